@@ -1,0 +1,98 @@
+cmake_minimum_required(VERSION 3.26)
+project(hornbeam LANGUAGES CXX)
+
+option(HORNBEAM_PYTHON "Build the Python extension module" ON)
+option(HORNBEAM_CHECKS "Build check_core, which tests the core without Python" OFF)
+option(HORNBEAM_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Link-time optimisation could move code between the per-instruction-set objects.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  message(FATAL_ERROR "hornbeam needs GCC or Clang (on Windows, clang-cl) for vector extensions.")
+endif()
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+# A fused multiply-add rounds differently, and trees must not depend on the instruction set.
+if(MSVC)
+  add_compile_options(/clang:-ffp-contract=off /clang:-O3)
+else()
+  add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-psabi)
+endif()
+if(HORNBEAM_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+include_directories(cpp)
+
+add_library(core STATIC
+  cpp/core/parallel.cpp
+  cpp/simd/cpu.cpp
+  cpp/kernels/dispatch.cpp
+  cpp/data/ranked_columns.cpp
+  cpp/data/sorter.cpp
+  cpp/data/training_set.cpp
+  cpp/tree/builder.cpp
+  cpp/tree/describe.cpp
+  cpp/tree/draft.cpp
+  cpp/tree/node_sums.cpp
+  cpp/tree/split_search.cpp
+  cpp/tree/tree.cpp
+  cpp/forest/forest.cpp
+  cpp/forest/packed_tree.cpp
+  cpp/forest/predict.cpp
+  cpp/forest/row_codes.cpp
+  cpp/forest/sampling.cpp)
+target_link_libraries(core PUBLIC OpenMP::OpenMP_CXX)
+
+# The kernels, once per instruction set, narrowest first. cpp/simd/cpu.cpp tests for these flags.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" TARGET_IS_X86_64)
+check_cxx_symbol_exists(__aarch64__ "" TARGET_IS_AARCH64)
+set(avx2_flags -mavx2 -mfma -mbmi -mbmi2 -mpopcnt)
+set(avx512_flags ${avx2_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+if(TARGET_IS_X86_64)
+  set(instruction_sets baseline avx2 avx512)
+elseif(TARGET_IS_AARCH64)
+  set(instruction_sets neon)
+else()
+  set(instruction_sets baseline)
+endif()
+foreach(name IN LISTS instruction_sets)
+  add_library(${name}_kernels OBJECT cpp/kernels/target.cpp)
+  target_compile_options(${name}_kernels PRIVATE ${${name}_flags})
+  target_compile_definitions(${name}_kernels PRIVATE
+    HORNBEAM_TARGET="${name}" HORNBEAM_TABLE=${name}_kernels)
+  target_sources(core PRIVATE $<TARGET_OBJECTS:${name}_kernels>)
+  list(APPEND tables ${name}_kernels)
+endforeach()
+list(JOIN tables "," tables)
+set_property(SOURCE cpp/kernels/dispatch.cpp PROPERTY COMPILE_DEFINITIONS "HORNBEAM_TABLES=${tables}")
+
+if(HORNBEAM_PYTHON)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(pybind11 CONFIG REQUIRED)
+  pybind11_add_module(_core NO_EXTRAS
+    cpp/bindings/module.cpp
+    cpp/bindings/runtime.cpp
+    cpp/bindings/forest.cpp
+    cpp/bindings/forest_state.cpp)
+  target_link_libraries(_core PRIVATE core)
+  target_compile_definitions(_core PRIVATE
+    HORNBEAM_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"
+    HORNBEAM_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+  install(TARGETS _core DESTINATION hornbeam)
+endif()
+
+if(HORNBEAM_CHECKS)
+  add_executable(check_core tests/native/check_core.cpp)
+  target_link_libraries(check_core PRIVATE core)
+endif()

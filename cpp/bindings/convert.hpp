@@ -1,0 +1,89 @@
+// Passing arrays and control between Python and the core.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/job.hpp"
+#include "core/require.hpp"
+#include "core/table.hpp"
+
+namespace hornbeam {
+
+namespace py = pybind11;
+
+template <class T>
+using Array = py::array_t<T, py::array::c_style>;
+
+// Two-dimensional arrays that lie side by side. A tuple, so that none is freed during a call.
+using Blocks = py::tuple;
+
+template <class T>
+std::span<const T> span_of(const Array<T>& array) {
+  require(array.ndim() == 1, "Expected a one-dimensional array.");
+  require(reinterpret_cast<std::uintptr_t>(array.data()) % alignof(T) == 0,
+          "Expected an aligned array.");
+  return {array.data(), static_cast<std::size_t>(array.size())};
+}
+
+template <class T>
+Array<T> array_of(const std::vector<T>& values) {
+  return Array<T>(std::ssize(values), values.data());
+}
+
+inline Dtype dtype_of(const py::array& array) {
+  const py::dtype dtype = array.dtype();
+  const auto size = dtype.itemsize();
+  const char kind = dtype.kind();
+  require(dtype.byteorder() == '=' || dtype.byteorder() == '|', "Expected native byte order.");
+  if (kind == 'f' && (size == 4 || size == 8)) return size == 4 ? Dtype::f32 : Dtype::f64;
+  require(kind == 'i' || kind == 'u' || kind == 'b', "Expected an array of numbers.");
+  const bool is_signed = kind == 'i';
+  if (size == 1) return is_signed ? Dtype::i8 : Dtype::u8;
+  if (size == 2) return is_signed ? Dtype::i16 : Dtype::u16;
+  if (size == 4) return is_signed ? Dtype::i32 : Dtype::u32;
+  return is_signed ? Dtype::i64 : Dtype::u64;
+}
+
+inline Table table_of(const Blocks& blocks) {
+  Table table;
+  for (const py::handle item : blocks) {
+    require(py::isinstance<py::array>(item), "Expected a tuple of arrays.");
+    const auto array = py::reinterpret_borrow<py::array>(item);
+    require(array.ndim() == 2 && array.shape(1) > 0, "Expected two-dimensional arrays.");
+    require(table.blocks.empty() || array.shape(0) == table.rows, "Columns differ in length.");
+    require(array.shape(1) <= Table::max_columns - table.columns,
+            "X has more than the 16,777,216 columns that hornbeam takes.");
+    const auto columns = static_cast<std::int32_t>(array.shape(1));
+    table.blocks.push_back({static_cast<const std::byte*>(array.data()), dtype_of(array),
+                            array.strides(0), array.strides(1), table.columns, columns});
+    table.rows = array.shape(0);
+    table.columns += columns;
+  }
+  return table;
+}
+
+// Runs work(job) without the GIL. The job notices Ctrl-C, and reports to `progress` unless that
+// is None.
+template <class Work>
+auto run_job(int threads, py::handle progress, const Work& work) {
+  require(threads > 0, "A call needs at least one thread.");
+  Job job(threads, [progress](std::int64_t done) {
+    const py::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    if (!progress.is_none()) progress(done);
+  });
+  const py::gil_scoped_release released;
+  return work(job);
+}
+
+template <class Work>
+auto run_job(int threads, const Work& work) {
+  return run_job(threads, Py_None, work);
+}
+
+}  // namespace hornbeam

@@ -1,0 +1,10 @@
+#include <pybind11/pybind11.h>
+
+#include "bindings/families.hpp"
+
+// NOLINTNEXTLINE: the macro's expansion is pybind11's
+PYBIND11_MODULE(_core, module) {
+  module.doc() = "The compiled core of hornbeam. Private: its interface changes freely.";
+  hornbeam::register_runtime(module);
+  hornbeam::register_forest(module);
+}

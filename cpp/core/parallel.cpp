@@ -1,0 +1,103 @@
+#include "core/parallel.hpp"
+
+#include <omp.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+
+#ifndef _WIN32
+#include <pthread.h>
+#endif
+
+namespace hornbeam {
+namespace {
+
+#ifndef _WIN32
+// A forked child inherits libgomp's record of the thread pool but not its threads, and would wait
+// for them forever. Releasing the pool first lets parent and child each start a new one.
+[[maybe_unused]] const int fork_handler =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+#endif
+
+class Team {
+ public:
+  explicit Team(Job& job) : job_(job) {}
+
+  // No exception may leave an OpenMP region.
+  template <class Work>
+  void guard(const Work& work) noexcept {
+    try {
+      work();
+    } catch (const Cancelled&) {  // NOLINT(bugprone-empty-catch): the cause is in failure_
+    } catch (...) {
+      const std::scoped_lock lock(mutex_);
+      if (!failure_) failure_ = std::current_exception();
+      job_.cancel();
+    }
+  }
+
+  void leave() {
+    const std::scoped_lock lock(mutex_);
+    ++finished_;
+    left_.notify_one();
+  }
+
+  // Only the caller can see Ctrl-C, so it waits here, polling, and not in OpenMP's barrier.
+  void await(int helpers) {
+    // Waking from a sleep costs tens of microseconds, which short loops would notice.
+    const auto spin_until = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+    while (std::chrono::steady_clock::now() < spin_until) {
+      if (finished_ == helpers) return;
+    }
+    while (!finishes_within_poll_interval(helpers)) guard([&] { job_.checkpoint(); });
+  }
+
+  void rethrow() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  bool finishes_within_poll_interval(int helpers) {
+    std::unique_lock lock(mutex_);
+    return left_.wait_for(lock, Job::poll_interval, [&] { return finished_ == helpers; });
+  }
+
+  Job& job_;
+  std::mutex mutex_;
+  std::condition_variable left_;
+  std::atomic<int> finished_{0};
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+int openmp_thread_limit() { return omp_get_max_threads(); }
+
+int openmp_version() { return _OPENMP; }
+
+void run_on_team(Job& job, std::size_t tasks, int threads,
+                 const std::function<void(std::size_t, int)>& body) {
+  Team team(job);
+  std::atomic<std::size_t> next{0};
+#pragma omp parallel num_threads(threads) default(none) shared(job, tasks, body, team, next)
+  {
+    const int worker = omp_get_thread_num();
+    team.guard([&] {
+      for (std::size_t task = next++; task < tasks; task = next++) {
+        job.checkpoint();
+        body(task, worker);
+      }
+    });
+    if (worker == 0) {
+      team.await(omp_get_num_threads() - 1);
+    } else {
+      team.leave();
+    }
+  }
+  team.rethrow();
+}
+
+}  // namespace hornbeam

@@ -1,0 +1,93 @@
+// A read-only view of the user's data, in the dtypes and layout in which it arrived.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace hornbeam {
+
+enum class Dtype : std::uint8_t { f32, f64, i8, u8, i16, u16, i32, u32, i64, u64 };
+
+// Whether a float holds every value of the type.
+inline bool fits_float(Dtype dtype) { return dtype != Dtype::f64 && dtype <= Dtype::u16; }
+
+template <class T>
+struct Cells {
+  using Value = T;
+
+  const std::byte* data;
+  std::ptrdiff_t row_stride;  // in bytes, of either sign
+  std::ptrdiff_t column_stride;
+
+  [[nodiscard]] const std::byte* address(std::ptrdiff_t row, std::ptrdiff_t column) const {
+    return data + (row * row_stride) + (column * column_stride);
+  }
+
+  T operator()(std::ptrdiff_t row, std::ptrdiff_t column) const {
+    T value;  // copied, as a field of a packed record array is not aligned
+    std::memcpy(&value, address(row, column), sizeof(T));
+    return value;
+  }
+};
+
+// Adjacent columns of one dtype: a whole array, or one column of a frame.
+struct Block {
+  const std::byte* data;
+  Dtype dtype;
+  std::ptrdiff_t row_stride;
+  std::ptrdiff_t column_stride;
+  std::int32_t first_column;
+  std::int32_t columns;
+
+  template <class T>
+  [[nodiscard]] Cells<T> cells() const {
+    return {data, row_stride, column_stride};
+  }
+
+  // Calls `visitor` with the Cells of this block's dtype.
+  template <class Visitor>
+  decltype(auto) visit(const Visitor& visitor) const {
+    switch (dtype) {
+      case Dtype::f32: return visitor(cells<float>());
+      case Dtype::f64: return visitor(cells<double>());
+      case Dtype::i8: return visitor(cells<std::int8_t>());
+      case Dtype::u8: return visitor(cells<std::uint8_t>());
+      case Dtype::i16: return visitor(cells<std::int16_t>());
+      case Dtype::u16: return visitor(cells<std::uint16_t>());
+      case Dtype::i32: return visitor(cells<std::int32_t>());
+      case Dtype::u32: return visitor(cells<std::uint32_t>());
+      case Dtype::i64: return visitor(cells<std::int64_t>());
+      case Dtype::u64: break;
+    }
+    return visitor(cells<std::uint64_t>());
+  }
+};
+
+struct Table {
+  static constexpr std::int32_t max_columns = 1 << 24;
+
+  std::int64_t rows = 0;
+  std::int32_t columns = 0;
+  std::vector<Block> blocks;
+
+  [[nodiscard]] double at(std::int64_t row, std::int32_t column) const {
+    const Block& block = *std::partition_point(blocks.begin(), blocks.end(), [&](const Block& b) {
+      return b.first_column + b.columns <= column;
+    });
+    return block.visit(
+        [&](auto cells) { return static_cast<double>(cells(row, column - block.first_column)); });
+  }
+};
+
+[[noreturn]] inline void refuse_infinity(std::int64_t row, std::int32_t column) {
+  throw std::invalid_argument("Input X contains infinity (row " + std::to_string(row) +
+                              ", column " + std::to_string(column) +
+                              "). Replace it with a finite value, or with NaN if it is missing.");
+}
+
+}  // namespace hornbeam

@@ -1,0 +1,195 @@
+#include "data/ranked_columns.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <tuple>
+#include <type_traits>
+
+#include "core/parallel.hpp"
+#include "data/sorter.hpp"
+
+namespace hornbeam {
+namespace {
+
+// A column with few distinct values is hashed and only those are sorted. Up to this many, the
+// hash table stays in the first-level cache.
+constexpr std::size_t max_hashed_values = 4096;
+
+// Columns copied out together, so that a row-major table's cache lines are fetched once.
+constexpr std::int32_t max_group = 16;
+
+// Cells that repay starting a thread.
+constexpr double cells_per_thread = 10'000;
+
+template <class Real>
+class Ranker {
+ public:
+  // Copies `count` columns out of the block, in the given row order.
+  void read(const Block& block, std::int32_t first, std::int32_t count,
+            std::span<const std::int32_t> order) {
+    size_ = order.size();
+    stride_ = ((size_ + 31) / 32 * 32) + 16;  // odd in cache lines, to spread over the cache's sets
+    Real* out = values_.reserve(stride_ * count);
+    block.visit([&, stride = stride_](auto cells) {
+      constexpr std::size_t rows_ahead = 16;
+      for (std::size_t i = 0; i < order.size(); ++i) {
+        const std::int32_t later = order[std::min(i + rows_ahead, order.size() - 1)];
+        __builtin_prefetch(cells.address(later, first));
+        __builtin_prefetch(cells.address(later, first + count - 1));
+        for (std::int32_t j = 0; j < count; ++j) {
+          out[(j * stride) + i] = static_cast<Real>(cells(order[i], first + j));
+        }
+      }
+    });
+  }
+
+  [[nodiscard]] std::span<const Real> column(std::int32_t index) const {
+    return {values_.data() + (index * stride_), size_};
+  }
+
+  RankedColumn rank(Job& job, std::span<const Real> column) {
+    const bool hashed = hash_values(column);
+    std::vector<Real> distinct = rank_by_sorting(job, hashed ? seen_ : column);
+    const auto levels = distinct.size();
+    if (std::isnan(distinct.back())) distinct.pop_back();
+
+    RankedColumn ranked;
+    const auto write = [&]<class Rank>(Rank) {
+      auto* out = reinterpret_cast<Rank*>(ranked.storage.reserve(column.size() * sizeof(Rank)));
+      const Key* ranks = ranks_.data();
+      const std::uint16_t* ids = ids_.data();
+      if (hashed) {
+        for (std::size_t i = 0; i < column.size(); ++i) out[i] = static_cast<Rank>(ranks[ids[i]]);
+      } else {
+        for (std::size_t i = 0; i < column.size(); ++i) out[i] = static_cast<Rank>(ranks[i]);
+      }
+      ranked.view = {out, sizeof(Rank), static_cast<Key>(distinct.size())};
+    };
+    if (levels <= 1U << 8) {
+      write(std::uint8_t{});
+    } else if (levels <= 1U << 16) {
+      write(std::uint16_t{});
+    } else {
+      write(Key{});
+    }
+    distinct.shrink_to_fit();
+    ranked.values = std::move(distinct);
+    return ranked;
+  }
+
+ private:
+  using Bits = std::conditional_t<sizeof(Real) == 4, std::uint32_t, std::uint64_t>;
+
+  // Lists the distinct bit patterns in seen_ and each row's in ids_, unless there are too many.
+  bool hash_values(std::span<const Real> column) {
+    const std::size_t limit = std::min(max_hashed_values, column.size() / 4);
+    if (limit == 0) return false;
+    const int bits = static_cast<int>(std::bit_width((4 * limit) - 1));
+    const std::size_t mask = (std::size_t{1} << bits) - 1;
+    std::uint16_t* slots = slots_.reserve(mask + 1);
+    std::uint16_t* ids = ids_.reserve(column.size());
+    Real* seen = distinct_.reserve(limit);
+    std::fill_n(slots, mask + 1, 0);
+    seen[0] = column[0];
+    std::uint16_t count = 1;
+    // An empty slot names the first value, which therefore needs no slot and no separate test.
+    for (std::size_t i = 0; i < column.size(); ++i) {
+      const auto pattern = std::bit_cast<Bits>(column[i]);
+      const std::uint64_t folded = pattern ^ (pattern >> (4 * sizeof(Bits)));
+      std::size_t slot = (folded * 0x9E3779B97F4A7C15) >> (64 - bits);
+      std::uint16_t id = slots[slot];
+      while (std::bit_cast<Bits>(seen[id]) != pattern) [[unlikely]] {
+        if (id != 0) {
+          slot = (slot + 1) & mask;
+          id = slots[slot];
+          continue;
+        }
+        if (count == limit) return false;
+        id = slots[slot] = count++;
+        seen[id] = column[i];
+      }
+      ids[i] = id;
+    }
+    seen_ = {seen, count};
+    return true;
+  }
+
+  // Writes each value's rank to ranks_, and returns the distinct values in order.
+  std::vector<Real> rank_by_sorting(Job& job, std::span<const Real> values) {
+    const auto sorted = sorter_.sort(job, values);
+    Key* ranks = ranks_.reserve(values.size());
+    std::vector<Real> distinct(values.size());
+    Key rank = 0;
+    Real previous = values[sorted[0].index];
+    for (const Sorter::Item& item : sorted) {
+      const Real value = values[item.index];
+      rank += static_cast<Key>(value != previous) & static_cast<Key>(!std::isnan(previous));
+      ranks[item.index] = rank;
+      distinct[rank] = previous = value;
+    }
+    distinct.resize(rank + 1);
+    return distinct;
+  }
+
+  Buffer<Real> values_;
+  std::size_t size_ = 0;
+  std::size_t stride_ = 0;
+  Buffer<std::uint16_t> slots_;
+  Buffer<std::uint16_t> ids_;
+  Buffer<Real> distinct_;
+  std::span<const Real> seen_;
+  Buffer<Key> ranks_;
+  Sorter sorter_;
+};
+
+bool has_infinity(const RankedColumn& column) {
+  const Key count = column.view.missing;
+  return count > 0 && (std::isinf(column.value(0)) || std::isinf(column.value(count - 1)));
+}
+
+}  // namespace
+
+std::vector<RankedColumn> rank_columns(Job& job, const Table& table,
+                                       std::span<const std::int32_t> order) {
+  const int threads =
+      job.threads_for(static_cast<double>(table.rows) * table.columns, cells_per_thread);
+  // The copies in flight stay under a quarter of the table.
+  const std::int32_t group = std::clamp(table.columns / (4 * threads), 1, max_group);
+  std::vector<std::pair<const Block*, std::int32_t>> tasks;
+  for (const Block& block : table.blocks) {
+    for (std::int32_t first = 0; first < block.columns; first += group) {
+      tasks.emplace_back(&block, first);
+    }
+  }
+
+  std::vector<RankedColumn> columns(table.columns);
+  std::vector<std::tuple<Ranker<float>, Ranker<double>>> rankers(threads);
+  parallel_for(job, tasks.size(), threads, [&](std::size_t task, int worker) {
+    const Block& block = *tasks[task].first;
+    const std::int32_t first = tasks[task].second;
+    const std::int32_t count = std::min(group, block.columns - first);
+    const auto rank_group = [&](auto& ranker) {
+      ranker.read(block, first, count, order);
+      for (std::int32_t j = 0; j < count; ++j) {
+        columns[block.first_column + first + j] = ranker.rank(job, ranker.column(j));
+        job.checkpoint();
+      }
+    };
+    if (fits_float(block.dtype)) {
+      rank_group(std::get<Ranker<float>>(rankers[worker]));
+    } else {
+      rank_group(std::get<Ranker<double>>(rankers[worker]));
+    }
+  });
+
+  for (std::int32_t column = 0; column < table.columns; ++column) {
+    if (!has_infinity(columns[column])) continue;
+    for (std::int64_t row = 0; row < table.rows; ++row) {
+      if (std::isinf(table.at(row, column))) refuse_infinity(row, column);
+    }
+  }
+  return columns;
+}
+
+}  // namespace hornbeam

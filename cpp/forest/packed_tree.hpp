@@ -1,0 +1,77 @@
+// The form of a tree that predicts: 8-byte nodes with adjacent children (see walk_types.hpp).
+//
+// A split that does not fit in 8 bytes (no float32 separates its values, or its children are too
+// far away) is a *wide* node: a stop whose payload indexes a side table.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+#include "kernels/walk_types.hpp"
+#include "tree/tree.hpp"
+
+namespace hornbeam {
+
+// How a link is divided. Slot 0 of a row's codes is for stops, and column c is in slot c + 1. The
+// bit above the slot is set if missing values go left: it selects a second copy of the row, which
+// exists only when values are missing, and in which they are lowest rather than highest.
+struct LinkLayout {
+  explicit LinkLayout(std::int32_t columns)
+      : distance_shift(std::bit_width(static_cast<std::uint32_t>(columns)) + 1),
+        missing_left(1U << (distance_shift - 1)) {}
+
+  static constexpr std::uint32_t leaf_link = 0;
+  [[nodiscard]] std::uint32_t wide_link() const { return missing_left; }
+
+  std::uint32_t distance_shift;
+  std::uint32_t missing_left;
+};
+
+struct WideNode {
+  double threshold;
+  std::int32_t column;
+  std::uint32_t distance;
+  bool missing_left;
+};
+
+// A leaf's payload is its index for regression. For classification it is its class if it is pure,
+// and otherwise the number of classes plus its index among the mixed leaves.
+class PackedTree {
+ public:
+  PackedTree(Tree tree, const Task& task);
+
+  [[nodiscard]] Tree unpack() const;
+
+  [[nodiscard]] const PackedNode* root() const { return nodes_.data(); }
+  [[nodiscard]] std::size_t size() const { return nodes_.size(); }
+  [[nodiscard]] const WideNode& wide(const PackedNode* stop) const {
+    return wide_[stop->threshold];
+  }
+  [[nodiscard]] bool has_wide_nodes() const { return !wide_.empty(); }
+  [[nodiscard]] const Leaves& leaves() const { return leaves_; }
+
+  // Mixed leaf i has the entries from mixed_starts()[i] to mixed_starts()[i + 1].
+  [[nodiscard]] const std::uint32_t* mixed_starts() const { return mixed_starts_.data(); }
+
+  // Each packed node's place in preorder. Built on first use.
+  [[nodiscard]] const std::vector<std::int32_t>& preorder_numbers() const;
+
+ private:
+  PackedNode pack_split(const WideNode& split);
+  [[nodiscard]] WideNode unpack_split(const PackedNode& node) const;
+
+  template <class Visit>
+  void in_preorder(const Visit& visit) const;
+
+  LinkLayout layout_;
+  std::vector<PackedNode> nodes_;
+  std::vector<WideNode> wide_;
+  Leaves leaves_;
+  std::vector<std::uint32_t> mixed_starts_;
+  mutable std::once_flag numbered_;
+  mutable std::vector<std::int32_t> preorder_numbers_;
+};
+
+}  // namespace hornbeam

@@ -1,0 +1,218 @@
+// Each criterion gives, for a vector of cuts:
+//   score(cut)              which orders cuts as the fall in weighted impurity does, and gives
+//                           a cut and its mirror image the same bits;
+//   ceiling(start, end)     which no cut between those two can exceed, rounding included.
+// The ceilings rest on convexity: a score is convex in the sums left of the cut, so over the
+// region that a bucket's rows can reach it is highest at a corner.
+#pragma once
+
+#include "kernels/split_types.hpp"
+#include "simd/vector.hpp"
+
+namespace hornbeam {
+namespace {
+
+// A vector of adjacent cuts in a CutTable.
+template <class Sum>
+struct Cuts {
+  const Sum* sums;
+  std::ptrdiff_t stride;
+  Doubles left_weight;
+  Doubles right_weight;
+
+  [[nodiscard]] Doubles left(std::int32_t channel) const {
+    return load_as<double>(sums + (channel * stride));
+  }
+};
+
+// (left mean - right mean)^2 * left weight * right weight: the node's weight times the fall in
+// squared error. It is kept as a fraction so that several can be compared before one division.
+struct Contrast {
+  Doubles numerator;
+  Doubles denominator;
+
+  // Adding this turns the 0 / 0 of an empty side into 0, and changes no other product of weights.
+  static constexpr double nothing = 0x1p-200;
+
+  static Contrast of(Doubles left, Doubles right, Doubles left_weight, Doubles right_weight) {
+    const Doubles difference = (left * right_weight) - (right * left_weight);
+    return {difference * difference, (left_weight * right_weight) + nothing};
+  }
+
+  [[nodiscard]] Contrast or_higher(const Contrast& other) const {
+    const auto lower = numerator * other.denominator < other.numerator * denominator;
+    return {lower ? other.numerator : numerator, lower ? other.denominator : denominator};
+  }
+
+  [[nodiscard]] Doubles value() const { return numerator / denominator; }
+};
+
+// Rounding moves the square root of a contrast by under 1e-15 of `scale`, the largest that root
+// could be. This margin covers that many times over.
+inline Doubles with_margin(Doubles contrast, double scale) {
+  return (contrast * (1 + 1e-9)) + (scale * scale * 1e-20);
+}
+
+// Gini impurity is the squared error of each class's indicator.
+struct Gini {
+  static std::int32_t weight_channels(const Scoring& node) { return node.target_channels; }
+
+  // With two classes both indicators give the same contrast. NodeSums::decrease allows for it.
+  static std::int32_t indicators(const Scoring& node) {
+    return node.target_channels == 2 ? 1 : node.target_channels;
+  }
+
+  template <class Sum>
+  static Doubles score(const Cuts<Sum>& cut, const Scoring& node) {
+    Contrast all{};
+    for (std::int32_t k = 0; k < indicators(node); ++k) {
+      const Doubles left = cut.left(k);
+      const auto one = Contrast::of(left, node.totals[k] - left, cut.left_weight, cut.right_weight);
+      all = {all.numerator + one.numerator, one.denominator};
+    }
+    return all.value();
+  }
+
+  // A class is set apart best when its rows in the bucket go one way and the rest the other.
+  template <class Sum>
+  static Doubles ceiling(const Cuts<Sum>& start, const Cuts<Sum>& end, const Scoring& node) {
+    Doubles all{};
+    for (std::int32_t k = 0; k < indicators(node); ++k) {
+      const Doubles fewest = start.left(k);
+      const Doubles most = end.left(k);
+      const Doubles own = most - fewest;
+      const auto class_left = Contrast::of(most, node.totals[k] - most, start.left_weight + own,
+                                           start.right_weight - own);
+      const auto class_right = Contrast::of(fewest, node.totals[k] - fewest, end.left_weight - own,
+                                            end.right_weight + own);
+      all += class_left.or_higher(class_right).value();
+    }
+    return with_margin(all, node.weight);
+  }
+};
+
+// The natural logarithm, from operations that give the same bits on every machine. Finite at 0.
+inline Doubles logarithm(Doubles x) {
+  using Bits = Vector<std::uint64_t>;
+  constexpr std::uint64_t one = 0x3FF0000000000000;
+  constexpr std::uint64_t root_half = 0x3FE6A09E667F3BCD;
+  constexpr std::uint64_t two_to_52 = 0x4330000000000000;
+  // x = mantissa * 2^exponent, with the mantissa between sqrt(1/2) and sqrt(2).
+  const Bits biased = (reinterpret_cast<Bits>(x) + (one - root_half)) >> 52;
+  const auto mantissa = reinterpret_cast<Doubles>(reinterpret_cast<Bits>(x) - (biased << 52) + one);
+  const Doubles exponent = reinterpret_cast<Doubles>(biased | two_to_52) - (0x1p52 + 1023);
+  // ln(m) = 2 atanh(s), whose series is within 3e-17 after ten terms.
+  const Doubles s = (mantissa - 1) / (mantissa + 1);
+  const Doubles square = s * s;
+  Doubles series = broadcast(2.0 / 19);
+#pragma GCC unroll 9
+  for (int term = 17; term > 0; term -= 2) series = (series * square) + (2.0 / term);
+  return (exponent * 0.6931471805599453) + (s * series);
+}
+
+// The score is minus the children's weighted entropy, in nats.
+struct Entropy {
+  static std::int32_t weight_channels(const Scoring& node) { return node.target_channels; }
+
+  static Doubles both_sides(Doubles left, Doubles right) {
+    return (left * logarithm(left)) + (right * logarithm(right));
+  }
+
+  template <class Sum>
+  static Doubles score(const Cuts<Sum>& cut, const Scoring& node) {
+    Doubles classes{};
+    for (std::int32_t k = 0; k < node.target_channels; ++k) {
+      classes += both_sides(cut.left(k), node.totals[k] - cut.left(k));
+    }
+    return classes - both_sides(cut.left_weight, cut.right_weight);
+  }
+
+  // Replacing the weights' convex term by its tangent at mid-bucket leaves one independent convex
+  // term per class, each highest at one end of the bucket.
+  template <class Sum>
+  static Doubles ceiling(const Cuts<Sum>& start, const Cuts<Sum>& end, const Scoring& node) {
+    const Doubles log_left = logarithm((start.left_weight + end.left_weight) * 0.5);
+    const Doubles log_right = logarithm((start.right_weight + end.right_weight) * 0.5);
+    Doubles all = -(start.left_weight * log_left) - (start.right_weight * log_right);
+    for (std::int32_t k = 0; k < node.target_channels; ++k) {
+      const Doubles fewest = start.left(k);
+      const Doubles most = end.left(k);
+      const Doubles tangent = (most - fewest) * (log_left - log_right);
+      all += max(both_sides(fewest, node.totals[k] - fewest),
+                 both_sides(most, node.totals[k] - most) - tangent);
+    }
+    return all + (node.weight * 1e-9);
+  }
+};
+
+// The score is the weight that the cut stops misclassifying. Very often no cut changes a majority
+// and all tie at 0; taking the lowest would peel off one row at a time, in quadratic time. So a
+// trace of the Gini score, always less than one unit of weight, decides between equals.
+struct Misclassification {
+  static std::int32_t weight_channels(const Scoring& node) { return node.target_channels; }
+
+  static double trace(const Scoring& node) { return 1 / (node.weight * node.weight); }
+
+  template <class Sum>
+  static Doubles most_saved(const Cuts<Sum>& start, const Cuts<Sum>& end, const Scoring& node) {
+    const Doubles majority_left = start.left(node.majority);
+    const Doubles majority_right = node.totals[node.majority] - end.left(node.majority);
+    Doubles best_left = majority_left;
+    Doubles best_right = majority_right;
+    for (std::int32_t k = 0; k < node.target_channels; ++k) {
+      if (k == node.majority) continue;
+      best_left = max(best_left, end.left(k));
+      best_right = max(best_right, node.totals[k] - start.left(k));
+    }
+    return (best_left - majority_left) + (best_right - majority_right);
+  }
+
+  template <class Sum>
+  static Doubles score(const Cuts<Sum>& cut, const Scoring& node) {
+    return most_saved(cut, cut, node) + (Gini::score(cut, node) * trace(node));
+  }
+
+  template <class Sum>
+  static Doubles ceiling(const Cuts<Sum>& start, const Cuts<Sum>& end, const Scoring& node) {
+    return most_saved(start, end, node) + (Gini::ceiling(start, end, node) * trace(node));
+  }
+};
+
+// Targets are measured from a centre. Deficits (below it) and excesses are both positive amounts.
+struct SquaredError {
+  static std::int32_t weight_channels(const Scoring& /*node*/) { return 1; }
+
+  static Contrast contrast(Doubles left, Doubles left_weight, Doubles right_weight,
+                           const Scoring& node) {
+    const double total = node.totals[excess_channel] - node.totals[deficit_channel];
+    return Contrast::of(left, total - left, left_weight, right_weight);
+  }
+
+  template <class Sum>
+  static Doubles score(const Cuts<Sum>& cut, const Scoring& node) {
+    const Doubles left = cut.left(excess_channel) - cut.left(deficit_channel);
+    return contrast(left, cut.left_weight, cut.right_weight, node).value();
+  }
+
+  // At the corners all the bucket's excess goes one way and all its deficit the other. Each
+  // takes at least the weight that extreme targets would need; the rest may go either way.
+  template <class Sum>
+  static Doubles ceiling(const Cuts<Sum>& start, const Cuts<Sum>& end, const Scoring& node) {
+    const Doubles excess = end.left(excess_channel) - start.left(excess_channel);
+    const Doubles deficit = end.left(deficit_channel) - start.left(deficit_channel);
+    const Doubles left = start.left(excess_channel) - start.left(deficit_channel);
+    // Understated a little, so that rounding can only widen the region.
+    const Doubles excess_weight = excess * ((1 - 1e-9) / (node.max_excess + Contrast::nothing));
+    const Doubles deficit_weight = deficit * ((1 - 1e-9) / (node.max_deficit + Contrast::nothing));
+    const auto corners = [&](Doubles sum, Doubles to_left, Doubles to_right) {
+      return contrast(sum, start.left_weight + to_left, start.right_weight - to_left, node)
+          .or_higher(contrast(sum, end.left_weight - to_right, end.right_weight + to_right, node));
+    };
+    const Contrast best = corners(left + excess, excess_weight, deficit_weight)
+                              .or_higher(corners(left - deficit, deficit_weight, excess_weight));
+    return with_margin(best.value(), node.weight * (node.max_excess + node.max_deficit));
+  }
+};
+
+}  // namespace
+}  // namespace hornbeam

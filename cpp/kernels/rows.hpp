@@ -1,0 +1,125 @@
+// Passes over the rows of a node. RowKernels in split_types.hpp states what each does.
+#pragma once
+
+#include "kernels/split_types.hpp"
+#include "simd/vector.hpp"
+
+namespace hornbeam {
+namespace {
+
+constexpr int key_lanes = lanes<Key>;
+constexpr Key highest_key = 0x7FFFFFFF;
+
+// Scalar loads: the hardware's gather instructions are no faster.
+template <class Rank>
+KeyRange gather_ranks(const Rank* ranks, const std::int32_t* rows, std::int32_t size, Key* keys) {
+  // A vector load of values that were just stored one by one stalls, which tiny nodes would feel.
+  if (size < max_lanes) {
+    KeyRange range{highest_key, 0};
+    for (std::int32_t i = 0; i < size; ++i) {
+      const Key key = keys[i] = ranks[rows[i]];
+      range = {min(range.low, key), max(range.high, key)};
+    }
+    return range;
+  }
+#pragma GCC unroll 8
+  for (std::int32_t i = 0; i < size; ++i) keys[i] = ranks[rows[i]];
+  Ints low = load(keys);
+  Ints high = low;
+  for (std::int32_t i = key_lanes; i < size; i += key_lanes) {
+    const Ints next = load(keys + min(i, size - key_lanes));
+    low = min(low, next);
+    high = max(high, next);
+  }
+  return {lowest(low), highest(high)};
+}
+
+inline KeyRange gather(const ColumnRanks& column, const std::int32_t* rows, std::int32_t size,
+                       Key* keys) {
+  switch (column.bytes_per_rank) {
+    case 1: return gather_ranks(static_cast<const std::uint8_t*>(column.ranks), rows, size, keys);
+    case 2: return gather_ranks(static_cast<const std::uint16_t*>(column.ranks), rows, size, keys);
+    default: return gather_ranks(static_cast<const Key*>(column.ranks), rows, size, keys);
+  }
+}
+
+inline Key place_missing(Key* keys, std::int32_t size, KeyRange range, Key* missing_first) {
+  const Ints first = broadcast(range.low - 1);
+  Ints high = first;
+  for (std::int32_t i = 0; i < size; i += key_lanes) {
+    const Ints key = load(keys + i);
+    const Ints placed = key == range.high ? first : key;
+    store(missing_first + i, placed);
+    high = lane_numbers<Key>() < size - i ? max(high, placed) : high;
+  }
+  const Key present_high = highest(high);
+  for (std::int32_t i = 0; i < size; i += key_lanes) {
+    store(keys + i, min(load(keys + i), broadcast(present_high + 1)));
+  }
+  return present_high;
+}
+
+inline std::int32_t select(const Key* keys, std::int32_t size, KeyRange range,
+                           std::int32_t* indices) {
+  const Ints under = broadcast(range.low - 1);
+  const Ints over = broadcast(range.high + 1);
+  std::int32_t count = 0;
+  for (std::int32_t i = 0; i < size; i += key_lanes) {
+    const Ints key = load(keys + i);
+    const unsigned inside = bits_less(under, key) & bits_less(key, over) & first_bits(size - i);
+    store(indices + count, compress(lane_numbers<Key>() + i, inside));
+    count += count_bits(inside);
+  }
+  return count;
+}
+
+inline ClassRun class_run(const std::int32_t* rows, const std::int32_t* counts, std::int32_t size,
+                          std::int32_t end) {
+  Ints weight{};
+  std::int32_t i = 0;
+  for (; i + key_lanes < size && rows[i + key_lanes] < end; i += key_lanes) {
+    weight += load(counts + i);
+  }
+  const int rest = count_bits(bits_less(load(rows + i), broadcast(end)) & first_bits(size - i));
+  weight += lane_numbers<Key>() < rest ? load(counts + i) : Ints{};
+  return {i + rest, sum(weight)};
+}
+
+inline Partition partition(const Key* keys, std::int32_t size, Key cut, Key left_from,
+                           std::int32_t* rows, std::int32_t* counts, std::int32_t* scratch) {
+  std::int32_t* right_rows = scratch;
+  std::int32_t* right_counts = scratch + size + max_lanes;
+  // Whole-vector stores spill into the next node's rows, which are put back at the end.
+  const Ints next_rows = load(rows + size);
+  const Ints next_counts = load(counts + size);
+  Ints below = broadcast(-1);
+  Ints above = broadcast(highest_key);
+  std::int32_t left = 0;
+  std::int32_t right = 0;
+  for (std::int32_t i = 0; i < size; i += key_lanes) {
+    const Ints key = lane_numbers<Key>() < size - i ? load(keys + i) : broadcast(highest_key);
+    const Ints row = load(rows + i);
+    const Ints count = load(counts + i);
+    below = key > cut ? below : max(below, key);
+    above = key > cut ? min(above, key) : above;
+    const unsigned goes_right =
+        bits_less(broadcast(cut), key) & bits_less(key, broadcast(left_from));
+    const unsigned goes_left = ~goes_right & first_bits(size - i);
+    store(rows + left, compress(row, goes_left));
+    store(counts + left, compress(count, goes_left));
+    store(right_rows + right, compress(row, goes_right));
+    store(right_counts + right, compress(count, goes_right));
+    left += count_bits(goes_left);
+    right += count_bits(goes_right);
+  }
+  for (std::int32_t i = 0; i < right; i += key_lanes) {
+    store(rows + left + i, load(right_rows + i));
+    store(counts + left + i, load(right_counts + i));
+  }
+  store(rows + size, next_rows);
+  store(counts + size, next_counts);
+  return {left, highest(below), lowest(above)};
+}
+
+}  // namespace
+}  // namespace hornbeam

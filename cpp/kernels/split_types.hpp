@@ -1,0 +1,147 @@
+// What the split search hands to its kernels. Plain aggregates only: see kernels/target.cpp.
+//
+// A *key* is a row's rank in one column. A *cut* sends left the rows whose key is at most its own.
+// A *channel* is one quantity summed over the rows left of a cut: the weight of a class, say.
+// Sums are of whole numbers, held in an int32 or in a double below 2^53, so they are exact in any
+// order. Scores use only IEEE operations, unfused, on those sums. Hence every lane width, search
+// strategy and thread count gives the same bits.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace hornbeam {
+
+using Key = std::int32_t;
+
+// The most lanes in any target's vector. Tables are padded to it.
+constexpr std::int32_t max_lanes = 16;
+
+enum class Criterion : std::uint8_t { gini, entropy, misclassification, squared_error };
+
+struct ColumnRanks {
+  const void* ranks;
+  std::int32_t bytes_per_rank;
+  Key missing;  // one above the highest rank
+};
+
+struct KeyRange {
+  Key low;
+  Key high;
+};
+
+// One way to order a set of rows: a column, with its missing values placed first or last.
+struct Ordering {
+  const Key* keys;
+  KeyRange range;
+  std::int32_t precedence;  // the lower wins a tie
+};
+
+// Classifiers have one channel for each class in the node. Regressors have these three.
+enum RegressionChannel : std::uint8_t { weight_channel, deficit_channel, excess_channel };
+
+// Rows are ordered by target, so the rows that add to a channel are adjacent.
+template <class Sum>
+struct Channel {
+  const Sum* amounts;  // by row
+  std::int32_t begin;
+  std::int32_t end;
+  Sum before;  // from the node's rows that lie left of this whole set
+};
+
+template <class Sum>
+struct RowSet {
+  std::int32_t size;
+  std::int32_t channel_count;
+  const Channel<Sum>* channels;
+};
+
+// The sums left of each of a list of cuts: left[channel * stride + cut].
+template <class Sum>
+struct CutTable {
+  Sum* left;
+  std::ptrdiff_t stride;
+  double* names;  // by cut: cut_name_span * (index of its ordering) + key + 1
+  double* scores;
+  std::int32_t cuts;
+};
+
+constexpr double cut_name_span = 0x1p32;
+
+// Bucket b holds the keys whose (key >> shift) is first + b.
+struct Buckets {
+  Key first;
+  std::int32_t shift;
+};
+
+// What scoring needs to know of the whole node.
+struct Scoring {
+  Criterion criterion;
+  std::int32_t target_channels;  // a channel of row counts follows these if min_rows > 1
+  const double* totals;          // by channel
+  double weight;
+  double min_weight;  // of either side, at least 1
+  double min_rows;
+  std::int32_t majority;  // the heaviest class's channel
+  double max_deficit;     // the largest distance of a target below the centre, per unit of weight
+  double max_excess;      // and above it
+};
+
+struct BestCut {
+  double score;  // higher is better; -infinity if no cut is allowed
+  double name;
+};
+
+struct ClassRun {
+  std::int32_t rows;
+  std::int32_t weight;
+};
+
+struct Partition {
+  std::int32_t left_rows;
+  Key below;  // the highest key at or under the cut, or -1
+  Key above;  // the lowest key over the cut
+};
+
+template <class Sum>
+struct SplitKernels {
+  std::int32_t lanes;
+
+  // Appends to `table` each ordering's cuts, found by comparing every row with every cut.
+  // `scratch` needs room for count * (rows.size + max_lanes) values.
+  void (*tally_pairs)(const Ordering* orderings, std::int32_t count, const RowSet<Sum>& rows,
+                      Sum* scratch, CutTable<Sum>& table);
+
+  // Fills `table` with the cuts that end each of table.cuts buckets; cut -1 starts the first.
+  void (*tally_buckets)(const Key* keys, Buckets buckets, const RowSet<Sum>& rows,
+                        const CutTable<Sum>& table);
+
+  // The best allowed cut, the lowest name among equals. It is not named if under `floor`.
+  BestCut (*best_cut)(const CutTable<Sum>& table, const Scoring& scoring, double floor);
+
+  // Sets table.scores to a ceiling on the cuts inside each bucket, and returns the highest.
+  double (*bound_buckets)(const CutTable<Sum>& table, const Scoring& scoring);
+};
+
+struct RowKernels {
+  KeyRange (*gather)(const ColumnRanks& column, const std::int32_t* rows, std::int32_t size,
+                     Key* keys);
+
+  // Rewrites missing keys to just above the others in `keys`, and to low - 1 in `missing_first`.
+  // Returns the highest key that is not missing.
+  Key (*place_missing)(Key* keys, std::int32_t size, KeyRange range, Key* missing_first);
+
+  // Lists the indices of the keys within `range`, and returns how many there are.
+  std::int32_t (*select)(const Key* keys, std::int32_t size, KeyRange range, std::int32_t* indices);
+
+  // The leading rows that are below `end`.
+  ClassRun (*class_run)(const std::int32_t* rows, const std::int32_t* counts, std::int32_t size,
+                        std::int32_t end);
+
+  // Stably moves to the front the rows whose key is at most `cut` or at least `left_from`.
+  // `scratch` needs room for 2 * (size + max_lanes) values.
+  Partition (*partition)(const Key* keys, std::int32_t size, Key cut, Key left_from,
+                         std::int32_t* rows, std::int32_t* counts, std::int32_t* scratch);
+};
+
+}  // namespace hornbeam

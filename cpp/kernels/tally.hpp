@@ -1,0 +1,147 @@
+// The two ways to fill a CutTable. SplitKernels in split_types.hpp states what each does.
+#pragma once
+
+#include "kernels/split_types.hpp"
+#include "simd/vector.hpp"
+
+namespace hornbeam {
+namespace {
+
+// One vector of cuts from one ordering.
+template <class Sum>
+struct Tile {
+  Vector<Sum> cuts;
+  const Sum* keys;
+  std::int32_t position;  // in the table
+};
+
+// Tiles tallied together: enough independent sums to hide the latency of an addition.
+constexpr int tile_group = 4;
+
+template <int Count, class Sum>
+void tally_tiles(const Tile<Sum>* tiles, const RowSet<Sum>& rows, const CutTable<Sum>& table) {
+  for (std::int32_t index = 0; index < rows.channel_count; ++index) {
+    const Channel<Sum> channel = rows.channels[index];
+    Vector<Sum> left[Count];
+    for (auto& sums : left) sums = broadcast(channel.before);
+    for (std::int32_t row = channel.begin; row < channel.end; ++row) {
+      const Vector<Sum> amount = broadcast(channel.amounts[row]);
+      for (int t = 0; t < Count; ++t) {
+        left[t] = add_if_not_above(left[t], broadcast(tiles[t].keys[row]), tiles[t].cuts, amount);
+      }
+    }
+    // In rising order, so that each ordering's cuts overwrite the spare lanes of the one before.
+    Sum* line = table.left + (index * table.stride);
+    for (int t = 0; t < Count; ++t) store(line + tiles[t].position, left[t]);
+  }
+}
+
+// Keys in the type of the sums, so that a comparison's lanes match the addition's.
+template <class Sum>
+const Sum* keys_as(const Key* keys, std::int32_t size, Sum* scratch) {
+  if constexpr (sizeof(Sum) == sizeof(Key)) {
+    return keys;
+  } else {
+    for (std::int32_t i = 0; i < size; i += lanes<Sum>) store(scratch + i, load_as<Sum>(keys + i));
+    return scratch;
+  }
+}
+
+template <class Sum>
+void tally_pairs(const Ordering* orderings, std::int32_t count, const RowSet<Sum>& rows,
+                 Sum* scratch, CutTable<Sum>& table) {
+  Tile<Sum> tiles[tile_group];
+  int waiting = 0;
+  std::int32_t position = 0;
+  for (std::int32_t index = 0; index < count; ++index) {
+    const auto [keys, range, precedence] = orderings[index];
+    const Sum* wide_keys =
+        keys_as(keys, rows.size, scratch + (std::ptrdiff_t{index} * (rows.size + max_lanes)));
+    // The cuts are every key of the range, or every row's key: whichever is fewer.
+    const bool by_range = range.high - range.low < rows.size;
+    const std::int32_t cuts = by_range ? range.high - range.low : rows.size;
+    for (std::int32_t i = 0; i < cuts; i += lanes<Sum>) {
+      Key cut_keys[lanes<Key>];
+      store(cut_keys, by_range ? lane_numbers<Key>() + (range.low + i) : load(keys + i));
+      for (int lane = 0; lane < lanes<Sum>; lane += lanes<double>) {
+        store(table.names + position + i + lane,
+              load_as<double>(cut_keys + lane) + ((index * cut_name_span) + 1));
+      }
+      tiles[waiting++] = {load_as<Sum>(cut_keys), wide_keys, position + i};
+      if (waiting == tile_group) {
+        tally_tiles<tile_group>(tiles, rows, table);
+        waiting = 0;
+      }
+    }
+    position += cuts;
+  }
+  static_assert(tile_group == 4);
+  if (waiting == 1) tally_tiles<1>(tiles, rows, table);
+  if (waiting == 2) tally_tiles<2>(tiles, rows, table);
+  if (waiting == 3) tally_tiles<3>(tiles, rows, table);
+  table.cuts = position;
+}
+
+// With very few buckets each addition would wait for the last one to the same bucket, so it is
+// quicker to pass over the rows once per bucket.
+constexpr std::int32_t few_buckets = 2 + (vector_bytes / 32);
+
+template <class Sum>
+Sum sum_up_to(Key cut, const Key* keys, const Channel<Sum>& channel) {
+  const Vector<Sum> cuts = broadcast(static_cast<Sum>(cut));
+  Vector<Sum> total{};
+  std::int32_t row = channel.begin;
+  for (; row + lanes<Sum> <= channel.end; row += lanes<Sum>) {
+    total = add_if_not_above(total, load_as<Sum>(keys + row), cuts, load(channel.amounts + row));
+  }
+  const auto inside = lane_numbers<Sum>() < static_cast<Sum>(channel.end - row);
+  const Vector<Sum> tail = inside ? load(channel.amounts + row) : Vector<Sum>{};
+  return sum(add_if_not_above(total, load_as<Sum>(keys + row), cuts, tail));
+}
+
+template <class Sum>
+void fill_histogram(const Key* keys, Buckets buckets, const Channel<Sum>& channel, Sum* line) {
+  const Sum* amounts = channel.amounts;
+  const std::int32_t end = channel.end;
+#pragma GCC unroll 4
+  for (std::int32_t row = channel.begin; row < end; ++row) {
+    line[(std::ptrdiff_t{keys[row]} >> buckets.shift) - buckets.first] += amounts[row];
+  }
+}
+
+template <class Sum>
+void tally_buckets(const Key* keys, Buckets buckets, const RowSet<Sum>& rows,
+                   const CutTable<Sum>& table) {
+  const std::int32_t cuts = table.cuts;
+  const auto width = static_cast<double>(std::int64_t{1} << buckets.shift);
+  for (std::int32_t i = 0; i < cuts; i += lanes<double>) {
+    store(table.names + i, (lane_numbers<double>() + (buckets.first + i + 1.0)) * width);
+  }
+  const auto line_of = [&](std::int32_t channel) { return table.left + (channel * table.stride); };
+  __builtin_memset(table.left, 0, rows.channel_count * table.stride * sizeof(Sum));
+  for (std::int32_t index = 0; index < rows.channel_count; ++index) {
+    const Channel<Sum>& channel = rows.channels[index];
+    Sum* line = line_of(index);
+    line[-1] = channel.before;
+    if (cuts > few_buckets || buckets.shift > 0) {
+      fill_histogram(keys, buckets, channel, line);
+      continue;
+    }
+    for (std::int32_t i = 0; i < cuts; ++i) {
+      line[i] = channel.before + sum_up_to(buckets.first + i, keys, channel);
+    }
+  }
+  if (cuts <= few_buckets && buckets.shift == 0) return;
+  for (std::int32_t index = 0; index < rows.channel_count; ++index) {
+    Sum* line = line_of(index);
+    Vector<Sum> carry = broadcast(line[-1]);
+    for (std::int32_t i = 0; i < cuts; i += lanes<Sum>) {
+      const Vector<Sum> sums = prefix_sums(load(line + i));
+      store(line + i, sums + carry);
+      carry += sums[lanes<Sum> - 1];
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hornbeam

@@ -1,0 +1,56 @@
+// Turns a node's rows into the channels of whole numbers that the split kernels add up.
+//
+// Sum is int32 for a classifier whose weights are counts, and double otherwise. Real weights and
+// regression targets are put on a grid chosen afresh in each node, about 2^-51 of the node's total,
+// so that an outlier, an offset or a tiny weight higher up the tree costs no precision lower down.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "data/training_set.hpp"
+#include "kernels/kernels.hpp"
+#include "tree/sample.hpp"
+#include "tree/settings.hpp"
+
+namespace hornbeam {
+
+template <class Sum>
+class NodeSums {
+ public:
+  NodeSums(const TrainingSet& data, const TreeSettings& settings);
+
+  // The node must not be pure. `tree_weight` is that of the whole tree's rows.
+  void load(const Rows& rows, double tree_weight);
+
+  [[nodiscard]] const Rows& rows() const { return rows_; }
+  [[nodiscard]] const RowSet<Sum>& row_set() const { return row_set_; }
+  [[nodiscard]] const Scoring& scoring() const { return scoring_; }
+
+  // The fall in impurity that a score stands for, times the node's share of the tree's weight.
+  [[nodiscard]] double decrease(double score) const;
+
+ private:
+  const Sum* load_weights();
+  void add_class_channels(const Sum* weights);
+  void add_regression_channels(const Sum* weights);
+  void add_channel(const Sum* amounts, std::int32_t begin, std::int32_t end, double total);
+
+  const TrainingSet& data_;
+  const TreeSettings& settings_;
+  const RowKernels& kernels_ = kernels().rows;
+  Rows rows_{};
+  RowSet<Sum> row_set_{};
+  Scoring scoring_{};
+  double tree_weight_ = 0;
+  double weight_unit_ = 1;
+  double target_unit_ = 1;
+  std::vector<Channel<Sum>> channels_;
+  std::vector<double> totals_;
+  Buffer<Sum> weights_;
+  Buffer<Sum> distances_;
+  std::vector<Sum> ones_;
+};
+
+}  // namespace hornbeam

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/buffer.hpp"
+
+namespace hornbeam {
+
+// Rows of a TrainingSet, by rising position, each with a positive weight.
+struct Rows {
+  std::int32_t* positions;
+  std::int32_t* counts;
+  std::int32_t size;
+  const double* weights;  // by position; null when the counts are the weights
+
+  [[nodiscard]] double weight(std::int32_t index) const {
+    return weights != nullptr ? weights[positions[index]] : counts[index];
+  }
+
+  [[nodiscard]] double total_weight() const {
+    double total = 0;
+    for (std::int32_t i = 0; i < size; ++i) total += weight(i);
+    return total;
+  }
+
+  [[nodiscard]] Rows slice(std::int32_t begin, std::int32_t length) const {
+    return {positions + begin, counts + begin, length, weights};
+  }
+};
+
+// Owns the memory behind a Rows. Counts must add up to less than 2^31.
+class RowStorage {
+ public:
+  Rows reserve(std::int32_t size, const double* weights) {
+    return {positions_.reserve(size), counts_.reserve(size), size, weights};
+  }
+
+ private:
+  Buffer<std::int32_t> positions_;
+  Buffer<std::int32_t> counts_;
+};
+
+}  // namespace hornbeam

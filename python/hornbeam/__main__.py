@@ -1,0 +1,3 @@
+from hornbeam._cli import main
+
+main()

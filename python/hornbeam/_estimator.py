@@ -1,0 +1,76 @@
+"""What every estimator shares: an all-or-nothing fit, seeds, and pickling."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, ClassVar, Self, TypeVar
+
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+
+from hornbeam._state import State, can_store, from_state, to_state
+from hornbeam._threads import thread_count
+
+T = TypeVar("T")
+
+
+class Estimator(BaseEstimator):
+    n_jobs: int | None
+    random_state: Any
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "n_jobs": [Integral, None],
+        "random_state": ["random_state"],
+        "verbose": ["verbose"],
+    }
+    # All that a fit may set. Whatever a subclass or a user adds is left alone.
+    _state_names: ClassVar[frozenset[str]] = frozenset({"n_features_in_", "feature_names_in_"})
+
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()` unchanged, as scikit-learn requires."""
+        vars(self).update(arguments)
+        del vars(self)["self"]
+
+    @contextmanager
+    def _fitting(self) -> Iterator[Self]:
+        """Yield an unfitted copy to fit, and take over its attributes only if all goes well."""
+        if not get_config()["skip_parameter_validation"]:
+            self._validate_params()
+        draft = object.__new__(type(self))
+        stale = self._state_names | {"_derived"}
+        vars(draft).update(item for item in vars(self).items() if item[0] not in stale)
+        yield draft
+        self.__dict__ = vars(draft)
+
+    def _derive(self, name: str, build: Callable[[], T]) -> T:
+        """Build something from the fitted state once. It is never saved."""
+        derived: dict[str, T] = vars(self).setdefault("_derived", {})
+        if name not in derived:
+            derived[name] = build()
+        return derived[name]
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**32, dtype="uint32"))
+
+    def _check_state(self) -> None:
+        """Raise ValueError unless the restored attributes agree with each other."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = {name: value for name, value in vars(self).items() if name != "_derived"}
+        fitted = {
+            name: attributes.pop(name)
+            for name, value in vars(self).items()
+            if name in self._state_names and can_store(value)
+        }
+        if fitted:
+            attributes["_state"] = tuple(to_state(fitted, thread_count(None)))
+        return attributes
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if stored := vars(self).pop("_state", None):
+            vars(self).update(from_state(State(*stored), thread_count(None)))
+            self._check_state()

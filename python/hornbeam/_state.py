@@ -1,0 +1,78 @@
+"""A fitted model's state as named arrays plus JSON: the one form in which models are stored."""
+
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+
+FORMAT_VERSION = 1
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class State(NamedTuple):
+    json: str
+    arrays: Arrays
+
+
+def can_store(value: Any) -> bool:
+    return isinstance(value, _core.Forest | np.ndarray | int | float)
+
+
+def to_state(attributes: dict[str, Any], threads: int) -> State:
+    entries: dict[str, Any] = {}
+    arrays: Arrays = {}
+    for name, value in attributes.items():
+        if isinstance(value, _core.Forest):
+            task = {"columns": value.columns, "classes": value.classes}
+            entries[name] = {"kind": "forest", "criterion": value.criterion.name, **task}
+            for part, array in value.to_arrays(threads).items():
+                arrays[f"{name}.{part}"] = _narrowed(array)
+        elif isinstance(value, np.ndarray):
+            entries[name] = {"kind": "array"}
+            arrays[name] = value
+        else:
+            entries[name] = {"kind": "number", "value": value}
+    return State(json.dumps({"format": FORMAT_VERSION, "attributes": entries}), arrays)
+
+
+def from_state(state: State, threads: int) -> dict[str, Any]:
+    """The inverse of `to_state`. The core checks every index, shape and range that it is given."""
+    try:
+        header = json.loads(state.json)
+        if header["format"] != FORMAT_VERSION:
+            raise ValueError(
+                f"This model is in format {header['format']!r}, but hornbeam {_core.version} reads "
+                f"format {FORMAT_VERSION}. Upgrade hornbeam."
+            )
+        return {
+            name: _restore(name, entry, state.arrays, threads)
+            for name, entry in header["attributes"].items()
+        }
+    except (AttributeError, KeyError, TypeError, json.JSONDecodeError) as error:
+        raise ValueError(f"Damaged model: its description is invalid ({error!r}).") from error
+
+
+def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> Any:
+    if entry["kind"] == "array":
+        return np.asarray(arrays[name])
+    if entry["kind"] == "number":
+        return entry["value"]
+    parts = {key.removeprefix(f"{name}."): array for key, array in arrays.items()}
+    criterion = _core.Criterion[entry["criterion"]]
+    return _core.Forest.from_arrays(entry["columns"], entry["classes"], criterion, parts, threads)
+
+
+def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
+    """The same values in the smallest dtype that holds them all."""
+    for dtype in map(np.dtype, (np.int8, np.int16, np.float32)):
+        if dtype.itemsize < array.itemsize and np.can_cast(dtype, array.dtype):
+            with np.errstate(all="ignore"):
+                # Most dtypes fail on the first few values, which saves a full pass.
+                fits = np.array_equal(array[:256].astype(dtype), array[:256])
+                if fits and np.array_equal(narrow := array.astype(dtype), array):
+                    return narrow
+    return array

@@ -1,0 +1,113 @@
+"""Reading y and the weights of rows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.utils import check_array, column_or_1d, compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+Floats = NDArray[np.float64]
+Labels = NDArray[np.int32]
+
+
+def read_labels(estimator: Any, y: Any, rows: int) -> tuple[NDArray[Any], Labels]:
+    """Return the sorted classes, and each row's index among them."""
+    y = _read_column(estimator, y, rows)
+    if y.dtype == object:
+        return _encode_strings(y)
+    classes = np.unique(y)
+    if y.dtype.kind == "f":
+        _require_finite(classes, "y")
+    continuous = y.dtype.kind == "f" and (classes != np.floor(classes)).any()
+    if continuous or y.dtype.kind not in "biufU" or 2 * len(classes) > rows:
+        check_classification_targets(y)  # slow, so only where it has something to say
+    return classes, np.searchsorted(classes, y).astype(np.int32)
+
+
+def read_quantities(estimator: Any, y: Any, rows: int) -> Floats:
+    """Return a regression target as float64."""
+    values = _read_column(estimator, y, rows)
+    if values.dtype.kind in "mM":
+        raise ValueError(f"y has dtype {values.dtype}. Convert it to numbers first.")
+    return _require_finite(np.require(values, np.float64, "CA"), "y")
+
+
+def read_weights(sample_weight: Any, rows: int) -> Floats | None:
+    """Return one finite weight for each row, none negative and not all zero."""
+    if sample_weight is None:
+        return None
+    weights = np.require(sample_weight, np.float64, "CAE")
+    if weights.ndim == 0:
+        weights = np.full(rows, weights)
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(rows,)}!")
+    if _require_finite(weights, "sample_weight").min() < 0:
+        raise ValueError("Negative values in data passed to `sample_weight`.")
+    if not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights
+
+
+def weigh_classes(
+    class_weight: Any, classes: NDArray[Any], labels: Labels, balance_by: Floats | None
+) -> Floats:
+    """Return each row's class weight. "balanced" evens out the classes' totals of `balance_by`."""
+    if class_weight == "balanced":
+        totals = np.bincount(labels, balance_by)
+        by_class = totals.sum() / len(classes) / np.where(totals > 0, totals, np.inf)
+    else:
+        by_class = compute_class_weight(class_weight, classes=classes, y=classes)
+        if not (np.isfinite(by_class) & (by_class >= 0)).all():
+            raise ValueError(f"class_weight must be finite and not negative, got {class_weight}.")
+    return np.asarray(by_class[labels], dtype=np.float64)
+
+
+def _read_column(estimator: Any, y: Any, rows: int) -> NDArray[Any]:
+    name = type(estimator).__name__
+    if y is None:
+        raise ValueError(
+            f"This {name} estimator requires y to be passed, but the target y is None."
+        )
+    if issparse(y):
+        raise ValueError("Sparse y is not supported. Pass one value per row.")
+    if np.ma.is_masked(y):
+        raise ValueError("Input y contains masked values. Drop the rows that have no target.")
+    column: NDArray[Any] = np.asarray(y)
+    if column.ndim == 2 and column.shape[1] > 1:
+        raise ValueError(
+            f"y has {column.shape[1]} columns, but {name} does not support multi-output targets. "
+            "Wrap it in one of sklearn.multioutput's estimators."
+        )
+    if column.ndim != 1:
+        column = column_or_1d(column, warn=True)
+    if column.dtype.kind == "c":
+        raise ValueError("Complex data not supported in y.")
+    if len(column) != rows:
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: "
+            f"X has {rows} rows and y has {len(column)}."
+        )
+    return column
+
+
+def _encode_strings(y: NDArray[Any]) -> tuple[NDArray[Any], Labels]:
+    """Hash the labels: sorting Python objects would take longer than many a fit."""
+    values = y.tolist()
+    distinct = set(values)
+    if strays := [value for value in distinct if not isinstance(value, str)]:
+        raise ValueError(
+            f"Unknown label type: y has dtype object, and holds {strays[0]!r}, which is not a "
+            "string. Drop rows whose label is missing, and give numbers a numeric dtype."
+        )
+    classes = sorted(distinct)
+    index_of = {label: index for index, label in enumerate(classes)}
+    labels = np.fromiter(map(index_of.__getitem__, values), np.int32, len(values))
+    return np.array(classes, dtype=object), labels
+
+
+def _require_finite(values: NDArray[Any], name: str) -> NDArray[Any]:
+    if not np.isfinite(values).all():
+        check_array(values, ensure_2d=False, input_name=name)  # raises
+    return values

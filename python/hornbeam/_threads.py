@@ -1,0 +1,68 @@
+"""How many threads a call may use."""
+
+import functools
+import math
+import os
+import threading
+from pathlib import Path
+
+from joblib.parallel import get_active_backend
+
+from hornbeam import _core
+
+# OpenMP ends the process if it cannot start a thread, so an absurd n_jobs must not reach it.
+MAX_THREADS_PER_CORE = 8
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`. Negative values count back from the usable cores, as in joblib."""
+    cores = usable_cores()
+    if n_jobs is None:
+        return 1 if _in_unlimited_worker() else min(cores, _core.openmp_thread_limit())
+    if n_jobs == 0:
+        raise ValueError("n_jobs == 0 has no meaning. Use None, a count of threads, or -1.")
+    if n_jobs < 0:
+        return max(1, cores + 1 + int(n_jobs))
+    return min(int(n_jobs), MAX_THREADS_PER_CORE * cores)
+
+
+def usable_cores() -> int:
+    """The cores that affinity and any cgroup quota leave to this process."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return min(cores, cgroup_quota() or cores)
+
+
+@functools.cache
+def cgroup_quota(root: Path = Path("/")) -> int | None:
+    """The tightest CPU quota on this process's cgroup or its ancestors, in whole cores."""
+    quotas = []
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        group = Path(path.lstrip("/"))
+        for folder in (group, *group.parents):
+            if controllers:
+                files = root / "sys/fs/cgroup/cpu" / folder
+                limit = [_read(files / f"cpu.cfs_{part}_us") for part in ("quota", "period")]
+            else:
+                limit = _read(root / "sys/fs/cgroup" / folder / "cpu.max").split()
+            if limit and all(part.isdigit() for part in limit):
+                quotas.append(math.ceil(int(limit[0]) / int(limit[1])))
+    return min(quotas, default=None)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def _in_unlimited_worker() -> bool:
+    """Whether joblib runs this call beside others without having shared out the cores."""
+    if not get_active_backend()[0].nesting_level:
+        return False
+    in_own_process = threading.current_thread() is threading.main_thread()
+    return not (in_own_process and "OMP_NUM_THREADS" in os.environ)
