@@ -24,7 +24,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 if(MSVC)
   add_compile_options(/clang:-ffp-contract=off /clang:-O3)
 else()
-  add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-psabi)
+  add_compile_options(-ffp-contract=off -fno-math-errno -fno-tree-slp-vectorize -Wall -Wextra -Wno-psabi)
 endif()
 if(HORNBEAM_SANITIZE)
   add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
@@ -38,6 +38,7 @@ add_library(core STATIC
   cpp/simd/cpu.cpp
   cpp/kernels/dispatch.cpp
   cpp/data/ranked_columns.cpp
+  cpp/data/ranked_rows.cpp
   cpp/data/sorter.cpp
   cpp/data/training_set.cpp
   cpp/tree/builder.cpp

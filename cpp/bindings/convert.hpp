@@ -64,6 +64,8 @@ inline Table table_of(const Blocks& blocks) {
     table.rows = array.shape(0);
     table.columns += columns;
   }
+  require(table.blocks.size() == 1 || std::ssize(table.blocks) == table.columns,
+ "Expected one array, or one for each column.");
   return table;
 }
 

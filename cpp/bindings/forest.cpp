@@ -47,7 +47,7 @@ void register_training(py::module_& module) {
             return run_job(threads, [table = table_of(blocks), y = span_of(labels), classes](
                                         Job& job) { return TrainingSet(job, table, y, classes); });
           },
-          "blocks"_a, "labels"_a, "classes"_a, "threads"_a)
+          "blocks"_a, "labels"_a, "classes"_a, "threads"_a, py::keep_alive<0, 1>())
       .def_static(
           "with_targets",
           [](const Blocks& blocks, const Array<double>& targets, int threads) {
@@ -55,7 +55,7 @@ void register_training(py::module_& module) {
               return TrainingSet(job, table, y);
             });
           },
-          "blocks"_a, "targets"_a, "threads"_a);
+          "blocks"_a, "targets"_a, "threads"_a, py::keep_alive<0, 1>());
   py::class_<Sampler>(module, "Sampler")
       .def(py::init([](std::int32_t rows, const std::optional<Array<double>>& weights,
                        std::int32_t draws) {

@@ -1,7 +1,6 @@
 // A read-only view of the user's data, in the dtypes and layout in which it arrived.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -73,12 +72,10 @@ struct Table {
 
   std::int64_t rows = 0;
   std::int32_t columns = 0;
-  std::vector<Block> blocks;
+  std::vector<Block> blocks;  // one in all, or one for each column
 
   [[nodiscard]] double at(std::int64_t row, std::int32_t column) const {
-    const Block& block = *std::partition_point(blocks.begin(), blocks.end(), [&](const Block& b) {
-      return b.first_column + b.columns <= column;
-    });
+    const Block& block = blocks[blocks.size() == 1 ? 0 : column];
     return block.visit(
         [&](auto cells) { return static_cast<double>(cells(row, column - block.first_column)); });
   }

@@ -50,10 +50,7 @@ class Ranker {
 
   RankedColumn rank(Job& job, std::span<const Real> column) {
     const bool hashed = hash_values(column);
-    std::vector<Real> distinct = rank_by_sorting(job, hashed ? seen_ : column);
-    const auto levels = distinct.size();
-    if (std::isnan(distinct.back())) distinct.pop_back();
-
+    const Levels levels = rank_by_sorting(job, hashed ? seen_ : column);
     RankedColumn ranked;
     const auto write = [&]<class Rank>(Rank) {
       auto* out = reinterpret_cast<Rank*>(ranked.storage.reserve(column.size() * sizeof(Rank)));
@@ -64,22 +61,27 @@ class Ranker {
       } else {
         for (std::size_t i = 0; i < column.size(); ++i) out[i] = static_cast<Rank>(ranks[i]);
       }
-      ranked.view = {out, sizeof(Rank), static_cast<Key>(distinct.size())};
+      ranked.view = {ranked.storage.data(), sizeof(Rank), sizeof(Rank), levels.count - (levels.missing ? 1 : 0)};
     };
-    if (levels <= 1U << 8) {
+    if (levels.count <= 1 << 8) {
       write(std::uint8_t{});
-    } else if (levels <= 1U << 16) {
+    } else if (levels.count <= 1 << 16) {
       write(std::uint16_t{});
     } else {
       write(Key{});
     }
-    distinct.shrink_to_fit();
-    ranked.values = std::move(distinct);
+    ranked.finite = levels.finite;
     return ranked;
   }
 
  private:
   using Bits = std::conditional_t<sizeof(Real) == 4, std::uint32_t, std::uint64_t>;
+
+  struct Levels {
+    Key count;
+    bool missing;  // the last level is NaN
+    bool finite;
+  };
 
   // Lists the distinct bit patterns in seen_ and each row's in ids_, unless there are too many.
   bool hash_values(std::span<const Real> column) {
@@ -115,21 +117,25 @@ class Ranker {
     return true;
   }
 
-  // Writes each value's rank to ranks_, and returns the distinct values in order.
-  std::vector<Real> rank_by_sorting(Job& job, std::span<const Real> values) {
+  // Writes each value's rank to ranks_.
+  Levels rank_by_sorting(Job& job, std::span<const Real> values) {
     const auto sorted = sorter_.sort(job, values);
+    const auto value_of = [&](const Sorter::Item& item) { return values[item.index]; };
+    const auto missing = std::partition_point(
+        sorted.begin(), sorted.end(), [&](const auto& item) { return !std::isnan(value_of(item)); });
     Key* ranks = ranks_.reserve(values.size());
-    std::vector<Real> distinct(values.size());
     Key rank = 0;
-    Real previous = values[sorted[0].index];
-    for (const Sorter::Item& item : sorted) {
-      const Real value = values[item.index];
-      rank += static_cast<Key>(value != previous) & static_cast<Key>(!std::isnan(previous));
-      ranks[item.index] = rank;
-      distinct[rank] = previous = value;
+    Sorter::Item previous = sorted[0];
+    for (auto item = sorted.begin(); item != sorted.end(); previous = *item++) {
+      bool differs = item->prefix != previous.prefix;
+      if (sizeof(Real) > sizeof(item->prefix) && !differs && item != sorted.begin()) {
+        differs = item <= missing && value_of(*item) != value_of(previous);
+      }
+      ranks[item->index] = rank += differs ? 1 : 0;
     }
-    distinct.resize(rank + 1);
-    return distinct;
+    const bool finite = missing == sorted.begin() ||
+                        (std::isfinite(value_of(sorted[0])) && std::isfinite(value_of(missing[-1])));
+    return {rank + 1, missing != sorted.end(), finite};
   }
 
   Buffer<Real> values_;
@@ -142,11 +148,6 @@ class Ranker {
   Buffer<Key> ranks_;
   Sorter sorter_;
 };
-
-bool has_infinity(const RankedColumn& column) {
-  const Key count = column.view.missing;
-  return count > 0 && (std::isinf(column.value(0)) || std::isinf(column.value(count - 1)));
-}
 
 }  // namespace
 
@@ -184,7 +185,7 @@ std::vector<RankedColumn> rank_columns(Job& job, const Table& table,
   });
 
   for (std::int32_t column = 0; column < table.columns; ++column) {
-    if (!has_infinity(columns[column])) continue;
+    if (columns[column].finite) continue;
     for (std::int64_t row = 0; row < table.rows; ++row) {
       if (std::isinf(table.at(row, column))) refuse_infinity(row, column);
     }

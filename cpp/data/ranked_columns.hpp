@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <variant>
 #include <vector>
 
 #include "core/buffer.hpp"
@@ -18,15 +17,7 @@ namespace hornbeam {
 struct RankedColumn {
   ColumnRanks view{};
   Buffer<std::byte> storage;
-  std::variant<std::vector<float>, std::vector<double>> values;  // by rank, without NaN
-
-  [[nodiscard]] double value(Key rank) const {
-    return std::visit([&](const auto& list) -> double { return list[rank]; }, values);
-  }
-
-  void prefetch(Key rank) const {
-    std::visit([&](const auto& list) { __builtin_prefetch(list.data() + rank); }, values);
-  }
+  bool finite = true;
 };
 
 // Position i of every column holds the table's row order[i]. Refuses infinities.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "core/require.hpp"
 #include "data/sorter.hpp"
@@ -17,9 +18,9 @@ void check_shape(const Table& table, std::size_t targets) {
 
 }  // namespace
 
-TrainingSet::TrainingSet(Job& job, const Table& table, std::span<const std::int32_t> row_labels,
+TrainingSet::TrainingSet(Job& job, Table source, std::span<const std::int32_t> row_labels,
                          std::int32_t class_count)
-    : classes(class_count) {
+    : table(std::move(source)), classes(class_count) {
   check_shape(table, row_labels.size());
   require(classes > 0 && classes <= max_classes,
           "Trees take at most 16,384 classes. If y is a quantity, use a regressor.");
@@ -39,7 +40,7 @@ TrainingSet::TrainingSet(Job& job, const Table& table, std::span<const std::int3
   columns = rank_columns(job, table, order);
 }
 
-TrainingSet::TrainingSet(Job& job, const Table& table, std::span<const double> row_targets) {
+TrainingSet::TrainingSet(Job& job, Table source, std::span<const double> row_targets) : table(std::move(source)) {
   check_shape(table, row_targets.size());
   order.reserve(row_targets.size());
   targets.reserve(row_targets.size());

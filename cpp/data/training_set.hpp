@@ -23,9 +23,9 @@ struct TrainingSet {
   // Differences of targets, and sums over trees, stay finite.
   static constexpr double max_target = 1e290;
 
-  TrainingSet(Job& job, const Table& table, std::span<const std::int32_t> row_labels,
+  TrainingSet(Job& job, Table source, std::span<const std::int32_t> row_labels,
               std::int32_t class_count);
-  TrainingSet(Job& job, const Table& table, std::span<const double> row_targets);
+  TrainingSet(Job& job, Table source, std::span<const double> row_targets);
   TrainingSet(TrainingSet&&) = default;  // and so no copies
 
   [[nodiscard]] std::int32_t size() const { return static_cast<std::int32_t>(order.size()); }
@@ -34,6 +34,9 @@ struct TrainingSet {
     return classes > 0 ? labels[a] == labels[b] : targets[a] == targets[b];
   }
 
+  // Must outlive this. Thresholds are read from it: a list of each column's distinct values would
+  // be as large as the ranks.
+  Table table;
   std::int32_t classes = 0;              // 0 for regression
   std::vector<std::int32_t> order;       // by position: the table's row
   std::vector<std::uint16_t> labels;     // by position

@@ -55,11 +55,15 @@ Forest grow_forest(Job& job, const TrainingSet& data, const Sampler& sampler,
   const bool tree_per_thread = 2 * std::ssize(seeds) > threads;
   const int team = tree_per_thread ? threads : 1;
 
+  std::unique_ptr<RankedRows> by_row;
+  if (RankedRows::pays(data.columns, data.size(), settings.max_depth)) {
+    by_row = std::make_unique<RankedRows>(job, data.columns, data.size());
+  }
   std::vector<Worker> workers(team);
   parallel_for(job, seeds.size(), team, [&](std::size_t index, int id) {
     Worker& worker = workers[id];
     if (!worker.builder) {
-      worker.builder = make_builder(job, data, settings, !weights.empty(), threads / team);
+      worker.builder = make_builder(job, data, by_row.get(), settings, !weights.empty(), threads / team);
     }
     sampler.count(job, seeds[index], worker.counts.reserve(data.size()));
     const Rows room = worker.rows.reserve(data.size(), weights.empty() ? nullptr : weights.data());

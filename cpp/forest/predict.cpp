@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <numeric>
 #include <vector>
 
@@ -13,17 +12,12 @@
 namespace hornbeam {
 namespace {
 
-int knob(const char* name, int fallback) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : fallback;
-}
-
-// A block's codes share the second-level cache with the tree being walked.
-const std::int64_t codes_per_block = knob("P_CODES", 1 << 16);
-const std::int64_t max_block_rows = knob("P_ROWS", 4096);
+// A block's codes stay near the processor while the trees stream past.
+constexpr std::int64_t codes_per_block = 1 << 14;
+constexpr std::int64_t max_block_rows = 2048;
 
 // Walkers set off together. With few rows they come from several trees.
-const std::int32_t walkers_per_tile = knob("P_TILE", 512);
+constexpr std::int32_t walkers_per_tile = 512;
 
 // Walks (of one row down one tree) that repay starting a thread.
 constexpr double walks_per_thread = 2048;
@@ -50,7 +44,7 @@ class Router {
     const std::size_t trees = forest_.trees.size();
     const std::size_t tile_trees = std::clamp<std::size_t>(walkers_per_tile / rows, 1, trees);
     const std::size_t room = tile_trees * rows;
-    walkers_.reserve(room + walker_group);
+    walkers_.reserve(room);
     stops_.reserve(room);
     rows_.reserve(room);
     starts_.reserve(tile_trees + 1);

@@ -53,10 +53,19 @@ inline Doubles with_margin(Doubles contrast, double scale) {
   return (contrast * (1 + 1e-9)) + (scale * scale * 1e-20);
 }
 
-// Gini impurity is the squared error of each class's indicator.
-struct Gini {
-  static std::int32_t weight_channels(const Scoring& node) { return node.target_channels; }
+struct ClassChannels {
+  template <class Sum>
+  static Doubles weight(const Sum* sums, std::ptrdiff_t stride, const Scoring& node) {
+    auto total = load<Sum, lanes<double>>(sums);
+    for (std::int32_t k = 1; k < node.target_channels; ++k) {
+      total = wrapping_add(total, load<Sum, lanes<double>>(sums + (k * stride)));
+    }
+    return convert<double>(total);
+  }
+};
 
+// Gini impurity is the squared error of each class's indicator.
+struct Gini : ClassChannels {
   // With two classes both indicators give the same contrast. NodeSums::decrease allows for it.
   static std::int32_t indicators(const Scoring& node) {
     return node.target_channels == 2 ? 1 : node.target_channels;
@@ -111,9 +120,7 @@ inline Doubles logarithm(Doubles x) {
 }
 
 // The score is minus the children's weighted entropy, in nats.
-struct Entropy {
-  static std::int32_t weight_channels(const Scoring& node) { return node.target_channels; }
-
+struct Entropy : ClassChannels {
   static Doubles both_sides(Doubles left, Doubles right) {
     return (left * logarithm(left)) + (right * logarithm(right));
   }
@@ -148,9 +155,7 @@ struct Entropy {
 // The score is the weight that the cut stops misclassifying. Very often no cut changes a majority
 // and all tie at 0; taking the lowest would peel off one row at a time, in quadratic time. So a
 // trace of the Gini score, always less than one unit of weight, decides between equals.
-struct Misclassification {
-  static std::int32_t weight_channels(const Scoring& node) { return node.target_channels; }
-
+struct Misclassification : ClassChannels {
   static double trace(const Scoring& node) { return 1 / (node.weight * node.weight); }
 
   template <class Sum>
@@ -179,8 +184,20 @@ struct Misclassification {
 };
 
 // Targets are measured from a centre. Deficits (below it) and excesses are both positive amounts.
+template <bool Folded>
 struct SquaredError {
-  static std::int32_t weight_channels(const Scoring& /*node*/) { return 1; }
+  using Sum = std::int64_t;
+
+  static Doubles weight(const Sum* sums, std::ptrdiff_t stride, const Scoring& /*node*/) {
+    if constexpr (!Folded) return load_as<double>(sums + (weight_channel * stride));
+    const auto both = wrapping_add(load(sums), load(sums + stride));
+    return convert<double>(both & ((1 << folded_bits) - 1));
+  }
+
+  static Doubles left_of(const Cuts<Sum>& cut, RegressionChannel channel) {
+    const auto bits = reinterpret_cast<Vector<std::uint64_t>>(load(cut.sums + (channel * cut.stride)));
+    return convert<double>(reinterpret_cast<Vector<Sum>>(bits >> (Folded ? folded_bits : 0)));
+  }
 
   static Contrast contrast(Doubles left, Doubles left_weight, Doubles right_weight,
                            const Scoring& node) {
@@ -188,19 +205,17 @@ struct SquaredError {
     return Contrast::of(left, total - left, left_weight, right_weight);
   }
 
-  template <class Sum>
   static Doubles score(const Cuts<Sum>& cut, const Scoring& node) {
-    const Doubles left = cut.left(excess_channel) - cut.left(deficit_channel);
+    const Doubles left = left_of(cut, excess_channel) - left_of(cut, deficit_channel);
     return contrast(left, cut.left_weight, cut.right_weight, node).value();
   }
 
   // At the corners all the bucket's excess goes one way and all its deficit the other. Each
   // takes at least the weight that extreme targets would need; the rest may go either way.
-  template <class Sum>
   static Doubles ceiling(const Cuts<Sum>& start, const Cuts<Sum>& end, const Scoring& node) {
-    const Doubles excess = end.left(excess_channel) - start.left(excess_channel);
-    const Doubles deficit = end.left(deficit_channel) - start.left(deficit_channel);
-    const Doubles left = start.left(excess_channel) - start.left(deficit_channel);
+    const Doubles excess = left_of(end, excess_channel) - left_of(start, excess_channel);
+    const Doubles deficit = left_of(end, deficit_channel) - left_of(start, deficit_channel);
+    const Doubles left = left_of(start, excess_channel) - left_of(start, deficit_channel);
     // Understated a little, so that rounding can only widen the region.
     const Doubles excess_weight = excess * ((1 - 1e-9) / (node.max_excess + Contrast::nothing));
     const Doubles deficit_weight = deficit * ((1 - 1e-9) / (node.max_deficit + Contrast::nothing));

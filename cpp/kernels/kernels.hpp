@@ -12,7 +12,7 @@ struct Kernels {
   const char* instruction_set;
   RowKernels rows;
   SplitKernels<std::int32_t> counted;
-  SplitKernels<double> weighted;
+  SplitKernels<std::int64_t> weighted;
   WalkKernels walk;
 };
 

@@ -12,18 +12,29 @@ constexpr Key highest_key = 0x7FFFFFFF;
 
 // Scalar loads: the hardware's gather instructions are no faster.
 template <class Rank>
-KeyRange gather_ranks(const Rank* ranks, const std::int32_t* rows, std::int32_t size, Key* keys) {
+KeyRange gather_ranks(const ColumnRanks& column, const std::int32_t* rows, std::int32_t size,
+                      Key* keys) {
+  const auto rank_of = [ranks = column.ranks, stride = column.stride](std::int32_t row) {
+    return *reinterpret_cast<const Rank*>(ranks + (static_cast<std::uint32_t>(row) * stride));
+  };
   // A vector load of values that were just stored one by one stalls, which tiny nodes would feel.
   if (size < max_lanes) {
     KeyRange range{highest_key, 0};
     for (std::int32_t i = 0; i < size; ++i) {
-      const Key key = keys[i] = ranks[rows[i]];
+      const Key key = keys[i] = rank_of(rows[i]);
       range = {min(range.low, key), max(range.high, key)};
     }
     return range;
   }
-#pragma GCC unroll 8
-  for (std::int32_t i = 0; i < size; ++i) keys[i] = ranks[rows[i]];
+  const auto fetch_all = [&](auto fetch) {
+#pragma GCC unroll 4
+    for (std::int32_t i = 0; i < size; ++i) keys[i] = fetch(rows[i]);
+  };
+  if (column.stride == sizeof(Rank)) {
+    fetch_all([ranks = reinterpret_cast<const Rank*>(column.ranks)](Key row) { return ranks[row]; });
+  } else {
+    fetch_all(rank_of);
+  }
   Ints low = load(keys);
   Ints high = low;
   for (std::int32_t i = key_lanes; i < size; i += key_lanes) {
@@ -37,9 +48,9 @@ KeyRange gather_ranks(const Rank* ranks, const std::int32_t* rows, std::int32_t 
 inline KeyRange gather(const ColumnRanks& column, const std::int32_t* rows, std::int32_t size,
                        Key* keys) {
   switch (column.bytes_per_rank) {
-    case 1: return gather_ranks(static_cast<const std::uint8_t*>(column.ranks), rows, size, keys);
-    case 2: return gather_ranks(static_cast<const std::uint16_t*>(column.ranks), rows, size, keys);
-    default: return gather_ranks(static_cast<const Key*>(column.ranks), rows, size, keys);
+    case 1: return gather_ranks<std::uint8_t>(column, rows, size, keys);
+    case 2: return gather_ranks<std::uint16_t>(column, rows, size, keys);
+    default: return gather_ranks<Key>(column, rows, size, keys);
   }
 }
 
@@ -73,16 +84,32 @@ inline std::int32_t select(const Key* keys, std::int32_t size, KeyRange range,
   return count;
 }
 
-inline ClassRun class_run(const std::int32_t* rows, const std::int32_t* counts, std::int32_t size,
-                          std::int32_t end) {
-  Ints weight{};
-  std::int32_t i = 0;
-  for (; i + key_lanes < size && rows[i + key_lanes] < end; i += key_lanes) {
-    weight += load(counts + i);
+inline std::int32_t find_classes(const std::int32_t* rows, const std::int32_t* counts,
+                                 std::int32_t size, const std::uint16_t* labels,
+                                 const std::int32_t* class_ends, ClassRun* runs) {
+  std::int32_t found = 0;
+  std::int32_t total = 0;
+  // Skipping to the end of a run costs about as much as looking at 16 rows.
+  if (size < 16 * (labels[rows[size - 1]] - labels[rows[0]])) {
+    for (std::int32_t i = 0, previous = -1; i < size; ++i) {
+      const std::int32_t label = labels[rows[i]];
+      found += label != previous ? 1 : 0;
+      runs[found] = {i + 1, total += counts[i]};
+      previous = label;
+    }
+    return found;
   }
-  const int rest = count_bits(bits_less(load(rows + i), broadcast(end)) & first_bits(size - i));
-  weight += lane_numbers<Key>() < rest ? load(counts + i) : Ints{};
-  return {i + rest, sum(weight)};
+  for (std::int32_t i = 0; i < size;) {
+    const std::int32_t end = class_ends[labels[rows[i]]];
+    Ints sums{};
+    for (; i + key_lanes < size && rows[i + key_lanes] < end; i += key_lanes) {
+      sums += load(counts + i);
+    }
+    const int rest = count_bits(bits_less(load(rows + i), broadcast(end)) & first_bits(size - i));
+    sums += lane_numbers<Key>() < rest ? load(counts + i) : Ints{};
+    runs[++found] = {i += rest, total += sum(sums)};
+  }
+  return found;
 }
 
 inline Partition partition(const Key* keys, std::int32_t size, Key cut, Key left_from,
@@ -94,14 +121,20 @@ inline Partition partition(const Key* keys, std::int32_t size, Key cut, Key left
   const Ints next_counts = load(counts + size);
   Ints below = broadcast(-1);
   Ints above = broadcast(highest_key);
+  Ints below_row{};
+  Ints above_row{};
   std::int32_t left = 0;
   std::int32_t right = 0;
   for (std::int32_t i = 0; i < size; i += key_lanes) {
     const Ints key = lane_numbers<Key>() < size - i ? load(keys + i) : broadcast(highest_key);
     const Ints row = load(rows + i);
     const Ints count = load(counts + i);
-    below = key > cut ? below : max(below, key);
-    above = key > cut ? min(above, key) : above;
+    const Ints under = key > cut ? broadcast(-1) : key;
+    const Ints over = key > cut ? key : broadcast(highest_key);
+    below_row = under > below ? row : below_row;
+    above_row = over < above ? row : above_row;
+    below = max(below, under);
+    above = min(above, over);
     const unsigned goes_right =
         bits_less(broadcast(cut), key) & bits_less(key, broadcast(left_from));
     const unsigned goes_left = ~goes_right & first_bits(size - i);
@@ -118,7 +151,8 @@ inline Partition partition(const Key* keys, std::int32_t size, Key cut, Key left
   }
   store(rows + size, next_rows);
   store(counts + size, next_counts);
-  return {left, highest(below), lowest(above)};
+  return {left, highest(below == highest(below) ? below_row : Ints{}),
+ highest(above == lowest(above) ? above_row : Ints{})};
 }
 
 }  // namespace

@@ -15,15 +15,7 @@ constexpr double infinity = __builtin_inf();
 template <class Rule, class Sum>
 Cuts<Sum> cuts_at(const CutTable<Sum>& table, std::int32_t position, const Scoring& node) {
   const Sum* sums = table.left + position;
-  // Unsigned, because the lanes past the table's end hold anything and may wrap.
-  using Total = std::conditional_t<std::is_integral_v<Sum>, std::uint32_t, Sum>;
-  Vector<Total, lanes<double>> total{};
-  for (std::int32_t k = 0; k < Rule::weight_channels(node); ++k) {
-    total += reinterpret_cast<decltype(total)>(load<Sum, lanes<double>>(sums + (k * table.stride)));
-  }
-  Sum weights[lanes<double>];
-  store(weights, total);
-  const Doubles left_weight = load_as<double>(weights);
+  const Doubles left_weight = Rule::weight(sums, table.stride, node);
   return {sums, table.stride, left_weight, node.weight - left_weight};
 }
 
@@ -55,12 +47,15 @@ double fill_scores(const CutTable<Sum>& table, ValueAt value_at) {
 }
 
 template <class Sum, class Body>
-double with_rule(Criterion criterion, Body body) {
-  if constexpr (std::is_floating_point_v<Sum>) {
-    if (criterion == Criterion::squared_error) return body(SquaredError{});
+double with_rule(const Scoring& node, Body body) {
+  if constexpr (std::is_same_v<Sum, std::int64_t>) {
+    if (node.criterion == Criterion::squared_error) {
+      const bool folded = node.target_channels == weight_channel;
+      return folded ? body(SquaredError<true>{}) : body(SquaredError<false>{});
+    }
   }
-  if (criterion == Criterion::gini) return body(Gini{});
-  if (criterion == Criterion::entropy) return body(Entropy{});
+  if (node.criterion == Criterion::gini) return body(Gini{});
+  if (node.criterion == Criterion::entropy) return body(Entropy{});
   return body(Misclassification{});
 }
 
@@ -70,7 +65,7 @@ template <class Sum>
                                   double floor) {
   const CutTable<Sum> table = cut_table;
   const Scoring node = scoring;
-  const double best = with_rule<Sum>(node.criterion, [&]<class Rule>(Rule) {
+  const double best = with_rule<Sum>(node, [&]<class Rule>(Rule) {
     return fill_scores(table, [&](std::int32_t position) {
       const Cuts<Sum> cut = cuts_at<Rule>(table, position, node);
       return if_allowed(Rule::score(cut, node), cut, cut, node);
@@ -79,7 +74,8 @@ template <class Sum>
   if (best < floor) return {best, 0};
   Doubles name = broadcast(infinity);
   for (std::int32_t i = 0; i < table.cuts; i += lanes<double>) {
-    name = load(table.scores + i) == best ? min(name, load(table.names + i)) : name;
+    const Doubles names = load(table.names + i);
+    name = min(name, load(table.scores + i) == best ? names : broadcast(infinity));
   }
   return {best, lowest(name)};
 }
@@ -88,7 +84,7 @@ template <class Sum>
 [[gnu::flatten]] double bound_buckets(const CutTable<Sum>& cut_table, const Scoring& scoring) {
   const CutTable<Sum> table = cut_table;
   const Scoring node = scoring;
-  return with_rule<Sum>(node.criterion, [&]<class Rule>(Rule) {
+  return with_rule<Sum>(node, [&]<class Rule>(Rule) {
     return fill_scores(table, [&](std::int32_t position) {
       const Cuts<Sum> start = cuts_at<Rule>(table, position - 1, node);
       const Cuts<Sum> end = cuts_at<Rule>(table, position, node);

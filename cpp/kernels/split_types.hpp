@@ -2,7 +2,7 @@
 //
 // A *key* is a row's rank in one column. A *cut* sends left the rows whose key is at most its own.
 // A *channel* is one quantity summed over the rows left of a cut: the weight of a class, say.
-// Sums are of whole numbers, held in an int32 or in a double below 2^53, so they are exact in any
+// Sums are of whole numbers, below 2^52 so that a double holds them, and so are exact in any
 // order. Scores use only IEEE operations, unfused, on those sums. Hence every lane width, search
 // strategy and thread count gives the same bits.
 #pragma once
@@ -20,7 +20,8 @@ constexpr std::int32_t max_lanes = 16;
 enum class Criterion : std::uint8_t { gini, entropy, misclassification, squared_error };
 
 struct ColumnRanks {
-  const void* ranks;
+  const std::byte* ranks;
+  std::size_t stride;  // bytes from one row to the next
   std::int32_t bytes_per_rank;
   Key missing;  // one above the highest rank
 };
@@ -37,8 +38,13 @@ struct Ordering {
   std::int32_t precedence;  // the lower wins a tie
 };
 
-// Classifiers have one channel for each class in the node. Regressors have these three.
-enum RegressionChannel : std::uint8_t { weight_channel, deficit_channel, excess_channel };
+// Classifiers have one channel for each class in the node. Regressors sum the weighted distances
+// of targets below and above a centre, and the weights.
+enum RegressionChannel : std::uint8_t { deficit_channel, excess_channel, weight_channel };
+
+// A regressor's node that weighs under 2^folded_bits needs no weight channel, which halves the
+// tallying: the weights fit in the low bits of the other two.
+constexpr int folded_bits = 12;
 
 // Rows are ordered by target, so the rows that add to a channel are adjacent.
 template <class Sum>
@@ -78,7 +84,7 @@ struct Buckets {
 struct Scoring {
   Criterion criterion;
   std::int32_t target_channels;  // a channel of row counts follows these if min_rows > 1
-  const double* totals;          // by channel
+  const double* totals;  // by channel, without folded weights
   double weight;
   double min_weight;  // of either side, at least 1
   double min_rows;
@@ -92,15 +98,16 @@ struct BestCut {
   double name;
 };
 
+// Where a class's rows end, and the sum of all counts up to there.
 struct ClassRun {
-  std::int32_t rows;
-  std::int32_t weight;
+  std::int32_t end;
+  std::int32_t count;
 };
 
 struct Partition {
   std::int32_t left_rows;
-  Key below;  // the highest key at or under the cut, or -1
-  Key above;  // the lowest key over the cut
+  std::int32_t below;  // a row with the highest key at or under the cut
+  std::int32_t above;  // a row with the lowest key over it
 };
 
 template <class Sum>
@@ -134,9 +141,9 @@ struct RowKernels {
   // Lists the indices of the keys within `range`, and returns how many there are.
   std::int32_t (*select)(const Key* keys, std::int32_t size, KeyRange range, std::int32_t* indices);
 
-  // The leading rows that are below `end`.
-  ClassRun (*class_run)(const std::int32_t* rows, const std::int32_t* counts, std::int32_t size,
-                        std::int32_t end);
+  // Writes a run for each class present, from runs[1] on, and returns their number.
+  std::int32_t (*find_classes)(const std::int32_t* rows, const std::int32_t* counts, std::int32_t size,
+                               const std::uint16_t* labels, const std::int32_t* class_ends, ClassRun* runs);
 
   // Stably moves to the front the rows whose key is at most `cut` or at least `left_from`.
   // `scratch` needs room for 2 * (size + max_lanes) values.

@@ -54,20 +54,22 @@ void tally_pairs(const Ordering* orderings, std::int32_t count, const RowSet<Sum
   int waiting = 0;
   std::int32_t position = 0;
   for (std::int32_t index = 0; index < count; ++index) {
-    const auto [keys, range, precedence] = orderings[index];
+    const Key* keys = orderings[index].keys;
+    const Key low = orderings[index].range.low;
+    const Key span = orderings[index].range.high - low;
     const Sum* wide_keys =
         keys_as(keys, rows.size, scratch + (std::ptrdiff_t{index} * (rows.size + max_lanes)));
     // The cuts are every key of the range, or every row's key: whichever is fewer.
-    const bool by_range = range.high - range.low < rows.size;
-    const std::int32_t cuts = by_range ? range.high - range.low : rows.size;
+    const bool by_range = span < rows.size;
+    const std::int32_t cuts = by_range ? span : rows.size;
     for (std::int32_t i = 0; i < cuts; i += lanes<Sum>) {
-      Key cut_keys[lanes<Key>];
-      store(cut_keys, by_range ? lane_numbers<Key>() + (range.low + i) : load(keys + i));
-      for (int lane = 0; lane < lanes<Sum>; lane += lanes<double>) {
-        store(table.names + position + i + lane,
-              load_as<double>(cut_keys + lane) + ((index * cut_name_span) + 1));
+      const auto cuts_from = [&]<class T>(T, std::int32_t first) {
+        return by_range ? lane_numbers<T>() + static_cast<T>(low + first) : load_as<T>(keys + first);
+      };
+      for (int lane = i; lane < i + lanes<Sum>; lane += lanes<double>) {
+        store(table.names + position + lane, cuts_from(double{}, lane) + ((index * cut_name_span) + 1));
       }
-      tiles[waiting++] = {load_as<Sum>(cut_keys), wide_keys, position + i};
+      tiles[waiting++] = {cuts_from(Sum{}, i), wide_keys, position + i};
       if (waiting == tile_group) {
         tally_tiles<tile_group>(tiles, rows, table);
         waiting = 0;

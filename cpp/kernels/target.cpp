@@ -27,10 +27,10 @@ extern constinit const Kernels HORNBEAM_TABLE{
     .rows = {.gather = gather,
              .place_missing = place_missing,
              .select = select,
-             .class_run = class_run,
+             .find_classes = find_classes,
              .partition = partition},
     .counted = split_kernels<std::int32_t>,
-    .weighted = split_kernels<double>,
+    .weighted = split_kernels<std::int64_t>,
     .walk = {.encode_floats = encode<float>, .encode_doubles = encode<double>, .walk = walk},
 };
 

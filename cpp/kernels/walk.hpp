@@ -47,37 +47,41 @@ bool encode(const Lines& values, Code* codes, std::ptrdiff_t stride) {
 }
 
 // Steps between checks for finished walkers. More wastes steps on leaves; fewer, on checks.
-constexpr int steps_per_round = 4;
+constexpr int steps_per_round = 5;
 
-// No branch depends on the data, so the loads of a whole group overlap.
+// Walkers that step in turn: enough for a prefetched node to arrive from memory before its use.
+constexpr std::int32_t walkers_in_turn = 128;
+
+// No branch depends on the data. Without the prefetch, large forests take two to three times as
+// long; keeping a few walkers in registers instead is no faster even on small ones.
 inline void walk(const Walk& plan, Walker* walkers, std::int32_t count) {
-  const auto [codes, slot_mask, distance_shift, stops] = plan;
+  const Walk local = plan;
+  const auto step = [local](Walker& walker) {
+    const PackedNode* node = walker.node;
+    const Code code = local.codes[walker.row_offset + (node->link & local.slot_mask)];
+    node += (node->link >> local.distance_shift) + (node->threshold < code ? 1U : 0U);
+    __builtin_prefetch(node);
+    walker.node = node;
+  };
   while (count > 0) {
-    // Copies of the last walker fill its group. They report the same stop, and are dropped.
-    for (int i = 0; i < walker_group; ++i) walkers[count + i] = walkers[count - 1];
-    std::int32_t kept = 0;
-    for (std::int32_t first = 0; first < count; first += walker_group) {
-      const Walker* group = walkers + first;
-      const PackedNode* nodes[walker_group];
-      for (int i = 0; i < walker_group; ++i) nodes[i] = group[i].node;
-      for (int step = 0; step < steps_per_round; ++step) {
-#pragma GCC unroll 16
-        for (int i = 0; i < walker_group; ++i) {
-          const std::uint32_t link = nodes[i]->link;
-          const Code code = codes[group[i].row_offset + (link & slot_mask)];
-          nodes[i] += (link >> distance_shift) + (nodes[i]->threshold < code ? 1U : 0U);
-        }
+    Walker* kept = walkers;
+    for (std::int32_t first = 0; first < count; first += walkers_in_turn) {
+      Walker* begin = walkers + first;
+      const Walker* end = walkers + min(first + walkers_in_turn, count);
+      for (int turn = 1; turn < steps_per_round; ++turn) {
+#pragma GCC unroll 2
+        for (Walker* walker = begin; walker != end; ++walker) step(*walker);
       }
-#pragma GCC unroll 16
-      for (int i = 0; i < walker_group; ++i) {
-        const Walker walker{nodes[i], group[i].row_offset, group[i].index};
-        stops[walker.index] = walker.node;
-        walkers[kept] = walker;
-        kept += static_cast<int>((walker.node->link >> distance_shift) != 0) &
-                static_cast<int>(first + i < count);
+      for (const Walker* next = begin; next != end; ++next) {
+        Walker walker = *next;
+        const bool moves = (walker.node->link >> local.distance_shift) != 0;
+        local.stops[walker.index] = walker.node;
+        step(walker);
+        *kept = walker;
+        kept += moves ? 1 : 0;
       }
     }
-    count = kept;
+    count = static_cast<std::int32_t>(kept - walkers);
   }
 }
 

@@ -31,9 +31,6 @@ struct Walker {
   std::uint32_t index;       // where to report its stop
 };
 
-// Walkers advance in groups of this many. Their array needs this much room past its end.
-constexpr std::int32_t walker_group = 8;
-
 struct Walk {
   const Code* codes;
   std::uint32_t slot_mask;

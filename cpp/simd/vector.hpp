@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 #if defined(__AVX2__)
@@ -58,21 +59,44 @@ Vector<T> broadcast(T value) {
   return value - Vector<T>{};  // unlike an addition, this folds away for floating point too
 }
 
-// Loads as many values as a vector of To holds, converting each.
-template <class To, class From>
-Vector<To> load_as(const From* from) {
-  const auto narrow = load<From, lanes<To>>(from);
+// Lane by lane. 64-bit integers that become doubles must lie in [0, 2^52).
+template <class To, class V>
+Vector<To, lanes_of<V>> convert(V vector) {
+  if constexpr (std::is_same_v<To, double> && std::is_same_v<V, Vector<std::int64_t>>) {
+#if defined(__x86_64__) && !defined(__AVX512F__)
+    return reinterpret_cast<Doubles>(vector | 0x4330000000000000) - 0x1p52;  // no instruction
+#endif
+  }
 #if defined(__AVX2__) && !defined(__clang__)
-  // GCC 12 would convert these in two halves.
-  if constexpr (__is_same(To, double) && __is_same(From, std::int32_t)) {
+  // GCC 12 would widen these in two halves.
+  if constexpr (sizeof(To) == 8 && std::is_same_v<V, Vector<std::int32_t, lanes<To>>>) {
+    constexpr bool real = std::is_same_v<To, double>;
 #if defined(__AVX512F__)
-    return _mm512_maskz_cvtepi32_pd(0xFF, reinterpret_cast<__m256i>(narrow));
+    const auto half = reinterpret_cast<__m256i>(vector);
+    return real ? reinterpret_cast<Vector<To>>(_mm512_maskz_cvtepi32_pd(0xFF, half))
+                : reinterpret_cast<Vector<To>>(_mm512_maskz_cvtepi32_epi64(0xFF, half));
 #else
-    return _mm256_cvtepi32_pd(reinterpret_cast<__m128i>(narrow));
+    const auto half = reinterpret_cast<__m128i>(vector);
+    return real ? reinterpret_cast<Vector<To>>(_mm256_cvtepi32_pd(half))
+                : reinterpret_cast<Vector<To>>(_mm256_cvtepi32_epi64(half));
 #endif
   }
 #endif
-  return __builtin_convertvector(narrow, Vector<To>);
+  return __builtin_convertvector(vector, Vector<To, lanes_of<V>>);
+}
+
+// Loads as many values as a vector of To holds, converting each.
+template <class To, class From>
+Vector<To> load_as(const From* from) {
+  return convert<To>(load<From, lanes<To>>(from));
+}
+
+// Integer addition that wraps, for vectors whose spare lanes may hold anything.
+template <class V>
+V wrapping_add(V a, V b) {
+  using Lane = std::make_unsigned_t<std::remove_cvref_t<decltype(a[0])>>;
+  using Unsigned = Vector<Lane, lanes_of<V>>;
+  return reinterpret_cast<V>(reinterpret_cast<Unsigned>(a) + reinterpret_cast<Unsigned>(b));
 }
 
 // 0, 1, 2, ...

@@ -41,7 +41,13 @@ class OpenNodes {
     return nodes_[size_++];
   }
 
-  void pop_into(OpenNode& node) { std::swap(node, nodes_[--size_]); }
+  void pop_into(OpenNode& node) {
+    OpenNode& top = nodes_[--size_];
+    node.index = top.index;
+    node.depth = top.depth;
+    node.random = top.random;
+    node.columns.swap(top.columns);
+  }
 
  private:
   std::vector<OpenNode> nodes_;
@@ -51,8 +57,8 @@ class OpenNodes {
 template <class Sum>
 class Builder final : public TreeBuilder {
  public:
-  Builder(Job& job, const TrainingSet& data, const TreeSettings& settings, int threads)
-      : job_(job), data_(data), settings_(settings), threads_(threads), sums_(data, settings) {
+  Builder(Job& job, const TrainingSet& data, const RankedRows* by_row, const TreeSettings& settings, int threads)
+      : job_(job), data_(data), by_row_(by_row), settings_(settings), threads_(threads), sums_(data, settings) {
     for (int i = 0; i < threads; ++i) searches_.emplace_back(job, settings.strategy);
   }
 
@@ -66,7 +72,8 @@ class Builder final : public TreeBuilder {
   Tree grow_from(OpenNode node, const Rows& rows, double tree_weight) {
     rows_ = rows;
     tree_weight_ = tree_weight;
-    draft_.assign(1, {.begin = 0, .size = rows.size});
+    draft_.nodes.assign(1, {.begin = 0, .size = rows.size});
+    draft_.splits.clear();
     node.index = 0;
     if (may_split(rows, node.depth)) open_.push() = node;
 
@@ -75,33 +82,33 @@ class Builder final : public TreeBuilder {
     std::vector<OpenNode> set_aside;
     while (!open_.empty()) {
       open_.pop_into(node);
-      if (draft_[node.index].size <= subtree_rows) {
+      if (draft_.nodes[node.index].size <= subtree_rows) {
         set_aside.push_back(node);
       } else {
         split(node);
       }
     }
-    const std::vector<Tree> subtrees = grow_subtrees(set_aside);
-    return finish(draft_, rows, data_, subtrees);
+    draft_.subtrees = grow_subtrees(set_aside);
+    return finish(draft_, rows, data_);
   }
 
   std::vector<Tree> grow_subtrees(std::vector<OpenNode>& roots) {
     std::sort(roots.begin(), roots.end(), [&](const OpenNode& a, const OpenNode& b) {
-      return draft_[a.index].size > draft_[b.index].size;
+      return draft_.nodes[a.index].size > draft_.nodes[b.index].size;
     });
     std::vector<Tree> subtrees(roots.size());
     std::vector<std::unique_ptr<Builder>> helpers(threads_);
     parallel_for(job_, roots.size(), threads_, [&](std::size_t task, int worker) {
       auto& helper = helpers[worker];
-      if (!helper) helper = std::make_unique<Builder>(job_, data_, settings_, 1);
-      DraftNode& root = draft_[roots[task].index];
+      if (!helper) helper = std::make_unique<Builder>(job_, data_, by_row_, settings_, 1);
+      DraftNode& root = draft_.nodes[roots[task].index];
       // A copy, because the partition briefly overwrites the rows that follow a node's.
       const Rows own = helper->own_rows_.reserve(root.size, rows_.weights);
       std::copy_n(rows_.positions + root.begin, root.size, own.positions);
       std::copy_n(rows_.counts + root.begin, root.size, own.counts);
       subtrees[task] = helper->grow_from(std::move(roots[task]), own, tree_weight_);
       root.kind = DraftNode::Kind::subtree;
-      root.link = static_cast<std::int32_t>(task);
+      root.index = static_cast<std::int32_t>(task);
     });
     return subtrees;
   }
@@ -113,26 +120,27 @@ class Builder final : public TreeBuilder {
   }
 
   void split(OpenNode& node) {
-    const DraftNode parent = draft_[node.index];
+    const DraftNode parent = draft_.nodes[node.index];
     const Rows rows = rows_.slice(parent.begin, parent.size);
     sums_.load(rows, tree_weight_);
     if (sums_.scoring().weight < 2 * sums_.scoring().min_weight) return;
     const Cut cut = find_cut(node, rows);
     if (!cut.found() || !decreases_enough(cut)) return;
 
-    const std::int32_t left_rows = apply(cut, node.columns[cut.draw()], rows, draft_[node.index]);
+    const auto left = static_cast<std::int32_t>(draft_.nodes.size());
+    draft_.nodes[node.index].kind = DraftNode::Kind::split;
+    draft_.nodes[node.index].index = static_cast<std::int32_t>(draft_.splits.size());
+    const std::int32_t left_rows = apply(cut, node.columns[cut.draw()], rows, left);
+    draft_.nodes.push_back({.begin = parent.begin, .size = left_rows});
+    draft_.nodes.push_back({.begin = parent.begin + left_rows, .size = parent.size - left_rows});
     draw_.drop_constant(node.columns);
-    draft_[node.index].link = static_cast<std::int32_t>(draft_.size());
-    draft_.push_back({.begin = parent.begin, .size = left_rows});
-    draft_.push_back({.begin = parent.begin + left_rows, .size = parent.size - left_rows});
-    open_children(node);
+    open_children(node, left);
   }
 
-  void open_children(OpenNode& parent) {
+  void open_children(OpenNode& parent, std::int32_t left) {
     const std::int32_t depth = parent.depth + 1;
-    const std::int32_t left = draft_[parent.index].link;
     const auto stays_open = [&](std::int32_t index) {
-      return may_split(rows_.slice(draft_[index].begin, draft_[index].size), depth);
+      return may_split(rows_.slice(draft_.nodes[index].begin, draft_.nodes[index].size), depth);
     };
     const auto open_child = [&](std::int32_t side) -> std::vector<std::int32_t>& {
       OpenNode& child = open_.push();
@@ -160,7 +168,7 @@ class Builder final : public TreeBuilder {
     }
 
     const auto offer = [&](int worker, std::int32_t draw) {
-      return searches_[worker].offer(data_.columns[node.columns[draw]].view, draw) ? 1 : 0;
+      return searches_[worker].offer(ranks_of(node.columns[draw], rows), draw) ? 1 : 0;
     };
     for (int worker = 0; worker < threads; ++worker) searches_[worker].begin(sums_);
     draw_.draw(node.columns, wanted, node.random,
@@ -183,40 +191,46 @@ class Builder final : public TreeBuilder {
     return best;
   }
 
+  [[nodiscard]] const ColumnRanks& ranks_of(std::int32_t column, const Rows& rows) const {
+    const bool by_row = by_row_ != nullptr && by_row_->suits(rows.size);
+    return by_row ? by_row_->view(column) : data_.columns[column].view;
+  }
+
   [[nodiscard]] bool decreases_enough(const Cut& cut) const {
     // The tolerance lets through a decrease that equals the limit but for rounding.
     return settings_.min_impurity_decrease <= 0 ||
            sums_.decrease(cut.score) >= settings_.min_impurity_decrease * (1 - 1e-12);
   }
 
-  // Partitions the rows, records the split in `node`, and returns how many rows went left.
-  std::int32_t apply(const Cut& cut, std::int32_t column, const Rows& rows, DraftNode& node) {
-    const ColumnRanks& ranks = data_.columns[column].view;
-    Key* keys = keys_.reserve(rows.size);
-    const bool has_missing =
-        kernels_.gather(ranks, rows.positions, rows.size, keys).high == ranks.missing;
+  // Partitions the rows, records the split, and returns how many rows went left.
+  std::int32_t apply(const Cut& cut, std::int32_t column, const Rows& rows, std::int32_t first_child) {
+    const ColumnRanks& ranks = ranks_of(column, rows);
+    const Key* keys = searches_[0].kept_ranks(cut.draw());
+    bool has_missing = false;
+    if (keys == nullptr) {
+      keys = keys_.reserve(rows.size);
+      has_missing = kernels_.gather(ranks, rows.positions, rows.size, keys_.data()).high == ranks.missing;
+    }
     const Key left_from = cut.missing_left() ? ranks.missing : std::numeric_limits<Key>::max();
     const Partition parts =
         kernels_.partition(keys, rows.size, cut.key, left_from, rows.positions, rows.counts,
                            scratch_.reserve(std::size_t{2} * (rows.size + max_lanes)));
-    node.kind = DraftNode::Kind::threshold;
-    node.column = column;
-    node.below = parts.below;
-    node.above = parts.above;
     // With no missing value to learn from, one goes with the most rows, as in scikit-learn.
-    node.missing_left = has_missing ? cut.missing_left() : 2 * parts.left_rows > rows.size;
+    const bool missing_left = has_missing ? cut.missing_left() : 2 * parts.left_rows > rows.size;
+    draft_.splits.push_back({column, parts.below, parts.above, first_child, missing_left});
     return parts.left_rows;
   }
 
   Job& job_;
   const TrainingSet& data_;
+  const RankedRows* by_row_;
   const TreeSettings& settings_;
   const RowKernels& kernels_ = kernels().rows;
   int threads_;
 
   Rows rows_{};
   double tree_weight_ = 0;
-  std::vector<DraftNode> draft_;
+  Draft draft_;
   OpenNodes open_;
   std::int64_t unchecked_cells_ = 0;
 
@@ -230,13 +244,13 @@ class Builder final : public TreeBuilder {
 
 }  // namespace
 
-std::unique_ptr<TreeBuilder> make_builder(Job& job, const TrainingSet& data,
+std::unique_ptr<TreeBuilder> make_builder(Job& job, const TrainingSet& data, const RankedRows* by_row,
                                           const TreeSettings& settings, bool real_weights,
                                           int threads) {
   if (data.classes > 0 && !real_weights) {
-    return std::make_unique<Builder<std::int32_t>>(job, data, settings, threads);
+    return std::make_unique<Builder<std::int32_t>>(job, data, by_row, settings, threads);
   }
-  return std::make_unique<Builder<double>>(job, data, settings, threads);
+  return std::make_unique<Builder<std::int64_t>>(job, data, by_row, settings, threads);
 }
 
 }  // namespace hornbeam

@@ -9,6 +9,7 @@
 
 #include "core/job.hpp"
 #include "core/random.hpp"
+#include "data/ranked_rows.hpp"
 #include "data/training_set.hpp"
 #include "tree/sample.hpp"
 #include "tree/settings.hpp"
@@ -25,9 +26,9 @@ class TreeBuilder {
   virtual Tree grow(const Rows& rows, Random random) = 0;
 };
 
-// `real_weights` says whether the rows will come with weights rather than counts. With several
+// `by_row` may be null. `real_weights` says whether the rows will come with weights rather than counts. With several
 // threads, large nodes share out their columns, and then the subtrees below are shared out.
-std::unique_ptr<TreeBuilder> make_builder(Job& job, const TrainingSet& data,
+std::unique_ptr<TreeBuilder> make_builder(Job& job, const TrainingSet& data, const RankedRows* by_row,
                                           const TreeSettings& settings, bool real_weights,
                                           int threads);
 

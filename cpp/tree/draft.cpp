@@ -1,6 +1,7 @@
 #include "tree/draft.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -8,24 +9,48 @@
 namespace hornbeam {
 namespace {
 
+// The neighbour of `value` towards +infinity if `steps` is 1, or -infinity if it is -1.
+float stepped(float value, std::int32_t steps) {
+  const auto bits = std::bit_cast<std::int32_t>(value);
+  return std::bit_cast<float>(bits + (bits < 0 ? -steps : steps));
+}
+
 // Halfway, moved to a float32 if one separates the two: that keeps the packed node narrow.
 // Moving down sends every float32 the same way as the exact midpoint would.
 double threshold_between(double below, double above) {
+  if (std::isnan(above)) return std::numeric_limits<double>::infinity();  // only missing go right
   const double middle = (below / 2) + (above / 2);
   if (std::abs(middle) < std::numeric_limits<float>::max()) {
-    constexpr float far = std::numeric_limits<float>::infinity();
     const auto nearest = static_cast<float>(middle);
-    const float down = nearest > middle ? std::nextafter(nearest, -far) : nearest;
+    const float down = stepped(nearest, -static_cast<std::int32_t>(nearest > middle));
     if (down >= below && down < above) return down;
-    const float up = std::nextafter(down, far);
+    const float up = stepped(down, 1);
     if (up >= below && up < above) return up;
   }
   return middle >= below && middle < above ? middle : below;
 }
 
-double threshold_of(const DraftNode& node, const RankedColumn& column) {
-  if (node.above == column.view.missing) return std::numeric_limits<double>::infinity();
-  return threshold_between(column.value(node.below), column.value(node.above));
+// In short passes, so that the cache misses overlap.
+std::vector<double> thresholds_of(const std::vector<DraftSplit>& splits, const TrainingSet& data) {
+  constexpr std::size_t batch = 256;
+  std::array<std::array<std::int32_t, 2>, batch> rows;
+  std::array<std::array<double, 2>, batch> values;
+  std::vector<double> thresholds(splits.size());
+  for (std::size_t first = 0; first < splits.size(); first += batch) {
+    const DraftSplit* split = splits.data() + first;
+    const std::size_t count = std::min(batch, splits.size() - first);
+    for (std::size_t i = 0; i < count; ++i) {
+      rows[i] = {data.order[split[i].below], data.order[split[i].above]};
+    }
+    for (std::size_t i = 0; i < count; ++i) {
+      values[i] = {data.table.at(rows[i][0], split[i].column),
+                   data.table.at(rows[i][1], split[i].column)};
+    }
+    for (std::size_t i = 0; i < count; ++i) {
+      thresholds[first + i] = threshold_between(values[i][0], values[i][1]);
+    }
+  }
+  return thresholds;
 }
 
 void add_classes(Leaves& leaves, const Rows& rows, double weight, const TrainingSet& data) {
@@ -64,7 +89,7 @@ void add_moments(Leaves& leaves, const Rows& rows, double weight, const Training
     }
   }
   leaves.means.push_back(mean);
-  leaves.deviations.push_back(std::sqrt(variance) * range);
+  leaves.deviations.push_back(range > 0 ? std::sqrt(variance) * range : 0);
 }
 
 void add_leaf(Leaves& leaves, const Rows& rows, const TrainingSet& data) {
@@ -78,36 +103,48 @@ void add_leaf(Leaves& leaves, const Rows& rows, const TrainingSet& data) {
   }
 }
 
+Tree with_room_for(std::size_t splits, const TrainingSet& data) {
+  Tree tree;
+  tree.columns.reserve((2 * splits) + 1);
+  tree.thresholds.reserve(splits);
+  tree.missing_left.reserve(splits);
+  tree.leaves.rows.reserve(splits + 1);
+  tree.leaves.weights.reserve(splits + 1);
+  if (data.classes > 0) {
+    tree.leaves.labels.reserve(splits + 1);
+  } else {
+    tree.leaves.means.reserve(splits + 1);
+    tree.leaves.deviations.reserve(splits + 1);
+  }
+  return tree;
+}
+
 }  // namespace
 
-Tree finish(std::span<const DraftNode> draft, const Rows& rows, const TrainingSet& data,
-            std::span<const Tree> subtrees) {
-  // A pass of its own lets the cache misses on the columns' values overlap.
-  for (const DraftNode& node : draft) {
-    if (node.kind != DraftNode::Kind::threshold) continue;
-    data.columns[node.column].prefetch(node.below);
-    data.columns[node.column].prefetch(node.above);
-  }
-  Tree tree;
+Tree finish(const Draft& draft, const Rows& rows, const TrainingSet& data) {
+  const std::vector<double> thresholds = thresholds_of(draft.splits, data);
+  Tree tree = with_room_for(draft.splits.size(), data);
   std::vector<std::int32_t> pending{0};
   while (!pending.empty()) {
-    const DraftNode& node = draft[pending.back()];
+    const DraftNode& node = draft.nodes[pending.back()];
     pending.pop_back();
     switch (node.kind) {
       case DraftNode::Kind::leaf:
         tree.columns.push_back(Tree::leaf);
         add_leaf(tree.leaves, rows.slice(node.begin, node.size), data);
         break;
-      case DraftNode::Kind::threshold:
-        tree.columns.push_back(node.column);
-        tree.thresholds.push_back(threshold_of(node, data.columns[node.column]));
-        tree.missing_left.push_back(node.missing_left ? 1 : 0);
-        pending.push_back(node.link + 1);
-        pending.push_back(node.link);
+      case DraftNode::Kind::split: {
+        const DraftSplit& split = draft.splits[node.index];
+        tree.columns.push_back(split.column);
+        tree.thresholds.push_back(thresholds[node.index]);
+        tree.missing_left.push_back(split.missing_left ? 1 : 0);
+        pending.push_back(split.first_child + 1);
+        pending.push_back(split.first_child);
         break;
+      }
       case DraftNode::Kind::subtree:
         for_each_array([&](const char* /*name*/, auto array_of) {
-          const auto& part = array_of(subtrees[node.link]);
+          const auto& part = array_of(draft.subtrees[node.index]);
           array_of(tree).insert(array_of(tree).end(), part.begin(), part.end());
         });
         break;

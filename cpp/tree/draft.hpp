@@ -1,8 +1,7 @@
-// A tree while it grows: linked nodes, made in any order, with splits still in terms of ranks.
+// A tree while it grows: linked nodes, made in any order, with splits still in terms of rows.
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "data/training_set.hpp"
@@ -11,22 +10,31 @@
 
 namespace hornbeam {
 
+// A row goes left if its value is at most that of the row `below`.
+struct DraftSplit {
+  std::int32_t column;
+  std::int32_t below;  // the positions of rows on either side of the threshold
+  std::int32_t above;
+  std::int32_t first_child;  // children are adjacent
+  bool missing_left;
+};
+
 struct DraftNode {
-  enum class Kind : std::uint8_t { leaf, threshold, subtree };
+  enum class Kind : std::uint8_t { leaf, split, subtree };
 
   std::int32_t begin;  // its rows
   std::int32_t size;
   Kind kind = Kind::leaf;
-  bool missing_left = false;
-  std::int32_t column = 0;
-  Key below = 0;  // the ranks on either side of the threshold
-  Key above = 0;
-  std::int32_t link = 0;  // the first of its adjacent children, or the index of its subtree
+  std::int32_t index = 0;  // of its split or subtree
 };
 
-// The finished form of the draft whose root is node 0. `rows` are as growing left them, and
-// `subtrees` are the parts that were grown separately.
-Tree finish(std::span<const DraftNode> draft, const Rows& rows, const TrainingSet& data,
-            std::span<const Tree> subtrees);
+struct Draft {
+  std::vector<DraftNode> nodes;  // the root is first
+  std::vector<DraftSplit> splits;
+  std::vector<Tree> subtrees;  // parts that were grown separately
+};
+
+// `rows` are in the order in which growing left them.
+Tree finish(const Draft& draft, const Rows& rows, const TrainingSet& data);
 
 }  // namespace hornbeam

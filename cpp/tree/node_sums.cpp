@@ -25,10 +25,11 @@ double grid_step(double total) {
 
 template <class Sum>
 NodeSums<Sum>::NodeSums(const TrainingSet& data, const TreeSettings& settings)
-    : data_(data), settings_(settings), channels_(data.classes + 4), totals_(channels_.size()) {
+    : data_(data), settings_(settings), channels_(data.classes + 4), totals_(channels_.size()), runs_(data.classes + 1) {
   row_set_.channels = channels_.data();
   scoring_.criterion = settings.criterion;
   scoring_.totals = totals_.data();
+  scoring_.min_weight = 1;
   scoring_.min_rows = settings.min_samples_leaf;
 }
 
@@ -50,31 +51,29 @@ void NodeSums<Sum>::load(const Rows& rows, double tree_weight) {
     if (ones_.size() < padded) ones_.assign(padded, 1);
     add_channel(ones_.data(), 0, rows.size, rows.size);
   }
-  // A side that has exactly the least weight allowed must not lose by the grid's rounding.
-  const double rounding = rows.weights != nullptr ? rows.size : 0;
-  const double min_weight = settings_.min_weight_fraction_leaf * tree_weight / weight_unit_;
-  scoring_.min_weight = std::max(1.0, min_weight - rounding);
+  if (settings_.min_weight_fraction_leaf > 0) {
+    // A side that has exactly the least weight allowed must not lose by the grid's rounding.
+    const double rounding = rows.weights != nullptr ? rows.size : 0;
+    const double min_weight = settings_.min_weight_fraction_leaf * tree_weight / weight_unit_;
+    scoring_.min_weight = std::max(1.0, min_weight - rounding);
+  }
 }
 
 template <class Sum>
 const Sum* NodeSums<Sum>::load_weights() {
-  if constexpr (std::is_integral_v<Sum>) {
-    scoring_.weight = 0;  // summed class by class
-    return rows_.counts;
+  if constexpr (std::is_same_v<Sum, std::int32_t>) {
+    return rows_.counts;  // their total comes with the classes'
   } else {
     const Rows rows = rows_;
     Sum* weights = weights_.reserve(rows.size);
-    std::int64_t total = 0;
+    Sum total = 0;
     if (rows.weights == nullptr) {
       weight_unit_ = 1;
-      std::copy_n(rows.counts, rows.size, weights);
-      total = std::accumulate(rows.counts, rows.counts + rows.size, 0);
+      for (std::int32_t i = 0; i < rows.size; ++i) total += weights[i] = rows.counts[i];
     } else {
       const double unit = weight_unit_ = grid_step(rows.total_weight());
       for (std::int32_t i = 0; i < rows.size; ++i) {
-        const auto steps = static_cast<std::int64_t>(rows.weights[rows.positions[i]] / unit);
-        weights[i] = static_cast<double>(std::max<std::int64_t>(steps, 1));
-        total += std::max<std::int64_t>(steps, 1);
+        total += weights[i] = std::max<Sum>(static_cast<Sum>(rows.weight(i) / unit), 1);
       }
     }
     scoring_.weight = static_cast<double>(total);
@@ -91,19 +90,19 @@ void NodeSums<Sum>::add_channel(const Sum* amounts, std::int32_t begin, std::int
 
 template <class Sum>
 void NodeSums<Sum>::add_class_channels(const Sum* weights) {
-  for (std::int32_t begin = 0; begin < rows_.size;) {
-    const std::int32_t class_end = data_.class_ends[data_.labels[rows_.positions[begin]]];
-    const ClassRun run = kernels_.class_run(rows_.positions + begin, rows_.counts + begin,
-                                            rows_.size - begin, class_end);
-    const std::int32_t end = begin + run.rows;
-    if constexpr (std::is_integral_v<Sum>) {
-      add_channel(weights, begin, end, run.weight);
-      scoring_.weight += run.weight;
+  const ClassRun* runs = runs_.data();
+  const std::int32_t count = kernels_.find_classes(rows_.positions, rows_.counts, rows_.size,
+                                                   data_.labels.data(), data_.class_ends.data(), runs_.data());
+  for (std::int32_t k = 1; k <= count; ++k) {
+    const std::int32_t begin = runs[k - 1].end;
+    const std::int32_t end = runs[k].end;
+    if constexpr (std::is_same_v<Sum, std::int32_t>) {
+      add_channel(weights, begin, end, runs[k].count - runs[k - 1].count);
     } else {
-      add_channel(weights, begin, end, std::reduce(weights + begin, weights + end));
+      add_channel(weights, begin, end, static_cast<double>(std::reduce(weights + begin, weights + end)));
     }
-    begin = end;
   }
+  if constexpr (std::is_same_v<Sum, std::int32_t>) scoring_.weight = runs[count].count;
   if (settings_.criterion == Criterion::misclassification) {
     const double* totals = totals_.data();
     scoring_.majority = static_cast<std::int32_t>(
@@ -119,26 +118,30 @@ void NodeSums<Sum>::add_regression_channels(const Sum* weights) {
   const double centre = targets[rows.positions[middle]];
   const double max_deficit = centre - targets[rows.positions[0]];
   const double max_excess = targets[rows.positions[rows.size - 1]] - centre;
-  // Two steps, as the weight times the largest distance could overflow.
-  const double unit = grid_step(std::max(max_deficit, max_excess));
-  const double per_weight = 0.5 / power_of_two_below(scoring_.weight);
-  target_unit_ = unit / per_weight;
-  scoring_.max_deficit = max_deficit / unit * per_weight;
-  scoring_.max_excess = max_excess / unit * per_weight;
+  // The weight times the largest distance comes to under 2^51 steps. Two factors, both powers of
+  // two, because their product could overflow.
+  const double per_distance =
+      1 / power_of_two_below(std::max({max_deficit, max_excess, std::numeric_limits<double>::min()}));
+  const double steps = 0x1p49 / power_of_two_below(scoring_.weight);
+  target_scale_ = {per_distance, steps};
+  scoring_.max_deficit = max_deficit * per_distance * steps;
+  scoring_.max_excess = max_excess * per_distance * steps;
 
-  Sum* distances = distances_.reserve(rows.size);
-  std::int64_t total = 0;
-  std::int64_t deficit = 0;
-  for (std::int32_t i = 0; i < rows.size; ++i) {
-    const double distance = std::abs(targets[rows.positions[i]] - centre) / unit * per_weight;
-    const auto steps = static_cast<std::int64_t>(distance * weights[i]);
-    distances[i] = static_cast<Sum>(steps);
-    total += steps;
-    deficit += i < middle ? steps : 0;
-  }
-  add_channel(weights, 0, rows.size, scoring_.weight);
-  add_channel(distances, 0, middle, static_cast<double>(deficit));
-  add_channel(distances, middle, rows.size, static_cast<double>(total - deficit));
+  const bool folded = scoring_.weight < (1 << folded_bits);
+  Sum* amounts = distances_.reserve(rows.size);
+  const auto add_side = [&](std::int32_t begin, std::int32_t end, double sign) {
+    Sum total = 0;
+    for (std::int32_t i = begin; i < end; ++i) {
+      const double distance = (targets[rows.positions[i]] - centre) * per_distance;
+      const auto amount = static_cast<Sum>(distance * (sign * steps * static_cast<double>(weights[i])));
+      amounts[i] = folded ? (amount << folded_bits) + weights[i] : amount;
+      total += amount;
+    }
+    add_channel(amounts, begin, end, static_cast<double>(total));
+  };
+  add_side(0, middle, -1);
+  add_side(middle, rows.size, 1);
+  if (!folded) add_channel(weights, 0, rows.size, scoring_.weight);
 }
 
 template <class Sum>
@@ -158,10 +161,11 @@ double NodeSums<Sum>::decrease(double score) const {
     case Criterion::misclassification: return std::floor(score) * share_per_unit;
     case Criterion::squared_error: break;
   }
-  return score / weight * share_per_unit * target_unit_ * target_unit_;
+  const double target_unit = 1 / target_scale_[0] / target_scale_[1];
+  return score / weight * share_per_unit * target_unit * target_unit;
 }
 
 template class NodeSums<std::int32_t>;
-template class NodeSums<double>;
+template class NodeSums<std::int64_t>;
 
 }  // namespace hornbeam

@@ -1,10 +1,11 @@
 // Turns a node's rows into the channels of whole numbers that the split kernels add up.
 //
-// Sum is int32 for a classifier whose weights are counts, and double otherwise. Real weights and
+// Sum is int32 for a classifier whose weights are counts, and int64 otherwise. Real weights and
 // regression targets are put on a grid chosen afresh in each node, about 2^-51 of the node's total,
 // so that an outlier, an offset or a tiny weight higher up the tree costs no precision lower down.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -45,9 +46,10 @@ class NodeSums {
   Scoring scoring_{};
   double tree_weight_ = 0;
   double weight_unit_ = 1;
-  double target_unit_ = 1;
+  std::array<double, 2> target_scale_{};  // factors of the grid's steps per unit of target
   std::vector<Channel<Sum>> channels_;
   std::vector<double> totals_;
+  std::vector<ClassRun> runs_;
   Buffer<Sum> weights_;
   Buffer<Sum> distances_;
   std::vector<Sum> ones_;

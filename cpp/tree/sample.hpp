@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <numeric>
 
 #include "core/buffer.hpp"
 
@@ -18,6 +19,7 @@ struct Rows {
   }
 
   [[nodiscard]] double total_weight() const {
+    if (weights == nullptr) return std::accumulate(counts, counts + size, 0);
     double total = 0;
     for (std::int32_t i = 0; i < size; ++i) total += weight(i);
     return total;

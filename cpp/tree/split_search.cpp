@@ -12,13 +12,14 @@ int knob(const char* name, int fallback) {
   const char* v = getenv(name);
   return v ? atoi(v) : fallback;
 }
-const int K_PAIRS = knob("K_PAIRS", 6), K_BIG = knob("K_BIG", 2), K_ROWS = knob("K_ROWS", 4),
+int K_PAIRS,K_BIG,K_ROWS,K_MAXB,K_MINB,K_EXACT,K_KEYS,K_ORD;
+void knobs(){K_PAIRS = knob("K_PAIRS", 6), K_BIG = knob("K_BIG", 2), K_ROWS = knob("K_ROWS", 4),
           K_MAXB = knob("K_MAXB", 256), K_MINB = knob("K_MINB", 16), K_EXACT = knob("K_EXACT", 2),
-          K_KEYS = knob("K_KEYS", 32768), K_ORD = knob("K_ORD", 16);
+          K_KEYS = knob("K_KEYS", 32768), K_ORD = knob("K_ORD", 16);}
 
 // A flush comes when this many keys or orderings wait, so that they are still in cache.
-const std::size_t max_waiting_keys = K_KEYS;
-const std::size_t max_waiting_orderings = K_ORD;
+#define max_waiting_keys std::size_t(K_KEYS)
+#define max_waiting_orderings std::size_t(K_ORD)
 
 // Work on this many rows or more is followed by a checkpoint.
 constexpr std::int32_t rows_per_checkpoint = 4096;
@@ -27,7 +28,7 @@ std::size_t padded(std::size_t size) { return (size + max_lanes - 1) / max_lanes
 
 template <class Sum>
 const SplitKernels<Sum>& split_kernels() {
-  if constexpr (std::is_integral_v<Sum>) {
+  if constexpr (std::is_same_v<Sum, std::int32_t>) {
     return kernels().counted;
   } else {
     return kernels().weighted;
@@ -53,19 +54,24 @@ SplitSearch<Sum>::SplitSearch(Job& job, SearchStrategy strategy)
       strategy_(strategy),
       row_kernels_(kernels().rows),
       kernels_(split_kernels<Sum>()),
-      histograms_(max_waiting_orderings + 1) {}
+      histograms_(100) {knobs();}
 
 template <class Sum>
 void SplitSearch<Sum>::begin(const NodeSums<Sum>& node) {
   node_ = &node;
   best_ = {};
+  keys_used_ = 0;
+  kept_.clear();
   keys_.reserve(max_waiting_keys + (2 * padded(node.rows().size)));
 }
 
 template <class Sum>
 bool SplitSearch<Sum>::offer(const ColumnRanks& column, std::int32_t draw) {
-  if (keys_used_ >= max_waiting_keys ||
-      waiting_pairs_.size() + histograms_used_ >= max_waiting_orderings) {
+  if (keys_used_ >= max_waiting_keys) {
+    flush();
+    keys_used_ = 0;
+    kept_.clear();
+  } else if (waiting_pairs_.size() + histograms_used_ >= max_waiting_orderings) {
     flush();
   }
   const Rows& rows = node_->rows();
@@ -75,15 +81,23 @@ bool SplitSearch<Sum>::offer(const ColumnRanks& column, std::int32_t draw) {
   if (range.low == range.high) return false;
   keys_used_ += padded(rows.size);
   if (range.high != column.missing) {
-    enqueue({keys, range, 2 * draw});
+    kept_.emplace_back(draw, keys);
+    enqueue(keys, range, 2 * draw);
     return true;
   }
   Key* missing_first = keys_.data() + keys_used_;
   keys_used_ += padded(rows.size);
   const Key high = row_kernels_.place_missing(keys, rows.size, range, missing_first);
-  enqueue({keys, {range.low, high + 1}, 2 * draw});
-  if (high > range.low) enqueue({missing_first, {range.low - 1, high}, (2 * draw) + 1});
+  enqueue(keys, {range.low, high + 1}, 2 * draw);
+  if (high > range.low) enqueue(missing_first, {range.low - 1, high}, (2 * draw) + 1);
   return true;
+}
+
+template <class Sum>
+const Key* SplitSearch<Sum>::kept_ranks(std::int32_t draw) const {
+  const Key* found = nullptr;
+  for (const auto& [own_draw, keys] : kept_) found = own_draw == draw ? keys : found;
+  return found;
 }
 
 template <class Sum>
@@ -108,11 +122,11 @@ Buckets SplitSearch<Sum>::buckets_for(KeyRange range, const RowSet<Sum>& rows) c
 }
 
 template <class Sum>
-void SplitSearch<Sum>::enqueue(const Ordering& ordering) {
-  if (suits_pairs(ordering.range, node_->rows().size)) {
-    waiting_pairs_.push_back(ordering);
+void SplitSearch<Sum>::enqueue(const Key* keys, KeyRange range, std::int32_t precedence) {
+  if (suits_pairs(range, node_->rows().size)) {
+    waiting_pairs_.emplace_back() = {keys, range, precedence};
   } else {
-    score_edges(histograms_[histograms_used_++], ordering, node_->row_set());
+    score_edges(histograms_[histograms_used_++], {keys, range, precedence}, node_->row_set());
   }
 }
 
@@ -125,7 +139,6 @@ void SplitSearch<Sum>::flush() {
   }
   for (std::size_t i = 0; i < histograms_used_; ++i) refine(histograms_[i], rows, 0);
   histograms_used_ = 0;
-  keys_used_ = 0;
 }
 
 template <class Sum>
@@ -197,7 +210,8 @@ void SplitSearch<Sum>::open(const Histogram& histogram, std::int32_t begin, std:
   const std::int32_t size =
       row_kernels_.select(whole.keys, rows.size, {start_of(begin), start_of(end) - 1}, indices);
   Key* keys = subset.keys.reserve(size);
-  const KeyRange range = row_kernels_.gather({whole.keys, sizeof(Key), 0}, indices, size, keys);
+  const ColumnRanks source{reinterpret_cast<const std::byte*>(whole.keys), sizeof(Key), sizeof(Key), 0};
+  const KeyRange range = row_kernels_.gather(source, indices, size, keys);
   if (range.low == range.high) return;
 
   // Channels that share an array of amounts are adjacent, and follow each other along the rows.
@@ -229,6 +243,6 @@ void SplitSearch<Sum>::open(const Histogram& histogram, std::int32_t begin, std:
 }
 
 template class SplitSearch<std::int32_t>;
-template class SplitSearch<double>;
+template class SplitSearch<std::int64_t>;
 
 }  // namespace hornbeam

@@ -13,6 +13,7 @@
 #include <limits>
 #include <memory>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "core/buffer.hpp"
@@ -56,6 +57,9 @@ class alignas(64) SplitSearch {
 
   [[nodiscard]] const Cut& best() const { return best_; }
 
+  // The ranks of a column that was offered, if none is missing and they are still at hand.
+  [[nodiscard]] const Key* kept_ranks(std::int32_t draw) const;
+
  private:
   struct TableStorage {
     Buffer<Sum> left;
@@ -83,7 +87,7 @@ class alignas(64) SplitSearch {
 
   [[nodiscard]] bool suits_pairs(KeyRange range, std::int32_t rows) const;
   [[nodiscard]] Buckets buckets_for(KeyRange range, const RowSet<Sum>& rows) const;
-  void enqueue(const Ordering& ordering);
+  void enqueue(const Key* keys, KeyRange range, std::int32_t precedence);
   void consider(const CutTable<Sum>& table, const Ordering* orderings);
   void search_pairs(const Ordering* orderings, std::int32_t count, const RowSet<Sum>& rows);
   void score_edges(Histogram& histogram, const Ordering& ordering, const RowSet<Sum>& rows);
@@ -102,6 +106,7 @@ class alignas(64) SplitSearch {
   // refined against the best edge of all of them.
   Buffer<Key> keys_;
   std::size_t keys_used_ = 0;
+  std::vector<std::pair<std::int32_t, const Key*>> kept_;  // by draw, while keys_ holds them
   std::vector<Ordering> waiting_pairs_;
   std::vector<Histogram> histograms_;
   std::size_t histograms_used_ = 0;

@@ -1,0 +1,71 @@
+#include "data/ranked_rows.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "core/parallel.hpp"
+
+namespace hornbeam {
+namespace {
+
+// Of a longer row, a subtree reads so small a part that its cache lines are seldom used twice.
+constexpr std::size_t max_row_bytes = 4096;
+
+// The levels of a tree that must read the copy to repay it.
+constexpr std::int32_t min_levels = 4;
+
+constexpr std::size_t rows_per_task = 256;
+constexpr double bytes_per_thread = 200'000;
+
+template <std::size_t Bytes>
+void spread(const std::byte* from, std::size_t count, std::byte* to, std::size_t stride) {
+#pragma GCC unroll 4
+  for (std::size_t i = 0; i < count; ++i) std::memcpy(to + (i * stride), from + (i * Bytes), Bytes);
+}
+
+}  // namespace
+
+bool RankedRows::pays(std::span<const RankedColumn> columns, std::int32_t rows,
+                      std::int32_t max_depth) {
+  std::size_t row_bytes = 0;
+  for (const RankedColumn& column : columns) row_bytes += column.view.bytes_per_rank;
+  const std::size_t caches = row_bytes * rows / cache_bytes;
+  const auto first_level = static_cast<std::int32_t>(std::bit_width(caches));
+  return caches >= 2 && row_bytes <= max_row_bytes && max_depth >= first_level + min_levels;
+}
+
+RankedRows::RankedRows(Job& job, std::span<const RankedColumn> columns, std::int32_t rows) {
+  // Widest first, so that every rank is aligned.
+  std::vector<std::size_t> offsets(columns.size());
+  for (const std::int32_t width : {4, 2, 1}) {
+    for (std::size_t column = 0; column < columns.size(); ++column) {
+      if (columns[column].view.bytes_per_rank != width) continue;
+      offsets[column] = row_bytes_;
+      row_bytes_ += width;
+    }
+  }
+  row_bytes_ = (row_bytes_ + 3) / 4 * 4;
+  std::byte* storage = storage_.reserve(row_bytes_ * rows);
+  for (std::size_t column = 0; column < columns.size(); ++column) {
+    const ColumnRanks& view = columns[column].view;
+    views_.push_back({storage + offsets[column], row_bytes_, view.bytes_per_rank, view.missing});
+  }
+
+  const int threads = job.threads_for(static_cast<double>(row_bytes_ * rows), bytes_per_thread);
+  const std::size_t tasks = (rows + rows_per_task - 1) / rows_per_task;
+  parallel_for(job, tasks, threads, [&](std::size_t task, int /*worker*/) {
+    const std::size_t first = task * rows_per_task;
+    const std::size_t count = std::min(rows_per_task, rows - first);
+    for (std::size_t column = 0; column < columns.size(); ++column) {
+      const ColumnRanks& view = columns[column].view;
+      const auto copy = view.bytes_per_rank == 1   ? spread<1>
+                        : view.bytes_per_rank == 2 ? spread<2>
+                                                   : spread<4>;
+      copy(view.ranks + (first * view.stride), count,
+           storage + (first * row_bytes_) + offsets[column], row_bytes_);
+    }
+  });
+}
+
+}  // namespace hornbeam
