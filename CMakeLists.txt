@@ -24,7 +24,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 if(MSVC)
   add_compile_options(/clang:-ffp-contract=off /clang:-O3)
 else()
-  add_compile_options(-ffp-contract=off -fno-math-errno -fno-tree-slp-vectorize -Wall -Wextra -Wno-psabi)
+  add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-psabi)
 endif()
 if(HORNBEAM_SANITIZE)
   add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
@@ -53,6 +53,11 @@ add_library(core STATIC
   cpp/forest/row_codes.cpp
   cpp/forest/sampling.cpp)
 target_link_libraries(core PUBLIC OpenMP::OpenMP_CXX)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC would copy small structs as vectors just after writing their fields, which stalls.
+  set_property(SOURCE cpp/tree/builder.cpp cpp/tree/node_sums.cpp cpp/tree/split_search.cpp
+    PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
+endif()
 
 # The kernels, once per instruction set, narrowest first. cpp/simd/cpu.cpp tests for these flags.
 include(CheckCXXSymbolExists)

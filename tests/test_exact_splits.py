@@ -4,13 +4,13 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import fingerprint
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import Rules, check_tree
 
 import hornbeam
+from helpers import fingerprint
 from hornbeam import _core
+from oracle import Rules, check_tree
 
 CRITERIA = ["gini", "entropy", "misclassification", "squared_error"]
 ROUTES = list(itertools.product(_core.instruction_sets(), _core.SearchStrategy))

@@ -65,7 +65,7 @@ inline Table table_of(const Blocks& blocks) {
     table.columns += columns;
   }
   require(table.blocks.size() == 1 || std::ssize(table.blocks) == table.columns,
- "Expected one array, or one for each column.");
+          "Expected one array, or one for each column.");
   return table;
 }
 

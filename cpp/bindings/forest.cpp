@@ -39,6 +39,7 @@ void register_settings(py::module_& module) {
 }
 
 void register_training(py::module_& module) {
+  module.attr("max_rows") = TrainingSet::max_rows;
   py::class_<TrainingSet>(module, "TrainingSet")
       .def_static(
           "with_labels",

@@ -61,7 +61,8 @@ class Ranker {
       } else {
         for (std::size_t i = 0; i < column.size(); ++i) out[i] = static_cast<Rank>(ranks[i]);
       }
-      ranked.view = {ranked.storage.data(), sizeof(Rank), sizeof(Rank), levels.count - (levels.missing ? 1 : 0)};
+      ranked.view = {ranked.storage.data(), sizeof(Rank), sizeof(Rank),
+                     levels.count - (levels.missing ? 1 : 0)};
     };
     if (levels.count <= 1 << 8) {
       write(std::uint8_t{});
@@ -121,8 +122,9 @@ class Ranker {
   Levels rank_by_sorting(Job& job, std::span<const Real> values) {
     const auto sorted = sorter_.sort(job, values);
     const auto value_of = [&](const Sorter::Item& item) { return values[item.index]; };
-    const auto missing = std::partition_point(
-        sorted.begin(), sorted.end(), [&](const auto& item) { return !std::isnan(value_of(item)); });
+    const auto missing = std::partition_point(sorted.begin(), sorted.end(), [&](const auto& item) {
+      return !std::isnan(value_of(item));
+    });
     Key* ranks = ranks_.reserve(values.size());
     Key rank = 0;
     Sorter::Item previous = sorted[0];
@@ -133,8 +135,8 @@ class Ranker {
       }
       ranks[item->index] = rank += differs ? 1 : 0;
     }
-    const bool finite = missing == sorted.begin() ||
-                        (std::isfinite(value_of(sorted[0])) && std::isfinite(value_of(missing[-1])));
+    const bool finite = missing == sorted.begin() || (std::isfinite(value_of(sorted[0])) &&
+                                                      std::isfinite(value_of(missing[-1])));
     return {rank + 1, missing != sorted.end(), finite};
   }
 

@@ -17,7 +17,8 @@ namespace hornbeam {
 class RankedRows {
  public:
   // Whether trees of at most this depth would repay the time and memory of the copy.
-  static bool pays(std::span<const RankedColumn> columns, std::int32_t rows, std::int32_t max_depth);
+  static bool pays(std::span<const RankedColumn> columns, std::int32_t rows,
+                   std::int32_t max_depth);
 
   RankedRows(Job& job, std::span<const RankedColumn> columns, std::int32_t rows);
 

@@ -40,7 +40,8 @@ TrainingSet::TrainingSet(Job& job, Table source, std::span<const std::int32_t> r
   columns = rank_columns(job, table, order);
 }
 
-TrainingSet::TrainingSet(Job& job, Table source, std::span<const double> row_targets) : table(std::move(source)) {
+TrainingSet::TrainingSet(Job& job, Table source, std::span<const double> row_targets)
+    : table(std::move(source)) {
   check_shape(table, row_targets.size());
   order.reserve(row_targets.size());
   targets.reserve(row_targets.size());

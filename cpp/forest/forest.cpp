@@ -63,7 +63,8 @@ Forest grow_forest(Job& job, const TrainingSet& data, const Sampler& sampler,
   parallel_for(job, seeds.size(), team, [&](std::size_t index, int id) {
     Worker& worker = workers[id];
     if (!worker.builder) {
-      worker.builder = make_builder(job, data, by_row.get(), settings, !weights.empty(), threads / team);
+      worker.builder =
+          make_builder(job, data, by_row.get(), settings, !weights.empty(), threads / team);
     }
     sampler.count(job, seeds[index], worker.counts.reserve(data.size()));
     const Rows room = worker.rows.reserve(data.size(), weights.empty() ? nullptr : weights.data());

@@ -30,21 +30,29 @@ PackedTree::PackedTree(Tree tree, const Task& task)
       nodes_(tree.columns.size()),
       leaves_(std::move(tree.leaves)),
       mixed_starts_{0} {
-  std::vector<std::uint32_t> unfilled{0};
+  struct Gap {
+    std::uint32_t place;
+    std::uint32_t depth;
+  };
+  std::vector<Gap> unfilled{{0, 0}};
   std::uint32_t splits = 0;
   std::uint32_t leaves = 0;
+  double rows = 0;
+  double steps = 0;
   for (const std::int32_t column : tree.columns) {
-    const std::uint32_t place = unfilled.back();
+    const auto [place, depth] = unfilled.back();
     unfilled.pop_back();
     if (column != Tree::leaf) {
       const std::uint32_t left = (2 * splits) + 1;
       nodes_[place] = pack_split(
           {tree.thresholds[splits], column, left - place, tree.missing_left[splits] != 0});
       ++splits;
-      unfilled.push_back(left + 1);
-      unfilled.push_back(left);
+      unfilled.push_back({left + 1, depth + 1});
+      unfilled.push_back({left, depth + 1});
       continue;
     }
+    rows += leaves_.rows[leaves];
+    steps += static_cast<double>(leaves_.rows[leaves]) * depth;
     std::uint32_t payload = leaves++;
     if (task.classes > 0) {
       const std::int32_t label = leaves_.labels[payload];
@@ -52,6 +60,25 @@ PackedTree::PackedTree(Tree tree, const Task& task)
       if (label < 0) mixed_starts_.push_back(mixed_starts_.back() + -label);
     }
     nodes_[place] = {payload, LinkLayout::leaf_link};
+  }
+  usual_depth_ = static_cast<std::int32_t>(std::ceil(steps / rows));
+  spread_shares(task.classes);
+}
+
+// Adding a whole row of shares needs no branch on the kind of leaf or its number of classes.
+void PackedTree::spread_shares(std::size_t classes) {
+  const std::size_t mixed = mixed_starts_.size() - 1;
+  const std::size_t size = (classes + mixed) * classes;
+  const bool mostly_pure = 32 * mixed < leaves_.rows.size();
+  const bool mostly_zeros = size > (4 * leaves_.mixed_shares.size()) + 512;
+  if (mostly_pure || mostly_zeros) return;
+  dense_shares_.resize(size);
+  for (std::size_t label = 0; label < classes; ++label) dense_shares_[label * (classes + 1)] = 1;
+  for (std::size_t leaf = 0; leaf < mixed; ++leaf) {
+    double* shares = dense_shares_.data() + ((classes + leaf) * classes);
+    for (std::uint32_t entry = mixed_starts_[leaf]; entry < mixed_starts_[leaf + 1]; ++entry) {
+      shares[leaves_.mixed_classes[entry]] = leaves_.mixed_shares[entry];
+    }
   }
 }
 

@@ -52,6 +52,15 @@ class PackedTree {
   [[nodiscard]] bool has_wide_nodes() const { return !wide_.empty(); }
   [[nodiscard]] const Leaves& leaves() const { return leaves_; }
 
+  // The depth at which a training row met its leaf, on average and rounded up.
+  [[nodiscard]] std::int32_t usual_depth() const { return usual_depth_; }
+
+  // By payload, a leaf's mean or all its class shares. Null if that would be mostly zeros.
+  [[nodiscard]] const double* dense_values() const {
+    if (!leaves_.means.empty()) return leaves_.means.data();
+    return dense_shares_.empty() ? nullptr : dense_shares_.data();
+  }
+
   // Mixed leaf i has the entries from mixed_starts()[i] to mixed_starts()[i + 1].
   [[nodiscard]] const std::uint32_t* mixed_starts() const { return mixed_starts_.data(); }
 
@@ -59,6 +68,7 @@ class PackedTree {
   [[nodiscard]] const std::vector<std::int32_t>& preorder_numbers() const;
 
  private:
+  void spread_shares(std::size_t classes);
   PackedNode pack_split(const WideNode& split);
   [[nodiscard]] WideNode unpack_split(const PackedNode& node) const;
 
@@ -70,6 +80,8 @@ class PackedTree {
   std::vector<WideNode> wide_;
   Leaves leaves_;
   std::vector<std::uint32_t> mixed_starts_;
+  std::vector<double> dense_shares_;
+  std::int32_t usual_depth_ = 0;
   mutable std::once_flag numbered_;
   mutable std::vector<std::int32_t> preorder_numbers_;
 };

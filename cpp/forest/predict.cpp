@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <vector>
 
 #include "core/parallel.hpp"
@@ -52,8 +51,8 @@ class Router {
       if (first > 0) job.checkpoint();
       const std::size_t count = std::min(tile_trees, trees - first);
       std::int32_t walking = set_off(first, count, first_row, rows);
-      while (walking > 0) {
-        kernels_.walk(codes_.walk_to(stops_.data()), walkers_.data(), walking);
+      for (std::int32_t steps = forest_.trees[first]->usual_depth(); walking > 0; steps = 1) {
+        kernels_.walk(codes_.walk_to(stops_.data()), walkers_.data(), walking, steps);
         walking = pass_wide_nodes(first, count, first_row);
       }
       for (std::size_t i = 0; i < count; ++i) {
@@ -75,12 +74,19 @@ class Router {
     for (std::size_t i = 0; i < trees; ++i) {
       starts_[i] = count;
       const PackedNode* root = forest_.trees[first_tree + i]->root();
-      const std::uint64_t* drawn = in_bag_.empty() ? nullptr : in_bag_[first_tree + i].data();
-      for (std::int32_t row = 0; row < rows; ++row) {
-        walkers[count] = {root, row * stride, count};
-        walker_rows[count] = row;
-        const auto bit = static_cast<std::uint64_t>(first_row + row);
-        count += drawn == nullptr ? 1 : ~(drawn[bit / 64] >> (bit % 64)) & 1;
+      const auto launch = [&](auto takes_part) {
+        for (std::int32_t row = 0; row < rows; ++row) {
+          walkers[count] = {root, row * stride, count};
+          walker_rows[count] = row;
+          count += takes_part(first_row + row) ? 1 : 0;
+        }
+      };
+      if (in_bag_.empty()) {
+        launch([](std::uint64_t /*row*/) { return true; });
+      } else {
+        launch([drawn = in_bag_[first_tree + i].data()](std::uint64_t row) {
+          return ((drawn[row / 64] >> (row % 64)) & 1) == 0;
+        });
       }
     }
     starts_[trees] = count;
@@ -148,10 +154,17 @@ void route(Job& job, const Forest& forest, const Table& table, const InBag& in_b
   });
 }
 
-void add_means(const Visit& visit, const PackedTree& tree, double* tallies) {
-  const double* means = tree.leaves().means.data();
+// Narrow rows get a loop of their own width, which unrolls. `Fixed` is 0 for any other.
+template <std::size_t Fixed = 12>
+void add_values(const Visit& visit, const double* values, std::size_t width, double* tallies) {
+  if constexpr (Fixed > 0) {
+    if (width != Fixed) return add_values<Fixed - 1>(visit, values, width, tallies);
+    width = Fixed;
+  }
   for (std::size_t i = 0; i < visit.rows.size(); ++i) {
-    tallies[visit.rows[i]] += means[visit.leaves[i]->threshold];
+    double* __restrict row = tallies + (visit.rows[i] * width);
+    const double* __restrict leaf = values + (visit.leaves[i]->threshold * width);
+    for (std::size_t k = 0; k < width; ++k) row[k] += leaf[k];
   }
 }
 
@@ -186,10 +199,11 @@ void tally_visits(Job& job, const Forest& forest, const Table& table, Voting vot
   route(job, forest, table, in_bag, clear, [&](const Visit& visit) {
     const PackedTree& tree = *forest.trees[visit.tree];
     double* block = tallies + (visit.first_row * width);
-    if (forest.task.classes > 0) {
+    const double* values = tree.dense_values();
+    if (values == nullptr || (voting == Voting::hard && forest.task.classes > 0)) {
       add_votes(visit, tree, width, voting, block);
     } else {
-      add_means(visit, tree, block);
+      add_values(visit, values, width, block);
     }
     if (voters == nullptr) return;
     for (const std::int32_t row : visit.rows) ++voters[visit.first_row + row];

@@ -195,7 +195,8 @@ struct SquaredError {
   }
 
   static Doubles left_of(const Cuts<Sum>& cut, RegressionChannel channel) {
-    const auto bits = reinterpret_cast<Vector<std::uint64_t>>(load(cut.sums + (channel * cut.stride)));
+    const auto bits =
+        reinterpret_cast<Vector<std::uint64_t>>(load(cut.sums + (channel * cut.stride)));
     return convert<double>(reinterpret_cast<Vector<Sum>>(bits >> (Folded ? folded_bits : 0)));
   }
 

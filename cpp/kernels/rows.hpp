@@ -31,7 +31,8 @@ KeyRange gather_ranks(const ColumnRanks& column, const std::int32_t* rows, std::
     for (std::int32_t i = 0; i < size; ++i) keys[i] = fetch(rows[i]);
   };
   if (column.stride == sizeof(Rank)) {
-    fetch_all([ranks = reinterpret_cast<const Rank*>(column.ranks)](Key row) { return ranks[row]; });
+    fetch_all(
+        [ranks = reinterpret_cast<const Rank*>(column.ranks)](Key row) { return ranks[row]; });
   } else {
     fetch_all(rank_of);
   }
@@ -152,7 +153,7 @@ inline Partition partition(const Key* keys, std::int32_t size, Key cut, Key left
   store(rows + size, next_rows);
   store(counts + size, next_counts);
   return {left, highest(below == highest(below) ? below_row : Ints{}),
- highest(above == lowest(above) ? above_row : Ints{})};
+          highest(above == lowest(above) ? above_row : Ints{})};
 }
 
 }  // namespace

@@ -82,12 +82,13 @@ template <class Sum>
 
 template <class Sum>
 [[gnu::flatten]] double bound_buckets(const CutTable<Sum>& cut_table, const Scoring& scoring) {
-  const CutTable<Sum> table = cut_table;
+  CutTable<Sum> table = cut_table;
+  --table.cuts;
   const Scoring node = scoring;
   return with_rule<Sum>(node, [&]<class Rule>(Rule) {
     return fill_scores(table, [&](std::int32_t position) {
-      const Cuts<Sum> start = cuts_at<Rule>(table, position - 1, node);
-      const Cuts<Sum> end = cuts_at<Rule>(table, position, node);
+      const Cuts<Sum> start = cuts_at<Rule>(table, position, node);
+      const Cuts<Sum> end = cuts_at<Rule>(table, position + 1, node);
       const Doubles ceiling = if_allowed(Rule::ceiling(start, end, node), start, end, node);
       // Every row weighs at least 1, and a cut inside a bucket needs two rows.
       return end.left_weight - start.left_weight > 1 ? ceiling : broadcast(-infinity);

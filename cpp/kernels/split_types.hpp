@@ -74,9 +74,10 @@ struct CutTable {
 
 constexpr double cut_name_span = 0x1p32;
 
-// Bucket b holds the keys whose (key >> shift) is first + b.
+// Bucket b ends at key low + (b << shift). So the lowest key, which is often a column's many
+// zeros, has bucket 0 to itself and never needs a closer look.
 struct Buckets {
-  Key first;
+  Key low;
   std::int32_t shift;
 };
 
@@ -84,7 +85,7 @@ struct Buckets {
 struct Scoring {
   Criterion criterion;
   std::int32_t target_channels;  // a channel of row counts follows these if min_rows > 1
-  const double* totals;  // by channel, without folded weights
+  const double* totals;          // by channel, without folded weights
   double weight;
   double min_weight;  // of either side, at least 1
   double min_rows;
@@ -119,14 +120,14 @@ struct SplitKernels {
   void (*tally_pairs)(const Ordering* orderings, std::int32_t count, const RowSet<Sum>& rows,
                       Sum* scratch, CutTable<Sum>& table);
 
-  // Fills `table` with the cuts that end each of table.cuts buckets; cut -1 starts the first.
+  // Fills `table` with the cuts that end each of table.cuts buckets.
   void (*tally_buckets)(const Key* keys, Buckets buckets, const RowSet<Sum>& rows,
                         const CutTable<Sum>& table);
 
   // The best allowed cut, the lowest name among equals. It is not named if under `floor`.
   BestCut (*best_cut)(const CutTable<Sum>& table, const Scoring& scoring, double floor);
 
-  // Sets table.scores to a ceiling on the cuts inside each bucket, and returns the highest.
+  // Sets each score to a ceiling on the cuts between that cut and the next; returns the highest.
   double (*bound_buckets)(const CutTable<Sum>& table, const Scoring& scoring);
 };
 
@@ -142,8 +143,9 @@ struct RowKernels {
   std::int32_t (*select)(const Key* keys, std::int32_t size, KeyRange range, std::int32_t* indices);
 
   // Writes a run for each class present, from runs[1] on, and returns their number.
-  std::int32_t (*find_classes)(const std::int32_t* rows, const std::int32_t* counts, std::int32_t size,
-                               const std::uint16_t* labels, const std::int32_t* class_ends, ClassRun* runs);
+  std::int32_t (*find_classes)(const std::int32_t* rows, const std::int32_t* counts,
+                               std::int32_t size, const std::uint16_t* labels,
+                               const std::int32_t* class_ends, ClassRun* runs);
 
   // Stably moves to the front the rows whose key is at most `cut` or at least `left_from`.
   // `scratch` needs room for 2 * (size + max_lanes) values.

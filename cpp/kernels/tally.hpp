@@ -1,6 +1,7 @@
 // The two ways to fill a CutTable. SplitKernels in split_types.hpp states what each does.
 #pragma once
 
+#include "kernels/rows.hpp"
 #include "kernels/split_types.hpp"
 #include "simd/vector.hpp"
 
@@ -64,10 +65,12 @@ void tally_pairs(const Ordering* orderings, std::int32_t count, const RowSet<Sum
     const std::int32_t cuts = by_range ? span : rows.size;
     for (std::int32_t i = 0; i < cuts; i += lanes<Sum>) {
       const auto cuts_from = [&]<class T>(T, std::int32_t first) {
-        return by_range ? lane_numbers<T>() + static_cast<T>(low + first) : load_as<T>(keys + first);
+        return by_range ? lane_numbers<T>() + static_cast<T>(low + first)
+                        : load_as<T>(keys + first);
       };
       for (int lane = i; lane < i + lanes<Sum>; lane += lanes<double>) {
-        store(table.names + position + lane, cuts_from(double{}, lane) + ((index * cut_name_span) + 1));
+        store(table.names + position + lane,
+              cuts_from(double{}, lane) + ((index * cut_name_span) + 1));
       }
       tiles[waiting++] = {cuts_from(Sum{}, i), wide_keys, position + i};
       if (waiting == tile_group) {
@@ -101,13 +104,39 @@ Sum sum_up_to(Key cut, const Key* keys, const Channel<Sum>& channel) {
   return sum(add_if_not_above(total, load_as<Sum>(keys + row), cuts, tail));
 }
 
+// Whether, judging by a sample, the lowest key is so common that its rows are best left out of
+// the histogram, where each would wait for the last.
+inline bool lowest_is_common(const Key* keys, std::int32_t size, Key low) {
+  constexpr int sample = 32;
+  if (size < 4 * sample) return false;
+  int common = 0;
+  for (int i = 0; i < sample; i += key_lanes) {
+    const Key* from = keys + (std::ptrdiff_t{size} * i / sample);
+    common += count_bits(bits_less(load(from), broadcast(low + 1)));
+  }
+  return 2 * common >= sample;
+}
+
 template <class Sum>
-void fill_histogram(const Key* keys, Buckets buckets, const Channel<Sum>& channel, Sum* line) {
-  const Sum* amounts = channel.amounts;
+void fill_histogram(const Key* keys, Buckets buckets, const Channel<Sum>& channel, bool skip_lowest,
+                    Sum* line) {
+  const auto add = [keys, line, amounts = channel.amounts, shift = buckets.shift,
+                    offset = (1 << buckets.shift) - 1 - buckets.low](std::ptrdiff_t row) {
+    line[static_cast<std::uint32_t>(keys[row] + offset) >> shift] += amounts[row];
+  };
   const std::int32_t end = channel.end;
+  if (!skip_lowest) {
 #pragma GCC unroll 4
-  for (std::int32_t row = channel.begin; row < end; ++row) {
-    line[(std::ptrdiff_t{keys[row]} >> buckets.shift) - buckets.first] += amounts[row];
+    for (std::int32_t row = channel.begin; row < end; ++row) add(row);
+    return;
+  }
+  line[0] = sum_up_to(buckets.low, keys, channel);
+  constexpr std::int32_t chunk = 1024;
+  std::int32_t others[chunk + key_lanes];
+  for (std::int32_t first = channel.begin; first < end; first += chunk) {
+    const std::int32_t count =
+        select(keys + first, min(chunk, end - first), {buckets.low + 1, highest_key - 1}, others);
+    for (std::int32_t i = 0; i < count; ++i) add(first + others[i]);
   }
 }
 
@@ -117,26 +146,26 @@ void tally_buckets(const Key* keys, Buckets buckets, const RowSet<Sum>& rows,
   const std::int32_t cuts = table.cuts;
   const auto width = static_cast<double>(std::int64_t{1} << buckets.shift);
   for (std::int32_t i = 0; i < cuts; i += lanes<double>) {
-    store(table.names + i, (lane_numbers<double>() + (buckets.first + i + 1.0)) * width);
+    store(table.names + i, ((lane_numbers<double>() + i) * width) + (buckets.low + 1));
   }
   const auto line_of = [&](std::int32_t channel) { return table.left + (channel * table.stride); };
-  __builtin_memset(table.left, 0, rows.channel_count * table.stride * sizeof(Sum));
-  for (std::int32_t index = 0; index < rows.channel_count; ++index) {
-    const Channel<Sum>& channel = rows.channels[index];
-    Sum* line = line_of(index);
-    line[-1] = channel.before;
-    if (cuts > few_buckets || buckets.shift > 0) {
-      fill_histogram(keys, buckets, channel, line);
-      continue;
+  if (cuts <= few_buckets && buckets.shift == 0) {
+    for (std::int32_t index = 0; index < rows.channel_count; ++index) {
+      const Channel<Sum>& channel = rows.channels[index];
+      for (std::int32_t i = 0; i < cuts; ++i) {
+        line_of(index)[i] = channel.before + sum_up_to(buckets.low + i, keys, channel);
+      }
     }
-    for (std::int32_t i = 0; i < cuts; ++i) {
-      line[i] = channel.before + sum_up_to(buckets.first + i, keys, channel);
-    }
+    return;
   }
-  if (cuts <= few_buckets && buckets.shift == 0) return;
+  __builtin_memset(table.left, 0, rows.channel_count * table.stride * sizeof(Sum));
+  const bool skip_lowest = lowest_is_common(keys, rows.size, buckets.low);
+  for (std::int32_t index = 0; index < rows.channel_count; ++index) {
+    fill_histogram(keys, buckets, rows.channels[index], skip_lowest, line_of(index));
+  }
   for (std::int32_t index = 0; index < rows.channel_count; ++index) {
     Sum* line = line_of(index);
-    Vector<Sum> carry = broadcast(line[-1]);
+    Vector<Sum> carry = broadcast(rows.channels[index].before);
     for (std::int32_t i = 0; i < cuts; i += lanes<Sum>) {
       const Vector<Sum> sums = prefix_sums(load(line + i));
       store(line + i, sums + carry);

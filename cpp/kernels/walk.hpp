@@ -47,14 +47,14 @@ bool encode(const Lines& values, Code* codes, std::ptrdiff_t stride) {
 }
 
 // Steps between checks for finished walkers. More wastes steps on leaves; fewer, on checks.
-constexpr int steps_per_round = 5;
+constexpr int steps_between_checks = 3;
 
 // Walkers that step in turn: enough for a prefetched node to arrive from memory before its use.
 constexpr std::int32_t walkers_in_turn = 128;
 
 // No branch depends on the data. Without the prefetch, large forests take two to three times as
 // long; keeping a few walkers in registers instead is no faster even on small ones.
-inline void walk(const Walk& plan, Walker* walkers, std::int32_t count) {
+inline void walk(const Walk& plan, Walker* walkers, std::int32_t count, std::int32_t first_steps) {
   const Walk local = plan;
   const auto step = [local](Walker& walker) {
     const PackedNode* node = walker.node;
@@ -63,12 +63,12 @@ inline void walk(const Walk& plan, Walker* walkers, std::int32_t count) {
     __builtin_prefetch(node);
     walker.node = node;
   };
-  while (count > 0) {
+  for (std::int32_t steps = first_steps; count > 0; steps = steps_between_checks) {
     Walker* kept = walkers;
     for (std::int32_t first = 0; first < count; first += walkers_in_turn) {
       Walker* begin = walkers + first;
       const Walker* end = walkers + min(first + walkers_in_turn, count);
-      for (int turn = 1; turn < steps_per_round; ++turn) {
+      for (std::int32_t turn = 0; turn < steps; ++turn) {
 #pragma GCC unroll 2
         for (Walker* walker = begin; walker != end; ++walker) step(*walker);
       }

@@ -51,8 +51,8 @@ struct WalkKernels {
   bool (*encode_floats)(const Lines& values, Code* codes, std::ptrdiff_t stride);
   bool (*encode_doubles)(const Lines& values, Code* codes, std::ptrdiff_t stride);
 
-  // Takes every walker to a stop. The walkers are overwritten.
-  void (*walk)(const Walk& walk, Walker* walkers, std::int32_t count);
+  // Takes every walker to a stop, overwriting them. None is dropped before `first_steps` steps.
+  void (*walk)(const Walk& walk, Walker* walkers, std::int32_t count, std::int32_t first_steps);
 };
 
 }  // namespace hornbeam

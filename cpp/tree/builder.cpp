@@ -57,8 +57,14 @@ class OpenNodes {
 template <class Sum>
 class Builder final : public TreeBuilder {
  public:
-  Builder(Job& job, const TrainingSet& data, const RankedRows* by_row, const TreeSettings& settings, int threads)
-      : job_(job), data_(data), by_row_(by_row), settings_(settings), threads_(threads), sums_(data, settings) {
+  Builder(Job& job, const TrainingSet& data, const RankedRows* by_row, const TreeSettings& settings,
+          int threads)
+      : job_(job),
+        data_(data),
+        by_row_(by_row),
+        settings_(settings),
+        threads_(threads),
+        sums_(data, settings) {
     for (int i = 0; i < threads; ++i) searches_.emplace_back(job, settings.strategy);
   }
 
@@ -203,13 +209,15 @@ class Builder final : public TreeBuilder {
   }
 
   // Partitions the rows, records the split, and returns how many rows went left.
-  std::int32_t apply(const Cut& cut, std::int32_t column, const Rows& rows, std::int32_t first_child) {
+  std::int32_t apply(const Cut& cut, std::int32_t column, const Rows& rows,
+                     std::int32_t first_child) {
     const ColumnRanks& ranks = ranks_of(column, rows);
     const Key* keys = searches_[0].kept_ranks(cut.draw());
     bool has_missing = false;
     if (keys == nullptr) {
       keys = keys_.reserve(rows.size);
-      has_missing = kernels_.gather(ranks, rows.positions, rows.size, keys_.data()).high == ranks.missing;
+      has_missing =
+          kernels_.gather(ranks, rows.positions, rows.size, keys_.data()).high == ranks.missing;
     }
     const Key left_from = cut.missing_left() ? ranks.missing : std::numeric_limits<Key>::max();
     const Partition parts =
@@ -244,9 +252,9 @@ class Builder final : public TreeBuilder {
 
 }  // namespace
 
-std::unique_ptr<TreeBuilder> make_builder(Job& job, const TrainingSet& data, const RankedRows* by_row,
-                                          const TreeSettings& settings, bool real_weights,
-                                          int threads) {
+std::unique_ptr<TreeBuilder> make_builder(Job& job, const TrainingSet& data,
+                                          const RankedRows* by_row, const TreeSettings& settings,
+                                          bool real_weights, int threads) {
   if (data.classes > 0 && !real_weights) {
     return std::make_unique<Builder<std::int32_t>>(job, data, by_row, settings, threads);
   }

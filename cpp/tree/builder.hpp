@@ -26,10 +26,11 @@ class TreeBuilder {
   virtual Tree grow(const Rows& rows, Random random) = 0;
 };
 
-// `by_row` may be null. `real_weights` says whether the rows will come with weights rather than counts. With several
-// threads, large nodes share out their columns, and then the subtrees below are shared out.
-std::unique_ptr<TreeBuilder> make_builder(Job& job, const TrainingSet& data, const RankedRows* by_row,
-                                          const TreeSettings& settings, bool real_weights,
-                                          int threads);
+// `by_row` may be null. `real_weights` says whether the rows will come with weights rather than
+// counts. With several threads, large nodes share out their columns, and then the subtrees below
+// are shared out.
+std::unique_ptr<TreeBuilder> make_builder(Job& job, const TrainingSet& data,
+                                          const RankedRows* by_row, const TreeSettings& settings,
+                                          bool real_weights, int threads);
 
 }  // namespace hornbeam

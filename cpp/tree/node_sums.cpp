@@ -25,7 +25,11 @@ double grid_step(double total) {
 
 template <class Sum>
 NodeSums<Sum>::NodeSums(const TrainingSet& data, const TreeSettings& settings)
-    : data_(data), settings_(settings), channels_(data.classes + 4), totals_(channels_.size()), runs_(data.classes + 1) {
+    : data_(data),
+      settings_(settings),
+      channels_(data.classes + 4),
+      totals_(channels_.size()),
+      runs_(data.classes + 1) {
   row_set_.channels = channels_.data();
   scoring_.criterion = settings.criterion;
   scoring_.totals = totals_.data();
@@ -91,15 +95,17 @@ void NodeSums<Sum>::add_channel(const Sum* amounts, std::int32_t begin, std::int
 template <class Sum>
 void NodeSums<Sum>::add_class_channels(const Sum* weights) {
   const ClassRun* runs = runs_.data();
-  const std::int32_t count = kernels_.find_classes(rows_.positions, rows_.counts, rows_.size,
-                                                   data_.labels.data(), data_.class_ends.data(), runs_.data());
+  const std::int32_t count =
+      kernels_.find_classes(rows_.positions, rows_.counts, rows_.size, data_.labels.data(),
+                            data_.class_ends.data(), runs_.data());
   for (std::int32_t k = 1; k <= count; ++k) {
     const std::int32_t begin = runs[k - 1].end;
     const std::int32_t end = runs[k].end;
     if constexpr (std::is_same_v<Sum, std::int32_t>) {
       add_channel(weights, begin, end, runs[k].count - runs[k - 1].count);
     } else {
-      add_channel(weights, begin, end, static_cast<double>(std::reduce(weights + begin, weights + end)));
+      add_channel(weights, begin, end,
+                  static_cast<double>(std::reduce(weights + begin, weights + end)));
     }
   }
   if constexpr (std::is_same_v<Sum, std::int32_t>) scoring_.weight = runs[count].count;
@@ -121,7 +127,8 @@ void NodeSums<Sum>::add_regression_channels(const Sum* weights) {
   // The weight times the largest distance comes to under 2^51 steps. Two factors, both powers of
   // two, because their product could overflow.
   const double per_distance =
-      1 / power_of_two_below(std::max({max_deficit, max_excess, std::numeric_limits<double>::min()}));
+      1 /
+      power_of_two_below(std::max({max_deficit, max_excess, std::numeric_limits<double>::min()}));
   const double steps = 0x1p49 / power_of_two_below(scoring_.weight);
   target_scale_ = {per_distance, steps};
   scoring_.max_deficit = max_deficit * per_distance * steps;
@@ -133,7 +140,8 @@ void NodeSums<Sum>::add_regression_channels(const Sum* weights) {
     Sum total = 0;
     for (std::int32_t i = begin; i < end; ++i) {
       const double distance = (targets[rows.positions[i]] - centre) * per_distance;
-      const auto amount = static_cast<Sum>(distance * (sign * steps * static_cast<double>(weights[i])));
+      const auto amount =
+          static_cast<Sum>(distance * (sign * steps * static_cast<double>(weights[i])));
       amounts[i] = folded ? (amount << folded_bits) + weights[i] : amount;
       total += amount;
     }

@@ -2,24 +2,29 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <type_traits>
 
 namespace hornbeam {
 namespace {
 
-int knob(const char* name, int fallback) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : fallback;
-}
-int K_PAIRS,K_BIG,K_ROWS,K_MAXB,K_MINB,K_EXACT,K_KEYS,K_ORD;
-void knobs(){K_PAIRS = knob("K_PAIRS", 6), K_BIG = knob("K_BIG", 2), K_ROWS = knob("K_ROWS", 4),
-          K_MAXB = knob("K_MAXB", 256), K_MINB = knob("K_MINB", 16), K_EXACT = knob("K_EXACT", 2),
-          K_KEYS = knob("K_KEYS", 32768), K_ORD = knob("K_ORD", 16);}
-
 // A flush comes when this many keys or orderings wait, so that they are still in cache.
-#define max_waiting_keys std::size_t(K_KEYS)
-#define max_waiting_orderings std::size_t(K_ORD)
+constexpr std::size_t max_waiting_keys = 1 << 15;
+constexpr std::size_t max_waiting_orderings = 16;
+
+// Pairs cost rows times vectors of cuts, and buckets cost rows plus a fixed part. Halving or
+// doubling any of the constants below changes a fit's time by under 5%.
+constexpr std::int32_t small_node = 128;
+constexpr std::int32_t large_node = 4096;
+constexpr std::int32_t small_node_vectors = 6;
+constexpr std::int32_t medium_node_vectors = 2;
+
+constexpr std::int32_t rows_per_bucket = 4;
+constexpr std::int32_t min_buckets = 32;
+constexpr std::int32_t max_buckets = 256;
+// A bucket for each key needs no refining, which is worth more buckets.
+constexpr std::int32_t max_exact_buckets = 1024;
+// Few enough that the tests' small nodes are refined several times over.
+constexpr std::int32_t forced_buckets = 8;
 
 // Work on this many rows or more is followed by a checkpoint.
 constexpr std::int32_t rows_per_checkpoint = 4096;
@@ -39,9 +44,9 @@ const SplitKernels<Sum>& split_kernels() {
 
 template <class Sum>
 CutTable<Sum> SplitSearch<Sum>::TableStorage::reserve(std::int32_t channels, std::int32_t cuts) {
-  // One spare vector per line takes stores that run over, and the next line's cut -1.
+  // One spare vector per line takes the stores that run over.
   const std::size_t stride = padded(cuts) + max_lanes;
-  return {.left = left.reserve((channels * stride) + max_lanes) + max_lanes,
+  return {.left = left.reserve(channels * stride),
           .stride = static_cast<std::ptrdiff_t>(stride),
           .names = names.reserve(stride),
           .scores = scores.reserve(stride),
@@ -54,7 +59,7 @@ SplitSearch<Sum>::SplitSearch(Job& job, SearchStrategy strategy)
       strategy_(strategy),
       row_kernels_(kernels().rows),
       kernels_(split_kernels<Sum>()),
-      histograms_(100) {knobs();}
+      histograms_(max_waiting_orderings + 1) {}
 
 template <class Sum>
 void SplitSearch<Sum>::begin(const NodeSums<Sum>& node) {
@@ -104,21 +109,24 @@ template <class Sum>
 bool SplitSearch<Sum>::suits_pairs(KeyRange range, std::int32_t rows) const {
   if (strategy_ != SearchStrategy::automatic) return strategy_ == SearchStrategy::pairs;
   const std::int32_t cuts = std::min(range.high - range.low, rows);
-  if (rows <= 128) return cuts <= K_PAIRS * kernels_.lanes;
-  return rows <= 4096 && cuts <= K_BIG * kernels_.lanes && (cuts > 2 || rows < 256);
+  if (rows <= small_node) return cuts <= small_node_vectors * kernels_.lanes;
+  // One or two cuts would leave most lanes idle.
+  return rows <= large_node && cuts <= medium_node_vectors * kernels_.lanes &&
+         (cuts > 2 || rows < 2 * small_node);
 }
 
 template <class Sum>
 Buckets SplitSearch<Sum>::buckets_for(KeyRange range, const RowSet<Sum>& rows) const {
   const std::int32_t span = range.high - range.low;
-  std::int32_t most = std::clamp(rows.size / K_ROWS, K_MINB, K_MAXB);
+  std::int32_t most = std::clamp(rows.size / rows_per_bucket, min_buckets, max_buckets);
   if (strategy_ == SearchStrategy::buckets) {
-    most = 8;
-  } else if (span < std::min(rows.size * K_EXACT / 4, 1024)) {
+    most = forced_buckets;
+  } else if (span < std::min(rows.size / 2, max_exact_buckets)) {
     return {range.low, 0};
   }
-  const auto shift = static_cast<int>(std::bit_width(static_cast<std::uint32_t>(span / most)));
-  return {range.low >> shift, shift};
+  const auto shift =
+      static_cast<int>(std::bit_width(static_cast<std::uint32_t>(span / (most - 1))));
+  return {range.low, shift};
 }
 
 template <class Sum>
@@ -168,7 +176,7 @@ template <class Sum>
 void SplitSearch<Sum>::score_edges(Histogram& histogram, const Ordering& ordering,
                                    const RowSet<Sum>& rows) {
   const Buckets buckets = buckets_for(ordering.range, rows);
-  const std::int32_t count = (ordering.range.high >> buckets.shift) - buckets.first + 1;
+  const std::int32_t count = ((ordering.range.high - buckets.low - 1) >> buckets.shift) + 2;
   histogram.ordering = ordering;
   histogram.buckets = buckets;
   histogram.table = histogram.storage.reserve(rows.channel_count, count);
@@ -183,10 +191,11 @@ void SplitSearch<Sum>::refine(const Histogram& histogram, const RowSet<Sum>& row
   if (histogram.buckets.shift == 0) return;
   if (kernels_.bound_buckets(table, node_->scoring()) < best_.score) return;
   // Neighbours are opened together, but few enough that the range of keys always narrows.
-  const std::int32_t longest = std::max(1, table.cuts / 4);
-  for (std::int32_t begin = 0; begin < table.cuts; ++begin) {
+  const std::int32_t last = table.cuts - 1;
+  const std::int32_t longest = std::max(1, last / 4);
+  for (std::int32_t begin = 0; begin < last; ++begin) {
     if (table.scores[begin] < best_.score) continue;
-    const std::int32_t limit = std::min(table.cuts, begin + longest);
+    const std::int32_t limit = std::min(last, begin + longest);
     std::int32_t end = begin + 1;
     while (end < limit && table.scores[end] >= best_.score) ++end;
     open(histogram, begin, end, rows, depth);
@@ -201,16 +210,15 @@ void SplitSearch<Sum>::open(const Histogram& histogram, std::int32_t begin, std:
   if (depth == subsets_.size()) subsets_.push_back(std::make_unique<Subset>());
   Subset& subset = *subsets_[depth];
   const Ordering& whole = histogram.ordering;
-  const auto start_of = [&](std::int32_t bucket) {
-    const std::int64_t start = std::int64_t{histogram.buckets.first + bucket}
-                               << histogram.buckets.shift;
-    return static_cast<Key>(std::clamp<std::int64_t>(start, whole.range.low, whole.range.high + 1));
+  const auto key_of = [&](std::int32_t cut) {
+    return std::min(histogram.buckets.low + (cut << histogram.buckets.shift), whole.range.high);
   };
   std::int32_t* indices = subset.indices.reserve(rows.size);
   const std::int32_t size =
-      row_kernels_.select(whole.keys, rows.size, {start_of(begin), start_of(end) - 1}, indices);
+      row_kernels_.select(whole.keys, rows.size, {key_of(begin) + 1, key_of(end)}, indices);
   Key* keys = subset.keys.reserve(size);
-  const ColumnRanks source{reinterpret_cast<const std::byte*>(whole.keys), sizeof(Key), sizeof(Key), 0};
+  const ColumnRanks source{reinterpret_cast<const std::byte*>(whole.keys), sizeof(Key), sizeof(Key),
+                           0};
   const KeyRange range = row_kernels_.gather(source, indices, size, keys);
   if (range.low == range.high) return;
 
@@ -229,7 +237,7 @@ void SplitSearch<Sum>::open(const Histogram& histogram, std::int32_t begin, std:
     const std::int32_t first = i;
     for (; i < size && indices[i] < channel.end; ++i) amounts[i] = channel.amounts[indices[i]];
     subset.channels[k] = {amounts, first, i,
-                          histogram.table.left[(k * histogram.table.stride) + begin - 1]};
+                          histogram.table.left[(k * histogram.table.stride) + begin]};
   }
 
   const Ordering part{keys, range, whole.precedence};

@@ -92,6 +92,7 @@ class alignas(64) SplitSearch {
   void search_pairs(const Ordering* orderings, std::int32_t count, const RowSet<Sum>& rows);
   void score_edges(Histogram& histogram, const Ordering& ordering, const RowSet<Sum>& rows);
   void refine(const Histogram& histogram, const RowSet<Sum>& rows, std::size_t depth);
+  // Searches the rows between the histogram's cuts `begin` and `end`.
   void open(const Histogram& histogram, std::int32_t begin, std::int32_t end,
             const RowSet<Sum>& rows, std::size_t depth);
 

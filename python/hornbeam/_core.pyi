@@ -12,6 +12,7 @@ _Seeds = NDArray[np.uint32]
 version: str
 compiler: str
 openmp_version: int
+max_rows: int
 
 def instruction_sets() -> list[str]: ...
 def instruction_set() -> str: ...

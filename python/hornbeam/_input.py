@@ -14,7 +14,7 @@ Blocks = tuple[NDArray[Any], ...]
 
 CORE_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
-# Up to this size, one copy of a mixed frame is quicker than a call for each column.
+# Up to this size, one copy of a frame is quicker than a call for each column.
 MAX_COPIED_CELLS = 1 << 16
 
 
@@ -66,6 +66,8 @@ def _read(estimator: Any, X: Any) -> Features:
         raise TypeError(
             f"{type(estimator).__name__} does not support sparse input. Pass X.toarray()."
         )
+    if nw.dependencies.is_pandas_dataframe(X) and (features := _read_plain_pandas(X)):
+        return features
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         if min(frame.shape) > 0:
@@ -88,14 +90,27 @@ def _as_array(X: Any) -> NDArray[Any]:
     return np.asarray(X, dtype=object) if array.dtype.kind == "U" else array
 
 
+def _read_plain_pandas(frame: Any) -> Features | None:
+    """Read a frame of NumPy numbers directly: narwhals takes longer than many a prediction."""
+    dtypes = set(frame.dtypes.array)
+    if frame.empty or not dtypes <= CORE_DTYPES:
+        return None
+    names = frame.columns.tolist()
+    if len(dtypes) == 1:
+        return Features((frame.to_numpy(),), names)
+    if frame.size <= MAX_COPIED_CELLS:
+        return Features((frame.to_numpy(np.float64),), names)
+    return Features(tuple(column.to_numpy()[:, np.newaxis] for _, column in frame.items()), names)
+
+
 def _read_frame(frame: nw.DataFrame[Any]) -> Features:
     schema = frame.schema
     names = schema.names()
     for name, dtype in schema.items():
         if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
             _refuse_column(name, f"has dtype {dtype}")
-    if len(set(schema.dtypes())) == 1 or len(frame) * len(names) <= MAX_COPIED_CELLS:
-        whole = frame.to_numpy(copy=False if frame.implementation.is_pandas() else None)
+    if len(frame) * len(names) <= MAX_COPIED_CELLS:
+        whole = frame.to_numpy()
         if whole.dtype in CORE_DTYPES:
             return Features((whole,), names)
     blocks = (_as_numbers(_values_of(series), [series.name]) for series in frame.iter_columns())

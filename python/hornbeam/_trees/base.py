@@ -97,6 +97,8 @@ class TreeModel(Estimator):
             if hasattr(self, name) and is_refused(value := getattr(self, name)):
                 raise ValueError(f"{type(self).__name__} does not support {name}={value!r}.")
         features = read_for_fit(self, X)
+        if features.shape[0] > _core.max_rows:
+            raise ValueError(f"Trees take at most {_core.max_rows:,} rows.")
         self.n_outputs_ = 1
         return Training(features.blocks, *self._read_target(y, sample_weight, features.shape[0]))
 

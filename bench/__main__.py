@@ -1,0 +1,51 @@
+"""Run benchmark cases beside the peers, and write the results as Markdown."""
+
+import argparse
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+from bench.cases import CASES
+from bench.measure import measure
+from bench.report import duration, report
+from hornbeam._threads import usable_cores
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("names", nargs="*", help="groups or group/case names (default: all)")
+    parser.add_argument("--threads", type=int, default=usable_cores())
+    parser.add_argument("--output", type=Path, help="write here instead of printing")
+    parser.add_argument("--list", action="store_true", help="name the cases and stop")
+    options = parser.parse_args()
+    if options.list:
+        print(*CASES, sep="\n")
+        return
+    names = set(options.names)
+    if unknown := names - {*CASES, *(key.split("/")[0] for key in CASES)}:
+        parser.error(f"no such case or group: {', '.join(unknown)}. See --list.")
+    keys = [key for key in CASES if not names or names & {key, key.split("/")[0]}]
+
+    # These pin OpenBLAS to an older processor's kernels, which would slow the peers.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    results = {}
+    # A new process for each case, so that none inherits another's memory or threads.
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        for key in keys:
+            results[key] = pool.submit(measure, key, options.threads).result()
+            times = (
+                f"{r.name} {' / '.join(map(duration, r.seconds.values()))}" for r in results[key]
+            )
+            print(f"{key}: {'; '.join(times)}", file=sys.stderr)
+    page = report(results, options.threads)
+    if options.output:
+        options.output.write_text(page, encoding="utf-8")
+    else:
+        print(page)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""Timing and memory for one case."""
+
+import ctypes
+import gc
+import statistics
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+
+from bench.cases import CASES
+from bench.contenders import beside_peers
+
+MIN_RUNS = 3
+MAX_RUNS = 15
+SECONDS_PER_JOB = 2
+# A peer that takes over a second, and this many times as long as the fastest, is run only once.
+HOPELESS = 2
+SINGLE_ROWS = 200
+# Lets the last contender's threads stop spinning.
+PAUSE = 0.05
+
+
+@dataclass
+class Result:
+    name: str
+    seconds: dict = field(default_factory=dict)  # by job
+    quality: float = np.nan
+    peak_bytes: float = np.nan
+    saved_bytes: int = 0
+
+
+def timed(contender, work):
+    gc.collect()
+    time.sleep(PAUSE)
+    with contender.active():
+        start = time.perf_counter()
+        work(contender)
+        return time.perf_counter() - start
+
+
+def with_peak_memory(work):
+    """Return work()'s result, and how far it raised resident memory. Linux only."""
+    status = Path("/proc/self/status")
+    if not status.exists():
+        return work(), np.nan
+
+    def read(key):
+        return 1024 * int(status.read_text().split(f"{key}:")[1].split()[0])
+
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = read("VmRSS")
+    return work(), read("VmHWM") - before
+
+
+def median_times(contenders, work, warm_up, skip_hopeless):
+    """Time the contenders in turn, after the run that gave `warm_up`."""
+    limit = max(1, HOPELESS * min(warm_up[1:])) if skip_hopeless else np.inf
+    runs = {i: [] for i, seconds in enumerate(warm_up) if i == 0 or seconds <= limit}
+    rounds = SECONDS_PER_JOB / sum(warm_up[i] + PAUSE for i in runs)
+    for _ in range(int(np.clip(rounds, MIN_RUNS, MAX_RUNS))):
+        for i, times in runs.items():
+            times.append(timed(contenders[i], work))
+    return [statistics.median(runs.get(i, [first])) for i, first in enumerate(warm_up)]
+
+
+def measure(key, threads):
+    case = CASES[key]
+    X, X_test, y, y_test = case.load()
+    weights = np.random.default_rng(0).uniform(0.1, 2, len(y)) if case.weighted else None
+    rows = [X_test[i : i + 1] for i in range(SINGLE_ROWS)] if "one row" in case.jobs else []
+    work = {
+        "fit": lambda contender: contender.fit(X, y, weights),
+        "predict": lambda contender: contender.predict(X_test),
+        "one row": lambda contender: [contender.predict_row(row) for row in rows],
+    }
+    score = accuracy_score if is_classifier(case.learner()) else r2_score
+
+    contenders = case.contenders(case, threads)
+    results, first_fits = [], []
+    for contender in contenders:
+        seconds, peak = with_peak_memory(lambda c=contender: timed(c, work["fit"]))
+        first_fits.append(seconds)
+        quality = score(y_test, contender.predict(X_test))
+        results.append(Result(contender.name, {}, quality, peak, contender.saved_bytes()))
+    for job in case.jobs:
+        warm_up = first_fits if job == "fit" else [timed(c, work[job]) for c in contenders]
+        times = median_times(contenders, work[job], warm_up, case.contenders is beside_peers)
+        for result, seconds in zip(results, times, strict=True):
+            result.seconds[job] = seconds / (SINGLE_ROWS if job == "one row" else 1)
+    return results

@@ -1,0 +1,119 @@
+"""Results as the Markdown of the performance page."""
+
+import platform
+import re
+import statistics
+from importlib.metadata import distributions
+from pathlib import Path
+
+import numpy as np
+
+from bench.cases import CASES
+from bench.contenders import beside_peers
+from hornbeam import _core
+
+PACKAGES = ["hornbeam", "scikit-learn", "scikit-learn-intelex", "ydf", "onnxruntime", "numpy"]
+TITLES = {
+    "forest": "Classification forests",
+    "regression": "Regression forests",
+    "row": "One row, `predict_proba`",
+    "tree": "One full tree",
+    "shapes": "Other shapes and settings",
+    "scaling": "Threads, instruction sets and rows",
+}
+
+
+def duration(seconds):
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{np.format_float_positional(seconds * scale, 3, fractional=False, trim='-')} {unit}"
+
+
+def megabytes(size):
+    return "" if np.isnan(size) else f"{size / 1e6:.{0 if size >= 1e7 else 1}f}"
+
+
+def table(header, rows):
+    """The first two columns are text, and the rest are figures."""
+    lines = [header, ["---"] * 2 + ["--:"] * (len(header) - 2), *rows]
+    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+
+
+def label(key):
+    settings = CASES[key].settings
+    trees = f", {settings['n_estimators']} trees" if "n_estimators" in settings else ""
+    return key.split("/")[1] + trees
+
+
+def ratios(results):
+    jobs = list(next(iter(results.values()))[0].seconds)
+    rows, means = [], []
+    for job in jobs:
+        speedups = []
+        for key, (ours, *peers) in results.items():
+            fastest = min(peers, key=lambda peer: peer.seconds[job])
+            speedups.append(fastest.seconds[job] / ours.seconds[job])
+            rows.append(
+                [
+                    label(key),
+                    job,
+                    duration(ours.seconds[job]),
+                    f"{fastest.name} {duration(fastest.seconds[job])}",
+                    f"**{speedups[-1]:.1f}x**",
+                    f"{ours.quality:.3f}",
+                    f"{max(peer.quality for peer in peers):.3f}",
+                ]
+            )
+        means.append(f"{job} {statistics.geometric_mean(speedups):.1f}x")
+    header = ["Case", "Job", "hornbeam", "Fastest peer", "Ratio", "Quality", "Best peer quality"]
+    summary = f"\n\nGeometric mean: {', '.join(means)}." if len(results) > 1 else ""
+    return table(header, rows) + summary
+
+
+def details(results):
+    jobs = list(next(iter(results.values()))[0].seconds)
+    rows = [
+        [
+            label(key) if result is contenders[0] else "",
+            result.name,
+            *(duration(result.seconds[job]) for job in jobs),
+            f"{result.quality:.3f}",
+            megabytes(result.peak_bytes),
+            megabytes(result.saved_bytes),
+        ]
+        for key, contenders in results.items()
+        for result in contenders
+    ]
+    header = ["Case", "Contender", *map(str.capitalize, jobs), "Quality", "Fit peak MB", "Saved MB"]
+    return table(header, rows)
+
+
+def machine(threads):
+    cpuinfo = Path("/proc/cpuinfo")
+    facts = dict(re.findall(r"(.+?)\s*: (.+)", cpuinfo.read_text() if cpuinfo.exists() else ""))
+    processor = facts.get("model name", platform.processor())
+    if "cpu family" in facts:
+        processor += f" (family {facts['cpu family']}, model {facts['model']})"
+    installed = {package.name.replace("_", "-"): package.version for package in distributions()}
+    versions = ", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed)
+    return (
+        f"{processor}, {_core.instruction_set()}, {threads} threads, {platform.system()}, "
+        f"{_core.compiler}, Python {platform.python_version()}.\n{versions}."
+    )
+
+
+def report(results, threads):
+    method = (Path(__file__).parent / "method.md").read_text(encoding="utf-8")
+    parts = [method.strip(), "## Machine and versions", machine(threads)]
+    for group, title in TITLES.items():
+        own = {key: value for key, value in results.items() if key.startswith(f"{group}/")}
+        if not own:
+            continue
+        parts.append(f"## {title}")
+        if CASES[next(iter(own))].contenders is beside_peers:
+            parts.append(ratios(own))
+            parts.append(
+                f"<details><summary>Every contender</summary>\n\n{details(own)}\n\n</details>"
+            )
+        else:
+            parts.append(details(own))
+    return "\n\n".join(parts) + "\n"

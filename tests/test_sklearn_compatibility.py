@@ -1,0 +1,157 @@
+"""Changing the import is all that it takes."""
+
+import inspect
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import ensemble, tree
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+
+import hornbeam
+from helpers import ESTIMATORS, FORESTS, output, small, table
+
+
+def peer_of(cls):
+    return getattr(ensemble, cls.__name__, None) or getattr(tree, cls.__name__)
+
+
+def expected_failures(estimator):
+    if not getattr(estimator, "bootstrap", False):
+        return {}
+    reason = "as in scikit-learn, a bootstrap by weight draws other rows than one of repeats"
+    return {"check_sample_weight_equivalence_on_dense_data": reason}
+
+
+@estimator_checks.parametrize_with_checks(
+    [
+        *map(small, ESTIMATORS),
+        small(hornbeam.RandomForestClassifier, voting="hard", bootstrap=False),
+        small(hornbeam.RandomForestRegressor, bootstrap=False),
+    ],
+    expected_failed_checks=expected_failures,
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_column_name_checks(cls):
+    estimator_checks.check_dataframe_column_names_consistency(cls.__name__, small(cls))
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_parameter_validation(cls):
+    estimator_checks.check_param_validation(cls.__name__, small(cls))
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_parameters_and_defaults_are_scikit_learns(cls):
+    assert peer_of(cls)().get_params().items() <= cls().get_params().items()
+    for name in inspect.signature(cls).parameters:
+        assert f"\n{name} : " in cls.__doc__
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_fitted_attributes_are_scikit_learns(cls):
+    X, y = table()
+    X = pd.DataFrame(X).add_prefix("x")
+    extra = {"oob_score": True, "n_estimators": 40} if cls in FORESTS else {}
+    ours, theirs = cls(**extra).fit(X, y), peer_of(cls)(**extra).fit(X, y)
+    for name, value in vars(theirs).items():
+        if name.endswith("_") and not name.startswith("_"):
+            assert hasattr(ours, name)
+            if isinstance(value, np.ndarray):
+                assert getattr(ours, name).shape == value.shape
+
+
+@pytest.mark.parametrize(
+    ("cls", "criterion"),
+    [
+        (hornbeam.DecisionTreeClassifier, "gini"),
+        (hornbeam.DecisionTreeClassifier, "log_loss"),
+        (hornbeam.DecisionTreeRegressor, "squared_error"),
+    ],
+)
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"max_depth": 4},
+        {"min_samples_leaf": 0.03},
+        {"min_samples_split": 0.1, "min_weight_fraction_leaf": 0.02},
+        {"min_impurity_decrease": 0.004, "min_samples_leaf": 20},
+    ],
+)
+def test_a_tree_without_ties_is_scikit_learns(cls, criterion, limits):
+    X, y = table(rows=2000, missing=0.05)
+    X = X.astype(np.float32)
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    ours = cls(criterion=criterion, **limits).fit(X, y, weights)
+    theirs = peer_of(cls)(criterion=criterion, **limits).fit(X, y, weights)
+    for name in ("children_left", "children_right", "feature", "n_node_samples"):
+        np.testing.assert_array_equal(getattr(ours.tree_, name), getattr(theirs.tree_, name))
+    for name in ("threshold", "impurity", "value", "weighted_n_node_samples"):
+        np.testing.assert_allclose(
+            getattr(ours.tree_, name), getattr(theirs.tree_, name), rtol=2e-7, atol=1e-12
+        )
+    unseen = table(rows=2000, missing=0.2, seed=1)[0].astype(np.float32)
+    np.testing.assert_array_equal(ours.apply(unseen), theirs.apply(unseen))
+    np.testing.assert_allclose(output(ours, unseen), output(theirs, unseen), atol=1e-12)
+    np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-12)
+    np.testing.assert_allclose(
+        ours.tree_.compute_feature_importances(normalize=False),
+        theirs.tree_.compute_feature_importances(normalize=False),
+        atol=1e-12,
+    )
+    assert (ours.get_depth(), ours.get_n_leaves()) == (theirs.get_depth(), theirs.get_n_leaves())
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 5.0, 2: 0.5}])
+def test_a_trees_class_weights_are_scikit_learns(class_weight):
+    X, y = table(rows=900, classes=4)
+    X, y = X.astype(np.float32), np.minimum(y, 2)
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    settings = {"class_weight": class_weight, "max_depth": 3}
+    ours = hornbeam.DecisionTreeClassifier(**settings).fit(X, y, weights)
+    theirs = tree.DecisionTreeClassifier(**settings).fit(X, y, weights)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "parameter",
+    [
+        {"splitter": "random"},
+        {"max_leaf_nodes": 8},
+        {"ccp_alpha": 0.1},
+        {"monotonic_cst": [1, 0, 0, 0, 0, 0]},
+        {"criterion": "poisson"},
+        {"criterion": "absolute_error"},
+        {"class_weight": "balanced_subsample"},
+    ],
+)
+def test_an_unsupported_parameter_is_refused_by_name(parameter):
+    (name,) = parameter
+    for cls in ESTIMATORS:
+        if name in cls().get_params():
+            with pytest.raises(ValueError, match=name):
+                cls(**parameter).fit(*table())
+
+
+def test_pipeline_and_grid_search():
+    X, y = table()
+    pipeline = make_pipeline(StandardScaler(), small(hornbeam.RandomForestClassifier))
+    search = GridSearchCV(pipeline, {"randomforestclassifier__max_depth": [1, 6]}, n_jobs=2)
+    assert search.fit(X, y).best_params_ == {"randomforestclassifier__max_depth": 6}
+    refitted = clone(search.best_estimator_).fit(X, y)
+    np.testing.assert_array_equal(refitted.predict_proba(X), search.predict_proba(X))
+
+
+def test_as_a_member_of_scikit_learns_ensembles():
+    X, y = table()
+    member = hornbeam.DecisionTreeClassifier(max_depth=3)
+    for cls in (ensemble.AdaBoostClassifier, ensemble.BaggingClassifier):
+        assert cls(member, n_estimators=10, random_state=0).fit(X, y).score(X, y) > 0.65

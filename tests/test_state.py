@@ -1,0 +1,111 @@
+"""Pickles hold named arrays and JSON, and all of it is checked on the way back in."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from helpers import ESTIMATORS, FORESTS, fingerprint, output, small, table
+from hornbeam import RandomForestClassifier
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def restored(cls, state):
+    model = cls.__new__(cls)
+    model.__setstate__(state)
+    return model
+
+
+def members(model):
+    return getattr(model, "estimators_", [model])
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_a_round_trip_keeps_every_bit(cls):
+    X, y = table(missing=0.1)
+    X[:, 0] += 1.7e9
+    X = pd.DataFrame(X).add_prefix("x")
+    extra = {"oob_score": True, "n_estimators": 40} if cls in FORESTS else {}
+    model = small(cls, min_samples_leaf=3, **extra).fit(X, y, np.linspace(1, 2, len(y)))
+    model.note = "the user's own"
+    copy = pickle.loads(pickle.dumps(model))
+    assert fingerprint(copy) == fingerprint(model)
+    assert vars(copy).keys() == vars(model).keys()
+    assert getattr(copy, "oob_score_", 0) == getattr(model, "oob_score_", 0)
+    np.testing.assert_array_equal(output(copy, X), output(model, X))
+    np.testing.assert_array_equal(copy.feature_importances_, model.feature_importances_)
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_what_is_rebuilt_on_demand_is_never_saved(cls):
+    model = small(cls).fit(*table())
+    before = pickle.dumps(model)
+    assert all(tree.tree_.value.size for tree in members(model))
+    assert len(pickle.dumps(model)) == len(before)
+    assert b"hornbeam._" not in before
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_format_1_still_opens(cls):
+    model, X, expected = pickle.loads((FIXTURES / f"format1_{cls.__name__}.pickle").read_bytes())
+    assert type(model) is cls
+    np.testing.assert_array_equal(output(model, X), expected)
+
+
+def test_a_newer_format_is_refused():
+    state = small(RandomForestClassifier).fit(*table()).__getstate__()
+    header, arrays = state["_state"]
+    state["_state"] = json.dumps(json.loads(header) | {"format": 99}), arrays
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
+        restored(RandomForestClassifier, state)
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "message"),
+    [
+        ("_forest.columns", lambda a: np.where(a == 0, 6, a).astype(a.dtype), "column index"),
+        ("_forest.columns", np.sort, "past its end"),
+        ("_forest.columns", np.abs, "incomplete"),
+        ("_forest.columns", lambda a: a + 0.5, "wrong type"),
+        ("_forest.thresholds", lambda a: a * np.nan, "thresholds"),
+        ("_forest.thresholds", lambda a: a[:-1], "too short"),
+        ("_forest.labels", lambda a: a + 3, "class is out of range"),
+        ("_forest.weights", np.negative, "leaf sizes"),
+        ("classes_", lambda a: a[:2], "columns or classes"),
+        ("_seeds", lambda a: a[:2], "seeds"),
+    ],
+)
+def test_damage_is_named(name, spoil, message):
+    state = small(RandomForestClassifier).fit(*table()).__getstate__()
+    arrays = state["_state"][1]
+    arrays[name] = spoil(arrays[name])
+    with pytest.raises(ValueError, match=f"Damaged model.*{message}"):
+        restored(RandomForestClassifier, state)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_random_damage_is_refused_or_harmless(cls):
+    X, y = table(rows=60, missing=0.1)
+    state = small(cls, min_samples_leaf=2).fit(X, y).__getstate__()
+    header, arrays = state["_state"]
+    names = [name for name, array in arrays.items() if array.size]
+    rng = np.random.default_rng(0)
+    opened = 0
+    for _ in range(400):
+        name = rng.choice(names)
+        damaged = arrays[name].copy()
+        damaged.view(np.uint8)[rng.integers(damaged.nbytes)] = rng.choice([0, 1, 2, 127, 255])
+        try:
+            model = restored(cls, state | {"_state": (header, arrays | {name: damaged})})
+        except ValueError:
+            continue
+        opened += 1
+        assert len(model.predict(X)) == len(X)
+        for tree in members(model):
+            assert (tree.tree_.children_left[tree.apply(X)] == -1).all()
+    assert 0 < opened < 400
