@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <thread>
 #include <utility>
@@ -10,7 +11,7 @@
 namespace hornbeam {
 
 // Thrown at a checkpoint once another thread has failed. parallel_for absorbs it.
-struct Cancelled {};
+struct Cancelled : std::exception {};
 
 // One call into the core: how many threads it may use, how far it is, and whether to stop.
 class Job {

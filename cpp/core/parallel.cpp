@@ -18,6 +18,7 @@ namespace {
 #ifndef _WIN32
 // A forked child inherits libgomp's record of the thread pool but not its threads, and would wait
 // for them forever. Releasing the pool first lets parent and child each start a new one.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): a C function
 [[maybe_unused]] const int fork_handler =
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 #endif

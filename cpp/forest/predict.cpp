@@ -154,6 +154,10 @@ void route(Job& job, const Forest& forest, const Table& table, const InBag& in_b
   });
 }
 
+inline void add_row(double* __restrict total, const double* __restrict row, std::size_t width) {
+  for (std::size_t k = 0; k < width; ++k) total[k] += row[k];
+}
+
 // Narrow rows get a loop of their own width, which unrolls. `Fixed` is 0 for any other.
 template <std::size_t Fixed = 12>
 void add_values(const Visit& visit, const double* values, std::size_t width, double* tallies) {
@@ -162,9 +166,8 @@ void add_values(const Visit& visit, const double* values, std::size_t width, dou
     width = Fixed;
   }
   for (std::size_t i = 0; i < visit.rows.size(); ++i) {
-    double* __restrict row = tallies + (visit.rows[i] * width);
-    const double* __restrict leaf = values + (visit.leaves[i]->threshold * width);
-    for (std::size_t k = 0; k < width; ++k) row[k] += leaf[k];
+    add_row(tallies + (visit.rows[i] * width), values + (visit.leaves[i]->threshold * width),
+            width);
   }
 }
 

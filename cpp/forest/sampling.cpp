@@ -52,7 +52,8 @@ void Sampler::build_odds(std::span<const double> weights, double total) {
     Odds& taker = odds_[light.back()];
     light.pop_back();
     taker.alias = heavy.back();
-    if ((odds_[taker.alias].keep -= 1 - taker.keep) < 1) {
+    odds_[taker.alias].keep -= 1 - taker.keep;
+    if (odds_[taker.alias].keep < 1) {
       light.push_back(taker.alias);
       heavy.pop_back();
     }

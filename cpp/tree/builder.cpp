@@ -168,7 +168,8 @@ class Builder final : public TreeBuilder {
     const std::int64_t cells = std::int64_t{rows.size} * wanted;
     const int threads =
         std::min(threads_, job_.threads_for(static_cast<double>(cells), cells_per_thread));
-    if ((unchecked_cells_ += cells + available) >= cells_per_checkpoint) {
+    unchecked_cells_ += cells + available;
+    if (unchecked_cells_ >= cells_per_checkpoint) {
       unchecked_cells_ = 0;
       job_.checkpoint();
     }

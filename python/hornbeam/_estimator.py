@@ -29,8 +29,8 @@ class Estimator(BaseEstimator):
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` unchanged, as scikit-learn requires."""
-        vars(self).update(arguments)
-        del vars(self)["self"]
+        self.__dict__.update(arguments)
+        del self.__dict__["self"]
 
     @contextmanager
     def _fitting(self) -> Iterator[Self]:
@@ -39,13 +39,13 @@ class Estimator(BaseEstimator):
             self._validate_params()
         draft = object.__new__(type(self))
         stale = self._state_names | {"_derived"}
-        vars(draft).update(item for item in vars(self).items() if item[0] not in stale)
+        draft.__dict__.update(item for item in vars(self).items() if item[0] not in stale)
         yield draft
-        self.__dict__ = vars(draft)
+        self.__dict__ = draft.__dict__
 
     def _derive(self, name: str, build: Callable[[], T]) -> T:
         """Build something from the fitted state once. It is never saved."""
-        derived: dict[str, T] = vars(self).setdefault("_derived", {})
+        derived: dict[str, T] = self.__dict__.setdefault("_derived", {})
         if name not in derived:
             derived[name] = build()
         return derived[name]
@@ -70,7 +70,7 @@ class Estimator(BaseEstimator):
         return attributes
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if stored := vars(self).pop("_state", None):
-            vars(self).update(from_state(State(*stored), thread_count(None)))
+        self.__dict__.update(state)
+        if stored := self.__dict__.pop("_state", None):
+            self.__dict__.update(from_state(State(*stored), thread_count(None)))
             self._check_state()

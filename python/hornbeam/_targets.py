@@ -31,14 +31,14 @@ def read_quantities(estimator: Any, y: Any, rows: int) -> Floats:
     values = _read_column(estimator, y, rows)
     if values.dtype.kind in "mM":
         raise ValueError(f"y has dtype {values.dtype}. Convert it to numbers first.")
-    return _require_finite(np.require(values, np.float64, "CA"), "y")
+    return _require_finite(np.require(values, np.float64, ["C", "A"]), "y")
 
 
 def read_weights(sample_weight: Any, rows: int) -> Floats | None:
     """Return one finite weight for each row, none negative and not all zero."""
     if sample_weight is None:
         return None
-    weights = np.require(sample_weight, np.float64, "CAE")
+    weights = np.require(sample_weight, np.float64, ["C", "A", "E"])
     if weights.ndim == 0:
         weights = np.full(rows, weights)
     if weights.shape != (rows,):

@@ -1,6 +1,7 @@
 """What trees and forests share. A single tree is a forest of one."""
 
 import math
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
 
@@ -26,7 +27,7 @@ MIN_THREADED_WALKS = 2048
 CRITERION_ALIASES = {"log_loss": "entropy"}
 
 # scikit-learn's parameters that are refused, with a test for the values that are.
-UNSUPPORTED = {
+UNSUPPORTED: dict[str, Callable[[Any], bool]] = {
     "splitter": lambda value: value != "best",
     "max_leaf_nodes": lambda value: value is not None,
     "ccp_alpha": lambda value: value != 0,
@@ -205,7 +206,7 @@ class TreeClassifier(ClassifierMixin, TreeModel):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class of each row; among equals, the first in `classes_`."""
-        best = self._vote(X).argmax(axis=1)
+        best: NDArray[np.intp] = self._vote(X).argmax(axis=1)
         return self.classes_.take(best)
 
     def predict_proba(self, X: Any) -> Floats:

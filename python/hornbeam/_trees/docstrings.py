@@ -62,7 +62,7 @@ PARAMETERS = {
     "ccp_alpha": ("float", DEFAULT_ONLY),
     "max_samples": (
         "int, float or None",
-        "Draws per tree. A float is a fraction of the total weight, and None is the number of rows.",
+        "Draws per tree. A float is a fraction of the total weight; None is the number of rows.",
     ),
     "monotonic_cst": ("None", DEFAULT_ONLY),
     "voting": (

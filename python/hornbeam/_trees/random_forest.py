@@ -41,7 +41,7 @@ MIXED_SAMPLING = -1
 
 
 class Members(list[DecisionTree]):
-    """A forest's trees. Editing this list in place could not change the forest, so it is refused."""
+    """A forest's trees. Edits in place could not reach the forest, so they are refused."""
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError("estimators_ cannot be edited in place. Assign a new list to it.")
@@ -116,7 +116,7 @@ class RandomForest(MetaEstimatorMixin, TreeModel):
         self._forest = _core.Forest.join(parts)
         self._seeds = np.array([tree._seed() for tree in members], np.uint32)
         self._sampling = MIXED_SAMPLING
-        vars(self).pop("_derived", None)
+        self.__dict__.pop("_derived", None)
 
     @property
     def estimator_(self) -> DecisionTree:
@@ -128,7 +128,7 @@ class RandomForest(MetaEstimatorMixin, TreeModel):
             "verbose",
             "class_weight",
         }
-        vars(tree).update((name, vars(self)[name]) for name in shared)
+        tree.__dict__.update((name, vars(self)[name]) for name in shared)
         return tree
 
     def __len__(self) -> int:
@@ -152,7 +152,7 @@ class RandomForest(MetaEstimatorMixin, TreeModel):
         tree.max_features_ = self._count_features()
         if classes := self._forest.classes:
             # Members predict indices into the forest's classes, as in scikit-learn.
-            vars(tree).update(classes_=np.arange(classes, dtype=np.float64), n_classes_=classes)
+            tree.__dict__.update(classes_=np.arange(classes, dtype=np.float64), n_classes_=classes)
         return tree
 
     def _count_draws(self, rows: int, weights: Floats | None) -> int:
