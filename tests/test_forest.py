@@ -148,6 +148,14 @@ def test_forests_can_be_cut_and_merged_through_estimators(cls):
         first.estimators_ = small(cls).fit(X[:, :2], y).estimators_
 
 
+def test_members_keep_their_fitted_settings_and_cannot_be_refitted():
+    X, y = table()
+    forest = small(RandomForestClassifier, max_depth=np.int64(4)).fit(X, y).set_params(max_depth=1)
+    assert forest[0].max_depth == forest[0].get_depth() == 4
+    with pytest.raises(ValueError, match="would not change the forest"):
+        forest[0].fit(X, y)
+
+
 def test_random_states():
     X, y = table()
 

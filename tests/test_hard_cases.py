@@ -49,6 +49,13 @@ def test_adjacent_doubles_are_told_apart(instruction_set, low):
     assert pickle.loads(pickle.dumps(model)).predict(X).tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("offset", [0, *(1.7e9 + np.arange(0, 128, 9))])
+def test_an_offset_does_not_move_the_threshold_across_the_gap(offset):
+    model = DecisionTreeClassifier().fit(STEP_X * 100 + offset, STEP_Y)
+    between = np.array([[901], [943], [957], [999]]) + offset
+    assert model.predict(between).tolist() == [0, 0, 1, 1]
+
+
 def test_the_two_extreme_doubles_are_told_apart():
     X = np.array([[-LARGEST], [LARGEST]])
     model = DecisionTreeClassifier().fit(X, [0, 1])

@@ -1,5 +1,6 @@
 """Data as users hold it gives the same model; bad input gets an error that names the cause."""
 
+import datetime
 import tracemalloc
 
 import numpy as np
@@ -142,6 +143,19 @@ def test_records_are_matched_by_name(cls):
         model.predict(frame.to_dict("list"))
     with pytest.raises(ValueError, match="without feature names"):
         model.fit(X, y).predict(records[0])
+
+
+def test_object_columns_are_judged_by_all_their_values():
+    flags = pd.DataFrame({"flag": [None] * 150 + [True, False] * 25})
+    y = [2] * 150 + [1, 0] * 25
+    model = DecisionTreeClassifier().fit(flags, y)
+    assert model.predict(flags).tolist() == y
+    for missing in (pd.DataFrame([{"flag": None}]), {"flag": pd.NA}):
+        assert model.predict(missing).tolist() == [2]
+    with pytest.raises(ValueError, match=r"'flag' .* strings"):
+        model.predict(pd.DataFrame({"flag": [None, "yes"]}, dtype=object))
+    with pytest.raises(TypeError, match=r"'flag' .* no number"):
+        model.predict({"flag": datetime.date(2020, 1, 1)})
 
 
 def with_cell(X, value):

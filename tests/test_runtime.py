@@ -71,6 +71,8 @@ def test_joblib_workers_do_not_oversubscribe(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     calls = [joblib.delayed(thread_count)(None)] * 2
     assert joblib.Parallel(2, backend="threading")(calls) == [1, 1]
+    with joblib.parallel_config(n_jobs=1):
+        assert thread_count(None) == 1
     assert joblib.Parallel(1)(calls) == [thread_count(None)] * 2
     with joblib.parallel_config("loky", inner_max_num_threads=2):
         assert joblib.Parallel(2)(calls) == [min(2, usable_cores())] * 2
@@ -157,8 +159,9 @@ print(os.wait()[1], (fit() == first).all())
         "model.set_params(n_estimators=1).fit(np.arange(2e6)[:, None], np.arange(2 * 10**6) % 2)",
         "model.set_params(max_samples=2 * 10**9).fit(X, y)",
         "model.predict(np.broadcast_to(X[0], (5 * 10**7, 10)))",
+        "hornbeam.DecisionTreeClassifier(criterion='entropy', n_jobs=model.n_jobs).fit(*wide)",
     ],
-    ids=["many trees", "one deep tree", "sampling", "predict"],
+    ids=["many trees", "one deep tree", "sampling", "predict", "one costly node"],
 )
 def test_ctrl_c_ends_a_long_call_and_changes_nothing(n_jobs, call):
     # The timer is a Python thread, so this also shows that the GIL is released.
@@ -167,6 +170,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 model = hornbeam.RandomForestClassifier(300, n_jobs={n_jobs}).fit(X[:200], y[:200])
 before = model.predict_proba(X[:200])
 model.bootstrap = "arange" not in {call!r}
+image = rng.integers(0, 256, (3000, 1), np.uint8)
+wide = np.broadcast_to(image, (3000, 9000)), np.arange(3000) // 3
 start = time.monotonic()
 threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
 try:
@@ -175,6 +180,27 @@ except KeyboardInterrupt:
     print(time.monotonic() - start < 1.5, (model.predict_proba(X[:200]) == before).all())
 """
     assert run_python(SETUP + script) == "True True"
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize(
+    "work", ["model.set_params(n_estimators=10**5).fit(X, y)", "model.predict(X)"]
+)
+def test_the_process_can_exit_while_a_daemon_thread_is_in_the_core(n_jobs, work):
+    script = f"""
+model = hornbeam.RandomForestClassifier(3, n_jobs={n_jobs}).fit(X, y)
+class SlowExit:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.3)
+time.slow_exit = SlowExit()
+def work():
+    while True:
+        {work}
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.2)
+print("done")
+"""
+    assert run_python(SETUP + script) == "done"
 
 
 @linux_only

@@ -56,6 +56,11 @@ def test_format_1_still_opens(cls):
     np.testing.assert_array_equal(output(model, X), expected)
 
 
+def test_the_nodes_of_a_tree_can_be_pickled():
+    nodes = small(RandomForestClassifier).fit(*table())[0].tree_
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(nodes)).value, nodes.value)
+
+
 def test_a_newer_format_is_refused():
     state = small(RandomForestClassifier).fit(*table()).__getstate__()
     header, arrays = state["_state"]

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "bindings/released_gil.hpp"
 #include "core/job.hpp"
 #include "core/require.hpp"
 #include "core/table.hpp"
@@ -74,12 +75,13 @@ inline Table table_of(const Blocks& blocks) {
 template <class Work>
 auto run_job(int threads, py::handle progress, const Work& work) {
   require(threads > 0, "A call needs at least one thread.");
-  Job job(threads, [progress](std::int64_t done) {
-    const py::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-    if (!progress.is_none()) progress(done);
+  ReleasedGil released;
+  Job job(threads, [&released, progress](std::int64_t done) {
+    released.with_gil([&] {
+      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+      if (!progress.is_none()) progress(done);
+    });
   });
-  const py::gil_scoped_release released;
   return work(job);
 }
 

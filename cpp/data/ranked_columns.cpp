@@ -127,13 +127,15 @@ class Ranker {
     });
     Key* ranks = ranks_.reserve(values.size());
     Key rank = 0;
-    Sorter::Item previous = sorted[0];
-    for (auto item = sorted.begin(); item != sorted.end(); previous = *item++) {
-      bool differs = item->prefix != previous.prefix;
-      if (sizeof(Real) > sizeof(item->prefix) && !differs && item != sorted.begin()) {
-        differs = item <= missing && value_of(*item) != value_of(previous);
-      }
-      ranks[item->index] = rank += differs ? 1 : 0;
+    const auto differ = [&](const Sorter::Item& lower, const Sorter::Item& higher) {
+      if constexpr (sizeof(Real) == sizeof(lower.prefix)) return lower.prefix != higher.prefix;
+      return lower.prefix != higher.prefix ||
+             (value_of(lower) != value_of(higher) && !std::isnan(value_of(lower)));
+    };
+    ranks[sorted[0].index] = 0;
+    for (std::size_t i = 1; i < sorted.size(); ++i) {
+      rank += differ(sorted[i - 1], sorted[i]) ? 1 : 0;
+      ranks[sorted[i].index] = rank;
     }
     const bool finite = missing == sorted.begin() || (std::isfinite(value_of(sorted[0])) &&
                                                       std::isfinite(value_of(missing[-1])));

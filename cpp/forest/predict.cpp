@@ -126,6 +126,12 @@ class Router {
   Buffer<std::uint32_t> starts_;     // by tree of the tile: its first walker
 };
 
+std::int64_t rows_per_block(std::int64_t columns) {
+  // A column-major table is read a cache line of rows at a time, if memory allows.
+  const std::int64_t fewest = std::clamp<std::int64_t>((1 << 22) / columns, 1, 16);
+  return std::clamp(codes_per_block / columns, fewest, max_block_rows);
+}
+
 // Calls start(first_row, rows) for each block of rows, then arrive(visit) for each tree in order.
 template <class Start, class Arrive>
 void route(Job& job, const Forest& forest, const Table& table, const InBag& in_bag,
@@ -136,8 +142,7 @@ void route(Job& job, const Forest& forest, const Table& table, const InBag& in_b
   const double walks_per_row = static_cast<double>(forest.trees.size()) + (table.columns / 64.0);
   const int threads =
       job.threads_for(static_cast<double>(table.rows) * walks_per_row, walks_per_thread);
-  const std::int64_t most =
-      std::clamp<std::int64_t>(codes_per_block / table.columns, 1, max_block_rows);
+  const std::int64_t most = rows_per_block(table.columns);
   const std::int64_t rounds = (table.rows + (most * threads) - 1) / (most * threads);
   const std::int64_t blocks = std::min(rounds * threads, table.rows);
 

@@ -21,9 +21,6 @@ constexpr double cells_per_thread = 8192;
 // Nodes are split one at a time until each thread has about this many subtrees to even out on.
 constexpr int subtrees_per_thread = 4;
 
-// Rows times columns searched between checkpoints.
-constexpr std::int64_t cells_per_checkpoint = 1 << 16;
-
 struct OpenNode {
   std::int32_t index = 0;  // in the draft
   std::int32_t depth = 0;
@@ -168,11 +165,6 @@ class Builder final : public TreeBuilder {
     const std::int64_t cells = std::int64_t{rows.size} * wanted;
     const int threads =
         std::min(threads_, job_.threads_for(static_cast<double>(cells), cells_per_thread));
-    unchecked_cells_ += cells + available;
-    if (unchecked_cells_ >= cells_per_checkpoint) {
-      unchecked_cells_ = 0;
-      job_.checkpoint();
-    }
 
     const auto offer = [&](int worker, std::int32_t draw) {
       return searches_[worker].offer(ranks_of(node.columns[draw], rows), draw) ? 1 : 0;
@@ -241,7 +233,6 @@ class Builder final : public TreeBuilder {
   double tree_weight_ = 0;
   Draft draft_;
   OpenNodes open_;
-  std::int64_t unchecked_cells_ = 0;
 
   NodeSums<Sum> sums_;
   ColumnDraw draw_;

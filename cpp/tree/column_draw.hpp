@@ -35,6 +35,7 @@ class ColumnDraw {
 
   void drop_constant(std::vector<std::int32_t>& columns) const {
     if (found_ == drawn_) return;
+    // The last column fills each gap. Written without a branch, which would be unpredictable.
     std::size_t size = columns.size();
     for (std::int32_t i = drawn_ - 1; i >= 0; --i) {
       size -= 1 - varies_[i];

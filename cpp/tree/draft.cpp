@@ -9,25 +9,29 @@
 namespace hornbeam {
 namespace {
 
-// The neighbour of `value` towards +infinity if `steps` is 1, or -infinity if it is -1.
-float stepped(float value, std::int32_t steps) {
-  const auto bits = std::bit_cast<std::int32_t>(value);
-  return std::bit_cast<float>(bits + (bits < 0 ? -steps : steps));
+// The highest float32 that is not above `value`. No branch: either way is as likely.
+float rounded_down(double value) {
+  const auto nearest = static_cast<float>(value);
+  const auto bits = std::bit_cast<std::int32_t>(nearest);
+  const std::int32_t steps = nearest > value ? 1 : 0;
+  return std::bit_cast<float>(bits < 0 ? bits + steps : bits - steps);
 }
 
-// Halfway, moved to a float32 if one separates the two: that keeps the packed node narrow.
-// Moving down sends every float32 the same way as the exact midpoint would.
+// Halfway, but moved to a float32 where that is harmless, which keeps the packed node narrow.
+// Between float32 values, moving down sends every float32 the same way as the midpoint would.
+// Otherwise the move must be a small part of the gap, or an offset would change predictions.
 double threshold_between(double below, double above) {
-  if (std::isnan(above)) return std::numeric_limits<double>::infinity();  // only missing go right
+  constexpr float far = std::numeric_limits<float>::infinity();
+  if (std::isnan(above)) return far;  // only missing values go right
   const double middle = (below / 2) + (above / 2);
-  if (std::abs(middle) < std::numeric_limits<float>::max()) {
-    const auto nearest = static_cast<float>(middle);
-    const float down = stepped(nearest, -static_cast<std::int32_t>(nearest > middle));
-    if (down >= below && down < above) return down;
-    const float up = stepped(down, 1);
-    if (up >= below && up < above) return up;
-  }
-  return middle >= below && middle < above ? middle : below;
+  if (middle < below || middle >= above) return below;
+  if (std::max(-below, above) > std::numeric_limits<float>::max()) return middle;
+  const bool floats = static_cast<float>(below) == below && static_cast<float>(above) == above;
+  const double slack = (above - below) / 16;
+  const float down = rounded_down(middle);
+  if (floats || middle - down < slack) return down;
+  const float up = std::nextafter(down, far);
+  return up - middle < slack ? up : middle;
 }
 
 // In short passes, so that the cache misses overlap.

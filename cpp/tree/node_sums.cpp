@@ -70,17 +70,17 @@ const Sum* NodeSums<Sum>::load_weights() {
   } else {
     const Rows rows = rows_;
     Sum* weights = weights_.reserve(rows.size);
-    Sum total = 0;
     if (rows.weights == nullptr) {
       weight_unit_ = 1;
-      for (std::int32_t i = 0; i < rows.size; ++i) total += weights[i] = rows.counts[i];
+      std::copy_n(rows.counts, rows.size, weights);
     } else {
-      const double unit = weight_unit_ = grid_step(rows.total_weight());
+      const double unit = grid_step(rows.total_weight());
+      weight_unit_ = unit;
       for (std::int32_t i = 0; i < rows.size; ++i) {
-        total += weights[i] = std::max<Sum>(static_cast<Sum>(rows.weight(i) / unit), 1);
+        weights[i] = std::max<Sum>(static_cast<Sum>(rows.weight(i) / unit), 1);
       }
     }
-    scoring_.weight = static_cast<double>(total);
+    scoring_.weight = static_cast<double>(std::reduce(weights, weights + rows.size));
     return weights;
   }
 }

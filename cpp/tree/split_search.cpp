@@ -26,8 +26,8 @@ constexpr std::int32_t max_exact_buckets = 1024;
 // Few enough that the tests' small nodes are refined several times over.
 constexpr std::int32_t forced_buckets = 8;
 
-// Work on this many rows or more is followed by a checkpoint.
-constexpr std::int32_t rows_per_checkpoint = 4096;
+// Rows read plus sums scored between checkpoints: a millisecond's worth at most.
+constexpr std::int64_t work_per_checkpoint = 1 << 17;
 
 std::size_t padded(std::size_t size) { return (size + max_lanes - 1) / max_lanes * max_lanes; }
 
@@ -80,7 +80,7 @@ bool SplitSearch<Sum>::offer(const ColumnRanks& column, std::int32_t draw) {
     flush();
   }
   const Rows& rows = node_->rows();
-  if (rows.size >= rows_per_checkpoint) job_.checkpoint();
+  count_work(rows.size);
   Key* keys = keys_.data() + keys_used_;
   const KeyRange range = row_kernels_.gather(column, rows.positions, rows.size, keys);
   if (range.low == range.high) return false;
@@ -103,6 +103,14 @@ const Key* SplitSearch<Sum>::kept_ranks(std::int32_t draw) const {
   const Key* found = nullptr;
   for (const auto& [own_draw, keys] : kept_) found = own_draw == draw ? keys : found;
   return found;
+}
+
+template <class Sum>
+void SplitSearch<Sum>::count_work(std::int64_t work) {
+  unchecked_work_ += work;
+  if (unchecked_work_ < work_per_checkpoint) return;
+  unchecked_work_ = 0;
+  job_.checkpoint();
 }
 
 template <class Sum>
@@ -151,6 +159,7 @@ void SplitSearch<Sum>::flush() {
 
 template <class Sum>
 void SplitSearch<Sum>::consider(const CutTable<Sum>& table, const Ordering* orderings) {
+  count_work(std::int64_t{table.cuts} * node_->row_set().channel_count);
   const BestCut found = kernels_.best_cut(table, node_->scoring(), best_.score);
   if (found.score < best_.score) return;
   const auto name = static_cast<std::int64_t>(found.name);
@@ -206,7 +215,7 @@ void SplitSearch<Sum>::refine(const Histogram& histogram, const RowSet<Sum>& row
 template <class Sum>
 void SplitSearch<Sum>::open(const Histogram& histogram, std::int32_t begin, std::int32_t end,
                             const RowSet<Sum>& rows, std::size_t depth) {
-  if (std::max(rows.size, 16 * rows.channel_count) >= rows_per_checkpoint) job_.checkpoint();
+  count_work(rows.size);
   if (depth == subsets_.size()) subsets_.push_back(std::make_unique<Subset>());
   Subset& subset = *subsets_[depth];
   const Ordering& whole = histogram.ordering;

@@ -85,6 +85,7 @@ class alignas(64) SplitSearch {
     Histogram histogram;
   };
 
+  void count_work(std::int64_t work);
   [[nodiscard]] bool suits_pairs(KeyRange range, std::int32_t rows) const;
   [[nodiscard]] Buckets buckets_for(KeyRange range, const RowSet<Sum>& rows) const;
   void enqueue(const Key* keys, KeyRange range, std::int32_t precedence);
@@ -102,6 +103,7 @@ class alignas(64) SplitSearch {
   const SplitKernels<Sum>& kernels_;
   const NodeSums<Sum>* node_ = nullptr;
   Cut best_;
+  std::int64_t unchecked_work_ = 0;
 
   // Orderings wait here to be searched together: pairs share vectors, and each histogram is
   // refined against the best edge of all of them.

@@ -59,12 +59,12 @@ class Estimator(BaseEstimator):
         """Raise ValueError unless the restored attributes agree with each other."""
 
     def __getstate__(self) -> dict[str, Any]:
-        attributes = {name: value for name, value in vars(self).items() if name != "_derived"}
-        fitted = {
-            name: attributes.pop(name)
-            for name, value in vars(self).items()
-            if name in self._state_names and can_store(value)
-        }
+        fitted, attributes = {}, {}
+        for name, value in vars(self).items():
+            if name in self._state_names and can_store(value):
+                fitted[name] = value
+            elif name != "_derived":
+                attributes[name] = value
         if fitted:
             attributes["_state"] = tuple(to_state(fitted, thread_count(None)))
         return attributes

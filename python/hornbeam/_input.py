@@ -107,21 +107,22 @@ def _read_frame(frame: nw.DataFrame[Any]) -> Features:
     schema = frame.schema
     names = schema.names()
     for name, dtype in schema.items():
+        # narwhals guesses the kind of a pandas object column from its first rows.
+        if dtype == nw.String and getattr(
+            frame.get_column(name).to_native(), "dtype", None
+        ) is np.dtype(object):
+            continue
         if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
             _refuse_column(name, f"has dtype {dtype}")
     if len(frame) * len(names) <= MAX_COPIED_CELLS:
         whole = frame.to_numpy()
         if whole.dtype in CORE_DTYPES:
             return Features((whole,), names)
-    blocks = (_as_numbers(_values_of(series), [series.name]) for series in frame.iter_columns())
+    blocks = (
+        _as_numbers(series.to_numpy()[:, np.newaxis], [series.name])
+        for series in frame.iter_columns()
+    )
     return Features(tuple(blocks), names)
-
-
-def _values_of(series: nw.Series[Any]) -> NDArray[Any]:
-    values = series.to_numpy()
-    if values.dtype == object:
-        values = np.where(series.is_null().to_numpy(), np.nan, values)
-    return values[:, np.newaxis]
 
 
 def _read_records(records: Sequence[Mapping[str, Any]], names: Any) -> NDArray[Any]:
@@ -150,10 +151,19 @@ def _as_numbers(array: NDArray[Any], names: Sequence[Any]) -> NDArray[Any]:
         return array.astype(native if native in CORE_DTYPES else widened)
     if array.dtype != object:
         _refuse_column(names[0], f"has dtype {array.dtype}")
-    for name, column in zip(names, array.T, strict=True):
+    if pandas := nw.dependencies.get_pandas():
+        array = np.where(pandas.isna(array), np.nan, array)
+    numbers = np.empty(array.shape)
+    for name, column, out in zip(names, array.T, numbers.T, strict=True):
         if any(issubclass(kind, str | bytes) for kind in set(map(type, column))):
             _refuse_column(name, "holds strings")
-    return array.astype(np.float64)
+        try:
+            out[:] = column
+        except TypeError as error:
+            raise TypeError(
+                f"Column {name!r} of X holds something that is no number: {error}"
+            ) from None
+    return numbers
 
 
 def _refuse_column(name: Any, problem: str) -> NoReturn:

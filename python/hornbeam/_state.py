@@ -19,7 +19,7 @@ class State(NamedTuple):
 
 
 def can_store(value: Any) -> bool:
-    return isinstance(value, _core.Forest | np.ndarray | int | float)
+    return isinstance(value, _core.Forest | np.ndarray | int | float | str)
 
 
 def to_state(attributes: dict[str, Any], threads: int) -> State:
@@ -35,7 +35,7 @@ def to_state(attributes: dict[str, Any], threads: int) -> State:
             entries[name] = {"kind": "array"}
             arrays[name] = value
         else:
-            entries[name] = {"kind": "number", "value": value}
+            entries[name] = {"kind": "plain", "value": value}
     return State(json.dumps({"format": FORMAT_VERSION, "attributes": entries}), arrays)
 
 
@@ -59,7 +59,7 @@ def from_state(state: State, threads: int) -> dict[str, Any]:
 def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> Any:
     if entry["kind"] == "array":
         return np.asarray(arrays[name])
-    if entry["kind"] == "number":
+    if entry["kind"] == "plain":
         return entry["value"]
     parts = {key.removeprefix(f"{name}."): array for key, array in arrays.items()}
     criterion = _core.Criterion[entry["criterion"]]

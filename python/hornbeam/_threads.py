@@ -18,7 +18,11 @@ def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs`. Negative values count back from the usable cores, as in joblib."""
     cores = usable_cores()
     if n_jobs is None:
-        return 1 if _in_unlimited_worker() else min(cores, _core.openmp_thread_limit())
+        backend, n_jobs = get_active_backend()
+        if backend.nesting_level and not _worker_has_limit():
+            return 1
+        if backend.nesting_level or n_jobs is None:
+            return min(cores, _core.openmp_thread_limit())
     if n_jobs == 0:
         raise ValueError("n_jobs == 0 has no meaning. Use None, a count of threads, or -1.")
     if n_jobs < 0:
@@ -60,9 +64,7 @@ def _read(path: Path) -> str:
         return ""
 
 
-def _in_unlimited_worker() -> bool:
-    """Whether joblib runs this call beside others without having shared out the cores."""
-    if not get_active_backend()[0].nesting_level:
-        return False
+def _worker_has_limit() -> bool:
+    """Whether joblib has given this worker its own share of the cores."""
     in_own_process = threading.current_thread() is threading.main_thread()
-    return not (in_own_process and "OMP_NUM_THREADS" in os.environ)
+    return in_own_process and "OMP_NUM_THREADS" in os.environ

@@ -24,7 +24,7 @@ INT32_MAX = 2**31 - 1
 # Below this many rows times trees, finding the number of threads takes longer than they save.
 MIN_THREADED_WALKS = 2048
 
-CRITERION_ALIASES = {"log_loss": "entropy"}
+CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 # scikit-learn's parameters that are refused, with a test for the values that are.
 UNSUPPORTED: dict[str, Callable[[Any], bool]] = {
@@ -237,7 +237,7 @@ class TreeClassifier(ClassifierMixin, TreeModel):
 class TreeRegressor(RegressorMixin, TreeModel):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **TreeModel._parameter_constraints,
-        "criterion": [StrOptions({"squared_error", "absolute_error", "poisson"})],
+        "criterion": [StrOptions({"squared_error", "friedman_mse", "absolute_error", "poisson"})],
     }
 
     def predict(self, X: Any) -> Floats:

@@ -27,6 +27,11 @@ class DecisionTree(TreeModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. X may hold NaN for missing values; rows of weight 0 are ignored."""
+        if vars(self).get("_derived", {}).get("is_member"):
+            raise ValueError(
+                "Refitting a forest's tree would not change the forest. Fit a clone of it, and "
+                "assign a new list to estimators_."
+            )
         with self._fitting() as draft:
             training = draft._read_training(X, y, sample_weight)
             draft.max_features_ = draft._count_features()

@@ -1,5 +1,6 @@
 """Random forests: seeds, the bootstrap's size, warm starts, out-of-bag scores and the members."""
 
+import json
 import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -64,11 +65,13 @@ class RandomForest(MetaEstimatorMixin, TreeModel):
     max_samples: float | None
     _seeds: NDArray[np.uint32]
     _sampling: int  # a checksum of what decided the bootstrap, seeds aside
+    _tree_settings: str  # as JSON, those of the last fit
 
     _member_class: ClassVar[type[DecisionTree]]
     _state_names = TreeModel._state_names | {
         "_seeds",
         "_sampling",
+        "_tree_settings",
         "oob_score_",
         "oob_decision_function_",
         "oob_prediction_",
@@ -84,6 +87,7 @@ class RandomForest(MetaEstimatorMixin, TreeModel):
             draft._sampling = zlib.crc32(np.array([rows, draws], "<i8").tobytes())
             if weights is not None:
                 draft._sampling = zlib.crc32(weights.data, draft._sampling)
+            draft._tree_settings = draft._describe_trees()
             draft._seeds = _core.tree_seeds(self._seed(), self.n_estimators)
             if self.warm_start and self.__sklearn_is_fitted__():
                 draft._grow_onto(self, training, sampler)
@@ -122,14 +126,7 @@ class RandomForest(MetaEstimatorMixin, TreeModel):
     def estimator_(self) -> DecisionTree:
         """An unfitted tree with the forest's settings."""
         check_is_fitted(self)
-        tree = self._member_class()
-        shared = (vars(tree).keys() & vars(self).keys()) - {
-            "random_state",
-            "verbose",
-            "class_weight",
-        }
-        tree.__dict__.update((name, vars(self)[name]) for name in shared)
-        return tree
+        return self._member_class(**json.loads(self._tree_settings))
 
     def __len__(self) -> int:
         return len(self.estimators_)
@@ -143,13 +140,20 @@ class RandomForest(MetaEstimatorMixin, TreeModel):
     def __iter__(self) -> Iterator[DecisionTree]:
         return iter(self.estimators_)
 
+    def _describe_trees(self) -> str:
+        shared = vars(self._member_class()).keys() & vars(self).keys()
+        names = sorted(shared - {"random_state", "verbose", "class_weight", "n_jobs"})
+        return json.dumps({name: vars(self)[name] for name in names}, default=np.generic.item)
+
     def _member(self, index: int) -> DecisionTree:
         tree = self.estimator_
         tree.random_state = int(self._seeds[index])
+        tree.n_jobs = self.n_jobs
         tree._forest = self._forest.tree(index)
         tree.n_features_in_ = self.n_features_in_
         tree.n_outputs_ = self.n_outputs_
-        tree.max_features_ = self._count_features()
+        tree.max_features_ = tree._count_features()
+        tree._derive("is_member", lambda: True)
         if classes := self._forest.classes:
             # Members predict indices into the forest's classes, as in scikit-learn.
             tree.__dict__.update(classes_=np.arange(classes, dtype=np.float64), n_classes_=classes)

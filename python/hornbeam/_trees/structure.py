@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._input import read_for_predict
+from hornbeam._state import Arrays, State, from_state, to_state
 from hornbeam._targets import Floats
 
 
@@ -39,6 +40,9 @@ class TreeStructure:
         self.max_n_classes = max(tree.classes, 1)
         self.n_classes = np.array([self.max_n_classes])
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, tuple(to_state({"tree": self._tree}, 1))
+
     @cached_property
     def value(self) -> Floats:
         """Each node's class shares or mean, with shape (node_count, 1, max_n_classes)."""
@@ -60,6 +64,10 @@ class TreeStructure:
         leaves = self.children_left < 0
         remaining = np.average(self.impurity[leaves], weights=self.weighted_n_node_samples[leaves])
         return shares * float(self.impurity[0] - remaining)
+
+
+def _restore(json: str, arrays: Arrays) -> TreeStructure:
+    return TreeStructure(from_state(State(json, arrays), 1)["tree"])
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:
