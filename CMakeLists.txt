@@ -37,6 +37,8 @@ add_library(core STATIC
   cpp/core/parallel.cpp
   cpp/simd/cpu.cpp
   cpp/kernels/dispatch.cpp
+  cpp/data/features.cpp
+  cpp/data/products.cpp
   cpp/data/ranked_columns.cpp
   cpp/data/ranked_rows.cpp
   cpp/data/sorter.cpp
@@ -51,7 +53,14 @@ add_library(core STATIC
   cpp/forest/packed_tree.cpp
   cpp/forest/predict.cpp
   cpp/forest/row_codes.cpp
-  cpp/forest/sampling.cpp)
+  cpp/forest/sampling.cpp
+  cpp/network/batch.cpp
+  cpp/network/dense_layer.cpp
+  cpp/network/network.cpp
+  cpp/network/predict.cpp
+  cpp/network/trainer.cpp
+  cpp/linear/curvature.cpp
+  cpp/linear/perceptron.cpp)
 target_link_libraries(core PUBLIC OpenMP::OpenMP_CXX)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC would copy small structs as vectors just after writing their fields, which stalls.
@@ -90,7 +99,10 @@ if(HORNBEAM_PYTHON)
     cpp/bindings/module.cpp
     cpp/bindings/runtime.cpp
     cpp/bindings/forest.cpp
-    cpp/bindings/forest_state.cpp)
+    cpp/bindings/forest_state.cpp
+    cpp/bindings/features.cpp
+    cpp/bindings/network.cpp
+    cpp/bindings/linear.cpp)
   target_link_libraries(_core PRIVATE core)
   target_compile_definitions(_core PRIVATE
     HORNBEAM_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"

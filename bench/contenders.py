@@ -1,12 +1,18 @@
 """hornbeam and its peers behind one interface. Each gets the same settings and threads."""
 
 import contextlib
+import io
+import logging
 import math
 import pickle
+import subprocess
+import sys
+from importlib import import_module
 from importlib.util import find_spec
+from itertools import pairwise
 
 import numpy as np
-from sklearn import ensemble, tree
+from sklearn import ensemble, linear_model, neural_network, tree
 from sklearn.base import is_classifier
 
 from hornbeam import _core
@@ -19,7 +25,13 @@ class Estimator:
         self.name = name
         self.threads = settings["n_jobs"]
         accepted = cls().get_params()
-        self.model = cls(**{k: v for k, v in settings.items() if k != "n_jobs" or k in accepted})
+        self.model = cls(
+            **{
+                k: v
+                for k, v in settings.items()
+                if k in accepted or k not in ("n_jobs", "random_state")
+            }
+        )
 
     def fit(self, X, y, weights):
         self.model.fit(X, y, sample_weight=weights)
@@ -28,7 +40,7 @@ class Estimator:
         return self.model.predict(X)
 
     def predict_row(self, row):
-        return self.model.predict_proba(row)
+        return getattr(self.model, "predict_proba", self.model.predict)(row)
 
     def saved_bytes(self):
         return len(pickle.dumps(self.model))
@@ -51,11 +63,67 @@ class Hornbeam(Estimator):
         _core.use_instruction_set(original)
 
 
+class BesideBusyProcess(Hornbeam):
+    @contextlib.contextmanager
+    def active(self):
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+            try:
+                yield
+            finally:
+                busy.kill()
+
+
 class Intelex(Estimator):
+    asked = False
+
     def fit(self, X, y, weights):
+        if self.asked:
+            super().fit(X, y, weights)
+            return
+        # Its log is the only sign of who did the work, and is too slow to leave on.
+        self.asked, log = True, io.StringIO()
+        logger = logging.getLogger("sklearnex")
+        logger.handlers, logger.propagate = [logging.StreamHandler(log)], False
+        logger.setLevel(logging.INFO)
         super().fit(X, y, weights)
-        if not hasattr(self.model, "_onedal_estimator"):
+        logger.setLevel(logging.WARNING)
+        if "fallback" in log.getvalue():
             self.name = "intelex (ran scikit-learn)"
+
+
+class Torch(Estimator):
+    """The network that the scikit-learn classifier in `model` describes, with fused Adam."""
+
+    def fit(self, X, y, weights):
+        import torch
+
+        torch.set_num_threads(self.threads)
+        torch.manual_seed(0)
+        like = self.model
+        sizes = [X.shape[1], *like.hidden_layer_sizes, int(y.max()) + 1]
+        layers = [
+            part for pair in pairwise(sizes) for part in (torch.nn.Linear(*pair), torch.nn.ReLU())
+        ]
+        self.network = torch.nn.Sequential(*layers[:-1])
+        optimiser = torch.optim.Adam(self.network.parameters(), like.learning_rate_init, fused=True)
+        X, y = torch.from_numpy(X), torch.from_numpy(y)
+        for _ in range(like.max_iter):
+            for rows in torch.randperm(len(X)).split(like.batch_size):
+                optimiser.zero_grad()
+                torch.nn.functional.cross_entropy(self.network(X[rows]), y[rows]).backward()
+                optimiser.step()
+
+    def predict(self, X):
+        return self.predict_row(X).argmax(axis=1)
+
+    def predict_row(self, row):
+        import torch
+
+        with torch.inference_mode():
+            return self.network(torch.from_numpy(row)).softmax(1).numpy()
+
+    def saved_bytes(self):
+        return len(pickle.dumps(self.network))
 
 
 class OnnxRuntime(Estimator):
@@ -122,16 +190,19 @@ class Ydf(Estimator):
 def beside_peers(case, threads):
     """hornbeam first, then every installed peer that has the case's learner."""
     name, settings = case.learner.__name__, {"random_state": 0, "n_jobs": threads, **case.settings}
-    reference = getattr(ensemble, name, None) or getattr(tree, name)
+    module = next(m for m in (ensemble, tree, linear_model, neural_network) if hasattr(m, name))
+    reference = getattr(module, name)
     found = [
         Hornbeam("hornbeam", case.learner, settings),
         Estimator("scikit-learn", reference, settings),
     ]
-    if find_spec("sklearnex") and hasattr(ensemble, name):
-        import sklearnex.ensemble
-
-        found.append(Intelex("intelex", getattr(sklearnex.ensemble, name), settings))
-    if find_spec("ydf"):
+    if find_spec("sklearnex") and module in (ensemble, linear_model):
+        accelerated = import_module(module.__name__.replace("sklearn", "sklearnex"))
+        if hasattr(accelerated, name):
+            found.append(Intelex("intelex", getattr(accelerated, name), settings))
+    if find_spec("torch") and module is neural_network and "batch_size" in settings:
+        found.append(Torch("PyTorch", reference, settings))
+    if find_spec("ydf") and module in (ensemble, tree):
         found.append(Ydf("YDF", reference, settings))
     if find_spec("onnxruntime") and "fit" not in case.jobs:
         found.append(OnnxRuntime("ONNX Runtime", reference, settings))
@@ -150,4 +221,13 @@ def own_variants(case, threads):
             Hornbeam(f"{name}, {threads} threads", case.learner, settings, name)
             for name in narrower
         ),
+    ]
+
+
+def idle_and_busy(case, threads):
+    """hornbeam with the machine to itself, and beside one process that never sleeps."""
+    settings = {"random_state": 0, "n_jobs": threads, **case.settings}
+    return [
+        Hornbeam("idle machine", case.learner, settings),
+        BesideBusyProcess("one busy process", case.learner, settings),
     ]

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import load_npz
 from sklearn.datasets import fetch_california_housing, fetch_openml, make_classification
 from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import StandardScaler
 
 OPENML_IDS = {
     "casp": 44963,
@@ -44,6 +46,24 @@ def synthetic(rows=250_000, columns=28, **changes):
     """With no arguments, the table called "dense"."""
     settings = {"n_informative": 14, "n_redundant": 4, "n_clusters_per_class": 6, "flip_y": 0.05}
     return split(*make_classification(rows, columns, **settings | changes, random_state=0))
+
+
+def standardised(data):
+    return changed(data, StandardScaler().fit(data[0]).transform)
+
+
+def pixels():
+    return changed(named("fashion_mnist"), lambda X: X / 255)
+
+
+def bundled(load):
+    return standardised(train_test_split(*load(return_X_y=True), test_size=0.2, random_state=0))
+
+
+def sms_spam():
+    """Sparse word counts. They are read only from HORNBEAM_DATA."""
+    path = Path(os.environ.get("HORNBEAM_DATA", "")) / "sms_spam.npz"
+    return train_test_split(load_npz(path), np.load(path)["target"], test_size=0.2, random_state=0)
 
 
 def changed(data, change):

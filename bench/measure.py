@@ -4,10 +4,13 @@ import ctypes
 import gc
 import statistics
 import time
+import warnings
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from scipy.special import log_softmax
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 
@@ -31,6 +34,8 @@ class Result:
     quality: float = np.nan
     peak_bytes: float = np.nan
     saved_bytes: int = 0
+    objective: float = np.nan
+    operations: float = np.nan  # in the matrix products of one fit
 
 
 def timed(contender, work):
@@ -69,7 +74,33 @@ def median_times(contenders, work, warm_up, skip_hopeless):
     return [statistics.median(runs.get(i, [first])) for i, first in enumerate(warm_up)]
 
 
+def logistic_objective(model, X, y):
+    scores = X @ model.coef_.T.astype(float) + model.intercept_
+    loss = -log_softmax(scores, axis=1)[np.arange(len(y)), y].sum()
+    return (loss + (model.coef_.astype(float) ** 2).sum() / 2 / model.C) / len(y)
+
+
+def stop_at_peers_objective(contenders, results, X, y):
+    """Give hornbeam the fewest steps with which its objective is as low as any peer's."""
+    for contender, result in zip(contenders, results, strict=True):
+        result.objective = logistic_objective(contender.model, X, y)
+    model, target = contenders[0].model, min(result.objective for result in results[1:])
+
+    def objective_after(steps):
+        return logistic_objective(model.set_params(max_iter=steps).fit(X, y), X, y)
+
+    steps = bisect_left(range(model.n_iter_[0]), True, key=lambda n: objective_after(n) <= target)
+    results[0].objective = objective_after(steps)
+
+
+def count_operations(model):
+    """Two for each multiply-add: forward, weight gradients, and backward past the first layer."""
+    sizes = [weights.size for weights in model.coefs_]
+    return 2 * model.t_ * (3 * sum(sizes) - sizes[0])
+
+
 def measure(key, threads):
+    warnings.simplefilter("ignore")
     case = CASES[key]
     X, X_test, y, y_test = case.load()
     weights = np.random.default_rng(0).uniform(0.1, 2, len(y)) if case.weighted else None
@@ -88,6 +119,11 @@ def measure(key, threads):
         first_fits.append(seconds)
         quality = score(y_test, contender.predict(X_test))
         results.append(Result(contender.name, {}, quality, peak, contender.saved_bytes()))
+    if case.to_objective:
+        stop_at_peers_objective(contenders, results, X, y)
+        results[0].quality = score(y_test, contenders[0].predict(X_test))
+    if "batch_size" in case.settings:
+        results[0].operations = count_operations(contenders[0].model)
     for job in case.jobs:
         warm_up = first_fits if job == "fit" else [timed(c, work[job]) for c in contenders]
         times = median_times(contenders, work[job], warm_up, case.contenders is beside_peers)

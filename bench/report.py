@@ -1,8 +1,11 @@
 """Results as the Markdown of the performance page."""
 
+import os
 import platform
 import re
 import statistics
+import subprocess
+import tempfile
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -12,13 +15,17 @@ from bench.cases import CASES
 from bench.contenders import beside_peers
 from hornbeam import _core
 
-PACKAGES = ["hornbeam", "scikit-learn", "scikit-learn-intelex", "ydf", "onnxruntime", "numpy"]
+PACKAGES = ["hornbeam", "scikit-learn", "scikit-learn-intelex", "ydf", "torch", "onnxruntime"]
 TITLES = {
     "forest": "Classification forests",
     "regression": "Regression forests",
     "row": "One row, `predict_proba`",
     "tree": "One full tree",
     "shapes": "Other shapes and settings",
+    "mlp": "Multilayer perceptrons",
+    "logistic": "Logistic regression, to the best peer's objective at 200 iterations",
+    "linear": "Linear models, with the same settings",
+    "busy": "Beside a busy process",
     "scaling": "Threads, instruction sets and rows",
 }
 
@@ -40,8 +47,10 @@ def table(header, rows):
 
 def label(key):
     settings = CASES[key].settings
-    trees = f", {settings['n_estimators']} trees" if "n_estimators" in settings else ""
-    return key.split("/")[1] + trees
+    size = f", {settings['n_estimators']} trees" if "n_estimators" in settings else ""
+    if "batch_size" in settings:
+        size = f", batch {settings['batch_size']}, {settings['max_iter']} epoch(s)"
+    return key.split("/")[1] + size
 
 
 def ratios(results):
@@ -87,6 +96,35 @@ def details(results):
     return table(header, rows)
 
 
+def arithmetic(results, threads):
+    """Each network's rate of arithmetic, against the peak that bench/peak.cpp measures."""
+    with tempfile.TemporaryDirectory() as folder:
+        program, source = Path(folder) / "peak", Path(__file__).parent / "peak.cpp"
+        flags = ["-O3", "-march=native", "-ffp-contract=fast", "-fopenmp"]
+        subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", program], check=True)
+        peak = float(
+            subprocess.check_output(program, env=os.environ | {"OMP_NUM_THREADS": str(threads)})
+        )
+    rates = {
+        key: ours.operations / ours.seconds["fit"] / 1e9 for key, (ours, *_) in results.items()
+    }
+    rows = [
+        [label(key), "fit", f"{rate:.0f}", f"{rate / peak:.0%}"]
+        for key, rate in rates.items()
+        if not np.isnan(rate)
+    ]
+    return table(["Case", "Job", "GFLOP/s", f"Share of the measured peak, {peak:.0f}"], rows)
+
+
+def objectives(results):
+    rows = [
+        [label(key), result.name, f"{result.objective:.6f}"]
+        for key, contenders in results.items()
+        for result in contenders
+    ]
+    return table(["Case", "Contender", "Objective"], rows)
+
+
 def machine(threads):
     cpuinfo = Path("/proc/cpuinfo")
     facts = dict(re.findall(r"(.+?)\s*: (.+)", cpuinfo.read_text() if cpuinfo.exists() else ""))
@@ -111,6 +149,10 @@ def report(results, threads):
         parts.append(f"## {title}")
         if CASES[next(iter(own))].contenders is beside_peers:
             parts.append(ratios(own))
+            if group == "mlp":
+                parts.append(arithmetic(own, threads))
+            if group == "logistic":
+                parts.append(objectives(own))
             parts.append(
                 f"<details><summary>Every contender</summary>\n\n{details(own)}\n\n</details>"
             )

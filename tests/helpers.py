@@ -8,13 +8,17 @@ import hornbeam
 
 TREES = [hornbeam.DecisionTreeClassifier, hornbeam.DecisionTreeRegressor]
 FORESTS = [hornbeam.RandomForestClassifier, hornbeam.RandomForestRegressor]
-ESTIMATORS = TREES + FORESTS
+TREE_MODELS = TREES + FORESTS
+NETWORKS = [hornbeam.MLPClassifier, hornbeam.MLPRegressor]
+NUMERIC = [*NETWORKS, hornbeam.LinearRegression, hornbeam.LogisticRegression, hornbeam.Perceptron]
+ESTIMATORS = TREE_MODELS + NUMERIC
 
 
 def small(cls, **parameters):
     """A seeded estimator that fits quickly."""
-    size = {"n_estimators": 7} if cls in FORESTS else {}
-    return cls(**{"random_state": 0, **size, **parameters})
+    quick = {"n_estimators": 7} if cls in FORESTS else {"max_iter": 5} if cls in NETWORKS else {}
+    seed = {} if cls is hornbeam.LinearRegression else {"random_state": 0}
+    return cls(**seed | quick | parameters)
 
 
 def table(rows=300, columns=6, classes=3, missing=0.0, seed=0):
@@ -29,7 +33,8 @@ def table(rows=300, columns=6, classes=3, missing=0.0, seed=0):
 
 def output(model, X):
     """The finest prediction that the model gives."""
-    return getattr(model, "predict_proba", model.predict)(X)
+    methods = ("predict_proba", "decision_function", "predict")
+    return next(getattr(model, name) for name in methods if hasattr(model, name))(X)
 
 
 def fingerprint(model):

@@ -24,9 +24,11 @@ def test_a_pages_examples_run_in_order(page):
 
 def test_compare_prints_accuracy_kappa_and_times(capsys):
     main(["compare"])
-    rows = [line.split() for line in capsys.readouterr().out.splitlines() if "Classifier" in line]
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()][4:]
     figures = {name: list(map(float, rest)) for name, *rest in rows}
     assert figures["RandomForestClassifier"][0] > 0.96
+    assert figures["MLPClassifier"][0] > 0.96
+    assert figures["LogisticRegression"][0] > 0.95
     assert figures["DecisionTreeClassifier"][0] > 0.8
     for accuracy, kappa, fit, predict in figures.values():
         # The ten digits are about equally common, so chance is a tenth.

@@ -9,7 +9,7 @@ from sklearn import ensemble
 from sklearn.datasets import make_classification
 from sklearn.metrics import recall_score
 
-from helpers import ESTIMATORS, small, table
+from helpers import TREE_MODELS, small, table
 from hornbeam import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -27,7 +27,7 @@ def unsampled(cls):
     return small(cls, **({"bootstrap": False} if "bootstrap" in cls().get_params() else {}))
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", TREE_MODELS)
 @pytest.mark.parametrize(
     "X",
     [STEP_X * 1e-9, STEP_X * 1e-300, STEP_X * 1e300, STEP_X + 1.7e9, STEP_X.astype(int) + 10**15],

@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from helpers import ESTIMATORS, fingerprint, output, small, table
+from helpers import TREE_MODELS, fingerprint, output, small, table
 from hornbeam import DecisionTreeClassifier, RandomForestClassifier
 
 NAMES = list("abcdef")
@@ -127,7 +127,7 @@ def test_labels_come_back_as_they_were_given(relabel):
     np.testing.assert_array_equal(predicted, np.asarray(relabel(y)), strict=True)
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", TREE_MODELS)
 def test_records_are_matched_by_name(cls):
     X, y = table(missing=0.1)
     frame = pd.DataFrame(X, columns=NAMES)
@@ -182,7 +182,7 @@ BAD_X = {
 }
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", TREE_MODELS)
 @pytest.mark.parametrize("fault", BAD_X)
 def test_bad_features_are_refused_and_nothing_is_lost(cls, fault):
     X, y = table()
@@ -197,7 +197,7 @@ def test_bad_features_are_refused_and_nothing_is_lost(cls, fault):
     assert all(vars(model)[name] is value for name, value in before.items())
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", TREE_MODELS)
 @pytest.mark.parametrize(
     ("y", "weights", "message"),
     [
@@ -236,7 +236,7 @@ def test_a_class_of_weight_zero_is_never_predicted():
     assert not model.predict_proba(X)[:, 0].any()
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", TREE_MODELS)
 @pytest.mark.parametrize("X", [[[1.0]], [[1.0], [2.0]], [[np.nan], [np.nan]]])
 def test_one_class_or_one_row(cls, X):
     model = small(cls).fit(X, [4] * len(X))
@@ -244,7 +244,7 @@ def test_one_class_or_one_row(cls, X):
     assert model.feature_importances_.tolist() == [0]
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", TREE_MODELS)
 def test_wrong_columns_at_predict(cls):
     X, y = table()
     frame = pd.DataFrame(X, columns=NAMES)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import ESTIMATORS, output, small, table
+from helpers import TREE_MODELS, output, small, table
 from hornbeam import DecisionTreeRegressor, RandomForestRegressor
 from oracle import descend
 
@@ -46,7 +46,7 @@ def test_children_too_far_away_for_a_narrow_node():
         np.testing.assert_array_equal(array, task.to_arrays(1)[name])
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", TREE_MODELS)
 def test_a_rows_prediction_does_not_depend_on_its_batch(cls):
     model = small(cls, min_samples_leaf=3).fit(*table(missing=0.1))
     X = table(rows=9000, missing=0.0001, seed=1)[0]

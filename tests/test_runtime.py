@@ -10,14 +10,14 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import hornbeam
-from helpers import ESTIMATORS, fingerprint, output, run_python, small, table
+from helpers import TREE_MODELS, fingerprint, output, run_python, small, table
 from hornbeam import _core, _threads
 from hornbeam._threads import cgroup_quota, thread_count, usable_cores
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux interfaces")
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", TREE_MODELS)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_results_do_not_depend_on_threads_or_instruction_set(switch, cls, weighted):
     X, y = table(rows=20_000, columns=12, missing=0.02)
@@ -160,8 +160,15 @@ print(os.wait()[1], (fit() == first).all())
         "model.set_params(max_samples=2 * 10**9).fit(X, y)",
         "model.predict(np.broadcast_to(X[0], (5 * 10**7, 10)))",
         "hornbeam.DecisionTreeClassifier(criterion='entropy', n_jobs=model.n_jobs).fit(*wide)",
+        "hornbeam.MLPClassifier((999, 999), n_jobs=model.n_jobs).fit(*tall)",
+        "hornbeam.MLPClassifier((999, 999), solver='lbfgs', n_jobs=model.n_jobs).fit(*tall)",
+        "hornbeam.LinearRegression(n_jobs=model.n_jobs).fit(*tall)",
+        "hornbeam.Perceptron(tol=None, n_jobs=model.n_jobs).fit(*tall)",
     ],
-    ids=["many trees", "one deep tree", "sampling", "predict", "one costly node"],
+    ids=[
+        *("many trees", "one deep tree", "sampling", "predict", "one costly node"),
+        *("one long epoch", "lbfgs", "least squares", "perceptron"),
+    ],
 )
 def test_ctrl_c_ends_a_long_call_and_changes_nothing(n_jobs, call):
     # The timer is a Python thread, so this also shows that the GIL is released.
@@ -172,6 +179,7 @@ before = model.predict_proba(X[:200])
 model.bootstrap = "arange" not in {call!r}
 image = rng.integers(0, 256, (3000, 1), np.uint8)
 wide = np.broadcast_to(image, (3000, 9000)), np.arange(3000) // 3
+tall = np.broadcast_to(X[0, 0], (2 * 10**6, 999)), np.arange(2 * 10**6) % 3
 start = time.monotonic()
 threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
 try:

@@ -1,11 +1,12 @@
 """Changing the import is all that it takes."""
 
 import inspect
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import ensemble, tree
+from sklearn import ensemble, linear_model, neural_network, tree
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -13,29 +14,52 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import hornbeam
-from helpers import ESTIMATORS, FORESTS, output, small, table
+from helpers import ESTIMATORS, FORESTS, NETWORKS, TREE_MODELS, output, small, table
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
 def peer_of(cls):
-    return getattr(ensemble, cls.__name__, None) or getattr(tree, cls.__name__)
+    modules = (ensemble, tree, linear_model, neural_network)
+    return next(
+        getattr(module, cls.__name__) for module in modules if hasattr(module, cls.__name__)
+    )
 
 
 def expected_failures(estimator):
-    if not getattr(estimator, "bootstrap", False):
-        return {}
-    reason = "as in scikit-learn, a bootstrap by weight draws other rows than one of repeats"
-    return {"check_sample_weight_equivalence_on_dense_data": reason}
+    """Only checks that scikit-learn's own class fails too."""
+    if getattr(estimator, "bootstrap", False):
+        reason = "a bootstrap by weight draws other rows than one of repeats"
+        return {"check_sample_weight_equivalence_on_dense_data": reason}
+    if isinstance(estimator, hornbeam.Perceptron):
+        reason = "a weighted correction is not the same as a repeated row"
+        return {
+            f"check_sample_weight_equivalence_on_{kind}_data": reason
+            for kind in ("dense", "sparse")
+        }
+    return {}
+
+
+def float32_within_1e_4(estimator, check, monkeypatch):
+    if getattr(estimator, "dtype", None) == "float32" and "weight_equivalence" in str(check):
+        compare = partial(estimator_checks.assert_allclose_dense_sparse, rtol=1e-4, atol=1e-4)
+        monkeypatch.setattr(estimator_checks, "assert_allclose_dense_sparse", compare)
 
 
 @estimator_checks.parametrize_with_checks(
     [
-        *map(small, ESTIMATORS),
+        *map(small, TREE_MODELS),
+        *(cls(max_iter=100, dtype=dtype) for cls in NETWORKS for dtype in ("float32", "float64")),
+        hornbeam.LinearRegression(),
+        hornbeam.LogisticRegression(),
+        hornbeam.Perceptron(),
         small(hornbeam.RandomForestClassifier, voting="hard", bootstrap=False),
         small(hornbeam.RandomForestRegressor, bootstrap=False),
     ],
     expected_failed_checks=expected_failures,
 )
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, monkeypatch):
+    float32_within_1e_4(estimator, check, monkeypatch)
     check(estimator)
 
 
@@ -135,7 +159,7 @@ def test_a_trees_class_weights_are_scikit_learns(class_weight):
 )
 def test_an_unsupported_parameter_is_refused_by_name(parameter):
     (name,) = parameter
-    for cls in ESTIMATORS:
+    for cls in TREE_MODELS:
         if name in cls().get_params():
             with pytest.raises(ValueError, match=name):
                 cls(**parameter).fit(*table())

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import ESTIMATORS, FORESTS, fingerprint, output, small, table
+from helpers import FORESTS, TREE_MODELS, fingerprint, output, small, table
 from hornbeam import RandomForestClassifier
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -24,7 +24,7 @@ def members(model):
     return getattr(model, "estimators_", [model])
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", TREE_MODELS)
 def test_a_round_trip_keeps_every_bit(cls):
     X, y = table(missing=0.1)
     X[:, 0] += 1.7e9
@@ -40,7 +40,7 @@ def test_a_round_trip_keeps_every_bit(cls):
     np.testing.assert_array_equal(copy.feature_importances_, model.feature_importances_)
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", TREE_MODELS)
 def test_what_is_rebuilt_on_demand_is_never_saved(cls):
     model = small(cls).fit(*table())
     before = pickle.dumps(model)
@@ -49,7 +49,7 @@ def test_what_is_rebuilt_on_demand_is_never_saved(cls):
     assert b"hornbeam._" not in before
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", TREE_MODELS)
 def test_format_1_still_opens(cls):
     model, X, expected = pickle.loads((FIXTURES / f"format1_{cls.__name__}.pickle").read_bytes())
     assert type(model) is cls
@@ -93,7 +93,7 @@ def test_damage_is_named(name, spoil, message):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", TREE_MODELS)
 def test_random_damage_is_refused_or_harmless(cls):
     X, y = table(rows=60, missing=0.1)
     state = small(cls, min_samples_leaf=2).fit(X, y).__getstate__()

@@ -3,8 +3,10 @@
 
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -29,6 +31,14 @@ std::span<const T> span_of(const Array<T>& array) {
   require(reinterpret_cast<std::uintptr_t>(array.data()) % alignof(T) == 0,
           "Expected an aligned array.");
   return {array.data(), static_cast<std::size_t>(array.size())};
+}
+
+template <class T>
+using Maybe = std::optional<Array<T>>;
+
+template <class T>
+std::span<const T> span_of(const Maybe<T>& array) {
+  return array ? span_of(*array) : std::span<const T>();
 }
 
 template <class T>

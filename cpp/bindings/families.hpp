@@ -6,5 +6,8 @@ namespace hornbeam {
 
 void register_runtime(pybind11::module_& module);
 void register_forest(pybind11::module_& module);
+void register_features(pybind11::module_& module);
+void register_network(pybind11::module_& module);
+void register_linear(pybind11::module_& module);
 
 }  // namespace hornbeam

@@ -3,8 +3,6 @@
 #include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 
-#include <optional>
-
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
 #include "bindings/forest_state.hpp"
@@ -58,9 +56,8 @@ void register_training(py::module_& module) {
           },
           "blocks"_a, "targets"_a, "threads"_a, py::keep_alive<0, 1>());
   py::class_<Sampler>(module, "Sampler")
-      .def(py::init([](std::int32_t rows, const std::optional<Array<double>>& weights,
-                       std::int32_t draws) {
-             return Sampler(rows, weights ? span_of(*weights) : std::span<const double>(), draws);
+      .def(py::init([](std::int32_t rows, const Maybe<double>& weights, std::int32_t draws) {
+             return Sampler(rows, span_of(weights), draws);
            }),
            "rows"_a, "weights"_a, "draws"_a)
       .def(

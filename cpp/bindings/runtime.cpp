@@ -6,6 +6,7 @@
 
 #include "bindings/families.hpp"
 #include "core/parallel.hpp"
+#include "core/table.hpp"
 #include "kernels/dispatch.hpp"
 #include "kernels/kernels.hpp"
 
@@ -17,6 +18,7 @@ void register_runtime(pybind11::module_& module) {
   module.def("use_instruction_set", use_instruction_set, pybind11::arg("name"));
   module.def("openmp_thread_limit", openmp_thread_limit);
   module.attr("openmp_version") = openmp_version();
+  module.attr("max_columns") = Table::max_columns;
   module.attr("compiler") = HORNBEAM_COMPILER;
   module.attr("version") = HORNBEAM_VERSION;
 

@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <exception>
 #include <mutex>
+#include <vector>
 
 #ifndef _WIN32
 #include <pthread.h>
@@ -82,14 +83,22 @@ int openmp_version() { return _OPENMP; }
 void run_on_team(Job& job, std::size_t tasks, int threads,
                  const std::function<void(std::size_t, int)>& body) {
   Team team(job);
-  std::atomic<std::size_t> next{0};
-#pragma omp parallel num_threads(threads) default(none) shared(job, tasks, body, team, next)
+  struct alignas(64) Queue {
+    std::atomic<std::size_t> taken{0};
+  };
+  std::vector<Queue> queues(threads);
+#pragma omp parallel num_threads(threads) default(none) \
+    shared(job, tasks, threads, body, team, queues)
   {
     const int worker = omp_get_thread_num();
     team.guard([&] {
-      for (std::size_t task = next++; task < tasks; task = next++) {
-        job.checkpoint();
-        body(task, worker);
+      for (int i = 0; i < threads; ++i) {
+        const int owner = (worker + i) % threads;
+        const auto take = [&] { return owner + (threads * queues[owner].taken++); };
+        for (std::size_t task = take(); task < tasks; task = take()) {
+          job.checkpoint();
+          body(task, worker);
+        }
       }
     });
     if (worker == 0) {

@@ -18,8 +18,9 @@ int openmp_version();
 void run_on_team(Job& job, std::size_t tasks, int threads,
                  const std::function<void(std::size_t, int)>& body);
 
-// Calls body(task, worker) for each task, handing tasks out in order to whichever of at most
-// `threads` workers is free. The first exception stops the job and is rethrown here.
+// Calls body(task, worker) for each task, on at most `threads` workers. Tasks are dealt out in
+// turn, so that a repeated loop finds its data in the same core's cache, and a worker that runs out
+// takes the others'. The first exception stops the job and is rethrown here.
 template <class Body>
 void parallel_for(Job& job, std::size_t tasks, int threads, Body&& body) {
   if (threads > 1 && tasks > 1) {

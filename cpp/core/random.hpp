@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <utility>
 
 namespace hornbeam {
 
@@ -35,5 +37,11 @@ class Random {
 
   std::uint64_t counter_;
 };
+
+inline void shuffle(std::span<std::int32_t> values, Random random) {
+  for (auto size = static_cast<std::uint32_t>(values.size()); size > 1; --size) {
+    std::swap(values[size - 1], values[random.below(size)]);
+  }
+}
 
 }  // namespace hornbeam

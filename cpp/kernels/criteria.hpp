@@ -6,6 +6,7 @@
 // region that a bucket's rows can reach it is highest at a corner.
 #pragma once
 
+#include "kernels/functions.hpp"
 #include "kernels/split_types.hpp"
 #include "simd/vector.hpp"
 
@@ -99,25 +100,6 @@ struct Gini : ClassChannels {
     return with_margin(all, node.weight);
   }
 };
-
-// The natural logarithm, from operations that give the same bits on every machine. Finite at 0.
-inline Doubles logarithm(Doubles x) {
-  using Bits = Vector<std::uint64_t>;
-  constexpr std::uint64_t one = 0x3FF0000000000000;
-  constexpr std::uint64_t root_half = 0x3FE6A09E667F3BCD;
-  constexpr std::uint64_t two_to_52 = 0x4330000000000000;
-  // x = mantissa * 2^exponent, with the mantissa between sqrt(1/2) and sqrt(2).
-  const Bits biased = (reinterpret_cast<Bits>(x) + (one - root_half)) >> 52;
-  const auto mantissa = reinterpret_cast<Doubles>(reinterpret_cast<Bits>(x) - (biased << 52) + one);
-  const Doubles exponent = reinterpret_cast<Doubles>(biased | two_to_52) - (0x1p52 + 1023);
-  // ln(m) = 2 atanh(s), whose series is within 3e-17 after ten terms.
-  const Doubles s = (mantissa - 1) / (mantissa + 1);
-  const Doubles square = s * s;
-  Doubles series = broadcast(2.0 / 19);
-#pragma GCC unroll 9
-  for (int term = 17; term > 0; term -= 2) series = (series * square) + (2.0 / term);
-  return (exponent * 0.6931471805599453) + (s * series);
-}
 
 // The score is minus the children's weighted entropy, in nats.
 struct Entropy : ClassChannels {

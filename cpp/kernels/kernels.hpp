@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "kernels/dense_types.hpp"
 #include "kernels/split_types.hpp"
 #include "kernels/walk_types.hpp"
 
@@ -14,6 +15,18 @@ struct Kernels {
   SplitKernels<std::int32_t> counted;
   SplitKernels<std::int64_t> weighted;
   WalkKernels walk;
+  DenseKernels<float> floats;
+  DenseKernels<double> doubles;
+  AddColumnSums add_column_sums;
+
+  template <class Real>
+  [[nodiscard]] const DenseKernels<Real>& dense() const {
+    if constexpr (sizeof(Real) == sizeof(float)) {
+      return floats;
+    } else {
+      return doubles;
+    }
+  }
 };
 
 // The table in use: the widest that the processor runs, unless another was chosen.

@@ -2,10 +2,14 @@
 // template that two objects share, and might keep the AVX-512 one. So this file exports only its
 // table, and nothing that it includes may instantiate a shared template or run at start-up.
 
+#include "kernels/columns.hpp"
 #include "kernels/kernels.hpp"
+#include "kernels/matrix.hpp"
 #include "kernels/rows.hpp"
 #include "kernels/score.hpp"
 #include "kernels/tally.hpp"
+#include "kernels/units.hpp"
+#include "kernels/update.hpp"
 #include "kernels/walk.hpp"
 
 namespace hornbeam {
@@ -20,6 +24,23 @@ constexpr SplitKernels<Sum> split_kernels{
     .bound_buckets = bound_buckets<Sum>,
 };
 
+template <class Real>
+constexpr DenseKernels<Real> dense_kernels{
+    .multiply = multiply<Real>,
+    .dot_rows = dot_rows<Real>,
+    .transpose = transpose<Real>,
+    .multiply_sparse = multiply_sparse<Real>,
+    .scatter_sparse = scatter_sparse<Real>,
+    .activate = activate<Real>,
+    .derive = derive<Real>,
+    .finish = finish<Real>,
+    .differentiate = differentiate<Real>,
+    .update = update<Real>,
+    .standardise_floats = standardise<float, Real>,
+    .standardise_doubles = standardise<double, Real>,
+    .standardise_bytes = standardise<std::uint8_t, Real>,
+};
+
 }  // namespace
 
 extern constinit const Kernels HORNBEAM_TABLE{
@@ -32,6 +53,9 @@ extern constinit const Kernels HORNBEAM_TABLE{
     .counted = split_kernels<std::int32_t>,
     .weighted = split_kernels<std::int64_t>,
     .walk = {.encode_floats = encode<float>, .encode_doubles = encode<double>, .walk = walk},
+    .floats = dense_kernels<float>,
+    .doubles = dense_kernels<double>,
+    .add_column_sums = add_column_sums,
 };
 
 }  // namespace hornbeam

@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <utility>
 
-#if defined(__AVX2__)
+#if defined(__x86_64__)
 #include <immintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
@@ -22,6 +22,12 @@ constexpr int vector_bytes = 64;
 constexpr int vector_bytes = 32;
 #else
 constexpr int vector_bytes = 16;
+#endif
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int vector_registers = 32;
+#else
+constexpr int vector_registers = 16;
 #endif
 
 template <class T>
@@ -68,7 +74,23 @@ Vector<To, lanes_of<V>> convert(V vector) {
 #endif
   }
 #if defined(__AVX2__) && !defined(__clang__)
-  // GCC 12 would widen these in two halves.
+  // GCC 12 would widen these in two halves, or lane by lane.
+  if constexpr (std::is_same_v<To, double> && std::is_same_v<V, Vector<float, lanes<To>>>) {
+#if defined(__AVX512F__)
+    return _mm512_maskz_cvtps_pd(0xFF, vector);
+#else
+    return _mm256_cvtps_pd(vector);
+#endif
+  }
+  if constexpr (std::is_same_v<To, double> && std::is_same_v<V, Vector<std::uint8_t, lanes<To>>>) {
+    long long bytes = 0;
+    __builtin_memcpy(&bytes, &vector, sizeof(vector));
+#if defined(__AVX512F__)
+    return _mm512_maskz_cvtepi32_pd(0xFF, _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(bytes)));
+#else
+    return _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi64_si128(bytes)));
+#endif
+  }
   if constexpr (sizeof(To) == 8 && std::is_same_v<V, Vector<std::int32_t, lanes<To>>>) {
     constexpr bool real = std::is_same_v<To, double>;
 #if defined(__AVX512F__)
@@ -117,16 +139,66 @@ V max(V a, V b) {
   return a > b ? a : b;
 }
 
-// Lane i of the result is lane i + Offset of `a` followed by `b`.
-template <int Offset, class V>
-V slide(V a, V b) {
+// Lane i of the result is lane source(i) of `a` followed by `b`.
+template <class V, class Source>
+V shuffle(V a, V b, Source /*source*/) {
   return [&]<std::size_t... Lane>(std::index_sequence<Lane...>) {
 #ifdef __clang__
-    return __builtin_shufflevector(a, b, (Lane + Offset)...);
+    return __builtin_shufflevector(a, b, Source{}(Lane)...);
 #else
-    return __builtin_shuffle(a, b, decltype(a < b){(Lane + Offset)...});
+    return __builtin_shuffle(a, b, decltype(a < b){Source{}(Lane)...});
 #endif
   }(std::make_index_sequence<lanes_of<V>>{});
+}
+
+template <int Offset, class V>
+V slide(V a, V b) {
+  return shuffle(a, b, [](int lane) { return lane + Offset; });
+}
+
+// a[First], b[First], a[First + 1], b[First + 1], ...
+template <int First, class V>
+V interleave(V a, V b) {
+  return shuffle(a, b, [](int lane) { return First + (lane / 2) + (lane % 2 * lanes_of<V>); });
+}
+
+// a * b + c, fused where the processor can.
+template <class V>
+V multiply_add(V a, V b, V c) {
+  [[maybe_unused]] constexpr bool single = sizeof(a[0]) == 4;
+#if defined(__AVX512F__)
+  if constexpr (single) return _mm512_fmadd_ps(a, b, c);
+  if constexpr (!single) return _mm512_fmadd_pd(a, b, c);
+#elif defined(__AVX2__)
+  if constexpr (single) return _mm256_fmadd_ps(a, b, c);
+  if constexpr (!single) return _mm256_fmadd_pd(a, b, c);
+#elif defined(__aarch64__)
+  if constexpr (single) return vfmaq_f32(c, a, b);
+  if constexpr (!single) return vfmaq_f64(c, a, b);
+#else
+  return (a * b) + c;
+#endif
+}
+
+template <class V>
+V square_root(V vector) {
+  [[maybe_unused]] constexpr bool single = sizeof(vector[0]) == 4;
+#if defined(__AVX512F__)
+  if constexpr (single) return _mm512_maskz_sqrt_ps(0xFFFF, vector);
+  if constexpr (!single) return _mm512_maskz_sqrt_pd(0xFF, vector);
+#elif defined(__AVX2__)
+  if constexpr (single) return _mm256_sqrt_ps(vector);
+  if constexpr (!single) return _mm256_sqrt_pd(vector);
+#elif defined(__x86_64__)
+  if constexpr (single) return _mm_sqrt_ps(vector);
+  if constexpr (!single) return _mm_sqrt_pd(vector);
+#elif defined(__aarch64__)
+  if constexpr (single) return vsqrtq_f32(vector);
+  if constexpr (!single) return vsqrtq_f64(vector);
+#else
+  for (int i = 0; i < lanes_of<V>; ++i) vector[i] = __builtin_sqrt(vector[i]);
+  return vector;
+#endif
 }
 
 template <class V, class Combine, int Step = lanes_of<V> / 2>

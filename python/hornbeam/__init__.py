@@ -1,12 +1,21 @@
 """The classic learners as scikit-learn estimators, over a fast C++ core."""
 
 from hornbeam._config import __version__, show_config
+from hornbeam._linear.least_squares import LinearRegression
+from hornbeam._linear.logistic import LogisticRegression
+from hornbeam._linear.perceptron import Perceptron
+from hornbeam._networks.mlp import MLPClassifier, MLPRegressor
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._trees.random_forest import RandomForestClassifier, RandomForestRegressor
 
 __all__ = [
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "LinearRegression",
+    "LogisticRegression",
+    "MLPClassifier",
+    "MLPRegressor",
+    "Perceptron",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "__version__",

@@ -14,6 +14,13 @@ import hornbeam
 
 FOLDS = 5
 SEED = 0
+LEARNERS = (
+    hornbeam.RandomForestClassifier,
+    hornbeam.MLPClassifier,
+    hornbeam.LogisticRegression,
+    hornbeam.Perceptron,
+    hornbeam.DecisionTreeClassifier,
+)
 
 
 def compare() -> None:
@@ -23,7 +30,7 @@ def compare() -> None:
     print(f"digits: {len(X)} rows, {X.shape[1]} columns, {len(set(y))} classes")
     print(f"means over {FOLDS} folds\n")
     print(f"{'learner':<24}{'accuracy':>9}{'kappa':>8}{'fit ms':>9}{'predict ms':>12}")
-    for learner in (hornbeam.RandomForestClassifier, hornbeam.DecisionTreeClassifier):
+    for learner in LEARNERS:
         results = [
             _run_fold(learner(random_state=SEED), X[train], y[train], X[test], y[test])
             for train, test in folds

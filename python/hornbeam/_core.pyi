@@ -1,18 +1,20 @@
 import enum
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 _Blocks = tuple[NDArray[Any], ...]
 _Floats = NDArray[np.float64]
+_Rows = NDArray[np.int32]
 _Seeds = NDArray[np.uint32]
 
 version: str
 compiler: str
 openmp_version: int
 max_rows: int
+max_columns: int
 
 def instruction_sets() -> list[str]: ...
 def instruction_set() -> str: ...
@@ -94,3 +96,141 @@ class Forest:
     def first_tree_nodes(self) -> dict[str, Any]: ...
     def first_tree_values(self) -> _Floats: ...
     def importances(self, threads: int) -> _Floats: ...
+
+class Features:
+    @overload
+    def __init__(
+        self, blocks: _Blocks, centres: _Floats | None, factors: _Floats | None
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        columns: int,
+        starts: NDArray[np.int64],
+        indices: _Rows,
+        values: _Floats,
+        centres: _Floats | None,
+        factors: _Floats | None,
+    ) -> None: ...
+    def column_sums(self, rows: _Rows, weights: _Floats, threads: int) -> _Floats: ...
+    def squared_norms(self, rows: _Rows, threads: int) -> _Floats: ...
+    def gram(self, rows: _Rows, weights: _Floats, single: bool, threads: int) -> _Floats: ...
+    def project(
+        self, rows: _Rows, targets: _Floats, width: int, squared: bool, threads: int
+    ) -> _Floats: ...
+
+class Activation(enum.Enum):
+    identity = 0
+    relu = 1
+    logistic = 2
+    tanh = 3
+
+class Output(enum.Enum):
+    linear = 0
+    logistic = 1
+    logistic_squared = 2
+    softmax = 3
+    poisson = 4
+
+class Optimiser(enum.Enum):
+    adam = 0
+    momentum = 1
+    nesterov = 2
+
+class Slot(enum.Enum):
+    values = 0
+    means = 1
+    squares = 2
+
+class Update:
+    def __init__(
+        self,
+        *,
+        optimiser: Optimiser,
+        rate: float,
+        decay: float,
+        square_decay: float,
+        epsilon: float,
+        l2: float,
+        l1: float,
+    ) -> None: ...
+    @property
+    def rate(self) -> float: ...
+
+class _Trainer:
+    def run(
+        self,
+        update: Update,
+        batch_size: int,
+        shuffle: bool,
+        dropout: float,
+        seed: int,
+        threads: int,
+    ) -> float: ...
+    def evaluate(self, parameters: _Floats, threads: int) -> tuple[float, _Floats]: ...
+
+class Trainer32(_Trainer): ...
+class Trainer64(_Trainer): ...
+
+class _Network:
+    steps: int
+    def __init__(self, sizes: Sequence[int], activation: Activation, output: Output) -> None: ...
+    def copy(self) -> Self: ...
+    @property
+    def sizes(self) -> list[int]: ...
+    @property
+    def activation(self) -> Activation: ...
+    @property
+    def output(self) -> Output: ...
+    @property
+    def size(self) -> int: ...
+    def get(self, slot: Slot) -> _Floats | None: ...
+    def set(self, slot: Slot, plain: _Floats) -> None: ...
+    def parameters(self) -> _Floats: ...
+    def is_finite(self) -> bool: ...
+    def predict(self, features: Features, threads: int, rows: _Rows | None = None) -> _Floats: ...
+    def trainer(
+        self,
+        features: Features,
+        labels: _Rows | None,
+        targets: _Floats | None,
+        weights: _Floats | None,
+        rows: _Rows,
+    ) -> Trainer32 | Trainer64: ...
+
+class Network32(_Network): ...
+class Network64(_Network): ...
+
+class PerceptronRule:
+    def __init__(
+        self, *, rate: float, l2: float, l1: float, fit_intercept: bool, shuffle: bool, seed: int
+    ) -> None: ...
+
+def perceptron_epoch(
+    features: Features,
+    rows: _Rows,
+    labels: _Rows,
+    weights: _Floats | None,
+    rule: PerceptronRule,
+    state: _Floats,
+    active: Sequence[int],
+    first_label: int,
+    threads: int,
+) -> _Floats: ...
+def sample_terms(
+    rows: _Rows,
+    probabilities: _Floats,
+    shares: _Floats,
+    squared_norms: _Floats,
+    by_pair: bool,
+    size: float,
+    threads: int,
+) -> list[tuple[_Rows, _Floats]]: ...
+def predict_linear(
+    features: Features,
+    coefficients: _Floats,
+    intercepts: _Floats | float,
+    output: Output,
+    threads: int,
+    rows: _Rows | None = None,
+) -> _Floats: ...

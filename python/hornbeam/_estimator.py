@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from hornbeam._state import State, can_store, from_state, to_state
 from hornbeam._threads import thread_count
@@ -18,6 +19,7 @@ T = TypeVar("T")
 class Estimator(BaseEstimator):
     n_jobs: int | None
     random_state: Any
+    n_features_in_: int
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_jobs": [Integral, None],
@@ -26,6 +28,9 @@ class Estimator(BaseEstimator):
     }
     # All that a fit may set. Whatever a subclass or a user adds is left alone.
     _state_names: ClassVar[frozenset[str]] = frozenset({"n_features_in_", "feature_names_in_"})
+    # The attribute whose presence means that the estimator is fitted.
+    _model_name: ClassVar[str]
+    _takes_sparse: ClassVar[bool] = False
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` unchanged, as scikit-learn requires."""
@@ -33,12 +38,16 @@ class Estimator(BaseEstimator):
         del self.__dict__["self"]
 
     @contextmanager
-    def _fitting(self) -> Iterator[Self]:
-        """Yield an unfitted copy to fit, and take over its attributes only if all goes well."""
+    def _fitting(self, resume: bool = False) -> Iterator[Self]:
+        """Yield a copy to fit, and take over its attributes only if all goes well.
+
+        The copy is unfitted, unless it is to `resume`. It then shares the fitted state, which it
+        must replace rather than change.
+        """
         if not get_config()["skip_parameter_validation"]:
             self._validate_params()
         draft = object.__new__(type(self))
-        stale = self._state_names | {"_derived"}
+        stale = {"_derived"} if resume else self._state_names | {"_derived"}
         draft.__dict__.update(item for item in vars(self).items() if item[0] not in stale)
         yield draft
         self.__dict__ = draft.__dict__
@@ -54,6 +63,18 @@ class Estimator(BaseEstimator):
         if isinstance(self.random_state, Integral):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**32, dtype="uint32"))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._model_name in vars(self)
+
+    def _require_fitted(self) -> None:
+        if self._model_name not in vars(self):
+            check_is_fitted(self)  # raises, and is too slow to call for every row
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
 
     def _check_state(self) -> None:
         """Raise ValueError unless the restored attributes agree with each other."""

@@ -1,6 +1,7 @@
 """A fitted model's state as named arrays plus JSON: the one form in which models are stored."""
 
 import json
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from hornbeam import _core
 FORMAT_VERSION = 1
 
 Arrays = dict[str, NDArray[Any]]
+Network = _core.Network32 | _core.Network64
+NETWORKS: dict[str, type[Network]] = {"float32": _core.Network32, "float64": _core.Network64}
 
 
 class State(NamedTuple):
@@ -19,7 +22,7 @@ class State(NamedTuple):
 
 
 def can_store(value: Any) -> bool:
-    return isinstance(value, _core.Forest | np.ndarray | int | float | str)
+    return isinstance(value, _core.Forest | Network | np.ndarray | int | float | str | list)
 
 
 def to_state(attributes: dict[str, Any], threads: int) -> State:
@@ -31,6 +34,14 @@ def to_state(attributes: dict[str, Any], threads: int) -> State:
             entries[name] = {"kind": "forest", "criterion": value.criterion.name, **task}
             for part, array in value.to_arrays(threads).items():
                 arrays[f"{name}.{part}"] = _narrowed(array)
+        elif isinstance(value, Network):
+            dtype = "float32" if isinstance(value, _core.Network32) else "float64"
+            shape = {"activation": value.activation.name, "output": value.output.name}
+            entries[name] = {"kind": "network", "dtype": dtype, "sizes": value.sizes, **shape}
+            entries[name]["steps"] = value.steps
+            for slot in _core.Slot:
+                if (plain := value.get(slot)) is not None:
+                    arrays[f"{name}.{slot.name}"] = plain.astype(dtype, copy=False)
         elif isinstance(value, np.ndarray):
             entries[name] = {"kind": "array"}
             arrays[name] = value
@@ -61,9 +72,26 @@ def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> 
         return np.asarray(arrays[name])
     if entry["kind"] == "plain":
         return entry["value"]
-    parts = {key.removeprefix(f"{name}."): array for key, array in arrays.items()}
+    prefix = f"{name}."
+    parts = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+    if entry["kind"] == "network":
+        return _restore_network(entry, parts)
     criterion = _core.Criterion[entry["criterion"]]
     return _core.Forest.from_arrays(entry["columns"], entry["classes"], criterion, parts, threads)
+
+
+def _restore_network(entry: dict[str, Any], parts: Arrays) -> Network:
+    size = sum((inputs + 1) * outputs for inputs, outputs in pairwise(entry["sizes"]))
+    if any(np.shape(part) != (size,) for part in (parts["values"], *parts.values())):
+        raise ValueError("Damaged model: its parameters do not match its layers.")
+    if not np.isfinite(parts["values"]).all():
+        raise ValueError("Damaged model: a parameter is not finite.")
+    activation, output = _core.Activation[entry["activation"]], _core.Output[entry["output"]]
+    network = NETWORKS[entry["dtype"]](entry["sizes"], activation, output)
+    network.steps = entry["steps"]
+    for slot, plain in parts.items():
+        network.set(_core.Slot[slot], plain)
+    return network
 
 
 def _narrowed(array: NDArray[Any]) -> NDArray[Any]:

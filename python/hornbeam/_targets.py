@@ -34,6 +34,39 @@ def read_quantities(estimator: Any, y: Any, rows: int) -> Floats:
     return _require_finite(np.require(values, np.float64, ["C", "A"]), "y")
 
 
+def read_outputs(estimator: Any, y: Any, rows: int) -> Floats:
+    """Return a regression target of one or more columns as float64, in its own shape."""
+    values = y.toarray() if issparse(y) else np.asanyarray(y)
+    if values.ndim != 2 or values.shape[1] == 0:
+        return read_quantities(estimator, y, rows)
+    return np.column_stack([read_quantities(estimator, column, rows) for column in values.T])
+
+
+def read_known_labels(estimator: Any, y: Any, rows: int, classes: NDArray[Any]) -> Labels:
+    """Return each row's index among classes that were fixed earlier."""
+    values = _read_column(estimator, y, rows)
+    distinct, inverse = np.unique(values, return_inverse=True)
+    index_of = {label: index for index, label in enumerate(classes.tolist())}
+    if unknown := [label for label in distinct.tolist() if label not in index_of]:
+        raise ValueError(f"y has classes {unknown} that are not in `classes_`, {classes}.")
+    return np.array([index_of[label] for label in distinct.tolist()], np.int32)[inverse]
+
+
+def agree_classes(estimator: Any, classes: Any) -> NDArray[Any]:
+    """Return the classes for a `partial_fit`: those given at first, and never others."""
+    known = getattr(estimator, "classes_", None)
+    if classes is None:
+        if known is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return np.asarray(known)
+    given = np.unique(np.asarray(classes))
+    if known is not None and not np.array_equal(given, known):
+        raise ValueError(
+            f"`classes={classes!r}` is not the same as on last call to partial_fit, was: {known!r}"
+        )
+    return given
+
+
 def read_weights(sample_weight: Any, rows: int) -> Floats | None:
     """Return one finite weight for each row, none negative and not all zero."""
     if sample_weight is None:
@@ -50,18 +83,33 @@ def read_weights(sample_weight: Any, rows: int) -> Floats | None:
     return weights
 
 
-def weigh_classes(
+def class_weights(
     class_weight: Any, classes: NDArray[Any], labels: Labels, balance_by: Floats | None
 ) -> Floats:
-    """Return each row's class weight. "balanced" evens out the classes' totals of `balance_by`."""
+    """Return each class's weight. "balanced" evens out the classes' totals of `balance_by`."""
     if class_weight == "balanced":
-        totals = np.bincount(labels, balance_by)
-        by_class = totals.sum() / len(classes) / np.where(totals > 0, totals, np.inf)
-    else:
-        by_class = compute_class_weight(class_weight, classes=classes, y=classes)
-        if not (np.isfinite(by_class) & (by_class >= 0)).all():
-            raise ValueError(f"class_weight must be finite and not negative, got {class_weight}.")
-    return np.asarray(by_class[labels], dtype=np.float64)
+        totals = np.bincount(labels, balance_by, len(classes))
+        return np.asarray(totals.sum() / len(classes) / np.where(totals > 0, totals, np.inf))
+    by_class: Floats = compute_class_weight(class_weight, classes=classes, y=classes)
+    if not (np.isfinite(by_class) & (by_class >= 0)).all():
+        raise ValueError(f"class_weight must be finite and not negative, got {class_weight}.")
+    return by_class
+
+
+def weigh_rows(
+    class_weight: Any,
+    classes: NDArray[Any],
+    labels: Labels,
+    weights: Floats | None,
+    balance_weights: bool = True,
+) -> Floats | None:
+    """Return sample weight times class weight. "balanced" may count rows instead of weights."""
+    if class_weight is None:
+        return weights
+    by_row = class_weights(class_weight, classes, labels, weights if balance_weights else None)[
+        labels
+    ]
+    return by_row if weights is None else by_row * weights
 
 
 def _read_column(estimator: Any, y: Any, rows: int) -> NDArray[Any]:

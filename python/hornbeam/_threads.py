@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 
 from joblib.parallel import get_active_backend
+from threadpoolctl import ThreadpoolController
 
 from hornbeam import _core
 
@@ -28,6 +29,37 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs < 0:
         return max(1, cores + 1 + int(n_jobs))
     return min(int(n_jobs), MAX_THREADS_PER_CORE * cores)
+
+
+class _OneBlasThread:
+    """A context in which BLAS and LAPACK use one thread. Several threads may be inside it.
+
+    Their results would otherwise depend on their thread count, and their idle threads would spin
+    on the cores that the core's need.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._inside = 0
+
+    @functools.cached_property
+    def _libraries(self) -> ThreadpoolController:
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._inside == 0:
+                self._limit = self._libraries.limit(limits=1)
+            self._inside += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if self._inside == 0:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 def usable_cores() -> int:

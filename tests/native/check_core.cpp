@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "check_networks.hpp"
 #include "core/random.hpp"
 #include "forest/forest.hpp"
 #include "forest/predict.hpp"
@@ -181,6 +182,7 @@ std::uint64_t check_all() {
 
 int main() {
   try {
+    hornbeam::check_networks();
     for (const auto& name : hornbeam::instruction_sets()) std::printf("%s ", name.c_str());
     std::printf("%016llx\n", static_cast<unsigned long long>(hornbeam::check_all()));
     return 0;

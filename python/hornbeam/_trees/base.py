@@ -16,7 +16,7 @@ from hornbeam import _core
 from hornbeam._estimator import Estimator
 from hornbeam._input import Blocks, read_for_fit, read_for_predict
 from hornbeam._progress import progress_bar
-from hornbeam._targets import Floats, read_labels, read_quantities, read_weights, weigh_classes
+from hornbeam._targets import Floats, read_labels, read_quantities, read_weights, weigh_rows
 from hornbeam._threads import thread_count
 
 INT32_MAX = 2**31 - 1
@@ -54,7 +54,6 @@ class TreeModel(Estimator):
     max_features: float | str | None
     min_impurity_decrease: float
     verbose: int
-    n_features_in_: int
     _forest: _core.Forest
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -81,6 +80,7 @@ class TreeModel(Estimator):
         "monotonic_cst": ["array-like", None],
     }
     _state_names = Estimator._state_names | {"_forest", "n_outputs_", "classes_", "n_classes_"}
+    _model_name = "_forest"
     # Every strategy grows the same tree. Tests force each in turn.
     _strategy: ClassVar[_core.SearchStrategy] = _core.SearchStrategy.automatic
 
@@ -97,11 +97,11 @@ class TreeModel(Estimator):
         for name, is_refused in UNSUPPORTED.items():
             if hasattr(self, name) and is_refused(value := getattr(self, name)):
                 raise ValueError(f"{type(self).__name__} does not support {name}={value!r}.")
-        features = read_for_fit(self, X)
-        if features.shape[0] > _core.max_rows:
+        table = read_for_fit(self, X)
+        if table.shape[0] > _core.max_rows:
             raise ValueError(f"Trees take at most {_core.max_rows:,} rows.")
         self.n_outputs_ = 1
-        return Training(features.blocks, *self._read_target(y, sample_weight, features.shape[0]))
+        return Training(table.blocks, *self._read_target(y, sample_weight, table.shape[0]))
 
     def _read_target(
         self, y: Any, sample_weight: Any, rows: int
@@ -149,9 +149,8 @@ class TreeModel(Estimator):
 
     def _read_queries(self, X: Any) -> tuple[Blocks, int]:
         """Return X's blocks, and the threads that walking them down the trees may use."""
-        if "_forest" not in vars(self):
-            check_is_fitted(self)
-        blocks = read_for_predict(self, X)
+        self._require_fitted()
+        blocks = read_for_predict(self, X).blocks
         small = len(blocks[0]) * len(self._forest) < MIN_THREADED_WALKS
         return blocks, 1 if small else thread_count(self.n_jobs)
 
@@ -182,9 +181,6 @@ class TreeModel(Estimator):
             and isinstance(self, ClassifierMixin) == (forest.classes > 0)
         ):
             raise ValueError("Damaged model: its trees do not match its columns or classes.")
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_forest" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -224,11 +220,8 @@ class TreeClassifier(ClassifierMixin, TreeModel):
         self.classes_, labels = read_labels(self, y, rows)
         self.n_classes_ = len(self.classes_)
         weights = read_weights(sample_weight, rows)
-        if self.class_weight is None:
-            return labels, weights
-        balance_by = weights if self._balances_weights else None
-        by_class = weigh_classes(self.class_weight, self.classes_, labels, balance_by)
-        return labels, by_class if weights is None else by_class * weights
+        balance = self._balances_weights
+        return labels, weigh_rows(self.class_weight, self.classes_, labels, weights, balance)
 
     def _rank(self, training: Training, threads: int) -> _core.TrainingSet:
         return _core.TrainingSet.with_labels(training.blocks, training.y, self.n_classes_, threads)

@@ -1,10 +1,6 @@
 """The parameter descriptions that trees and forests share, so that each is written once."""
 
-import inspect
-import textwrap
-from typing import TypeVar
-
-Class = TypeVar("Class", bound=type)
+from hornbeam._docstrings import documenter
 
 DEFAULT_ONLY = "Only the default is supported; any other value is refused."
 
@@ -46,19 +42,8 @@ PARAMETERS = {
         "Whether to score each row with the trees that did not draw it, by accuracy or R². "
         "A callable `metric(y_true, y_pred)` replaces those; a classifier passes class indices.",
     ),
-    "n_jobs": (
-        "int or None",
-        "Threads. None uses the cores that this call may really use, and -1 all of the "
-        "process's. The model does not depend on it.",
-    ),
     "random_state": ("int, RandomState or None", "Seeds the draws of rows and features."),
-    "verbose": ("int", "Above 0, `fit` shows a progress bar."),
     "warm_start": ("bool", "Whether `fit` keeps the trees it has and adds up to `n_estimators`."),
-    "class_weight": (
-        'dict, "balanced" or None',
-        'A weight for each class, which multiplies the sample weights. "balanced" gives all '
-        "classes the same total.",
-    ),
     "ccp_alpha": ("float", DEFAULT_ONLY),
     "max_samples": (
         "int, float or None",
@@ -75,21 +60,8 @@ PARAMETERS = {
 ATTRIBUTES = """\
 feature_importances_ : ndarray
     Each feature's share of the decrease in impurity.
-n_features_in_ : int
-    The number of features seen in `fit`.
-feature_names_in_ : ndarray
-    Their names, if X was a frame with string column names.
 n_outputs_ : int
-    Always 1."""
+    Always 1.
+"""
 
-
-def documented(cls: Class) -> Class:
-    """Fill in `{parameters}`, from the constructor's signature, and `{attributes}`."""
-    entries = []
-    for name, parameter in inspect.signature(cls).parameters.items():
-        kind, text = PARAMETERS[name]
-        body = textwrap.fill(text, 88, initial_indent="    ", subsequent_indent="    ")
-        entries.append(f"{name} : {kind}, default={parameter.default!r}\n{body}")
-    template = inspect.cleandoc(cls.__doc__ or "")
-    cls.__doc__ = template.format(parameters="\n".join(entries), attributes=ATTRIBUTES)
-    return cls
+documented = documenter(PARAMETERS, ATTRIBUTES)

@@ -50,11 +50,11 @@ class TreeStructure:
 
     def apply(self, X: Any) -> NDArray[np.int64]:
         """Return the leaf that each row reaches."""
-        return self._tree.leaves(read_for_predict(self, X), 1)[:, 0]
+        return self._tree.leaves(read_for_predict(self, X).blocks, 1)[:, 0]
 
     def predict(self, X: Any) -> Floats:
         """Return the `value` of the leaf that each row reaches."""
-        return self._tree.tally(read_for_predict(self, X), False, 1)
+        return self._tree.tally(read_for_predict(self, X).blocks, False, 1)
 
     def compute_feature_importances(self, normalize: bool = True) -> Floats:
         """Return each feature's decrease in weighted impurity, as a share of all if `normalize`."""

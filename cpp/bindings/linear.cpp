@@ -1,0 +1,100 @@
+#include <vector>
+
+#include "bindings/convert.hpp"
+#include "bindings/families.hpp"
+#include "bindings/predict_rows.hpp"
+#include "linear/curvature.hpp"
+#include "linear/perceptron.hpp"
+
+namespace hornbeam {
+namespace {
+
+using namespace pybind11::literals;
+
+// A row of `state` holds a unit's weights, its paid penalties, and then these.
+enum UnitField : std::uint8_t { owed, intercept, positive_weight, negative_weight, unit_fields };
+
+Array<double> perceptron_epoch(const Features& features, const Array<std::int32_t>& rows,
+                               const Array<std::int32_t>& labels, const Maybe<double>& weights,
+                               const PerceptronRule& rule, Array<double>& state,
+                               const std::vector<std::int32_t>& active, std::int32_t first_label,
+                               int threads) {
+  const std::size_t columns = features.columns();
+  require(
+      state.ndim() == 2 && state.shape(1) == (2 * py::ssize_t{features.columns()}) + unit_fields,
+      "The coefficients do not match the columns of X.");
+  std::vector<PerceptronUnit> units;
+  for (const std::int32_t index : active) {
+    double* row = state.mutable_data(index, 0);
+    const double* fields = row + (2 * columns);
+    units.push_back({first_label + index,
+                     fields[positive_weight],
+                     fields[negative_weight],
+                     {row, columns},
+                     {row + columns, columns},
+                     fields[owed],
+                     fields[intercept]});
+  }
+  run_job(threads, [&, picked = span_of(rows), y = span_of(labels), own = span_of(weights)](
+                       Job& job) { run_perceptrons(job, features, picked, y, own, rule, units); });
+  std::vector<double> losses;
+  for (const PerceptronUnit& unit : units) {
+    double* fields = unit.paid.data() + columns;
+    fields[owed] = unit.owed;
+    fields[intercept] = unit.intercept;
+    losses.push_back(unit.loss);
+  }
+  return array_of(losses);
+}
+
+// Coefficients are read afresh on each call, because users assign and edit them.
+Array<double> predict_linear(const Features& features, const Array<double>& coefficients,
+                             const Array<double>& intercepts, Output output, int threads,
+                             const Maybe<std::int32_t>& rows) {
+  require(coefficients.ndim() == 2 && coefficients.shape(1) == features.columns() &&
+              coefficients.shape(0) <= Table::max_columns &&
+              (intercepts.size() == 1 || intercepts.size() == coefficients.shape(0)),
+          "coef_ and intercept_ do not match each other or the columns of X.");
+  const auto outputs = static_cast<std::int32_t>(coefficients.shape(0));
+  Network<double> network({{features.columns(), outputs}, Activation::identity, output});
+  std::vector<double> plain;
+  plain.reserve(network.size());
+  const auto by_output = coefficients.unchecked<2>();
+  for (std::int32_t column = 0; column < features.columns(); ++column) {
+    for (std::int32_t k = 0; k < outputs; ++k) plain.push_back(by_output(k, column));
+  }
+  for (std::int32_t k = 0; k < outputs; ++k)
+    plain.push_back(intercepts.data()[k % intercepts.size()]);
+  network.set(Slot::values, plain);
+  return predict_rows(network, features, threads, rows);
+}
+
+py::list term_samples(const Array<std::int32_t>& rows, const Array<double>& probabilities,
+                      const Array<double>& shares, const Array<double>& squared_norms, bool by_pair,
+                      double size, int threads) {
+  const CurvatureInputs inputs{span_of(rows), span_of(probabilities), span_of(shares),
+                               span_of(squared_norms)};
+  const auto samples =
+      run_job(threads, [&](Job& job) { return sample_terms(job, inputs, by_pair, size); });
+  py::list pairs;
+  for (const WeightedRows& sample : samples) {
+    pairs.append(py::make_tuple(array_of(sample.rows), array_of(sample.weights)));
+  }
+  return pairs;
+}
+
+}  // namespace
+
+void register_linear(py::module_& module) {
+  py::class_<PerceptronRule>(module, "PerceptronRule")
+      .def(py::init<double, double, double, bool, bool, std::uint64_t>(), py::kw_only(), "rate"_a,
+           "l2"_a, "l1"_a, "fit_intercept"_a, "shuffle"_a, "seed"_a);
+  module.def("perceptron_epoch", perceptron_epoch, "features"_a, "rows"_a, "labels"_a, "weights"_a,
+             "rule"_a, "state"_a.noconvert(), "active"_a, "first_label"_a, "threads"_a);
+  module.def("sample_terms", term_samples, "rows"_a, "probabilities"_a, "shares"_a,
+             "squared_norms"_a, "by_pair"_a, "size"_a, "threads"_a);
+  module.def("predict_linear", predict_linear, "features"_a, "coefficients"_a, "intercepts"_a,
+             "output"_a, "threads"_a, "rows"_a = py::none());
+}
+
+}  // namespace hornbeam

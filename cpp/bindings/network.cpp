@@ -1,0 +1,128 @@
+#include "network/network.hpp"
+
+#include <pybind11/native_enum.h>
+
+#include <algorithm>
+#include <memory>
+#include <string>
+
+#include "bindings/convert.hpp"
+#include "bindings/families.hpp"
+#include "bindings/predict_rows.hpp"
+#include "network/trainer.hpp"
+
+namespace hornbeam {
+namespace {
+
+using namespace pybind11::literals;
+
+void register_choices(py::module_& module) {
+  py::native_enum<Activation>(module, "Activation", "enum.Enum")
+      .value("identity", Activation::identity)
+      .value("relu", Activation::relu)
+      .value("logistic", Activation::logistic)
+      .value("tanh", Activation::tanh)
+      .finalize();
+  py::native_enum<Output>(module, "Output", "enum.Enum")
+      .value("linear", Output::linear)
+      .value("logistic", Output::logistic)
+      .value("logistic_squared", Output::logistic_squared)
+      .value("softmax", Output::softmax)
+      .value("poisson", Output::poisson)
+      .finalize();
+  py::native_enum<Optimiser>(module, "Optimiser", "enum.Enum")
+      .value("adam", Optimiser::adam)
+      .value("momentum", Optimiser::momentum)
+      .value("nesterov", Optimiser::nesterov)
+      .finalize();
+  py::native_enum<Slot>(module, "Slot", "enum.Enum")
+      .value("values", Slot::values)
+      .value("means", Slot::means)
+      .value("squares", Slot::squares)
+      .finalize();
+  py::class_<Update>(module, "Update")
+      .def(py::init<Optimiser, double, double, double, double, double, double>(), py::kw_only(),
+           "optimiser"_a, "rate"_a, "decay"_a, "square_decay"_a, "epsilon"_a, "l2"_a, "l1"_a)
+      .def_readonly("rate", &Update::rate);
+}
+
+Array<double> zeros(std::ptrdiff_t size) {
+  Array<double> array(size);
+  std::fill_n(array.mutable_data(), size, 0.0);
+  return array;
+}
+
+template <class Real>
+Maybe<double> plain_slot(const Network<Real>& network, Slot slot) {
+  if (network.data(slot) == nullptr) return {};
+  Array<double> plain = zeros(network.size());
+  network.add_plain(network.data(slot), plain.mutable_data());
+  return plain;
+}
+
+template <class Real>
+void register_precision(py::module_& module, const std::string& bits) {
+  using Net = Network<Real>;
+  py::class_<Trainer<Real>>(module, ("Trainer" + bits).c_str())
+      .def(
+          "run",
+          [](Trainer<Real>& self, const Update& update, std::int32_t batch_size, bool shuffle,
+             double dropout, std::uint64_t seed, int threads) {
+            return run_job(threads, [&](Job& job) {
+              return self.run(job, {update, batch_size, shuffle, dropout, seed});
+            });
+          },
+          "update"_a, "batch_size"_a, "shuffle"_a, "dropout"_a, "seed"_a, "threads"_a)
+      .def(
+          "evaluate",
+          [](Trainer<Real>& self, const Array<double>& parameters, int threads) {
+            Array<double> gradient = zeros(parameters.size());
+            const double loss =
+                run_job(threads, [&, plain = span_of(parameters), out = gradient.mutable_data()](
+                                     Job& job) { return self.evaluate(job, plain, out); });
+            return py::make_tuple(loss, gradient);
+          },
+          "parameters"_a, "threads"_a);
+
+  py::class_<Net>(module, ("Network" + bits).c_str())
+      .def(py::init([](std::vector<std::int32_t> sizes, Activation activation, Output output) {
+             return Net({std::move(sizes), activation, output});
+           }),
+           "sizes"_a, "activation"_a, "output"_a)
+      .def("copy", [](const Net& self) { return Net(self); })
+      .def_property_readonly("sizes", [](const Net& self) { return self.architecture().sizes; })
+      .def_property_readonly("activation",
+                             [](const Net& self) { return self.architecture().activation; })
+      .def_property_readonly("output", [](const Net& self) { return self.architecture().output; })
+      .def_property_readonly("size", &Net::size)
+      .def_readwrite("steps", &Net::steps)
+      .def("get", plain_slot<Real>, "slot"_a)
+      .def("parameters", [](const Net& self) { return plain_slot(self, Slot::values); })
+      .def("is_finite", &Net::is_finite)
+      .def(
+          "set",
+          [](Net& self, Slot slot, const Array<double>& plain) { self.set(slot, span_of(plain)); },
+          "slot"_a, "plain"_a)
+      .def("predict", predict_rows<Real>, "features"_a, "threads"_a, "rows"_a = py::none())
+      .def(
+          "trainer",
+          [](Net& self, const Features& features, const Maybe<std::int32_t>& labels,
+             const Maybe<double>& targets, const Maybe<double>& weights,
+             const Array<std::int32_t>& rows) {
+            const Examples examples{features, span_of(labels), span_of(targets), span_of(weights)};
+            return std::make_unique<Trainer<Real>>(self, examples, span_of(rows));
+          },
+          "features"_a, "labels"_a.noconvert(), "targets"_a.noconvert(), "weights"_a.noconvert(),
+          "rows"_a, py::keep_alive<0, 1>(), py::keep_alive<0, 2>(), py::keep_alive<0, 3>(),
+          py::keep_alive<0, 4>(), py::keep_alive<0, 5>());
+}
+
+}  // namespace
+
+void register_network(py::module_& module) {
+  register_choices(module);
+  register_precision<float>(module, "32");
+  register_precision<double>(module, "64");
+}
+
+}  // namespace hornbeam

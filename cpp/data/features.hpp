@@ -1,0 +1,70 @@
+// The user's rows as the numeric learners read them: a few at a time, centred and scaled in double
+// precision and only then narrowed. The table is never copied as a whole.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/table.hpp"
+#include "kernels/kernels.hpp"
+
+namespace hornbeam {
+
+using RowList = std::span<const std::int32_t>;
+
+struct SparseTable {
+  std::int32_t columns;
+  std::span<const std::int64_t> starts;
+  std::span<const std::int32_t> indices;
+  std::span<const double> values;
+};
+
+// A column's values become (value - centre) * factor. Both are empty if nothing is to be done.
+struct Scaling {
+  std::span<const double> centres;
+  std::span<const double> factors;
+};
+
+// All that it is given must outlive it.
+class Features {
+ public:
+  Features(Table table, Scaling scaling);
+  Features(const SparseTable& table, Scaling scaling);
+
+  [[nodiscard]] std::int32_t rows() const { return static_cast<std::int32_t>(table_.rows); }
+  [[nodiscard]] std::int32_t columns() const { return table_.columns; }
+  [[nodiscard]] std::span<const double> centres() const { return centres_; }
+
+  // Scaled sparse rows are no longer sparse, and are read like dense ones.
+  [[nodiscard]] bool is_sparse() const { return table_.blocks.empty() && !scaled_; }
+  [[nodiscard]] SparseRows sparse_rows(RowList picked) const {
+    return {sparse_.starts.data(), sparse_.indices.data(), sparse_.values.data(), picked.data()};
+  }
+
+  // The numbers that a pass over one row touches, on average.
+  [[nodiscard]] double row_size() const;
+
+  // Throws unless each is the index of a row.
+  void check(RowList picked) const;
+
+  // Leaves the padding of `out` alone. Refuses what is not finite, before or after narrowing.
+  template <class Real>
+  void read(RowList picked, Real* out, std::ptrdiff_t stride) const;
+
+ private:
+  void keep(Scaling scaling);
+  template <class Real>
+  bool read_block(const Block& block, RowList picked, Real* out, std::ptrdiff_t stride) const;
+  template <class Real>
+  bool read_sparse(RowList picked, Real* out, std::ptrdiff_t stride) const;
+  [[noreturn]] void refuse(RowList picked) const;
+
+  Table table_;
+  SparseTable sparse_{};
+  bool scaled_ = false;
+  std::vector<double> centres_;
+  std::vector<double> factors_;
+};
+
+}  // namespace hornbeam

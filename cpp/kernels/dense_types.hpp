@@ -1,0 +1,142 @@
+// What networks and linear models hand to their kernels. Plain aggregates: see kernels/target.cpp.
+//
+// Rows of a matrix are padded to whole cache lines, and kernels read and write whole vectors. Each
+// output is one chain of operations in a fixed order, so how a matrix is cut up among threads
+// never changes a result.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace hornbeam {
+
+template <class Real>
+constexpr std::int32_t line_size = 64 / sizeof(Real);
+
+// The columns that the widest register tile covers.
+template <class Real>
+constexpr std::int32_t panel_size = 4 * line_size<Real>;
+
+template <class T>
+struct Matrix {
+  T* data;
+  std::ptrdiff_t stride;
+  std::int32_t rows;
+  std::int32_t columns;
+};
+
+// The left factor of a product is read one number at a time, so it may have any layout.
+template <class Real>
+struct Factor {
+  const Real* data;
+  std::ptrdiff_t row_stride;
+  std::ptrdiff_t column_stride;
+};
+
+// out = start + left * right. `start` is null for zero, a bias with stride 0, or `out` itself.
+template <class Real>
+struct Product {
+  Factor<Real> left;
+  Matrix<const Real> right;
+  const Real* start;
+  std::ptrdiff_t start_stride;
+  Matrix<Real> out;
+};
+
+// Compressed sparse rows, of which `picked` are used, in that order.
+struct SparseRows {
+  const std::int64_t* starts;
+  const std::int32_t* columns;
+  const double* values;
+  const std::int32_t* picked;
+};
+
+enum class Activation : std::uint8_t { identity, relu, logistic, tanh };
+
+// An output function with the loss that it is trained under.
+enum class Output : std::uint8_t { linear, logistic, logistic_squared, softmax, poisson };
+
+// Whether a unit is dropped is a hash of the seed and its place, so no mask is stored.
+struct Dropout {
+  double rate;
+  std::uint32_t seed;
+  std::uint32_t first_row;
+};
+
+enum class Optimiser : std::uint8_t { adam, momentum, nesterov };
+
+struct Update {
+  Optimiser optimiser;
+  double rate;
+  double decay;         // of the velocity, or of Adam's mean
+  double square_decay;  // of Adam's mean square
+  double epsilon;
+  double l2;  // the penalty is l2 / 2 * w^2 + l1 * |w|
+  double l1;
+};
+
+template <class Real>
+struct Parameters {
+  Real* values;
+  Real* means;
+  Real* squares;
+  std::ptrdiff_t size;  // a whole number of cache lines
+};
+
+// out = (value - centre) * factor, worked in doubles. Returns whether all of `out` is finite.
+template <class Real>
+using Standardise = bool (*)(const void* values, const double* centres, const double* factors,
+                             std::int32_t size, Real* out);
+
+template <class Real>
+struct DenseKernels {
+  void (*multiply)(const Product<Real>& product);
+
+  // out[i * out_stride] = start + the dot product of row i and `vector`.
+  void (*dot_rows)(const Matrix<const Real>& rows, const Real* vector, Real start, Real* out,
+                   std::ptrdiff_t out_stride);
+
+  // `to` has from.columns rows. Both are padded with zeros to whole lines in each direction.
+  void (*transpose)(const Matrix<const Real>& from, Real* to, std::ptrdiff_t to_stride);
+
+  // out = bias + rows * weights.
+  void (*multiply_sparse)(const SparseRows& rows, const Matrix<const Real>& weights,
+                          const Real* bias, const Matrix<Real>& out);
+
+  // out += rows' * deltas, for the out.rows columns of `rows` from `first_column` on.
+  void (*scatter_sparse)(const SparseRows& rows, std::int32_t first_column,
+                         const Matrix<const Real>& deltas, const Matrix<Real>& out);
+
+  void (*activate)(Activation activation, const Dropout& dropout, const Matrix<Real>& values);
+
+  // Multiplies `deltas` by the slope at which `activate` gave `values`, which share their stride.
+  void (*derive)(Activation activation, const Dropout& dropout, const Real* values,
+                 const Matrix<Real>& deltas);
+
+  // Scores become predictions. A matrix of one column has stride 1, here and below.
+  void (*finish)(Output output, const Matrix<Real>& scores);
+
+  // Scores become the weighted loss's derivatives, and `losses` gets each row's weighted loss.
+  void (*differentiate)(Output output, const Matrix<Real>& scores, const Real* targets,
+                        const Real* weights, Real* losses);
+
+  // Takes one step, and returns the penalty on the values as they were before it.
+  double (*update)(const Update& update, const Real* gradient, const Parameters<Real>& parameters);
+
+  Standardise<Real> standardise_floats;
+  Standardise<Real> standardise_doubles;
+  Standardise<Real> standardise_bytes;
+};
+
+// Running figures for each column, padded to whole lines.
+struct ColumnSums {
+  double* sums;
+  double* squares;
+  double* largest;     // in size
+  double* not_binary;  // stays 0 while every value plus its centre is 0 or 1
+};
+
+using AddColumnSums = void (*)(const Matrix<const double>& values, const double* weights,
+                               const double* centres, const ColumnSums& sums);
+
+}  // namespace hornbeam

@@ -1,0 +1,185 @@
+// Matrix products. DenseKernels in dense_types.hpp states what each does.
+#pragma once
+
+#include "kernels/dense_types.hpp"
+#include "simd/vector.hpp"
+
+namespace hornbeam {
+namespace {
+
+// A tile's sums fill three quarters of the registers; the rest hold a row of the right factor.
+constexpr int tile_vectors = vector_registers / 8;
+
+// Narrow tiles are taller, to keep enough independent sums in flight.
+constexpr int tile_rows(int vectors) { return vectors == 1 ? 10 : 6; }
+
+// The product restricted to `Rows` rows from `row` and `Vectors` vectors from `column`.
+template <int Rows, int Vectors, class Real>
+[[gnu::noinline]] void multiply_tile(const Product<Real>& product, std::ptrdiff_t row,
+                                     std::ptrdiff_t column) {
+  constexpr int width = lanes<Real>;
+  Vector<Real> sums[Rows][Vectors];
+  const auto each = [&](auto act) {
+#pragma GCC unroll 16
+    for (int i = 0; i < Rows; ++i) {
+#pragma GCC unroll 4
+      for (int j = 0; j < Vectors; ++j) act(i, j);
+    }
+  };
+  if (product.start == nullptr) {
+    each([&](int i, int j) { sums[i][j] = Vector<Real>{}; });
+  } else {
+    const Real* start = product.start + (row * product.start_stride) + column;
+    each(
+        [&](int i, int j) { sums[i][j] = load(start + (i * product.start_stride) + (j * width)); });
+  }
+
+  const std::ptrdiff_t row_stride = product.left.row_stride;
+  const std::ptrdiff_t left_step = product.left.column_stride;
+  const std::ptrdiff_t right_step = product.right.stride;
+  const Real* left = product.left.data + (row * row_stride);
+  const Real* right = product.right.data + column;
+  for (std::int32_t k = product.right.rows; k > 0; --k, left += left_step, right += right_step) {
+    __builtin_prefetch(left + line_size<Real>);  // for a transposed factor, a later tile's numbers
+    Vector<Real> line[Vectors];
+#pragma GCC unroll 4
+    for (int j = 0; j < Vectors; ++j) line[j] = load(right + (j * width));
+    each([&](int i, int j) {
+      sums[i][j] = multiply_add(broadcast(left[i * row_stride]), line[j], sums[i][j]);
+    });
+  }
+
+  const std::ptrdiff_t out_stride = product.out.stride;
+  Real* out = product.out.data + (row * out_stride) + column;
+  each([&](int i, int j) { store(out + (i * out_stride) + (j * width), sums[i][j]); });
+}
+
+// Whole tiles from `row` on, then ever shorter ones for the rest.
+template <int Vectors, int Rows = tile_rows(Vectors), class Real>
+void multiply_strip(const Product<Real>& product, std::ptrdiff_t row, std::ptrdiff_t column) {
+  for (; row + Rows <= product.out.rows; row += Rows) {
+    multiply_tile<Rows, Vectors>(product, row, column);
+  }
+  if constexpr (Rows > 1) {
+    multiply_strip<Vectors, (Rows > 4 ? 4 : Rows / 2)>(product, row, column);
+  }
+}
+
+template <class Real, int Vectors = tile_vectors>
+void multiply_from(const Product<Real>& product, std::ptrdiff_t column) {
+  // A strip is used as long as its last vector has any columns in it.
+  for (; column + ((Vectors - 1) * lanes<Real>) < product.out.columns;
+       column += Vectors * lanes<Real>) {
+    multiply_strip<Vectors>(product, 0, column);
+  }
+  if constexpr (Vectors > 1) multiply_from<Real, Vectors - 1>(product, column);
+}
+
+template <class Real>
+void multiply(const Product<Real>& product) {
+  multiply_from(product, 0);
+}
+
+template <class Real>
+void dot_rows(const Matrix<const Real>& rows, const Real* vector, Real start, Real* out,
+              std::ptrdiff_t out_stride) {
+  constexpr int width = lanes<Real>;
+  const std::int32_t columns = rows.columns;
+  for (std::ptrdiff_t i = 0; i < rows.rows; ++i) {
+    const Real* row = rows.data + (i * rows.stride);
+    Vector<Real> even{};
+    Vector<Real> odd{};
+    std::int32_t j = 0;
+    for (; j + width < columns; j += 2 * width) {
+      even = multiply_add(load(row + j), load(vector + j), even);
+      odd = multiply_add(load(row + j + width), load(vector + j + width), odd);
+    }
+    if (j < columns) even = multiply_add(load(row + j), load(vector + j), even);
+    out[i * out_stride] = start + sum(even + odd);
+  }
+}
+
+template <class Real>
+void transpose(const Matrix<const Real>& from, Real* to, std::ptrdiff_t to_stride) {
+  constexpr int size = lanes<Real>;
+  for (std::ptrdiff_t row = 0; row < from.rows; row += size) {
+    for (std::ptrdiff_t column = 0; column < from.columns; column += size) {
+      Vector<Real> square[size];
+#pragma GCC unroll 16
+      for (int i = 0; i < size; ++i)
+        square[i] = load(from.data + ((row + i) * from.stride) + column);
+      // Interleaving the two halves log2(size) times transposes a square.
+#pragma GCC unroll 4
+      for (int round = 1; round < size; round *= 2) {
+        Vector<Real> next[size];
+#pragma GCC unroll 16
+        for (int i = 0; i < size / 2; ++i) {
+          next[2 * i] = interleave<0>(square[i], square[i + (size / 2)]);
+          next[(2 * i) + 1] = interleave<size / 2>(square[i], square[i + (size / 2)]);
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < size; ++i) square[i] = next[i];
+      }
+#pragma GCC unroll 16
+      for (int i = 0; i < size; ++i) store(to + ((column + i) * to_stride) + row, square[i]);
+    }
+  }
+}
+
+// to += factor * from, for a row that is padded or is one number.
+template <class Real>
+void add_scaled(Real* to, const Real* from, double factor, std::int32_t columns) {
+  if (columns == 1) {
+    *to += static_cast<Real>(factor) * *from;
+    return;
+  }
+  const Vector<Real> factors = broadcast(static_cast<Real>(factor));
+  for (std::int32_t j = 0; j < columns; j += lanes<Real>) {
+    store(to + j, multiply_add(factors, load(from + j), load(to + j)));
+  }
+}
+
+template <class Real>
+void multiply_sparse(const SparseRows& rows, const Matrix<const Real>& weights, const Real* bias,
+                     const Matrix<Real>& out) {
+  const std::int32_t* columns = rows.columns;
+  const double* values = rows.values;
+  for (std::ptrdiff_t i = 0; i < out.rows; ++i) {
+    const std::int64_t begin = rows.starts[rows.picked[i]];
+    const std::int64_t end = rows.starts[rows.picked[i] + 1];
+    const auto add_up = [&](auto total, auto weight_at) {
+      for (std::int64_t entry = begin; entry < end; ++entry) {
+        total += static_cast<Real>(values[entry]) *
+                 weight_at(weights.data + (columns[entry] * weights.stride));
+      }
+      return total;
+    };
+    Real* row = out.data + (i * out.stride);
+    if (out.columns == 1) {
+      *row = add_up(*bias, [](const Real* at) { return *at; });
+      continue;
+    }
+    for (std::int32_t j = 0; j < out.columns; j += lanes<Real>) {
+      store(row + j, add_up(load(bias + j), [j](const Real* at) { return load(at + j); }));
+    }
+  }
+}
+
+template <class Real>
+void scatter_sparse(const SparseRows& rows, std::int32_t first_column,
+                    const Matrix<const Real>& deltas, const Matrix<Real>& out) {
+  const auto [starts, columns, values, picked] = rows;
+  const auto [to, stride, count, width] = out;
+  for (std::ptrdiff_t i = 0; i < deltas.rows; ++i) {
+    const Real* delta = deltas.data + (i * deltas.stride);
+    const std::int64_t end = starts[picked[i] + 1];
+    for (std::int64_t entry = starts[picked[i]]; entry < end; ++entry) {
+      const auto place = static_cast<std::uint32_t>(columns[entry] - first_column);
+      if (place >= static_cast<std::uint32_t>(count)) continue;
+      add_scaled(to + (place * stride), delta, values[entry], width);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hornbeam

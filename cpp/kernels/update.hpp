@@ -1,0 +1,55 @@
+// The optimisers' steps, with scikit-learn's formulas. See DenseKernels in dense_types.hpp.
+#pragma once
+
+#include "kernels/dense_types.hpp"
+#include "simd/vector.hpp"
+
+namespace hornbeam {
+namespace {
+
+template <class Real>
+[[gnu::flatten]] double update(const Update& rule, const Real* gradient,
+                               const Parameters<Real>& parameters) {
+  using V = Vector<Real>;
+  const Parameters<Real> own = parameters;
+  const auto constant = [](double value) { return broadcast(static_cast<Real>(value)); };
+  const V rate = constant(rule.rate);
+  const V decay = constant(rule.decay);
+  const V l2 = constant(rule.l2);
+  const V l1 = constant(rule.l1);
+
+  V squares{};
+  V sizes{};
+  const auto pass = [&](auto step_for) {
+    for (std::ptrdiff_t i = 0; i < own.size; i += lanes<Real>) {
+      const V value = load(own.values + i);
+      squares = multiply_add(value, value, squares);
+      sizes += max(value, -value);
+      const V pull = (value > 0 ? l1 : V{}) - (value < 0 ? l1 : V{});
+      store(own.values + i,
+            value + step_for(multiply_add(l2, value, load(gradient + i) + pull), i));
+    }
+  };
+  if (rule.optimiser == Optimiser::adam) {
+    pass([&, fresh = constant(1 - rule.decay), square_decay = constant(rule.square_decay),
+          square_fresh = constant(1 - rule.square_decay),
+          epsilon = constant(rule.epsilon)](V slope, std::ptrdiff_t i) {
+      const V mean = multiply_add(decay, load(own.means + i), fresh * slope);
+      const V square =
+          multiply_add(square_decay, load(own.squares + i), square_fresh * slope * slope);
+      store(own.means + i, mean);
+      store(own.squares + i, square);
+      return -rate * mean / (square_root(square) + epsilon);
+    });
+  } else {
+    pass([&, ahead = rule.optimiser == Optimiser::nesterov](V slope, std::ptrdiff_t i) {
+      const V velocity = (decay * load(own.means + i)) - (rate * slope);
+      store(own.means + i, velocity);
+      return ahead ? (decay * velocity) - (rate * slope) : velocity;
+    });
+  }
+  return (rule.l2 / 2 * sum(squares)) + (rule.l1 * sum(sizes));
+}
+
+}  // namespace
+}  // namespace hornbeam

@@ -1,0 +1,86 @@
+// Some rows on their way forward and backward through a network.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "data/features.hpp"
+#include "data/padded.hpp"
+#include "network/network.hpp"
+
+namespace hornbeam {
+
+// What a network learns from. Labels, targets and weights go by row of the features.
+struct Examples {
+  const Features& features;
+  std::span<const std::int32_t> labels;  // a class index; with one output, its target
+  std::span<const double> targets;       // used if there are no labels: rows by outputs
+  std::span<const double> weights;       // empty if all are 1
+
+  [[nodiscard]] double weight(std::int32_t row) const { return weights.empty() ? 1 : weights[row]; }
+  [[nodiscard]] double total_weight(RowList rows) const;
+
+  // Throws unless these examples, and the rows picked from them, suit the architecture.
+  void check(const Architecture& architecture, RowList picked) const;
+};
+
+// Transposed copies of the weights, for the backward pass. The first layer needs none.
+template <class Real>
+class Mirrors {
+ public:
+  explicit Mirrors(const Network<Real>& network);
+
+  [[nodiscard]] const Real* of(std::size_t layer) const { return copies_[layer].data(); }
+  void refresh(std::size_t layer, const Slab& slab);
+
+ private:
+  const Network<Real>& network_;
+  std::vector<Buffer<Real>> copies_;
+};
+
+// A *part* is a run of the batch's rows. Parts that start at multiples of `part_unit` share no
+// memory, so each can have its own thread.
+template <class Real>
+class Batch {
+ public:
+  static constexpr std::int32_t part_unit = line_size<Real>;
+
+  struct Part {
+    std::int32_t first;
+    RowList rows;
+  };
+
+  Batch(const Network<Real>& network, const Features& features, std::int32_t capacity, bool learns);
+
+  // Rows that keep a batch's values in the second-level cache, and amortise reading the weights.
+  static std::int32_t cached_rows(const Network<Real>& network, const Features& features);
+
+  // Multiply-adds for one row's forward pass.
+  static double row_cost(const Network<Real>& network, const Features& features);
+
+  // Returns the scores, from which the output function gives predictions.
+  Matrix<Real> forward(const Part& part, Dropout dropout = {});
+
+  // Follows `forward`. Each row's weight is divided by `total_weight`.
+  void backward(const Part& part, const Examples& examples, double total_weight,
+                const Mirrors<Real>& mirrors, Dropout dropout = {});
+
+  // These two follow `backward` on all of the batch's rows.
+  [[nodiscard]] double loss(std::size_t rows) const;
+  void gradient(std::size_t layer, const Slab& slab, RowList rows, bool add, Real* out) const;
+
+ private:
+  [[nodiscard]] LayerInput<Real> input_of(std::size_t layer, const Part& part) const;
+  void load_targets(const Part& part, const Examples& examples, double total_weight);
+
+  const Network<Real>& network_;
+  const Features& features_;
+  std::vector<Padded<Real>> values_;  // the input, then each layer's output
+  std::vector<Padded<Real>> deltas_;  // by hidden layer; the scores' replace the scores
+  Padded<Real> targets_;
+  Padded<Real> weights_;
+  Padded<Real> losses_;
+};
+
+}  // namespace hornbeam

@@ -1,0 +1,147 @@
+#include "network/dense_layer.hpp"
+
+#include <algorithm>
+
+#include "data/padded.hpp"
+
+namespace hornbeam {
+namespace {
+
+// A slab's rows divide into whole register tiles and whole cache lines.
+constexpr std::int32_t slab_row_unit = 48;
+
+template <class Real>
+std::ptrdiff_t whole_lines(std::ptrdiff_t size) {
+  return round_up(size, line_size<Real>);
+}
+
+}  // namespace
+
+template <class Real>
+DenseLayer<Real>::DenseLayer(std::int32_t inputs, std::int32_t outputs, std::ptrdiff_t offset)
+    : inputs_(inputs), outputs_(outputs), offset_(offset) {}
+
+template <class Real>
+std::int32_t DenseLayer<Real>::panel_width(std::int32_t first_output) const {
+  return std::min(panel_size<Real>, outputs_ - first_output);
+}
+
+template <class Real>
+std::ptrdiff_t DenseLayer<Real>::panel_stride(std::int32_t first_output) const {
+  return outputs_ == 1 ? 1 : whole_lines<Real>(panel_width(first_output));
+}
+
+template <class Real>
+std::ptrdiff_t DenseLayer<Real>::panel_offset(std::int32_t first_output) const {
+  return offset_ + (first_output * whole_lines<Real>(inputs_));
+}
+
+template <class Real>
+std::ptrdiff_t DenseLayer<Real>::bias_offset() const {
+  return panel_offset(outputs_ == 1 ? 1 : static_cast<std::int32_t>(whole_lines<Real>(outputs_)));
+}
+
+template <class Real>
+std::ptrdiff_t DenseLayer<Real>::end() const {
+  return bias_offset() + whole_lines<Real>(outputs_);
+}
+
+template <class Real>
+std::vector<Slab> DenseLayer<Real>::slabs(std::ptrdiff_t max_size) const {
+  std::vector<Slab> found;
+  for (std::int32_t output = 0; output < outputs_; output += panel_size<Real>) {
+    const std::ptrdiff_t stride = panel_stride(output);
+    const std::ptrdiff_t step =
+        round_up(std::max<std::ptrdiff_t>(max_size / stride, 1), slab_row_unit);
+    for (std::ptrdiff_t input = 0; input < inputs_; input += step) {
+      const std::ptrdiff_t count = std::min(step, inputs_ - input);
+      found.push_back({panel_offset(output) + (input * stride), whole_lines<Real>(count * stride),
+                       static_cast<std::int32_t>(input), static_cast<std::int32_t>(count), output});
+    }
+  }
+  found.push_back({bias_offset(), whole_lines<Real>(outputs_), 0, 0, 0});
+  return found;
+}
+
+template <class Real>
+void DenseLayer<Real>::forward(const Real* parameters, const LayerInput<Real>& in,
+                               const Matrix<Real>& out) const {
+  const DenseKernels<Real>& dense = kernels().dense<Real>();
+  for (std::int32_t first = 0; first < outputs_; first += panel_size<Real>) {
+    const Matrix<const Real> weights{parameters + panel_offset(first), panel_stride(first), inputs_,
+                                     panel_width(first)};
+    const Real* bias = parameters + bias_offset() + first;
+    const Matrix<Real> part = some_columns(out, first, panel_size<Real>);
+    if (in.is_sparse()) {
+      dense.multiply_sparse(in.sparse, weights, bias, part);
+    } else if (outputs_ == 1) {
+      dense.dot_rows(in.dense, weights.data, *bias, out.data, out.stride);
+    } else {
+      dense.multiply({as_factor(in.dense), weights, bias, 0, part});
+    }
+  }
+}
+
+template <class Real>
+void DenseLayer<Real>::gradient(const Slab& slab, const LayerInput<Real>& in,
+                                const Matrix<const Real>& deltas, bool add, Real* out) const {
+  const DenseKernels<Real>& dense = kernels().dense<Real>();
+  // Products leave the padding past their last vector alone, and the update reads it.
+  if (!add) std::fill_n(out, slab.size, Real{0});
+  if (slab.inputs == 0) {
+    constexpr Real one = 1;
+    if (outputs_ > 1) return dense.multiply({{&one, 0, 0}, deltas, out, 0, {out, 0, 1, outputs_}});
+    for (std::ptrdiff_t row = 0; row < deltas.rows; ++row) *out += deltas.data[row * deltas.stride];
+    return;
+  }
+  const Matrix<const Real> own = some_columns(deltas, slab.first_output, panel_size<Real>);
+  const Matrix<Real> weights{out, panel_stride(slab.first_output), slab.inputs, own.columns};
+  if (in.is_sparse()) return dense.scatter_sparse(in.sparse, slab.first_input, own, weights);
+  const Matrix<const Real> values = some_columns(in.dense, slab.first_input, slab.inputs);
+  if (outputs_ == 1) {
+    dense.multiply({transposed(own), values, out, 0, {out, 0, 1, slab.inputs}});
+  } else {
+    dense.multiply({transposed(values), own, out, weights.stride, weights});
+  }
+}
+
+template <class Real>
+std::ptrdiff_t DenseLayer<Real>::mirror_size() const {
+  return outputs_ == 1 ? 0 : round_up(inputs_, panel_size<Real>) * whole_lines<Real>(outputs_);
+}
+
+template <class Real>
+void DenseLayer<Real>::mirror(const Slab& slab, const Real* parameters, Real* mirrored) const {
+  if (outputs_ == 1) return;
+  constexpr std::int32_t panel = panel_size<Real>;
+  const std::ptrdiff_t stride = panel_stride(slab.first_output);
+  for (std::int32_t done = 0; done < slab.inputs;) {
+    const std::int32_t input = slab.first_input + done;
+    const std::int32_t count = std::min(slab.inputs - done, panel - (input % panel));
+    Real* to = mirrored + (input / panel * panel * whole_lines<Real>(outputs_)) +
+               (std::ptrdiff_t{slab.first_output} * panel) + (input % panel);
+    kernels().dense<Real>().transpose(
+        {parameters + slab.offset + (done * stride), stride, count, panel_width(slab.first_output)},
+        to, panel);
+    done += count;
+  }
+}
+
+template <class Real>
+void DenseLayer<Real>::backward(const Real* parameters, const Real* mirrored,
+                                const Matrix<const Real>& deltas,
+                                const Matrix<Real>& input_deltas) const {
+  constexpr std::int32_t panel = panel_size<Real>;
+  for (std::int32_t first = 0; first < inputs_; first += panel) {
+    const Matrix<Real> part = some_columns(input_deltas, first, panel);
+    const Real* weights = outputs_ == 1 ? parameters + offset_ + first
+                                        : mirrored + (first * whole_lines<Real>(outputs_));
+    kernels().dense<Real>().multiply(
+        {as_factor(deltas), {weights, panel, outputs_, part.columns}, nullptr, 0, part});
+  }
+}
+
+template class DenseLayer<float>;
+template class DenseLayer<double>;
+
+}  // namespace hornbeam

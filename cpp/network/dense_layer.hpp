@@ -1,0 +1,83 @@
+// A fully connected layer: where its parameters lie in the network's array, and its three passes.
+//
+// Weights are stored in *panels*, each the columns that one register tile covers, so that the
+// matrix kernel reads them in order. A layer with one output would leave most lanes idle that way,
+// so its weights are a plain vector and its lanes run over the inputs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/kernels.hpp"
+
+namespace hornbeam {
+
+// A layer's input for some rows: dense, or for the first layer perhaps sparse.
+template <class Real>
+struct LayerInput {
+  Matrix<const Real> dense;
+  SparseRows sparse;
+
+  [[nodiscard]] bool is_sparse() const { return sparse.picked != nullptr; }
+};
+
+// Adjacent parameters whose gradient is computed together, and applied while it is still in cache.
+struct Slab {
+  std::ptrdiff_t offset;  // in the network's array
+  std::ptrdiff_t size;
+  std::int32_t first_input;
+  std::int32_t inputs;  // 0 for the biases
+  std::int32_t first_output;
+};
+
+template <class Real>
+class DenseLayer {
+ public:
+  DenseLayer(std::int32_t inputs, std::int32_t outputs, std::ptrdiff_t offset);
+
+  [[nodiscard]] std::int32_t inputs() const { return inputs_; }
+  [[nodiscard]] std::int32_t outputs() const { return outputs_; }
+  [[nodiscard]] std::ptrdiff_t end() const;
+
+  // Calls copy(place in the network's array, place in the plain order, length) for each run. The
+  // plain order is the weights, inputs by outputs, and then the biases.
+  template <class Copy>
+  void for_each_run(const Copy& copy) const {
+    if (outputs_ == 1) copy(offset_, 0, inputs_);
+    for (std::int32_t first = 0; outputs_ > 1 && first < outputs_; first += panel_size<Real>) {
+      for (std::ptrdiff_t input = 0; input < inputs_; ++input) {
+        copy(panel_offset(first) + (input * panel_stride(first)), (input * outputs_) + first,
+             panel_width(first));
+      }
+    }
+    copy(bias_offset(), std::ptrdiff_t{inputs_} * outputs_, outputs_);
+  }
+
+  // Slabs of at most `max_size` parameters, or a few rows if that is more.
+  [[nodiscard]] std::vector<Slab> slabs(std::ptrdiff_t max_size) const;
+
+  void forward(const Real* parameters, const LayerInput<Real>& in, const Matrix<Real>& out) const;
+
+  // Writes the slab's gradient to `out`, or adds it to what is there.
+  void gradient(const Slab& slab, const LayerInput<Real>& in, const Matrix<const Real>& deltas,
+                bool add, Real* out) const;
+
+  // The backward pass reads the weights transposed, from a copy that `mirror` keeps up to date.
+  [[nodiscard]] std::ptrdiff_t mirror_size() const;
+  void mirror(const Slab& slab, const Real* parameters, Real* mirrored) const;
+  void backward(const Real* parameters, const Real* mirrored, const Matrix<const Real>& deltas,
+                const Matrix<Real>& input_deltas) const;
+
+ private:
+  [[nodiscard]] std::int32_t panel_width(std::int32_t first_output) const;
+  [[nodiscard]] std::ptrdiff_t panel_stride(std::int32_t first_output) const;
+  [[nodiscard]] std::ptrdiff_t panel_offset(std::int32_t first_output) const;
+  [[nodiscard]] std::ptrdiff_t bias_offset() const;
+
+  std::int32_t inputs_;
+  std::int32_t outputs_;
+  std::ptrdiff_t offset_;
+};
+
+}  // namespace hornbeam

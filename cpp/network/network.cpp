@@ -1,0 +1,90 @@
+#include "network/network.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/require.hpp"
+#include "core/table.hpp"
+
+namespace hornbeam {
+
+template <class Real>
+Network<Real>::Network(Architecture architecture) : architecture_(std::move(architecture)) {
+  const std::vector<std::int32_t>& sizes = architecture_.sizes;
+  require(sizes.size() >= 2, "A network needs an input and an output.");
+  for (const std::int32_t size : sizes) {
+    require(size > 0 && size <= Table::max_columns, "A layer needs 1 to 16,777,216 units.");
+  }
+  require(architecture_.output != Output::softmax || sizes.back() > 1,
+          "Softmax needs at least two outputs.");
+  for (std::size_t i = 1; i < sizes.size(); ++i) {
+    layers_.emplace_back(sizes[i - 1], sizes[i], i > 1 ? layers_.back().end() : 0);
+    require(padded_size() < std::ptrdiff_t{1} << 32, "A network takes under 2^32 parameters.");
+  }
+  ensure(Slot::values);
+}
+
+template <class Real>
+Network<Real>::Network(const Network& other)
+    : steps(other.steps), architecture_(other.architecture_), layers_(other.layers_) {
+  for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
+    const Real* from = other.slots_[slot].data();
+    if (from != nullptr) std::copy_n(from, padded_size(), slots_[slot].reserve(padded_size()));
+  }
+}
+
+template <class Real>
+Real* Network<Real>::ensure(Slot slot) {
+  if (data(slot) == nullptr) {
+    std::fill_n(slots_[static_cast<int>(slot)].reserve(padded_size()), padded_size(), Real{0});
+  }
+  return data(slot);
+}
+
+template <class Real>
+bool Network<Real>::is_finite() const {
+  const Real* values = data(Slot::values);
+  const auto finite = [](Real value) { return std::isfinite(value); };
+  return std::count_if(values, values + padded_size(), finite) == padded_size();  // vectorises
+}
+
+template <class Real>
+std::ptrdiff_t Network<Real>::size() const {
+  std::ptrdiff_t total = 0;
+  for (const auto& layer : layers_) total += (layer.inputs() + std::ptrdiff_t{1}) * layer.outputs();
+  return total;
+}
+
+template <class Real>
+template <class Copy>
+void Network<Real>::for_each_run(const Copy& copy) const {
+  std::ptrdiff_t start = 0;
+  for (const auto& layer : layers_) {
+    layer.for_each_run([&](std::ptrdiff_t padded, std::ptrdiff_t plain, std::ptrdiff_t length) {
+      copy(padded, start + plain, length);
+    });
+    start += (layer.inputs() + std::ptrdiff_t{1}) * layer.outputs();
+  }
+}
+
+template <class Real>
+void Network<Real>::set(Slot slot, std::span<const double> plain) {
+  require(std::ssize(plain) == size(), "The parameters do not match the network's layers.");
+  Real* padded = ensure(slot);
+  for_each_run([&](std::ptrdiff_t to, std::ptrdiff_t from, std::ptrdiff_t length) {
+    for (std::ptrdiff_t i = 0; i < length; ++i) padded[to + i] = static_cast<Real>(plain[from + i]);
+  });
+}
+
+template <class Real>
+void Network<Real>::add_plain(const Real* padded, double* plain) const {
+  for_each_run([&](std::ptrdiff_t from, std::ptrdiff_t to, std::ptrdiff_t length) {
+    for (std::ptrdiff_t i = 0; i < length; ++i) plain[to + i] += padded[from + i];
+  });
+}
+
+template class Network<float>;
+template class Network<double>;
+
+}  // namespace hornbeam

@@ -1,0 +1,56 @@
+// A network's shape and learned state. With no hidden layer it is a linear model.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "network/dense_layer.hpp"
+
+namespace hornbeam {
+
+struct Architecture {
+  std::vector<std::int32_t> sizes;  // of the input, each hidden layer and the output
+  Activation activation;
+  Output output;
+};
+
+// The parameters, and the optimiser's two running figures for each.
+enum class Slot : std::uint8_t { values, means, squares };
+
+template <class Real>
+class Network {
+ public:
+  // All parameters are 0.
+  explicit Network(Architecture architecture);
+  Network(const Network& other);
+  Network(Network&&) = default;
+
+  [[nodiscard]] const Architecture& architecture() const { return architecture_; }
+  [[nodiscard]] const std::vector<DenseLayer<Real>>& layers() const { return layers_; }
+
+  // In the layers' padded layout. Null for an optimiser's slot that has never been needed.
+  [[nodiscard]] Real* data(Slot slot) const { return slots_[static_cast<int>(slot)].data(); }
+  [[nodiscard]] std::ptrdiff_t padded_size() const { return layers_.back().end(); }
+  Real* ensure(Slot slot);
+  [[nodiscard]] bool is_finite() const;
+
+  // In the plain order: for each layer its weights, inputs by outputs, and then its biases.
+  [[nodiscard]] std::ptrdiff_t size() const;
+  void set(Slot slot, std::span<const double> plain);
+  void add_plain(const Real* padded, double* plain) const;
+
+  std::uint64_t steps = 0;  // taken by the optimiser
+
+ private:
+  template <class Copy>
+  void for_each_run(const Copy& copy) const;
+
+  Architecture architecture_;
+  std::vector<DenseLayer<Real>> layers_;
+  std::array<Buffer<Real>, 3> slots_;
+};
+
+}  // namespace hornbeam

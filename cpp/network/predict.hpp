@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/job.hpp"
+#include "data/features.hpp"
+#include "network/network.hpp"
+
+namespace hornbeam {
+
+// Fills `out`, rows by outputs, with predictions. If no rows are picked, all are.
+template <class Real>
+void predict(Job& job, const Network<Real>& network, const Features& features, RowList picked,
+             double* out);
+
+}  // namespace hornbeam

@@ -1,0 +1,226 @@
+#include "network/trainer.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numeric>
+#include <utility>
+
+#include "core/parallel.hpp"
+#include "core/random.hpp"
+#include "core/require.hpp"
+#include "core/shards.hpp"
+#include "simd/denormals.hpp"
+
+namespace hornbeam {
+namespace {
+
+// Multiply-adds in a pass that repay a thread. Smaller steps stay on one, where another busy
+// process cannot hold them up at a barrier.
+constexpr double cost_per_thread = 4e6;
+
+// Updating a parameter costs about as much as this many multiply-adds.
+constexpr double update_cost = 32;
+
+// Batches of more rows go by shards, so that memory does not grow with the batch.
+constexpr std::size_t max_small_batch = 1024;
+
+// A slab's gradient stays in the first-level cache. Sparse rows are scanned once for each slab, so
+// theirs are larger.
+constexpr std::ptrdiff_t slab_bytes = 24'576;
+constexpr std::ptrdiff_t sparse_slab_bytes = 262'144;
+
+Update for_step(Update update, double batch_weight, std::uint64_t step) {
+  update.l2 /= batch_weight;
+  update.l1 /= batch_weight;
+  if (update.optimiser == Optimiser::adam) {
+    const auto count = static_cast<double>(step);
+    update.rate *=
+        std::sqrt(1 - std::pow(update.square_decay, count)) / (1 - std::pow(update.decay, count));
+  }
+  return update;
+}
+
+}  // namespace
+
+template <class Real>
+Trainer<Real>::Trainer(Network<Real>& network, const Examples& examples, RowList rows)
+    : network_(network),
+      examples_(examples),
+      rows_(rows.begin(), rows.end()),
+      row_cost_(Batch<Real>::row_cost(network, examples.features)),
+      mirrors_(network),
+      slabs_(all_slabs(false)),
+      whole_slabs_(all_slabs(true)),
+      penalties_(slabs_.size()) {
+  examples.check(network.architecture(), rows);
+}
+
+template <class Real>
+auto Trainer<Real>::all_slabs(bool whole_layers) const -> std::vector<Placed> {
+  std::vector<Placed> found;
+  for (std::size_t layer = 0; layer < network_.layers().size(); ++layer) {
+    const bool sparse = layer == 0 && examples_.features.is_sparse();
+    const std::ptrdiff_t size = (sparse ? sparse_slab_bytes : slab_bytes) / sizeof(Real);
+    for (const Slab& slab :
+         network_.layers()[layer].slabs(whole_layers ? network_.padded_size() : size)) {
+      found.push_back({layer, slab});
+    }
+  }
+  return found;
+}
+
+template <class Real>
+double Trainer<Real>::run(Job& job, const Epoch& epoch) {
+  require(epoch.batch_size > 0, "A batch needs at least one row.");
+  require(epoch.dropout >= 0 && epoch.dropout < 1, "dropout must be in [0, 1).");
+  network_.ensure(Slot::means);
+  if (epoch.update.optimiser == Optimiser::adam) network_.ensure(Slot::squares);
+  Random random = Random(epoch.seed).branch(network_.steps);
+  const std::size_t size = std::min<std::size_t>(epoch.batch_size, rows_.size());
+  order_ = rows_;
+  if (epoch.shuffle && size < rows_.size()) shuffle(order_, random.branch(0));
+  if (size <= max_small_batch && size > shared_capacity_) {
+    shared_batch_ = std::make_unique<Batch<Real>>(network_, examples_.features, size, true);
+    shared_capacity_ = size;
+  }
+
+  const FlushDenormals flushing;
+  double total = 0;
+  pace_.resume();
+  for (std::size_t first = 0; first < order_.size(); first += size) {
+    const RowList rows = RowList(order_).subspan(first, std::min(size, order_.size() - first));
+    const double weight = examples_.total_weight(rows);
+    const Update update = for_step(epoch.update, weight, ++network_.steps);
+    const Dropout dropout{epoch.dropout, static_cast<std::uint32_t>(random.next()), 0};
+    const double loss = size <= max_small_batch ? small_step(job, rows, weight, update, dropout)
+                                                : large_step(job, rows, weight, update, dropout);
+    if (!std::isfinite(loss)) return loss;
+    total += loss * static_cast<double>(rows.size());
+    pace_.step_done();
+    job.checkpoint();
+  }
+  return total / static_cast<double>(order_.size());
+}
+
+template <class Real>
+double Trainer<Real>::small_step(Job& job, RowList rows, double weight, const Update& update,
+                                 Dropout dropout) {
+  Batch<Real>& batch = *shared_batch_;
+  const double cost = static_cast<double>(rows.size()) * row_cost_;
+  const std::size_t units = (rows.size() + batch.part_unit - 1) / batch.part_unit;
+  const auto threads_for = [&](double work) {
+    return pace_.alone() ? 1 : job.threads_for(work, cost_per_thread);
+  };
+  const auto parts = std::min<std::size_t>(threads_for(cost), units);
+  parallel_for(job, parts, static_cast<int>(parts), [&](std::size_t index, int /*worker*/) {
+    const FlushDenormals flushing;
+    const std::size_t begin = units * index / parts * batch.part_unit;
+    const std::size_t end = std::min(units * (index + 1) / parts * batch.part_unit, rows.size());
+    const typename Batch<Real>::Part part{static_cast<std::int32_t>(begin),
+                                          rows.subspan(begin, end - begin)};
+    batch.forward(part, dropout);
+    batch.backward(part, examples_, weight, mirrors_, dropout);
+  });
+
+  const int threads =
+      threads_for(cost + (update_cost * static_cast<double>(network_.padded_size())));
+  if (std::ssize(slab_gradients_) < threads) slab_gradients_.resize(threads);
+  return batch.loss(rows.size()) +
+         apply(job, threads, update, [&](const Placed& placed, int worker) {
+           Real* gradient = slab_gradients_[worker].reserve(placed.slab.size);
+           batch.gradient(placed.layer, placed.slab, rows, false, gradient);
+           return gradient;
+         });
+}
+
+template <class Real>
+double Trainer<Real>::large_step(Job& job, RowList rows, double weight, const Update& update,
+                                 Dropout dropout) {
+  const double loss = sum_shards(job, rows, weight, dropout);
+  const double cost =
+      update_cost * static_cast<double>(network_.padded_size() * shard_gradients_.size());
+  const int threads = job.threads_for(cost, cost_per_thread);
+  return loss + apply(job, threads, update, [&](const Placed& placed, int /*worker*/) {
+           Real* total = shard_gradients_[0].data() + placed.slab.offset;
+           for (std::size_t shard = 1; shard < shard_gradients_.size(); ++shard) {
+             const Real* part = shard_gradients_[shard].data() + placed.slab.offset;
+             std::transform(total, total + placed.slab.size, part, total, std::plus{});
+           }
+           return total;
+         });
+}
+
+template <class Real>
+template <class GradientOf>
+double Trainer<Real>::apply(Job& job, int threads, const Update& update,
+                            const GradientOf& gradient_of) {
+  const auto update_slab = [&](std::size_t index, int worker) {
+    const auto& [layer, slab] = slabs_[index];
+    Update own = update;
+    if (slab.inputs == 0) own.l2 = own.l1 = 0;
+    const auto at = [&, offset = slab.offset](Slot slot) {
+      return network_.data(slot) != nullptr ? network_.data(slot) + offset : nullptr;
+    };
+    penalties_[index] = kernels().dense<Real>().update(
+        own, gradient_of(slabs_[index], worker),
+        {at(Slot::values), at(Slot::means), at(Slot::squares), slab.size});
+    mirrors_.refresh(layer, slab);
+  };
+  if (threads == 1) {
+    for (std::size_t index = 0; index < slabs_.size(); ++index) update_slab(index, 0);
+  } else {
+    parallel_for(job, slabs_.size(), threads, [&](std::size_t index, int worker) {
+      const FlushDenormals flushing;
+      update_slab(index, worker);
+    });
+  }
+  return std::accumulate(penalties_.begin(), penalties_.end(), 0.0);
+}
+
+template <class Real>
+double Trainer<Real>::sum_shards(Job& job, RowList rows, double weight, Dropout dropout) {
+  const std::ptrdiff_t size = network_.padded_size();
+  const Shards shards(rows.size(), 3 * row_cost_, static_cast<double>(size));
+  const auto piece =
+      std::min<std::size_t>(Batch<Real>::cached_rows(network_, examples_.features), rows_.size());
+  shard_gradients_.resize(shards.count());
+  own_batches_.resize(std::max<std::size_t>(own_batches_.size(), shards.threads(job)));
+  struct alignas(64) Progress {
+    double loss = 0;
+    bool started = false;
+  };
+  std::vector<Progress> progress(shards.count());
+  shards.run(job, piece, [&](std::size_t shard, int worker, std::size_t first, std::size_t count) {
+    const FlushDenormals flushing;
+    auto& batch = own_batches_[worker];
+    if (!batch) batch = std::make_unique<Batch<Real>>(network_, examples_.features, piece, true);
+    const typename Batch<Real>::Part part{0, rows.subspan(first, count)};
+    const Dropout own{dropout.rate, dropout.seed, static_cast<std::uint32_t>(first)};
+    batch->forward(part, own);
+    batch->backward(part, examples_, weight, mirrors_, own);
+    progress[shard].loss += batch->loss(count);
+    Real* gradient = shard_gradients_[shard].reserve(size);
+    if (!std::exchange(progress[shard].started, true)) std::fill_n(gradient, size, Real{0});
+    for (const auto& [layer, slab] : whole_slabs_) {
+      batch->gradient(layer, slab, part.rows, true, gradient + slab.offset);
+    }
+  });
+  double loss = 0;
+  for (const Progress& shard : progress) loss += shard.loss;
+  return loss;
+}
+
+template <class Real>
+double Trainer<Real>::evaluate(Job& job, std::span<const double> parameters, double* gradient) {
+  network_.set(Slot::values, parameters);
+  for (const auto& [layer, slab] : whole_slabs_) mirrors_.refresh(layer, slab);
+  const double loss = sum_shards(job, rows_, examples_.total_weight(rows_), {});
+  for (const Buffer<Real>& part : shard_gradients_) network_.add_plain(part.data(), gradient);
+  return loss;
+}
+
+template class Trainer<float>;
+template class Trainer<double>;
+
+}  // namespace hornbeam

@@ -1,0 +1,76 @@
+// The one training loop.
+//
+// A small batch takes two parallel passes. The first shares out its rows, each thread going all
+// the way forward and back. The second shares out the slabs of parameters, each thread computing a
+// slab's gradient and applying it at once. A large batch is cut into shards instead, whose
+// gradients are added in order. The route depends only on the shapes, and neither one's arithmetic
+// depends on the number of threads.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "core/job.hpp"
+#include "core/pace.hpp"
+#include "network/batch.hpp"
+#include "network/network.hpp"
+
+namespace hornbeam {
+
+struct Epoch {
+  Update update;  // its penalties are divided by each batch's weight
+  std::int32_t batch_size;
+  bool shuffle;
+  double dropout;
+  std::uint64_t seed;
+};
+
+template <class Real>
+class Trainer {
+ public:
+  // The network and all that the examples refer to must outlive this. Rows must not weigh 0.
+  Trainer(Network<Real>& network, const Examples& examples, RowList rows);
+
+  // Takes a step for each batch. Returns the mean over rows of their batch's penalised loss.
+  double run(Job& job, const Epoch& epoch);
+
+  // Sets the parameters, and returns the weighted mean loss over all rows, without any penalty.
+  // Its gradient is added to `gradient`. Both are in the plain order.
+  double evaluate(Job& job, std::span<const double> parameters, double* gradient);
+
+ private:
+  struct Placed {
+    std::size_t layer;
+    Slab slab;
+  };
+
+  [[nodiscard]] std::vector<Placed> all_slabs(bool whole_layers) const;
+  double small_step(Job& job, RowList rows, double weight, const Update& update, Dropout dropout);
+  double large_step(Job& job, RowList rows, double weight, const Update& update, Dropout dropout);
+  double sum_shards(Job& job, RowList rows, double weight, Dropout dropout);
+
+  // Updates every slab from gradient_of(slab, worker), and returns the penalty.
+  template <class GradientOf>
+  double apply(Job& job, int threads, const Update& update, const GradientOf& gradient_of);
+
+  Network<Real>& network_;
+  Examples examples_;
+  std::vector<std::int32_t> rows_;
+  std::vector<std::int32_t> order_;
+  double row_cost_;
+  Mirrors<Real> mirrors_;
+  std::vector<Placed> slabs_;
+  std::vector<Placed> whole_slabs_;
+  std::vector<double> penalties_;  // by slab
+
+  Pace pace_;
+  std::unique_ptr<Batch<Real>> shared_batch_;
+  std::size_t shared_capacity_ = 0;
+  std::vector<Buffer<Real>> slab_gradients_;  // by worker
+
+  std::vector<std::unique_ptr<Batch<Real>>> own_batches_;  // by worker
+  std::vector<Buffer<Real>> shard_gradients_;
+};
+
+}  // namespace hornbeam

@@ -1,0 +1,57 @@
+"""Docstrings whose parameter lists are filled in, so that each description is written once."""
+
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+# By name: the type, and what the parameter does.
+Descriptions = dict[str, tuple[str, str]]
+
+PARAMETERS: Descriptions = {
+    "n_jobs": (
+        "int or None",
+        "Threads. None uses the cores that this call may really use, and -1 all of the "
+        "process's. The model does not depend on it.",
+    ),
+    "verbose": ("int", "Above 0, `fit` shows a progress bar."),
+    "class_weight": (
+        'dict, "balanced" or None',
+        'A weight for each class, which multiplies the sample weights. "balanced" gives all '
+        "classes the same total.",
+    ),
+    "fit_intercept": ("bool", "Whether to learn an intercept."),
+    "shuffle": ("bool", "Whether the rows come in a new order in each epoch."),
+    "early_stopping": (
+        "bool",
+        "Whether to hold out `validation_fraction` of the rows, and stop when their score stalls.",
+    ),
+    "validation_fraction": ("float", "The share of the rows that `early_stopping` holds out."),
+    "n_iter_no_change": ("int", "How many epochs without an improvement of `tol` end training."),
+}
+
+ATTRIBUTES = """\
+n_features_in_ : int
+    The number of features seen in `fit`.
+feature_names_in_ : ndarray
+    Their names, if X was a frame with string column names."""
+
+
+def documenter(parameters: Descriptions, attributes: str = "") -> Callable[[Class], Class]:
+    """Return a decorator that fills in a class docstring's `{parameters}` and `{attributes}`."""
+
+    def document(cls: Class) -> Class:
+        entries = []
+        for name, parameter in inspect.signature(cls).parameters.items():
+            kind, text = parameters.get(name) or PARAMETERS[name]
+            body = textwrap.fill(text, 88, initial_indent="    ", subsequent_indent="    ")
+            entries.append(f"{name} : {kind}, default={parameter.default!r}\n{body}")
+        template = inspect.cleandoc(cls.__doc__ or "")
+        cls.__doc__ = template.format(
+            parameters="\n".join(entries), attributes=attributes + ATTRIBUTES
+        )
+        return cls
+
+    return document

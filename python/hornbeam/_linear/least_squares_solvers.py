@@ -1,0 +1,233 @@
+"""Least squares for tall, wide and sparse tables. Each returns coefficients, columns by outputs."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import lapack
+from scipy.optimize import nnls
+from scipy.sparse.linalg import LinearOperator, lsqr
+from sklearn.exceptions import ConvergenceWarning
+
+from hornbeam import _core
+from hornbeam._input import Table
+from hornbeam._numeric import ROUNDING, Rows, column_moments, view
+from hornbeam._targets import Floats
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+# Normal equations with a smaller reciprocal condition number get iterative refinement.
+MIN_UNREFINED = 1e-5
+REFINEMENTS = 3
+
+# Enough rows to find an origin and a unit for each column.
+SAMPLE_ROWS = 256
+
+# Sparse columns are scaled if their values' sizes differ by more than this factor.
+MAX_UNSCALED_RATIO = 1e3
+LSQR_GAVE_UP = 3, 6, 7  # its codes for a condition or iteration limit
+
+
+class Problem(NamedTuple):
+    table: Table
+    rows: Rows
+    shares: Floats  # the rows' weights, which add up to 1
+    targets: Floats  # for those rows, less their means if there is an intercept
+    centred: bool
+    tol: float
+    threads: int
+
+
+class Solution(NamedTuple):
+    coef: Floats
+    means: Floats  # of the columns; zeros without an intercept
+    rank: int | None = None
+    singular: Floats | None = None  # for weights that add up to 1
+
+
+def solve_tall(problem: Problem, positive: bool) -> Solution:
+    """Solve the normal equations of the standardised columns, in two passes over the table."""
+    table, rows, shares, targets, centred, tol, threads = problem
+    features, origins, units = _roughly_standardised(problem)
+    size = len(units)
+    products = features.gram(rows, shares, False, threads).reshape(size + 1, -1)
+    if not np.isfinite(products).all():
+        raise ValueError("X has values too large for least squares.")
+    offsets = products[-1, :-1] * centred
+    gram = products[:-1, :-1] - np.outer(offsets, offsets)
+    norms = np.sqrt(np.maximum(gram.diagonal(), 0))
+    factors = 1 / np.where(norms > 0, norms, np.inf)
+    gram *= factors
+    gram *= factors[:, np.newaxis]
+    scales = (factors / units)[:, np.newaxis]
+
+    def correlate(residuals: Floats) -> Floats:
+        weighted = residuals * shares[:, np.newaxis]
+        flat = features.project(rows, weighted.ravel(), weighted.shape[1], False, threads)
+        return np.asarray(
+            (flat.reshape(-1, size).T - np.outer(offsets, weighted.sum(axis=0)))
+            * factors[:, np.newaxis]
+        )
+
+    means = origins + offsets * units
+    if positive:
+        return Solution(_non_negative(gram, correlate(targets), tol) * scales, means)
+    varying = np.flatnonzero(norms)
+    invert, conditioning, null_space = _inverse(gram[np.ix_(varying, varying)], tol)
+
+    def predict(standardised: Floats) -> Floats:
+        coef = np.ascontiguousarray(standardised.T * factors)
+        linear = _core.Output.linear
+        return _core.predict_linear(features, coef, -coef @ offsets, linear, threads, rows)
+
+    solution = np.zeros((size, targets.shape[1]))
+    solution[varying] = invert(correlate(targets)[varying])
+    for _ in range(REFINEMENTS if conditioning < MIN_UNREFINED else 0):
+        solution[varying] += invert(correlate(targets - predict(solution))[varying])
+    if null_space.size:
+        shift = np.zeros_like(solution)
+        shift[varying] = _shortening(solution[varying], null_space, scales[varying], conditioning)
+        # A direction that is only nearly null would change the fit, perhaps by far.
+        harmless = np.abs(predict(shift)).max(axis=0) <= 1e-9 * np.abs(targets).max(axis=0)
+        solution += shift * harmless
+    coef = solution * scales
+    rank = len(varying) - null_space.shape[1]
+    return Solution(coef, means, rank, _singular_values(gram, norms * units)[: table.shape[0]])
+
+
+def _shortening(
+    solution: Floats, null_space: Floats, scales: Floats, conditioning: float
+) -> Floats:
+    """The move within the null space to the shortest solution in the user's units."""
+    noise = min(1e-6, 100 * EPSILON / conditioning)
+    directions = np.where(np.abs(null_space) < noise, 0, null_space) * scales
+    directions /= np.abs(directions).max(axis=0)
+    return np.asarray(-directions @ scipy.linalg.lstsq(directions, solution * scales)[0] / scales)
+
+
+def _roughly_standardised(problem: Problem) -> tuple[_core.Features, Floats, Floats]:
+    table, rows, shares, _, centred, _, threads = problem
+    step = max(1, len(rows) // SAMPLE_ROWS) if shares.min() == shares.max() else 1
+    sample = shares[::step] / shares[::step].sum()
+    means, deviations, *_ = column_moments(
+        table, np.ascontiguousarray(rows[::step]), sample, threads
+    )
+    origins = means * centred
+    units = np.hypot(deviations, means - origins)
+    units = np.where(units > 1e-300, units, 1)
+    return view(table, origins, 1 / units), origins, units
+
+
+def _cutoff(size: int, tol: float) -> float:
+    """Eigenvalues under this share of the largest count as 0. They are squared singular values."""
+    return max(tol * tol, 4 * EPSILON * size)
+
+
+def _inverse(gram: Floats, tol: float) -> tuple[Callable[[Floats], Floats], float, Floats]:
+    """Return a function that applies the pseudo-inverse, its conditioning, and the null space."""
+    size = len(gram)
+    if size == 0:
+        return np.asarray, 1, gram
+    lower, failed = lapack.dpotrf(gram.T, lower=True, clean=False)
+    if not failed:
+        conditioning = lapack.dpocon(lower, np.abs(gram).sum(axis=0).max(), uplo="L")[0]
+        if conditioning > 100 * _cutoff(size, tol):
+            return lambda b: lapack.dpotrs(lower, b, lower=True)[0], conditioning, gram[:, :0]
+    values, vectors = np.linalg.eigh(gram)
+    kept = values >= min(1, _cutoff(size, tol)) * values[-1]
+    basis, inverses = vectors[:, kept], 1 / values[kept, np.newaxis]
+    return (
+        lambda b: basis @ (inverses * (basis.T @ b)),
+        values[kept][0] / values[-1],
+        vectors[:, ~kept],
+    )
+
+
+def _non_negative(gram: Floats, correlations: Floats, tol: float) -> Floats:
+    values, vectors = np.linalg.eigh(gram)
+    kept = values > _cutoff(len(gram), tol) * values[-1]
+    if not kept.any():
+        return np.zeros_like(correlations)
+    roots, basis = np.sqrt(values[kept, np.newaxis]), vectors[:, kept].T
+    reduced = basis @ correlations / roots
+    return _each_non_negative(roots * basis, reduced)
+
+
+def _each_non_negative(matrix: Floats, targets: Floats) -> Floats:
+    return np.column_stack([nnls(matrix, target)[0] for target in targets.T])
+
+
+def _singular_values(correlations: Floats, norms: Floats) -> Floats:
+    largest = norms.max() or 1
+    relative = norms / largest
+    values = np.linalg.eigvalsh(correlations * relative * relative[:, np.newaxis])
+    return np.asarray(np.sqrt(np.maximum(values[::-1], 0)) * largest)
+
+
+def solve_wide(problem: Problem, positive: bool) -> Solution:
+    """The shortest exact fit to a table with no more rows than columns."""
+    table, rows, shares, targets, centred, _, threads = problem
+    means = column_moments(table, rows, shares, threads).means * centred
+    roots = np.sqrt(shares)
+    transposed = np.subtract(table.dense_rows(rows).T, means[:, np.newaxis], order="C")
+    transposed *= roots
+    unit = max(transposed.max(), -transposed.min()) or 1
+    transposed /= unit
+    targets = targets * roots[:, np.newaxis]
+    if positive:
+        return Solution(_each_non_negative(transposed.T, targets) / unit, means)
+
+    columns = np.arange(len(transposed), dtype=np.int32)
+    products = view(Table((transposed,))).gram(columns, np.ones(len(columns)), False, threads)
+    kernel = products.reshape(len(rows) + 1, -1)[:-1, :-1]
+    values = np.linalg.eigvalsh(kernel)[::-1]
+    rank = len(rows) - centred
+    if rank > 0 and values[rank - 1] > MIN_UNREFINED * values[0]:
+        # Centring leaves one direction empty, in which the targets have no part either.
+        kernel += centred * values[0] * np.outer(roots, roots)
+        coef = transposed @ scipy.linalg.solve(kernel, targets, assume_a="pos")
+        singular = np.sqrt(np.maximum(values, 0))
+    else:
+        cutoff = 4 * EPSILON * len(columns)
+        coef, _, rank, singular = scipy.linalg.lstsq(transposed.T, targets, cond=cutoff)
+    return Solution(coef / unit, means, int(rank), singular * unit)
+
+
+def solve_sparse(problem: Problem) -> Solution:
+    """LSQR, which finds the shortest solution unless the columns have to be scaled."""
+    table, rows, shares, targets, centred, tol, _ = problem
+    assert table.sparse
+    view(table)  # checks the matrix
+    X = table.sparse.to_scipy()[rows]
+    means = (X.T @ shares) * centred
+    factors = _sparse_factors(X, means)
+    roots = np.sqrt(shares)
+    X = X.multiply(factors).multiply(roots[:, np.newaxis]).tocsr()
+    X_transposed, centres = X.T.tocsr(), means * factors
+    operator = LinearOperator(
+        X.shape,
+        matvec=lambda v: X @ v - roots * (centres @ v),
+        rmatvec=lambda u: X_transposed @ u - centres * (roots @ u),
+        dtype=np.float64,
+    )
+    results = [lsqr(operator, target * roots, atol=tol, btol=tol) for target in targets.T]
+    if any(result[1] in LSQR_GAVE_UP for result in results):
+        message = "LinearRegression stopped short of tol on this sparse table. Try a dense one."
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    solved = [result[0] for result in results]
+    return Solution((np.array(solved) * factors).T, means)
+
+
+def _sparse_factors(X: Any, means: Floats) -> Floats:
+    """0 for a constant column. For the others 1, unless their units are far apart."""
+    sizes = np.zeros(X.shape[1])
+    np.maximum.at(sizes, X.indices, np.abs(X.data - means[X.indices]))
+    has_zeros = np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]
+    sizes = np.maximum(sizes, np.abs(means) * has_zeros)
+    # The mean of a constant column is off by rounding that grows with the rows.
+    varies = sizes > ROUNDING * np.sqrt(X.shape[0]) * np.abs(means)
+    if varies.any() and sizes[varies].max() > MAX_UNSCALED_RATIO * sizes[varies].min():
+        return 1 / np.where(varies, sizes, np.inf)
+    return np.asarray(varies, np.float64)

@@ -1,0 +1,144 @@
+"""scikit-learn's logistic objective, in coordinates where it is easy to minimise."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._input import Table
+from hornbeam._numeric import column_moments, shares_of, view, weighted_rows
+from hornbeam._targets import Floats, Labels
+
+# Sparse tables up to this many columns, or of this density, are centred like dense ones.
+MAX_DENSIFIED_COLUMNS = 64
+MIN_DENSIFIED_DENSITY = 0.2
+
+# A column has outliers if its standard deviation is this many times its typical one, in a sample.
+MAX_USUAL_DEVIATION = 100
+SAMPLE_ROWS = 32
+
+
+def _geometric_means(values: Floats, columns: NDArray[Any], count: int) -> Floats:
+    """Of the sizes of each column's values other than 0; or 0 if it has none."""
+    present = values != 0
+    logs = np.bincount(columns, np.log(np.abs(values) + ~present), count)
+    counts = np.bincount(columns, present, count)
+    return np.asarray(np.exp(logs / np.maximum(counts, 1)) * (counts > 0))
+
+
+class LogisticProblem:
+    """The mean weighted log loss plus (l2 / 2 * coef^2 + l1 * |coef|) / total weight.
+
+    A point is the coefficients of the centred and scaled columns, columns by outputs, and then the
+    intercepts. The penalties are carried into those coordinates, so the optimum is the user's.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        labels: Labels,
+        weights: Floats | None,
+        outputs: int,
+        penalties: tuple[float, float],
+        intercept_penalty: float | None,
+        threads: int,
+    ) -> None:
+        """`intercept_penalty` scales the intercept inside the penalty; None means no intercept."""
+        count, columns = table.shape
+        self.outputs, self.threads = outputs, threads
+        self.rows = weighted_rows(count, weights)
+        self.shares = shares_of(self.rows, weights)
+        total = count if weights is None else weights.sum()
+        l2, l1 = (penalty / total for penalty in penalties)
+
+        self.has_intercept = intercept_penalty is not None
+        self.is_centred = intercept_penalty == 0
+        self.centres, self.factors = np.zeros(columns), np.ones(columns)
+        self.sparse = None
+        if table.sparse and not (
+            columns <= MAX_DENSIFIED_COLUMNS
+            or len(table.sparse.values) >= MIN_DENSIFIED_DENSITY * count * columns
+        ):
+            self.features = view(table)
+            self.sparse = table.sparse.to_scipy()
+            if len(self.rows) < count:
+                self.sparse = self.sparse[self.rows]
+            self.single = False
+            self.reach = np.zeros(columns)
+            typical = _geometric_means(self.sparse.data, self.sparse.indices, columns)
+            self.units = np.hypot(np.where(typical > 0, typical, 1), 2 * np.sqrt(l2))
+            self.has_outliers = False
+        else:
+            self._scale_columns(table, l2)
+
+        inside = np.append(self.factors, [intercept_penalty] if self.has_intercept else [])
+        self.l2_by_column = l2 * inside * inside
+        self.l2 = np.repeat(self.l2_by_column, outputs)
+        self.l1 = np.repeat(l1 * inside, outputs) if l1 > 0 else None
+        self.noise = 1e-8 if self.single else 1e-15
+
+        output = _core.Output.logistic if outputs == 1 else _core.Output.softmax
+        network_class = _core.Network32 if self.single else _core.Network64
+        self.network = network_class([columns, outputs], _core.Activation.identity, output)
+        self.trainer = self.network.trainer(self.features, labels, None, weights, self.rows)
+
+    def _scale_columns(self, table: Table, l2: float) -> None:
+        means, deviations, reach, _ = column_moments(table, self.rows, self.shares, self.threads)
+        sample = table.dense_rows(self.rows[:: 1 + len(self.rows) // SAMPLE_ROWS]).astype(
+            np.float64
+        )
+        medians = np.sort(sample, axis=0)[len(sample) // 2]
+        columns = np.tile(np.arange(len(means)), len(sample))
+        typical = _geometric_means((sample - medians).ravel(), columns, len(means))
+        typical = np.where(typical > 0, np.minimum(typical, deviations), deviations)
+        outlying = deviations > MAX_USUAL_DEVIATION * typical
+        self.has_outliers = bool(outlying.any())
+        if self.is_centred:
+            self.centres = np.where(outlying, medians, means)
+        # With the penalty's curvature included, none exceeds that of a standardised column.
+        spreads = np.hypot(np.hypot(deviations, means - self.centres), 2 * np.sqrt(l2))
+        self.factors = 1 / np.where(spreads > 1e-300, spreads, 1)
+        self.units = (
+            np.hypot(np.where(typical > 0, typical, 1 / self.factors), 2 * np.sqrt(l2))
+            * self.factors
+        )
+        # The other rows may need an outlier's score to be enormous, so its steps are not held back.
+        self.reach = (reach + np.abs(means - self.centres)) * self.factors * ~outlying
+        self.features = view(table, self.centres, self.factors)
+        # Float32 arithmetic is as precise as float32 data, but only once that is centred.
+        narrow = all(np.can_cast(block.dtype, np.float32) for block in table.blocks)
+        self.single = narrow and self.is_centred and not (table.sparse or self.has_outliers)
+
+    def _with_intercepts(self, x: Floats) -> Floats:
+        return x if self.has_intercept else np.append(x, np.zeros(self.outputs))
+
+    def __call__(self, x: Floats) -> tuple[float, Floats]:
+        """The objective without its L1 term, and its gradient."""
+        loss, gradient = self.trainer.evaluate(self._with_intercepts(x), self.threads)
+        pull = self.l2 * x
+        return loss + float(pull @ x) / 2, gradient[: len(x)] + pull
+
+    def steepest(self, slope: Floats) -> float:
+        """The largest entry of a gradient, per typical unit of its column."""
+        by_column = np.abs(slope).reshape(-1, self.outputs).max(axis=1)
+        by_column[: len(self.units)] /= self.units
+        return float(by_column.max())
+
+    def probabilities(self, x: Floats) -> Floats:
+        self.network.set(_core.Slot.values, self._with_intercepts(x))
+        return self.network.predict(self.features, self.threads, self.rows)
+
+    def to_point(self, coef: Floats, intercept: Floats) -> Floats:
+        x = np.vstack([(coef / self.factors).T, intercept + coef @ self.centres])
+        if self.outputs > 1 and self.l1 is None:
+            x -= x.mean(axis=1, keepdims=True)
+        return x.ravel()[: len(self.l2)]
+
+    def to_coefficients(self, x: Floats) -> tuple[Floats, Floats]:
+        point = self._with_intercepts(x).reshape(-1, self.outputs)
+        coef = np.ascontiguousarray(point[:-1].T * self.factors)
+        intercept = point[-1] - coef @ self.centres
+        if self.outputs > 1 and self.is_centred:
+            intercept -= intercept.mean()
+        return coef, intercept

@@ -1,0 +1,67 @@
+"""The parameter descriptions that networks share."""
+
+from hornbeam._docstrings import documenter
+
+PARAMETERS = {
+    "hidden_layer_sizes": ("sequence of int", "The units in each hidden layer. May be empty."),
+    "activation": ('{"relu", "tanh", "logistic", "identity"}', "The hidden units' function."),
+    "loss": (
+        "str",
+        'For a classifier "log_loss", or "squared_error" with logistic outputs. For a regressor '
+        '"squared_error", or "poisson" with exponential outputs.',
+    ),
+    "solver": ('{"adam", "sgd", "lbfgs"}', 'The optimiser. "lbfgs" uses all rows in each step.'),
+    "alpha": ("float", "The L2 penalty on the standardised weights, per batch."),
+    "l1": ("float", "The L1 penalty on the standardised weights, per batch."),
+    "dropout": ("float", "The share of hidden units that is switched off for each training row."),
+    "batch_size": ('int or "auto"', 'Rows per step, from 1 to all. "auto" is 200.'),
+    "learning_rate": (
+        '{"constant", "invscaling", "adaptive", "cosine"}',
+        'The schedule. "cosine" falls towards 0 over `max_iter` epochs. "invscaling" and '
+        '"adaptive" act only with solver="sgd", as in scikit-learn.',
+    ),
+    "learning_rate_init": ("float", "The rate at the start."),
+    "power_t": ("float", '"invscaling" divides the rate by the rows seen to this power.'),
+    "max_iter": ("int", 'The most epochs, or steps of "lbfgs".'),
+    "max_fun": ("int", 'The most evaluations of the loss by "lbfgs".'),
+    "random_state": (
+        "int, RandomState or None",
+        "Seeds the starting weights, the order of the rows, dropout and the validation split.",
+    ),
+    "tol": (
+        "float",
+        "The least improvement that counts, in the standardised loss or the validation score. "
+        'For "lbfgs", the gradient at which to stop.',
+    ),
+    "target_loss": (
+        "float or None",
+        "Stop once `loss_` is at most this, and not at a plateau of the training loss.",
+    ),
+    "warm_start": ("bool", "Whether `fit` starts from the present weights."),
+    "momentum": ("float", 'The momentum of "sgd".'),
+    "nesterovs_momentum": ("bool", "Whether that momentum is Nesterov's."),
+    "beta_1": ("float", "The decay of Adam's mean."),
+    "beta_2": ("float", "The decay of Adam's mean square."),
+    "epsilon": ("float", "Added to the root of Adam's mean square."),
+    "standardize": (
+        '"auto" or bool',
+        '"auto" trains on standardised columns and regression targets, but leaves sparse and 0/1 '
+        "columns alone. True includes the 0/1 columns, and False changes nothing.",
+    ),
+    "dtype": ('{"float32", "float64"}', "The precision of the arithmetic."),
+}
+
+ATTRIBUTES = """\
+coefs_, intercepts_ : list of ndarray
+    Each layer's weights and biases, in the units of X and y. They can be assigned.
+loss_ : float
+    The last epoch's mean loss, with the penalties.
+loss_curve_ : list of float
+    That of every epoch.
+validation_scores_ : list of float or None
+    With early stopping, each epoch's accuracy or R².
+n_iter_ : int
+    The epochs or steps of the last call.
+"""
+
+documented = documenter(PARAMETERS, ATTRIBUTES)

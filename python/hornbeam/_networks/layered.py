@@ -1,0 +1,321 @@
+"""A network of dense layers: its standardising, its starting weights, and `coefs_`."""
+
+import math
+from collections.abc import Callable, Iterable
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.metadata_routing import UNUSED
+from sklearn.utils.validation import check_is_fitted
+
+from hornbeam import _core
+from hornbeam._input import Table, read_for_fit, read_for_predict
+from hornbeam._networks.training import TrainedNetwork
+from hornbeam._networks.units import Layers, Units, split_layers
+from hornbeam._numeric import (
+    Rows,
+    column_moments,
+    hold_out,
+    shares_of,
+    threads_to_predict,
+    view,
+    weighted_rows,
+)
+from hornbeam._state import NETWORKS, Network
+from hornbeam._targets import Floats, Labels, read_weights
+from hornbeam._threads import thread_count
+
+
+class Answers(NamedTuple):
+    """What is to be learned for each row: a class index, or a number for each output."""
+
+    labels: Labels | None
+    targets: Floats | None
+    weights: Floats | None
+
+
+class LayerList(list[Floats]):
+    """Read-only copies of the layers' arrays. Replacing one writes them back to the model."""
+
+    def __init__(self, arrays: Iterable[Floats], write: Callable[[list[Floats]], None]) -> None:
+        super().__init__(arrays)
+        self._write = write
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        changed = list(self)
+        changed[index] = value
+        self._write(changed)
+        super().__setitem__(index, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+class LayeredNetwork(TrainedNetwork):
+    hidden_layer_sizes: Any
+    activation: str
+    warm_start: bool
+    early_stopping: bool
+    validation_fraction: float
+    standardize: bool | str
+    dtype: str
+    n_outputs_: int
+    _centres: Floats | None
+    _factors: Floats | None
+    _score_offsets: Floats | None
+    _score_scales: Floats | None
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **TrainedNetwork._parameter_constraints,
+        "hidden_layer_sizes": ["array-like", Interval(Integral, 1, None, closed="left")],
+        "activation": [StrOptions({"identity", "logistic", "tanh", "relu"})],
+        "warm_start": ["boolean"],
+        "early_stopping": ["boolean"],
+        "validation_fraction": [Interval(Real, 0, 1, closed="left")],
+        "standardize": [StrOptions({"auto"}), "boolean"],
+        "dtype": [StrOptions(set(NETWORKS))],
+    }
+    _state_names = TrainedNetwork._state_names | {
+        *("_centres", "_factors", "_score_offsets", "_score_scales"),
+        *("n_outputs_", "n_layers_", "out_activation_"),
+    }
+    _takes_sparse = True
+    __metadata_request__fit: ClassVar = {"coefs_init": UNUSED, "intercepts_init": UNUSED}
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        coefs_init: Any = None,
+        intercepts_init: Any = None,
+    ) -> Self:
+        """Train the network.
+
+        `X_val` and `y_val` turn on early stopping with those rows. `coefs_init` and
+        `intercepts_init` are weights to start from, shaped like `coefs_` and `intercepts_`.
+        """
+        resume = self.warm_start and self.__sklearn_is_fitted__()
+        with self._fitting(resume) as draft:
+            if (X_val is None) != (y_val is None):
+                raise ValueError("X_val and y_val must be given together.")
+            if self.solver == "lbfgs" and (self.dropout > 0 or X_val is not None):
+                raise ValueError("solver='lbfgs' supports neither dropout nor X_val.")
+            table = read_for_predict(draft, X) if resume else read_for_fit(draft, X)
+            answers = draft._read_answers(y, table.shape[0], sample_weight, known=resume)
+            rows, held = weighted_rows(table.shape[0], answers.weights), None
+            if self.early_stopping and X_val is None and self.solver != "lbfgs":
+                random = np.random.default_rng(self._seed())
+                rows, held = hold_out(rows, self.validation_fraction, answers.labels, random)
+            if resume:
+                draft._restart_optimiser()
+            else:
+                draft._begin(table, rows, answers)
+            if coefs_init is not None or intercepts_init is not None:
+                draft._assign(coefs_init, intercepts_init)
+
+            validate = None
+            if X_val is not None:
+                own = read_for_predict(draft, X_val)
+                if own.shape[0] < 2:
+                    raise ValueError("X_val needs at least 2 rows.")
+                validate = draft._validator(
+                    own, draft._read_answers(y_val, own.shape[0], None, True), None
+                )
+            elif held is not None:
+                validate = draft._validator(table, answers, held)
+            draft._train(table, rows, answers, validate, partial=False)
+        return self
+
+    def _can_fit_partially(self) -> bool:
+        if self.solver == "lbfgs":
+            raise AttributeError("partial_fit needs solver='adam' or solver='sgd', not 'lbfgs'.")
+        return True
+
+    def _fit_partially(self, X: Any, y: Any, sample_weight: Any, known: bool) -> None:
+        if self.early_stopping:
+            raise ValueError("partial_fit does not support early_stopping=True.")
+        resume = self.__sklearn_is_fitted__()
+        table = read_for_predict(self, X) if resume else read_for_fit(self, X)
+        answers = self._read_answers(y, table.shape[0], sample_weight, known)
+        rows = weighted_rows(table.shape[0], answers.weights)
+        if resume and self._solver != self.solver:
+            self._restart_optimiser()
+        elif resume:
+            self._network = self._network.copy()
+        else:
+            self._begin(table, rows, answers)
+        self._train(table, rows, answers, None, partial=True)
+
+    def _read_answers(self, y: Any, rows: int, sample_weight: Any, known: bool) -> Answers:
+        """Read y. Unless the classes or outputs are `known` already, set them."""
+        return self._read_target(y, rows, read_weights(sample_weight, rows), known)
+
+    def _read_target(self, y: Any, rows: int, weights: Floats | None, known: bool) -> Answers:
+        raise NotImplementedError
+
+    def _output(self) -> tuple[_core.Output, str]:
+        """The core's output function, and scikit-learn's name for it."""
+        raise NotImplementedError
+
+    def _measure_targets(self, answers: Answers, rows: Rows, shares: Floats) -> None:
+        """Set the offsets and scales of the scores, if they need any."""
+
+    def _to_network_units(self, targets: Floats) -> Floats:
+        return targets
+
+    def _score_outputs(self, outputs: Floats, answers: Answers) -> float:
+        raise NotImplementedError
+
+    def _new_network(self) -> Network:
+        hidden = np.ravel(self.hidden_layer_sizes).tolist()
+        if not all(isinstance(size, int) and 0 < size <= _core.max_columns for size in hidden):
+            raise ValueError(
+                f"hidden_layer_sizes must be > 0, whole and at most {_core.max_columns:,}, "
+                f"got {hidden}."
+            )
+        sizes = [self.n_features_in_, *hidden, self.n_outputs_]
+        self.n_layers_ = len(sizes)
+        output, self.out_activation_ = self._output()
+        self._stalled = self._plateaus = 0
+        self._solver = self.solver
+        return NETWORKS[self.dtype](sizes, _core.Activation[self.activation], output)
+
+    def _begin(self, table: Table, rows: Rows, answers: Answers) -> None:
+        self._network = self._new_network()
+        self._centres = self._factors = self._score_offsets = self._score_scales = None
+        if self.standardize and len(rows) > 1:
+            shares = shares_of(rows, answers.weights)
+            self._measure_columns(table, rows, shares)
+            self._measure_targets(answers, rows, shares)
+        self.t_, self.loss_curve_ = 0, []
+
+        # Glorot's uniform draws, in scikit-learn's order.
+        random = check_random_state(self.random_state)
+        plain = random.random_sample(self._network.size)
+        for weights, biases in zip(*split_layers(plain, self._network.sizes), strict=True):
+            bound = math.sqrt((2 if self.activation == "logistic" else 6) / sum(weights.shape))
+            for part in (weights, biases):
+                part *= 2 * bound
+                part -= bound
+        self._network.set(_core.Slot.values, plain)
+        self._epoch_seed = int(random.randint(2**31))
+
+    def _measure_columns(self, table: Table, rows: Rows, shares: Floats) -> None:
+        if table.sparse:
+            return
+        means, deviations, _, binary = column_moments(
+            table, rows, shares, thread_count(self.n_jobs)
+        )
+        untouched = binary & (self.standardize == "auto")
+        if not untouched.all():
+            self._centres = np.where(untouched, 0, means)
+            self._factors = 1 / np.where(untouched | (deviations < 1e-300), 1, deviations)
+
+    def _restart_optimiser(self) -> None:
+        old, self._network = self._network, self._new_network()
+        if self._network.sizes != old.sizes:
+            raise ValueError(
+                f"warm_start needs the same layers: they were {old.sizes}, "
+                f"now {self._network.sizes}."
+            )
+        self._network.set(_core.Slot.values, old.parameters())
+
+    def _validator(self, table: Table, answers: Answers, rows: Rows | None) -> Callable[[], float]:
+        features, threads = view(table, self._centres, self._factors), thread_count(self.n_jobs)
+        if rows is not None:
+            answers = Answers(*(None if part is None else part[rows] for part in answers))  # type: ignore[arg-type]
+        return lambda: self._score_outputs(self._network.predict(features, threads, rows), answers)
+
+    def _train(
+        self,
+        table: Table,
+        rows: Rows,
+        answers: Answers,
+        validate: Callable[[], float] | None,
+        partial: bool,
+    ) -> None:
+        labels, targets, weights = answers
+        flat = None if targets is None else self._to_network_units(targets).ravel()
+        features = view(table, self._centres, self._factors)
+        trainer = self._network.trainer(features, labels, flat, weights, rows)
+        if self.solver == "lbfgs":
+            self._run_lbfgs(trainer, len(rows) if weights is None else float(weights.sum()))
+        else:
+            self._run_epochs(trainer, len(rows), validate, partial)
+
+    def _forward(self, X: Any) -> Floats:
+        self._require_fitted()
+        table = read_for_predict(self, X)
+        network = self._network
+        threads = threads_to_predict(table, network.size, self.n_jobs)
+        return network.predict(view(table, self._centres, self._factors), threads)
+
+    def _units(self) -> Units:
+        return Units(self._centres, self._factors, self._score_offsets, self._score_scales)
+
+    def _user_layers(self) -> Layers:
+        def convert() -> Layers:
+            plain = self._network.parameters()
+            self._units().to_user(plain, self._network.sizes)
+            plain.flags.writeable = False
+            return split_layers(plain, self._network.sizes)
+
+        check_is_fitted(self)
+        return self._derive("layers", convert)
+
+    def _assign(self, coefs: Any, intercepts: Any) -> None:
+        """Replace the weights, the biases or both, given in the user's units."""
+        check_is_fitted(self)
+        network = self._network.copy()
+        plain = network.parameters()
+        self._units().to_user(plain, network.sizes)
+        for name, given, own in zip(
+            ("coefs", "intercepts"),
+            (coefs, intercepts),
+            split_layers(plain, network.sizes),
+            strict=True,
+        ):
+            if given is None:
+                continue
+            shapes, expected = [np.shape(part) for part in given], [part.shape for part in own]
+            if shapes != expected:
+                raise ValueError(f"The given {name} have shapes {shapes}, not {expected}.")
+            for part, value in zip(own, given, strict=True):
+                part[...] = value
+        self._units().to_network(plain, network.sizes)
+        network.set(_core.Slot.values, plain)
+        if not network.is_finite():
+            raise ValueError("The given weights must be finite.")
+        self._network = network
+        self.__dict__.pop("_derived", None)
+
+    @property
+    def coefs_(self) -> list[Floats]:
+        """Each layer's weights, inputs by outputs, in the units of the user's X and y."""
+        return LayerList(self._user_layers()[0], lambda coefs: self._assign(coefs, None))
+
+    @coefs_.setter
+    def coefs_(self, coefs: Any) -> None:
+        self._assign(coefs, None)
+
+    @property
+    def intercepts_(self) -> list[Floats]:
+        """Each layer's biases, in the units of the user's X and y."""
+        return LayerList(self._user_layers()[1], lambda biases: self._assign(None, biases))
+
+    @intercepts_.setter
+    def intercepts_(self, intercepts: Any) -> None:
+        self._assign(None, intercepts)
+
+    def _check_state(self) -> None:
+        fitted = vars(self)
+        sizes = fitted["_network"].sizes if isinstance(fitted.get("_network"), Network) else [0]
+        if [sizes[0], sizes[-1]] != [fitted.get("n_features_in_"), fitted.get("n_outputs_")]:
+            raise ValueError("Damaged model: its layers do not match its columns or outputs.")

@@ -1,0 +1,113 @@
+"""What the numeric learners share: scaled views of a table, column moments, and row lists."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._input import Table
+from hornbeam._targets import Floats, Labels
+from hornbeam._threads import thread_count
+
+Rows = NDArray[np.int32]
+
+# Below this many multiply-adds, finding the number of threads takes longer than they save.
+MIN_THREADED_COST = 200_000
+
+# Columns whose spread lies outside these bounds are measured again in a unit of their own.
+SQUARES_ARE_SAFE = 1e-100, 1e100
+
+# A column that varies by no more than this share of its size is constant but for rounding.
+ROUNDING = 1e-15
+
+
+class Moments(NamedTuple):
+    means: Floats
+    deviations: Floats
+    reach: Floats  # at least the largest distance from the mean, and at most thrice that
+    binary: NDArray[np.bool_]  # whether all of a column's values are 0 or 1
+
+
+def view(
+    table: Table, centres: Floats | None = None, factors: Floats | None = None
+) -> _core.Features:
+    """The table as the core reads it: each column less its centre, times its factor."""
+    if table.sparse:
+        return _core.Features(*table.sparse, centres, factors)
+    return _core.Features(table.blocks, centres, factors)
+
+
+def threads_to_predict(table: Table, parameters: int, n_jobs: int | None) -> int:
+    rows = len(table.blocks[0]) if table.blocks else table.shape[0]
+    return 1 if rows * (parameters + 100) < MIN_THREADED_COST else thread_count(n_jobs)
+
+
+def weighted_rows(count: int, weights: Floats | None) -> Rows:
+    """The rows whose weight is not 0."""
+    if weights is None:
+        return np.arange(count, dtype=np.int32)
+    if not weights.any():
+        raise ValueError("Sample weights, times class weights, must not all be zero.")
+    with np.errstate(over="ignore"):
+        if not weights.sum() <= 1e300:
+            raise ValueError("Sample weights must add up to at most 1e300.")
+    return np.flatnonzero(weights).astype(np.int32)
+
+
+def shares_of(rows: Rows, weights: Floats | None) -> Floats:
+    """The rows' weights, scaled to add up to 1."""
+    if weights is None:
+        return np.full(len(rows), 1 / len(rows))
+    own = weights[rows]
+    return np.asarray(own / own.sum())
+
+
+def column_moments(table: Table, rows: Rows, shares: Floats, threads: int) -> Moments:
+    """Weighted moments that survive any offset or unit. A constant column has deviation 0."""
+    ones = np.ones(table.shape[1])
+
+    def sums(centres: Floats, factors: Floats, rows: Rows, shares: Floats) -> Floats:
+        return view(table, centres, factors).column_sums(rows, shares, threads).reshape(4, -1)
+
+    # Measuring from a row of the table keeps an offset from swamping the squares.
+    heaviest = shares.argmax()
+    origin = sums(0 * ones, ones, rows[heaviest : heaviest + 1], ones[:1])[0]
+    first, second, spread, not_binary = sums(origin, ones, rows, shares)
+    low, high = SQUARES_ARE_SAFE
+    unit = np.where((spread > high) | ((spread < low) & (spread > 1e-307)), spread, 1)
+    if (unit != 1).any():
+        first, second = sums(origin, 1 / unit, rows, shares)[:2]
+    deviations = np.sqrt(np.maximum(second - first**2, 0)) * unit
+    deviations[spread <= ROUNDING * np.abs(origin)] = 0
+    return Moments(
+        origin + first * unit,
+        deviations,
+        spread + np.abs(first * unit),
+        (not_binary == 0) & (unit == 1),
+    )
+
+
+def hold_out(
+    rows: Rows, fraction: float, labels: Labels | None, random: np.random.Generator
+) -> tuple[Rows, Rows]:
+    """Split rows into training and validation rows, with classes in the same proportions."""
+    size = int(np.ceil(fraction * len(rows)))
+    if not 2 <= size < len(rows):
+        raise ValueError(
+            f"The validation set is too small or too large: validation_fraction={fraction} holds "
+            f"out {size} of n_samples={len(rows)}. It needs at least 2, and must leave some."
+        )
+    order = random.permutation(rows)
+    if labels is not None:
+        order = order[np.argsort(labels[order], kind="stable")]
+    held = ((np.arange(size) + 0.5) * (len(rows) / size)).astype(int)
+    return np.sort(np.delete(order, held)), np.sort(order[held])
+
+
+def two_columns(positive: NDArray[Any]) -> Floats:
+    """Both classes' probabilities, from a column with the second's."""
+    both = np.empty((len(positive), 2))
+    both[:, 1] = positive[:, 0]
+    np.subtract(1, positive[:, 0], out=both[:, 0])
+    return both

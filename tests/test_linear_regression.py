@@ -1,0 +1,113 @@
+"""Least squares against an SVD, on every route."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.datasets import load_diabetes
+from sklearn.preprocessing import PolynomialFeatures
+
+from hornbeam import LinearRegression
+
+
+@given(
+    shape=st.sampled_from([(1, 1), (3, 8), (50, 1), (700, 12), (600, 150), (40, 200)]),
+    outputs=st.sampled_from([(), (1,), (3,)]),
+    fit_intercept=st.booleans(),
+    weighted=st.booleans(),
+    dependent=st.booleans(),
+    is_sparse=st.booleans(),
+)
+def test_it_is_scikit_learns_solution(
+    shape, outputs, fit_intercept, weighted, dependent, is_sparse
+):
+    rng = np.random.default_rng(0)
+    X = rng.normal(1, size=shape) * (rng.random(shape) < 0.6) * rng.uniform(0.5, 5, shape[1])
+    y = rng.normal(3, size=(shape[0], *outputs))
+    weights = rng.integers(0, 4, shape[0]) + (np.arange(shape[0]) == 0) if weighted else None
+    if dependent and shape[1] > 3:
+        X[:, 0], X[:, 3] = 2 * X[:, 1] - X[:, 2], 0
+    theirs = linear_model.LinearRegression(fit_intercept=fit_intercept).fit(X, y, weights)
+    ours = LinearRegression(fit_intercept=fit_intercept, tol=1e-12 if is_sparse else 1e-6)
+    ours.fit(sparse.csc_array(X) if is_sparse else X, y, weights)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-8, strict=True)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-8, strict=True)
+    np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-8, strict=True)
+    if not is_sparse:
+        assert ours.rank_ == theirs.rank_
+        size = len(ours.singular_)
+        np.testing.assert_allclose(ours.singular_, theirs.singular_[:size], atol=1e-5)
+
+
+@pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("scales", "offsets"), [([1e7, 1], 0), ([1e150, 1e-150], 0), ([1, 1], [1.7e9, 0])]
+)
+def test_units_and_offsets_do_not_matter(hold, scales, offsets):
+    base = np.random.default_rng(0).integers(-50, 50, (2000, 2))
+    X, y = hold(base * np.array(scales, float) + offsets), base @ [2.0, -3.0] + 1
+    model = LinearRegression().fit(X, y)
+    np.testing.assert_allclose(model.coef_ * scales, [2, -3], rtol=1e-10)
+    assert model.score(X, y) == pytest.approx(1, abs=1e-12)
+
+
+def test_dependent_columns_of_very_different_scales():
+    rng = np.random.default_rng(0)
+    levels = np.eye(4)[rng.integers(0, 4, 500)]
+    X = np.column_stack([levels, rng.normal(size=500) * 1e9, rng.normal(size=500) * 1e-9])
+    model = LinearRegression().fit(X, X @ [-3, -1, 1, 3, 1e-9, 1e9])
+    np.testing.assert_allclose(model.coef_, [-3, -1, 1, 3, 1e-9, 1e9], rtol=1e-8)
+    assert model.rank_ == 5
+
+
+def test_an_ill_conditioned_polynomial_is_refined():
+    X = np.vander(np.linspace(0, 1, 300), 8, increasing=True)[:, 1:]
+    np.testing.assert_allclose(LinearRegression().fit(X, X.sum(axis=1)).coef_, 1, rtol=1e-9)
+
+
+def test_a_wide_table_with_repeated_rows_and_a_huge_column():
+    rng = np.random.default_rng(0)
+    X = np.tile(rng.normal(size=(20, 300)), (2, 1))
+    X[:, 0] *= 1e7
+    y = np.tile(rng.normal(size=20), 2)
+    assert LinearRegression().fit(X, y).score(X, y) == pytest.approx(1, abs=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(300, 10), (8, 20), (30, 20_000)])
+def test_positive_coefficients(shape):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=shape), rng.normal(size=(shape[0], 2))
+    weights = rng.random(shape[0])
+    ours = LinearRegression(positive=True).fit(X, y, weights)
+    theirs = linear_model.LinearRegression(positive=True).fit(X, y, weights)
+    assert ours.coef_.min() == 0
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-8)
+
+
+def test_nearly_dependent_columns_never_spoil_the_fit():
+    X, y = load_diabetes(return_X_y=True, scaled=False)
+    cubic = PolynomialFeatures(3).fit_transform(X)
+    assert LinearRegression().fit(cubic, y).score(cubic, y) > 0.78
+    x = np.linspace(0, 10, 500)
+    assert (
+        LinearRegression().fit(np.vander(x, 16), np.sin(x)).score(np.vander(x, 16), np.sin(x))
+        > 0.99
+    )
+    rng = np.random.default_rng(0)
+    a, b = rng.uniform(1e7, 1e9, (2, 500))
+    rate = rng.uniform(0, 0.05, 500)
+    X, y = np.column_stack([a, b, a + b, rate]).astype(np.float32), a / 1e9 + 20 * rate
+    assert LinearRegression().fit(X, y + rng.normal(0, 0.01, 500)).score(X, y) > 0.999
+
+
+def test_a_large_sparse_table_with_constant_and_huge_columns():
+    rng = np.random.default_rng(0)
+    levels, y = np.eye(200)[rng.integers(0, 200, 1000)], rng.normal(size=1000)
+    X = np.column_stack([levels, np.full(1000, 0.1)])
+    ours, theirs = LinearRegression().fit(sparse.csr_array(X), y), LinearRegression().fit(X, y)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
+    X[:, -1] = 1.7e9 + rng.normal(0, 1e7, 1000)
+    y = X[:, :-1] @ rng.normal(size=200) + X[:, -1] / 1e7
+    assert LinearRegression().fit(sparse.csr_array(X), y).score(X, y) > 0.99999

@@ -1,0 +1,208 @@
+"""Logistic regression reaches the optimum of scikit-learn's objective."""
+
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse, special
+from sklearn import linear_model
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.exceptions import ConvergenceWarning
+
+from helpers import table
+from hornbeam import LogisticRegression
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+STEP_X = np.arange(20.0)[:, None]
+STEP_Y = (STEP_X[:, 0] >= 10).astype(int)
+
+
+def log_probabilities(model, X):
+    scores = X @ model.coef_.T + model.intercept_
+    if scores.shape[1] == 1:
+        scores = np.column_stack([np.zeros(len(scores)), scores])
+    return special.log_softmax(scores, axis=1)
+
+
+def objective(model, X, y):
+    coef, ratio = model.coef_, model.l1_ratio
+    penalty = (1 - ratio) / 2 * (coef**2).sum() + ratio * abs(coef).sum()
+    return (penalty / model.C - log_probabilities(model, X)[np.arange(len(y)), y].sum()) / len(y)
+
+
+def violation(model, X, y, weights):
+    """How far the optimality conditions are from holding, per unit of each column's spread."""
+    errors = np.exp(log_probabilities(model, X)) - (y[:, None] == model.classes_)
+    errors = (errors * weights[:, None])[:, -len(model.coef_) :]
+    centred = X - X.mean(axis=0) * model.fit_intercept
+    l1 = model.l1_ratio / model.C
+    gradient = errors.T @ centred + (1 - model.l1_ratio) / model.C * model.coef_
+    left = np.where(
+        model.coef_ == 0, np.maximum(abs(gradient) - l1, 0), gradient + l1 * np.sign(model.coef_)
+    )
+    spreads = np.sqrt((centred**2).mean(axis=0) + (1 - model.l1_ratio) / model.C / len(y)) + 1e-300
+    return (
+        max(abs(left / spreads).max(), abs(errors.sum(axis=0)).max() * model.fit_intercept)
+        / weights.sum()
+    )
+
+
+@given(
+    seed=st.integers(0, 1000),
+    classes=st.sampled_from([2, 3, 6]),
+    columns=st.sampled_from([2, 9, 80]),
+    l1_ratio=st.sampled_from([0, 0, 0.5, 1]),
+    C=st.sampled_from([0.01, 1, 30]),
+    fit_intercept=st.booleans(),
+    layout=st.sampled_from(["dense", "unscaled", "sparse"]),
+)
+def test_the_optimality_conditions_hold(seed, classes, columns, l1_ratio, C, fit_intercept, layout):
+    X, y = table(rows=600, columns=columns, classes=classes, seed=seed)
+    rng = np.random.default_rng(seed)
+    weights = rng.uniform(0, 2, len(y)) * (rng.random(len(y)) < 0.9)
+    if layout == "unscaled":
+        X = (X + 100 * fit_intercept) * 10 ** rng.uniform(-4, 4, columns)
+    if layout == "sparse":
+        X *= rng.random(X.shape) < 0.15
+    model = LogisticRegression(
+        C=C, l1_ratio=l1_ratio, fit_intercept=fit_intercept, tol=1e-8, max_iter=1000
+    )
+    model.fit(sparse.csr_array(X) if layout == "sparse" else X, y, weights)
+    assert violation(model, X, y, weights) < 1e-6
+
+
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine, load_digits])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_the_defaults_reach_the_optimum_on_unscaled_data(load, dtype):
+    X, y = load(return_X_y=True)
+    X = X.astype(dtype)
+    exact = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(
+        X.astype(float), y
+    )
+    ours = LogisticRegression().fit(X, y)
+    assert objective(ours, X, y) <= objective(exact, X, y) + 2e-6
+    np.testing.assert_allclose(ours.predict_proba(X), exact.predict_proba(X), atol=0.01)
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "newton-cg", "newton-cholesky", "sag", "saga", "gd"])
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_every_solver_name_gives_scikit_learns_coefficients(solver, l1_ratio, classes):
+    X, y = table(classes=classes)
+    settings = {
+        "C": 0.1,
+        "l1_ratio": l1_ratio,
+        "class_weight": "balanced",
+        "tol": 1e-8,
+        "max_iter": 5000,
+    }
+    weights = np.linspace(0.5, 2, len(y))
+    theirs = linear_model.LogisticRegression(solver="saga", random_state=0, **settings).fit(
+        X, y, weights
+    )
+    ours = LogisticRegression(solver=solver, **settings).fit(X, y, weights)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+    np.testing.assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_liblinear_penalises_the_intercept(l1_ratio):
+    X, y = table(classes=2)
+    settings = {
+        "solver": "liblinear",
+        "C": 0.1,
+        "l1_ratio": l1_ratio,
+        "intercept_scaling": 2,
+        "tol": 1e-8,
+    }
+    ours = LogisticRegression(**settings).fit(X + 1, y)
+    theirs = linear_model.LogisticRegression(**settings, random_state=0).fit(X + 1, y)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+    np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("penalty", "same"), [("l1", {"l1_ratio": 1}), ("l2", {}), (None, {"C": np.inf})]
+)
+def test_the_older_penalty_parameter(penalty, same):
+    X, y = table()
+    np.testing.assert_array_equal(
+        LogisticRegression(penalty).fit(X, y).coef_, LogisticRegression(**same).fit(X, y).coef_
+    )
+
+
+def test_coefficients_are_log_odds_ratios():
+    X, y = np.array([[0], [0], [1], [1]]), [0, 1, 0, 1]
+    model = LogisticRegression(C=np.inf).fit(X, y, [30, 10, 20, 40])
+    assert np.exp([model.intercept_[0], model.coef_[0, 0]]) == pytest.approx([1 / 3, 6], rel=1e-6)
+
+
+@pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array])
+def test_timestamps(hold):
+    X = hold(STEP_X * 1000 + 1.7e9)
+    assert LogisticRegression().fit(X, STEP_Y).score(X, STEP_Y) == 1
+
+
+def test_xor_is_out_of_reach():
+    X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    np.testing.assert_allclose(LogisticRegression().fit(X, y).predict_proba(X), 0.5)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_separable_dependent_and_constant_columns_without_a_penalty(dtype):
+    X = np.column_stack([STEP_X, 2 * STEP_X, np.full(20, 7), np.zeros(20)]).astype(dtype)
+    model = LogisticRegression(C=np.inf).fit(X, STEP_Y)
+    assert np.isfinite(model.coef_).all()
+    assert model.score(X, STEP_Y) == 1
+
+
+def test_many_more_columns_than_rows():
+    X, y = table(rows=60, columns=3000)
+    assert violation(LogisticRegression().fit(X, y), X, y, np.ones(60)) < 1e-4
+
+
+def test_a_warm_start_has_little_left_to_do_and_too_few_steps_warn():
+    X, y = load_wine(return_X_y=True)
+    model = LogisticRegression(warm_start=True).fit(X, y)
+    cold = model.n_iter_[0]
+    assert model.fit(X, y).n_iter_[0] < cold / 3
+    with pytest.warns(ConvergenceWarning, match="max_iter=2"):
+        LogisticRegression(max_iter=2).fit(X, y)
+
+
+def test_assigned_and_edited_coefficients_are_used():
+    model = LogisticRegression()
+    model.classes_, model.coef_, model.intercept_ = (
+        np.array(["no", "yes"]),
+        np.array([[1, -1]]),
+        0.5,
+    )
+    assert model.predict([[0, 1], [1, 1]]).tolist() == ["no", "yes"]
+    model.coef_[0, 1] = 0
+    assert model.sparsify().decision_function([[2, 9]]).tolist() == [2.5]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("sentinel", [1e4, 1e7, 999_999_999])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_one_huge_value_on_its_own_side_changes_next_to_nothing(dtype, sentinel, classes):
+    X, y = table(rows=1000, classes=classes)
+    X = X.astype(dtype)
+    clean = LogisticRegression().fit(X, y)
+    X[y.argmax(), 0] = sentinel
+    np.testing.assert_allclose(LogisticRegression().fit(X, y).coef_, clean.coef_, atol=0.02)
+
+
+def test_an_offset_that_cannot_be_centred_gives_the_optimum_or_a_warning():
+    X, y = table(rows=1000, classes=2)
+    wide = sparse.hstack([sparse.random(1000, 200, 0.02, random_state=0), X + 1.7e9 * np.eye(6)[5]])
+    best = objective(
+        LogisticRegression(solver="liblinear").fit(wide.toarray(), y), wide.toarray(), y
+    )
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = LogisticRegression(solver="liblinear").fit(wide, y)
+    assert caught or objective(model, wide.toarray(), y) < best + 1e-4
