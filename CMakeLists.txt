@@ -33,38 +33,13 @@ if(HORNBEAM_SANITIZE)
 endif()
 include_directories(cpp)
 
-add_library(core STATIC
-  cpp/core/parallel.cpp
-  cpp/simd/cpu.cpp
-  cpp/kernels/dispatch.cpp
-  cpp/data/features.cpp
-  cpp/data/products.cpp
-  cpp/data/ranked_columns.cpp
-  cpp/data/ranked_rows.cpp
-  cpp/data/sorter.cpp
-  cpp/data/training_set.cpp
-  cpp/tree/builder.cpp
-  cpp/tree/describe.cpp
-  cpp/tree/draft.cpp
-  cpp/tree/node_sums.cpp
-  cpp/tree/split_search.cpp
-  cpp/tree/tree.cpp
-  cpp/forest/forest.cpp
-  cpp/forest/packed_tree.cpp
-  cpp/forest/predict.cpp
-  cpp/forest/row_codes.cpp
-  cpp/forest/sampling.cpp
-  cpp/network/batch.cpp
-  cpp/network/dense_layer.cpp
-  cpp/network/network.cpp
-  cpp/network/predict.cpp
-  cpp/network/trainer.cpp
-  cpp/linear/curvature.cpp
-  cpp/linear/perceptron.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS cpp/*/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/cpp/(bindings/[^/]*|kernels/target.cpp)$")
+add_library(core STATIC ${core_sources})
 target_link_libraries(core PUBLIC OpenMP::OpenMP_CXX)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC would copy small structs as vectors just after writing their fields, which stalls.
-  set_property(SOURCE cpp/tree/builder.cpp cpp/tree/node_sums.cpp cpp/tree/split_search.cpp
+  set_property(SOURCE cpp/tree/binary_splitter.cpp cpp/tree/builder.cpp cpp/tree/node_sums.cpp cpp/tree/split_search.cpp
     PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
 endif()
 
@@ -95,14 +70,8 @@ set_property(SOURCE cpp/kernels/dispatch.cpp PROPERTY COMPILE_DEFINITIONS "HORNB
 if(HORNBEAM_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)
-  pybind11_add_module(_core NO_EXTRAS
-    cpp/bindings/module.cpp
-    cpp/bindings/runtime.cpp
-    cpp/bindings/forest.cpp
-    cpp/bindings/forest_state.cpp
-    cpp/bindings/features.cpp
-    cpp/bindings/network.cpp
-    cpp/bindings/linear.cpp)
+  file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+  pybind11_add_module(_core NO_EXTRAS ${binding_sources})
   target_link_libraries(_core PRIVATE core)
   target_compile_definitions(_core PRIVATE
     HORNBEAM_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"

@@ -3,22 +3,36 @@ import sys
 import textwrap
 
 import numpy as np
+import pandas as pd
 
 import hornbeam
 
 TREES = [hornbeam.DecisionTreeClassifier, hornbeam.DecisionTreeRegressor]
 FORESTS = [hornbeam.RandomForestClassifier, hornbeam.RandomForestRegressor]
 TREE_MODELS = TREES + FORESTS
+EXTRA_TREES = [hornbeam.ExtraTreesClassifier, hornbeam.ExtraTreesRegressor]
+MULTIWAY = [hornbeam.ID3Classifier, hornbeam.C45Classifier]
+BOOSTERS = [hornbeam.AdaBoostClassifier, hornbeam.AdaBoostRegressor]
+BAGGERS = [hornbeam.BaggingClassifier, hornbeam.BaggingRegressor]
+ENSEMBLES = [*BOOSTERS, *BAGGERS, hornbeam.MajorityBoostClassifier]
+# All that split continuous columns.
+TREE_FAMILY = [
+    *TREE_MODELS,
+    *EXTRA_TREES,
+    *ENSEMBLES,
+    hornbeam.C45Classifier,
+    hornbeam.IsolationForest,
+]
 NETWORKS = [hornbeam.MLPClassifier, hornbeam.MLPRegressor]
 NUMERIC = [*NETWORKS, hornbeam.LinearRegression, hornbeam.LogisticRegression, hornbeam.Perceptron]
-ESTIMATORS = TREE_MODELS + NUMERIC
+ESTIMATORS = TREE_FAMILY + NUMERIC
 
 
 def small(cls, **parameters):
     """A seeded estimator that fits quickly."""
-    quick = {"n_estimators": 7} if cls in FORESTS else {"max_iter": 5} if cls in NETWORKS else {}
-    seed = {} if cls is hornbeam.LinearRegression else {"random_state": 0}
-    return cls(**seed | quick | parameters)
+    quick = {"n_estimators": 7, "random_state": 0} | ({"max_iter": 5} if cls in NETWORKS else {})
+    accepted = cls().get_params()
+    return cls(**{name: quick[name] for name in quick.keys() & accepted} | parameters)
 
 
 def table(rows=300, columns=6, classes=3, missing=0.0, seed=0):
@@ -29,6 +43,28 @@ def table(rows=300, columns=6, classes=3, missing=0.0, seed=0):
     y = score.argsort().argsort() * classes // rows
     X[rng.random(X.shape) < missing] = np.nan
     return X, y
+
+
+def mixed_table(rows=400, seed=0):
+    """A frame with every kind of column, gaps in each, and a label that depends on most."""
+    rng = np.random.default_rng(seed)
+    colour = rng.choice(["red", "green", "blue", "black", "white"], rows)
+    town = rng.integers(0, 70, rows)
+    day = rng.integers(0, 1000, rows)
+    size = rng.normal(size=rows)
+    frame = pd.DataFrame(
+        {
+            "colour": colour,
+            "town": pd.Categorical([f"town {number}" for number in town]),
+            "size": size,
+            "flag": pd.array(rng.random(rows) < 0.5, "boolean"),
+            "day": np.datetime64("2020-01-01", "us") + day * np.timedelta64(1, "D"),
+            "wait": rng.integers(0, 10**6, rows).astype("m8[ms]"),
+            "serial": pd.array(2**62 + rng.integers(0, 100, rows), "Int64"),
+        }
+    )
+    score = np.isin(colour, ["red", "black"]) + (town % 3 == 0) * 1.0 + (day > 500) + size / 2
+    return frame.mask(rng.random(frame.shape) < 0.05), (score > 1.2).astype(int)
 
 
 def output(model, X):

@@ -115,7 +115,7 @@ def test_a_forests_trees_are_exact_on_their_bootstrap(criterion, data):
     cls = hornbeam.RandomForestRegressor if regression else hornbeam.RandomForestClassifier
     forest = cls(1, **vars(rules), max_features=None, random_state=0).fit(X, y, weights)
     (tree,) = forest.estimators_
-    counts = _core.Sampler(len(X), weights, len(X)).counts(tree.random_state)
+    counts = np.bincount(forest.estimators_samples_[0], minlength=len(X))
     assert counts.sum() == len(X)
     assert not counts[weights == 0].any()
     check_tree(tree.tree_, X, y, counts.astype(float), rules)

@@ -13,12 +13,15 @@ from hornbeam import RandomForestClassifier, RandomForestRegressor, _core
 
 
 def counts_of(tree, rows):
-    return _core.Sampler(rows, None, rows).counts(tree.random_state)
+    seeds = np.array([tree.random_state], np.uint32)
+    return np.bincount(_core.Sampler(rows, None, rows).draw(seeds)[0], minlength=rows)
 
 
 @pytest.mark.parametrize("weights", [None, np.array([0, 1, 2, 0, 5, 0.5, 30, 0])])
 def test_rows_are_drawn_in_proportion_to_their_weights(weights):
-    counts = _core.Sampler(8, weights, 200_000).counts(seed=1)
+    counts = np.bincount(
+        _core.Sampler(8, weights, 200_000).draw(np.ones(1, np.uint32))[0], minlength=8
+    )
     odds = np.ones(8) if weights is None else weights
     assert not counts[odds == 0].any()
     assert stats.chisquare(counts[odds > 0], odds[odds > 0] / odds.sum() * 200_000).pvalue > 1e-3
@@ -152,7 +155,7 @@ def test_members_keep_their_fitted_settings_and_cannot_be_refitted():
     X, y = table()
     forest = small(RandomForestClassifier, max_depth=np.int64(4)).fit(X, y).set_params(max_depth=1)
     assert forest[0].max_depth == forest[0].get_depth() == 4
-    with pytest.raises(ValueError, match="would not change the forest"):
+    with pytest.raises(ValueError, match="would not change the ensemble"):
         forest[0].fit(X, y)
 
 

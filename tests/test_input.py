@@ -8,10 +8,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from helpers import TREE_MODELS, fingerprint, output, small, table
+from helpers import TREE_FAMILY, TREE_MODELS, fingerprint, output, small, table
 from hornbeam import DecisionTreeClassifier, RandomForestClassifier
 
 NAMES = list("abcdef")
@@ -154,7 +153,7 @@ def test_object_columns_are_judged_by_all_their_values():
         assert model.predict(missing).tolist() == [2]
     with pytest.raises(ValueError, match=r"'flag' .* strings"):
         model.predict(pd.DataFrame({"flag": [None, "yes"]}, dtype=object))
-    with pytest.raises(TypeError, match=r"'flag' .* no number"):
+    with pytest.raises(ValueError, match=r"'flag' .* dates"):
         model.predict({"flag": datetime.date(2020, 1, 1)})
 
 
@@ -175,14 +174,10 @@ BAD_X = {
     "ragged": (lambda X: [*X[1:].tolist(), [1.0]], "same length"),
     "complex": (lambda X: X * 1j, "Complex"),
     "a string": (lambda X: with_cell(X.astype(object), "7").tolist(), "Column 2 .* strings"),
-    "dates": (lambda X: X.astype(int).astype("datetime64[D]"), "datetime64"),
-    "text column": (lambda X: pd.DataFrame(X).astype({4: str}), "Column 4 .* String"),
-    "category column": (lambda X: pd.DataFrame(X).astype({1: "category"}), "Column 1 .* Categ"),
-    "sparse": (sparse.csr_array, "sparse"),
 }
 
 
-@pytest.mark.parametrize("cls", TREE_MODELS)
+@pytest.mark.parametrize("cls", TREE_FAMILY)
 @pytest.mark.parametrize("fault", BAD_X)
 def test_bad_features_are_refused_and_nothing_is_lost(cls, fault):
     X, y = table()
@@ -207,7 +202,7 @@ def test_bad_features_are_refused_and_nothing_is_lost(cls, fault):
         ([0, 1, np.inf], None, "infinity"),
         ([0, 1, None], None, "NaN|missing"),
         (np.ma.array([0, 1, 1], mask=[0, 0, 1]), None, "masked"),
-        ([[0, 1], [1, 0], [1, 1]], None, "multi-output"),
+        ([[0, 1], [1, 0], [1, np.nan]], None, "NaN"),
         ([0, 1, 1], [1, 1], r"expected \(3,\)"),
         ([0, 1, 1], [1, -1, 1], "Negative"),
         ([0, 1, 1], [0, 0, 0], "non-zero"),

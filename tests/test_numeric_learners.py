@@ -75,7 +75,10 @@ def test_rows_are_predicted_alike_in_any_batch_and_container(cls):
         np.testing.assert_allclose(output(model, sparse.csc_matrix(X)), output(model, X), atol=1e-5)
 
 
-FAULTS = {name: fault for name, fault in BAD_X.items() if name != "sparse"} | {
+FAULTS = BAD_X | {
+    "dates": (lambda X: X.astype(int).astype("datetime64[D]"), "Column 0 .* dates"),
+    "text column": (lambda X: pd.DataFrame(X).astype({4: str}), "Column 4 .* strings.*Encoder"),
+    "category column": (lambda X: pd.DataFrame(X).astype({1: "category"}), "Column 1 .* categ"),
     "missing": (lambda X: with_cell(X, np.nan), r"NaN \(row 5, column 2\).*SimpleImputer"),
     "sparse, missing": (
         lambda X: sparse.csr_array(with_cell(X, np.nan)),

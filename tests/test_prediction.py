@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import TREE_MODELS, output, small, table
-from hornbeam import DecisionTreeRegressor, RandomForestRegressor
+from hornbeam import DecisionTreeRegressor, RandomForestRegressor, _core
 from oracle import descend
 
 
@@ -38,12 +38,14 @@ def test_children_too_far_away_for_a_narrow_node():
     rng = np.random.default_rng(0)
     x, y = rng.permutation(2048).astype(np.float32), rng.normal(size=2048)
     narrow = DecisionTreeRegressor().fit(x[:, None], y + x)
-    task = narrow._forest
-    wide = type(task).from_arrays(2**20, 0, task.criterion, task.to_arrays(1), 1)
+    forest = narrow._forest
+    wide = _core.Forest.from_arrays(
+        _core.Task(2**20, 0, forest.task.criterion, 1, False, []), forest.to_arrays(1), 1
+    )
     rows = np.broadcast_to(x[:40, None], (40, 2**20))
     np.testing.assert_array_equal(wide.leaves((rows,), 2)[:, 0], narrow.apply(x[:40, None]))
     for name, array in wide.to_arrays(1).items():
-        np.testing.assert_array_equal(array, task.to_arrays(1)[name])
+        np.testing.assert_array_equal(array, forest.to_arrays(1)[name])
 
 
 @pytest.mark.parametrize("cls", TREE_MODELS)

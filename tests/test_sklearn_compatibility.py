@@ -14,30 +14,47 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import hornbeam
-from helpers import ESTIMATORS, FORESTS, NETWORKS, TREE_MODELS, output, small, table
+from helpers import ESTIMATORS, FORESTS, NETWORKS, TREE_FAMILY, output, small, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
 def peer_of(cls):
     modules = (ensemble, tree, linear_model, neural_network)
-    return next(
-        getattr(module, cls.__name__) for module in modules if hasattr(module, cls.__name__)
-    )
+    return next((getattr(own, cls.__name__) for own in modules if hasattr(own, cls.__name__)), None)
+
+
+DROP_INS = [cls for cls in ESTIMATORS if peer_of(cls)]
+
+
+IGNORE_THE_CATEGORICAL_TAG = [
+    "check_class_weight_classifiers",
+    "check_classifiers_one_label_sample_weights",
+    "check_positive_only_tag_during_fit",
+    "check_sample_weight_equivalence_on_dense_data",
+]
 
 
 def expected_failures(estimator):
-    """Only checks that scikit-learn's own class fails too."""
-    if getattr(estimator, "bootstrap", False):
-        reason = "a bootstrap by weight draws other rows than one of repeats"
-        return {"check_sample_weight_equivalence_on_dense_data": reason}
-    if isinstance(estimator, hornbeam.Perceptron):
+    """ID3's aside, only checks that scikit-learn's own classes of the same kind fail too."""
+    if isinstance(estimator, hornbeam.ID3Classifier):
+        return dict.fromkeys(IGNORE_THE_CATEGORICAL_TAG, "ID3 refuses continuous columns")
+    drawing = (
+        hornbeam.AdaBoostRegressor,
+        hornbeam.IsolationForest,
+        hornbeam.MajorityBoostClassifier,
+    )
+    if getattr(estimator, "bootstrap", False) or isinstance(estimator, drawing):
+        reason = "a draw by weight gives other rows than one among repeats"
+    elif getattr(estimator, "algorithm", None) == "real":
+        reason = "the floor under a row's weight is the same however often it is repeated"
+    elif isinstance(estimator, hornbeam.Perceptron):
         reason = "a weighted correction is not the same as a repeated row"
-        return {
-            f"check_sample_weight_equivalence_on_{kind}_data": reason
-            for kind in ("dense", "sparse")
-        }
-    return {}
+    else:
+        return {}
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
 
 
 def float32_within_1e_4(estimator, check, monkeypatch):
@@ -48,7 +65,10 @@ def float32_within_1e_4(estimator, check, monkeypatch):
 
 @estimator_checks.parametrize_with_checks(
     [
-        *map(small, TREE_MODELS),
+        *map(small, TREE_FAMILY),
+        hornbeam.ID3Classifier(),
+        small(hornbeam.AdaBoostClassifier, algorithm="real"),
+        small(hornbeam.BaggingClassifier, estimator=linear_model.LogisticRegression()),
         *(cls(max_iter=100, dtype=dtype) for cls in NETWORKS for dtype in ("float32", "float64")),
         hornbeam.LinearRegression(),
         hornbeam.LogisticRegression(),
@@ -73,14 +93,14 @@ def test_parameter_validation(cls):
     estimator_checks.check_param_validation(cls.__name__, small(cls))
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", DROP_INS)
 def test_parameters_and_defaults_are_scikit_learns(cls):
     assert peer_of(cls)().get_params().items() <= cls().get_params().items()
     for name in inspect.signature(cls).parameters:
         assert f"\n{name} : " in cls.__doc__
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", DROP_INS)
 def test_fitted_attributes_are_scikit_learns(cls):
     X, y = table()
     X = pd.DataFrame(X).add_prefix("x")
@@ -143,26 +163,6 @@ def test_a_trees_class_weights_are_scikit_learns(class_weight):
     ours = hornbeam.DecisionTreeClassifier(**settings).fit(X, y, weights)
     theirs = tree.DecisionTreeClassifier(**settings).fit(X, y, weights)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-12)
-
-
-@pytest.mark.parametrize(
-    "parameter",
-    [
-        {"splitter": "random"},
-        {"max_leaf_nodes": 8},
-        {"ccp_alpha": 0.1},
-        {"monotonic_cst": [1, 0, 0, 0, 0, 0]},
-        {"criterion": "poisson"},
-        {"criterion": "absolute_error"},
-        {"class_weight": "balanced_subsample"},
-    ],
-)
-def test_an_unsupported_parameter_is_refused_by_name(parameter):
-    (name,) = parameter
-    for cls in TREE_MODELS:
-        if name in cls().get_params():
-            with pytest.raises(ValueError, match=name):
-                cls(**parameter).fit(*table())
 
 
 def test_pipeline_and_grid_search():

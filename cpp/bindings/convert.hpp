@@ -5,6 +5,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -22,7 +23,8 @@ namespace py = pybind11;
 template <class T>
 using Array = py::array_t<T, py::array::c_style>;
 
-// Two-dimensional arrays that lie side by side. A tuple, so that none is freed during a call.
+// Two-dimensional arrays that lie side by side, or a CSR matrix as (columns, starts, indices,
+// values). A tuple, so that no array is freed during a call.
 using Blocks = py::tuple;
 
 template <class T>
@@ -60,7 +62,35 @@ inline Dtype dtype_of(const py::array& array) {
   return is_signed ? Dtype::i64 : Dtype::u64;
 }
 
+// Never converts, so that the view lasts as long as the object.
+template <class T>
+std::span<const T> view_of(py::handle array) {
+  require(py::isinstance<Array<T>>(array), "Expected a contiguous array of another dtype.");
+  return span_of(py::reinterpret_borrow<Array<T>>(array));
+}
+
+inline Table sparse_table_of(const Blocks& parts) {
+  const auto columns = parts[0].cast<std::int64_t>();
+  require(columns > 0 && columns <= Table::max_columns,
+          "X has more than the 16,777,216 columns that hornbeam takes.");
+  const SparseCells cells{view_of<std::int64_t>(parts[1]), view_of<std::int32_t>(parts[2]),
+                          view_of<double>(parts[3])};
+  require(!cells.starts.empty() && cells.starts.front() == 0 &&
+              std::is_sorted(cells.starts.begin(), cells.starts.end()) &&
+              cells.starts.back() <= std::ssize(cells.indices) &&
+              cells.indices.size() == cells.values.size(),
+          "The sparse matrix is damaged: its row pointers are invalid.");
+  std::uint32_t highest = 0;
+  for (const std::int32_t index : cells.indices.first(cells.starts.back())) {
+    highest = std::max(highest, static_cast<std::uint32_t>(index));
+  }
+  require(highest < columns, "The sparse matrix is damaged: a column index is out of range.");
+  return {std::ssize(cells.starts) - 1, static_cast<std::int32_t>(columns), {}, cells};
+}
+
 inline Table table_of(const Blocks& blocks) {
+  require(!blocks.empty(), "Expected a tuple of arrays.");
+  if (py::isinstance<py::int_>(blocks[0])) return sparse_table_of(blocks);
   Table table;
   for (const py::handle item : blocks) {
     require(py::isinstance<py::array>(item), "Expected a tuple of arrays.");

@@ -10,7 +10,6 @@ namespace hornbeam {
 
 using namespace pybind11::literals;
 
-// Arrays that a Features goes on viewing are `noconvert`, so that it is they that are kept alive.
 void register_features(py::module_& module) {
   py::class_<Features>(module, "Features")
       .def(py::init([](const Blocks& blocks, const Maybe<double>& centres,
@@ -18,16 +17,6 @@ void register_features(py::module_& module) {
              return Features(table_of(blocks), {span_of(centres), span_of(factors)});
            }),
            "blocks"_a, "centres"_a, "factors"_a, py::keep_alive<1, 2>())
-      .def(py::init([](std::int32_t columns, const Array<std::int64_t>& starts,
-                       const Array<std::int32_t>& indices, const Array<double>& values,
-                       const Maybe<double>& centres, const Maybe<double>& factors) {
-             return Features(
-                 SparseTable{columns, span_of(starts), span_of(indices), span_of(values)},
-                 {span_of(centres), span_of(factors)});
-           }),
-           "columns"_a, "starts"_a.noconvert(), "indices"_a.noconvert(), "values"_a.noconvert(),
-           "centres"_a, "factors"_a, py::keep_alive<1, 3>(), py::keep_alive<1, 4>(),
-           py::keep_alive<1, 5>())
       .def(
           "column_sums",
           [](const Features& self, const Array<std::int32_t>& rows, const Array<double>& weights,

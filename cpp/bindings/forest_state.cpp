@@ -36,6 +36,7 @@ py::dict forest_to_arrays(const Forest& forest, int threads) {
     std::vector<std::int64_t> sizes;
     py::ssize_t total = 0;
     for (const Tree& tree : trees) total += sizes.emplace_back(std::ssize(array_in(tree)));
+    if (total == 0) return;
     Array<ElementOf<decltype(array_in)>> joined(total);
     auto* out = joined.mutable_data();
     for (Tree& tree : trees) {
@@ -55,6 +56,7 @@ Forest forest_from_arrays(const Task& task, const py::dict& arrays, int threads)
   std::vector<py::object> kept_alive;
   std::vector<std::function<void(Tree&, std::size_t)>> readers;
   for_each_array([&](const char* name, auto array_in) {
+    if (!arrays.contains(name) && !arrays.contains(sizes_name(name))) return;  // empty
     const auto joined = named<ElementOf<decltype(array_in)>>(arrays, name);
     const auto sizes = named<std::int64_t>(arrays, sizes_name(name));
     auto rest = span_of(joined);

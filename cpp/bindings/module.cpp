@@ -6,7 +6,9 @@
 PYBIND11_MODULE(_core, module) {
   module.doc() = "The compiled core of hornbeam. Private: its interface changes freely.";
   hornbeam::register_runtime(module);
+  hornbeam::register_growing(module);
   hornbeam::register_forest(module);
+  hornbeam::register_nodes(module);
   hornbeam::register_features(module);
   hornbeam::register_network(module);
   hornbeam::register_linear(module);

@@ -1,9 +1,12 @@
 // A read-only view of the user's data, in the dtypes and layout in which it arrived.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -67,24 +70,70 @@ struct Block {
   }
 };
 
+// Compressed sparse rows.
+struct SparseCells {
+  std::span<const std::int64_t> starts;
+  std::span<const std::int32_t> indices;
+  std::span<const double> values;
+
+  // Needs each row's indices in rising order.
+  [[nodiscard]] double at(std::int64_t row, std::int32_t column) const {
+    const auto end = indices.begin() + starts[row + 1];
+    const auto found = std::lower_bound(indices.begin() + starts[row], end, column);
+    return found != end && *found == column ? values[found - indices.begin()] : 0;
+  }
+};
+
 struct Table {
   static constexpr std::int32_t max_columns = 1 << 24;
 
   std::int64_t rows = 0;
   std::int32_t columns = 0;
-  std::vector<Block> blocks;  // one in all, or one for each column
+  std::vector<Block> blocks;  // one in all, one for each column, or none if sparse
+  SparseCells sparse{};
+
+  [[nodiscard]] bool is_sparse() const { return blocks.empty(); }
+
+  [[nodiscard]] const Block& block_of(std::int32_t column) const {
+    return blocks[blocks.size() == 1 ? 0 : column];
+  }
 
   [[nodiscard]] double at(std::int64_t row, std::int32_t column) const {
-    const Block& block = blocks[blocks.size() == 1 ? 0 : column];
+    if (is_sparse()) return sparse.at(row, column);
+    const Block& block = block_of(column);
     return block.visit(
         [&](auto cells) { return static_cast<double>(cells(row, column - block.first_column)); });
   }
 };
 
+// A nominal column holds the numbers of its levels. Anything else in it is missing, which gives
+// `levels`.
+inline std::int32_t level_of(double value, std::int32_t levels) {
+  return value >= 0 && value < levels ? static_cast<std::int32_t>(value) : levels;
+}
+
 [[noreturn]] inline void refuse_infinity(std::int64_t row, std::int32_t column) {
   throw std::invalid_argument("Input X contains infinity (row " + std::to_string(row) +
                               ", column " + std::to_string(column) +
                               "). Replace it with a finite value, or with NaN if it is missing.");
+}
+
+inline void refuse_infinities(const Table& table, std::int64_t first_row, std::int64_t rows) {
+  for (std::int64_t row = first_row; table.is_sparse() && row < first_row + rows; ++row) {
+    for (std::int64_t i = table.sparse.starts[row]; i < table.sparse.starts[row + 1]; ++i) {
+      if (std::isinf(table.sparse.values[i])) refuse_infinity(row, table.sparse.indices[i]);
+    }
+  }
+  for (const Block& block : table.blocks) {
+    if (block.dtype > Dtype::f64) continue;
+    block.visit([&](auto cells) {
+      for (std::int64_t row = first_row; row < first_row + rows; ++row) {
+        for (std::int32_t j = 0; j < block.columns; ++j) {
+          if (std::isinf(cells(row, j))) refuse_infinity(row, block.first_column + j);
+        }
+      }
+    });
+  }
 }
 
 }  // namespace hornbeam

@@ -27,21 +27,13 @@ void refuse_unless_finite(double value, std::int64_t row, std::int32_t column) {
 
 }  // namespace
 
-Features::Features(Table table, Scaling scaling) : table_(std::move(table)) { keep(scaling); }
-
-Features::Features(const SparseTable& table, Scaling scaling)
-    : table_{std::ssize(table.starts) - 1, table.columns, {}}, sparse_(table) {
-  require(!table.starts.empty() && table.starts.front() == 0 &&
-              std::is_sorted(table.starts.begin(), table.starts.end()) &&
-              table.starts.back() <= std::ssize(table.indices) &&
-              table.indices.size() == table.values.size(),
-          "The sparse matrix is damaged: its row pointers are invalid.");
+Features::Features(Table table, Scaling scaling) : table_(std::move(table)) {
   keep(scaling);
+  if (!table_.is_sparse()) return;
+  const SparseCells& cells = table_.sparse;
   for (std::int32_t row = 0; row < rows(); ++row) {
-    for (std::int64_t entry = table.starts[row]; entry < table.starts[row + 1]; ++entry) {
-      require(table.indices[entry] >= 0 && table.indices[entry] < table.columns,
-              "The sparse matrix is damaged: a column index is out of range.");
-      refuse_unless_finite(table.values[entry], row, table.indices[entry]);
+    for (std::int64_t entry = cells.starts[row]; entry < cells.starts[row + 1]; ++entry) {
+      refuse_unless_finite(cells.values[entry], row, cells.indices[entry]);
     }
   }
 }
@@ -62,7 +54,7 @@ void Features::keep(Scaling scaling) {
 }
 
 double Features::row_size() const {
-  return is_sparse() ? 1 + (static_cast<double>(sparse_.values.size()) / std::max(rows(), 1))
+  return is_sparse() ? 1 + (static_cast<double>(table_.sparse.values.size()) / std::max(rows(), 1))
                      : columns();
 }
 
@@ -125,8 +117,9 @@ bool Features::read_sparse(RowList picked, Real* out, std::ptrdiff_t stride) con
   bool finite = true;
   for (const std::int32_t row : picked) {
     std::fill(full.begin(), full.end(), 0.0);
-    for (std::int64_t entry = sparse_.starts[row]; entry < sparse_.starts[row + 1]; ++entry) {
-      full[sparse_.indices[entry]] += sparse_.values[entry];
+    for (std::int64_t entry = table_.sparse.starts[row]; entry < table_.sparse.starts[row + 1];
+         ++entry) {
+      full[table_.sparse.indices[entry]] += table_.sparse.values[entry];
     }
     finite &= kernels().dense<Real>().standardise_doubles(full.data(), centres_.data(),
                                                           factors_.data(), columns(), out);

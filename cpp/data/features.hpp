@@ -13,13 +13,6 @@ namespace hornbeam {
 
 using RowList = std::span<const std::int32_t>;
 
-struct SparseTable {
-  std::int32_t columns;
-  std::span<const std::int64_t> starts;
-  std::span<const std::int32_t> indices;
-  std::span<const double> values;
-};
-
 // A column's values become (value - centre) * factor. Both are empty if nothing is to be done.
 struct Scaling {
   std::span<const double> centres;
@@ -30,16 +23,16 @@ struct Scaling {
 class Features {
  public:
   Features(Table table, Scaling scaling);
-  Features(const SparseTable& table, Scaling scaling);
 
   [[nodiscard]] std::int32_t rows() const { return static_cast<std::int32_t>(table_.rows); }
   [[nodiscard]] std::int32_t columns() const { return table_.columns; }
   [[nodiscard]] std::span<const double> centres() const { return centres_; }
 
   // Scaled sparse rows are no longer sparse, and are read like dense ones.
-  [[nodiscard]] bool is_sparse() const { return table_.blocks.empty() && !scaled_; }
+  [[nodiscard]] bool is_sparse() const { return table_.is_sparse() && !scaled_; }
   [[nodiscard]] SparseRows sparse_rows(RowList picked) const {
-    return {sparse_.starts.data(), sparse_.indices.data(), sparse_.values.data(), picked.data()};
+    const SparseCells& cells = table_.sparse;
+    return {cells.starts.data(), cells.indices.data(), cells.values.data(), picked.data()};
   }
 
   // The numbers that a pass over one row touches, on average.
@@ -61,7 +54,6 @@ class Features {
   [[noreturn]] void refuse(RowList picked) const;
 
   Table table_;
-  SparseTable sparse_{};
   bool scaled_ = false;
   std::vector<double> centres_;
   std::vector<double> factors_;

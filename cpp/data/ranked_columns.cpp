@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <tuple>
 #include <type_traits>
 
@@ -21,6 +22,44 @@ constexpr std::int32_t max_group = 16;
 
 // Cells that repay starting a thread.
 constexpr double cells_per_thread = 10'000;
+
+// A column of rank_of(i), each under `count`. The highest stands for a missing value.
+template <class RankOf>
+RankedColumn stored(std::size_t size, Key count, RankOf rank_of) {
+  RankedColumn ranked;
+  const auto write = [&]<class Rank>(Rank) {
+    auto* out = reinterpret_cast<Rank*>(ranked.storage.reserve(size * sizeof(Rank)));
+    for (std::size_t i = 0, end = size; i < end; ++i) out[i] = static_cast<Rank>(rank_of(i));
+    ranked.view = {ranked.storage.data(), sizeof(Rank), sizeof(Rank), count - 1};
+  };
+  if (count <= 1 << 8) {
+    write(std::uint8_t{});
+  } else if (count <= 1 << 16) {
+    write(std::uint16_t{});
+  } else {
+    write(Key{});
+  }
+  return ranked;
+}
+
+template <class Real>
+RankedColumn copied(std::span<const Real> column) {
+  RankedColumn ranked;
+  std::memcpy(ranked.storage.reserve(column.size_bytes()), column.data(), column.size_bytes());
+  ranked.view = {ranked.storage.data(), sizeof(Real), sizeof(Real), 0};
+  ranked.finite = std::ranges::count_if(column, [](Real value) { return std::isinf(value); }) == 0;
+  ranked.has_gaps = std::ranges::count_if(column, [](Real value) { return std::isnan(value); }) > 0;
+  return ranked;
+}
+
+template <class Real>
+RankedColumn nominal(std::span<const Real> column, std::int32_t levels) {
+  const auto level = [=](std::size_t i) { return level_of(column[i], levels); };
+  RankedColumn ranked = stored(column.size(), levels + 1, level);
+  ranked.has_gaps =
+      std::ranges::any_of(column, [=](Real own) { return level_of(own, levels) == levels; });
+  return ranked;
+}
 
 template <class Real>
 class Ranker {
@@ -48,30 +87,23 @@ class Ranker {
     return {values_.data() + (index * stride_), size_};
   }
 
-  RankedColumn rank(Job& job, std::span<const Real> column) {
+  RankedColumn rank(Job& job, std::span<const Real> column, Keep keep) {
     const bool hashed = hash_values(column);
-    const Levels levels = rank_by_sorting(job, hashed ? seen_ : column);
-    RankedColumn ranked;
-    const auto write = [&]<class Rank>(Rank) {
-      auto* out = reinterpret_cast<Rank*>(ranked.storage.reserve(column.size() * sizeof(Rank)));
-      const Key* ranks = ranks_.data();
-      const std::uint16_t* ids = ids_.data();
-      if (hashed) {
-        for (std::size_t i = 0; i < column.size(); ++i) out[i] = static_cast<Rank>(ranks[ids[i]]);
-      } else {
-        for (std::size_t i = 0; i < column.size(); ++i) out[i] = static_cast<Rank>(ranks[i]);
-      }
-      ranked.view = {ranked.storage.data(), sizeof(Rank), sizeof(Rank),
-                     levels.count - (levels.missing ? 1 : 0)};
-    };
-    if (levels.count <= 1 << 8) {
-      write(std::uint8_t{});
-    } else if (levels.count <= 1 << 16) {
-      write(std::uint16_t{});
-    } else {
-      write(Key{});
-    }
+    if (keep == Keep::values && !hashed && column.size() > max_hashed_values) return copied(column);
+    const std::span<const Real> sorted = hashed ? seen_ : column;
+    const Levels levels = rank_by_sorting(job, sorted);
+    const Key* ranks = ranks_.data();
+    const std::uint16_t* ids = ids_.data();
+    RankedColumn ranked =
+        hashed ? stored(column.size(), levels.count, [=](std::size_t i) { return ranks[ids[i]]; })
+               : stored(column.size(), levels.count, [=](std::size_t i) { return ranks[i]; });
+    ranked.view.missing = levels.count - (levels.missing ? 1 : 0);
     ranked.finite = levels.finite;
+    ranked.has_gaps = levels.missing;
+    if (keep != Keep::ranks) {
+      ranked.values.resize(levels.count);
+      for (std::size_t i = 0; i < sorted.size(); ++i) ranked.values[ranks[i]] = sorted[i];
+    }
     return ranked;
   }
 
@@ -156,9 +188,10 @@ class Ranker {
 }  // namespace
 
 std::vector<RankedColumn> rank_columns(Job& job, const Table& table,
-                                       std::span<const std::int32_t> order) {
+                                       std::span<const std::int32_t> order,
+                                       const ColumnPlan& plan) {
   const int threads =
-      job.threads_for(static_cast<double>(table.rows) * table.columns, cells_per_thread);
+      job.threads_for(static_cast<double>(order.size()) * table.columns, cells_per_thread);
   // The copies in flight stay under a quarter of the table.
   const std::int32_t group = std::clamp(table.columns / (4 * threads), 1, max_group);
   std::vector<std::pair<const Block*, std::int32_t>> tasks;
@@ -177,7 +210,10 @@ std::vector<RankedColumn> rank_columns(Job& job, const Table& table,
     const auto rank_group = [&](auto& ranker) {
       ranker.read(block, first, count, order);
       for (std::int32_t j = 0; j < count; ++j) {
-        columns[block.first_column + first + j] = ranker.rank(job, ranker.column(j));
+        const std::int32_t column = block.first_column + first + j;
+        const std::int32_t levels = plan.levels_of(column);
+        columns[column] = levels > 0 ? nominal(ranker.column(j), levels)
+                                     : ranker.rank(job, ranker.column(j), plan.keep);
         job.checkpoint();
       }
     };
@@ -188,12 +224,7 @@ std::vector<RankedColumn> rank_columns(Job& job, const Table& table,
     }
   });
 
-  for (std::int32_t column = 0; column < table.columns; ++column) {
-    if (columns[column].finite) continue;
-    for (std::int64_t row = 0; row < table.rows; ++row) {
-      if (std::isinf(table.at(row, column))) refuse_infinity(row, column);
-    }
-  }
+  if (!std::ranges::all_of(columns, &RankedColumn::finite)) refuse_infinities(table, 0, table.rows);
   return columns;
 }
 

@@ -14,14 +14,35 @@
 
 namespace hornbeam {
 
+// What a way of splitting needs of a numeric column.
+enum class Keep : std::uint8_t {
+  ranks,
+  ranks_and_values,
+  // Ranks and values where the values are few. Otherwise no sort: the column's floats or doubles
+  // stand where its ranks would.
+  values,
+};
+
+struct ColumnPlan {
+  Keep keep = Keep::ranks;
+  // By column: its number of levels, which are its ranks, or 0. Empty if all are numeric.
+  std::vector<std::int32_t> levels;
+
+  [[nodiscard]] std::int32_t levels_of(std::int32_t column) const {
+    return levels.empty() ? 0 : levels[column];
+  }
+};
+
 struct RankedColumn {
   ColumnRanks view{};
   Buffer<std::byte> storage;
+  std::vector<double> values;  // by rank, if kept
   bool finite = true;
+  bool has_gaps = false;
 };
 
 // Position i of every column holds the table's row order[i]. Refuses infinities.
 std::vector<RankedColumn> rank_columns(Job& job, const Table& table,
-                                       std::span<const std::int32_t> order);
+                                       std::span<const std::int32_t> order, const ColumnPlan& plan);
 
 }  // namespace hornbeam

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/parallel.hpp"
+#include "data/padded.hpp"
 
 namespace hornbeam {
 namespace {
@@ -38,14 +39,17 @@ bool RankedRows::pays(std::span<const RankedColumn> columns, std::int32_t rows,
 RankedRows::RankedRows(Job& job, std::span<const RankedColumn> columns, std::int32_t rows) {
   // Widest first, so that every rank is aligned.
   std::vector<std::size_t> offsets(columns.size());
-  for (const std::int32_t width : {4, 2, 1}) {
+  for (const std::int32_t width : {8, 4, 2, 1}) {
     for (std::size_t column = 0; column < columns.size(); ++column) {
       if (columns[column].view.bytes_per_rank != width) continue;
       offsets[column] = row_bytes_;
       row_bytes_ += width;
     }
   }
-  row_bytes_ = (row_bytes_ + 3) / 4 * 4;
+  const auto holds_doubles = [](const RankedColumn& column) {
+    return column.view.bytes_per_rank == 8;
+  };
+  row_bytes_ = round_up(row_bytes_, std::ranges::any_of(columns, holds_doubles) ? 8 : 4);
   std::byte* storage = storage_.reserve(row_bytes_ * rows);
   for (std::size_t column = 0; column < columns.size(); ++column) {
     const ColumnRanks& view = columns[column].view;
@@ -61,7 +65,8 @@ RankedRows::RankedRows(Job& job, std::span<const RankedColumn> columns, std::int
       const ColumnRanks& view = columns[column].view;
       const auto copy = view.bytes_per_rank == 1   ? spread<1>
                         : view.bytes_per_rank == 2 ? spread<2>
-                                                   : spread<4>;
+                        : view.bytes_per_rank == 4 ? spread<4>
+                                                   : spread<8>;
       copy(view.ranks + (first * view.stride), count,
            storage + (first * row_bytes_) + offsets[column], row_bytes_);
     }

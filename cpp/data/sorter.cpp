@@ -28,6 +28,9 @@ auto ordered_bits(Real value) {
 // Below this many values a comparison sort is faster than clearing the digit counts.
 constexpr std::size_t min_radix_size = 48;
 
+// Up to this many vectors of keys, comparing all pairs is faster still.
+constexpr std::int32_t counted_vectors = 12;
+
 // 2,048 counts and as many write streams still fit the first two cache levels.
 constexpr int max_digit_bits = 11;
 
@@ -59,7 +62,7 @@ Sorter::Item* Sorter::sort_prefixes(Job& job, std::size_t size, std::uint32_t va
       to[starts[(item.prefix >> shift) & mask]++] = item;
     }
     std::swap(from, to);
-    job.checkpoint();
+    if (size >= 2048) job.checkpoint();
   }
   return from;
 }
@@ -114,6 +117,25 @@ std::span<const Sorter::Item> Sorter::sort(Job& job, std::span<const Real> value
     for (const Item& item : inner.sort<Real>(job, close)) *out++ = run[item.index];
   }
   return {items, size};
+}
+
+std::span<const Sorter::Item> Sorter::sort(Job& job, const Key* keys, std::int32_t size,
+                                           KeyRange range) {
+  Item* items = items_.reserve(size);
+  const auto item_of = [&](std::int32_t i) {
+    return Item{static_cast<std::uint32_t>(keys[i] - range.low), i};
+  };
+  const RowKernels& row_kernels = kernels().rows;
+  if (size <= counted_vectors * row_kernels.lanes) {
+    std::int32_t* places = places_.reserve(size);
+    row_kernels.count_places(keys, size, places);
+    for (std::int32_t i = 0; i < size; ++i) items[places[i]] = item_of(i);
+  } else {
+    for (std::int32_t i = 0; i < size; ++i) items[i] = item_of(i);
+    const auto span = static_cast<std::uint32_t>(range.high - range.low);
+    items = sort_prefixes(job, size, (1U << std::bit_width(span)) - 1);
+  }
+  return {items, static_cast<std::size_t>(size)};
 }
 
 template std::span<const Sorter::Item> Sorter::sort(Job&, std::span<const float>);

@@ -5,10 +5,12 @@
 
 #include "core/buffer.hpp"
 #include "core/job.hpp"
+#include "kernels/kernels.hpp"
 
 namespace hornbeam {
 
-// A stable radix sort of floats or doubles. Both zeros are equal; NaNs are equal and come last.
+// A stable radix sort of floats, doubles or keys. Both zeros are equal; NaNs are equal and come
+// last.
 class Sorter {
  public:
   struct Item {
@@ -20,11 +22,15 @@ class Sorter {
   template <class Real>
   std::span<const Item> sort(Job& job, std::span<const Real> values);
 
+  // The items' prefixes are the keys less range.low. `keys` must have a Buffer's slack.
+  std::span<const Item> sort(Job& job, const Key* keys, std::int32_t size, KeyRange range);
+
  private:
   Item* sort_prefixes(Job& job, std::size_t size, std::uint32_t varying_bits);
 
   Buffer<Item> items_;
   Buffer<Item> spare_;
+  Buffer<std::int32_t> places_;
 };
 
 }  // namespace hornbeam

@@ -1,15 +1,10 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <span>
 #include <vector>
 
-#include "core/job.hpp"
-#include "data/training_set.hpp"
 #include "forest/packed_tree.hpp"
-#include "forest/sampling.hpp"
-#include "tree/settings.hpp"
+#include "tree/linked_tree.hpp"
 #include "tree/tree.hpp"
 
 namespace hornbeam {
@@ -18,10 +13,9 @@ namespace hornbeam {
 struct Forest {
   Task task;
   std::vector<std::shared_ptr<const PackedTree>> trees;
-};
 
-// Grows one tree per seed. The job's progress counts trees.
-Forest grow_forest(Job& job, const TrainingSet& data, const Sampler& sampler,
-                   const TreeSettings& settings, std::span<const std::uint32_t> seeds);
+  // Must not outlive the forest.
+  [[nodiscard]] LinkedTree linked(std::size_t tree) const { return {trees[tree]->unpack(), task}; }
+};
 
 }  // namespace hornbeam

@@ -15,11 +15,13 @@ namespace hornbeam {
 // Soft adds a leaf's class shares; hard adds 1 for its heaviest class. Means are simply added.
 enum class Voting : std::uint8_t { soft, hard };
 
-// The width of a row of tallies.
-inline std::int32_t tally_width(const Task& task) { return task.classes > 0 ? task.classes : 1; }
+// Throws unless the task's trees can read the table.
+void check(const Table& table, const Task& task);
 
-// Fills `tallies`, rows by tally_width, with sums over all trees.
-void tally(Job& job, const Forest& forest, const Table& table, Voting voting, double* tallies);
+// Fills `tallies`, rows by the task's width, with sums over all trees. Each counts once, or as much
+// as its entry in `tree_weights`.
+void tally(Job& job, const Forest& forest, const Table& table, Voting voting,
+           std::span<const double> tree_weights, double* tallies);
 
 // The same for the training table, over the trees that did not draw each row. `voters` gets their
 // number.
@@ -27,7 +29,11 @@ void tally_out_of_bag(Job& job, const Forest& forest, const Table& table, Voting
                       const Sampler& sampler, std::span<const std::uint32_t> seeds, double* tallies,
                       std::int64_t* voters);
 
-// Fills `leaves`, rows by trees, with the preorder number of each row's leaf.
+// Fills `leaves`, rows by trees, with the preorder number of each row's leaf. Where a multiway
+// tree divides a row, that is the leaf down the heaviest branches.
 void find_leaves(Job& job, const Forest& forest, const Table& table, std::int64_t* leaves);
+
+// Fills `means`, rows by trees, with each regression tree's first output.
+void find_means(Job& job, const Forest& forest, const Table& table, double* means);
 
 }  // namespace hornbeam

@@ -18,7 +18,7 @@ KeyRange gather_ranks(const ColumnRanks& column, const std::int32_t* rows, std::
     return *reinterpret_cast<const Rank*>(ranks + (static_cast<std::uint32_t>(row) * stride));
   };
   // A vector load of values that were just stored one by one stalls, which tiny nodes would feel.
-  if (size < max_lanes) {
+  if (size < max_lanes && rows != nullptr) {
     KeyRange range{highest_key, 0};
     for (std::int32_t i = 0; i < size; ++i) {
       const Key key = keys[i] = rank_of(rows[i]);
@@ -30,9 +30,17 @@ KeyRange gather_ranks(const ColumnRanks& column, const std::int32_t* rows, std::
 #pragma GCC unroll 4
     for (std::int32_t i = 0; i < size; ++i) keys[i] = fetch(rows[i]);
   };
+  const auto* adjacent = reinterpret_cast<const Rank*>(column.ranks);
+  if (rows == nullptr) {
+    KeyRange range{highest_key, 0};
+    for (std::int32_t i = 0; i < size; ++i) {
+      const Key key = keys[i] = adjacent[i];
+      range = {min(range.low, key), max(range.high, key)};
+    }
+    return range;
+  }
   if (column.stride == sizeof(Rank)) {
-    fetch_all(
-        [ranks = reinterpret_cast<const Rank*>(column.ranks)](Key row) { return ranks[row]; });
+    fetch_all([adjacent](Key row) { return adjacent[row]; });
   } else {
     fetch_all(rank_of);
   }
@@ -69,6 +77,46 @@ inline Key place_missing(Key* keys, std::int32_t size, KeyRange range, Key* miss
     store(keys + i, min(load(keys + i), broadcast(present_high + 1)));
   }
   return present_high;
+}
+
+inline ValueRange value_range(const double* values, std::int32_t size) {
+  Doubles low = broadcast(__builtin_inf());
+  Doubles high = -low;
+  Doubles gaps{};
+  const auto take = [&](Doubles value) {
+    low = min(value, low);
+    high = max(value, high);
+    gaps = value == value ? gaps : broadcast(1.0);  // NOLINT(misc-redundant-expression): NaN
+  };
+  std::int32_t i = 0;
+  for (; i + lanes<double> < size; i += lanes<double>) take(load(values + i));
+  take(lane_numbers<double>() < size - i ? load(values + i) : broadcast(values[0]));
+  return {lowest(low), highest(high), highest(gaps) > 0};
+}
+
+inline void take_sides(const double* values, std::int32_t size, double threshold, bool missing_left,
+                       Key* keys) {
+  const Doubles one = broadcast(1.0);
+  for (std::int32_t i = 0; i < size; i += lanes<double>) {
+    const Doubles value = load(values + i);
+    const Doubles side = missing_left ? (value > threshold ? one : Doubles{})
+                                      : (value <= threshold ? Doubles{} : one);
+    store(keys + i, convert<Key>(side));
+  }
+}
+
+inline void count_places(const Key* keys, std::int32_t size, std::int32_t* places) {
+  for (std::int32_t first = 0; first < size; first += key_lanes) {
+    const Ints own = load(keys + first);
+    const std::int32_t end = min(first + key_lanes, size);
+    Ints place{};
+    for (std::int32_t i = 0; i < first; ++i) place -= keys[i] <= own;
+    for (std::int32_t i = first; i < end; ++i) {
+      place -= broadcast(keys[i]) + (i - first < lane_numbers<Key>()) < own;
+    }
+    for (std::int32_t i = end; i < size; ++i) place -= keys[i] < own;
+    store(places + first, place);
+  }
 }
 
 inline std::int32_t select(const Key* keys, std::int32_t size, KeyRange range,

@@ -17,7 +17,15 @@ using Key = std::int32_t;
 // The most lanes in any target's vector. Tables are padded to it.
 constexpr std::int32_t max_lanes = 16;
 
-enum class Criterion : std::uint8_t { gini, entropy, misclassification, squared_error };
+// The kernels score the first four.
+enum class Criterion : std::uint8_t {
+  gini,
+  entropy,
+  misclassification,
+  squared_error,
+  absolute_error,
+  poisson
+};
 
 struct ColumnRanks {
   const std::byte* ranks;
@@ -31,7 +39,14 @@ struct KeyRange {
   Key high;
 };
 
-// One way to order a set of rows: a column, with its missing values placed first or last.
+// Of the values that are not missing. Low is above high if there are none.
+struct ValueRange {
+  double low;
+  double high;
+  bool has_missing;
+};
+
+// One way to order a set of rows, such as a column with its missing values placed last.
 struct Ordering {
   const Key* keys;
   KeyRange range;
@@ -132,12 +147,24 @@ struct SplitKernels {
 };
 
 struct RowKernels {
+  std::int32_t lanes;
+
+  // Null `rows` stands for the first `size` rows of a column whose ranks are adjacent.
   KeyRange (*gather)(const ColumnRanks& column, const std::int32_t* rows, std::int32_t size,
                      Key* keys);
 
   // Rewrites missing keys to just above the others in `keys`, and to low - 1 in `missing_first`.
   // Returns the highest key that is not missing.
   Key (*place_missing)(Key* keys, std::int32_t size, KeyRange range, Key* missing_first);
+
+  ValueRange (*value_range)(const double* values, std::int32_t size);
+
+  // Writes key 0 for the values that go left, and 1 for the rest.
+  void (*take_sides)(const double* values, std::int32_t size, double threshold, bool missing_left,
+                     Key* keys);
+
+  // Writes each key's place in a stable sort. Takes quadratic time.
+  void (*count_places)(const Key* keys, std::int32_t size, std::int32_t* places);
 
   // Lists the indices of the keys within `range`, and returns how many there are.
   std::int32_t (*select)(const Key* keys, std::int32_t size, KeyRange range, std::int32_t* indices);

@@ -52,14 +52,44 @@ constexpr int steps_between_checks = 3;
 // Walkers that step in turn: enough for a prefetched node to arrive from memory before its use.
 constexpr std::int32_t walkers_in_turn = 128;
 
-// No branch depends on the data. Without the prefetch, large forests take two to three times as
+inline std::uint32_t side_in_set(const PackedNode* header, std::uint32_t index) {
+  LevelSet set;
+  __builtin_memcpy(&set, header, sizeof(set));
+  const auto* words = reinterpret_cast<const std::uint32_t*>(header + 1);
+  std::uint32_t is_member = 0;
+  if (set.is_list != 0) {
+    for (std::uint32_t size = set.size; size > 1; size -= size / 2) {
+      words += words[size / 2] <= index ? size / 2 : 0;
+    }
+    is_member = *words == index ? 1 : 0;
+  } else {
+    is_member = (words[min(index / 32, set.size - 1)] >> (index % 32)) & 1;  // the last word is 0
+  }
+  return is_member ^ set.members_go_right ^ 1;
+}
+
+// 0 for the left child and 1 for the right.
+template <bool Levels>
+std::uint32_t side_of(const PackedNode* node, Code code) {
+  const std::uint32_t above = node->threshold < code ? 1 : 0;
+  if constexpr (!Levels) return above;
+  if (code - many_levels_code < end_of_level_codes - many_levels_code) {
+    return side_in_set(node + node->threshold, code - many_levels_code);
+  }
+  const Code index = code - few_levels_code;
+  const std::uint32_t is_level = index < 32 ? 1 : 0;
+  return above ^ (is_level & (above ^ (node->threshold >> (index % 32))));
+}
+
+// No branch depends on numeric data. Without the prefetch, large forests take two to three times as
 // long; keeping a few walkers in registers instead is no faster even on small ones.
-inline void walk(const Walk& plan, Walker* walkers, std::int32_t count, std::int32_t first_steps) {
+template <bool Levels>
+void walk(const Walk& plan, Walker* walkers, std::int32_t count, std::int32_t first_steps) {
   const Walk local = plan;
   const auto step = [local](Walker& walker) {
     const PackedNode* node = walker.node;
     const Code code = local.codes[walker.row_offset + (node->link & local.slot_mask)];
-    node += (node->link >> local.distance_shift) + (node->threshold < code ? 1U : 0U);
+    node += (node->link >> local.distance_shift) + side_of<Levels>(node, code);
     __builtin_prefetch(node);
     walker.node = node;
   };
@@ -82,6 +112,30 @@ inline void walk(const Walk& plan, Walker* walkers, std::int32_t count, std::int
       }
     }
     count = static_cast<std::int32_t>(kept - walkers);
+  }
+}
+
+inline void sweep(const Sweep& plan, const SweepStep* steps, std::int32_t count,
+                  std::int32_t* places) {
+  // Enough vectors that each step's latency is hidden behind the others'.
+  constexpr int vectors = 4;
+  constexpr int width = lanes<std::int32_t>;
+  static_assert(sweep_rows % (vectors * width) == 0);
+  const Sweep local = plan;
+  for (std::int32_t first = 0; first < local.rows; first += vectors * width) {
+    Ints leaves[vectors];
+    for (Ints& leaf : leaves) leaf = broadcast(steps[0].first_leaf);
+    for (const SweepStep* step = steps; step != steps + count; ++step) {
+      const std::int32_t* codes = local.codes + ((step->slot & local.slot_mask) * local.stride);
+      const Ints threshold = broadcast(step->threshold);
+      const Ints here = broadcast(step->first_leaf);
+      const Ints right = broadcast(step->first_right_leaf);
+      for (int i = 0; i < vectors; ++i) {
+        const Ints moved = load(codes + first + (i * width)) > threshold ? right : here;
+        leaves[i] = leaves[i] == here ? moved : leaves[i];
+      }
+    }
+    for (int i = 0; i < vectors; ++i) store(places + first + (i * width), leaves[i]);
   }
 }
 

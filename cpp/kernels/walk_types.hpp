@@ -16,12 +16,47 @@ constexpr Code zero_code = 0x80000000;
 constexpr Code infinity_code = 0xFF800000;
 constexpr Code missing_code = 0xFFFFFFFF;
 
+// No number has a code from 1 to 2^23 - 1, so levels take those. A level's *index* is its number
+// plus 1, or 0 if it is missing. Its code is its index plus few_levels_code if the column's indices
+// fit a 32-bit mask, and otherwise plus many_levels_code.
+constexpr Code few_levels_code = 1;
+constexpr Code many_levels_code = 33;
+constexpr Code end_of_level_codes = 1 << 23;
+constexpr std::int32_t max_few_levels = 31;
+
 // `link` holds the distance to the left child above a slot in the row's codes; the right child
 // follows the left. A *stop* has distance 0 and reads a slot that holds lowest_code, so it leads
 // to itself whatever its `threshold`, which is then free to carry a payload.
 struct PackedNode {
   Code threshold;
   std::uint32_t link;
+};
+
+// At a split on few levels, `threshold` has a bit set for each index that goes right. On many, it
+// is the distance, in nodes, to a LevelSet. That is followed by its `size` words.
+struct LevelSet {
+  std::uint32_t size;
+  std::uint16_t is_list;  // whether the words are rising indices rather than a bit for each
+  std::uint16_t members_go_right;
+};
+
+// A small tree is quicker to *sweep* than to walk: all its splits, in preorder, are applied to a
+// vector of rows. A row's state is the place of the first leaf that it can still reach.
+struct SweepStep {
+  std::uint32_t slot;
+  std::int32_t threshold;  // a code less zero_code, as are the rows': signed compares are cheaper
+  std::int32_t first_leaf;
+  std::int32_t first_right_leaf;
+};
+
+// Rows are swept in groups of at most this many.
+constexpr std::int32_t sweep_rows = 64;
+
+struct Sweep {
+  const std::int32_t* codes;  // slot by slot
+  std::ptrdiff_t stride;      // at least the rows, rounded up to sweep_rows
+  std::uint32_t slot_mask;
+  std::int32_t rows;
 };
 
 // One row on its way down one tree.
@@ -53,6 +88,11 @@ struct WalkKernels {
 
   // Takes every walker to a stop, overwriting them. None is dropped before `first_steps` steps.
   void (*walk)(const Walk& walk, Walker* walkers, std::int32_t count, std::int32_t first_steps);
+  decltype(walk) walk_levels;  // the same, where columns may be nominal
+
+  // Writes the place of each row's leaf, and may write up to sweep.stride. Needs at least one step.
+  void (*sweep)(const Sweep& sweep, const SweepStep* steps, std::int32_t count,
+                std::int32_t* places);
 };
 
 }  // namespace hornbeam

@@ -4,39 +4,42 @@
 #include <cmath>
 #include <functional>
 #include <numeric>
+#include <optional>
 #include <span>
 
 namespace hornbeam {
 namespace {
 
+using Node = LinkedTree::Node;
+
 // The two classes below keep a stack with the statistics of finished subtrees. Nodes are visited
-// last to first, so a split finds its left child on top and its right child beneath.
+// last to first, so a split finds its children on top.
 
 class ClassStack {
  public:
-  ClassStack(const Leaves& leaves, const Task& task)
-      : leaves_(leaves), task_(task), entry_(leaves.mixed_classes.size()) {}
+  explicit ClassStack(const LinkedTree& tree) : tree_(tree), task_(tree.task) {}
 
-  void push(std::size_t leaf) {
+  void push(const Node& leaf) {
     weights_.resize(weights_.size() + task_.classes);
-    const std::int32_t label = leaves_.labels[leaf];
-    if (label >= 0) top()[label] = leaves_.weights[leaf];
-    for (std::int32_t i = label; i < 0; ++i) {
-      --entry_;
-      top()[leaves_.mixed_classes[entry_]] = leaves_.mixed_shares[entry_] * leaves_.weights[leaf];
-    }
+    tree_.for_each_value(leaf, [&](std::int32_t label, double share) {
+      // Counts come back whole, so that equal ones stay equal.
+      const double weight = share * leaf.weight;
+      const double whole = std::round(weight);
+      top()[label] = std::abs(weight - whole) < 1e-14 * weight ? whole : weight;
+    });
   }
 
-  void merge(double /*left_share*/, double /*right_share*/) {
-    const std::span<double> left = top();
-    double* right = left.data() - task_.classes;
-    std::transform(left.begin(), left.end(), right, right, std::plus{});
+  void merge(double /*top_weight*/, double /*next_weight*/) {
+    const std::span<double> upper = top();
+    double* lower = upper.data() - task_.classes;
+    std::transform(upper.begin(), upper.end(), lower, lower, std::plus{});
     weights_.resize(weights_.size() - task_.classes);
   }
 
   double impurity(double weight) {
+    if (weight == 0) return 0;
     if (task_.criterion == Criterion::misclassification) {
-      return std::max(0.0, 1 - (*std::max_element(top().begin(), top().end()) / weight));
+      return std::max(0.0, 1 - (std::ranges::max(top()) / weight));
     }
     double total = 0;
     for (const double own : top()) {
@@ -44,134 +47,176 @@ class ClassStack {
       const double share = own / weight;
       total += share * (task_.criterion == Criterion::gini ? 1 - share : -std::log2(share));
     }
-    return total > 0 ? total : 0;
+    return total > 0 ? total / task_.outputs : 0;
   }
 
-  [[nodiscard]] static double in_user_units(double impurity) { return impurity; }
+  void clear() { weights_.clear(); }
 
-  void write_value(double* values, std::size_t node, double weight) {
-    std::transform(top().begin(), top().end(), values + (node * task_.classes),
-                   [&](double own) { return own / weight; });
+  void write_values(double* values, double weight) {
+    std::ranges::transform(top(), values,
+                           [&](double own) { return weight > 0 ? own / weight : 0; });
   }
 
  private:
   std::span<double> top() { return std::span(weights_).last(task_.classes); }
 
-  const Leaves& leaves_;
+  const LinkedTree& tree_;
   const Task& task_;
-  std::size_t entry_;
   std::vector<double> weights_;
 };
 
+// Each entry is the outputs' means and then their mean variance. That is in a unit of its own, so
+// that it neither overflows nor vanishes.
 class MomentStack {
  public:
-  explicit MomentStack(const Leaves& leaves) : leaves_(leaves) {
-    const auto [low, high] = std::minmax_element(leaves.means.begin(), leaves.means.end());
-    const double widest = *std::max_element(leaves.deviations.begin(), leaves.deviations.end());
-    const double spread = std::max((*high / 2) - (*low / 2), widest);
+  explicit MomentStack(const LinkedTree& tree) : tree_(tree), outputs_(tree.task.outputs) {
+    const Leaves& leaves = tree.tree.leaves;
+    double spread = std::ranges::max(leaves.deviations);
+    for (std::size_t i = 0; i < leaves.means.size(); ++i) {
+      spread = std::max(spread, std::abs((leaves.means[i] / 2) - (leaves.means[i % outputs_] / 2)));
+    }
     if (spread > 0) unit_ = spread;
   }
 
-  void push(std::size_t leaf) {
-    const double deviation = leaves_.deviations[leaf] / unit_;
-    stack_.push_back({leaves_.means[leaf], deviation * deviation});
+  void push(const Node& leaf) {
+    tree_.for_each_value(leaf,
+                         [&](std::int32_t /*output*/, double mean) { stack_.push_back(mean); });
+    const double deviation = tree_.tree.leaves.deviations[leaf.index] / unit_;
+    stack_.push_back(deviation * deviation);
   }
 
-  void merge(double left_share, double right_share) {
-    const Moments left = stack_.back();
-    stack_.pop_back();
-    Moments& right = stack_.back();
-    const double gap = (left.mean - right.mean) / unit_;
-    right = {(left_share * left.mean) + (right_share * right.mean),
-             (left_share * left.variance) + (right_share * right.variance) +
-                 (left_share * right_share * gap * gap)};
+  void merge(double top_weight, double next_weight) {
+    const double upper_share = top_weight / (top_weight + next_weight);
+    const double lower_share = next_weight / (top_weight + next_weight);
+    const double* upper = top();
+    double* lower = top() - (outputs_ + 1);
+    double gaps = 0;
+    for (std::size_t k = 0; k <= outputs_; ++k) {
+      const double gap = k < outputs_ ? (upper[k] - lower[k]) / unit_ : 0;
+      gaps += gap * gap;
+      lower[k] = (upper_share * upper[k]) + (lower_share * lower[k]);
+    }
+    lower[outputs_] += upper_share * lower_share * gaps / static_cast<double>(outputs_);
+    stack_.resize(stack_.size() - (outputs_ + 1));
   }
 
-  [[nodiscard]] double impurity(double /*weight*/) const { return stack_.back().variance; }
-  [[nodiscard]] double in_user_units(double impurity) const { return impurity * unit_ * unit_; }
+  [[nodiscard]] double impurity(double /*weight*/) const { return stack_.back(); }
+  [[nodiscard]] double unit() const { return unit_; }
+  void clear() { stack_.clear(); }
+  void write_values(double* values, double /*weight*/) { std::copy_n(top(), outputs_, values); }
 
-  void write_value(double* values, std::size_t node, double /*weight*/) const {
-    values[node] = stack_.back().mean;
+ private:
+  double* top() { return stack_.data() + stack_.size() - (outputs_ + 1); }
+
+  const LinkedTree& tree_;
+  std::size_t outputs_;
+  double unit_ = 1;
+  std::vector<double> stack_;
+};
+
+class NodeStatistics {
+ public:
+  NodeStatistics(Job& job, const LinkedTree& tree) : job_(job), tree_(tree), classes_(tree) {
+    if (tree.task.classes == 0 && tree.tree.node_values.empty()) moments_.emplace(tree);
+  }
+
+  // Impurities are in the square of this.
+  [[nodiscard]] double unit() const { return moments_ ? moments_->unit() : 1; }
+
+  // Calls report(index, impurity, write_values) for each node of a subtree, children first.
+  template <class Report>
+  void visit(std::int32_t root, const Report& report) {
+    if (moments_) return rebuild(*moments_, root, report);
+    if (tree_.tree.node_values.empty()) return rebuild(classes_, root, report);
+    const std::size_t width = tree_.task.width();
+    for (std::int32_t index = tree_.nodes[root].end - 1; index >= root; --index) {
+      report(index, tree_.tree.node_impurities[index], [&](double* values) {
+        std::copy_n(tree_.tree.node_values.data() + (index * width), width, values);
+      });
+    }
   }
 
  private:
-  struct Moments {
-    double mean;
-    double variance;  // in units of unit_ squared, so that it neither overflows nor vanishes
-  };
-
-  const Leaves& leaves_;
-  double unit_ = 1;
-  std::vector<Moments> stack_;
-};
-
-template <class Stack>
-Description describe_with(Job& job, Stack stack, const Tree& tree, const Task& task,
-                          double* values) {
-  const std::size_t size = tree.columns.size();
-  Description nodes;
-  nodes.left.assign(size, -1);
-  nodes.right.assign(size, -1);
-  nodes.columns.assign(size, -2);
-  nodes.thresholds.assign(size, -2);
-  nodes.missing_left.resize(size);
-  nodes.rows.resize(size);
-  nodes.weights.resize(size);
-  nodes.impurities.resize(size);
-  nodes.importances.resize(task.columns);
-
-  struct Subtree {
-    std::int64_t root;
-    std::int64_t depth;
-  };
-  std::vector<Subtree> finished;
-  std::size_t split = tree.thresholds.size();
-  std::size_t leaf = split + 1;
-  for (auto node = static_cast<std::int64_t>(size) - 1; node >= 0; --node) {
-    if (node % 1024 == 0) job.checkpoint();
-    double& weight = nodes.weights[node];
-    if (tree.columns[node] == Tree::leaf) {
-      stack.push(--leaf);
-      nodes.rows[node] = tree.leaves.rows[leaf];
-      weight = tree.leaves.weights[leaf];
-      nodes.impurities[node] = stack.impurity(weight);
-      finished.push_back({node, 0});
-    } else {
-      const auto [left, left_depth] = finished.back();
-      finished.pop_back();
-      const auto [right, right_depth] = finished.back();
-      finished.back() = {node, 1 + std::max(left_depth, right_depth)};
-      nodes.left[node] = left;
-      nodes.right[node] = right;
-      nodes.columns[node] = tree.columns[node];
-      nodes.thresholds[node] = tree.thresholds[--split];
-      nodes.missing_left[node] = tree.missing_left[split];
-      nodes.rows[node] = nodes.rows[left] + nodes.rows[right];
-      weight = nodes.weights[left] + nodes.weights[right];
-      stack.merge(nodes.weights[left] / weight, nodes.weights[right] / weight);
-      const double impurity = nodes.impurities[node] = stack.impurity(weight);
-      const double decrease = (nodes.weights[left] * (impurity - nodes.impurities[left])) +
-                              (nodes.weights[right] * (impurity - nodes.impurities[right]));
-      // A decrease within rounding of 0 is 0: normalising could otherwise make it everything.
-      if (decrease > 1e-14 * weight * impurity) nodes.importances[tree.columns[node]] += decrease;
+  template <class Stack, class Report>
+  void rebuild(Stack& stack, std::int32_t root, const Report& report) {
+    stack.clear();
+    for (std::int32_t index = tree_.nodes[root].end - 1; index >= root; --index) {
+      if (index % 1024 == 1023) job_.checkpoint();
+      const Node& node = tree_.nodes[index];
+      if (node.is_leaf()) stack.push(node);
+      double merged = 0;
+      for (const std::int32_t child : tree_.children(node)) {
+        if (child != index + 1) stack.merge(merged, tree_.nodes[child].weight);
+        merged += tree_.nodes[child].weight;
+      }
+      report(index, stack.impurity(node.weight), [&](double* values) {
+        stack.write_values(values, node.weight);
+        if (!node.is_leaf()) return;
+        tree_.for_each_value(node, [&](std::int32_t place, double own) { values[place] = own; });
+      });
     }
-    if (values != nullptr) stack.write_value(values, node, weight);
   }
 
-  nodes.depth = finished.back().depth;
-  for (double& impurity : nodes.impurities) impurity = stack.in_user_units(impurity);
-  const double total = std::accumulate(nodes.importances.begin(), nodes.importances.end(), 0.0);
-  if (total > 0) {
-    for (double& importance : nodes.importances) importance /= total;
-  }
-  return nodes;
-}
+  Job& job_;
+  const LinkedTree& tree_;
+  ClassStack classes_;
+  std::optional<MomentStack> moments_;
+};
 
 }  // namespace
 
-Description describe(Job& job, const Tree& tree, const Task& task, double* values) {
-  if (task.classes == 0) return describe_with(job, MomentStack(tree.leaves), tree, task, values);
-  return describe_with(job, ClassStack(tree.leaves, task), tree, task, values);
+Description describe(Job& job, const LinkedTree& tree, double* values) {
+  Description found{std::vector<double>(tree.size()), std::vector<double>(tree.task.columns)};
+  NodeStatistics statistics(job, tree);
+  statistics.visit(0, [&](std::ptrdiff_t index, double impurity, const auto& write_values) {
+    found.impurities[index] = impurity;
+    if (values != nullptr) write_values(values + (index * tree.task.width()));
+    const Node& node = tree.nodes[index];
+    double decrease = 0;
+    for (const std::int32_t child : tree.children(node)) {
+      decrease += tree.nodes[child].weight * (impurity - found.impurities[child]);
+    }
+    // A decrease within rounding of 0 is 0: normalising could otherwise make it everything.
+    if (decrease > 1e-14 * node.weight * impurity) found.importances[node.column] += decrease;
+  });
+  for (double& impurity : found.impurities)
+    impurity = impurity * statistics.unit() * statistics.unit();
+  const double total = std::accumulate(found.importances.begin(), found.importances.end(), 0.0);
+  if (total > 0) {
+    for (double& importance : found.importances) importance /= total;
+  }
+  return found;
+}
+
+Tree with_leaves_at(Job& job, const LinkedTree& tree, const std::vector<bool>& is_cut) {
+  const std::size_t width = tree.task.width();
+  const bool is_recorded = !tree.tree.node_values.empty();
+  NodeStatistics statistics(job, tree);
+  std::vector<double> values(width);
+  Tree pruned;
+  for (std::int32_t index = 0; index < tree.size();) {
+    const Node& node = tree.nodes[index];
+    if (is_recorded) {
+      const auto own = std::span(tree.tree.node_values).subspan(index * width, width);
+      pruned.node_values.insert(pruned.node_values.end(), own.begin(), own.end());
+      pruned.node_impurities.push_back(tree.tree.node_impurities[index]);
+    }
+    if (!node.is_leaf() && !is_cut[index]) {
+      add_split(pruned, node.column, tree.tree.thresholds[node.index],
+                tree.tree.missing_left[node.index] != 0, tree.levels(node));
+      ++index;
+      continue;
+    }
+    statistics.visit(index, [&](std::int32_t own, double impurity, const auto& write_values) {
+      if (own != index) return;
+      write_values(values.data());
+      const auto rows = static_cast<std::int32_t>(std::min<std::int64_t>(node.rows, INT32_MAX));
+      const double deviation = is_recorded ? 0 : std::sqrt(impurity) * statistics.unit();
+      add_leaf(pruned, tree.task, rows, node.weight, values, deviation);
+    });
+    index = node.end;
+  }
+  return pruned;
 }
 
 }  // namespace hornbeam

@@ -5,26 +5,19 @@
 #include <vector>
 
 #include "core/job.hpp"
-#include "tree/tree.hpp"
+#include "tree/linked_tree.hpp"
 
 namespace hornbeam {
 
-// By node, in preorder, with scikit-learn's markers for what a leaf lacks.
 struct Description {
-  std::vector<std::int64_t> left;
-  std::vector<std::int64_t> right;
-  std::vector<std::int64_t> columns;
-  std::vector<double> thresholds;
-  std::vector<std::uint8_t> missing_left;
-  std::vector<std::int64_t> rows;
-  std::vector<double> weights;
-  std::vector<double> impurities;
-
-  std::int64_t depth = 0;
+  std::vector<double> impurities;   // by node
   std::vector<double> importances;  // by column; they add up to 1, or are all 0
 };
 
-// `values`, unless null, receives each node's class shares or its mean.
-Description describe(Job& job, const Tree& tree, const Task& task, double* values);
+// `values`, unless null, receives each node's class shares or means.
+Description describe(Job& job, const LinkedTree& tree, double* values);
+
+// The same tree, but with a leaf in place of each node that is marked in `is_cut`.
+Tree with_leaves_at(Job& job, const LinkedTree& tree, const std::vector<bool>& is_cut);
 
 }  // namespace hornbeam

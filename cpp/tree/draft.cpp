@@ -2,37 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
-#include <limits>
+
+#include "tree/thresholds.hpp"
 
 namespace hornbeam {
 namespace {
-
-// The highest float32 that is not above `value`. No branch: either way is as likely.
-float rounded_down(double value) {
-  const auto nearest = static_cast<float>(value);
-  const auto bits = std::bit_cast<std::int32_t>(nearest);
-  const std::int32_t steps = nearest > value ? 1 : 0;
-  return std::bit_cast<float>(bits < 0 ? bits + steps : bits - steps);
-}
-
-// Halfway, but moved to a float32 where that is harmless, which keeps the packed node narrow.
-// Between float32 values, moving down sends every float32 the same way as the midpoint would.
-// Otherwise the move must be a small part of the gap, or an offset would change predictions.
-double threshold_between(double below, double above) {
-  constexpr float far = std::numeric_limits<float>::infinity();
-  if (std::isnan(above)) return far;  // only missing values go right
-  const double middle = (below / 2) + (above / 2);
-  if (middle < below || middle >= above) return below;
-  if (std::max(-below, above) > std::numeric_limits<float>::max()) return middle;
-  const bool floats = static_cast<float>(below) == below && static_cast<float>(above) == above;
-  const double slack = (above - below) / 16;
-  const float down = rounded_down(middle);
-  if (floats || middle - down < slack) return down;
-  const float up = std::nextafter(down, far);
-  return up - middle < slack ? up : middle;
-}
 
 // In short passes, so that the cache misses overlap.
 std::vector<double> thresholds_of(const std::vector<DraftSplit>& splits, const TrainingSet& data) {
@@ -43,22 +18,25 @@ std::vector<double> thresholds_of(const std::vector<DraftSplit>& splits, const T
   for (std::size_t first = 0; first < splits.size(); first += batch) {
     const DraftSplit* split = splits.data() + first;
     const std::size_t count = std::min(batch, splits.size() - first);
+    const auto is_open = [&](std::size_t i) { return split[i].below != DraftSplit::no_row; };
     for (std::size_t i = 0; i < count; ++i) {
-      rows[i] = {data.order[split[i].below], data.order[split[i].above]};
+      if (is_open(i)) rows[i] = {data.order[split[i].below], data.order[split[i].above]};
     }
     for (std::size_t i = 0; i < count; ++i) {
+      if (!is_open(i)) continue;
       values[i] = {data.table.at(rows[i][0], split[i].column),
                    data.table.at(rows[i][1], split[i].column)};
     }
     for (std::size_t i = 0; i < count; ++i) {
-      thresholds[first + i] = threshold_between(values[i][0], values[i][1]);
+      thresholds[first + i] =
+          is_open(i) ? threshold_between(values[i][0], values[i][1]) : split[i].threshold;
     }
   }
   return thresholds;
 }
 
 void add_classes(Leaves& leaves, const Rows& rows, double weight, const TrainingSet& data) {
-  if (data.same_target(rows.positions[0], rows.positions[rows.size - 1])) {
+  if (data.is_pure(rows.positions, rows.size)) {
     leaves.labels.push_back(data.labels[rows.positions[0]]);
     return;
   }
@@ -66,17 +44,24 @@ void add_classes(Leaves& leaves, const Rows& rows, double weight, const Training
   for (std::int32_t i = 0; i < rows.size; ++classes) {
     const std::int32_t label = data.labels[rows.positions[i]];
     const std::int32_t end = data.class_ends[label];
-    double own = 0;
-    for (; i < rows.size && rows.positions[i] < end; ++i) own += rows.weight(i);
+    const auto size = static_cast<std::int32_t>(
+        std::lower_bound(rows.positions + i, rows.positions + rows.size, end) - rows.positions - i);
+    const double own = rows.slice(i, size).total_weight();
+    i += size;
     leaves.mixed_classes.push_back(label);
-    leaves.mixed_shares.push_back(own / weight);
+    leaves.mixed_shares.push_back(std::min(own / weight, 1.0));
   }
   leaves.labels.push_back(-classes);
 }
 
-void add_moments(Leaves& leaves, const Rows& rows, double weight, const TrainingSet& data) {
-  const auto target = [&](std::int32_t i) { return data.targets[rows.positions[i]]; };
-  const double range = target(rows.size - 1) - target(0);
+// Adds one output's mean, and returns its standard deviation.
+double add_mean(Leaves& leaves, const Rows& rows, double weight, const TrainingSet& data,
+                std::int32_t output) {
+  const auto target = [&](std::int32_t i) { return data.targets_at(rows.positions[i])[output]; };
+  double range = target(rows.size - 1) - target(0);
+  for (std::int32_t i = 1; output > 0 && i < rows.size; ++i) {  // only the first is in order
+    range = std::max(range, std::abs(target(i) - target(0)));
+  }
   double mean = target(rows.size / 2);
   double variance = 0;  // in units of the range, so that no square overflows
   if (range > 0) {
@@ -93,18 +78,30 @@ void add_moments(Leaves& leaves, const Rows& rows, double weight, const Training
     }
   }
   leaves.means.push_back(mean);
-  leaves.deviations.push_back(range > 0 ? std::sqrt(variance) * range : 0);
+  return range > 0 ? std::sqrt(variance) * range : 0;
 }
 
-void add_leaf(Leaves& leaves, const Rows& rows, const TrainingSet& data) {
+void add_leaf_of_rows(Tree& tree, const Rows& rows, const Growth& growth) {
+  const TrainingSet& data = growth.data;
   const double weight = rows.total_weight();
+  if (data.classes > 0 && data.outputs > 1) {
+    std::vector<double> shares(data.classes);
+    for (std::int32_t i = 0; i < rows.size; ++i) {
+      for (const auto label : data.labels_at(rows.positions[i])) shares[label] += rows.weight(i);
+    }
+    for (double& share : shares) share /= weight;
+    return add_leaf(tree, growth.task, rows.size, weight, shares, 0);
+  }
+  Leaves& leaves = tree.leaves;
+  tree.columns.push_back(Tree::leaf);
   leaves.rows.push_back(rows.size);
   leaves.weights.push_back(weight);
-  if (data.classes > 0) {
-    add_classes(leaves, rows, weight, data);
-  } else {
-    add_moments(leaves, rows, weight, data);
+  if (data.classes > 0) return add_classes(leaves, rows, weight, data);
+  double deviation = add_mean(leaves, rows, weight, data, 0);
+  for (std::int32_t output = 1; output < data.outputs; ++output) {
+    deviation = std::hypot(deviation, add_mean(leaves, rows, weight, data, output));
   }
+  leaves.deviations.push_back(data.outputs > 1 ? deviation / std::sqrt(data.outputs) : deviation);
 }
 
 Tree with_room_for(std::size_t splits, const TrainingSet& data) {
@@ -125,23 +122,44 @@ Tree with_room_for(std::size_t splits, const TrainingSet& data) {
 
 }  // namespace
 
-Tree finish(const Draft& draft, const Rows& rows, const TrainingSet& data) {
-  const std::vector<double> thresholds = thresholds_of(draft.splits, data);
-  Tree tree = with_room_for(draft.splits.size(), data);
+void Draft::restart(std::int32_t rows) {
+  nodes.assign(1, {.begin = 0, .size = rows});
+  splits.clear();
+  levels.clear();
+  values.clear();
+  impurities.clear();
+  bounds.clear();
+}
+
+Tree finish(const Draft& draft, const Rows& rows, const Growth& growth) {
+  const std::vector<double> thresholds = thresholds_of(draft.splits, growth.data);
+  Tree tree = with_room_for(draft.splits.size(), growth.data);
+  const std::size_t width = growth.task.width();
   std::vector<std::int32_t> pending{0};
   while (!pending.empty()) {
-    const DraftNode& node = draft.nodes[pending.back()];
+    const std::int32_t index = pending.back();
+    const DraftNode& node = draft.nodes[index];
     pending.pop_back();
+    std::span<const double> recorded;
+    if (!draft.values.empty() && node.kind != DraftNode::Kind::subtree) {
+      recorded = std::span(draft.values).subspan(index * width, width);
+      tree.node_values.insert(tree.node_values.end(), recorded.begin(), recorded.end());
+      tree.node_impurities.push_back(draft.impurities[index]);
+    }
     switch (node.kind) {
-      case DraftNode::Kind::leaf:
-        tree.columns.push_back(Tree::leaf);
-        add_leaf(tree.leaves, rows.slice(node.begin, node.size), data);
+      case DraftNode::Kind::leaf: {
+        const Rows own = rows.slice(node.begin, node.size);
+        if (recorded.empty()) {
+          add_leaf_of_rows(tree, own, growth);
+        } else {
+          add_leaf(tree, growth.task, own.size, own.total_weight(), recorded, 0);
+        }
         break;
+      }
       case DraftNode::Kind::split: {
         const DraftSplit& split = draft.splits[node.index];
-        tree.columns.push_back(split.column);
-        tree.thresholds.push_back(thresholds[node.index]);
-        tree.missing_left.push_back(split.missing_left ? 1 : 0);
+        add_split(tree, split.column, thresholds[node.index], split.missing_left,
+                  draft.levels_of(split));
         pending.push_back(split.first_child + 1);
         pending.push_back(split.first_child);
         break;

@@ -8,6 +8,8 @@
 #include <numeric>
 #include <type_traits>
 
+#include "tree/logarithm.hpp"
+
 namespace hornbeam {
 namespace {
 
@@ -24,17 +26,18 @@ double grid_step(double total) {
 }  // namespace
 
 template <class Sum>
-NodeSums<Sum>::NodeSums(const TrainingSet& data, const TreeSettings& settings)
-    : data_(data),
-      settings_(settings),
-      channels_(data.classes + 4),
+NodeSums<Sum>::NodeSums(const Growth& growth)
+    : data_(growth.data),
+      settings_(growth.settings),
+      channels_(data_.classes + 4),
       totals_(channels_.size()),
-      runs_(data.classes + 1) {
+      whole_sums_(channels_.size()),
+      runs_(data_.classes + 1) {
   row_set_.channels = channels_.data();
-  scoring_.criterion = settings.criterion;
+  scoring_.criterion = settings_.criterion;
   scoring_.totals = totals_.data();
   scoring_.min_weight = 1;
-  scoring_.min_rows = settings.min_samples_leaf;
+  scoring_.min_rows = settings_.min_samples_leaf;
 }
 
 template <class Sum>
@@ -60,6 +63,11 @@ void NodeSums<Sum>::load(const Rows& rows, double tree_weight) {
     const double rounding = rows.weights != nullptr ? rows.size : 0;
     const double min_weight = settings_.min_weight_fraction_leaf * tree_weight / weight_unit_;
     scoring_.min_weight = std::max(1.0, min_weight - rounding);
+  }
+  if (!data_.table.is_sparse()) return;
+  for (std::int32_t k = 0; k < row_set_.channel_count; ++k) {
+    const Channel<Sum>& channel = channels_[k];
+    whole_sums_[k] = std::reduce(channel.amounts + channel.begin, channel.amounts + channel.end);
   }
 }
 
@@ -153,21 +161,53 @@ void NodeSums<Sum>::add_regression_channels(const Sum* weights) {
 }
 
 template <class Sum>
+double NodeSums<Sum>::weighted_entropy() const {
+  double total = times_logarithm(scoring_.weight);
+  for (std::int32_t k = 0; k < scoring_.target_channels; ++k) total -= times_logarithm(totals_[k]);
+  return total;
+}
+
+// From the mean, weighted, and in the grid's steps.
+template <class Sum>
+double NodeSums<Sum>::squared_distances() const {
+  const int shift = scoring_.target_channels == weight_channel ? folded_bits : 0;
+  double squares = 0;
+  for (std::int32_t i = 0; i < rows_.size; ++i) {
+    const auto amount = static_cast<double>(distances_[i] >> shift);
+    squares += amount * amount / static_cast<double>(weights_[i]);
+  }
+  const double total = totals_[excess_channel] - totals_[deficit_channel];
+  return std::max(0.0, squares - (total * total / scoring_.weight));
+}
+
+template <class Sum>
+double NodeSums<Sum>::perfect_gain() const {
+  const double weight = scoring_.weight;
+  switch (scoring_.criterion) {
+    case Criterion::gini: {
+      double pairs = 0;
+      for (std::int32_t k = 0; k < scoring_.target_channels; ++k) {
+        pairs += totals_[k] * (weight - totals_[k]);
+      }
+      return scoring_.target_channels == 2 ? pairs / 2 : pairs;
+    }
+    case Criterion::entropy: return weighted_entropy();
+    case Criterion::misclassification: return weight - totals_[scoring_.majority] + 1;
+    default: return weight * squared_distances();
+  }
+}
+
+template <class Sum>
 double NodeSums<Sum>::decrease(double score) const {
   const double share_per_unit = weight_unit_ / tree_weight_;
   const double weight = scoring_.weight;
   switch (scoring_.criterion) {
     case Criterion::gini:
       return score * (scoring_.target_channels == 2 ? 2 : 1) / weight * share_per_unit;
-    case Criterion::entropy: {
-      double before = 0;
-      for (std::int32_t k = 0; k < scoring_.target_channels; ++k) {
-        before += totals_[k] * std::log(weight / totals_[k]);
-      }
-      return (before + score) * std::numbers::log2e * share_per_unit;
-    }
+    case Criterion::entropy:
+      return (weighted_entropy() + score) * std::numbers::log2e * share_per_unit;
     case Criterion::misclassification: return std::floor(score) * share_per_unit;
-    case Criterion::squared_error: break;
+    default: break;
   }
   const double target_unit = 1 / target_scale_[0] / target_scale_[1];
   return score / weight * share_per_unit * target_unit * target_unit;

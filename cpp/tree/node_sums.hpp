@@ -10,17 +10,16 @@
 #include <vector>
 
 #include "core/buffer.hpp"
-#include "data/training_set.hpp"
 #include "kernels/kernels.hpp"
+#include "tree/growth.hpp"
 #include "tree/sample.hpp"
-#include "tree/settings.hpp"
 
 namespace hornbeam {
 
 template <class Sum>
 class NodeSums {
  public:
-  NodeSums(const TrainingSet& data, const TreeSettings& settings);
+  explicit NodeSums(const Growth& growth);
 
   // The node must not be pure. `tree_weight` is that of the whole tree's rows.
   void load(const Rows& rows, double tree_weight);
@@ -29,10 +28,25 @@ class NodeSums {
   [[nodiscard]] const RowSet<Sum>& row_set() const { return row_set_; }
   [[nodiscard]] const Scoring& scoring() const { return scoring_; }
 
+  [[nodiscard]] bool is_too_light() const { return scoring_.weight < 2 * scoring_.min_weight; }
+
+  // By channel, the sum of its amounts. Only for a sparse table.
+  [[nodiscard]] const Sum* whole_sums() const { return whole_sums_.data(); }
+
+  // In the units of scores: what leaving both sides pure would gain, the score of gaining nothing,
+  // and the node's weight.
+  [[nodiscard]] double perfect_gain() const;
+  [[nodiscard]] double no_gain() const {
+    return scoring_.criterion == Criterion::entropy ? -weighted_entropy() : 0;
+  }
+  [[nodiscard]] double weight() const { return scoring_.weight; }
+
   // The fall in impurity that a score stands for, times the node's share of the tree's weight.
   [[nodiscard]] double decrease(double score) const;
 
  private:
+  [[nodiscard]] double weighted_entropy() const;
+  [[nodiscard]] double squared_distances() const;
   const Sum* load_weights();
   void add_class_channels(const Sum* weights);
   void add_regression_channels(const Sum* weights);
@@ -49,6 +63,7 @@ class NodeSums {
   std::array<double, 2> target_scale_{};  // factors of the grid's steps per unit of target
   std::vector<Channel<Sum>> channels_;
   std::vector<double> totals_;
+  std::vector<Sum> whole_sums_;
   std::vector<ClassRun> runs_;
   Buffer<Sum> weights_;
   Buffer<Sum> distances_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <numeric>
 
@@ -20,9 +21,13 @@ struct Rows {
 
   [[nodiscard]] double total_weight() const {
     if (weights == nullptr) return std::accumulate(counts, counts + size, 0);
-    double total = 0;
-    for (std::int32_t i = 0; i < size; ++i) total += weight(i);
-    return total;
+    std::array<double, 4> totals{};  // several, as each addition waits for the last
+    std::int32_t i = 0;
+    for (; i + 4 <= size; i += 4) {
+      for (int lane = 0; lane < 4; ++lane) totals[lane] += weights[positions[i + lane]];
+    }
+    for (; i < size; ++i) totals[0] += weights[positions[i]];
+    return (totals[0] + totals[1]) + (totals[2] + totals[3]);
   }
 
   [[nodiscard]] Rows slice(std::int32_t begin, std::int32_t length) const {

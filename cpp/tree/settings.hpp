@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <limits>
+#include <vector>
 
+#include "data/ranked_columns.hpp"
 #include "kernels/split_types.hpp"
 
 namespace hornbeam {
@@ -10,16 +12,48 @@ namespace hornbeam {
 // Every strategy finds the same split. Tests force each in turn.
 enum class SearchStrategy : std::uint8_t { automatic, pairs, buckets };
 
-// As scikit-learn's parameters of the same names, with fractions of the table already resolved.
+enum class Method : std::uint8_t {
+  best,        // CART: each candidate column offers all its cuts
+  random,      // each offers one, at random
+  isolating,   // as `random`, but levels that a node has not seen go to its smaller child
+  gain,        // ID3
+  gain_ratio,  // C4.5
+};
+
+inline bool is_multiway(Method method) { return method >= Method::gain; }
+
+inline Keep needs_of(Method method) {
+  if (is_multiway(method)) return Keep::ranks_and_values;
+  return method == Method::best ? Keep::ranks : Keep::values;
+}
+
+// As the estimators' parameters of the same names, with fractions of the table already resolved.
 struct TreeSettings {
+  static constexpr std::int32_t unlimited = std::numeric_limits<std::int32_t>::max();
+
   Criterion criterion = Criterion::gini;
-  std::int32_t max_depth = std::numeric_limits<std::int32_t>::max();
+  Method method = Method::best;
+  SearchStrategy strategy = SearchStrategy::automatic;
+  std::int32_t max_depth = unlimited;
+  std::int32_t max_leaf_nodes = unlimited;
   std::int32_t min_samples_split = 2;
   std::int32_t min_samples_leaf = 1;
-  std::int32_t max_features = std::numeric_limits<std::int32_t>::max();
+  std::int32_t max_features = unlimited;
   double min_weight_fraction_leaf = 0;
   double min_impurity_decrease = 0;
-  SearchStrategy strategy = SearchStrategy::automatic;
+  double ccp_alpha = 0;
+  double level_penalty = 1;
+  std::vector<std::int8_t> monotonic_cst{};  // empty, or by column
+
+  // Each tree multiplies its rows' weights by those of their classes: these, unless empty, or the
+  // ones that balance its own sample.
+  std::vector<double> class_weights{};
+  bool balances_sample = false;
+
+  // C4.5. A confidence of 0 means no pruning.
+  double confidence = 0;
+  double confidence_deviations = 0;  // the normal quantile of 1 - confidence
+  bool raises_subtrees = true;
 };
 
 }  // namespace hornbeam

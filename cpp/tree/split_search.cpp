@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <type_traits>
+
+#include "data/padded.hpp"
 
 namespace hornbeam {
 namespace {
 
-// A flush comes when this many keys or orderings wait, so that they are still in cache.
-constexpr std::size_t max_waiting_keys = 1 << 15;
+// A flush comes when this many orderings wait, so that their tables are still in cache.
 constexpr std::size_t max_waiting_orderings = 16;
 
 // Pairs cost rows times vectors of cuts, and buckets cost rows plus a fixed part. Halving or
@@ -26,11 +28,6 @@ constexpr std::int32_t max_exact_buckets = 1024;
 // Few enough that the tests' small nodes are refined several times over.
 constexpr std::int32_t forced_buckets = 8;
 
-// Rows read plus sums scored between checkpoints: a millisecond's worth at most.
-constexpr std::int64_t work_per_checkpoint = 1 << 17;
-
-std::size_t padded(std::size_t size) { return (size + max_lanes - 1) / max_lanes * max_lanes; }
-
 template <class Sum>
 const SplitKernels<Sum>& split_kernels() {
   if constexpr (std::is_same_v<Sum, std::int32_t>) {
@@ -45,7 +42,7 @@ const SplitKernels<Sum>& split_kernels() {
 template <class Sum>
 CutTable<Sum> SplitSearch<Sum>::TableStorage::reserve(std::int32_t channels, std::int32_t cuts) {
   // One spare vector per line takes the stores that run over.
-  const std::size_t stride = padded(cuts) + max_lanes;
+  const std::size_t stride = round_up(cuts, max_lanes) + max_lanes;
   return {.left = left.reserve(channels * stride),
           .stride = static_cast<std::ptrdiff_t>(stride),
           .names = names.reserve(stride),
@@ -54,63 +51,65 @@ CutTable<Sum> SplitSearch<Sum>::TableStorage::reserve(std::int32_t channels, std
 }
 
 template <class Sum>
-SplitSearch<Sum>::SplitSearch(Job& job, SearchStrategy strategy)
-    : job_(job),
-      strategy_(strategy),
+SplitSearch<Sum>::SplitSearch(const Growth& growth)
+    : meter_(growth),
+      strategy_(growth.settings.strategy),
       row_kernels_(kernels().rows),
       kernels_(split_kernels<Sum>()),
-      histograms_(max_waiting_orderings + 1) {}
+      histograms_(max_waiting_orderings) {}
 
 template <class Sum>
-void SplitSearch<Sum>::begin(const NodeSums<Sum>& node) {
+void SplitSearch<Sum>::begin(const Node& node) {
   node_ = &node;
   best_ = {};
-  keys_used_ = 0;
-  kept_.clear();
-  keys_.reserve(max_waiting_keys + (2 * padded(node.rows().size)));
 }
 
 template <class Sum>
-bool SplitSearch<Sum>::offer(const ColumnRanks& column, std::int32_t draw) {
-  if (keys_used_ >= max_waiting_keys) {
-    flush();
-    keys_used_ = 0;
-    kept_.clear();
-  } else if (waiting_pairs_.size() + histograms_used_ >= max_waiting_orderings) {
-    flush();
+void SplitSearch<Sum>::add(const Ordering& ordering, std::int32_t /*column*/) {
+  if (waiting_pairs_.size() + histograms_used_ >= max_waiting_orderings) flush();
+  if (suits_pairs(ordering.range, node_->rows().size)) {
+    waiting_pairs_.emplace_back() = ordering;
+  } else {
+    score_edges(histograms_[histograms_used_++], ordering, node_->row_set());
   }
-  const Rows& rows = node_->rows();
-  count_work(rows.size);
-  Key* keys = keys_.data() + keys_used_;
-  const KeyRange range = row_kernels_.gather(column, rows.positions, rows.size, keys);
-  if (range.low == range.high) return false;
-  keys_used_ += padded(rows.size);
-  if (range.high != column.missing) {
-    kept_.emplace_back(draw, keys);
-    enqueue(keys, range, 2 * draw);
-    return true;
+}
+
+template <class Sum>
+void SplitSearch<Sum>::add_penalised(const Ordering& ordering, double penalty) {
+  penalty_ = penalty;
+  search_now(ordering, node_->row_set(), 0);
+  penalty_ = 0;
+}
+
+// The rows under zero and those over it are searched apart, as two opened buckets would be.
+template <class Sum>
+void SplitSearch<Sum>::add_sparse(std::span<const Entry> entries, Key zero,
+                                  std::int32_t precedence) {
+  const RowSet<Sum>& rows = node_->row_set();
+  Subset& subset = subset_at(0);
+  std::int32_t* indices = subset.indices.reserve(entries.size() + 1);
+  Key* keys = subset.keys.reserve(entries.size() + 1);
+  for (const bool above : {false, true}) {
+    KeyRange range{zero, zero};
+    std::int32_t size = 0;
+    for (const Entry& entry : entries) {
+      if (above ? entry.key <= zero : entry.key >= zero) continue;
+      indices[size] = entry.index;
+      keys[size++] = entry.key;
+      range = {std::min(range.low, entry.key), std::max(range.high, entry.key)};
+    }
+    if (size == 0) continue;
+    take_rows(subset, size, rows);
+    for (std::int32_t k = 0; above && k < rows.channel_count; ++k) {
+      Channel<Sum>& channel = subset.channels[k];
+      channel.before =
+          node_->whole_sums()[k] -
+          std::accumulate(channel.amounts + channel.begin, channel.amounts + channel.end, Sum{});
+    }
+    keys[size] = zero;  // a row in no channel, which only names the cut at zero
+    search_now({keys, range, precedence}, {size + 1, rows.channel_count, subset.channels.data()},
+               0);
   }
-  Key* missing_first = keys_.data() + keys_used_;
-  keys_used_ += padded(rows.size);
-  const Key high = row_kernels_.place_missing(keys, rows.size, range, missing_first);
-  enqueue(keys, {range.low, high + 1}, 2 * draw);
-  if (high > range.low) enqueue(missing_first, {range.low - 1, high}, (2 * draw) + 1);
-  return true;
-}
-
-template <class Sum>
-const Key* SplitSearch<Sum>::kept_ranks(std::int32_t draw) const {
-  const Key* found = nullptr;
-  for (const auto& [own_draw, keys] : kept_) found = own_draw == draw ? keys : found;
-  return found;
-}
-
-template <class Sum>
-void SplitSearch<Sum>::count_work(std::int64_t work) {
-  unchecked_work_ += work;
-  if (unchecked_work_ < work_per_checkpoint) return;
-  unchecked_work_ = 0;
-  job_.checkpoint();
 }
 
 template <class Sum>
@@ -138,15 +137,6 @@ Buckets SplitSearch<Sum>::buckets_for(KeyRange range, const RowSet<Sum>& rows) c
 }
 
 template <class Sum>
-void SplitSearch<Sum>::enqueue(const Key* keys, KeyRange range, std::int32_t precedence) {
-  if (suits_pairs(range, node_->rows().size)) {
-    waiting_pairs_.emplace_back() = {keys, range, precedence};
-  } else {
-    score_edges(histograms_[histograms_used_++], {keys, range, precedence}, node_->row_set());
-  }
-}
-
-template <class Sum>
 void SplitSearch<Sum>::flush() {
   const RowSet<Sum>& rows = node_->row_set();
   if (!waiting_pairs_.empty()) {
@@ -159,11 +149,11 @@ void SplitSearch<Sum>::flush() {
 
 template <class Sum>
 void SplitSearch<Sum>::consider(const CutTable<Sum>& table, const Ordering* orderings) {
-  count_work(std::int64_t{table.cuts} * node_->row_set().channel_count);
-  const BestCut found = kernels_.best_cut(table, node_->scoring(), best_.score);
-  if (found.score < best_.score) return;
+  meter_.count(std::int64_t{table.cuts} * node_->row_set().channel_count);
+  const BestCut found = kernels_.best_cut(table, node_->scoring(), floor());
+  if (found.score < floor()) return;
   const auto name = static_cast<std::int64_t>(found.name);
-  const Cut cut{found.score, orderings[name >> 32].precedence,
+  const Cut cut{found.score - penalty_, orderings[name >> 32].precedence,
                 static_cast<Key>((name & 0xFFFFFFFF) - 1)};
   if (cut.beats(best_)) best_ = cut;
 }
@@ -198,15 +188,15 @@ void SplitSearch<Sum>::refine(const Histogram& histogram, const RowSet<Sum>& row
                               std::size_t depth) {
   const CutTable<Sum>& table = histogram.table;
   if (histogram.buckets.shift == 0) return;
-  if (kernels_.bound_buckets(table, node_->scoring()) < best_.score) return;
+  if (kernels_.bound_buckets(table, node_->scoring()) < floor()) return;
   // Neighbours are opened together, but few enough that the range of keys always narrows.
   const std::int32_t last = table.cuts - 1;
   const std::int32_t longest = std::max(1, last / 4);
   for (std::int32_t begin = 0; begin < last; ++begin) {
-    if (table.scores[begin] < best_.score) continue;
+    if (table.scores[begin] < floor()) continue;
     const std::int32_t limit = std::min(last, begin + longest);
     std::int32_t end = begin + 1;
-    while (end < limit && table.scores[end] >= best_.score) ++end;
+    while (end < limit && table.scores[end] >= floor()) ++end;
     open(histogram, begin, end, rows, depth);
     begin = end - 1;
   }
@@ -215,9 +205,8 @@ void SplitSearch<Sum>::refine(const Histogram& histogram, const RowSet<Sum>& row
 template <class Sum>
 void SplitSearch<Sum>::open(const Histogram& histogram, std::int32_t begin, std::int32_t end,
                             const RowSet<Sum>& rows, std::size_t depth) {
-  count_work(rows.size);
-  if (depth == subsets_.size()) subsets_.push_back(std::make_unique<Subset>());
-  Subset& subset = *subsets_[depth];
+  meter_.count(rows.size);
+  Subset& subset = subset_at(depth);
   const Ordering& whole = histogram.ordering;
   const auto key_of = [&](std::int32_t cut) {
     return std::min(histogram.buckets.low + (cut << histogram.buckets.shift), whole.range.high);
@@ -230,7 +219,23 @@ void SplitSearch<Sum>::open(const Histogram& histogram, std::int32_t begin, std:
                            0};
   const KeyRange range = row_kernels_.gather(source, indices, size, keys);
   if (range.low == range.high) return;
+  take_rows(subset, size, rows);
+  for (std::int32_t k = 0; k < rows.channel_count; ++k) {
+    subset.channels[k].before = histogram.table.left[(k * histogram.table.stride) + begin];
+  }
+  search_now({keys, range, whole.precedence}, {size, rows.channel_count, subset.channels.data()},
+             depth);
+}
 
+template <class Sum>
+typename SplitSearch<Sum>::Subset& SplitSearch<Sum>::subset_at(std::size_t depth) {
+  if (depth == subsets_.size()) subsets_.push_back(std::make_unique<Subset>());
+  return *subsets_[depth];
+}
+
+template <class Sum>
+void SplitSearch<Sum>::take_rows(Subset& subset, std::int32_t size, const RowSet<Sum>& rows) {
+  const std::int32_t* indices = subset.indices.data();
   // Channels that share an array of amounts are adjacent, and follow each other along the rows.
   constexpr std::size_t max_arrays = 3;
   Sum* next_array = subset.amounts.reserve(max_arrays * size);
@@ -245,18 +250,17 @@ void SplitSearch<Sum>::open(const Histogram& histogram, std::int32_t begin, std:
     }
     const std::int32_t first = i;
     for (; i < size && indices[i] < channel.end; ++i) amounts[i] = channel.amounts[indices[i]];
-    subset.channels[k] = {amounts, first, i,
-                          histogram.table.left[(k * histogram.table.stride) + begin]};
+    subset.channels[k] = {amounts, first, i, 0};
   }
+}
 
-  const Ordering part{keys, range, whole.precedence};
-  const RowSet<Sum> part_rows{size, rows.channel_count, subset.channels.data()};
-  if (suits_pairs(range, size)) {
-    search_pairs(&part, 1, part_rows);
-  } else {
-    score_edges(subset.histogram, part, part_rows);
-    refine(subset.histogram, part_rows, depth + 1);
-  }
+template <class Sum>
+void SplitSearch<Sum>::search_now(const Ordering& ordering, const RowSet<Sum>& rows,
+                                  std::size_t depth) {
+  if (suits_pairs(ordering.range, rows.size)) return search_pairs(&ordering, 1, rows);
+  Histogram& histogram = subset_at(depth).histogram;
+  score_edges(histogram, ordering, rows);
+  refine(histogram, rows, depth + 1);
 }
 
 template class SplitSearch<std::int32_t>;

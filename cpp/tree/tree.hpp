@@ -1,12 +1,20 @@
 // A fitted tree as plain arrays: what the builder returns, and what is saved.
 //
-// Nodes are listed in preorder (a split, its left subtree, its right subtree), so there are no
-// child indices to go wrong. Only leaves carry statistics; those of splits follow from them.
+// Nodes are listed in preorder (a split, then each of its subtrees), so there are no child indices
+// to go wrong. As a rule only leaves carry statistics; those of splits follow from them.
+//
+// A split on a nominal column lists some of its levels. In a binary tree, those go the other way
+// from a missing value, and all others go with it. In a multiway tree, each has a branch, and the
+// others, if there are any, share a last one; a missing value goes down all branches.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <span>
 #include <vector>
 
+#include "core/table.hpp"
 #include "kernels/split_types.hpp"
 
 namespace hornbeam {
@@ -14,25 +22,43 @@ namespace hornbeam {
 // What a tree was fitted to.
 struct Task {
   std::int32_t columns = 0;
-  std::int32_t classes = 0;  // 0 for regression
+  std::int32_t classes = 0;  // of all outputs; 0 for regression
   Criterion criterion = Criterion::gini;
+  std::int32_t outputs = 1;
+  bool multiway = false;
+  std::vector<std::int32_t> levels{};  // by column, 0 if it is numeric; empty if all are
 
   bool operator==(const Task&) const = default;
+
+  // The numbers that a leaf predicts.
+  [[nodiscard]] std::int32_t width() const { return classes > 0 ? classes : outputs; }
+
+  [[nodiscard]] std::int32_t levels_of(std::int32_t column) const {
+    return levels.empty() ? 0 : levels[column];
+  }
+
+  // Of a split on `column` that lists this many levels.
+  [[nodiscard]] std::int32_t branches(std::int32_t column, std::int32_t listed) const {
+    if (!multiway || levels_of(column) == 0) return 2;
+    return listed < levels[column] ? listed + 1 : listed;
+  }
 };
 
+// A multiway tree's leaf may be empty. It then has its parent's class shares.
 struct Leaves {
   std::vector<std::int32_t> rows;
   std::vector<double> weights;
 
   // Classification. A pure leaf's label is its class. A mixed leaf's is minus its number of
-  // classes, and it has that many entries in the next two arrays, in order of class.
+  // classes, and it has that many entries in the next two arrays, in order of class. With several
+  // outputs every leaf is mixed, and each output's shares add up to 1.
   std::vector<std::int32_t> labels;
   std::vector<std::int32_t> mixed_classes;
   std::vector<double> mixed_shares;
 
   // Regression.
-  std::vector<double> means;
-  std::vector<double> deviations;
+  std::vector<double> means;       // by leaf and output
+  std::vector<double> deviations;  // the root of the outputs' mean variance
 };
 
 struct Tree {
@@ -41,7 +67,13 @@ struct Tree {
   std::vector<std::int32_t> columns;       // by node, or `leaf`
   std::vector<double> thresholds;          // by split: a value at or under it goes left
   std::vector<std::uint8_t> missing_left;  // by split
+  std::vector<std::int32_t> level_counts;  // by split on a nominal column
+  std::vector<std::int32_t> levels;        // those splits' lists, each in rising order
   Leaves leaves;
+
+  // By node, and only where they do not follow from the leaves, as a median does not.
+  std::vector<double> node_values;
+  std::vector<double> node_impurities;
 };
 
 // Calls visit(name, array_of) for each of a tree's arrays, where array_of(tree) gives the array.
@@ -50,6 +82,8 @@ void for_each_array(const Visit& visit) {
   visit("columns", [](auto& tree) -> auto& { return tree.columns; });
   visit("thresholds", [](auto& tree) -> auto& { return tree.thresholds; });
   visit("missing_left", [](auto& tree) -> auto& { return tree.missing_left; });
+  visit("level_counts", [](auto& tree) -> auto& { return tree.level_counts; });
+  visit("levels", [](auto& tree) -> auto& { return tree.levels; });
   visit("rows", [](auto& tree) -> auto& { return tree.leaves.rows; });
   visit("weights", [](auto& tree) -> auto& { return tree.leaves.weights; });
   visit("labels", [](auto& tree) -> auto& { return tree.leaves.labels; });
@@ -57,7 +91,32 @@ void for_each_array(const Visit& visit) {
   visit("mixed_shares", [](auto& tree) -> auto& { return tree.leaves.mixed_shares; });
   visit("means", [](auto& tree) -> auto& { return tree.leaves.means; });
   visit("deviations", [](auto& tree) -> auto& { return tree.leaves.deviations; });
+  visit("node_values", [](auto& tree) -> auto& { return tree.node_values; });
+  visit("node_impurities", [](auto& tree) -> auto& { return tree.node_impurities; });
 }
+
+// The place of `level` in a split's list, or the list's size if it is not there.
+inline std::int32_t place_among(std::span<const std::int32_t> levels, std::int32_t level) {
+  const auto found = std::lower_bound(levels.begin(), levels.end(), level);
+  return static_cast<std::int32_t>(found != levels.end() && *found == level ? found - levels.begin()
+                                                                            : std::ssize(levels));
+}
+
+// A binary tree's test. `levels` is empty for a numeric column.
+inline bool goes_left(double value, double threshold, bool missing_left,
+                      std::span<const std::int32_t> levels) {
+  if (levels.empty()) return std::isnan(value) ? missing_left : value <= threshold;
+  return missing_left !=
+         (place_among(levels, level_of(value, levels.back() + 1)) < std::ssize(levels));
+}
+
+// `levels` is empty for a numeric column.
+void add_split(Tree& tree, std::int32_t column, double threshold, bool missing_left,
+               std::span<const std::int32_t> levels);
+
+// `values` are the task's width of class shares or means.
+void add_leaf(Tree& tree, const Task& task, std::int32_t rows, double weight,
+              std::span<const double> values, double deviation);
 
 // These throw unless a fit could have produced their argument's indices, shapes and ranges.
 void check(const Task& task);

@@ -1,24 +1,42 @@
 """The classic learners as scikit-learn estimators, over a fast C++ core."""
 
+from hornbeam import export
 from hornbeam._config import __version__, show_config
+from hornbeam._ensembles.adaboost import AdaBoostClassifier, AdaBoostRegressor
+from hornbeam._ensembles.bagging import BaggingClassifier, BaggingRegressor
+from hornbeam._ensembles.majority import MajorityBoostClassifier
 from hornbeam._linear.least_squares import LinearRegression
 from hornbeam._linear.logistic import LogisticRegression
 from hornbeam._linear.perceptron import Perceptron
 from hornbeam._networks.mlp import MLPClassifier, MLPRegressor
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from hornbeam._trees.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+from hornbeam._trees.isolation import IsolationForest
+from hornbeam._trees.multiway import C45Classifier, ID3Classifier
 from hornbeam._trees.random_forest import RandomForestClassifier, RandomForestRegressor
 
 __all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "C45Classifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "ID3Classifier",
+    "IsolationForest",
     "LinearRegression",
     "LogisticRegression",
     "MLPClassifier",
     "MLPRegressor",
+    "MajorityBoostClassifier",
     "Perceptron",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "__version__",
+    "export",
     "show_config",
 ]
 

@@ -1,11 +1,12 @@
 import enum
 from collections.abc import Callable, Sequence
-from typing import Any, Self, overload
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-_Blocks = tuple[NDArray[Any], ...]
+_Blocks = tuple[Any, ...]
+_Indices = NDArray[np.int64]
 _Floats = NDArray[np.float64]
 _Rows = NDArray[np.int32]
 _Seeds = NDArray[np.uint32]
@@ -21,12 +22,23 @@ def instruction_set() -> str: ...
 def use_instruction_set(name: str) -> None: ...
 def openmp_thread_limit() -> int: ...
 def tree_seeds(seed: int, count: int) -> _Seeds: ...
+def expected_path_length(rows: int) -> float: ...
+def weighted_medians(values: _Floats, weights: _Floats, threads: int) -> _Floats: ...
 
 class Criterion(enum.Enum):
     gini = 0
     entropy = 1
     misclassification = 2
     squared_error = 3
+    absolute_error = 4
+    poisson = 5
+
+class Method(enum.Enum):
+    best = 0
+    random = 1
+    isolating = 2
+    gain = 3
+    gain_ratio = 4
 
 class SearchStrategy(enum.Enum):
     automatic = 0
@@ -34,83 +46,144 @@ class SearchStrategy(enum.Enum):
     buckets = 2
 
 class TreeSettings:
-    def __init__(
-        self,
-        *,
-        criterion: Criterion,
-        max_depth: int,
-        min_samples_split: int,
-        min_samples_leaf: int,
-        max_features: int,
-        min_weight_fraction_leaf: float,
-        min_impurity_decrease: float,
-        strategy: SearchStrategy,
-    ) -> None: ...
+    criterion: Criterion
+    method: Method
+    strategy: SearchStrategy
+    max_depth: int
+    max_leaf_nodes: int
+    min_samples_split: int
+    min_samples_leaf: int
+    max_features: int
+    min_weight_fraction_leaf: float
+    min_impurity_decrease: float
+    ccp_alpha: float
+    level_penalty: float
+    monotonic_cst: list[int]
+    class_weights: list[float]
+    balances_sample: bool
+    confidence: float
+    confidence_deviations: float
+    raises_subtrees: bool
 
 class TrainingSet:
     @staticmethod
     def with_labels(
-        blocks: _Blocks, labels: NDArray[np.int32], classes: int, threads: int
+        blocks: _Blocks,
+        levels: list[int],
+        method: Method,
+        labels: NDArray[np.int32],
+        classes: list[int],
+        threads: int,
     ) -> TrainingSet: ...
     @staticmethod
-    def with_targets(blocks: _Blocks, targets: _Floats, threads: int) -> TrainingSet: ...
+    def with_targets(
+        blocks: _Blocks,
+        levels: list[int],
+        method: Method,
+        targets: _Floats,
+        outputs: int,
+        threads: int,
+    ) -> TrainingSet: ...
+    @staticmethod
+    def to_isolate(
+        blocks: _Blocks, levels: list[int], rows: _Rows, threads: int
+    ) -> TrainingSet: ...
 
 class Sampler:
-    def __init__(self, rows: int, weights: _Floats | None, draws: int) -> None: ...
-    def counts(self, seed: int) -> NDArray[np.int32]: ...
+    def __init__(
+        self, rows: int, weights: _Floats | None, draws: int, replace: bool = True
+    ) -> None: ...
+    def draw(self, seeds: _Seeds) -> _Rows: ...
 
-class Forest:
-    @staticmethod
+class Grower:
+    def __init__(self, data: TrainingSet, settings: TreeSettings) -> None: ...
     def grow(
-        data: TrainingSet,
+        self,
         sampler: Sampler,
-        settings: TreeSettings,
         seeds: _Seeds,
+        columns: _Rows | None,
         threads: int,
         progress: Callable[[int], object] | None,
     ) -> Forest: ...
-    @staticmethod
-    def join(parts: Sequence[Forest]) -> Forest: ...
-    @staticmethod
-    def from_arrays(
+    def columns_with_gaps(self) -> list[int]: ...
+    def grow_one(self, sampler: Sampler, seed: int, threads: int) -> tuple[Forest, _Indices]: ...
+
+class Task:
+    def __init__(
+        self,
         columns: int,
         classes: int,
         criterion: Criterion,
-        arrays: dict[str, NDArray[Any]],
-        threads: int,
-    ) -> Forest: ...
-    def to_arrays(self, threads: int) -> dict[str, NDArray[Any]]: ...
+        outputs: int,
+        multiway: bool,
+        levels: list[int],
+    ) -> None: ...
     @property
     def columns(self) -> int: ...
     @property
     def classes(self) -> int: ...
     @property
     def criterion(self) -> Criterion: ...
+    @property
+    def outputs(self) -> int: ...
+    @property
+    def multiway(self) -> bool: ...
+    @property
+    def levels(self) -> list[int]: ...
+
+class Forest:
+    @staticmethod
+    def join(parts: Sequence[Forest]) -> Forest: ...
+    @staticmethod
+    def from_arrays(task: Task, arrays: dict[str, NDArray[Any]], threads: int) -> Forest: ...
+    def to_arrays(self, threads: int) -> dict[str, NDArray[Any]]: ...
+    @property
+    def task(self) -> Task: ...
     def __len__(self) -> int: ...
+    @property
+    def largest_tree(self) -> int: ...
     def tree(self, index: int) -> Forest: ...
-    def tally(self, blocks: _Blocks, hard: bool, threads: int) -> _Floats: ...
+    def tally(
+        self, blocks: _Blocks, hard: bool, threads: int, weights: _Floats | None = None
+    ) -> _Floats: ...
     def tally_out_of_bag(
         self, blocks: _Blocks, hard: bool, sampler: Sampler, seeds: _Seeds, threads: int
-    ) -> tuple[_Floats, NDArray[np.int64]]: ...
-    def leaves(self, blocks: _Blocks, threads: int) -> NDArray[np.int64]: ...
-    def first_tree_nodes(self) -> dict[str, Any]: ...
-    def first_tree_values(self) -> _Floats: ...
+    ) -> tuple[_Floats, _Indices]: ...
+    def leaves(self, blocks: _Blocks, threads: int) -> _Indices: ...
+    def means(self, blocks: _Blocks, threads: int) -> _Floats: ...
+    def shap_values(self, blocks: _Blocks, threads: int) -> _Floats: ...
+    def loss_rises(
+        self,
+        blocks: _Blocks,
+        targets: _Floats,
+        weights: _Floats | None,
+        sampler: Sampler,
+        seeds: _Seeds,
+        threads: int,
+    ) -> _Floats: ...
     def importances(self, threads: int) -> _Floats: ...
 
+class Nodes:
+    def __init__(self, forest: Forest, index: int = 0) -> None: ...
+    def __len__(self) -> int: ...
+    def arrays(self) -> dict[str, NDArray[Any]]: ...
+    def values(self) -> _Floats: ...
+    def paths(self, leaves: _Indices) -> tuple[_Indices, _Rows]: ...
+    def children(self, node: int) -> list[int]: ...
+    def levels(self, node: int) -> list[int]: ...
+    def pruning_alphas(self) -> _Floats: ...
+    def pruned_by_complexity(self, alpha: float) -> Forest: ...
+    def pruned_by_costs(self, costs: _Floats) -> Forest: ...
+
+class LeafTargets:
+    def __init__(
+        self, leaves: _Rows, targets: _Floats, weights: _Floats | None, threads: int
+    ) -> None: ...
+    def predict(self, leaves: _Indices, levels: _Floats, threads: int) -> _Floats: ...
+
 class Features:
-    @overload
     def __init__(
         self, blocks: _Blocks, centres: _Floats | None, factors: _Floats | None
-    ) -> None: ...
-    @overload
-    def __init__(
-        self,
-        columns: int,
-        starts: NDArray[np.int64],
-        indices: _Rows,
-        values: _Floats,
-        centres: _Floats | None,
-        factors: _Floats | None,
     ) -> None: ...
     def column_sums(self, rows: _Rows, weights: _Floats, threads: int) -> _Floats: ...
     def squared_norms(self, rows: _Rows, threads: int) -> _Floats: ...

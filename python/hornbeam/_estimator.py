@@ -1,7 +1,9 @@
 """What every estimator shares: an all-or-nothing fit, seeds, and pickling."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -14,6 +16,12 @@ from hornbeam._state import State, can_store, from_state, to_state
 from hornbeam._threads import thread_count
 
 T = TypeVar("T")
+
+
+@cache
+def _defaults_of(cls: type) -> dict[str, Any]:
+    parameters = inspect.signature(cls).parameters.values()
+    return {own.name: own.default for own in parameters if own.default is not own.empty}
 
 
 class Estimator(BaseEstimator):
@@ -30,7 +38,6 @@ class Estimator(BaseEstimator):
     _state_names: ClassVar[frozenset[str]] = frozenset({"n_features_in_", "feature_names_in_"})
     # The attribute whose presence means that the estimator is fitted.
     _model_name: ClassVar[str]
-    _takes_sparse: ClassVar[bool] = False
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` unchanged, as scikit-learn requires."""
@@ -73,7 +80,7 @@ class Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self._takes_sparse
+        tags.input_tags.sparse = True
         return tags
 
     def _check_state(self) -> None:
@@ -91,7 +98,9 @@ class Estimator(BaseEstimator):
         return attributes
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
+        cls: type = type(self)
+        # Parameters that were added since the model was saved take their defaults.
+        self.__dict__.update(_defaults_of(cls) | state)
         if stored := self.__dict__.pop("_state", None):
             self.__dict__.update(from_state(State(*stored), thread_count(None)))
             self._check_state()

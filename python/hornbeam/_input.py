@@ -1,20 +1,27 @@
 """Reading X: arrays, frames and records become blocks of numbers that the core views in place."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_array, validate_data
 
 from hornbeam import _core
+from hornbeam._columns import (
+    CORE_DTYPES,
+    EXACT_INTEGERS,
+    Column,
+    as_core_numbers,
+    read_array,
+    read_series,
+)
 
-# Two-dimensional arrays that lie side by side.
-Blocks = tuple[NDArray[Any], ...]
-
-CORE_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+# A table as the core takes it: two-dimensional arrays that lie side by side, or SparseRows.
+Blocks = tuple[Any, ...]
 
 # Up to this size, one copy of a frame is quicker than a call for each column.
 MAX_COPIED_CELLS = 1 << 16
@@ -34,15 +41,51 @@ class SparseRows(NamedTuple):
 
 
 class Table(NamedTuple):
-    blocks: Blocks  # empty if the table is sparse
+    """One of `blocks`, `sparse` and `columns` holds the cells."""
+
+    blocks: tuple[NDArray[Any], ...] = ()
     names: list[Any] | None = None  # a frame's columns
     sparse: SparseRows | None = None
+    columns: tuple[Column, ...] = ()  # if any is more than an array of numbers
 
     @property
     def shape(self) -> tuple[int, int]:
         if self.sparse:
             return len(self.sparse.starts) - 1, self.sparse.columns
+        if self.columns:
+            return len(self.columns[0].values), len(self.columns)
         return len(self.blocks[0]), sum(block.shape[1] for block in self.blocks)
+
+    @property
+    def for_core(self) -> Blocks:
+        return self.sparse or self.blocks
+
+    def name(self, column: int) -> Any:
+        return column if self.names is None else self.names[column]
+
+    def column(self, index: int) -> Column:
+        if self.columns:
+            return self.columns[index]
+        is_whole = len(self.blocks) == 1
+        return Column("numbers", self.blocks[0][:, index] if is_whole else self.blocks[index][:, 0])
+
+    def as_numbers(self) -> "Table":
+        """The table for a learner that takes nothing else."""
+        if not self.columns:
+            return self
+        for index, column in enumerate(self.columns):
+            if column.kind != "numbers":
+                held = (
+                    "strings or categories"
+                    if column.kind in ("levels", "mixed")
+                    else "dates or durations"
+                )
+                raise ValueError(
+                    f"Column {self.name(index)!r} of X holds {held}, but this model takes only "
+                    "numbers. Convert the column, for example with "
+                    "sklearn.preprocessing.OneHotEncoder, or drop it."
+                )
+        return Table(tuple(own.as_floats()[:, np.newaxis] for own in self.columns), self.names)
 
     def dense_rows(self, rows: NDArray[Any]) -> NDArray[Any]:
         """A copy of some rows."""
@@ -52,7 +95,20 @@ class Table(NamedTuple):
 
 
 def read_for_fit(estimator: Any, X: Any) -> Table:
-    """Read X, and set the estimator's `n_features_in_` and `feature_names_in_`."""
+    """Read X as numbers, and set the estimator's `n_features_in_` and `feature_names_in_`."""
+    return read_columns_for_fit(estimator, X).as_numbers()
+
+
+def read_for_predict(estimator: Any, X: Any, columns: int | None = None) -> Table:
+    """Read X as numbers. It must have the columns that the estimator was fitted on.
+
+    `columns` is for a linear model whose coefficients were assigned rather than fitted.
+    """
+    return read_columns_for_predict(estimator, X, columns).as_numbers()
+
+
+def read_columns_for_fit(estimator: Any, X: Any) -> Table:
+    """As `read_for_fit`, with columns of any kind."""
     table = _read(estimator, X)
     if table.names is None:
         estimator.n_features_in_ = table.shape[1]
@@ -61,25 +117,74 @@ def read_for_fit(estimator: Any, X: Any) -> Table:
     return table
 
 
-def read_for_predict(estimator: Any, X: Any, columns: int | None = None) -> Table:
-    """Read X, which must have the columns that the estimator was fitted on.
-
-    `columns` is for a linear model whose coefficients were assigned rather than fitted.
-    """
+def read_columns_for_predict(estimator: Any, X: Any, columns: int | None = None) -> Table:
+    """As `read_for_predict`, with columns of any kind."""
     names = vars(estimator).get("feature_names_in_")
     columns = vars(estimator).get("n_features_in_", columns)
     if names is None and _is_plain(X) and X.shape[1] == columns:
         return Table((X,))
-    if isinstance(X, Mapping) and not issparse(X):
-        return Table((_read_records([X], names),))
-    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
-        return Table((_read_records(X, names),))
+    if rows := list_records(estimator, X):
+        return table_of_rows(rows, names)
     table = _read(estimator, X)
     if table.shape[1] != columns or table.names != (None if names is None else list(names)):
         # scikit-learn words the error, or the warning about names.
         checked = np.broadcast_to(0, table.shape) if table.names is None else X
         validate_data(estimator, checked, reset=False, skip_check_array=True)
     return table
+
+
+def take_rows(X: Any, rows: NDArray[Any]) -> Any:
+    """Some rows of X, in the form that the user gave it."""
+    return _safe_indexing(_sliceable(X), rows)
+
+
+def take_columns(X: Any, columns: NDArray[Any]) -> Any:
+    """The same for columns. A frame's names must differ, so a repeat leaves only an array."""
+    if nw.dependencies.is_into_dataframe(X) and len(set(columns.tolist())) < len(columns):
+        X = nw.from_native(X, eager_only=True).to_numpy()
+    return _safe_indexing(_sliceable(X), columns.tolist(), axis=1)
+
+
+def as_given(estimator: Any, X: Any) -> Any:
+    """X for members to read: a frame or a matrix as it is, and anything else as an array."""
+    X = _sliceable(X)
+    if isinstance(X, np.ndarray) and (X.ndim < 2 or X.size == 0):
+        check_array(X, dtype=None, ensure_all_finite=False, estimator=estimator)  # raises
+    return X
+
+
+def _sliceable(X: Any) -> Any:
+    if issparse(X):
+        return X.tocsr()
+    return X if nw.dependencies.is_into_dataframe(X) else _as_array(X)
+
+
+def list_records(estimator: Any, X: Any) -> list[list[Any]] | None:
+    """If X is a dict or a list of them, return its rows in the order of the estimator's names."""
+    if isinstance(X, Mapping) and not issparse(X):
+        X = [X]
+    elif not (isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)):
+        return None
+    names = vars(estimator).get("feature_names_in_")
+    if names is None:
+        raise ValueError(
+            "Records are matched by name, but this model was fitted without feature names. "
+            "Fit it on a frame, or pass rows of numbers."
+        )
+    names = names.tolist()
+    try:
+        return [[record[name] for name in names] for record in X]
+    except KeyError as error:
+        raise ValueError(
+            f"A record has no feature {error}. Give None for a value that is missing."
+        ) from None
+
+
+def table_of_rows(rows: list[list[Any]], names: Any, dtype: Any = None) -> Table:
+    array = _as_array(rows, dtype)
+    if array.ndim != 2:
+        raise ValueError("A record holds one value per feature. For several rows, pass a list.")
+    return _read_array(array, names)
 
 
 def _is_plain(X: Any) -> bool:
@@ -101,34 +206,55 @@ def _read(estimator: Any, X: Any) -> Table:
     array = _as_array(X)
     if array.ndim != 2 or array.size == 0 or array.dtype.kind == "c":
         check_array(array, dtype=None, ensure_all_finite=False, estimator=estimator)  # raises
-    return Table((_as_numbers(array, range(array.shape[1])),))
+    return _read_array(array, None)
 
 
 def _read_sparse(estimator: Any, X: Any) -> Table:
-    if not getattr(estimator, "_takes_sparse", False):
-        raise TypeError(
-            f"{type(estimator).__name__} does not support sparse input. Pass X.toarray()."
-        )
     if X.ndim != 2 or min(X.shape) == 0 or X.dtype.kind == "c":
         check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=estimator)  # raises
     if X.shape[1] > _core.max_columns:
         raise ValueError(f"X has more than the {_core.max_columns:,} columns that hornbeam takes.")
     X = X.tocsr()
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
     starts = np.ascontiguousarray(X.indptr, np.int64)
     indices = np.ascontiguousarray(X.indices, np.int32)
     values = np.ascontiguousarray(X.data, np.float64)
-    return Table((), sparse=SparseRows(X.shape[1], starts, indices, values))
+    return Table(sparse=SparseRows(X.shape[1], starts, indices, values))
 
 
-def _as_array(X: Any) -> NDArray[Any]:
+def _as_array(X: Any, dtype: Any = None) -> NDArray[Any]:
     if isinstance(X, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(X), np.nan, X.data)
     try:
-        array = np.asarray(X)
+        array = np.asarray(X, dtype)
     except ValueError as error:
         raise ValueError(f"The rows of X must all have the same length: {error}") from error
-    # One string in a list turns all its numbers into strings, hiding the column at fault.
-    return np.asarray(X, dtype=object) if array.dtype.kind == "U" else array
+    # One string in a list turns all its numbers into strings, and one float rounds its integers.
+    is_list = isinstance(X, list | tuple)
+    if array.dtype.kind == "U" or (is_list and array.dtype.kind == "f" and _may_be_rounded(array)):
+        return np.asarray(X, dtype=object)
+    return array
+
+
+def _may_be_rounded(copy: NDArray[Any]) -> bool:
+    return bool((np.abs(copy) >= EXACT_INTEGERS).any())
+
+
+def _read_array(array: NDArray[Any], names: Any) -> Table:
+    if array.dtype.kind in "biuf":
+        return Table((as_core_numbers(array),), names)
+    labels = range(array.shape[1]) if names is None else names
+    return _gather(
+        [read_array(own, name) for own, name in zip(array.T, labels, strict=True)], names
+    )
+
+
+def _gather(columns: list[Column], names: Any) -> Table:
+    if all(column.kind == "numbers" and column.fractions is None for column in columns):
+        return Table(tuple(column.values[:, np.newaxis] for column in columns), names)
+    return Table(names=names, columns=tuple(columns))
 
 
 def _read_plain_pandas(frame: Any) -> Table | None:
@@ -139,76 +265,17 @@ def _read_plain_pandas(frame: Any) -> Table | None:
     names = frame.columns.tolist()
     if len(dtypes) == 1:
         return Table((frame.to_numpy(),), names)
-    if frame.size <= MAX_COPIED_CELLS:
-        return Table((frame.to_numpy(np.float64),), names)
+    if frame.size <= MAX_COPIED_CELLS and not _may_be_rounded(whole := frame.to_numpy(np.float64)):
+        return Table((whole,), names)
     return Table(tuple(column.to_numpy()[:, np.newaxis] for _, column in frame.items()), names)
 
 
 def _read_frame(frame: nw.DataFrame[Any]) -> Table:
     schema = frame.schema
     names = schema.names()
-    for name, dtype in schema.items():
-        # narwhals guesses the kind of a pandas object column from its first rows.
-        if dtype == nw.String and getattr(
-            frame.get_column(name).to_native(), "dtype", None
-        ) is np.dtype(object):
-            continue
-        if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
-            _refuse_column(name, f"has dtype {dtype}")
-    if len(frame) * len(names) <= MAX_COPIED_CELLS:
+    is_small = len(frame) * len(names) <= MAX_COPIED_CELLS
+    if is_small and all(dtype.is_numeric() for dtype in schema.values()):
         whole = frame.to_numpy()
-        if whole.dtype in CORE_DTYPES:
+        if whole.dtype in CORE_DTYPES and not _may_be_rounded(whole):
             return Table((whole,), names)
-    blocks = (
-        _as_numbers(series.to_numpy()[:, np.newaxis], [series.name])
-        for series in frame.iter_columns()
-    )
-    return Table(tuple(blocks), names)
-
-
-def _read_records(records: Sequence[Mapping[str, Any]], names: Any) -> NDArray[Any]:
-    if names is None:
-        raise ValueError(
-            "Records are matched by name, but this model was fitted without feature names. "
-            "Fit it on a frame, or pass rows of numbers."
-        )
-    try:
-        array = _as_array([[record[name] for name in names] for record in records])
-    except KeyError as error:
-        raise ValueError(
-            f"A record has no feature {error}. Give None for a value that is missing."
-        ) from None
-    if array.ndim != 2:
-        raise ValueError("A record holds one value per feature. For several rows, pass a list.")
-    return _as_numbers(array, names)
-
-
-def _as_numbers(array: NDArray[Any], names: Sequence[Any]) -> NDArray[Any]:
-    if array.dtype in CORE_DTYPES:
-        return array
-    if array.dtype.kind in "iuf":
-        native = array.dtype.newbyteorder("=")
-        widened = np.float32 if array.itemsize < 4 else np.float64
-        return array.astype(native if native in CORE_DTYPES else widened)
-    if array.dtype != object:
-        _refuse_column(names[0], f"has dtype {array.dtype}")
-    if pandas := nw.dependencies.get_pandas():
-        array = np.where(pandas.isna(array), np.nan, array)
-    numbers = np.empty(array.shape)
-    for name, column, out in zip(names, array.T, numbers.T, strict=True):
-        if any(issubclass(kind, str | bytes) for kind in set(map(type, column))):
-            _refuse_column(name, "holds strings")
-        try:
-            out[:] = column
-        except TypeError as error:
-            raise TypeError(
-                f"Column {name!r} of X holds something that is no number: {error}"
-            ) from None
-    return numbers
-
-
-def _refuse_column(name: Any, problem: str) -> NoReturn:
-    raise ValueError(
-        f"Column {name!r} of X {problem}, but this model takes only numbers. Convert the column, "
-        "for example with sklearn.preprocessing.OrdinalEncoder, or drop it."
-    )
+    return _gather([read_series(series) for series in frame.iter_columns()], names)

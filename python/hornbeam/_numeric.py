@@ -33,9 +33,7 @@ def view(
     table: Table, centres: Floats | None = None, factors: Floats | None = None
 ) -> _core.Features:
     """The table as the core reads it: each column less its centre, times its factor."""
-    if table.sparse:
-        return _core.Features(*table.sparse, centres, factors)
-    return _core.Features(table.blocks, centres, factors)
+    return _core.Features(table.for_core, centres, factors)
 
 
 def threads_to_predict(table: Table, parameters: int, n_jobs: int | None) -> int:

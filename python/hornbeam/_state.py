@@ -8,12 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._schema import Schema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Format 1 is format 2 without what that added.
+READABLE_FORMATS = (1, 2)
 
 Arrays = dict[str, NDArray[Any]]
 Network = _core.Network32 | _core.Network64
 NETWORKS: dict[str, type[Network]] = {"float32": _core.Network32, "float64": _core.Network64}
+
+TASK_FIELDS = ("columns", "classes", "criterion", "outputs", "multiway", "levels")
 
 
 class State(NamedTuple):
@@ -22,7 +27,9 @@ class State(NamedTuple):
 
 
 def can_store(value: Any) -> bool:
-    return isinstance(value, _core.Forest | Network | np.ndarray | int | float | str | list)
+    if isinstance(value, list):
+        return all(map(can_store, value))
+    return isinstance(value, _core.Forest | Network | Schema | np.ndarray | int | float | str)
 
 
 def to_state(attributes: dict[str, Any], threads: int) -> State:
@@ -30,8 +37,8 @@ def to_state(attributes: dict[str, Any], threads: int) -> State:
     arrays: Arrays = {}
     for name, value in attributes.items():
         if isinstance(value, _core.Forest):
-            task = {"columns": value.columns, "classes": value.classes}
-            entries[name] = {"kind": "forest", "criterion": value.criterion.name, **task}
+            task = {field: getattr(value.task, field) for field in TASK_FIELDS}
+            entries[name] = {"kind": "forest", **task, "criterion": value.task.criterion.name}
             for part, array in value.to_arrays(threads).items():
                 arrays[f"{name}.{part}"] = _narrowed(array)
         elif isinstance(value, Network):
@@ -45,6 +52,11 @@ def to_state(attributes: dict[str, Any], threads: int) -> State:
         elif isinstance(value, np.ndarray):
             entries[name] = {"kind": "array"}
             arrays[name] = value
+        elif isinstance(value, Schema):
+            entries[name] = {"kind": "schema", "columns": value.to_plain()}
+        elif isinstance(value, list) and value and isinstance(value[0], np.ndarray):
+            entries[name] = {"kind": "arrays", "count": len(value)}
+            arrays |= {f"{name}.{index}": array for index, array in enumerate(value)}
         else:
             entries[name] = {"kind": "plain", "value": value}
     return State(json.dumps({"format": FORMAT_VERSION, "attributes": entries}), arrays)
@@ -54,10 +66,10 @@ def from_state(state: State, threads: int) -> dict[str, Any]:
     """The inverse of `to_state`. The core checks every index, shape and range that it is given."""
     try:
         header = json.loads(state.json)
-        if header["format"] != FORMAT_VERSION:
+        if header["format"] not in READABLE_FORMATS:
             raise ValueError(
                 f"This model is in format {header['format']!r}, but hornbeam {_core.version} reads "
-                f"format {FORMAT_VERSION}. Upgrade hornbeam."
+                f"formats up to {FORMAT_VERSION}. Upgrade hornbeam."
             )
         return {
             name: _restore(name, entry, state.arrays, threads)
@@ -72,12 +84,17 @@ def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> 
         return np.asarray(arrays[name])
     if entry["kind"] == "plain":
         return entry["value"]
+    if entry["kind"] == "arrays":
+        return [np.asarray(arrays[f"{name}.{index}"]) for index in range(entry["count"])]
+    if entry["kind"] == "schema":
+        return Schema.from_plain(entry["columns"])
     prefix = f"{name}."
     parts = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
     if entry["kind"] == "network":
         return _restore_network(entry, parts)
-    criterion = _core.Criterion[entry["criterion"]]
-    return _core.Forest.from_arrays(entry["columns"], entry["classes"], criterion, parts, threads)
+    task: dict[str, Any] = {"outputs": 1, "multiway": False, "levels": []} | entry
+    task["criterion"] = _core.Criterion[entry["criterion"]]
+    return _core.Forest.from_arrays(_core.Task(*(task[key] for key in TASK_FIELDS)), parts, threads)
 
 
 def _restore_network(entry: dict[str, Any], parts: Arrays) -> Network:

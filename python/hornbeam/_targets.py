@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
@@ -14,6 +15,11 @@ Labels = NDArray[np.int32]
 
 def read_labels(estimator: Any, y: Any, rows: int) -> tuple[NDArray[Any], Labels]:
     """Return the sorted classes, and each row's index among them."""
+    if getattr(getattr(y, "dtype", None), "name", None) == "category" and len(y) == rows:
+        codes, distinct = y.factorize()  # far quicker than making an object for each row
+        if codes.min() >= 0 and (labels := np.asarray(distinct)).dtype == object:
+            classes, indices = _encode_strings(labels)
+            return classes, indices[codes]
     y = _read_column(estimator, y, rows)
     if y.dtype == object:
         return _encode_strings(y)
@@ -24,6 +30,17 @@ def read_labels(estimator: Any, y: Any, rows: int) -> tuple[NDArray[Any], Labels
     if continuous or y.dtype.kind not in "biufU" or 2 * len(classes) > rows:
         check_classification_targets(y)  # slow, so only where it has something to say
     return classes, np.searchsorted(classes, y).astype(np.int32)
+
+
+def split_outputs(y: Any) -> list[Any] | None:
+    """Return y's columns if it has several. A frame's keep their own dtypes."""
+    if nw.dependencies.is_into_dataframe(y):
+        columns = [own.to_numpy() for own in nw.from_native(y, eager_only=True).iter_columns()]
+    elif issparse(y) or len(getattr(y, "shape", ())) == 1 or (array := np.asanyarray(y)).ndim != 2:
+        return None
+    else:
+        columns = list(array.T)
+    return columns if len(columns) > 1 else None
 
 
 def read_quantities(estimator: Any, y: Any, rows: int) -> Floats:

@@ -11,14 +11,14 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "check_networks.hpp"
 #include "core/random.hpp"
-#include "forest/forest.hpp"
+#include "forest/grower.hpp"
 #include "forest/predict.hpp"
 #include "kernels/dispatch.hpp"
-#include "tree/describe.hpp"
 
 namespace hornbeam {
 namespace {
@@ -36,6 +36,8 @@ struct Problem {
   std::vector<std::int32_t> labels;
   std::vector<double> targets;
   std::vector<double> weights;
+  Method method = Method::best;
+  std::vector<std::int32_t> levels{};
 
   [[nodiscard]] std::int32_t rows() const { return static_cast<std::int32_t>(targets.size()); }
 
@@ -57,7 +59,7 @@ Problem make_problem(Criterion criterion, std::int32_t rows, bool weighted, Rand
     problem.labels.push_back(static_cast<std::int32_t>(problem.targets.back() * problem.classes));
     problem.weights.push_back(weighted ? 0.01 + random.unit() : 1);
   }
-  if (criterion == Criterion::squared_error) problem.classes = 0;
+  if (criterion >= Criterion::squared_error) problem.classes = 0;
   return problem;
 }
 
@@ -87,15 +89,11 @@ double naive_cost(const Problem& problem, const Inside& inside) {
   return cost;
 }
 
-bool goes_left(double value, double threshold, bool missing_left) {
-  return std::isnan(value) ? missing_left : value <= threshold;
-}
-
 void check_root_is_best(const Problem& problem, const Tree& tree) {
   const Table table = problem.table();
   const auto cost_of = [&](std::int32_t column, double threshold, bool missing_left) {
     const auto left = [&](int row) {
-      return goes_left(table.at(row, column), threshold, missing_left);
+      return goes_left(table.at(row, column), threshold, missing_left, {});
     };
     return naive_cost(problem, left) + naive_cost(problem, [&](int row) { return !left(row); });
   };
@@ -110,17 +108,15 @@ void check_root_is_best(const Problem& problem, const Tree& tree) {
 }
 
 void check_walk(Job& job, const Table& table, const Forest& forest) {
-  const Description nodes = describe(job, forest.trees[0]->unpack(), forest.task, nullptr);
-  std::vector<std::int64_t> leaves(table.rows);
+  std::vector<std::int64_t> leaves(table.rows * forest.trees.size());
   find_leaves(job, forest, table, leaves.data());
-  for (std::int64_t row = 0; row < table.rows; ++row) {
-    std::int64_t node = 0;
-    while (nodes.left[node] >= 0) {
-      const double value = table.at(row, static_cast<std::int32_t>(nodes.columns[node]));
-      const bool left = goes_left(value, nodes.thresholds[node], nodes.missing_left[node] != 0);
-      node = left ? nodes.left[node] : nodes.right[node];
+  for (std::size_t index = 0; index < forest.trees.size(); ++index) {
+    const LinkedTree tree = forest.linked(index);
+    for (std::int64_t row = 0; row < table.rows; ++row) {
+      const auto value_of = [&](std::int32_t column) { return table.at(row, column); };
+      expect(leaves[(row * forest.trees.size()) + index] == tree.leaf_below(0, value_of),
+             "the packed walk reached another leaf");
     }
-    expect(leaves[row] == node, "the packed walk reached another leaf");
   }
 }
 
@@ -137,12 +133,16 @@ std::uint64_t digest_of(const Tree& tree) {
 Tree grow(const Problem& problem, SearchStrategy strategy, int threads) {
   Job job(threads);
   const Table table = problem.table();
-  const TrainingSet data = problem.classes > 0
-                               ? TrainingSet(job, table, problem.labels, problem.classes)
-                               : TrainingSet(job, table, problem.targets);
+  const ColumnPlan plan{needs_of(problem.method), problem.levels};
+  const TrainingSet data =
+      problem.classes > 0 ? TrainingSet(job, table, plan, problem.labels, {&problem.classes, 1})
+                          : TrainingSet(job, table, plan, problem.targets, 1);
+  const TreeSettings settings{
+      .criterion = problem.criterion, .method = problem.method, .strategy = strategy};
   const std::vector<std::uint32_t> seeds{7};
-  const Forest forest = grow_forest(job, data, Sampler(problem.rows(), problem.weights, 0),
-                                    {.criterion = problem.criterion, .strategy = strategy}, seeds);
+  Forest forest =
+      Grower(data, settings).grow(job, Sampler(problem.rows(), problem.weights, 0), seeds);
+  forest.trees.push_back(forest.trees[0]);  // enough for a small tree to be swept
   check_walk(job, table, forest);
   return forest.trees[0]->unpack();
 }
@@ -150,7 +150,8 @@ Tree grow(const Problem& problem, SearchStrategy strategy, int threads) {
 std::uint64_t check_problem(const Problem& problem) {
   const bool small = problem.rows() <= 300;
   const Tree first = grow(problem, SearchStrategy::automatic, 1);
-  if (small) check_root_is_best(problem, first);
+  if (small && problem.levels.empty() && problem.method == Method::best)
+    check_root_is_best(problem, first);
   const std::uint64_t digest = digest_of(first);
   for (const std::string& name : instruction_sets()) {
     use_instruction_set(name);
@@ -173,6 +174,17 @@ std::uint64_t check_all() {
             digest.branch(check_problem(make_problem(criterion, rows, weighted, Random(rows))));
       }
     }
+  }
+  const std::pair<Criterion, Method> others[] = {{Criterion::gini, Method::best},
+                                                 {Criterion::squared_error, Method::random},
+                                                 {Criterion::absolute_error, Method::best},
+                                                 {Criterion::poisson, Method::best},
+                                                 {Criterion::entropy, Method::gain_ratio}};
+  for (const auto& other : others) {
+    Problem problem = make_problem(other.first, 300, true, Random(1));
+    problem.method = other.second;
+    problem.levels = {0, 0, 40, 0, 6};  // negative values count as missing
+    digest = digest.branch(check_problem(problem));
   }
   return digest.next();
 }

@@ -20,7 +20,6 @@ class LinearModel(Estimator):
 
     _state_names = Estimator._state_names | {"coef_", "intercept_"}
     _model_name = "coef_"
-    _takes_sparse = True
 
     def _dense_coef(self) -> Floats:
         coef = self.coef_

@@ -82,7 +82,6 @@ class LayeredNetwork(TrainedNetwork):
         *("_centres", "_factors", "_score_offsets", "_score_scales"),
         *("n_outputs_", "n_layers_", "out_activation_"),
     }
-    _takes_sparse = True
     __metadata_request__fit: ClassVar = {"coefs_init": UNUSED, "intercepts_init": UNUSED}
 
     def fit(

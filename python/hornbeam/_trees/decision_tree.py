@@ -1,61 +1,66 @@
 """Single CART trees."""
 
-from typing import Any, ClassVar, Self
+from numbers import Real
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils._param_validation import StrOptions
+from sklearn.base import clone
+from sklearn.utils import Bunch, Tags
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metadata_routing import UNUSED
-from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
 from hornbeam._targets import Floats
-from hornbeam._trees.base import TreeClassifier, TreeModel, TreeRegressor
+from hornbeam._trees.base import Training
+from hornbeam._trees.cart import (
+    CLASSIFIER_CONSTRAINTS,
+    LEVEL_CONSTRAINTS,
+    REGRESSOR_CONSTRAINTS,
+    Cart,
+    count_features,
+)
 from hornbeam._trees.docstrings import documented
-from hornbeam._trees.structure import TreeStructure
+from hornbeam._trees.pruning import cross_validate_alpha, pruning_path
+from hornbeam._trees.single import SingleTree
+from hornbeam._trees.supervised import TreeClassifier, TreeRegressor
 
-SPLITTER = {"splitter": [StrOptions({"best", "random"})]}
 
+class DecisionTree(SingleTree, Cart):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Cart._parameter_constraints,
+        **LEVEL_CONSTRAINTS,
+        "splitter": [StrOptions({"best", "random"})],
+        "ccp_alpha": [Interval(Real, 0, None, closed="left"), StrOptions({"cv"})],
+    }
+    _state_names = SingleTree._state_names | {"max_features_", "ccp_alpha_"}
 
-class DecisionTree(TreeModel):
-    _state_names = TreeModel._state_names | {"max_features_"}
-
-    # `check_input` is accepted as in scikit-learn, and has no effect. It is not metadata.
-    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree. X may hold NaN for missing values; rows of weight 0 are ignored."""
-        if vars(self).get("_derived", {}).get("is_member"):
-            raise ValueError(
-                "Refitting a forest's tree would not change the forest. Fit a clone of it, and "
-                "assign a new list to estimators_."
-            )
-        with self._fitting() as draft:
-            training = draft._read_training(X, y, sample_weight)
-            draft.max_features_ = draft._count_features()
-            sampler = _core.Sampler(len(training.y), training.weights, draws=0)
-            draft._forest = draft._grow(training, sampler, np.array([self._seed()], np.uint32))
-        return self
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """Grow a whole tree, and return how pruning would shrink it.
 
-    def apply(self, X: Any, check_input: bool = True) -> NDArray[np.int64]:
-        """Return the index in `tree_` of the leaf that each row reaches."""
-        return self._find_leaves(X)[:, 0]
+        `ccp_alphas` are the values at which a subtree goes, and `impurities` the leaves' total
+        from each on.
+        """
+        return pruning_path(clone(self).set_params(ccp_alpha=0).fit(X, y, sample_weight)._forest)
 
-    @property
-    def tree_(self) -> TreeStructure:
-        """The nodes as arrays, built on first use."""
-        check_is_fitted(self)
-        return self._derive("tree", lambda: TreeStructure(self._forest))
+    def _read_targets(self, columns: list[Any], rows: int) -> list[NDArray[Any]]:
+        # As in scikit-learn, a single tree takes a y of one column without a warning.
+        is_column = isinstance(columns[0], np.ndarray) and columns[0].shape[1:] == (1,)
+        return super()._read_targets([columns[0].ravel()] if is_column else columns, rows)
 
-    def get_depth(self) -> int:
-        """Return the most splits on any path from the root to a leaf."""
-        return self.tree_.max_depth
+    def _finish(self, training: Training, grower: _core.Grower, seed: int) -> None:
+        self._resolve_parameters()
+        if self.ccp_alpha != "cv":
+            return
+        self.ccp_alpha_ = cross_validate_alpha(self, training, grower, self._forest, seed)
+        if self.ccp_alpha_ > 0:
+            self._forest = _core.Nodes(self._forest).pruned_by_complexity(self.ccp_alpha_)
 
-    def get_n_leaves(self) -> int:
-        """Return the number of leaves."""
-        return self.tree_.n_leaves
+    def _resolve_parameters(self) -> None:
+        self.max_features_ = count_features(self.max_features, self.n_features_in_)
 
 
 @documented
@@ -74,12 +79,14 @@ class DecisionTreeClassifier(DecisionTree, TreeClassifier):
         The nodes as scikit-learn's parallel arrays.
     max_features_ : int
         The resolved `max_features`.
+    ccp_alpha_ : float
+        The alpha that `ccp_alpha="cv"` picked.
     {attributes}
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **TreeClassifier._parameter_constraints,
-        **SPLITTER,
+        **DecisionTree._parameter_constraints,
+        **CLASSIFIER_CONSTRAINTS,
     }
 
     def __init__(
@@ -96,18 +103,25 @@ class DecisionTreeClassifier(DecisionTree, TreeClassifier):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         class_weight: Any = None,
-        ccp_alpha: float = 0.0,
+        ccp_alpha: float | str = 0.0,
         monotonic_cst: Any = None,
+        categorical_features: Any = None,
+        level_penalty: float = 1.0,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
         self._keep_parameters(locals())
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
     def predict(self, X: Any, check_input: bool = True) -> NDArray[Any]:
         """Return the heaviest class in each row's leaf; among equals, the first in `classes_`."""
         return super().predict(X)
 
-    def predict_proba(self, X: Any, check_input: bool = True) -> Floats:
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """Return the class shares in each row's leaf, in the order of `classes_`."""
         return super().predict_proba(X)
 
@@ -126,12 +140,14 @@ class DecisionTreeRegressor(DecisionTree, TreeRegressor):
         The nodes as scikit-learn's parallel arrays.
     max_features_ : int
         The resolved `max_features`.
+    ccp_alpha_ : float
+        The alpha that `ccp_alpha="cv"` picked.
     {attributes}
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **TreeRegressor._parameter_constraints,
-        **SPLITTER,
+        **DecisionTree._parameter_constraints,
+        **REGRESSOR_CONSTRAINTS,
     }
 
     def __init__(
@@ -147,8 +163,10 @@ class DecisionTreeRegressor(DecisionTree, TreeRegressor):
         random_state: Any = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
+        ccp_alpha: float | str = 0.0,
         monotonic_cst: Any = None,
+        categorical_features: Any = None,
+        level_penalty: float = 1.0,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:

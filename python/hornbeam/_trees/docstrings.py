@@ -1,17 +1,21 @@
 """The parameter descriptions that trees and forests share, so that each is written once."""
 
-from hornbeam._docstrings import documenter
+from functools import partial
 
-DEFAULT_ONLY = "Only the default is supported; any other value is refused."
+from hornbeam._docstrings import documenter
 
 PARAMETERS = {
     "n_estimators": ("int", "The number of trees."),
     "criterion": (
         "str",
         'The impurity that splits reduce: "gini", "entropy" (also called "log_loss") or '
-        '"misclassification" for a classifier, and "squared_error" for a regressor.',
+        '"misclassification" for a classifier, and "squared_error", "absolute_error" or '
+        '"poisson" for a regressor.',
     ),
-    "splitter": ("str", DEFAULT_ONLY),
+    "splitter": (
+        '{"best", "random"}',
+        "Whether each candidate feature offers its best cut, or one drawn at random.",
+    ),
     "max_depth": ("int or None", "The most splits on a path. None sets no limit."),
     "min_samples_split": (
         "int or float",
@@ -27,7 +31,10 @@ PARAMETERS = {
         "How many features compete at each split, counting only those that vary in the node. "
         "A float is a fraction of all features, and None is all.",
     ),
-    "max_leaf_nodes": ("None", DEFAULT_ONLY),
+    "max_leaf_nodes": (
+        "int or None",
+        "The most leaves. The split that reduces impurity the most is always made next.",
+    ),
     "min_impurity_decrease": (
         "float",
         "The least that a split must reduce impurity, weighted by its node's share of the tree.",
@@ -44,12 +51,38 @@ PARAMETERS = {
     ),
     "random_state": ("int, RandomState or None", "Seeds the draws of rows and features."),
     "warm_start": ("bool", "Whether `fit` keeps the trees it has and adds up to `n_estimators`."),
-    "ccp_alpha": ("float", DEFAULT_ONLY),
+    "ccp_alpha": (
+        "float",
+        "The cost of a leaf in cost-complexity pruning. 0 prunes nothing. A single tree also takes "
+        '"cv", which picks it by ten-fold cross-validation.',
+    ),
     "max_samples": (
         "int, float or None",
         "Draws per tree. A float is a fraction of the total weight; None is the number of rows.",
     ),
-    "monotonic_cst": ("None", DEFAULT_ONLY),
+    "monotonic_cst": (
+        "array-like or None",
+        "By feature, 1 if the prediction may only rise with it, -1 if only fall, and otherwise 0. "
+        "For two classes, that is the probability of the second.",
+    ),
+    "categorical_features": (
+        "array-like or None",
+        "Columns of numbers that are nominal, as names, indices or a mask. Columns of strings and "
+        "categories always are.",
+    ),
+    "level_penalty": (
+        "float",
+        "How much a split on many levels is held back, in units of what their number would gain "
+        "by chance. 0 is plain CART.",
+    ),
+    "max_features_per_tree": (
+        '{"sqrt", "log2"}, int, float or None',
+        "How many features each tree may use, drawn once for it. `max_features` is then of those.",
+    ),
+    "quantiles": (
+        "bool",
+        "Whether to keep each training row's leaves, which `predict_quantiles` needs.",
+    ),
     "voting": (
         '{"soft", "hard"}',
         '"soft" averages the trees\' class shares. "hard" gives each tree one vote, and '
@@ -60,8 +93,11 @@ PARAMETERS = {
 ATTRIBUTES = """\
 feature_importances_ : ndarray
     Each feature's share of the decrease in impurity.
+expected_value_ : float or ndarray
+    The prediction from which `shap_values` start.
 n_outputs_ : int
-    Always 1.
+    The number of columns of y.
 """
 
-documented = documenter(PARAMETERS, ATTRIBUTES)
+documented_with = partial(documenter, attributes=ATTRIBUTES)
+documented = documented_with(PARAMETERS)

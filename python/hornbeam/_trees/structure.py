@@ -7,54 +7,87 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._input import read_for_predict
+from hornbeam._columns import Level
+from hornbeam._schema import NO_SCHEMA, Schema
 from hornbeam._state import Arrays, State, from_state, to_state
 from hornbeam._targets import Floats
 
 
 class TreeStructure:
-    """The `tree_` of a decision tree: read-only arrays with an entry per node, in preorder.
+    """The `tree_` of a tree: read-only arrays with an entry per node, in preorder.
 
-    A row goes to `children_left` if its `feature` is at most `threshold`, or if that value is
-    missing and `missing_go_to_left` is set. A leaf has children -1, and feature and threshold -2.
+    At a numeric split, a row goes to `children_left` if its `feature` is at most `threshold`, or if
+    that value is missing and `missing_go_to_left` is set. At a nominal one the threshold is NaN,
+    and `levels` says what leads to each child. A leaf has children -1, and feature and threshold
+    -2. In a multiway tree, `children_left` and `children_right` are the first and last `children`.
     """
 
     children_left: NDArray[np.int64]
     children_right: NDArray[np.int64]
+    parent: NDArray[np.int64]
+    depth: NDArray[np.int64]
     feature: NDArray[np.int64]
     threshold: Floats
     missing_go_to_left: NDArray[np.uint8]
     impurity: Floats
     n_node_samples: NDArray[np.int64]
     weighted_n_node_samples: Floats
-    max_depth: int
-    n_outputs = 1
 
-    def __init__(self, tree: _core.Forest) -> None:
-        self._tree = tree
-        for name, value in tree.first_tree_nodes().items():
-            setattr(self, name, _read_only(value) if isinstance(value, np.ndarray) else value)
+    def __init__(
+        self, tree: _core.Forest, schema: Schema = NO_SCHEMA, n_classes: list[int] | None = None
+    ) -> None:
+        self._tree, self._schema, self._nodes = tree, schema, _core.Nodes(tree)
+        for name, array in self._nodes.arrays().items():
+            setattr(self, name, _read_only(array))
         self.node_count = self.capacity = len(self.feature)
-        self.n_leaves = (self.node_count + 1) // 2
-        self.n_features = self.n_features_in_ = tree.columns
-        self.max_n_classes = max(tree.classes, 1)
-        self.n_classes = np.array([self.max_n_classes])
+        self.n_leaves = int((self.feature < 0).sum())
+        self.max_depth = int(self.depth.max())
+        self.n_features = self.n_features_in_ = tree.task.columns
+        self.n_outputs = tree.task.outputs
+        self.n_classes = np.array(n_classes or [max(tree.task.classes, 1)] * self.n_outputs)
+        self.max_n_classes = int(self.n_classes.max())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, tuple(to_state({"tree": self._tree}, 1))
+        parts = {"tree": self._tree, "schema": self._schema, "n_classes": self.n_classes.tolist()}
+        return _restore, tuple(to_state(parts, 1))
 
     @cached_property
     def value(self) -> Floats:
-        """Each node's class shares or mean, with shape (node_count, 1, max_n_classes)."""
-        return _read_only(self._tree.first_tree_values()[:, np.newaxis, :])
+        """Each node's class shares or means, with shape (node_count, n_outputs, max_n_classes)."""
+        return _read_only(self._padded(self._nodes.values()))
+
+    def children(self, node: int) -> list[int]:
+        """Return a node's children, from left to right."""
+        return self._nodes.children(node)
+
+    def levels(self, node: int) -> list[Level | None] | None:
+        """Return the levels that lead from a nominal split to its child `node`.
+
+        None is for the child that takes all other levels, and for a child of a numeric split.
+        """
+        parent = int(self.parent[node])
+        numbers = self._nodes.levels(parent) if parent >= 0 else []
+        if not numbers:
+            return None
+        known = self._schema[self.feature[parent]].levels
+        if self._tree.task.multiway:
+            place = self._branch[node]
+            return [known[number] for number in numbers[place : place + 1]] or None
+        takes_the_rest = (node == parent + 1) == self.missing_go_to_left[parent]
+        return None if takes_the_rest else [known[number] for number in numbers]
+
+    def compute_node_depths(self) -> NDArray[np.int64]:
+        """Return each node's depth, counting the root's as 1."""
+        return self.depth + 1
 
     def apply(self, X: Any) -> NDArray[np.int64]:
         """Return the leaf that each row reaches."""
-        return self._tree.leaves(read_for_predict(self, X).blocks, 1)[:, 0]
+        return self._tree.leaves(self._schema.read(self, X), 1)[:, 0]
 
     def predict(self, X: Any) -> Floats:
         """Return the `value` of the leaf that each row reaches."""
-        return self._tree.tally(read_for_predict(self, X).blocks, False, 1)
+        values = self._padded(self._tree.tally(self._schema.read(self, X), False, 1))
+        return values[:, 0] if self.n_outputs == 1 else values
 
     def compute_feature_importances(self, normalize: bool = True) -> Floats:
         """Return each feature's decrease in weighted impurity, as a share of all if `normalize`."""
@@ -65,9 +98,23 @@ class TreeStructure:
         remaining = np.average(self.impurity[leaves], weights=self.weighted_n_node_samples[leaves])
         return shares * float(self.impurity[0] - remaining)
 
+    @cached_property
+    def _branch(self) -> NDArray[np.int64]:
+        """Each node's place among its parent's children."""
+        order = np.argsort(self.parent, kind="stable")
+        places = np.empty(self.node_count, np.int64)
+        parents = self.parent[order]
+        places[order] = np.arange(self.node_count) - np.searchsorted(parents, parents)
+        return places
+
+    def _padded(self, values: Floats) -> Floats:
+        padded = np.zeros((len(values), self.n_outputs, self.max_n_classes))
+        padded[:, np.arange(self.max_n_classes) < self.n_classes[:, np.newaxis]] = values
+        return padded
+
 
 def _restore(json: str, arrays: Arrays) -> TreeStructure:
-    return TreeStructure(from_state(State(json, arrays), 1)["tree"])
+    return TreeStructure(**from_state(State(json, arrays), 1))
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:

@@ -1,0 +1,186 @@
+"""One column of a frame or of an object array, typed as numbers, levels or times."""
+
+import datetime
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, Literal, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+
+CORE_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+
+# A float64 holds every integer under this.
+EXACT_INTEGERS = 2**53
+
+# An instant is a date with a time zone. A mixed column has both strings and numbers.
+Kind = Literal["numbers", "levels", "mixed", "dates", "instants", "durations"]
+Level = str | int | float
+
+
+class Column(NamedTuple):
+    kind: Kind
+    values: NDArray[Any]  # numbers, whole seconds, or indices into `levels` with -1 for missing
+    levels: tuple[Level, ...] = ()
+    fractions: NDArray[np.float64] | None = None  # to add to whole values, with NaN for missing
+
+    def as_floats(self, origin: int = 0) -> NDArray[Any]:
+        """The numbers less `origin`. Integers are rounded only after the subtraction."""
+        values = self.values
+        if origin and values.dtype.kind in "iu" and values.itemsize == 8:
+            high = (values >> 32).astype(np.int64) - (origin >> 32)
+            low = (values & 0xFFFFFFFF).astype(np.int64) - (origin & 0xFFFFFFFF)
+            values = high * 2.0**32 + low
+        elif origin:
+            values = (values - np.float64(origin)) - (origin - int(float(origin)))
+        return values if self.fractions is None else values + self.fractions
+
+    def as_levels(self) -> "Column":
+        """The same column, with each distinct number as a level."""
+        if self.kind != "numbers":
+            return self
+        gaps = np.isnan(self.values if self.fractions is None else self.fractions)
+        distinct, indices = np.unique(self.values[~gaps], return_inverse=True)
+        codes = np.full(len(gaps), -1)
+        codes[~gaps] = indices
+        return Column("levels", codes, tuple(distinct.tolist()))
+
+    def present(self) -> NDArray[Any]:
+        """The values that are not missing."""
+        if self.kind in ("levels", "mixed"):
+            return np.asarray(self.values[self.values >= 0])
+        gaps = np.isnan(self.values if self.fractions is None else self.fractions)
+        return np.asarray(self.values[~gaps])
+
+
+def read_series(series: nw.Series[Any]) -> Column:
+    """Type a frame's column. Only the levels that occur in it count."""
+    dtype, native = series.dtype, series.to_native()
+    is_pandas = nw.dependencies.is_pandas_series(native)
+    if is_pandas and isinstance(native.dtype, np.dtype):
+        return read_array(native.to_numpy(), series.name)  # narwhals only guesses at objects
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        if is_pandas:
+            codes, distinct = native.factorize()
+            return _with_levels("levels", codes, distinct.tolist())
+        return _read_levels(series)
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        universal = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return read_array(universal.to_numpy(), series.name)._replace(kind="instants")
+    if dtype.is_integer() and series.null_count():
+        whole = series.fill_null(0).to_numpy()
+        gaps = np.where(series.is_null().to_numpy(), np.nan, 0)
+        return Column("numbers", read_array(whole, series.name).values, fractions=gaps)
+    return read_array(series.to_numpy(), series.name)
+
+
+def read_array(array: NDArray[Any], name: Any) -> Column:
+    """Type a one-dimensional array."""
+    kind = array.dtype.kind
+    if kind in "biuf":
+        return Column("numbers", as_core_numbers(array))
+    if kind in "mM" and array.ndim == 1:
+        seconds = array.astype(f"{kind}8[s]")
+        fractions = (array - seconds) / np.timedelta64(1, "s")
+        return Column(
+            "dates" if kind == "M" else "durations", seconds.view(np.int64), (), fractions
+        )
+    if kind not in "OSUT" or array.ndim != 1:
+        raise ValueError(f"Column {name!r} of X has dtype {array.dtype}, which cannot be read.")
+    return _read_objects(array.tolist(), name)
+
+
+def as_core_numbers(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype in CORE_DTYPES:
+        return array
+    native = array.dtype.newbyteorder("=")
+    widened = np.float32 if array.itemsize < 4 else np.float64
+    return array.astype(native if native in CORE_DTYPES else widened)
+
+
+def _read_levels(series: nw.Series[Any]) -> Column:
+    native = series.to_native()
+    if nw.dependencies.is_pyarrow_chunked_array(native):
+        plain = native.cast(getattr(native.type, "value_type", native.type))
+        encoded = plain.dictionary_encode().combine_chunks()
+        codes = encoded.indices.fill_null(-1).to_numpy()
+        return _with_levels("levels", codes, encoded.dictionary.to_pylist())
+    distinct = series.drop_nulls().unique().to_list()
+    codes = series.cast(nw.String).replace_strict(
+        distinct, range(len(distinct)), return_dtype=nw.Int32
+    )
+    return _with_levels("levels", codes.fill_null(-1).to_numpy(), distinct)
+
+
+def _with_levels(kind: Kind, codes: NDArray[Any], values: list[Any]) -> Column:
+    levels = tuple(value if type(value) is str else _as_level(value) for value in values)
+    return Column(kind, codes, levels)
+
+
+def _as_level(value: Any) -> Level:
+    """A form that can be stored, and that is equal where the values are."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    return value if isinstance(value, int | float) else str(value)
+
+
+def _is_missing(value: Any) -> bool:
+    pandas = nw.dependencies.get_pandas()
+    return value is None or (pandas is not None and value is pandas.NA) or bool(value != value)
+
+
+def _kind_of(value: Any) -> Kind | None:
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return "durations"
+    if isinstance(value, Real | Decimal | np.bool_):
+        return "numbers"
+    if isinstance(value, datetime.date | np.datetime64):
+        return "instants" if getattr(value, "tzinfo", None) else "dates"
+    return "levels" if isinstance(value, str | bytes) or hasattr(value, "closed_left") else None
+
+
+def _read_objects(values: list[Any], name: Any) -> Column:
+    if set(map(type, values)) <= {float, type(None)}:
+        return Column("numbers", np.array(values, np.float64))
+    try:
+        index_of = dict.fromkeys(values, -1)
+        distinct = [value for value in index_of if not _is_missing(value)]
+        kinds = set(map(_kind_of, distinct))
+    except TypeError:  # a list or a dict
+        kinds = {None}
+    if None in kinds:
+        stray = next(
+            v for v in values if _kind_of(v) is None and (np.ndim(v) or not _is_missing(v))
+        )
+        raise TypeError(
+            f"Column {name!r} of X holds {stray!r}. Each cell of the argument must be a string, "
+            "a date or a real number."
+        )
+    index_of.update(zip(distinct, range(len(distinct)), strict=True))
+    codes = np.fromiter(map(index_of.__getitem__, values), np.int32, len(values))
+    if kinds in ({"levels"}, {"levels", "numbers"}):
+        return _with_levels("mixed" if "numbers" in kinds else "levels", codes, distinct)
+    if len(kinds) > 1:
+        raise ValueError(f"Column {name!r} of X mixes {' and '.join(sorted(map(str, kinds)))}.")
+    kind = (kinds.pop() if kinds else None) or "numbers"
+    typed = _convert(kind, distinct, name)
+    fractions = np.zeros(len(distinct)) if typed.fractions is None else typed.fractions
+    whole = np.append(typed.values, typed.values.dtype.type(0))
+    return Column(kind, whole[codes], (), np.append(fractions, np.nan)[codes])
+
+
+def _convert(kind: Kind, values: list[Any], name: Any) -> Column:
+    if kind == "numbers":
+        if values and all(isinstance(value, Integral) for value in values):
+            for dtype in (np.int64, np.uint64):
+                if np.iinfo(dtype).min <= min(values) and max(values) <= np.iinfo(dtype).max:
+                    return Column(kind, np.array(values, dtype))
+        return Column(kind, np.array(values, np.float64))
+    if kind == "instants":
+        values = [value.astimezone(datetime.UTC).replace(tzinfo=None) for value in values]
+    # pandas' scalars have nanoseconds, which NumPy would drop.
+    values = [value.to_numpy() if hasattr(value, "to_numpy") else value for value in values]
+    return read_array(np.array(values, "m8" if kind == "durations" else "M8"), name)

@@ -1,0 +1,181 @@
+"""How a table's levels, times and large integers become the numbers that trees split."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam._columns import EXACT_INTEGERS, Column, Kind, Level
+from hornbeam._input import Blocks, Table, list_records, read_columns_for_predict, table_of_rows
+
+PLAIN_NUMBERS = frozenset({int, float, bool, type(None), np.float64, np.float32, np.int64})
+
+# Up to this many records are encoded value by value, which beats NumPy's cost for each column.
+FEW_RECORDS = 256
+
+
+@dataclass(frozen=True)
+class Encoding:
+    kind: Kind
+    origin: int = 0  # a number, or seconds since 1970
+    levels: tuple[Level | None, ...] = ()  # a last None stands for all that is missing or unseen
+
+    @cached_property
+    def number_of(self) -> dict[Level | None, int]:
+        return {level: number for number, level in enumerate(self.levels)}
+
+    @cached_property
+    def missing(self) -> int:
+        return self.number_of.get(None, -1)
+
+    @cached_property
+    def holds(self) -> set[str]:
+        return _holds(self.kind, self.levels)
+
+    def encode(self, column: Column, name: Any) -> NDArray[Any]:
+        is_nominal = self.kind == "levels"
+        if is_nominal:
+            column = column.as_levels()
+        found = _holds(column.kind, column.levels)
+        if is_nominal and column.levels and (found <= self.holds or not self.holds):
+            numbers = [self.number_of.get(level, self.missing) for level in column.levels]
+            return np.take(np.array([*numbers, self.missing], np.int32), column.values)
+        if not is_nominal and column.kind == self.kind:
+            return column.as_floats(self.origin)
+        if len(column.present()) == 0:
+            return np.full(len(column.values), self.missing if is_nominal else np.nan)
+        now = "categories" if found == self.holds else " and ".join(sorted(found))
+        raise ValueError(
+            f"Column {name!r} of X held {' and '.join(sorted(self.holds))} in fit, but "
+            f"now holds {now}."
+        )
+
+
+NUMBERS = Encoding("numbers")
+
+
+@dataclass(frozen=True)
+class Schema:
+    encodings: dict[int, Encoding]  # by column, for all but plain numbers
+
+    def __getitem__(self, column: int) -> Encoding:
+        return self.encodings.get(column, NUMBERS)
+
+    def select(self, columns: Iterable[int]) -> "Schema":
+        picked = enumerate(map(self.__getitem__, columns))
+        return Schema({place: encoding for place, encoding in picked if encoding is not NUMBERS})
+
+    def count_levels(self, columns: int) -> list[int]:
+        """As the core takes them: 0 for a numeric column, and nothing if all are."""
+        if all(encoding.kind != "levels" for encoding in self.encodings.values()):
+            return []
+        return [
+            max(len(self[j].levels), 1) if self[j].kind == "levels" else 0 for j in range(columns)
+        ]
+
+    def encode(self, table: Table) -> Blocks:
+        if not self.encodings and not table.columns:
+            return table.for_core
+        if table.sparse:
+            raise ValueError("A sparse matrix cannot hold nominal columns or times.")
+        return tuple(
+            self[j].encode(table.column(j), table.name(j))[:, np.newaxis]
+            for j in range(table.shape[1])
+        )
+
+    def read(self, estimator: Any, X: Any) -> Blocks:
+        """Read and encode X, which must have the columns that the estimator was fitted on."""
+        if self.encodings and (rows := list_records(estimator, X)):
+            if len(rows) <= FEW_RECORDS and (encoded := self._encode_plain_rows(rows)):
+                return (np.array(encoded, np.float64),)
+            return self.encode(table_of_rows(rows, list(estimator.feature_names_in_), object))
+        return self.encode(read_columns_for_predict(estimator, X))
+
+    def _encode_plain_rows(self, rows: list[list[Any]]) -> list[list[Any]] | None:
+        """Return None unless all values are numbers, or strings where strings were."""
+        encoded = [row.copy() for row in rows]
+        for j, encoding in self.encodings.items():
+            if "strings" not in encoding.holds:
+                return None
+            for row in encoded:
+                if type(row[j]) is not str and row[j] is not None:
+                    return None
+                row[j] = encoding.number_of.get(row[j], encoding.missing)
+        return encoded if all(PLAIN_NUMBERS.issuperset(map(type, row)) for row in encoded) else None
+
+    def to_plain(self) -> list[Any]:
+        return [[j, own.kind, own.origin, own.levels] for j, own in self.encodings.items()]
+
+    @classmethod
+    def from_plain(cls, entries: list[Any]) -> "Schema":
+        return cls({int(j): Encoding(kind, int(at), tuple(own)) for j, kind, at, own in entries})
+
+
+NO_SCHEMA = Schema({})
+
+
+def learn_schema(table: Table, nominal: set[int]) -> Schema:
+    """`nominal` names the columns that are so besides those of strings and categories."""
+    if table.sparse:
+        return Schema(dict.fromkeys(nominal, Encoding("levels")))
+    needs_look = table.columns or any(map(_has_large_integers, table.blocks))
+    found = {
+        j: _learn_encoding(table.column(j), j in nominal, table.name(j))
+        for j in (range(table.shape[1]) if needs_look else sorted(nominal))
+    }
+    return Schema({j: encoding for j, encoding in found.items() if encoding != NUMBERS})
+
+
+def resolve_columns(picked: Any, table: Table) -> set[int]:
+    """Turn `categorical_features`, as names, indices or a mask, into indices."""
+    if picked is None or isinstance(picked, str):
+        return set()
+    items, count = list(picked), table.shape[1]
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != count:
+            raise ValueError(
+                f"categorical_features is a mask of {len(items)}, for {count} columns."
+            )
+        return {j for j, is_picked in enumerate(items) if is_picked}
+    index_of = {name: j for j, name in enumerate(table.names or ()) if isinstance(name, str)}
+    found = [index_of.get(item) if isinstance(item, str) else item for item in items]
+    for item, j in zip(items, found, strict=True):
+        if not (isinstance(j, Integral) and -count <= int(j) < count):
+            raise ValueError(f"categorical_features names {item!r}, which is not a column of X.")
+    return {int(j or 0) % count for j in found}
+
+
+def _holds(kind: Kind, levels: Sequence[Level | None]) -> set[str]:
+    if kind not in ("levels", "mixed"):
+        return {{"instants": "dates with a time zone"}.get(kind, kind)}
+    return {"strings" if own is str else "numbers" for own in set(map(type, levels)) - {type(None)}}
+
+
+def _has_large_integers(values: NDArray[Any]) -> bool:
+    if values.dtype.kind not in "iu" or values.itemsize < 8:
+        return False
+    return max(-int(values.min(initial=0)), int(values.max(initial=0))) > EXACT_INTEGERS
+
+
+def _learn_encoding(column: Column, is_nominal: bool, name: Any) -> Encoding:
+    if column.kind == "mixed" and not is_nominal:
+        text = next(level for level in column.levels if isinstance(level, str))
+        raise ValueError(
+            f"Column {name!r} of X mixes numbers with strings, such as {text!r}. Replace those "
+            "with None if they mean missing, or name the column in categorical_features."
+        )
+    if is_nominal or column.kind == "levels":
+        if column.kind not in ("numbers", "levels", "mixed"):
+            raise ValueError(f"Column {name!r} of X holds {column.kind}, which cannot be nominal.")
+        levels = set(column.as_levels().levels)
+        return Encoding("levels", 0, tuple(sorted(levels, key=lambda x: (isinstance(x, str), x))))
+    if column.kind == "numbers" and not _has_large_integers(column.values):
+        return NUMBERS
+    # The median, because a marker such as 0 or -1 could leave the least far from all others.
+    present = column.present()
+    origin = np.partition(present, len(present) // 2)[len(present) // 2] if len(present) else 0
+    return Encoding(column.kind, int(origin))

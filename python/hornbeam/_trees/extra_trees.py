@@ -1,0 +1,108 @@
+"""Extremely randomised trees (Geurts, Ernst and Wehenkel 2006)."""
+
+from collections.abc import Callable
+from typing import Any
+
+from hornbeam._trees.docstrings import documented
+from hornbeam._trees.forest import ForestClassifier, ForestRegressor
+
+
+@documented
+class ExtraTreesClassifier(ForestClassifier):
+    """An extra-trees classifier: each candidate feature offers one cut, drawn at random.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted class labels.
+    estimators_ : list of DecisionTreeClassifier
+        The trees. They predict indices into `classes_`.
+    oob_score_ : float
+        The out-of-bag score, if `oob_score` is set.
+    oob_decision_function_ : ndarray
+        Each training row's out-of-bag class probabilities, if `oob_score` is set.
+    {attributes}
+    """
+
+    splitter = "random"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = False,
+        oob_score: bool | Callable[[Any, Any], float] = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: Any = None,
+        categorical_features: Any = None,
+        max_features_per_tree: float | str | None = None,
+        voting: str = "soft",
+    ) -> None:
+        self._keep_parameters(locals())
+
+
+@documented
+class ExtraTreesRegressor(ForestRegressor):
+    """An extra-trees regressor: each candidate feature offers one cut, drawn at random.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    estimators_ : list of DecisionTreeRegressor
+        The trees.
+    oob_score_ : float
+        The out-of-bag score, if `oob_score` is set.
+    oob_prediction_ : ndarray
+        Each training row's out-of-bag prediction, if `oob_score` is set.
+    {attributes}
+    """
+
+    splitter = "random"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = False,
+        oob_score: bool | Callable[[Any, Any], float] = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: Any = None,
+        categorical_features: Any = None,
+        max_features_per_tree: float | str | None = None,
+        quantiles: bool = False,
+    ) -> None:
+        self._keep_parameters(locals())

@@ -1,0 +1,219 @@
+"""Isolation forests (Liu, Ting and Zhou 2008)."""
+
+import math
+import warnings
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import OutlierMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import _num_samples, check_is_fitted
+
+from hornbeam import _core
+from hornbeam._docstrings import documenter
+from hornbeam._estimator import Estimator
+from hornbeam._input import Blocks, take_rows
+from hornbeam._members import HasMembers, Members
+from hornbeam._progress import progress_bar
+from hornbeam._sampling import INT32_MAX, Sampling, SamplingEnsemble, Seeds, draw_columns
+from hornbeam._targets import Floats, read_weights
+from hornbeam._threads import thread_count
+from hornbeam._trees.base import CATEGORICAL_CONSTRAINTS, TreeModel, count_rows
+from hornbeam._trees.cart import COUNT_OR_FRACTION, count_features
+from hornbeam._trees.decision_tree import DecisionTreeRegressor
+from hornbeam._trees.docstrings import PARAMETERS
+
+USUAL_SAMPLE = 256
+
+
+@documenter(
+    PARAMETERS
+    | {
+        "max_samples": (
+            '"auto", int or float',
+            'Rows drawn for each tree. A float is a fraction of all, and "auto" is at most 256.',
+        ),
+        "contamination": (
+            '"auto" or float',
+            'The share of the training rows that `predict` calls outliers. "auto" calls them so '
+            "from a score of -0.5 down.",
+        ),
+        "max_features": ("int or float", "Features drawn for each tree. A float is a fraction."),
+        "bootstrap": ("bool", "Whether rows are drawn with replacement."),
+    }
+)
+class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
+    """Finds outliers as the rows that random cuts set apart soonest.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    estimators_ : list of DecisionTreeRegressor
+        The trees. Each predicts a path length from its `estimators_features_`.
+    max_samples_ : int
+        The resolved `max_samples`.
+    offset_ : float
+        `decision_function` is `score_samples` less this.
+    {attributes}
+    """
+
+    max_samples: Any
+    contamination: Any
+    max_features: float
+    bootstrap: bool
+    max_samples_: int
+    offset_: float
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Estimator._parameter_constraints,
+        **CATEGORICAL_CONSTRAINTS,
+        "n_estimators": [Interval(Integral, 1, INT32_MAX, closed="both")],
+        "max_samples": [StrOptions({"auto"}), *COUNT_OR_FRACTION],
+        "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],
+        "max_features": COUNT_OR_FRACTION,
+        "bootstrap": ["boolean"],
+        "warm_start": ["boolean"],
+    }
+    _state_names = (
+        TreeModel._state_names
+        | SamplingEnsemble._state_names
+        | {"max_samples_", "offset_", "_columns_per_tree", "_counted_rows"}
+    )
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        max_samples: float | str = "auto",
+        contamination: float | str = "auto",
+        max_features: float = 1.0,
+        bootstrap: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        categorical_features: Any = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Grow the trees. Weights are the rows' odds of being drawn; y is ignored."""
+        with self._fitting() as draft:
+            weights = (
+                None if sample_weight is None else read_weights(sample_weight, _num_samples(X))
+            )
+            if weights is not None and not weights.all():
+                draft._counted_rows = np.flatnonzero(weights)
+                X, weights = take_rows(X, draft._counted_rows), weights[draft._counted_rows]
+            blocks = draft._read_table(X, self._schema if self._resumes(self) else None)
+            rows = count_rows(blocks)
+            draft.max_samples_ = self._count_draws(rows)
+            draft._columns_per_tree = count_features(self.max_features, draft.n_features_in_)
+            sampling = Sampling(rows, weights, draft.max_samples_, self.bootstrap)
+            kept = draft._plan_members(self, sampling)
+            if kept and draft._tree_shape() != self._tree_shape():
+                raise ValueError(
+                    "warm_start needs the same max_samples_ and max_features, or the trees' path "
+                    "lengths could not be compared."
+                )
+            parts = [self._forest] if kept else []
+            if kept < self.n_estimators:
+                parts.append(draft._grow(blocks, sampling, draft._seeds[kept:]))
+            draft._forest = _core.Forest.join(parts)
+            draft.offset_ = -0.5
+            if self.contamination != "auto":
+                scores = draft._score(blocks, thread_count(self.n_jobs))
+                draft.offset_ = float(np.percentile(scores, 100 * self.contamination))
+        return self
+
+    def predict(self, X: Any) -> NDArray[np.int64]:
+        """Return -1 for each outlier, and 1 for the other rows."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return a score that is negative for outliers."""
+        return self.score_samples(X) - self.offset_
+
+    def score_samples(self, X: Any) -> Floats:
+        """Return minus each row's anomaly score, from -1 (isolated at once) to 0."""
+        return self._score(*self._read_queries(X))
+
+    @property
+    def estimator_(self) -> DecisionTreeRegressor:
+        """An unfitted tree with the forest's settings."""
+        check_is_fitted(self)
+        return DecisionTreeRegressor(splitter="random", max_features=1, max_depth=self._depth())
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The trees, built on first use."""
+        template, like = self.estimator_, {"_schema": self._schema, "n_outputs_": 1}
+        members = zip(self._seeds.tolist(), self.estimators_features_, strict=True)
+        return self._derive(
+            "members",
+            lambda: Members(
+                template._as_member(self._forest.tree(index), seed, like, columns)
+                for index, (seed, columns) in enumerate(members)
+            ),
+        )
+
+    @property
+    def estimators_features_(self) -> list[NDArray[np.int32]]:
+        """The columns that each tree drew."""
+        check_is_fitted(self)
+        return list(draw_columns(self._seeds, self._columns_per_tree, self.n_features_in_))
+
+    @property
+    def estimators_samples_(self) -> list[NDArray[np.int32]]:
+        """The rows that each tree drew. They are drawn anew on each use."""
+        samples, counted = super().estimators_samples_, vars(self).get("_counted_rows")
+        return samples if counted is None else [counted[rows] for rows in samples]
+
+    def _count_draws(self, rows: int) -> int:
+        if self.max_samples == "auto":
+            return min(USUAL_SAMPLE, rows)
+        if not isinstance(self.max_samples, Integral):
+            return max(1, int(self.max_samples * rows))
+        if int(self.max_samples) > rows:
+            warnings.warn(
+                f"max_samples ({self.max_samples}) is greater than the total number of samples "
+                f"({rows}). max_samples will be set to n_samples for estimation.",
+                stacklevel=3,
+            )
+        return min(int(self.max_samples), rows)
+
+    def _tree_shape(self) -> tuple[int, int]:
+        return self.max_samples_, self._columns_per_tree
+
+    def _depth(self) -> int:
+        return math.ceil(math.log2(max(self.max_samples_, 2)))
+
+    def _grow(self, blocks: Blocks, sampling: Sampling, seeds: Seeds) -> _core.Forest:
+        settings = _core.TreeSettings()
+        settings.criterion, settings.method = _core.Criterion.squared_error, _core.Method.isolating
+        settings.max_features, settings.max_depth = 1, self._depth()
+        sampler, threads = sampling.sampler(), thread_count(self.n_jobs)
+        count, columns = self._columns_per_tree, self.n_features_in_
+        subsets = draw_columns(seeds, count, columns).ravel() if count != columns else None
+        # Of a large table, only the rows that some tree draws are copied.
+        if sampling.weights is None and 4 * len(seeds) * sampling.draws < sampling.rows:
+            rows = np.sort(sampler.draw(seeds), axis=None)
+            rows = rows[np.diff(rows, prepend=-1) > 0]
+        else:
+            rows = np.arange(sampling.rows, dtype=np.int32)
+        with progress_bar(self.verbose, len(seeds), "tree") as progress:
+            data = _core.TrainingSet.to_isolate(blocks, self._count_levels(), rows, threads)
+            return _core.Grower(data, settings).grow(sampler, seeds, subsets, threads, progress)
+
+    def _score(self, blocks: Blocks, threads: int) -> Floats:
+        lengths = self._forest.tally(blocks, False, threads)[:, 0]
+        usual = len(self._forest) * _core.expected_path_length(self.max_samples_)
+        if usual == 0:
+            return np.full(len(lengths), -0.5)
+        # Rounded, so that rows that are all alike score -0.5 and not a hair under it.
+        return np.asarray(-np.exp2(-np.round(lengths / usual, 12)))

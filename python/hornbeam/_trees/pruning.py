@@ -1,0 +1,87 @@
+"""Choosing a tree's size: the cost-complexity path, cross-validation on it, and held-out losses."""
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import Bunch
+
+from hornbeam import _core
+from hornbeam._targets import Floats
+from hornbeam._threads import thread_count
+from hornbeam._trees.base import Training
+from hornbeam._trees.supervised import SupervisedModel
+
+FOLDS = 10
+
+# Pairs of a row and a node on its path, times outputs, that are scored at once.
+MAX_VISITS = 1 << 20
+
+
+def pruning_path(tree: _core.Forest) -> Bunch:
+    """The alphas at which the tree shrinks, and the total impurity of its leaves from each on."""
+    nodes = _core.Nodes(tree)
+    arrays, alphas = nodes.arrays(), nodes.pruning_alphas()
+    weights, parents = arrays["weighted_n_node_samples"], arrays["parent"]
+    costs = arrays["impurity"] * (weights / weights[0])
+    # One step for each subtree that goes as a whole, as equal alphas may lie in separate ones.
+    is_step = (arrays["feature"] >= 0) & ((parents < 0) | (alphas < alphas[parents]))
+    steps = np.append(0.0, np.sort(alphas[is_step]))
+    impurities = _totals(nodes, costs, steps)
+    impurities[0] = costs[arrays["feature"] < 0].sum()
+    return Bunch(ccp_alphas=steps, impurities=impurities)
+
+
+def node_losses(
+    model: SupervisedModel,
+    nodes: _core.Nodes,
+    leaves: NDArray[np.int64],
+    targets: NDArray[np.generic],
+    weights: Floats,
+) -> Floats:
+    """What each node, as a leaf, would lose on the rows that pass through it."""
+    decided = model._decide(nodes.values())
+    depth = int(nodes.arrays()["depth"].max()) + 1
+    step = max(1, MAX_VISITS // (depth * model.n_outputs_))
+    losses = np.zeros(len(nodes))
+    for first in range(0, len(leaves), step):
+        starts, visited = nodes.paths(leaves[first : first + step])
+        rows = first + np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        own = model._losses(decided[visited], targets[rows])
+        losses += np.bincount(visited, own * weights[rows], len(losses))
+    return losses
+
+
+def cross_validate_alpha(
+    model: SupervisedModel, training: Training, grower: _core.Grower, tree: _core.Forest, seed: int
+) -> float:
+    """Breiman's method: one tree per fold is scored at an alpha from each step of `tree`'s path."""
+    steps = np.unique(pruning_path(tree).ccp_alphas)
+    # The last stands for all that leave only the root.
+    tried = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.inf)
+    count = len(training.y)
+    weights = np.ones(count) if training.weights is None else training.weights
+    targets = model._number_targets(training.y)
+    # Dealing out the rows in order of target gives the folds the same mix.
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(weights))
+    rows = rows[np.argsort(targets[rows, 0], kind="stable")]
+    totals = np.zeros(len(tried))
+    for fold in range(min(FOLDS, len(rows)) if len(steps) > 1 else 0):
+        held, rest = rows[fold::FOLDS], weights.copy()
+        rest[held] = 0
+        own, leaves = grower.grow_one(
+            _core.Sampler(count, rest, 0), seed, thread_count(model.n_jobs)
+        )
+        nodes = _core.Nodes(own)
+        losses = node_losses(model, nodes, leaves[held], targets[held], weights[held])
+        totals += _totals(nodes, losses, tried)
+    best = np.flatnonzero(totals <= totals.min() + 1e-12 * totals.max())[-1]  # the smallest tree
+    return float(tried[best] if best + 1 < len(tried) else steps[-1])
+
+
+def _totals(nodes: _core.Nodes, costs: Floats, tried: Floats) -> Floats:
+    """The sum of `costs` over the leaves that remain at each alpha."""
+    arrays, alphas = nodes.arrays(), nodes.pruning_alphas()
+    is_split = arrays["feature"] >= 0
+    rises = (costs - np.bincount(arrays["parent"][1:], costs[1:], len(costs)))[is_split]
+    order = np.argsort(alphas[is_split], kind="stable")
+    gone = np.searchsorted(alphas[is_split][order], tried, side="right")
+    return np.asarray(costs[~is_split].sum() + np.append(0, np.cumsum(rises[order]))[gone])

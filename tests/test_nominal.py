@@ -1,0 +1,227 @@
+"""Frames as users hold them: levels, times and large integers."""
+
+import datetime
+import itertools
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+
+from helpers import TREE_FAMILY, fingerprint, mixed_table, output, small
+from hornbeam import (
+    C45Classifier,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreesClassifier,
+    RandomForestClassifier,
+    _core,
+)
+from oracle import cost, row_sums
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "misclassification", "squared_error"])
+@given(seed=st.integers(0, 2**32), levels=st.integers(2, 8), gaps=st.booleans())
+def test_a_set_of_levels_is_the_best_of_all(criterion, seed, levels, gaps):
+    rng = np.random.default_rng(seed)
+    x = np.append([0, 1], rng.integers(0, levels, 80))
+    y = rng.normal(size=levels)[x] + rng.normal(size=len(x))
+    is_regression = criterion == "squared_error"
+    y, weights = y if is_regression else (y > np.median(y)).astype(int), rng.uniform(0.1, 2, len(x))
+    sums = row_sums(criterion, y, weights)
+    sides = (
+        np.isin(x, own)
+        for size in range(1, levels)
+        for own in itertools.combinations(range(levels), size)
+    )
+    best = min(
+        cost(criterion, sums[own].sum(0)) + cost(criterion, sums[~own].sum(0))
+        for own in sides
+        if 0 < own.sum() < len(x)
+    )
+    X = np.where(gaps & (x == 0), np.nan, x)[:, None]
+    cls = DecisionTreeRegressor if is_regression else DecisionTreeClassifier
+    model = cls(criterion=criterion, max_depth=1, categorical_features=[0]).fit(X, y, weights)
+    left = model.apply(X) == 1
+    assert cost(criterion, sums[left].sum(0)) + cost(
+        criterion, sums[~left].sum(0)
+    ) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("levels", [3, 31, 32, 300, 3000])
+@pytest.mark.parametrize(
+    "model", [DecisionTreeRegressor(), DecisionTreeRegressor(splitter="random")]
+)
+def test_every_level_finds_its_own_leaf(instruction_set, model, levels):
+    rng = np.random.default_rng(0)
+    X, y = np.array([[f"{level}"] for level in range(levels)]), rng.normal(size=levels)
+    np.testing.assert_array_equal(model.fit(X, y).predict(X), y)
+    assert model.predict([["new"]]) == model.predict([[None]])
+    nodes = model.tree_
+    for row, path in zip(X[:20, 0], model.decision_path(X[:20]), strict=True):
+        for node in path.indices[1:]:
+            own, sibling = (
+                nodes.levels(child)
+                for child in (node, sum(nodes.children(nodes.parent[node])) - node)
+            )
+            assert row in own if own else row not in sibling
+
+
+def test_a_level_split_too_far_from_its_children_for_a_narrow_node():
+    X, y = np.arange(2048.0)[:, None], np.random.default_rng(0).normal(size=2048)
+    model = DecisionTreeRegressor(categorical_features=[0]).fit(X, y)
+    task = _core.Task(2**20, 0, _core.Criterion.squared_error, 1, False, [2048] + [0] * (2**20 - 1))
+    wide = _core.Forest.from_arrays(task, model._forest.to_arrays(1), 1)
+    np.testing.assert_array_equal(
+        wide.tally((np.broadcast_to(X[:20], (20, 2**20)),), False, 1)[:, 0], y[:20]
+    )
+
+
+@pytest.mark.parametrize("cls", TREE_FAMILY)
+def test_every_library_gives_the_same_model(cls):
+    X, y = mixed_table()
+    model = small(cls).fit(X, y)
+    expected = output(model, X)
+    records = X.astype(object).where(X.notna(), None).to_dict("records")
+    copies = [
+        pa.Table.from_pandas(X),
+        pl.from_pandas(X),
+        pl.from_pandas(X).with_columns(
+            pl.col("colour").cast(pl.Categorical), pl.col("day").dt.date()
+        ),
+        X.astype(object),
+        X.convert_dtypes(dtype_backend="pyarrow"),
+        X.assign(
+            town=X.town.cat.set_categories(["unused", *X.town.cat.categories[::-1]]),
+            day=X.day.dt.as_unit("ns"),
+        ),
+    ]
+    for copy in copies:
+        assert fingerprint(small(cls).fit(copy, y)) == fingerprint(model)
+        np.testing.assert_array_equal(output(model, copy), expected)
+    np.testing.assert_array_equal(output(model, records), expected)
+    np.testing.assert_array_equal(output(pickle.loads(pickle.dumps(model)), X), expected)
+    for row in range(0, 40, 8):
+        np.testing.assert_array_equal(output(model, X[row : row + 1]), expected[row : row + 1])
+        np.testing.assert_array_equal(output(model, records[row]), expected[row : row + 1])
+
+
+@pytest.mark.parametrize("cls", TREE_FAMILY)
+def test_an_unseen_level_goes_the_way_of_a_missing_one(cls):
+    X, y = mixed_table()
+    X = X[["colour", "town", "size"]]
+    model = small(cls).fit(X, y)
+    unseen, missing = X.assign(colour="mauve", town="nowhere"), X.assign(colour=None, town=np.nan)
+    np.testing.assert_array_equal(output(model, unseen), output(model, missing))
+    np.testing.assert_array_equal(
+        output(model, unseen[:5].to_dict("records")), output(model, missing[:5])
+    )
+
+
+STEP = np.arange(20)
+
+
+@pytest.mark.parametrize("cls", [DecisionTreeClassifier, C45Classifier, ExtraTreesClassifier])
+@pytest.mark.parametrize(
+    "column",
+    [
+        2**62 + STEP,
+        -(2**63) + STEP,
+        np.uint64(2**64 - 20) + STEP.astype(np.uint64),
+        np.append(0, 2**62 + STEP[1:]),
+        np.datetime64("2026-01-01", "ns") + STEP,
+        np.datetime64("0800-01-01") + STEP,
+        STEP.astype("m8[ns]") + np.timedelta64(900, "D"),
+        [datetime.datetime(2026, 1, 1, 0, 0, 0, n, datetime.UTC) for n in range(20)],
+        [2**62 + n for n in range(20)],
+    ],
+)
+def test_a_step_in_times_or_large_integers_is_found_exactly(cls, column):
+    X = np.array(column, object if isinstance(column, list) else None)[:, None]
+    for given_X in (X, pd.DataFrame(X).assign(other=0.5).rename(columns=str)):
+        assert small(cls).fit(given_X, STEP >= 10).score(given_X, STEP >= 10) == 1
+
+
+def test_instants_are_matched_across_time_zones():
+    X = pd.DataFrame({"at": pd.date_range("2026-03-01", periods=20, freq="h", tz="Asia/Tokyo")})
+    model = DecisionTreeClassifier().fit(X, STEP >= 10)
+    assert model.score(X.assign(at=X["at"].dt.tz_convert("America/Lima")), STEP >= 10) == 1
+    with pytest.raises(ValueError, match="'at' of X held dates with a time zone"):
+        model.predict(X.assign(at=X["at"].dt.tz_localize(None)))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"colour": 1}, "'colour' of X held strings in fit, but now holds numbers"),
+        ({"size": "big"}, "'size' of X held numbers in fit, but now holds strings"),
+        ({"size": pd.Categorical([1] * 400)}, "now holds categories"),
+        ({"day": 5}, "held dates in fit, but now holds numbers"),
+        ({"wait": pd.Timestamp(0)}, "held durations in fit, but now holds dates"),
+    ],
+)
+def test_a_column_that_changes_kind_is_refused(change, message):
+    X, y = mixed_table()
+    model = DecisionTreeClassifier().fit(X, y)
+    with pytest.raises(ValueError, match=message):
+        model.predict(X.assign(**change))
+
+
+def test_naming_nominal_columns():
+    X = pd.DataFrame({"a": 0.0, "code": STEP % 4})
+    for picked in (["code"], [1], [-1], [False, True]):
+        model = DecisionTreeClassifier(categorical_features=picked).fit(X, STEP % 2)
+        assert model.get_n_leaves() == 2
+        assert model.predict({"a": 0, "code": 3.0}) == 1
+    for picked in (["cod"], [2], [True], [0.5]):
+        with pytest.raises(ValueError, match="categorical_features"):
+            DecisionTreeClassifier(categorical_features=picked).fit(X, STEP % 2)
+    mixed = X.assign(code=[*STEP[1:], "?"])
+    with pytest.raises(ValueError, match=r"'code' of X mixes numbers with strings, such as '\?'"):
+        DecisionTreeClassifier().fit(mixed, STEP % 2)
+    assert (
+        DecisionTreeClassifier(categorical_features=["code"]).fit(mixed, STEP).score(mixed, STEP)
+        == 1
+    )
+    bins = pd.DataFrame({"bin": pd.cut(STEP, 4)})
+    assert DecisionTreeClassifier().fit(bins, STEP // 5).score(bins[::-1], STEP[::-1] // 5) == 1
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+def test_a_useless_column_of_many_levels_does_no_harm_and_a_useful_one_helps(criterion):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(8000, 3)), columns=list("abc"))
+    X["noise"], X["shop"] = (pd.Categorical(rng.integers(0, n, len(X))) for n in (1500, 100))
+    y = X.a + X.b + rng.normal(size=100)[X.shop.cat.codes] + rng.normal(size=len(X)) > 1
+
+    def score(columns, **settings):
+        forest = RandomForestClassifier(30, criterion=criterion, random_state=0, **settings)
+        return roc_auc_score(
+            y[6000:], forest.fit(X[columns][:6000], y[:6000]).predict_proba(X[columns][6000:])[:, 1]
+        )
+
+    assert (
+        score([*"abc", "noise"])
+        > score([*"abc"]) - 0.005
+        > score([*"abc", "noise"], level_penalty=0)
+    )
+    assert score([*"abc", "shop"]) > score([*"abc"]) + 0.05
+
+
+def test_a_warm_start_keeps_the_levels():
+    X, y = mixed_table()
+    forest = small(RandomForestClassifier, warm_start=True).fit(X, y)
+    assert len(forest.set_params(n_estimators=9).fit(X[:50], y[:50])) == 9
+    with pytest.raises(ValueError, match="'colour' now has 'mauve'"):
+        forest.set_params(n_estimators=11).fit(X.assign(colour="mauve"), y)
+
+
+def test_adult_as_it_comes(real_data):
+    X, y = real_data("adult")
+    forest = RandomForestClassifier(random_state=0).fit(X[:32_561], y[:32_561])
+    assert roc_auc_score(y[32_561:], forest.predict_proba(X[32_561:])[:, 1]) > 0.905
