@@ -41,6 +41,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC would copy small structs as vectors just after writing their fields, which stalls.
   set_property(SOURCE cpp/tree/binary_splitter.cpp cpp/tree/builder.cpp cpp/tree/node_sums.cpp cpp/tree/split_search.cpp
     PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
+  # Otherwise it will not vectorise a loop that skips NaN.
+  set_property(SOURCE cpp/bayes/naive_bayes.cpp PROPERTY COMPILE_OPTIONS -fno-trapping-math)
 endif()
 
 # The kernels, once per instruction set, narrowest first. cpp/simd/cpu.cpp tests for these flags.

@@ -17,7 +17,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("names", nargs="*", help="groups or group/case names (default: all)")
     parser.add_argument("--threads", type=int, default=usable_cores())
-    parser.add_argument("--output", type=Path, help="write here instead of printing")
+    parser.add_argument("--output", type=Path, help="update this page instead of printing")
     parser.add_argument("--list", action="store_true", help="name the cases and stop")
     options = parser.parse_args()
     if options.list:
@@ -40,11 +40,11 @@ def main():
                 f"{r.name} {' / '.join(map(duration, r.seconds.values()))}" for r in results[key]
             )
             print(f"{key}: {'; '.join(times)}", file=sys.stderr)
-    page = report(results, options.threads)
-    if options.output:
-        options.output.write_text(page, encoding="utf-8")
-    else:
-        print(page)
+            if options.output:
+                old_page = options.output.read_text("utf-8") if options.output.exists() else ""
+                options.output.write_text(report(results, options.threads, old_page), "utf-8")
+    if not options.output:
+        print(report(results, options.threads))
 
 
 if __name__ == "__main__":

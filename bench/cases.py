@@ -7,25 +7,42 @@ from functools import partial
 import numpy as np
 from sklearn.datasets import load_breast_cancer, load_digits
 
-from bench.contenders import beside_peers, idle_and_busy, own_variants
+from bench.contenders import beside_lightgbm, beside_peers, idle_and_busy, own_variants
 from bench.datasets import (
+    adult,
+    anomaly_http,
     as_mixed_frame,
     bundled,
     changed,
+    first_rows,
+    flights,
+    level_codes,
     named,
     pixels,
     sms_spam,
     standardised,
     synthetic,
     with_gaps,
+    with_outputs,
 )
 from hornbeam import (
+    SVC,
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    BaggingClassifier,
+    BaggingRegressor,
+    C45Classifier,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    ExtraTreesClassifier,
+    IsolationForest,
+    KNeighborsClassifier,
     LinearRegression,
+    LinearSVC,
     LogisticRegression,
     MLPClassifier,
     MLPRegressor,
+    NaiveBayesClassifier,
     Perceptron,
     RandomForestClassifier,
     RandomForestRegressor,
@@ -41,6 +58,9 @@ class Case:
     jobs: tuple = ("fit", "predict")
     weighted: bool = False
     contenders: Callable = beside_peers
+    for_peers: Callable | None = None  # converts X for the peers, outside the timed call
+    suits_ydf: bool = True
+    by_auc: bool = False
     to_objective: bool = False  # stop hornbeam as soon as it matches the best peer's objective
 
     def load(self):
@@ -55,6 +75,10 @@ def network(hidden, batch_size, epochs):
     return {"hidden_layer_sizes": hidden, "batch_size": batch_size, "max_iter": epochs}
 
 
+def part_of(name, training=None, test=None):
+    return lambda: standardised(first_rows(named(name), training, test))
+
+
 def scaled(name):
     return lambda: standardised(synthetic() if name == "dense" else named(name))
 
@@ -63,6 +87,14 @@ logistic = partial(Case, learner=LogisticRegression)
 least_squares = partial(Case, learner=LinearRegression)
 perceptron = partial(Case, learner=Perceptron)
 mlp = partial(Case, learner=MLPClassifier)
+boosted = partial(Case, learner=AdaBoostClassifier)
+extra = partial(Case, learner=ExtraTreesClassifier)
+raw_frame = partial(Case, for_peers=level_codes, by_auc=True)
+regression_tree = partial(Case, learner=DecisionTreeRegressor)
+svc = partial(Case, learner=SVC)
+linear_svc = partial(Case, learner=LinearSVC)
+neighbors = partial(Case, learner=KNeighborsClassifier, jobs=("predict",))
+bayes = partial(Case, learner=NaiveBayesClassifier)
 digits = partial(bundled, load_digits)
 medium = partial(synthetic, 60_000)
 
@@ -81,6 +113,12 @@ GROUPS = {
     ],
     "row": [
         Case("magic", settings=trees(100), jobs=("one row",)),
+        raw_frame(
+            "flights, a dict with strings",
+            lambda: first_rows(flights(), 15_000, 2000),
+            settings=trees(100),
+            jobs=("one row",),
+        ),
         mlp("784-256-128-10", pixels, settings=network((256, 128), 200, 1), jobs=("one row",)),
         logistic("letter, logistic", scaled("letter"), jobs=("one row",)),
     ],
@@ -108,6 +146,104 @@ GROUPS = {
         Case("leaves of 10", medium, settings=trees(20, min_samples_leaf=10)),
         Case("depth 5", medium, settings=trees(100, max_depth=5)),
         Case("casp tree", learner=DecisionTreeRegressor),
+    ],
+    "extra": [
+        extra("dense", synthetic, settings=trees(20)),
+        extra("covertype", settings=trees(20)),
+        extra("fashion_mnist", settings=trees(20)),
+        extra("letter", settings=trees(100)),
+    ],
+    "frame": [
+        raw_frame("adult", adult, settings=trees(100)),
+        raw_frame("flights", flights, settings=trees(20)),
+        raw_frame("flights by time", partial(flights, by_time=True), settings=trees(20)),
+    ],
+    "c45": [Case("adult", adult, C45Classifier, jobs=("fit",))],
+    "isolation": [
+        Case(
+            "anomaly_http",
+            anomaly_http,
+            IsolationForest,
+            trees(100),
+            ("fit and score", "fit"),
+            by_auc=True,
+        )
+    ],
+    "options": [
+        Case("sms_spam, sparse", sms_spam, settings=trees(100)),
+        extra("sms_spam, sparse extra trees", sms_spam, settings=trees(100)),
+        Case("sms_spam, one sparse tree", sms_spam, DecisionTreeClassifier),
+        Case("3 outputs", lambda: with_outputs(medium(), lambda X: X > 0), settings=trees(10)),
+        Case(
+            "3 outputs, regression",
+            lambda: with_outputs(named("casp"), np.log),
+            RandomForestRegressor,
+            trees(10),
+        ),
+        regression_tree("casp absolute error", settings={"criterion": "absolute_error"}),
+        regression_tree("casp Poisson", settings={"criterion": "poisson"}),
+        regression_tree("casp monotonic", settings={"monotonic_cst": [0, 0, 1, -1, 0, 0, 0, 0, 0]}),
+        regression_tree("casp 100 leaves", settings={"max_leaf_nodes": 100}),
+        regression_tree("casp pruned", settings={"ccp_alpha": 0.01}),
+    ],
+    "shap": [
+        Case("magic", settings=trees(20), jobs=("explain",)),
+        Case("letter depth 8", settings=trees(20, max_depth=8), jobs=("explain",)),
+    ],
+    "stumps": [
+        boosted("dense", synthetic, settings=trees(50)),
+        boosted("magic", settings=trees(200)),
+    ],
+    "lightgbm": [boosted("dense", synthetic, settings=trees(50), contenders=beside_lightgbm)],
+    "ensembles": [
+        boosted(
+            "magic AdaBoost, depth 3",
+            settings=trees(100, estimator=DecisionTreeClassifier(max_depth=3)),
+        ),
+        boosted("letter AdaBoost", settings=trees(100)),
+        boosted("casp AdaBoost.R2", learner=AdaBoostRegressor, settings=trees(50)),
+        Case("magic bagging", learner=BaggingClassifier, settings=trees(20)),
+        Case(
+            "casp bagging, half the rows and columns",
+            learner=BaggingRegressor,
+            settings=trees(20, max_samples=0.5, max_features=0.5),
+        ),
+    ],
+    "svc": [
+        svc("magic", scaled("magic")),
+        svc("letter", scaled("letter")),
+        svc("fashion_mnist, 10,000 rows", part_of("fashion_mnist", 10_000, 2000)),
+        svc("covertype, 20,000 rows", part_of("covertype", 20_000, 4000)),
+    ],
+    "neighbors": [
+        neighbors(
+            "fashion_mnist, 2,000 queries", lambda: first_rows(named("fashion_mnist"), None, 2000)
+        ),
+        neighbors("magic", scaled("magic")),
+        neighbors("magic, Manhattan", scaled("magic"), settings={"metric": "manhattan"}),
+        neighbors("spambase, cosine", scaled("spambase"), settings={"metric": "cosine"}),
+        neighbors(
+            "3 columns, 200,000 rows", lambda: changed(synthetic(), lambda X: X[:, :3].copy())
+        ),
+        neighbors("sms_spam, sparse", sms_spam),
+    ],
+    "margins": [
+        linear_svc("LinearSVC, dense", scaled("dense")),
+        linear_svc("LinearSVC, letter", scaled("letter")),
+        linear_svc("LinearSVC, magic, hinge", scaled("magic"), settings={"loss": "hinge"}),
+        linear_svc("LinearSVC, spambase, L1", scaled("spambase"), settings={"penalty": "l1"}),
+        linear_svc("LinearSVC, sms_spam", sms_spam),
+        linear_svc("LinearSVC, sms_spam, hinge", sms_spam, settings={"loss": "hinge"}),
+        linear_svc("LinearSVC, sms_spam, L1", sms_spam, settings={"penalty": "l1"}),
+        svc("SVC, sms_spam", sms_spam),
+        svc("SVC, spambase, linear", scaled("spambase"), settings={"kernel": "linear"}),
+        svc("SVC, digits", digits),
+    ],
+    "bayes": [
+        bayes("dense, Gaussian", synthetic),
+        bayes("fashion_mnist Gaussian"),
+        bayes("letter categorical", settings={"categorical_features": list(range(16))}),
+        bayes("sms_spam, multinomial", sms_spam),
     ],
     "mlp": [
         mlp("784-256-128-10", pixels, settings=network((256, 128), 200, 10)),
@@ -162,5 +298,8 @@ GROUPS = {
         Case("casp", learner=RandomForestRegressor, settings=trees(50), contenders=own_variants),
     ],
 }
+
+for case in GROUPS["options"]:
+    case.suits_ydf = False
 
 CASES = {f"{group}/{case.name}": case for group, cases in GROUPS.items() for case in cases}

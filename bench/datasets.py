@@ -11,6 +11,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
 OPENML_IDS = {
+    "adult": 1590,
     "casp": 44963,
     "covertype": 1596,
     "fashion_mnist": 40996,
@@ -25,8 +26,8 @@ def split(X, y):
     return train_test_split(np.ascontiguousarray(X, np.float32), y, test_size=0.2, random_state=0)
 
 
-def named(name):
-    """A public table, from the folder in HORNBEAM_DATA or else downloaded."""
+def read(name):
+    """A public table as a frame and a target, from the folder in HORNBEAM_DATA or else downloaded."""
     path = Path(os.environ.get("HORNBEAM_DATA", "")) / f"{name}.parquet"
     if path.exists():
         X = pd.read_parquet(path)
@@ -35,11 +36,56 @@ def named(name):
         X, y = fetch_california_housing(return_X_y=True, as_frame=True)
     else:
         X, y = fetch_openml(data_id=OPENML_IDS[name], return_X_y=True, as_frame=True)
-    y = y.to_numpy() if y.dtype == float else pd.factorize(y, sort=True)[0]
+    return X, y.to_numpy() if y.dtype == float else pd.factorize(y, sort=True)[0]
+
+
+def named(name):
+    X, y = read(name)
     if name == "fashion_mnist":
         X = np.ascontiguousarray(X, np.float32)
         return X[:60_000], X[60_000:], y[:60_000], y[60_000:]
     return split(X, y)
+
+
+def adult():
+    X, y = read("adult")
+    return X[:32_561], X[32_561:], y[:32_561], y[32_561:]
+
+
+def flights(by_time=False):
+    """Read only from HORNBEAM_DATA, as is anomaly_http."""
+    X, y = read("flights")
+    if by_time:
+        order = np.lexsort((X["day"], X["month"]))
+        X, y = X.iloc[order], y[order]
+    return train_test_split(X, y, test_size=0.2, random_state=0, shuffle=not by_time)
+
+
+def anomaly_http():
+    X, y = read("anomaly_http")
+    X = np.ascontiguousarray(X, np.float32)
+    return X, X, y, y
+
+
+def level_codes(frame):
+    """What a peer without nominal columns gets."""
+    codes = {name: own.cat.codes for name, own in frame.select_dtypes("category").items()}
+    return np.ascontiguousarray(frame.assign(**codes), np.float32)
+
+
+def first_rows(data, training, test):
+    X, X_test, y, y_test = data
+    return X[:training], X_test[:test], y[:training], y_test[:test]
+
+
+def with_outputs(data, convert):
+    """Moves the first two columns into the target."""
+    X, X_test, *targets = data
+    targets = [
+        np.column_stack([y, convert(own[:, :2])])
+        for own, y in zip((X, X_test), targets, strict=True)
+    ]
+    return np.ascontiguousarray(X[:, 2:]), np.ascontiguousarray(X_test[:, 2:]), *targets
 
 
 def synthetic(rows=250_000, columns=28, **changes):

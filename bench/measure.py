@@ -7,12 +7,14 @@ import time
 import warnings
 from bisect import bisect_left
 from dataclasses import dataclass, field
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import is_classifier
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.metrics.pairwise import rbf_kernel
 
 from bench.cases import CASES
 from bench.contenders import beside_peers
@@ -23,6 +25,7 @@ SECONDS_PER_JOB = 2
 # A peer that takes over a second, and this many times as long as the fastest, is run only once.
 HOPELESS = 2
 SINGLE_ROWS = 200
+EXPLAINED_ROWS = 100
 # Lets the last contender's threads stop spinning.
 PAUSE = 0.05
 
@@ -43,8 +46,8 @@ def timed(contender, work):
     time.sleep(PAUSE)
     with contender.active():
         start = time.perf_counter()
-        work(contender)
-        return time.perf_counter() - start
+        reported = work(contender)
+        return reported if isinstance(reported, float) else time.perf_counter() - start
 
 
 def with_peak_memory(work):
@@ -80,6 +83,24 @@ def logistic_objective(model, X, y):
     return (loss + (model.coef_.astype(float) ** 2).sum() / 2 / model.C) / len(y)
 
 
+def dual_objective(model, X):
+    """Of an RBF SVC with the default gamma, added over its pairs of classes, in float64."""
+    ends, gamma = np.cumsum(model.n_support_), 1 / (X.shape[1] * X.var(dtype=float))
+    parts = list(map(slice, ends - model.n_support_, ends))
+    total = 0
+    for a, b in combinations(range(len(ends)), 2):
+        coefficients = np.append(
+            model.dual_coef_[b - 1, parts[a]], model.dual_coef_[a, parts[b]]
+        ).astype(float)
+        rows = np.append(model.support_[parts[a]], model.support_[parts[b]])[coefficients != 0]
+        vectors, coefficients = X[rows].astype(float), coefficients[coefficients != 0]
+        total += (
+            np.abs(coefficients).sum()
+            - coefficients @ rbf_kernel(vectors, gamma=gamma) @ coefficients / 2
+        )
+    return total
+
+
 def stop_at_peers_objective(contenders, results, X, y):
     """Give hornbeam the fewest steps with which its objective is as low as any peer's."""
     for contender, result in zip(contenders, results, strict=True):
@@ -99,29 +120,54 @@ def count_operations(model):
     return 2 * model.t_ * (3 * sum(sizes) - sizes[0])
 
 
+def single_rows(X):
+    if hasattr(X, "to_dict"):
+        return X[:SINGLE_ROWS].to_dict("records")
+    return [X[i : i + 1] for i in range(SINGLE_ROWS)]
+
+
 def measure(key, threads):
     warnings.simplefilter("ignore")
     case = CASES[key]
     X, X_test, y, y_test = case.load()
     weights = np.random.default_rng(0).uniform(0.1, 2, len(y)) if case.weighted else None
-    rows = [X_test[i : i + 1] for i in range(SINGLE_ROWS)] if "one row" in case.jobs else []
-    work = {
-        "fit": lambda contender: contender.fit(X, y, weights),
-        "predict": lambda contender: contender.predict(X_test),
-        "one row": lambda contender: [contender.predict_row(row) for row in rows],
-    }
-    score = accuracy_score if is_classifier(case.learner()) else r2_score
-
     contenders = case.contenders(case, threads)
+    converted = (case.for_peers(X), case.for_peers(X_test)) if case.for_peers else (X, X_test)
+    training, test = (
+        dict.fromkeys(contenders[1:], converted[i]) | {contenders[0]: ours}
+        for i, ours in enumerate((X, X_test))
+    )
+    rows = {own: single_rows(test[own]) for own in contenders if "one row" in case.jobs}
+    work = {
+        "fit": lambda own: own.fit(training[own], y, weights),
+        "predict": lambda own: own.predict(test[own]),
+        "one row": lambda own: [own.predict_row(row) for row in rows[own]],
+        "fit and score": lambda own: (own.fit(training[own], y, weights), own.rank(test[own])),
+        "explain": lambda own: own.explain(test[own][:EXPLAINED_ROWS]),
+    }
+
+    def quality_of(own):
+        if case.by_auc:
+            return roc_auc_score(y_test, own.rank(test[own]))
+        predicted = own.predict(test[own])
+        return (
+            np.mean(predicted == y_test)
+            if is_classifier(case.learner())
+            else r2_score(y_test, predicted)
+        )
+
     results, first_fits = [], []
     for contender in contenders:
         seconds, peak = with_peak_memory(lambda c=contender: timed(c, work["fit"]))
         first_fits.append(seconds)
-        quality = score(y_test, contender.predict(X_test))
-        results.append(Result(contender.name, {}, quality, peak, contender.saved_bytes()))
+        results.append(
+            Result(contender.name, {}, quality_of(contender), peak, contender.saved_bytes())
+        )
+        if key.startswith("svc/"):
+            results[-1].objective = dual_objective(contender.model, X)
     if case.to_objective:
         stop_at_peers_objective(contenders, results, X, y)
-        results[0].quality = score(y_test, contenders[0].predict(X_test))
+        results[0].quality = quality_of(contenders[0])
     if "batch_size" in case.settings:
         results[0].operations = count_operations(contenders[0].model)
     for job in case.jobs:

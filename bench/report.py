@@ -12,16 +12,39 @@ from pathlib import Path
 import numpy as np
 
 from bench.cases import CASES
-from bench.contenders import beside_peers
+from bench.contenders import beside_lightgbm, beside_peers
 from hornbeam import _core
 
-PACKAGES = ["hornbeam", "scikit-learn", "scikit-learn-intelex", "ydf", "torch", "onnxruntime"]
+PACKAGES = [
+    "hornbeam",
+    "scikit-learn",
+    "scikit-learn-intelex",
+    "ydf",
+    "torch",
+    "onnxruntime",
+    "lightgbm",
+    "isotree",
+    "shap",
+]
 TITLES = {
     "forest": "Classification forests",
     "regression": "Regression forests",
     "row": "One row, `predict_proba`",
     "tree": "One full tree",
     "shapes": "Other shapes and settings",
+    "extra": "Extra trees",
+    "frame": "Forests on raw frames, by ROC AUC",
+    "c45": "C4.5",
+    "isolation": "Isolation forest, by ROC AUC",
+    "options": "Sparse input, several outputs and other tree options",
+    "shap": "SHAP values of 100 rows",
+    "stumps": "AdaBoost with stumps",
+    "lightgbm": "AdaBoost beside gradient-boosted stumps",
+    "ensembles": "Other boosting, and bagging",
+    "svc": "SVC with the RBF kernel",
+    "neighbors": "Nearest neighbours",
+    "margins": "LinearSVC, and other SVCs",
+    "bayes": "Naive Bayes",
     "mlp": "Multilayer perceptrons",
     "logistic": "Logistic regression, to the best peer's objective at 200 iterations",
     "linear": "Linear models, with the same settings",
@@ -118,7 +141,7 @@ def arithmetic(results, threads):
 
 def objectives(results):
     rows = [
-        [label(key), result.name, f"{result.objective:.6f}"]
+        [label(key), result.name, f"{result.objective:.7g}"]
         for key, contenders in results.items()
         for result in contenders
     ]
@@ -139,19 +162,23 @@ def machine(threads):
     )
 
 
-def report(results, threads):
+def report(results, threads, old_page=""):
+    """Groups that were not run keep their sections of `old_page`."""
     method = (Path(__file__).parent / "method.md").read_text(encoding="utf-8")
     parts = [method.strip(), "## Machine and versions", machine(threads)]
+    old_sections = dict(part.split("\n", 1) for part in old_page.split("\n## ")[1:])
     for group, title in TITLES.items():
         own = {key: value for key, value in results.items() if key.startswith(f"{group}/")}
+        if own or title in old_sections:
+            parts.append(f"## {title}")
         if not own:
+            parts += [old_sections[title].strip()] if title in old_sections else []
             continue
-        parts.append(f"## {title}")
-        if CASES[next(iter(own))].contenders is beside_peers:
+        if CASES[next(iter(own))].contenders in (beside_peers, beside_lightgbm):
             parts.append(ratios(own))
             if group == "mlp":
                 parts.append(arithmetic(own, threads))
-            if group == "logistic":
+            if group in ("logistic", "svc"):
                 parts.append(objectives(own))
             parts.append(
                 f"<details><summary>Every contender</summary>\n\n{details(own)}\n\n</details>"

@@ -24,8 +24,14 @@ TREE_FAMILY = [
     hornbeam.IsolationForest,
 ]
 NETWORKS = [hornbeam.MLPClassifier, hornbeam.MLPRegressor]
-NUMERIC = [*NETWORKS, hornbeam.LinearRegression, hornbeam.LogisticRegression, hornbeam.Perceptron]
-ESTIMATORS = TREE_FAMILY + NUMERIC
+LINEAR = [
+    hornbeam.LinearRegression,
+    hornbeam.LogisticRegression,
+    hornbeam.Perceptron,
+    hornbeam.LinearSVC,
+]
+NUMERIC = [*NETWORKS, *LINEAR, hornbeam.SVC, hornbeam.KNeighborsClassifier]
+ESTIMATORS = [*TREE_FAMILY, *NUMERIC, hornbeam.NaiveBayesClassifier]
 
 
 def small(cls, **parameters):

@@ -5,6 +5,9 @@ import pytest
 from scipy import stats
 from sklearn import ensemble, linear_model, neighbors
 from sklearn.base import clone, is_classifier
+from sklearn.naive_bayes import CategoricalNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from threadpoolctl import threadpool_info
 
 import hornbeam
@@ -91,12 +94,21 @@ def test_hard_votes_count_the_members_predictions(member):
 
 def test_members_that_draw_one_class_still_vote():
     X, y = table(classes=2)
-    model = BaggingClassifier(
-        linear_model.LogisticRegression(), 30, max_samples=2, random_state=0
-    ).fit(X, y)
+    X[0, 5] = np.inf
+    member = make_pipeline(
+        FunctionTransformer(lambda X: X[:, :2]), linear_model.LogisticRegression()
+    )
+    model = BaggingClassifier(member, 30, max_samples=2, random_state=0).fit(X, y)
     assert min(len(own.classes_) for own in model) == 1
     np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
     assert model.decision_function(X).shape == (len(X),)
+
+
+def test_a_member_that_takes_weights_knows_every_class_and_level():
+    X = np.append(np.arange(99) % 3, 9)[:, None]
+    model = BaggingClassifier(CategoricalNB(), random_state=0).fit(X, X[:, 0])
+    assert {len(own.classes_) for own in model} == {4}
+    assert model.score(X, X[:, 0]) > 0.98
 
 
 @pytest.mark.parametrize("weights", [None, np.array([0, 1, 2, 5, 1, 1.0])])

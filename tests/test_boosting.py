@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn import ensemble, neighbors, tree
 from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
 
 import hornbeam
@@ -107,6 +108,14 @@ def test_a_huge_learning_rate_stays_finite(algorithm):
     model.set_params(random_state=0).fit(X, y)
     for values in (model.estimator_weights_, model.feature_importances_, model.predict_proba(X)):
         assert np.isfinite(values).all()
+
+
+def test_a_later_perfect_member_votes_as_in_scikit_learn():
+    X, y = load_breast_cancer(return_X_y=True)
+    model = AdaBoostClassifier(DecisionTreeClassifier(max_depth=6), random_state=0).fit(X, y)
+    last = len(model) - 1
+    assert last > 2
+    assert (model.estimator_errors_[last], model.estimator_weights_[last]) == (0, 1)
 
 
 def test_a_perfect_or_useless_first_round_is_the_whole_model():

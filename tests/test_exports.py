@@ -9,7 +9,13 @@ import pytest
 from sklearn import tree
 
 from helpers import TREES, table
-from hornbeam import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, export
+from hornbeam import (
+    BaggingClassifier,
+    C45Classifier,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    export,
+)
 
 
 @pytest.mark.parametrize("name", ["export_text", "export_graphviz"])
@@ -95,3 +101,13 @@ def test_awkward_text_stays_text(cls, tmp_path):
     assert "&lt;" not in source
     model.export_graphviz(tmp_path / "tree.dot")
     assert (tmp_path / "tree.dot").read_text(encoding="utf-8") == model.export_graphviz()
+
+
+def test_an_ensembles_trees_know_the_names_and_the_gaps():
+    X, y = table(missing=0.1)
+    X = pd.DataFrame(X, columns=list("abcdef"))
+    bagging = BaggingClassifier(max_features=3, bootstrap=False, random_state=0).fit(X, y)
+    for member, columns in zip(bagging, bagging.estimators_features_, strict=True):
+        rules = member.export_rules()
+        assert set(re.findall(r"\b[a-f]\b", rules)) == set(X.columns[columns])
+        assert "or missing" in rules

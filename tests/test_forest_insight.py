@@ -94,8 +94,9 @@ def test_the_error_curve_is_that_of_smaller_forests(cls):
     for size in (1, 4, 30):
         forest = small(cls, n_estimators=size, oob_score=lambda a, b: np.mean((a - b) ** 2))
         assert curve[size - 1] == pytest.approx(forest.fit(X, y).oob_score_)
-    with pytest.raises(ValueError, match="same order"):
-        forest.oob_error_curve(X, y[::-1])
+    for others in ((X, y[::-1]), (X[::-1], y)):
+        with pytest.raises(ValueError, match="same order"):
+            forest.oob_error_curve(*others)
 
 
 @pytest.mark.parametrize("cls", FORESTS)

@@ -225,3 +225,41 @@ def test_adult_as_it_comes(real_data):
     X, y = real_data("adult")
     forest = RandomForestClassifier(random_state=0).fit(X[:32_561], y[:32_561])
     assert roc_auc_score(y[32_561:], forest.predict_proba(X[32_561:])[:, 1]) > 0.905
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(["a", "b"])])
+def test_a_polars_row_whose_level_is_missing(dtype):
+    X = pl.DataFrame({"c": ["a", "b", None] * 4}, {"c": dtype})
+    assert DecisionTreeClassifier().fit(X, [0, 1, 2] * 4).predict(X[2:3]) == 2
+
+
+def test_an_untyped_empty_column_may_later_hold_anything():
+    X = pd.DataFrame({"x": STEP, "later": [None] * 20})
+    model = DecisionTreeClassifier().fit(X, STEP >= 10)
+    for value in ("text", 1.5, pd.Timestamp(0)):
+        assert model.score(X.assign(later=value), STEP >= 10) == 1
+
+
+def test_fractional_levels_match_in_either_precision():
+    X = np.array([[0.1], [0.2], [0.3]])
+    for fitted, asked in ((X, X.astype(np.float32)), (X.astype(np.float32), X)):
+        assert (
+            DecisionTreeClassifier(categorical_features=[0])
+            .fit(fitted, [0, 1, 2])
+            .score(asked, [0, 1, 2])
+            == 1
+        )
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.period_range("2020-01", periods=20, freq="M"),
+        pd.Categorical(pd.date_range("2020", periods=20)),
+        [datetime.time(hour) for hour in range(20)],
+    ],
+)
+def test_periods_times_of_day_and_categories_of_dates_are_times(column):
+    X = pd.DataFrame({"t": column})
+    model = DecisionTreeClassifier().fit(X[::2], STEP[::2] > 9)
+    assert model.predict(X.to_dict("records")).tolist() == (STEP > 9).tolist()

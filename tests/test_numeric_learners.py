@@ -120,7 +120,9 @@ def test_concurrent_fits_leave_blas_as_it_was():
     assert threadpool_info() == before
 
 
-@pytest.mark.parametrize("cls", NUMERIC)
+@pytest.mark.parametrize(
+    "cls", [MLPClassifier, MLPRegressor, LinearRegression, LogisticRegression, Perceptron]
+)
 def test_format_1_still_opens(cls):
     path = Path(__file__).parent / "fixtures" / f"format1_{cls.__name__}.pickle"
     model, X, expected = pickle.loads(path.read_bytes())

@@ -164,10 +164,16 @@ print(os.wait()[1], (fit() == first).all())
         "hornbeam.MLPClassifier((999, 999), solver='lbfgs', n_jobs=model.n_jobs).fit(*tall)",
         "hornbeam.LinearRegression(n_jobs=model.n_jobs).fit(*tall)",
         "hornbeam.Perceptron(tol=None, n_jobs=model.n_jobs).fit(*tall)",
+        "hornbeam.SVC(n_jobs=model.n_jobs).fit(rng.normal(size=(10**5, 30)), tall[1][: 10**5] % 2)",
+        "hornbeam.LinearSVC(n_jobs=model.n_jobs).fit(*tall)",
+        "hornbeam.KNeighborsClassifier(n_jobs=model.n_jobs).fit(*wide).predict(wide[0].repeat(9, 0))",
+        "hornbeam.AdaBoostClassifier(n_estimators=10**6, n_jobs=model.n_jobs).fit(X, y)",
+        "model.shap_values(np.broadcast_to(X[0], (10**6, 10)))",
     ],
     ids=[
         *("many trees", "one deep tree", "sampling", "predict", "one costly node"),
         *("one long epoch", "lbfgs", "least squares", "perceptron"),
+        *("svc", "linear svc", "neighbours", "boosting", "shap"),
     ],
 )
 def test_ctrl_c_ends_a_long_call_and_changes_nothing(n_jobs, call):

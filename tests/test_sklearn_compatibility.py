@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import ensemble, linear_model, neural_network, tree
+from sklearn import ensemble, linear_model, neighbors, neural_network, svm, tree
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 
 def peer_of(cls):
-    modules = (ensemble, tree, linear_model, neural_network)
+    modules = (ensemble, tree, linear_model, neural_network, svm, neighbors)
     return next((getattr(own, cls.__name__) for own in modules if hasattr(own, cls.__name__)), None)
 
 
@@ -48,6 +48,8 @@ def expected_failures(estimator):
         reason = "a draw by weight gives other rows than one among repeats"
     elif getattr(estimator, "algorithm", None) == "real":
         reason = "the floor under a row's weight is the same however often it is repeated"
+    elif isinstance(estimator, hornbeam.SVC) and estimator.kernel != "precomputed":
+        reason = "gamma ignores the weights, and a result is good only to tol"
     elif isinstance(estimator, hornbeam.Perceptron):
         reason = "a weighted correction is not the same as a repeated row"
     else:
@@ -73,6 +75,12 @@ def float32_within_1e_4(estimator, check, monkeypatch):
         hornbeam.LinearRegression(),
         hornbeam.LogisticRegression(),
         hornbeam.Perceptron(),
+        hornbeam.LinearSVC(),
+        hornbeam.SVC(),
+        hornbeam.SVC(kernel="precomputed"),
+        hornbeam.KNeighborsClassifier(),
+        hornbeam.NaiveBayesClassifier(),
+        hornbeam.NaiveBayesClassifier(numeric="multinomial"),
         small(hornbeam.RandomForestClassifier, voting="hard", bootstrap=False),
         small(hornbeam.RandomForestRegressor, bootstrap=False),
     ],

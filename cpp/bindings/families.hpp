@@ -11,5 +11,7 @@ void register_nodes(pybind11::module_& module);
 void register_features(pybind11::module_& module);
 void register_network(pybind11::module_& module);
 void register_linear(pybind11::module_& module);
+void register_svm(pybind11::module_& module);
+void register_instances(pybind11::module_& module);
 
 }  // namespace hornbeam

@@ -12,4 +12,6 @@ PYBIND11_MODULE(_core, module) {
   hornbeam::register_features(module);
   hornbeam::register_network(module);
   hornbeam::register_linear(module);
+  hornbeam::register_svm(module);
+  hornbeam::register_instances(module);
 }

@@ -25,6 +25,7 @@ class Buffer {
     return data_.get();
   }
 
+  [[nodiscard]] std::size_t capacity() const { return capacity_; }
   [[nodiscard]] T* data() const { return data_.get(); }
   T& operator[](std::size_t index) const { return data_.get()[index]; }
 

@@ -31,6 +31,9 @@ class Job {
     return work >= grain * threads_ ? threads_ : work < grain ? 1 : static_cast<int>(work / grain);
   }
 
+  // A job like this one, whose failure does not cancel it.
+  [[nodiscard]] Job trial() const { return Job(threads_, poll_); }
+
   void advance() { progress_.fetch_add(1, std::memory_order_relaxed); }
   void cancel() { cancelled_.store(true, std::memory_order_relaxed); }
 

@@ -26,6 +26,7 @@ class Features {
 
   [[nodiscard]] std::int32_t rows() const { return static_cast<std::int32_t>(table_.rows); }
   [[nodiscard]] std::int32_t columns() const { return table_.columns; }
+  [[nodiscard]] const Table& table() const { return table_; }
   [[nodiscard]] std::span<const double> centres() const { return centres_; }
 
   // Scaled sparse rows are no longer sparse, and are read like dense ones.

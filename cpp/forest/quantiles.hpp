@@ -29,14 +29,18 @@ class LeafTargets {
                double* quantiles) const;
 
  private:
+  struct Member {
+    std::int32_t rank;  // of its target
+    double share;       // of its leaf's weight, together with the members before it
+  };
+
   struct Members {
     std::vector<std::int32_t> starts;  // by node
-    std::vector<std::int32_t> rows;
+    std::vector<Member> rows;          // by rising target within each
   };
 
   std::vector<Members> trees_;
-  std::vector<double> targets_;
-  std::vector<double> weights_;
+  std::vector<double> targets_;  // by rank
 };
 
 }  // namespace hornbeam

@@ -99,6 +99,9 @@ struct DenseKernels {
   // `to` has from.columns rows. Both are padded with zeros to whole lines in each direction.
   void (*transpose)(const Matrix<const Real>& from, Real* to, std::ptrdiff_t to_stride);
 
+  // to += factor * from.
+  void (*add_scaled)(Real* to, const Real* from, double factor, std::int32_t columns);
+
   // out = bias + rows * weights.
   void (*multiply_sparse)(const SparseRows& rows, const Matrix<const Real>& weights,
                           const Real* bias, const Matrix<Real>& out);

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "kernels/dense_types.hpp"
+#include "kernels/pair_types.hpp"
 #include "kernels/split_types.hpp"
 #include "kernels/walk_types.hpp"
 
@@ -18,6 +19,17 @@ struct Kernels {
   DenseKernels<float> floats;
   DenseKernels<double> doubles;
   AddColumnSums add_column_sums;
+  PairKernels<float> float_pairs;
+  PairKernels<double> double_pairs;
+
+  template <class Real>
+  [[nodiscard]] const PairKernels<Real>& pairs() const {
+    if constexpr (sizeof(Real) == sizeof(float)) {
+      return float_pairs;
+    } else {
+      return double_pairs;
+    }
+  }
 
   template <class Real>
   [[nodiscard]] const DenseKernels<Real>& dense() const {

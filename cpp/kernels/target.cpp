@@ -5,8 +5,10 @@
 #include "kernels/columns.hpp"
 #include "kernels/kernels.hpp"
 #include "kernels/matrix.hpp"
+#include "kernels/pairs.hpp"
 #include "kernels/rows.hpp"
 #include "kernels/score.hpp"
+#include "kernels/smo.hpp"
 #include "kernels/tally.hpp"
 #include "kernels/units.hpp"
 #include "kernels/update.hpp"
@@ -29,6 +31,7 @@ constexpr DenseKernels<Real> dense_kernels{
     .multiply = multiply<Real>,
     .dot_rows = dot_rows<Real>,
     .transpose = transpose<Real>,
+    .add_scaled = add_scaled<Real>,
     .multiply_sparse = multiply_sparse<Real>,
     .scatter_sparse = scatter_sparse<Real>,
     .activate = activate<Real>,
@@ -39,6 +42,14 @@ constexpr DenseKernels<Real> dense_kernels{
     .standardise_floats = standardise<float, Real>,
     .standardise_doubles = standardise<double, Real>,
     .standardise_bytes = standardise<std::uint8_t, Real>,
+};
+
+template <class Real>
+constexpr PairKernels<Real> pair_kernels{
+    .apply_kernel = apply_kernel<Real>,
+    .optimise_pairs = optimise_pairs<Real>,
+    .add_powers = add_powers<Real>,
+    .sift = sift<Real>,
 };
 
 }  // namespace
@@ -64,6 +75,8 @@ extern constinit const Kernels HORNBEAM_TABLE{
     .floats = dense_kernels<float>,
     .doubles = dense_kernels<double>,
     .add_column_sums = add_column_sums,
+    .float_pairs = pair_kernels<float>,
+    .double_pairs = pair_kernels<double>,
 };
 
 }  // namespace hornbeam

@@ -30,7 +30,8 @@ class Pruner {
         pieces_(pieces),
         class_weights_(growth.task.classes),
         errors_(draft.nodes.size()),
-        weights_(draft.nodes.size()) {}
+        weights_(draft.nodes.size()),
+ sizes_(draft.nodes.size()) {}
 
   void collapse(PieceRange all) {
     route(0, all, [&](const Visit& visit) {
@@ -49,6 +50,7 @@ class Pruner {
       const Tally own = tally(visit.pieces);
       const double as_leaf = errors_[visit.node] = expected_errors(own);
       weights_[visit.node] = own.weight;
+      sizes_[visit.node] = visit.pieces.size;
       if (is_leaf(visit.node)) return false;
       const double as_tree = errors_below(visit.node);
       const std::int32_t heaviest = heaviest_child(visit.node);
@@ -70,12 +72,14 @@ class Pruner {
     const auto enter = [&](const Visit& visit) {
       if (!is_leaf(visit.node)) {
         const DraftSplit& split = split_of(visit.node);
-        return add_split(tree, split.column, split.threshold, false, draft_.levels_of(split));
+        add_split(tree, split.column, split.threshold, false, draft_.levels_of(split));
+        return true;
       }
       const bool is_empty = visit.pieces.size == 0;
       const double weight = tally(is_empty ? visit.parent_pieces : visit.pieces).weight;
       for (double& own : class_weights_) own /= weight;
       add_leaf(tree, growth_.task, visit.pieces.size, is_empty ? 0 : weight, class_weights_, 0);
+      return false;
     };
     route(0, all, enter, [](const Visit& /*visit*/) { return false; });
     return tree;
@@ -94,8 +98,8 @@ class Pruner {
     double errors;
   };
 
-  // Sends pieces down from a node. Calls enter(visit) before each node's subtrees and leave(visit)
-  // after them; if that returns true, the node is visited anew.
+  // Sends pieces down from a node. Calls enter(visit) before each node's subtrees, which are skipped
+  // unless it returns true, and leave(visit) after them. If that returns true, the node is visited anew.
   template <class Enter, class Leave>
   void route(std::int32_t root, PieceRange pieces, const Enter& enter, const Leave& leave) {
     for (std::vector<Visit> pending{{root, pieces, pieces}}; !pending.empty();) {
@@ -107,8 +111,7 @@ class Pruner {
         continue;
       }
       pending.back().stack_size = pieces_.size();
-      enter(visit);
-      if (is_leaf(visit.node)) continue;
+      if (!enter(visit) || is_leaf(visit.node)) continue;
       const DraftSplit& split = split_of(visit.node);
       const auto children = pieces_.deal(split, draft_.levels_of(split), visit.pieces);
       for (auto branch = static_cast<std::int32_t>(children.size()) - 1; branch >= 0; --branch) {
@@ -119,7 +122,7 @@ class Pruner {
 
   template <class Leave>
   void route(std::int32_t root, PieceRange pieces, const Leave& leave) {
-    route(root, pieces, [](const Visit& /*visit*/) {}, leave);
+    route(root, pieces, [](const Visit& /*visit*/) { return true; }, leave);
   }
 
   [[nodiscard]] bool is_leaf(std::int32_t node) const {
@@ -153,10 +156,16 @@ class Pruner {
 
   double errors_if_raised(std::int32_t node, PieceRange pieces) {
     double errors = 0;
-    route(node, pieces, [&](const Visit& visit) {
-      if (is_leaf(visit.node)) errors += expected_errors(tally(visit.pieces));
+    const auto enter = [&](const Visit& visit) {
+      // A subtree that gets just the pieces that it had keeps its errors.
+      const auto weights = pieces_.weights(visit.pieces);
+      const bool is_same = visit.pieces.size == sizes_[visit.node] &&
+                           std::abs(std::reduce(weights.begin(), weights.end()) - weights_[visit.node]) <= 1e-12 * weights_[visit.node];
+      if (!is_same && !is_leaf(visit.node)) return true;
+      errors += is_same ? errors_[visit.node] : expected_errors(tally(visit.pieces));
       return false;
-    });
+    };
+    route(node, pieces, enter, [](const Visit& /*visit*/) { return false; });
     return errors;
   }
 
@@ -181,6 +190,7 @@ class Pruner {
   std::vector<double> class_weights_;
   std::vector<double> errors_;   // by node, of its subtree
   std::vector<double> weights_;  // by node
+  std::vector<std::int32_t> sizes_;  // by node, in pieces
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <numbers>
 
 #include "core/parallel.hpp"
@@ -32,15 +33,21 @@ struct Offer {
   Key above = 0;
 };
 
+// A node's rows of one class.
+struct ClassPart {
+  double weight = 0;
+  std::int32_t rows = 0;
+  std::int32_t position = 0;  // of any of them
+};
+
 // One thread's means of making offers.
 class alignas(64) Appraiser {
  public:
-  Appraiser(const Growth& growth, const NodeTargets& node, const NodeColumns& columns)
-      : growth_(growth),
-        node_(node),
-        columns_(columns),
-        meter_(growth),
-        scanner_(make_scanner(node)) {}
+  Appraiser(const Growth& growth, const NodeTargets& node, const NodeColumns& columns, const std::vector<ClassPart>& parts)
+      : growth_(growth), node_(node), columns_(columns), parts_(parts), meter_(growth), lumped_(growth),
+        scanner_(make_scanner(growth.data.table.is_sparse() ? lumped_ : node)) {}
+  Appraiser(const Appraiser&) = delete;
+  Appraiser& operator=(const Appraiser&) = delete;
 
   Offer appraise(std::int32_t column) {
     const SortedRows known = sort_known(column);
@@ -61,11 +68,41 @@ class alignas(64) Appraiser {
   }
 
  private:
+  // Fills lumped_ and keys_ with a sparse column's entries, and with one row for each class's zeros.
+  KeyRange lump_zeros(std::int32_t column) {
+    const std::span<const Entry> entries = columns_.nonzeros(column, entries_);
+    const Key zero = growth_.data.sparse.zero(column);
+    if (entries.empty()) return {zero, zero};
+    Key* keys = keys_.reserve(entries.size() + parts_.size());
+    positions_.clear();
+    lumped_.weights.clear();
+    const auto add = [&](Key key, std::int32_t position, double weight) {
+      keys[positions_.size()] = key;
+      positions_.push_back(position);
+      lumped_.weights.push_back(weight);
+    };
+    zeros_ = parts_;
+    for (const Entry& entry : entries) {
+      ClassPart& part = zeros_[node_.labels[entry.index]];
+      add(entry.key, part.position, node_.weights[entry.index]);
+      part.weight -= node_.weights[entry.index];
+      --part.rows;
+    }
+    for (const ClassPart& part : zeros_) {
+      if (part.rows > 0) add(zero, part.position, std::max(part.weight, 1e-300));
+    }
+    lumped_.load(positions_.data());
+    const auto [low, high] = std::minmax_element(keys, keys + positions_.size());
+    return {*low, *high};
+  }
+
   SortedRows sort_known(std::int32_t column) {
-    meter_.count(std::int64_t{8} * node_.size());
-    const KeyRange range = columns_.keys(column, keys_.reserve(node_.size()));
+    const bool is_sparse = growth_.data.table.is_sparse();
+    const KeyRange range = is_sparse ? lump_zeros(column) : columns_.keys(column, keys_.reserve(node_.size()));
+    const std::int32_t size = is_sparse ? lumped_.size() : node_.size();
+    meter_.count(std::int64_t{8} * size);
     if (range.low == range.high) return {};
-    SortedRows rows = sorter_.sort(*growth_.job, keys_.data(), node_.size(), range);
+    SortedRows rows = sorter_.sort(*growth_.job, keys_.data(), size, range);
     const Key missing = growth_.data.missing_key(column);
     while (keys_[rows.back().index] == missing) rows = rows.first(rows.size() - 1);
     return rows;
@@ -138,7 +175,12 @@ class alignas(64) Appraiser {
   const Growth& growth_;
   const NodeTargets& node_;
   const NodeColumns& columns_;
+  const std::vector<ClassPart>& parts_;
   WorkMeter meter_;
+  NodeTargets lumped_;
+  Buffer<Entry> entries_;
+  std::vector<ClassPart> zeros_;
+  std::vector<std::int32_t> positions_;
   Buffer<Key> keys_;
   Sorter sorter_;
   std::unique_ptr<Scanner> scanner_;
@@ -148,8 +190,7 @@ class MultiwaySplitter final : public Splitter {
  public:
   MultiwaySplitter(const Growth& growth, int threads)
       : growth_(growth), pieces_(growth), node_(growth), columns_(growth) {
-    appraisers_.reserve(threads);
-    for (int i = 0; i < threads; ++i) appraisers_.emplace_back(growth, node_, columns_);
+    for (int i = 0; i < threads; ++i) appraisers_.emplace_back(growth, node_, columns_, parts_);
   }
 
   void plant(Draft& /*draft*/, const Rows& rows, double /*tree_weight*/,
@@ -178,13 +219,15 @@ class MultiwaySplitter final : public Splitter {
     if (by_ratio && node_.weight < (2.0 * growth_.settings.min_samples_leaf) - tolerance) return;
 
     columns_.load(pieces_.positions(range), range.size, std::ssize(node.columns), false);
+    if (growth_.data.table.is_sparse()) add_up_classes(range);
     offers_.resize(node.columns.size());
     const double cells = 4.0 * range.size * static_cast<double>(offers_.size());
     const int threads = std::min(static_cast<int>(appraisers_.size()),
                                  growth_.job->threads_for(cells, node_cells_per_thread));
-    parallel_for(*growth_.job, threads > 1 ? offers_.size() : 1, threads,
+    const std::size_t tasks = std::min<std::size_t>(offers_.size(), threads > 1 ? 32 * threads : 1);
+    parallel_for(*growth_.job, tasks, threads,
                  [&](std::size_t task, int worker) {
-                   for (std::size_t i = task; i < (threads > 1 ? task + 1 : offers_.size()); ++i) {
+                   for (std::size_t i = offers_.size() * task / tasks; i < offers_.size() * (task + 1) / tasks; ++i) {
                      offers_[i] = appraisers_[worker].appraise(node.columns[i]);
                    }
                  });
@@ -210,6 +253,14 @@ class MultiwaySplitter final : public Splitter {
   }
 
  private:
+  void add_up_classes(PieceRange range) {
+    parts_.assign(node_.classes.size(), {});
+    for (std::int32_t i = 0; i < range.size; ++i) {
+      ClassPart& part = parts_[node_.labels[i]];
+      part = {part.weight + node_.weights[i], part.rows + 1, pieces_.positions(range)[i]};
+    }
+  }
+
   [[nodiscard]] const Offer* best_of(double Offer::* measure, double least_gain,
                                      double to_beat) const {
     const Offer* best = nullptr;
@@ -256,7 +307,8 @@ class MultiwaySplitter final : public Splitter {
   Pieces pieces_;
   NodeTargets node_;
   NodeColumns columns_;
-  std::vector<Appraiser> appraisers_;  // by worker
+  std::vector<ClassPart> parts_;  // for a sparse table
+  std::deque<Appraiser> appraisers_;  // by worker
   std::vector<Offer> offers_;          // by place in the node's columns
 };
 

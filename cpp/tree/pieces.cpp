@@ -50,13 +50,14 @@ std::span<const PieceRange> Pieces::deal(const DraftSplit& split,
   // each with room for the missing rows, which come last of all.
   const std::int32_t missing = children_.back().size;
   std::int64_t end = missing > 0 ? size() : range.begin;
+  const std::int64_t most = std::clamp<std::int64_t>(std::int64_t{16} * growth_.data.size(), 64'000'000, std::numeric_limits<std::int32_t>::max());
   for (PieceRange& child : children_) {
     const std::int64_t room = child.size > 0 ? child.size + missing : 0;
     child = {static_cast<std::int32_t>(end), 0};
     end += room;
-    require(end < std::numeric_limits<std::int32_t>::max(),
-            "Too many missing values go down too many branches. Fill them in, or drop the column "
-            "with the most levels.");
+    require(end <= most,
+            "Too many missing values go down too many branches: over 64 million pieces of rows, or "
+            "16 for each row. Fill them in, or drop the column with the most levels.");
   }
   meter_.count(end - children_[0].begin);
   if (missing > 0) cut_back(static_cast<std::int32_t>(end));

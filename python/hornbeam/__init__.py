@@ -8,7 +8,11 @@ from hornbeam._ensembles.majority import MajorityBoostClassifier
 from hornbeam._linear.least_squares import LinearRegression
 from hornbeam._linear.logistic import LogisticRegression
 from hornbeam._linear.perceptron import Perceptron
+from hornbeam._naive_bayes import NaiveBayesClassifier
+from hornbeam._neighbors import KNeighborsClassifier
 from hornbeam._networks.mlp import MLPClassifier, MLPRegressor
+from hornbeam._svm.linear_svc import LinearSVC
+from hornbeam._svm.svc import SVC
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._trees.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from hornbeam._trees.isolation import IsolationForest
@@ -16,6 +20,7 @@ from hornbeam._trees.multiway import C45Classifier, ID3Classifier
 from hornbeam._trees.random_forest import RandomForestClassifier, RandomForestRegressor
 
 __all__ = [
+    "SVC",
     "AdaBoostClassifier",
     "AdaBoostRegressor",
     "BaggingClassifier",
@@ -27,11 +32,14 @@ __all__ = [
     "ExtraTreesRegressor",
     "ID3Classifier",
     "IsolationForest",
+    "KNeighborsClassifier",
     "LinearRegression",
+    "LinearSVC",
     "LogisticRegression",
     "MLPClassifier",
     "MLPRegressor",
     "MajorityBoostClassifier",
+    "NaiveBayesClassifier",
     "Perceptron",
     "RandomForestClassifier",
     "RandomForestRegressor",

@@ -14,8 +14,9 @@ CORE_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 # A float64 holds every integer under this.
 EXACT_INTEGERS = 2**53
 
-# An instant is a date with a time zone. A mixed column has both strings and numbers.
-Kind = Literal["numbers", "levels", "mixed", "dates", "instants", "durations"]
+# An instant is a date with a time zone. A mixed column has both strings and numbers, and
+# an empty one has neither a value nor a type.
+Kind = Literal["numbers", "levels", "mixed", "dates", "instants", "durations", "empty"]
 Level = str | int | float
 
 
@@ -38,7 +39,7 @@ class Column(NamedTuple):
 
     def as_levels(self) -> "Column":
         """The same column, with each distinct number as a level."""
-        if self.kind != "numbers":
+        if self.kind not in ("numbers", "empty"):
             return self
         gaps = np.isnan(self.values if self.fractions is None else self.fractions)
         distinct, indices = np.unique(self.values[~gaps], return_inverse=True)
@@ -63,7 +64,7 @@ def read_series(series: nw.Series[Any]) -> Column:
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         if is_pandas:
             codes, distinct = native.factorize()
-            return _with_levels("levels", codes, distinct.tolist())
+            return _read_coded(codes, distinct.tolist(), series.name)
         return _read_levels(series)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         universal = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
@@ -105,12 +106,21 @@ def _read_levels(series: nw.Series[Any]) -> Column:
         plain = native.cast(getattr(native.type, "value_type", native.type))
         encoded = plain.dictionary_encode().combine_chunks()
         codes = encoded.indices.fill_null(-1).to_numpy()
-        return _with_levels("levels", codes, encoded.dictionary.to_pylist())
+        return _read_coded(codes, encoded.dictionary.to_pylist(), series.name)
     distinct = series.drop_nulls().unique().to_list()
+    if not distinct:
+        return Column("levels", np.full(len(series), -1))
     codes = series.cast(nw.String).replace_strict(
         distinct, range(len(distinct)), return_dtype=nw.Int32
     )
     return _with_levels("levels", codes.fill_null(-1).to_numpy(), distinct)
+
+
+def _read_coded(codes: NDArray[Any], values: list[Any], name: Any) -> Column:
+    """Categories of times are times."""
+    if values and _kind_of(values[0]) in ("dates", "instants", "durations"):
+        return _read_objects(np.array([*values, None], object)[codes].tolist(), name)
+    return _with_levels("levels", codes, values)
 
 
 def _with_levels(kind: Kind, codes: NDArray[Any], values: list[Any]) -> Column:
@@ -133,18 +143,23 @@ def _is_missing(value: Any) -> bool:
 
 
 def _kind_of(value: Any) -> Kind | None:
-    if isinstance(value, datetime.timedelta | np.timedelta64):
+    if isinstance(value, datetime.timedelta | datetime.time | np.timedelta64):
         return "durations"
     if isinstance(value, Real | Decimal | np.bool_):
         return "numbers"
     if isinstance(value, datetime.date | np.datetime64):
         return "instants" if getattr(value, "tzinfo", None) else "dates"
+    if hasattr(value, "start_time"):  # a pandas period
+        return "dates"
     return "levels" if isinstance(value, str | bytes) or hasattr(value, "closed_left") else None
 
 
 def _read_objects(values: list[Any], name: Any) -> Column:
-    if set(map(type, values)) <= {float, type(None)}:
-        return Column("numbers", np.array(values, np.float64))
+    if (types := set(map(type, values))) <= {float, type(None)}:
+        numbers = np.array(values, np.float64)
+        return Column(
+            "empty" if float not in types or np.isnan(numbers).all() else "numbers", numbers
+        )
     try:
         index_of = dict.fromkeys(values, -1)
         distinct = [value for value in index_of if not _is_missing(value)]
@@ -165,11 +180,22 @@ def _read_objects(values: list[Any], name: Any) -> Column:
         return _with_levels("mixed" if "numbers" in kinds else "levels", codes, distinct)
     if len(kinds) > 1:
         raise ValueError(f"Column {name!r} of X mixes {' and '.join(sorted(map(str, kinds)))}.")
-    kind = (kinds.pop() if kinds else None) or "numbers"
+    if (kind := kinds.pop() if kinds else None) is None:
+        return Column("empty", np.full(len(values), np.nan))
     typed = _convert(kind, distinct, name)
     fractions = np.zeros(len(distinct)) if typed.fractions is None else typed.fractions
     whole = np.append(typed.values, typed.values.dtype.type(0))
     return Column(kind, whole[codes], (), np.append(fractions, np.nan)[codes])
+
+
+def _as_numpy_time(value: Any) -> Any:
+    """A time of day is the duration since midnight, and a period is its start."""
+    if isinstance(value, datetime.time):
+        return datetime.datetime.combine(datetime.date.min, value, None) - datetime.datetime.min
+    if getattr(value := getattr(value, "start_time", value), "tzinfo", None):
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    # pandas' scalars have nanoseconds, which NumPy would drop.
+    return value.to_numpy() if hasattr(value, "to_numpy") else value
 
 
 def _convert(kind: Kind, values: list[Any], name: Any) -> Column:
@@ -179,8 +205,5 @@ def _convert(kind: Kind, values: list[Any], name: Any) -> Column:
                 if np.iinfo(dtype).min <= min(values) and max(values) <= np.iinfo(dtype).max:
                     return Column(kind, np.array(values, dtype))
         return Column(kind, np.array(values, np.float64))
-    if kind == "instants":
-        values = [value.astimezone(datetime.UTC).replace(tzinfo=None) for value in values]
-    # pandas' scalars have nanoseconds, which NumPy would drop.
-    values = [value.to_numpy() if hasattr(value, "to_numpy") else value for value in values]
+    values = [_as_numpy_time(value) for value in values]
     return read_array(np.array(values, "m8" if kind == "durations" else "M8"), name)

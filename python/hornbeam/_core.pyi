@@ -307,3 +307,113 @@ def predict_linear(
     threads: int,
     rows: _Rows | None = None,
 ) -> _Floats: ...
+
+class MarginLoss(enum.Enum):
+    hinge = 0
+    squared_hinge = 1
+    logistic = 2
+
+class MarginSolver(enum.Enum):
+    dual = 0
+    newton_by_rows = 1
+    newton_by_columns = 2
+
+class MarginSettings:
+    loss: MarginLoss
+    is_l1: bool
+    def __init__(
+        self,
+        *,
+        loss: MarginLoss,
+        is_l1: bool,
+        constant: float,
+        penalises_constant: bool,
+        tolerance: float,
+        max_steps: int,
+    ) -> None: ...
+
+def fit_margins(
+    features: Features,
+    labels: NDArray[np.int32],
+    own_weights: _Floats,
+    other_weights: _Floats,
+    first_label: int,
+    models: int,
+    solver: MarginSolver,
+    settings: MarginSettings,
+    seed: int,
+    threads: int,
+    progress: Callable[[int], object] | None,
+) -> list[tuple[_Floats, int, bool]]: ...
+
+class KernelKind(enum.Enum):
+    linear = 0
+    rbf = 1
+    poly = 2
+    sigmoid = 3
+    precomputed = 4
+
+class KernelFunction:
+    def __init__(self, kind: KernelKind, gamma: float, coef0: float, degree: int) -> None: ...
+
+class SolverSettings:
+    def __init__(
+        self,
+        function: KernelFunction,
+        *,
+        tolerance: float,
+        max_steps: int,
+        cache_bytes: float,
+        shrinks: bool,
+    ) -> None: ...
+
+def fit_machines(
+    features: Features,
+    rows: _Rows,
+    class_sizes: NDArray[np.int32],
+    bounds: _Floats,
+    settings: SolverSettings,
+    single: bool,
+    threads: int,
+    progress: Callable[[int], object] | None,
+) -> tuple[_Floats, _Floats, _Indices, bool]: ...
+def count_wins(values: _Floats, classes: int, nudged: bool) -> _Floats: ...
+
+class _MachinePredictor:
+    def __init__(
+        self,
+        features: Features,
+        supports: _Rows,
+        class_sizes: NDArray[np.int32],
+        coefficients: _Floats,
+        intercepts: _Floats,
+        function: KernelFunction,
+    ) -> None: ...
+    def decide(self, queries: Features, rows: _Rows, threads: int) -> _Floats: ...
+
+class MachinePredictor32(_MachinePredictor): ...
+class MachinePredictor64(_MachinePredictor): ...
+
+def find_neighbors(
+    rows: Features,
+    screened_rows: Features,
+    queries: Features,
+    screened_queries: Features,
+    power: float,
+    is_cosine: bool,
+    count: int,
+    threads: int,
+) -> tuple[_Floats, _Indices]: ...
+def class_moments(
+    blocks: _Blocks, labels: NDArray[np.int32], weights: _Floats | None, classes: int, threads: int
+) -> tuple[_Floats, _Floats, _Floats]: ...
+def log_likelihoods(
+    blocks: _Blocks,
+    classes: int,
+    peaks: _Floats,
+    means: _Floats,
+    factors: _Floats,
+    levels: NDArray[np.int32],
+    log_shares: _Floats,
+    threads: int,
+) -> _Floats: ...

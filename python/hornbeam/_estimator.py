@@ -57,6 +57,7 @@ class Estimator(BaseEstimator):
         stale = {"_derived"} if resume else self._state_names | {"_derived"}
         draft.__dict__.update(item for item in vars(self).items() if item[0] not in stale)
         yield draft
+        draft.__dict__["_derived"] = {}  # so that predicting adds no attribute
         self.__dict__ = draft.__dict__
 
     def _derive(self, name: str, build: Callable[[], T]) -> T:
@@ -103,4 +104,5 @@ class Estimator(BaseEstimator):
         self.__dict__.update(_defaults_of(cls) | state)
         if stored := self.__dict__.pop("_state", None):
             self.__dict__.update(from_state(State(*stored), thread_count(None)))
+            self.__dict__["_derived"] = {}
             self._check_state()

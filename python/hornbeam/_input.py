@@ -35,6 +35,16 @@ class SparseRows(NamedTuple):
     indices: NDArray[np.int32]
     values: NDArray[np.float64]
 
+    @classmethod
+    def of(cls, matrix: Any) -> "SparseRows":
+        """From a canonical CSR matrix."""
+        return cls(
+            int(matrix.shape[1]),
+            np.ascontiguousarray(matrix.indptr, np.int64),
+            np.ascontiguousarray(matrix.indices, np.int32),
+            np.ascontiguousarray(matrix.data, np.float64),
+        )
+
     def to_scipy(self) -> Any:
         shape = len(self.starts) - 1, self.columns
         return csr_array((self.values, self.indices, self.starts), shape)
@@ -74,7 +84,7 @@ class Table(NamedTuple):
         if not self.columns:
             return self
         for index, column in enumerate(self.columns):
-            if column.kind != "numbers":
+            if column.kind not in ("numbers", "empty"):
                 held = (
                     "strings or categories"
                     if column.kind in ("levels", "mixed")
@@ -87,11 +97,27 @@ class Table(NamedTuple):
                 )
         return Table(tuple(own.as_floats()[:, np.newaxis] for own in self.columns), self.names)
 
+    def by_rows(self) -> "Table":
+        """A dense table as one array whose rows are each in one piece; copied only if need be."""
+        if len(self.blocks) == 1 and self.blocks[0].strides[1] == self.blocks[0].itemsize:
+            return self
+        return Table((np.ascontiguousarray(np.hstack(self.blocks)),), self.names)
+
+    def as_sparse(self) -> "Table":
+        if self.sparse:
+            return self
+        return Table(sparse=SparseRows.of(csr_array(self.by_rows().blocks[0], dtype=np.float64)))
+
     def dense_rows(self, rows: NDArray[Any]) -> NDArray[Any]:
         """A copy of some rows."""
         if self.sparse:
             return np.asarray(self.sparse.to_scipy()[rows].toarray())
         return np.hstack([block[rows] for block in self.blocks])
+
+
+def table_of_matrix(matrix: Any) -> Table:
+    """From an array or a CSR matrix that a model has kept."""
+    return Table(sparse=SparseRows.of(matrix)) if issparse(matrix) else Table((matrix,))
 
 
 def read_for_fit(estimator: Any, X: Any) -> Table:
@@ -218,10 +244,7 @@ def _read_sparse(estimator: Any, X: Any) -> Table:
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    starts = np.ascontiguousarray(X.indptr, np.int64)
-    indices = np.ascontiguousarray(X.indices, np.int32)
-    values = np.ascontiguousarray(X.data, np.float64)
-    return Table(sparse=SparseRows(X.shape[1], starts, indices, values))
+    return Table(sparse=SparseRows.of(X))
 
 
 def _as_array(X: Any, dtype: Any = None) -> NDArray[Any]:

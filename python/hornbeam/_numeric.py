@@ -15,6 +15,12 @@ Rows = NDArray[np.int32]
 # Below this many multiply-adds, finding the number of threads takes longer than they save.
 MIN_THREADED_COST = 200_000
 
+# Sparse tables up to this many columns, or of this density, are read like dense ones.
+MAX_DENSIFIED_COLUMNS = 64
+MIN_DENSIFIED_DENSITY = 0.2
+
+SAMPLE_ROWS = 32
+
 # Columns whose spread lies outside these bounds are measured again in a unit of their own.
 SQUARES_ARE_SAFE = 1e-100, 1e100
 
@@ -34,6 +40,38 @@ def view(
 ) -> _core.Features:
     """The table as the core reads it: each column less its centre, times its factor."""
     return _core.Features(table.for_core, centres, factors)
+
+
+def dense_view(table: Table) -> _core.Features:
+    """The table as it is, but read in full rows even if it is sparse."""
+    columns = table.shape[1]
+    return view(table, np.zeros(columns), np.ones(columns)) if table.sparse else view(table)
+
+
+def is_mostly_zeros(table: Table) -> bool:
+    """Whether a table is sparse enough to be read as such."""
+    rows, columns = table.shape
+    if not table.sparse or columns <= MAX_DENSIFIED_COLUMNS:
+        return False
+    return len(table.sparse.values) < MIN_DENSIFIED_DENSITY * rows * columns
+
+
+def require_finite(table: Table, threads: int) -> None:
+    features = view(table)  # which checks a sparse table
+    if not table.sparse:
+        features.squared_norms(np.arange(table.shape[0], dtype=np.int32), threads)
+
+
+def sample_rows(table: Table) -> Floats:
+    """A few rows, evenly spread."""
+    rows = table.shape[0]
+    return table.dense_rows(np.arange(0, rows, 1 + rows // SAMPLE_ROWS)).astype(np.float64)
+
+
+def sample_medians(table: Table) -> Floats:
+    """A centre for each column that outliers do not move. It is 0 where a value is not finite."""
+    sample = np.sort(sample_rows(table), axis=0)
+    return np.asarray(np.nan_to_num(sample[len(sample) // 2], posinf=0, neginf=0))
 
 
 def threads_to_predict(table: Table, parameters: int, n_jobs: int | None) -> int:

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+Progress = Callable[[int], object] | None
+
 
 @contextmanager
-def progress_bar(verbose: int, total: int, unit: str) -> Iterator[Callable[[int], object] | None]:
+def progress_bar(verbose: int, total: int, unit: str) -> Iterator[Progress]:
     """Yield a function that takes the number of units done so far, or None when quiet."""
     if not verbose:
         yield None

@@ -36,13 +36,25 @@ class Encoding:
     def holds(self) -> set[str]:
         return _holds(self.kind, self.levels)
 
+    @cached_property
+    def _fractions(self) -> dict[Any, int]:
+        return {_rounded(own): n for own, n in self.number_of.items() if isinstance(own, float)}
+
+    def _number(self, level: Level) -> int:
+        """A fraction is the same level whether it comes as a float32 or as a float64."""
+        if not isinstance(level, float) or level in self.number_of or level.is_integer():
+            return self.number_of.get(level, self.missing)
+        return self._fractions.get(_rounded(level), self.missing)
+
     def encode(self, column: Column, name: Any) -> NDArray[Any]:
+        if self.kind == "empty":  # nothing was learned from it
+            return np.full(len(column.values), np.nan)
         is_nominal = self.kind == "levels"
         if is_nominal:
             column = column.as_levels()
         found = _holds(column.kind, column.levels)
         if is_nominal and column.levels and (found <= self.holds or not self.holds):
-            numbers = [self.number_of.get(level, self.missing) for level in column.levels]
+            numbers = [*map(self._number, column.levels)]
             return np.take(np.array([*numbers, self.missing], np.int32), column.values)
         if not is_nominal and column.kind == self.kind:
             return column.as_floats(self.origin)
@@ -149,6 +161,11 @@ def resolve_columns(picked: Any, table: Table) -> set[int]:
     return {int(j or 0) % count for j in found}
 
 
+def _rounded(level: float) -> np.float32:
+    with np.errstate(over="ignore"):
+        return np.float32(level)
+
+
 def _holds(kind: Kind, levels: Sequence[Level | None]) -> set[str]:
     if kind not in ("levels", "mixed"):
         return {{"instants": "dates with a time zone"}.get(kind, kind)}
@@ -169,7 +186,7 @@ def _learn_encoding(column: Column, is_nominal: bool, name: Any) -> Encoding:
             "with None if they mean missing, or name the column in categorical_features."
         )
     if is_nominal or column.kind == "levels":
-        if column.kind not in ("numbers", "levels", "mixed"):
+        if column.kind not in ("numbers", "levels", "mixed", "empty"):
             raise ValueError(f"Column {name!r} of X holds {column.kind}, which cannot be nominal.")
         levels = set(column.as_levels().levels)
         return Encoding("levels", 0, tuple(sorted(levels, key=lambda x: (isinstance(x, str), x))))

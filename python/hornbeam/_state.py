@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
 
 from hornbeam import _core
 from hornbeam._schema import Schema
@@ -18,6 +19,7 @@ Arrays = dict[str, NDArray[Any]]
 Network = _core.Network32 | _core.Network64
 NETWORKS: dict[str, type[Network]] = {"float32": _core.Network32, "float64": _core.Network64}
 
+SPARSE_PARTS = ("data", "indices", "indptr")
 TASK_FIELDS = ("columns", "classes", "criterion", "outputs", "multiway", "levels")
 
 
@@ -29,7 +31,9 @@ class State(NamedTuple):
 def can_store(value: Any) -> bool:
     if isinstance(value, list):
         return all(map(can_store, value))
-    return isinstance(value, _core.Forest | Network | Schema | np.ndarray | int | float | str)
+    return isinstance(
+        value, _core.Forest | Network | Schema | np.ndarray | csr_matrix | int | float | str
+    )
 
 
 def to_state(attributes: dict[str, Any], threads: int) -> State:
@@ -52,6 +56,9 @@ def to_state(attributes: dict[str, Any], threads: int) -> State:
         elif isinstance(value, np.ndarray):
             entries[name] = {"kind": "array"}
             arrays[name] = value
+        elif isinstance(value, csr_matrix):
+            entries[name] = {"kind": "sparse", "shape": [int(size) for size in value.shape]}
+            arrays |= {f"{name}.{part}": getattr(value, part) for part in SPARSE_PARTS}
         elif isinstance(value, Schema):
             entries[name] = {"kind": "schema", "columns": value.to_plain()}
         elif isinstance(value, list) and value and isinstance(value[0], np.ndarray):
@@ -90,6 +97,10 @@ def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> 
         return Schema.from_plain(entry["columns"])
     prefix = f"{name}."
     parts = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+    if entry["kind"] == "sparse":
+        matrix = csr_matrix(tuple(parts[part] for part in SPARSE_PARTS), tuple(entry["shape"]))
+        matrix.check_format()
+        return matrix
     if entry["kind"] == "network":
         return _restore_network(entry, parts)
     task: dict[str, Any] = {"outputs": 1, "multiway": False, "levels": []} | entry

@@ -12,9 +12,10 @@ from sklearn.utils._param_validation import StrOptions
 
 from hornbeam import _core
 from hornbeam._docstrings import documenter
-from hornbeam._ensembles.boosting import Boosting, Verdict
+from hornbeam._ensembles.boosting import Boosting, Round, Verdict
 from hornbeam._ensembles.committees import LOG_RANGE, Output, TreeCommittee, with_confidences
 from hornbeam._ensembles.docstrings import BOOSTING, BOOSTING_ATTRIBUTES
+from hornbeam._ensembles.teachers import Teacher
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
 
@@ -27,6 +28,10 @@ ROUNDING = 1e-12
 @documented
 class AdaBoostClassifier(ClassifierMixin, Boosting):
     """AdaBoost for any number of classes.
+
+    Boosting ends at a member that makes no error, which gets a vote of 1, or as much more as it
+    takes to outvote the others on every training row. It also ends at a member that is too weak,
+    which is dropped. If that is the first, it is kept as the whole model, with a warning.
 
     Parameters
     ----------
@@ -101,7 +106,6 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
 
     def _read_target(self, y: Any, X: Any) -> NDArray[Any]:
         self._is_real = self.algorithm == "real"
-        self._derived: dict[str, Any] = {}  # so that predicting adds no attribute
         if self._is_real and not hasattr(self.estimator_, "predict_proba"):
             raise ValueError('algorithm="real" needs an estimator that has predict_proba.')
         return super()._read_target(y, X)
@@ -130,6 +134,13 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
             return Verdict(error, self.learning_rate if error == 0 or margins[0] > ROUNDING else 0)
         factors = np.exp((margins.min() - margins) * (self.learning_rate * LOG_RANGE))
         return Verdict(error, self.learning_rate, factors)
+
+    def _perfect_vote(self, teacher: Teacher, rounds: list[Round], y: NDArray[Any]) -> float:
+        if not rounds or self._is_real:
+            return 1
+        committee = teacher.committee([own.member for own in rounds])
+        total = committee.total(teacher.data, "vote", np.array([own.vote for own in rounds]))
+        return max(1, 1.001 * float((total.max(axis=1) - total[np.arange(len(y)), y]).max()))
 
     def _predict_so_far(self, outputs: list[Floats], votes: Floats) -> NDArray[Any]:
         outputs[:] = [sum(outputs[:-1]) + votes[-1] * outputs[-1]]

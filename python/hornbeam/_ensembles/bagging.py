@@ -227,7 +227,7 @@ class BaggingClassifier(ClassifierMixin, Bagging):
 
     @available_if(_members_decide)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Floats:
-        """Return the mean `decision_function` of the members that drew every class."""
+        """Return the mean `decision_function` of the members that know every class."""
         self._require_fitted()
         X, columns = self._read_queries(X), self._member_columns()
         scores = [
@@ -236,7 +236,7 @@ class BaggingClassifier(ClassifierMixin, Bagging):
             if len(model.classes_) == self.n_classes_ > 1
         ]
         if not scores:
-            raise ValueError("No member drew every class, so their scores cannot be averaged.")
+            raise ValueError("No member knows every class, so their scores cannot be averaged.")
         return np.asarray(np.mean(scores, axis=0))
 
     def _member_classes(self) -> NDArray[Any]:

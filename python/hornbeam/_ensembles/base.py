@@ -20,7 +20,7 @@ from hornbeam._members import HasMembers, Members
 from hornbeam._sampling import Seeds
 from hornbeam._schema import Schema
 from hornbeam._targets import read_labels, read_quantities
-from hornbeam._trees.base import CATEGORICAL_CONSTRAINTS, matches_columns
+from hornbeam._trees.base import CATEGORICAL_CONSTRAINTS, describe_columns, matches_columns
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._trees.multiway import C45Classifier, ID3Classifier
 
@@ -53,7 +53,7 @@ class Ensemble(HasMembers, Estimator):
         "estimator": [HasMethods(["fit", "predict"]), None],
     }
     _state_names = Estimator._state_names | {
-        *("_seeds", "_forest", "_schema", "_models", "_frame_library"),
+        *("_seeds", "_forest", "_schema", "_columns_with_gaps", "_models", "_frame_library"),
         *("estimator_", "classes_", "n_classes_"),
     }
     _model_name = "_seeds"
@@ -135,7 +135,9 @@ class Ensemble(HasMembers, Estimator):
         lesson.tree.n_outputs_ = y[0].size
         if classes is not None:
             lesson.tree._set_classes([classes])
-        return TreeTeacher(lesson.tree, lesson.data, y, columns or self.n_features_in_)
+        teacher = TreeTeacher(lesson.tree, lesson.data, y, columns or self.n_features_in_)
+        self._columns_with_gaps = teacher.grower.columns_with_gaps()
+        return teacher
 
     def _keep_members(self, members: Sequence[Any]) -> None:
         if isinstance(members[0], _core.Forest):
@@ -170,7 +172,7 @@ class Ensemble(HasMembers, Estimator):
     def _list_members(self) -> Members:
         if "_models" in vars(self):
             return Members(self._models)
-        like = {"_schema": self._schema, "n_outputs_": self._forest.task.outputs}
+        like = describe_columns(self) | {"n_outputs_": self._forest.task.outputs}
         if (classes := self._member_classes()) is not None:
             like |= {"classes_": classes, "n_classes_": len(classes)}
         (template,) = self._checked_templates()

@@ -128,7 +128,7 @@ class Boosting(Ensemble):
         self, teacher: Teacher, y: NDArray[Any], shares: Floats, seed: int
     ) -> Iterator[Round]:
         draws = len(y) if self._resamples() or not teacher.takes_weights else 0
-        votes = 0.0
+        rounds: list[Round] = []
         for own_seed in _core.tree_seeds(seed, self.n_estimators):
             shares = np.maximum(shares / shares.sum(), MIN_SHARE)
             member, outputs = teacher.teach(
@@ -136,8 +136,8 @@ class Boosting(Ensemble):
             )
             error, vote, factors = self._judge(outputs, y, shares)
             if error == 0 and factors is None:
-                vote = 1 + votes  # a perfect member outvotes all before it
-            elif vote == 0 and votes == 0:
+                vote = self._perfect_vote(teacher, rounds, y)
+            elif vote == 0 and not rounds:
                 warnings.warn(
                     f"The first member's error of {error:.3f} is too high to boost, so it is the "
                     "whole model. Use a stronger estimator.",
@@ -145,10 +145,10 @@ class Boosting(Ensemble):
                 )
                 vote = 1
             if vote > 0:
-                yield Round(member, own_seed, error, vote)
+                rounds.append(Round(member, own_seed, error, vote))
+                yield rounds[-1]
             if factors is None:
                 return
-            votes += vote
             shares = shares * factors
 
     def _train(
@@ -192,6 +192,9 @@ class Boosting(Ensemble):
         if is_classifier(self):
             return Validation(X, read_known_labels(self, y, rows, self.classes_), None)
         return Validation(X, read_quantities(self, y, rows), None)
+
+    def _perfect_vote(self, teacher: Teacher, rounds: list[Round], y: NDArray[Any]) -> float:
+        return 1
 
     def _resamples(self) -> bool:
         raise NotImplementedError

@@ -1,24 +1,23 @@
 """Fitting members to one table: our trees on columns ranked once, or any estimators."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
 from hornbeam import _core
 from hornbeam._ensembles.committees import ModelCommittee, Output, TreeCommittee, ask, confidence
+from hornbeam._ensembles.one_class import OneClass
 from hornbeam._ensembles.spreading import spread
 from hornbeam._input import Blocks, take_columns, take_rows
+from hornbeam._progress import Progress
 from hornbeam._sampling import Sampling, Seeds
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
-from hornbeam._trees.decision_tree import DecisionTreeClassifier
 from hornbeam._trees.single import SingleTree
-
-Progress = Callable[[int], object] | None
 
 
 class TreeTeacher:
@@ -26,29 +25,29 @@ class TreeTeacher:
 
     def __init__(self, tree: SingleTree, blocks: Blocks, y: NDArray[Any], columns: int) -> None:
         """`tree` knows the table's columns and classes. Each member may use `columns` of them."""
-        self._tree, self._blocks = tree, blocks
+        self._tree, self.data = tree, blocks
         self._threads = thread_count(tree.n_jobs)
         settings = tree._settings(len(y), columns)
         if (by_row := tree._weigh(y, None)) is not None:
             by_class = np.zeros(tree.n_classes_)
             by_class[y] = by_row
             settings.class_weights = by_class.tolist()
-        self._grower = tree._grower(blocks, y, settings)
+        self.grower = tree._grower(blocks, y, settings)
 
     def teach(self, sampling: Sampling, seed: int, output: Output) -> tuple[Any, NDArray[Any]]:
         """Fit one member. Return it with its output for each row, a vote being a class index."""
         if sampling.draws == 0:
             sampling = sampling._replace(weights=self._tree._scale_weights(sampling.weights))
-        member, leaves = self._grower.grow_one(sampling.sampler(), seed, self._threads)
+        member, leaves = self.grower.grow_one(sampling.sampler(), seed, self._threads)
         if member.task.multiway:  # a row with gaps reaches several leaves
-            return member, _finished(member.tally(self._blocks, False, self._threads), output)
+            return member, _finished(member.tally(self.data, False, self._threads), output)
         return member, _finished(_core.Nodes(member).values(), output).take(leaves, axis=0)
 
     def teach_all(
         self, sampling: Sampling, seeds: Seeds, columns: Any, progress: Progress
     ) -> list[Any]:
         subsets = None if columns is None else np.ravel(columns)
-        return [self._grower.grow(sampling.sampler(), seeds, subsets, self._threads, progress)]
+        return [self.grower.grow(sampling.sampler(), seeds, subsets, self._threads, progress)]
 
     def committee(self, members: Sequence[Any]) -> TreeCommittee:
         return TreeCommittee(_core.Forest.join(members), self._tree.n_jobs)
@@ -64,13 +63,13 @@ class ModelTeacher:
         n_jobs: int | None,
     ) -> None:
         """`y` has quantities, or indices into `classes`, the labels that the members are given."""
-        self.templates, self._X, self._classes, self._n_jobs = templates, X, classes, n_jobs
+        self.templates, self.data, self._classes, self._n_jobs = templates, X, classes, n_jobs
         self._y = y if classes is None else classes[y]
         self.takes_weights = all(has_fit_parameter(own, "sample_weight") for own in templates)
 
     def teach(self, sampling: Sampling, seed: int, output: Output) -> tuple[Any, NDArray[Any]]:
-        member = _fit(self.templates[0], self._X, self._y, sampling, seed, None, self._classes)
-        values = ask(member, self._X, None, self._classes, output)
+        member = _fit(self.templates[0], self.data, self._y, sampling, seed, None, keeps_rows=False)
+        values = ask(member, self.data, None, self._classes, output)
         return member, values.argmax(axis=1) if output == "vote" else values
 
     def teach_all(
@@ -80,12 +79,11 @@ class ModelTeacher:
         calls = [
             (
                 self.templates[index % len(self.templates)],
-                self._X,
+                self.data,
                 self._y,
                 sampling,
                 seed,
                 None if columns is None else columns[index],
-                self._classes,
             )
             for index, seed in enumerate(seeds.tolist())
         ]
@@ -110,9 +108,15 @@ def _finished(values: Floats, output: Output) -> NDArray[Any]:
 
 
 def _fit(
-    template: Any, X: Any, y: Any, sampling: Sampling, seed: int, columns: Any, classes: Any
+    template: Any,
+    X: Any,
+    y: Any,
+    sampling: Sampling,
+    seed: int,
+    columns: Any,
+    keeps_rows: bool = True,
 ) -> Any:
-    """Fit a clone on the rows that count. Repeats are weights, where the model takes those."""
+    """Fit a clone. With `keeps_rows`, one that takes weights sees all rows, weighed by draws."""
     member = clone(template)
     names = [name for name in member.get_params() if name.endswith("random_state")]
     seeds = _core.tree_seeds(seed, len(names)) >> 1  # some estimators refuse the top bit
@@ -121,16 +125,21 @@ def _fit(
     if sampling.draws:
         drawn = sampling.sampler().draw(np.array([seed], np.uint32))[0]
         weights = np.bincount(drawn, minlength=sampling.rows)
-    rows = np.arange(sampling.rows) if weights is None else np.flatnonzero(weights)
-    if classes is not None and (y[rows] == y[rows[0]]).all():
-        member = DecisionTreeClassifier()  # many classifiers refuse a single class
-    options = {}
-    if weights is not None and (weights[rows] != 1).any():
-        if has_fit_parameter(member, "sample_weight"):
-            options["sample_weight"] = weights[rows]
-        else:
-            rows = np.repeat(rows, weights[rows])
+    counted = np.flatnonzero(weights)
+    if keeps_rows and has_fit_parameter(member, "sample_weight"):
+        rows = np.arange(sampling.rows)
+    elif sampling.draws:
+        rows, weights = np.repeat(counted, weights[counted]), None
+    else:
+        rows, weights = counted, None if (weights[counted] == 1).all() else weights[counted]
+    first_label, is_one_class = y[counted[:1]], (y[counted] == y[counted[0]]).all()
     if not np.array_equal(rows, np.arange(sampling.rows)):
         X, y = take_rows(X, rows), y[rows]
-    member.fit(X if columns is None else take_columns(X, columns), y, **options)
+    options = {} if weights is None else {"sample_weight": weights}
+    try:
+        member.fit(X if columns is None else take_columns(X, columns), y, **options)
+    except ValueError as error:
+        if not (is_one_class and "class" in str(error) and is_classifier(member)):
+            raise
+        return OneClass().fit(X, first_label)
     return member

@@ -11,14 +11,15 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from hornbeam import _core
 from hornbeam._docstrings import documenter
-from hornbeam._input import read_for_fit
+from hornbeam._input import Table, read_for_fit
 from hornbeam._linear.base import LinearClassifier
 from hornbeam._linear.curvature import Curvature
 from hornbeam._linear.logistic_problem import LogisticProblem
+from hornbeam._linear.margins import fit_margins
 from hornbeam._minimise import gradient_descent, quasi_newton
-from hornbeam._numeric import two_columns
+from hornbeam._numeric import is_mostly_zeros, two_columns, weighted_rows
 from hornbeam._progress import progress_bar
-from hornbeam._targets import Floats, read_labels, read_weights, weigh_rows
+from hornbeam._targets import Floats, Labels, read_labels, read_weights, weigh_rows
 from hornbeam._threads import one_blas_thread, thread_count
 
 SOLVERS = {"lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga", "gd"}
@@ -47,7 +48,8 @@ PARAMETERS = {
     "solver": (
         "str",
         '"gd" is plain gradient descent. scikit-learn\'s names all run a preconditioned L-BFGS, '
-        'which takes every penalty; "liblinear" also penalises the intercept.',
+        "or for two sparse classes under L1, Newton's method by coordinate descent. All take "
+        'every penalty; "liblinear" also penalises the intercept.',
     ),
     "max_iter": ("int", "The most steps."),
     "warm_start": ("bool", "Whether `fit` starts from the present coefficients."),
@@ -125,8 +127,13 @@ class LogisticRegression(LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the weighted log loss plus the penalty."""
         with self._fitting() as draft, one_blas_thread:
-            problem = draft._pose(X, y, sample_weight)
-            if self.warm_start and self.__sklearn_is_fitted__():
+            table, labels, weights = draft._read_training(X, y, sample_weight)
+            resumes = self.warm_start and self.__sklearn_is_fitted__()
+            if not resumes and draft._suits_columns(table):
+                draft._solve_by_columns(table, labels, weights)
+                return self
+            problem = draft._pose(table, labels, weights)
+            if resumes:
                 start = problem.to_point(
                     *draft._starting_point(self._dense_coef(), self.intercept_)
                 )
@@ -148,22 +155,62 @@ class LogisticRegression(LinearClassifier):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
-    def _pose(self, X: Any, y: Any, sample_weight: Any) -> LogisticProblem:
+    def _read_training(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Table, Labels, Floats | None]:
         table = read_for_fit(self, X)
         rows = table.shape[0]
         self.classes_, labels = read_labels(self, y, rows)
         weights = weigh_rows(
             self.class_weight, self.classes_, labels, read_weights(sample_weight, rows)
         )
+        return table, labels, weights
+
+    def _penalties(self) -> tuple[float, float]:
+        """The strengths of the L2 and the L1 term."""
         ratio = {"l2": 0, "l1": 1}.get(self.penalty or "", self.l1_ratio or 0)
         strength = 0 if self.penalty is None else 1 / self.C
+        return strength * (1 - ratio), strength * ratio
+
+    def _suits_columns(self, table: Table) -> bool:
+        """Under an L1 penalty most sparse columns stay at 0, and coordinate descent skips them."""
+        l2, l1 = self._penalties()
+        return (
+            l1 > l2 == 0
+            and self._count_outputs() == 1
+            and self.solver != "gd"
+            and is_mostly_zeros(table)
+        )
+
+    def _solve_by_columns(self, table: Table, labels: Labels, weights: Floats | None) -> None:
+        weighted_rows(len(labels), weights)
+        is_penalised = self.solver == "liblinear"
+        constant = (self.intercept_scaling if is_penalised else 1) if self.fit_intercept else 0
+        settings = _core.MarginSettings(
+            loss=_core.MarginLoss.logistic,
+            is_l1=True,
+            constant=constant,
+            penalises_constant=is_penalised,
+            tolerance=self.tol,
+            max_steps=min(self.max_iter, 2**31 - 1),
+        )
+        own = self.C * (np.ones(len(labels)) if weights is None else weights)
+        with progress_bar(self.verbose, 1, "fit") as progress:
+            found = fit_margins(table, labels, (own, own), 1, settings, 0, 1, progress)
+        self.coef_, self.intercept_ = (
+            found.coefficients[:, :-1],
+            found.coefficients[:, -1] * constant,
+        )
+        self._report(found.steps, found.converged)
+
+    def _pose(self, table: Table, labels: Labels, weights: Floats | None) -> LogisticProblem:
         intercept_penalty = 1 / self.intercept_scaling if self.solver == "liblinear" else 0
         return LogisticProblem(
             table,
             labels,
             weights,
             self._count_outputs(),
-            (strength * (1 - ratio), strength * ratio),
+            self._penalties(),
             intercept_penalty if self.fit_intercept else None,
             thread_count(self.n_jobs),
         )
@@ -189,13 +236,16 @@ class LogisticRegression(LinearClassifier):
                     converged = step.promised <= 10 * self.tol**2 and steepest <= 10 * self.tol
                 if converged:
                     break
-        if not converged and (count == self.max_iter or steepest > MAX_STALLED_SLOPE):
+        self._report(count, converged or (count < self.max_iter and steepest <= MAX_STALLED_SLOPE))
+        return x
+
+    def _report(self, count: int, converged: bool) -> None:
+        if not converged:
             advice = "Raise max_iter or tol." if count == self.max_iter else "Centre the columns."
             warnings.warn(
                 f"LogisticRegression did not converge in {count} steps of max_iter="
                 f"{self.max_iter}. {advice}",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         self.n_iter_ = np.array([count], np.int32)
-        return x

@@ -7,16 +7,18 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._input import Table
-from hornbeam._numeric import column_moments, shares_of, view, weighted_rows
+from hornbeam._numeric import (
+    SAMPLE_ROWS,
+    column_moments,
+    is_mostly_zeros,
+    shares_of,
+    view,
+    weighted_rows,
+)
 from hornbeam._targets import Floats, Labels
-
-# Sparse tables up to this many columns, or of this density, are centred like dense ones.
-MAX_DENSIFIED_COLUMNS = 64
-MIN_DENSIFIED_DENSITY = 0.2
 
 # A column has outliers if its standard deviation is this many times its typical one, in a sample.
 MAX_USUAL_DEVIATION = 100
-SAMPLE_ROWS = 32
 
 
 def _geometric_means(values: Floats, columns: NDArray[Any], count: int) -> Floats:
@@ -56,10 +58,7 @@ class LogisticProblem:
         self.is_centred = intercept_penalty == 0
         self.centres, self.factors = np.zeros(columns), np.ones(columns)
         self.sparse = None
-        if table.sparse and not (
-            columns <= MAX_DENSIFIED_COLUMNS
-            or len(table.sparse.values) >= MIN_DENSIFIED_DENSITY * count * columns
-        ):
+        if table.sparse and is_mostly_zeros(table):
             self.features = view(table)
             self.sparse = table.sparse.to_scipy()
             if len(self.rows) < count:

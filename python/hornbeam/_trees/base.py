@@ -38,6 +38,11 @@ def threads_to_walk(blocks: Blocks, forest: _core.Forest, n_jobs: int | None) ->
     return 1 if count_rows(blocks) * len(forest) < MIN_THREADED_WALKS else thread_count(n_jobs)
 
 
+def path_matrix(nodes: _core.Nodes, leaves: NDArray[np.int64]) -> Any:
+    starts, visited = nodes.paths(np.ascontiguousarray(leaves))
+    return csr_matrix((np.ones(len(visited), np.intp), visited, starts), (len(leaves), len(nodes)))
+
+
 def matches_columns(estimator: Any) -> bool:
     """Whether a restored estimator's forest, schema and column names agree."""
     fitted = vars(estimator)
@@ -51,6 +56,16 @@ def matches_columns(estimator: Any) -> bool:
         and all(0 <= column < columns for column in schema.encodings)
         and schema.count_levels(columns) == forest.task.levels
     )
+
+
+def describe_columns(ensemble: Any) -> dict[str, Any]:
+    """The attributes with which a tree taken from an ensemble can word its tests."""
+    fitted = vars(ensemble)
+    return {
+        "_schema": ensemble._schema,
+        "_column_names": list(fitted.get("feature_names_in_", ())),
+        "_columns_with_gaps": fitted.get("_columns_with_gaps", []),
+    }
 
 
 def with_columns(tree: _core.Forest, columns: NDArray[Any], schema: Schema) -> _core.Forest:
@@ -73,7 +88,12 @@ class TreeModel(Estimator):
     _forest: _core.Forest
     _schema: Schema = NO_SCHEMA
 
-    _state_names = Estimator._state_names | {"_forest", "_schema", "n_outputs_"}
+    _state_names = Estimator._state_names | {
+        "_forest",
+        "_schema",
+        "_columns_with_gaps",
+        "n_outputs_",
+    }
     _model_name = "_forest"
     # Every strategy grows the same tree. Tests force each in turn.
     _strategy: ClassVar[_core.SearchStrategy] = _core.SearchStrategy.automatic
@@ -150,13 +170,8 @@ class TreeModel(Estimator):
 
     def _find_paths(self, X: Any) -> list[Any]:
         """For each tree, a sparse matrix of rows by nodes."""
-        paths = []
-        for index, leaves in enumerate(self._find_leaves(X).T):
-            nodes = _core.Nodes(self._forest, index)
-            starts, visited = nodes.paths(np.ascontiguousarray(leaves))
-            ones = np.ones(len(visited), np.intp)
-            paths.append(csr_matrix((ones, visited, starts), (len(leaves), len(nodes))))
-        return paths
+        by_tree = enumerate(self._find_leaves(X).T)
+        return [path_matrix(_core.Nodes(self._forest, index), leaves) for index, leaves in by_tree]
 
     def _check_state(self) -> None:
         if not (matches_columns(self) and self._matches_target(self._forest.task)):
@@ -173,6 +188,10 @@ class TreeModel(Estimator):
 
 def _require_known_levels(found: Schema, known: Schema, table: Table) -> None:
     for column, encoding in found.encodings.items():
+        if known[column].kind == "empty" != encoding.kind:
+            raise ValueError(
+                f"warm_start cannot take in column {table.name(column)!r}, which was empty."
+            )
         if new := set(encoding.levels) - {None, *known[column].levels}:
             raise ValueError(
                 f"warm_start needs the same levels, but column {table.name(column)!r} now has "

@@ -22,7 +22,7 @@ from hornbeam._progress import progress_bar
 from hornbeam._sampling import INT32_MAX, Sampling, SamplingEnsemble, count_draws, draw_columns
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
-from hornbeam._trees.base import Training, count_rows
+from hornbeam._trees.base import Training, count_rows, describe_columns
 from hornbeam._trees.cart import (
     CLASSIFIER_CONSTRAINTS,
     FEATURE_COUNT,
@@ -159,6 +159,11 @@ class Forest(HasMembers, SamplingEnsemble, Cart):
             self.__dict__.pop(name, None)
 
     @property
+    def estimator(self) -> DecisionTree:
+        """An unfitted tree of the forest's kind."""
+        return self._member_class(splitter=self.splitter)
+
+    @property
     def estimator_(self) -> DecisionTree:
         """An unfitted tree with the forest's settings."""
         check_is_fitted(self)
@@ -181,6 +186,7 @@ class Forest(HasMembers, SamplingEnsemble, Cart):
         sampler, settings = sampling.sampler(), self._settings(sampling.rows, count)
         with progress_bar(self.verbose, len(seeds), "tree") as progress:
             grower = self._grower(training.blocks, training.y, settings)
+            self._columns_with_gaps = grower.columns_with_gaps()
             return grower.grow(sampler, seeds, subsets, thread_count(self.n_jobs), progress)
 
     def _finish(self, training: Training) -> None:
@@ -194,7 +200,7 @@ class Forest(HasMembers, SamplingEnsemble, Cart):
 
     def _list_members(self) -> Members:
         template = self.estimator_.set_params(n_jobs=self.n_jobs)
-        like = self._describe_target() | {"_schema": self._schema, "n_outputs_": self.n_outputs_}
+        like = describe_columns(self) | self._describe_target() | {"n_outputs_": self.n_outputs_}
         return Members(
             template._as_member(self._forest.tree(index), seed, like)
             for index, seed in enumerate(self._seeds.tolist())
@@ -226,9 +232,22 @@ class Forest(HasMembers, SamplingEnsemble, Cart):
         if sampling.draws == 0:
             raise ValueError("Out of bag estimation only available if bootstrap=True.")
         targets = self._read_known_targets(y, count_rows(blocks))
-        if _checksum(targets) != self._target_checksum:
+        if _checksum(targets) != self._target_checksum or not self._grew_on(blocks, sampling):
             raise ValueError("Out-of-bag errors need the X and y of `fit`, in the same order.")
         return blocks, targets, sampling
+
+    def _grew_on(self, blocks: Blocks, sampling: Sampling) -> bool:
+        """Whether the rows that the first and last trees drew fill their leaves as they did."""
+        for index in (0, len(self._forest) - 1):
+            tree, drawn = self._forest.tree(index), sampling.sampler().draw(self._seeds[[index]])[0]
+            nodes = _core.Nodes(tree).arrays()
+            leaves = tree.leaves(blocks, thread_count(self.n_jobs))[
+                np.flatnonzero(np.bincount(drawn)), 0
+            ]
+            sizes = np.where(nodes["feature"] < 0, nodes["n_node_samples"], 0)
+            if (np.bincount(leaves, minlength=len(sizes)) != sizes).any():
+                return False
+        return True
 
     def _drew_by(self, sampling: Sampling) -> bool:
         if (checksum := vars(self).get("_sampling_checksum")) is None:
@@ -340,8 +359,8 @@ class ForestRegressor(Forest, TreeRegressor):
                 self._training_leaves.ravel(), self._training_targets, weights, threads
             ),
         )
-        found: Floats = targets.predict(leaves.ravel(), levels.ravel(), threads)
-        return found.reshape(len(leaves), *levels.shape)
+        found = targets.predict(leaves.ravel(), levels.ravel(), threads)
+        return np.reshape(found, (len(leaves), *levels.shape))
 
     def _settings(self, rows: int, columns: int) -> _core.TreeSettings:
         if self.quantiles and self.n_outputs_ > 1:

@@ -20,7 +20,7 @@ from hornbeam._progress import progress_bar
 from hornbeam._sampling import INT32_MAX, Sampling, SamplingEnsemble, Seeds, draw_columns
 from hornbeam._targets import Floats, read_weights
 from hornbeam._threads import thread_count
-from hornbeam._trees.base import CATEGORICAL_CONSTRAINTS, TreeModel, count_rows
+from hornbeam._trees.base import CATEGORICAL_CONSTRAINTS, TreeModel, count_rows, describe_columns
 from hornbeam._trees.cart import COUNT_OR_FRACTION, count_features
 from hornbeam._trees.decision_tree import DecisionTreeRegressor
 from hornbeam._trees.docstrings import PARAMETERS
@@ -152,15 +152,8 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
     @property
     def estimators_(self) -> list[Any]:
         """The trees, built on first use."""
-        template, like = self.estimator_, {"_schema": self._schema, "n_outputs_": 1}
-        members = zip(self._seeds.tolist(), self.estimators_features_, strict=True)
-        return self._derive(
-            "members",
-            lambda: Members(
-                template._as_member(self._forest.tree(index), seed, like, columns)
-                for index, (seed, columns) in enumerate(members)
-            ),
-        )
+        check_is_fitted(self)
+        return self._derive("members", self._list_members)
 
     @property
     def estimators_features_(self) -> list[NDArray[np.int32]]:
@@ -173,6 +166,15 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
         """The rows that each tree drew. They are drawn anew on each use."""
         samples, counted = super().estimators_samples_, vars(self).get("_counted_rows")
         return samples if counted is None else [counted[rows] for rows in samples]
+
+    def _list_members(self) -> Members:
+        template, like = self.estimator_, describe_columns(self) | {"n_outputs_": 1}
+        reads_all = self._columns_per_tree == self.n_features_in_
+        columns = [None] * len(self._seeds) if reads_all else self.estimators_features_
+        return Members(
+            template._as_member(self._forest.tree(index), seed, like, columns[index])
+            for index, seed in enumerate(self._seeds.tolist())
+        )
 
     def _count_draws(self, rows: int) -> int:
         if self.max_samples == "auto":

@@ -62,7 +62,7 @@ class MultiwayTree(SingleTree, TreeClassifier):
 
 def _looks_continuous(column: Column) -> bool:
     if column.kind != "numbers":
-        return column.kind not in ("levels", "mixed")
+        return column.kind not in ("levels", "mixed", "empty")
     present = column.present()
     distinct = np.unique(present)
     is_whole = (

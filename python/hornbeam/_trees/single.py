@@ -23,7 +23,9 @@ from hornbeam._trees.supervised import SupervisedModel
 class SingleTree(SupervisedModel):
     _columns_with_gaps: Sequence[int] = ()  # in the training rows; exports say where those went
 
-    _state_names = SupervisedModel._state_names | {"_columns_with_gaps"}
+    _column_names: Sequence[str] = ()  # of a member, which takes arrays without a warning
+
+    _state_names = SupervisedModel._state_names | {"_column_names"}
 
     # `check_input` is accepted as in scikit-learn, and has no effect. It is not metadata.
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
@@ -58,7 +60,7 @@ class SingleTree(SupervisedModel):
         assert weights is not None
         nodes = _core.Nodes(self._forest)
         self._forest = nodes.pruned_by_costs(node_losses(self, nodes, leaves, targets, weights))
-        self.__dict__.pop("_derived", None)
+        self.__dict__["_derived"] = {}
         return self
 
     def apply(self, X: Any, check_input: bool = True) -> NDArray[np.int64]:
@@ -123,7 +125,12 @@ class SingleTree(SupervisedModel):
         given, the copy reads a table of only those.
         """
         if columns is not None and not np.array_equal(columns, range(tree.task.columns)):
-            like = like | {"_schema": like["_schema"].select(columns)}
+            names, gaps = like["_column_names"], set(like["_columns_with_gaps"])
+            like = like | {
+                "_schema": like["_schema"].select(columns),
+                "_column_names": [names[j] if names else f"feature_{j}" for j in columns],
+                "_columns_with_gaps": [place for place, j in enumerate(columns) if j in gaps],
+            }
             tree = with_columns(tree, columns, like["_schema"])
         member: Self = clone(self)
         if "random_state" in vars(member):

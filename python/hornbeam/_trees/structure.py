@@ -11,6 +11,7 @@ from hornbeam._columns import Level
 from hornbeam._schema import NO_SCHEMA, Schema
 from hornbeam._state import Arrays, State, from_state, to_state
 from hornbeam._targets import Floats
+from hornbeam._trees.base import path_matrix
 
 
 class TreeStructure:
@@ -83,6 +84,10 @@ class TreeStructure:
     def apply(self, X: Any) -> NDArray[np.int64]:
         """Return the leaf that each row reaches."""
         return self._tree.leaves(self._schema.read(self, X), 1)[:, 0]
+
+    def decision_path(self, X: Any) -> Any:
+        """Return a sparse matrix of rows by nodes, with a 1 for each node that a row visits."""
+        return path_matrix(self._nodes, self.apply(X))
 
     def predict(self, X: Any) -> Floats:
         """Return the `value` of the leaf that each row reaches."""

@@ -13,6 +13,7 @@ from hornbeam._schema import Schema
 from hornbeam._targets import (
     Floats,
     class_weights,
+    read_known_labels,
     read_labels,
     read_quantities,
     read_weights,
@@ -149,13 +150,8 @@ class TreeClassifier(ClassifierMixin, SupervisedModel):
         return [labels for _, labels in found]
 
     def _read_known(self, output: int, y: Any, rows: int) -> NDArray[Any]:
-        """A class that the trees lack gets -1: it is an error wherever its row goes."""
-        classes, labels = read_labels(self, y, rows)
-        known = self._all_classes()[output].tolist()
-        number_of = {label: i for i, label in enumerate(known, self._first_classes()[output])}
-        if number_of.keys().isdisjoint(classes.tolist()):
-            raise ValueError(f"y has none of the classes {known}.")
-        return np.array([number_of.get(label, -1) for label in classes.tolist()])[labels]
+        labels = read_known_labels(self, y, rows, self._all_classes()[output])
+        return np.asarray(labels + self._first_classes()[output])
 
     def _class_weights_by_output(self) -> list[Any]:
         given = self.class_weight

@@ -1,5 +1,6 @@
 """A tree's tests and leaves in the user's own names, for every kind of export."""
 
+import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ class Wording:
         self._with_gaps = set(model._columns_with_gaps)
         count = self.tree.n_features
         if feature_names is None:
-            feature_names = getattr(model, "feature_names_in_", None)
+            feature_names = getattr(model, "feature_names_in_", model._column_names or None)
         if feature_names is None:
             feature_names = [unnamed.format(column) for column in range(count)]
         if len(feature_names) != count:
@@ -148,11 +149,11 @@ class Wording:
         if encoding.kind == "numbers":
             return _shortest(threshold) if self.decimals is None else self.number(threshold)
         seconds = np.floor(threshold)
-        micro = 10**6 * (encoding.origin + int(seconds)) + int((threshold - seconds) * 1e6)
+        whole = encoding.origin + int(seconds)
+        fraction = f"{min(threshold - seconds, 1 - 1e-9):.9f}".rstrip("0")[1:].rstrip(".")
         if encoding.kind == "durations":
-            return str(np.timedelta64(micro, "us").item())
-        moment = np.datetime_as_string(np.datetime64(micro, "us"), "us" if micro % 10**6 else "s")
-        return f"{moment}{'Z' if encoding.kind == 'instants' else ''}"
+            return f"{datetime.timedelta(seconds=whole)}{fraction}"
+        return f"{np.datetime64(whole, 's')}{fraction}{'Z' if encoding.kind == 'instants' else ''}"
 
 
 def _shortest(threshold: float) -> str:

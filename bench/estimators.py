@@ -1,0 +1,73 @@
+"""The interface through which every contender is timed, and hornbeam behind it."""
+
+import contextlib
+import pickle
+import subprocess
+import sys
+
+from hornbeam import _core
+
+
+class Estimator:
+    """Any library with scikit-learn's interface."""
+
+    def __init__(self, name, cls, settings):
+        self.name = name
+        self.threads = settings["n_jobs"]
+        accepted = cls().get_params()
+        self.model = cls(
+            **{
+                k: v
+                for k, v in settings.items()
+                if k in accepted or k not in ("n_jobs", "random_state")
+            }
+        )
+
+    def fit(self, X, y, weights):
+        """A contender that keeps its own time returns the seconds."""
+        self.model.fit(X, y, **{} if weights is None else {"sample_weight": weights})
+
+    def rank(self, X):
+        """Scores that are high for the second class, or for outliers."""
+        if hasattr(self.model, "predict_proba"):
+            return self.model.predict_proba(X)[:, 1]
+        return -self.model.score_samples(X)
+
+    def explain(self, X):
+        return self.model.shap_values(X)
+
+    def predict(self, X):
+        return self.model.predict(X)
+
+    def predict_row(self, row):
+        return getattr(self.model, "predict_proba", self.model.predict)(row)
+
+    def saved_bytes(self):
+        return len(pickle.dumps(self.model))
+
+    def active(self):
+        """A context to hold while this contender is timed."""
+        return contextlib.nullcontext()
+
+
+class Hornbeam(Estimator):
+    def __init__(self, name, cls, settings, instruction_set=None):
+        super().__init__(name, cls, settings)
+        self.instruction_set = instruction_set or _core.instruction_set()
+
+    @contextlib.contextmanager
+    def active(self):
+        original = _core.instruction_set()
+        _core.use_instruction_set(self.instruction_set)
+        yield
+        _core.use_instruction_set(original)
+
+
+class BesideBusyProcess(Hornbeam):
+    @contextlib.contextmanager
+    def active(self):
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+            try:
+                yield
+            finally:
+                busy.kill()

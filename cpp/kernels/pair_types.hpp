@@ -1,0 +1,67 @@
+// What SVMs and nearest neighbours hand to their kernels. Plain aggregates: see kernels/target.cpp.
+//
+// Both work on *tiles*: matrices with an entry for each pair of a row from a block and a row from
+// a panel. See data/panel.hpp.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/dense_types.hpp"
+
+namespace hornbeam {
+
+enum class KernelKind : std::uint8_t { linear, rbf, poly, sigmoid, precomputed };
+
+struct KernelFunction {
+  KernelKind kind;
+  double gamma;
+  double coef0;
+  std::int32_t degree;
+};
+
+// The SVM's dual over a working set. A row's coefficient is its multiplier times its sign, and its
+// slope is the objective's derivative by that. Arrays of Real are padded to whole lines.
+template <class Real>
+struct Subproblem {
+  Matrix<const Real> kernel;
+  const Real* diagonal;
+  Real* slopes;
+  Real* rise_barriers;  // 0 where a coefficient may rise, and otherwise infinity
+  Real* fall_barriers;
+  double* coefficients;
+  const double* lowest;
+  const double* highest;
+  double tolerance;
+  std::int64_t max_steps;
+};
+
+constexpr std::int32_t max_sifted_rows = 96;
+
+// An entry of a tile passes if its row's base + factor * entry is at most its column's limit.
+template <class Real>
+struct Sieve {
+  const Real* bases;
+  const Real* factors;
+  const Real* limits;
+};
+
+template <class Real>
+struct PairKernels {
+  // Turns a tile of dot products into kernel values, given its rows' and columns' squared norms.
+  void (*apply_kernel)(const KernelFunction& function, const Real* row_norms,
+                       const Real* column_norms, const Matrix<Real>& tile);
+
+  // Sequential minimal optimisation. Returns the steps taken.
+  std::int64_t (*optimise_pairs)(const Subproblem<Real>& problem);
+
+  // Fills a tile with sums of |difference|^power, or for an infinite power with the largest.
+  void (*add_powers)(const Matrix<const Real>& rows, const Matrix<const Real>& panel, double power,
+                     const Matrix<Real>& tile);
+
+  // Lists the places in the tile of the entries that pass, and returns their number. It reads a
+  // whole panel_size of each row, and of the limits.
+  std::int32_t (*sift)(const Matrix<const Real>& tile, const Sieve<Real>& sieve,
+                       std::int32_t* places);
+};
+
+}  // namespace hornbeam

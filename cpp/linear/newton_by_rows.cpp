@@ -1,0 +1,171 @@
+#include <numeric>
+#include <utility>
+
+#include "core/parallel.hpp"
+#include "data/padded.hpp"
+#include "data/products.hpp"
+#include "linear/newton.hpp"
+
+namespace hornbeam {
+namespace {
+
+constexpr int max_sweeps = 2000;
+constexpr double cells_per_thread = 50'000;
+
+// Overwrites the lower triangle of `lower` with the Cholesky factor of `matrix` plus `jitter` times
+// its diagonal. Returns false if there is none.
+bool factorise(const Padded<double>& matrix, double jitter, Padded<double>& lower) {
+  const std::int32_t size = matrix.view().rows;
+  lower = Padded<double>(size, size);
+  std::vector<double> products(size);
+  for (std::int32_t j = 0; j < size; ++j) {
+    const Matrix<const double> below{lower.row(j), lower.view().stride, size - j, j};
+    kernels().doubles.dot_rows(below, lower.row(j), 0, products.data() + j, 1);
+    const double pivot = (matrix.row(j)[j] * (1 + jitter)) - products[j];
+    if (!(pivot > 1e-15 * matrix.row(j)[j])) return false;
+    const double root = lower.row(j)[j] = std::sqrt(pivot);
+    for (std::int32_t i = j + 1; i < size; ++i) lower.row(i)[j] = (matrix.row(j)[i] - products[i]) / root;
+  }
+  return true;
+}
+
+// Replaces `vector` by the solution x of matrix x = vector.
+void solve(const Padded<double>& matrix, std::vector<double>& vector) {
+  Padded<double> lower;
+  for (double jitter = 0; !factorise(matrix, jitter, lower); jitter = std::max(1e-14, 100 * jitter)) {
+    require(jitter < 1, "X has values too large for this model.");
+  }
+  const auto size = static_cast<std::int32_t>(vector.size());
+  for (std::int32_t i = 0; i < size; ++i) {
+    vector[i] = (vector[i] - std::inner_product(lower.row(i), lower.row(i) + i, vector.begin(), 0.0)) / lower.row(i)[i];
+  }
+  for (std::int32_t i = size - 1; i >= 0; --i) {
+    vector[i] /= lower.row(i)[i];
+    for (std::int32_t j = 0; j < i; ++j) vector[j] -= vector[i] * lower.row(i)[j];
+  }
+}
+
+class RowModel final : public NewtonModel {
+ public:
+  RowModel(const Features& features, const MarginSettings& settings)
+      : features_(features), settings_(settings), size_(features.columns() + 1), counted_(features.rows()) {}
+
+  void propose(Job& job, NewtonState& state) override {
+    std::vector<double> slopes = gradient(job, state);
+    update_gram(job, state);
+    Padded<double> hessian(size_, size_);
+    const auto unit = [&](std::int32_t j) { return j + 1 < size_ ? 1 : settings_.constant; };
+    for (std::int32_t i = 0; i < size_; ++i) {
+      for (std::int32_t j = 0; j < size_; ++j) hessian.row(i)[j] = gram_[(std::size_t{1} * i * size_) + j] * unit(i) * unit(j);
+      hessian.row(i)[i] = std::max(hessian.row(i)[i], 0.0) + (settings_.is_l1 ? 1e-12 : 1);
+    }
+    if (settings_.is_l1) {
+      descend(job, hessian, slopes, state);
+    } else {
+      for (std::int32_t j = 0; j < size_; ++j) state.move[j] = -(slopes[j] + state.coefficients[j]);
+      solve(hessian, state.move);
+    }
+    shift(job, state);
+  }
+
+ private:
+  std::vector<double> gradient(Job& job, const NewtonState& state) {
+    const std::size_t count = pick([&](std::size_t i) { return state.slopes[i]; });
+    std::vector<double> slopes(size_ - 1);
+    if (count > 0) slopes = project(job, features_, rows_, amounts_, 1, false);
+    slopes.push_back(settings_.constant * std::accumulate(amounts_.begin(), amounts_.end(), 0.0));
+    return slopes;
+  }
+
+  // Only rows that cross the margin change it, and those become few.
+  void update_gram(Job& job, const NewtonState& state) {
+    const auto change_of = [&](std::size_t i) { return state.curvatures[i] - counted_[i]; };
+    const std::size_t inside = counted_.size() - std::ranges::count(state.curvatures, 0);
+    if (gram_.empty() || 2 * pick(change_of) >= inside) {
+      gram_.assign(std::size_t{1} * size_ * size_, 0);
+      std::ranges::fill(counted_, 0);
+    }
+    for (const double sign : {1, -1}) {
+      if (pick([&](std::size_t i) { return std::max(sign * change_of(i), 0.0); }) == 0) continue;
+      const std::vector<double> part = gram(job, features_, rows_, amounts_, false);
+      for (std::size_t i = 0; i < part.size(); ++i) gram_[i] += sign * part[i];
+    }
+    counted_ = state.curvatures;
+  }
+
+  // Lists the rows whose amount is not 0.
+  template <class AmountOf>
+  std::size_t pick(const AmountOf& amount_of) {
+    rows_.resize(counted_.size());
+    amounts_.resize(counted_.size());
+    std::size_t count = 0;
+    for (std::size_t i = 0; i < counted_.size(); ++i) {
+      rows_[count] = static_cast<std::int32_t>(i);
+      amounts_[count] = amount_of(i);
+      count += amounts_[count] != 0 ? 1 : 0;
+    }
+    rows_.resize(count);
+    amounts_.resize(count);
+    return count;
+  }
+
+  // Coordinate descent on the model, until a sweep gains next to nothing beside the others.
+  void descend(Job& job, const Padded<double>& hessian, const std::vector<double>& slopes, NewtonState& state) const {
+    const Padded<double> current(1, size_);
+    std::ranges::copy(slopes, current.row(0));
+    std::vector<double> values = state.coefficients;
+    double total = 0;
+    for (int sweep = 0; sweep < max_sweeps; ++sweep) {
+      job.checkpoint();
+      double gained = 0;
+      for (std::int32_t j = 0; j < size_; ++j) {
+        const double next = shrunken(values[j], current.row(0)[j], hessian.row(j)[j], 1);
+        const double change = next - std::exchange(values[j], next);
+        if (change == 0) continue;
+        gained += change * change * hessian.row(j)[j];
+        kernels().doubles.add_scaled(current.row(0), hessian.row(j), change, size_);
+      }
+      if (gained <= 1e-7 * (total += gained)) break;
+    }
+    for (std::int32_t j = 0; j < size_; ++j) state.move[j] = values[j] - state.coefficients[j];
+  }
+
+  void shift(Job& job, NewtonState& state) const {
+    const std::int32_t columns = size_ - 1;
+    const Padded<double> move(1, columns);
+    std::copy_n(state.move.begin(), columns, move.row(0));
+    const std::int32_t piece = std::max(16, 4096 / columns);
+    const int threads = job.threads_for(1.0 * features_.rows() * columns, cells_per_thread);
+    parallel_for(job, (features_.rows() + (16 * piece) - 1) / (16 * piece), threads, [&](std::size_t task, int /*worker*/) {
+      const Padded<double> values(piece, columns);
+      std::vector<std::int32_t> picked;
+      const auto end = static_cast<std::int32_t>(std::min<std::size_t>((task + 1) * 16 * piece, features_.rows()));
+      for (auto first = static_cast<std::int32_t>(task * 16 * piece); first < end; first += piece) {
+        picked.resize(std::min(piece, end - first));
+        std::iota(picked.begin(), picked.end(), first);
+        features_.read(picked, values.row(0), values.view().stride);
+        kernels().doubles.dot_rows(constant(some_rows(values.view(), 0, std::ssize(picked))), move.row(0),
+                                   state.move.back() * settings_.constant, &state.shifts[first], 1);
+      }
+    });
+  }
+
+  const Features& features_;
+  MarginSettings settings_;
+  std::int32_t size_;
+  std::vector<double> counted_;  // by row, its weight in gram_
+  std::vector<double> gram_;
+  std::vector<std::int32_t> rows_;
+  std::vector<double> amounts_;
+};
+
+}  // namespace
+
+MarginFit newton_by_rows(Job& job, const Features& features, std::span<const double> weights,
+                         const MarginSettings& settings) {
+  require(std::ssize(weights) == features.rows(), "X and the weights differ in length.");
+  RowModel model(features, settings);
+  return run_newton(job, model, features.columns(), weights, settings);
+}
+
+}  // namespace hornbeam

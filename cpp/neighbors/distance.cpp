@@ -1,0 +1,94 @@
+#include "neighbors/distance.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+namespace hornbeam {
+namespace {
+
+constexpr std::int32_t rows_at_once = 8;
+
+template <class Term>
+double sum_of(std::size_t size, Term term) {
+  std::array<double, 4> totals{};  // several, as each addition waits for the last
+  std::size_t i = 0;
+  for (; i + 4 <= size; i += 4) {
+    for (std::size_t lane = 0; lane < 4; ++lane) totals[lane] += term(i + lane);
+  }
+  for (; i < size; ++i) totals[0] += term(i);
+  return (totals[0] + totals[1]) + (totals[2] + totals[3]);
+}
+
+double distance(const double* a, const double* b, std::size_t size, Metric metric) {
+  if (metric.is_cosine) {
+    const double norms = std::sqrt(sum_of(size, [=](std::size_t i) { return a[i] * a[i]; })) *
+                         std::sqrt(sum_of(size, [=](std::size_t i) { return b[i] * b[i]; }));
+    if (norms == 0) return 1;
+    return std::clamp(1 - (sum_of(size, [=](std::size_t i) { return a[i] * b[i]; }) / norms), 0.0, 2.0);
+  }
+  const auto gap = [=](std::size_t i) { return std::abs(a[i] - b[i]); };
+  if (metric.power == 1) return sum_of(size, gap);
+  if (metric.power == 2) {
+    const double squares = sum_of(size, [=](std::size_t i) { return gap(i) * gap(i); });
+    if (squares > 1e-280 && squares < 1e280) return std::sqrt(squares);
+  }
+  double largest = 0;
+  for (std::size_t i = 0; i < size; ++i) largest = std::max(largest, gap(i));
+  if (largest == 0 || std::isinf(largest) || std::isinf(metric.power)) return largest;
+  const double powers = sum_of(size, [=](std::size_t i) { return std::pow(gap(i) / largest, metric.power); });
+  return largest * std::pow(powers, 1 / metric.power);
+}
+
+}  // namespace
+
+ExactDistances::ExactDistances(const Features& rows, const Features& queries, Metric metric)
+    : rows_(rows), queries_(queries), metric_(metric), dense_(rows.is_sparse() ? 0 : 1 + rows_at_once, rows.columns()) {}
+
+void ExactDistances::align(std::int32_t query, std::int32_t row) {
+  const SparseCells& a = queries_.table().sparse;
+  const SparseCells& b = rows_.table().sparse;
+  std::int64_t i = a.starts[query];
+  std::int64_t j = b.starts[row];
+  const std::int64_t i_end = a.starts[query + 1];
+  const std::int64_t j_end = b.starts[row + 1];
+  own_.resize(i_end - i + j_end - j);
+  other_.resize(own_.size());
+  std::size_t size = 0;
+  for (; i < i_end && j < j_end; ++size) {
+    const int takes_own = a.indices[i] <= b.indices[j] ? 1 : 0;
+    const int takes_other = b.indices[j] <= a.indices[i] ? 1 : 0;
+    own_[size] = takes_own * a.values[i];
+    other_[size] = takes_other * b.values[j];
+    i += takes_own;
+    j += takes_other;
+  }
+  for (; i < i_end || j < j_end; ++size) {
+    own_[size] = i < i_end ? a.values[i++] : 0;
+    other_[size] = j < j_end ? b.values[j++] : 0;
+  }
+  own_.resize(size);
+}
+
+std::span<const double> ExactDistances::measure(std::int32_t query, RowList picked) {
+  distances_.clear();
+  if (rows_.is_sparse()) {
+    for (const std::int32_t row : picked) {
+      align(query, row);
+      distances_.push_back(distance(own_.data(), other_.data(), own_.size(), metric_));
+    }
+    return distances_;
+  }
+  queries_.read({&query, 1}, dense_.row(0), dense_.view().stride);
+  for (std::size_t first = 0; first < picked.size(); first += rows_at_once) {
+    const RowList part = picked.subspan(first, std::min<std::size_t>(rows_at_once, picked.size() - first));
+    rows_.read(part, dense_.row(1), dense_.view().stride);
+    for (std::ptrdiff_t i = 1; i <= std::ssize(part); ++i) {
+      distances_.push_back(distance(dense_.row(0), dense_.row(i), rows_.columns(), metric_));
+    }
+  }
+  return distances_;
+}
+
+}  // namespace hornbeam

@@ -1,0 +1,28 @@
+"""The stand-in for a member that refuses a sample of a single class."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import _num_samples
+
+from hornbeam._estimator import Estimator
+from hornbeam._targets import Floats
+
+
+class OneClass(ClassifierMixin, Estimator):
+    """Predicts the first label that it was fitted on, whatever the rows."""
+
+    _state_names = frozenset({"classes_"})
+    _model_name = "classes_"
+
+    def fit(self, X: Any, y: NDArray[Any]) -> Self:
+        self.classes_ = y[:1].copy()
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        return self.classes_.repeat(_num_samples(X))
+
+    def predict_proba(self, X: Any) -> Floats:
+        return np.ones((_num_samples(X), 1))

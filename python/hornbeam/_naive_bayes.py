@@ -1,0 +1,383 @@
+"""Naive Bayes for mixed tables."""
+
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_softmax, softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from hornbeam import _core
+from hornbeam._docstrings import documenter
+from hornbeam._estimator import Estimator
+from hornbeam._input import SparseRows, Table, read_columns_for_fit, read_columns_for_predict
+from hornbeam._numeric import threads_to_predict, view
+from hornbeam._schema import NUMBERS, Schema, learn_schema, resolve_columns
+from hornbeam._targets import (
+    Floats,
+    Labels,
+    agree_classes,
+    read_known_labels,
+    read_labels,
+    read_weights,
+)
+from hornbeam._threads import thread_count
+from hornbeam._trees.base import CATEGORICAL_CONSTRAINTS
+from hornbeam._trees.docstrings import PARAMETERS as TREE_PARAMETERS
+
+PARAMETERS = {
+    "numeric": (
+        '{"auto", "gaussian", "multinomial"}',
+        "The model of the numeric columns: a Gaussian for each, or counts of one set of events. "
+        '"auto" takes sparse input for counts.',
+    ),
+    "alpha": ("float", "Added to the count of every level and event."),
+    "var_smoothing": (
+        "float",
+        "This share of the largest variance of any column is added to all variances. Dates and "
+        "other large numbers get a share of their own instead.",
+    ),
+    "priors": (
+        "array-like or None",
+        "The classes' probabilities. None takes their shares of the rows.",
+    ),
+    "categorical_features": TREE_PARAMETERS["categorical_features"],
+}
+
+
+class Likelihoods(NamedTuple):
+    """As the core takes them, column by column."""
+
+    peaks: Floats
+    means: Floats
+    factors: Floats
+    levels: NDArray[np.int32]
+    log_shares: Floats
+
+
+@documenter(PARAMETERS)
+class NaiveBayesClassifier(ClassifierMixin, Estimator):
+    """Naive Bayes: Gaussian for numbers, categorical for levels, multinomial for sparse counts.
+
+    A missing value, or a level that was never seen, is left out.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    classes_, class_count_, class_prior_ : ndarray
+        The sorted class labels, their weights in training, and their probabilities.
+    theta_, var_ : ndarray of shape (classes, features)
+        The Gaussians' means and variances; NaN for the other columns.
+    feature_count_ : ndarray of shape (classes, features)
+        The multinomial's counts; 0 for the other columns.
+    category_count_ : list of ndarray of shape (classes, levels)
+        For each nominal column, its levels' weights.
+    categories_ : list of list
+        For each nominal column, its levels.
+    {attributes}
+    """
+
+    numeric: str
+    alpha: float
+    var_smoothing: float
+    priors: Any
+    categorical_features: Any
+    classes_: NDArray[Any]
+    class_count_: Floats
+    category_count_: list[Floats]
+    _schema: Schema
+    _moments: Floats  # each class's weights, means and squared distances from those, by column
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **CATEGORICAL_CONSTRAINTS,
+        "numeric": [StrOptions({"auto", "gaussian", "multinomial"})],
+        "alpha": [Interval(Real, 0, None, closed="neither")],
+        "var_smoothing": [Interval(Real, 0, None, closed="left")],
+        "priors": ["array-like", None],
+        "n_jobs": [Integral, None],
+    }
+    _state_names = Estimator._state_names | {
+        *("classes_", "class_count_", "class_prior_", "category_count_", "feature_count_"),
+        *("_schema", "_moments", "_smoothing"),
+    }
+    _model_name = "class_count_"
+
+    def __init__(
+        self,
+        *,
+        numeric: str = "auto",
+        alpha: float = 1.0,
+        var_smoothing: float = 1e-9,
+        priors: Any = None,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from these rows alone."""
+        with self._fitting() as draft:
+            table = read_columns_for_fit(draft, X)
+            draft.classes_, labels = read_labels(self, y, table.shape[0])
+            draft._start(table)
+            draft._learn(table, labels, sample_weight)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows. The first call names all `classes`; levels may come at any time."""
+        is_first = not self.__sklearn_is_fitted__()
+        with self._fitting(resume=not is_first) as draft:
+            draft.classes_ = agree_classes(self, classes)
+            table = (read_columns_for_fit if is_first else read_columns_for_predict)(draft, X)
+            if is_first:
+                draft._start(table)
+            else:
+                draft._widen(table)
+            draft._learn(
+                table, read_known_labels(self, y, table.shape[0], draft.classes_), sample_weight
+            )
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the most probable class of each row."""
+        best: NDArray[np.intp] = self.predict_joint_log_proba(X).argmax(axis=1)
+        return self.classes_.take(best)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each row's class probabilities, in the order of `classes_`."""
+        return np.asarray(softmax(self.predict_joint_log_proba(X), axis=1))
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the natural logarithm of `predict_proba`."""
+        return np.asarray(log_softmax(self.predict_joint_log_proba(X), axis=1))
+
+    def predict_joint_log_proba(self, X: Any) -> Floats:
+        """Return the log probability of each row together with each class."""
+        self._require_fitted()
+        blocks = self._schema.read(self, X)
+        table = Table(sparse=blocks) if isinstance(blocks, SparseRows) else Table(blocks)
+        threads = threads_to_predict(
+            table, 4 * self.n_features_in_ * len(self.classes_), self.n_jobs
+        )
+        with np.errstate(divide="ignore"):
+            total = np.log(self.class_prior_ * (self.class_count_ > 0))
+        if "feature_count_" in vars(self):
+            log_shares = self._derive("events", self._event_log_shares)
+            counts = view(self._counts_of(table))
+            total = total + _core.predict_linear(
+                counts, log_shares, np.zeros(1), _core.Output.linear, threads
+            )
+        if "_moments" in vars(self) or self.category_count_:
+            model = self._derive("likelihoods", self._likelihoods)
+            total = total + _core.log_likelihoods(
+                _dense(table), len(self.classes_), *model, threads
+            )
+        if not np.isfinite(total.max(axis=1) if not np.isfinite(total).all() else 0).all():
+            raise ValueError("Input X has a value too far from every class to compare them.")
+        return np.asarray(total)
+
+    @property
+    def theta_(self) -> Floats:
+        origins = [self._schema[j].origin for j in range(self.n_features_in_)]
+        return np.asarray(self._gaussians()[0] + np.array(origins, np.float64))
+
+    @property
+    def var_(self) -> Floats:
+        return self._gaussians()[1]
+
+    @property
+    def categories_(self) -> list[list[Any]]:
+        return [list(self._schema[j].levels) for j in self._nominal()]
+
+    def _nominal(self) -> list[int]:
+        return sorted(j for j, own in self._schema.encodings.items() if own.kind == "levels")
+
+    def _start(self, table: Table) -> None:
+        self._schema = learn_schema(table, resolve_columns(self.categorical_features, table))
+        shape = len(self.classes_), self.n_features_in_
+        self.class_count_ = np.zeros(shape[0])
+        self.category_count_ = [np.zeros((shape[0], 0)) for _ in self._nominal()]
+        if self.numeric == "multinomial" or (self.numeric == "auto" and table.sparse):
+            self.feature_count_ = np.zeros(shape)
+        elif len(self.category_count_) < shape[1]:
+            self._moments = np.zeros((3, *shape))
+
+    def _widen(self, table: Table) -> None:
+        """Take in new levels, and the kinds of columns that have had no value so far."""
+        counts = dict(zip(self._nominal(), self.category_count_, strict=True))
+        named = resolve_columns(
+            self.categorical_features,
+            table._replace(names=list(vars(self).get("feature_names_in_", ())) or None),
+        )
+        found, encodings = learn_schema(table, named | set(counts)), dict(self._schema.encodings)
+        for j in {*found.encodings, *encodings}:
+            old, new = self._schema[j], found[j]
+            if old.kind == "empty" or (
+                j not in counts and "_moments" in vars(self) and not self._moments[0, :, j].any()
+            ):
+                encodings[j] = new
+            elif j in counts and (new.holds <= old.holds or not old.holds):
+                encodings[j] = replace(
+                    old,
+                    levels=(*old.levels, *(own for own in new.levels if own not in old.number_of)),
+                )
+        self._schema = Schema({j: own for j, own in encodings.items() if own != NUMBERS})
+        self.category_count_ = [
+            counts.get(j, np.zeros((len(self.classes_), 0))) for j in self._nominal()
+        ]
+
+    def _learn(self, table: Table, labels: Labels, sample_weight: Any) -> None:
+        weights, classes = read_weights(sample_weight, len(labels)), len(self.classes_)
+        self.class_count_ = self.class_count_ + np.bincount(labels, weights, classes)
+        self.class_prior_ = self._read_priors()
+        self._smoothing = [float(self.alpha), float(self.var_smoothing)]
+        if not table.sparse or self._schema.encodings:
+            table = Table(self._schema.encode(table))
+        counts = []
+        for j, old in zip(self._nominal(), self.category_count_, strict=True):
+            size = len(self._schema[j].levels) + 1
+            cells = np.bincount(
+                labels * np.int64(size) + (table.blocks[j][:, 0] + 1), weights, classes * size
+            )
+            counts.append(
+                cells.reshape(classes, size)[:, 1:]
+                + np.pad(old, ((0, 0), (0, size - 1 - old.shape[1])))
+            )
+        self.category_count_ = counts
+        if "feature_count_" in vars(self):
+            self.feature_count_ = self.feature_count_ + self._count_events(table, labels, weights)
+        elif "_moments" in vars(self):
+            self._moments = _merged(self._moments, self._measure(_dense(table), labels, weights))
+
+    def _read_priors(self) -> Floats:
+        if self.priors is None:
+            return np.asarray(self.class_count_ / self.class_count_.sum())
+        priors = np.array(self.priors, np.float64)
+        if (
+            priors.shape != self.classes_.shape
+            or (priors < 0).any()
+            or not np.isclose(priors.sum(), 1)
+        ):
+            raise ValueError("priors must hold a probability for each class, and add up to 1.")
+        return priors
+
+    def _measure(self, blocks: Any, labels: Labels, weights: Floats | None) -> Floats:
+        found = _core.class_moments(
+            blocks, labels, weights, len(self.classes_), thread_count(self.n_jobs)
+        )
+        moments = np.reshape(found, (3, len(self.classes_), -1))
+        if not np.isfinite(moments).all():
+            raise ValueError("Input X has values too large to square.")
+        moments[:, :, self._nominal()] = 0
+        return moments
+
+    def _counts_of(self, table: Table) -> Table:
+        """The table with 0 for missing values and for nominal columns."""
+        if table.sparse:
+            values = table.sparse.values
+            lowest = values.min(initial=0)
+            if np.isnan(lowest):
+                table = Table(
+                    sparse=table.sparse._replace(values=np.where(np.isnan(values), 0, values))
+                )
+                return self._counts_of(table)
+        else:
+            matrix = table.by_rows().blocks[0]
+            if self.category_count_ or np.isnan(lowest := matrix.min()):
+                matrix = np.where(np.isnan(matrix), 0, matrix)
+                matrix[:, self._nominal()] = 0
+                lowest = matrix.min()
+            table = Table((matrix,))
+        if lowest < 0:
+            raise ValueError(
+                "Negative values in data passed to NaiveBayesClassifier as counts. For "
+                'measurements, set numeric="gaussian".'
+            )
+        return table
+
+    def _count_events(self, table: Table, labels: Labels, weights: Floats | None) -> Floats:
+        table = self._counts_of(table)
+        if not table.sparse:
+            totals, means, _ = self._measure(table.blocks, labels, weights)
+            return np.asarray(totals * means)
+        view(table)  # refuses infinities
+        columns, starts, indices, values = table.sparse
+        sizes = np.diff(starts)
+        cells = np.repeat(labels * np.int64(columns), sizes) + indices[: starts[-1]]
+        amounts = (
+            values[: starts[-1]]
+            if weights is None
+            else values[: starts[-1]] * np.repeat(weights, sizes)
+        )
+        return np.bincount(cells, amounts, len(self.classes_) * columns).reshape(-1, columns)
+
+    def _event_log_shares(self) -> Floats:
+        is_event = ~np.isin(np.arange(self.n_features_in_), self._nominal())
+        shares = np.zeros(self.feature_count_.shape)
+        shares[:, is_event] = _log_shares(self.feature_count_[:, is_event], self._smoothing[0])
+        return shares
+
+    def _gaussians(self) -> tuple[Floats, Floats]:
+        """Means and variances. A class with no value in a column gets those of all classes."""
+        if "_moments" not in vars(self):
+            raise AttributeError("This model has no Gaussian columns.")
+        weights, means, squares = self._moments
+        with np.errstate(invalid="ignore", divide="ignore"):
+            total = weights.sum(axis=0)
+            mean = means[weights.argmax(axis=0), np.arange(len(total))]
+            mean += (weights * (means - mean)).sum(axis=0) / total
+            variance = (squares + weights * (means - mean) ** 2).sum(axis=0) / total
+            is_plain = ~np.isin(np.arange(len(total)), list(self._schema.encodings))
+            added = self._smoothing[1] * np.where(
+                is_plain, np.nanmax(variance[is_plain], initial=0), variance
+            )
+            return np.where(weights > 0, means, mean), np.where(
+                weights > 0, squares / weights, variance
+            ) + added
+
+    def _likelihoods(self) -> Likelihoods:
+        shape = len(self.classes_), self.n_features_in_
+        means, variances = self._gaussians() if "_moments" in vars(self) else (np.zeros(shape),) * 2
+        # A column that never varied says nothing. Without smoothing, one class's may be constant.
+        is_used = (variances > 0).any(axis=0) | (np.ptp(means, axis=0) > 0)
+        variances = np.where(is_used, np.maximum(variances, 1e-200), 1)
+        parts = -np.log(2 * np.pi * variances) / 2, means, (2 * variances) ** -0.5
+        peaks, means, factors = (np.where(is_used, part, 0).T.ravel() for part in parts)
+        levels = np.zeros(shape[1], np.int32)
+        levels[self._nominal()] = [counts.shape[1] for counts in self.category_count_]
+        shares = [
+            _log_shares(counts, self._smoothing[0]).T.ravel() for counts in self.category_count_
+        ]
+        return Likelihoods(peaks, means, factors, levels, np.concatenate([np.empty(0), *shares]))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.positive_only = tags.classifier_tags.poor_score = (
+            self.numeric == "multinomial"
+        )
+        return tags
+
+
+def _dense(table: Table) -> Any:
+    return (table.sparse.to_scipy().toarray(),) if table.sparse else table.blocks
+
+
+def _log_shares(counts: Floats, alpha: float) -> Floats:
+    smoothed = counts + alpha
+    return np.asarray(np.log(smoothed / smoothed.sum(axis=1, keepdims=True)))
+
+
+def _merged(old: Floats, new: Floats) -> Floats:
+    """The moments of two sets of rows together (Chan, Golub and LeVeque 1979)."""
+    weights = old[0] + new[0]
+    share = np.divide(new[0], weights, np.zeros_like(weights), where=weights > 0)
+    gap = new[1] - old[1]
+    return np.array([weights, old[1] + share * gap, old[2] + new[2] + (old[0] * share * gap) * gap])

@@ -1,0 +1,149 @@
+"""The linear support vector classifier."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from hornbeam import _core
+from hornbeam._docstrings import documenter
+from hornbeam._input import read_for_fit
+from hornbeam._linear.base import LinearClassifier
+from hornbeam._linear.margins import fit_margins
+from hornbeam._numeric import weighted_rows
+from hornbeam._progress import progress_bar
+from hornbeam._sampling import INT32_MAX
+from hornbeam._targets import read_labels, read_weights, weigh_rows
+from hornbeam._threads import thread_count
+
+PARAMETERS = {
+    "penalty": ('{"l2", "l1"}', '"l1" sets many coefficients to 0, and needs the squared hinge.'),
+    "loss": ('{"squared_hinge", "hinge"}', "The cost of a row's shortfall from a margin of 1."),
+    "dual": ('"auto" or bool', "Has no effect: the table's shape decides the solver."),
+    "tol": (
+        "float",
+        "Newton's method stops when a step promises under 100 tol² of the objective. Dual descent "
+        "stops when its projected slopes are within tol of each other.",
+    ),
+    "C": ("float", "The weight of the loss against the penalty."),
+    "multi_class": ('"ovr"', 'One model for each class. "crammer_singer" is refused.'),
+    "intercept_scaling": (
+        "float",
+        "The intercept is penalised as a constant column of this value.",
+    ),
+    "random_state": ("int, RandomState or None", "Seeds the order of the rows in dual descent."),
+    "max_iter": ("int", "The most Newton steps, or passes of dual descent."),
+}
+
+
+@documenter(PARAMETERS)
+class LinearSVC(LinearClassifier):
+    """A linear support vector classifier, whose fit takes time in proportion to the rows.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted class labels.
+    coef_ : ndarray of shape (1 or classes, features)
+        The change in score for one unit of each feature.
+    intercept_ : ndarray
+        The score at zero.
+    n_iter_ : int
+        The most steps that any class took.
+    {attributes}
+    """
+
+    penalty: str
+    loss: str
+    tol: float
+    C: float
+    multi_class: str
+    fit_intercept: bool
+    intercept_scaling: float
+    class_weight: Any
+    verbose: int
+    max_iter: int
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **LinearClassifier._parameter_constraints,
+        "penalty": [StrOptions({"l1", "l2"})],
+        "loss": [StrOptions({"hinge", "squared_hinge"})],
+        "dual": ["boolean", StrOptions({"auto"})],
+        "tol": [Interval(Real, 0, None, closed="neither")],
+        "C": [Interval(Real, 0, None, closed="neither")],
+        "multi_class": [StrOptions({"ovr"})],
+        "fit_intercept": ["boolean"],
+        "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "max_iter": [Interval(Integral, 0, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        verbose: int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Minimise the penalty plus C times the weighted loss, for each class against the rest."""
+        with self._fitting() as draft:
+            settings = self._settings()
+            table = read_for_fit(draft, X)
+            rows = table.shape[0]
+            draft.classes_, labels = read_labels(self, y, rows)
+            models, given = draft._count_outputs(), read_weights(sample_weight, rows)
+            weights = weigh_rows(self.class_weight, draft.classes_, labels, given)
+            weighted_rows(rows, weights)
+            # As in liblinear, among several classes a weight counts only in the class's own model.
+            own, other = (
+                self.C * (np.ones(rows) if part is None else part)
+                for part in (weights, weights if models == 1 else given)
+            )
+            with progress_bar(self.verbose, models, "class") as progress:
+                threads = thread_count(self.n_jobs)
+                found = fit_margins(
+                    table, labels, (own, other), models, settings, self._seed(), threads, progress
+                )
+            draft.coef_ = np.ascontiguousarray(found.coefficients[:, :-1])
+            draft.intercept_ = found.coefficients[:, -1] * self.intercept_scaling
+            draft.n_iter_ = found.steps
+            if not found.converged:
+                warnings.warn(
+                    f"LinearSVC did not converge in {found.steps} steps. Scale the columns, or "
+                    "raise max_iter.",
+                    ConvergenceWarning,
+                    stacklevel=2,
+                )
+        return self
+
+    def _settings(self) -> _core.MarginSettings:
+        if self.penalty == "l1" and self.loss == "hinge":
+            raise ValueError("The combination of penalty='l1' and loss='hinge' is not supported.")
+        return _core.MarginSettings(
+            loss=_core.MarginLoss[self.loss],
+            is_l1=self.penalty == "l1",
+            constant=self.intercept_scaling if self.fit_intercept else 0,
+            penalises_constant=True,
+            tolerance=self.tol,
+            max_steps=min(self.max_iter, INT32_MAX),
+        )

@@ -1,0 +1,71 @@
+"""The linear SVM: each solver must reach an objective as low as liblinear's."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import svm
+from sklearn.exceptions import ConvergenceWarning
+
+from helpers import table
+from hornbeam import LinearSVC
+
+LOSSES = [{}, {"loss": "hinge"}, {"penalty": "l1"}]
+
+
+def objective(model, X, y, weights):
+    scores = model.decision_function(X).reshape(len(y), -1)
+    is_own = y[:, None] == model.classes_[-scores.shape[1] :]
+    shortfalls = np.maximum(0, 1 - np.where(is_own, 1, -1) * scores)
+    by_class = np.vectorize(lambda label: (model.class_weight or {}).get(label, 1), [float])(y)
+    factors = weights[:, None] * np.where(is_own | (scores.shape[1] == 1), by_class[:, None], 1)
+    coefficients = np.append(model.coef_, model.intercept_ / model.intercept_scaling)
+    penalty = (
+        np.abs(coefficients).sum() if model.penalty == "l1" else coefficients @ coefficients / 2
+    )
+    return penalty + model.C * (factors * shortfalls ** (1 if model.loss == "hinge" else 2)).sum()
+
+
+@pytest.mark.filterwarnings("ignore:Liblinear failed to converge")
+@pytest.mark.parametrize("loss", LOSSES, ids=str)
+@pytest.mark.parametrize(("columns", "density"), [(8, 1), (8, 0.3), (1100, 1), (1100, 0.02)])
+@pytest.mark.parametrize(
+    ("classes", "settings"),
+    [
+        (2, {"class_weight": {0: 3}, "intercept_scaling": 4}),
+        (3, {"class_weight": {1: 2}, "C": 0.2, "fit_intercept": False}),
+    ],
+)
+def test_the_objective_is_liblinears(loss, columns, density, classes, settings):
+    X, y = table(150, columns, classes)
+    rng = np.random.default_rng(0)
+    X = X if density == 1 else sparse.csr_array(X * (rng.random(X.shape) < density))
+    weights = rng.uniform(0, 2, len(y)) * (np.arange(len(y)) % 7 > 0)
+    ours = LinearSVC(tol=1e-7, random_state=0, **loss, **settings).fit(X, y, weights)
+    theirs = svm.LinearSVC(tol=1e-7, max_iter=20_000, random_state=0, **loss, **settings).fit(
+        X, y, weights
+    )
+    assert objective(ours, X, y, weights) <= objective(theirs, X, y, weights) * (1 + 1e-4)
+    if loss == {"penalty": "l1"}:
+        assert np.count_nonzero(ours.coef_) <= 1.1 * np.count_nonzero(theirs.coef_)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("loss", LOSSES, ids=str)
+def test_unscaled_columns_converge_and_threads_change_nothing(loss):
+    X, y = table(20_000, classes=2)
+    raw = X * [1e4, 1, 1e-2, 50, 1, 1e6] + [0, 30, 0, 1e3, 0, 0]
+    first, second = (LinearSVC(n_jobs=n_jobs, **loss).fit(raw, y) for n_jobs in (1, 3))
+    np.testing.assert_array_equal(first.coef_, second.coef_)
+    assert first.score(raw, y) == pytest.approx(LinearSVC(**loss).fit(X, y).score(X, y), abs=0.002)
+
+
+def test_refusals_and_warnings():
+    X, y = table()
+    with pytest.raises(ValueError, match="penalty='l1' and loss='hinge'"):
+        LinearSVC("l1", "hinge").fit(X, y)
+    with pytest.raises(ValueError, match="multi_class"):
+        LinearSVC(multi_class="crammer_singer").fit(X, y)
+    with pytest.raises(ValueError, match="too large"):
+        LinearSVC().fit(X * 1e200, y)
+    with pytest.warns(ConvergenceWarning):
+        LinearSVC(max_iter=1).fit(X, y)

@@ -1,0 +1,99 @@
+"""Naive Bayes against scikit-learn's three models, and on mixed frames."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, stats
+from sklearn import naive_bayes
+
+from helpers import mixed_table, table
+from hornbeam import NaiveBayesClassifier
+
+
+def levels(X):
+    return np.digitize(X, [-1, 0, 1])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("peer", "convert", "settings"),
+    [
+        (naive_bayes.GaussianNB(), lambda X: X * [1, 1e-2, 1, 1, 30, 1], {}),
+        (
+            naive_bayes.GaussianNB(priors=[0.5, 0.2, 0.3]),
+            np.asfortranarray,
+            {"priors": [0.5, 0.2, 0.3]},
+        ),
+        (
+            naive_bayes.CategoricalNB(alpha=0.5),
+            levels,
+            {"categorical_features": range(6), "alpha": 0.5},
+        ),
+        (naive_bayes.MultinomialNB(), lambda X: sparse.csr_array(levels(X)), {}),
+        (naive_bayes.MultinomialNB(alpha=2), levels, {"numeric": "multinomial", "alpha": 2}),
+    ],
+)
+def test_single_kinds_are_scikit_learns(peer, convert, settings, weighted):
+    (X, y), unseen = table(), convert(table(seed=1)[0])
+    weights = np.random.default_rng(0).uniform(0, 2, len(y)) if weighted else None
+    ours = NaiveBayesClassifier(**settings).fit(convert(X), y, weights)
+    peer.fit(convert(X), y, weights)
+    # scikit-learn leaves the weights out of the variance that smooths.
+    for name in ("predict_joint_log_proba", "predict_proba", "predict_log_proba", "predict"):
+        np.testing.assert_allclose(
+            getattr(ours, name)(unseen),
+            getattr(peer, name)(unseen),
+            atol=1e-2 if weighted and hasattr(peer, "var_") else 1e-10,
+        )
+    for name in {"theta_", "feature_count_", "category_count_", "class_count_"} & vars(peer).keys():
+        np.testing.assert_allclose(getattr(ours, name), getattr(peer, name))
+
+
+def test_a_mixed_frame_adds_its_columns_and_skips_their_gaps():
+    X, y = mixed_table()
+    X = X[["colour", "size", "day"]]
+    expected = np.tile(np.log(np.bincount(y) / len(y)), (len(y), 1))
+    for label in (0, 1):
+        own = X[y == label]
+        shares = (own.colour.value_counts() + 1) / (own.colour.count() + 5)
+        seconds = (X.day - X.day.min()).dt.total_seconds()
+        terms = [np.log(X.colour.map(shares).to_numpy(float))] + [
+            stats.norm.logpdf(x, x[y == label].mean(), x[y == label].std(ddof=0))
+            for x in (X["size"], seconds)
+        ]
+        expected[:, label] += np.nansum(terms, axis=0)
+    model = NaiveBayesClassifier().fit(X, y)
+    np.testing.assert_allclose(model.predict_joint_log_proba(X), expected, atol=1e-6)
+    unknown = model.predict_proba({"colour": "mauve", "size": None, "day": None})
+    np.testing.assert_allclose(unknown[0], model.class_prior_)
+
+
+def test_batches_give_the_whole_tables_model():
+    X, y = mixed_table()
+    X["colour"] = X.colour.astype(object).where(X.index >= 100, None)
+    X["size"] += 1.7e9
+    whole, model = NaiveBayesClassifier().fit(X, y), NaiveBayesClassifier()
+    for rows in np.split(np.arange(len(y)), [1, 3, 90, 200]):
+        model = pickle.loads(pickle.dumps(model.partial_fit(X.iloc[rows], y[rows], [0, 1])))
+    np.testing.assert_allclose(model.predict_proba(X), whole.predict_proba(X), atol=1e-5)
+    before = model.predict_proba(X)
+    with pytest.raises(ValueError, match="infinity"):
+        model.partial_fit(X.assign(colour="mauve", size=np.inf), y)
+    np.testing.assert_array_equal(model.predict_proba(X), before)
+
+
+def test_degenerate_columns_and_classes():
+    X = pd.DataFrame(
+        {"same": 1.0, "gap": np.nan, "half": [np.nan, np.nan, 1, 2], "sure": [0, 0, 1, 1]}
+    )
+    for smoothing in (1e-9, 0):
+        model = NaiveBayesClassifier(var_smoothing=smoothing).partial_fit(
+            X, [0, 0, 1, 1], [0, 1, 2]
+        )
+        np.testing.assert_allclose(
+            model.predict_proba(X.assign(same=1.0, gap=3)), np.eye(3)[[0, 0, 1, 1]], atol=1e-9
+        )
+    with pytest.raises(ValueError, match=r"Negative.*gaussian"):
+        NaiveBayesClassifier().fit(sparse.csr_array(-np.eye(4)), [0, 0, 1, 1])
