@@ -156,7 +156,9 @@ GROUPS = {
     "frame": [
         raw_frame("adult", adult, settings=trees(100)),
         raw_frame("flights", flights, settings=trees(20)),
-        raw_frame("flights by time", partial(flights, by_time=True), settings=trees(20)),
+        raw_frame(
+            "flights by time", partial(flights, by_time=True), settings=trees(20), suits_ydf=False
+        ),
     ],
     "c45": [Case("adult", adult, C45Classifier, jobs=("fit",))],
     "isolation": [

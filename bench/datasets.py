@@ -27,7 +27,7 @@ def split(X, y):
 
 
 def read(name):
-    """A public table as a frame and a target, from the folder in HORNBEAM_DATA or else downloaded."""
+    """A public frame and its target, from the folder in HORNBEAM_DATA or else downloaded."""
     path = Path(os.environ.get("HORNBEAM_DATA", "")) / f"{name}.parquet"
     if path.exists():
         X = pd.read_parquet(path)

@@ -166,7 +166,7 @@ print(os.wait()[1], (fit() == first).all())
         "hornbeam.Perceptron(tol=None, n_jobs=model.n_jobs).fit(*tall)",
         "hornbeam.SVC(n_jobs=model.n_jobs).fit(rng.normal(size=(10**5, 30)), tall[1][: 10**5] % 2)",
         "hornbeam.LinearSVC(n_jobs=model.n_jobs).fit(*tall)",
-        "hornbeam.KNeighborsClassifier(n_jobs=model.n_jobs).fit(*wide).predict(wide[0].repeat(9, 0))",
+        "hornbeam.KNeighborsClassifier(n_jobs=model.n_jobs).fit(*wide).predict(wide[0])",
         "hornbeam.AdaBoostClassifier(n_estimators=10**6, n_jobs=model.n_jobs).fit(X, y)",
         "model.shap_values(np.broadcast_to(X[0], (10**6, 10)))",
     ],

@@ -18,8 +18,8 @@ constexpr std::int32_t max_strip_columns = 512;
 
 // Copies a tile of the table as doubles, row by row if `ByRow` and otherwise column by column.
 template <bool ByRow>
-void read_tile(const Table& table, std::int64_t first_row, std::int32_t rows, std::int32_t first_column,
-               std::int32_t columns, double* out) {
+void read_tile(const Table& table, std::int64_t first_row, std::int32_t rows,
+               std::int32_t first_column, std::int32_t columns, double* out) {
   for (std::int32_t j = 0; j < columns;) {
     const Block& block = table.block_of(first_column + j);
     const std::int32_t count = std::min(block.columns, columns);
@@ -28,13 +28,15 @@ void read_tile(const Table& table, std::int64_t first_row, std::int32_t rows, st
       if (ByRow && cells.column_stride == sizeof(cells(0, 0))) {
         cells.column_stride = sizeof(cells(0, 0));  // a constant, so that the compiler vectorises
         for (std::int32_t i = 0; i < rows; ++i) {
-          for (std::int32_t k = 0; k < count; ++k) out[(i * columns) + j + k] = static_cast<double>(cells(i, k));
+          for (std::int32_t k = 0; k < count; ++k)
+            out[(i * columns) + j + k] = static_cast<double>(cells(i, k));
         }
         return;
       }
       for (std::int32_t k = 0; k < count; ++k) {
         for (std::int32_t i = 0; i < rows; ++i) {
-          out[ByRow ? (i * columns) + j + k : ((j + k) * tile_rows) + i] = static_cast<double>(cells(i, k));
+          out[ByRow ? (i * columns) + j + k : ((j + k) * tile_rows) + i] =
+              static_cast<double>(cells(i, k));
         }
       }
     });
@@ -72,7 +74,8 @@ class Strip {
       const double shift = sums_[(2 * columns) + j] / total;
       moments.weights[first + j] = total;
       moments.means[first + j] = sums_[j] + shift;
-      moments.squares[first + j] = std::max(sums_[(3 * columns) + j] - (shift * shift * total), 0.0);
+      moments.squares[first + j] =
+          std::max(sums_[(3 * columns) + j] - (shift * shift * total), 0.0);
     }
   }
 
@@ -95,76 +98,93 @@ class Strip {
 // Threads share out the columns, so each sum is in the order of the rows.
 ClassMoments class_moments(Job& job, const Table& table, std::span<const std::int32_t> labels,
                            std::span<const double> weights, std::int32_t classes) {
-  require(!table.is_sparse() && std::ssize(labels) == table.rows && (weights.empty() || weights.size() == labels.size()) &&
+  require(!table.is_sparse() && std::ssize(labels) == table.rows &&
+              (weights.empty() || weights.size() == labels.size()) &&
               std::ranges::all_of(labels, [=](std::int32_t k) { return k >= 0 && k < classes; }),
           "Moments need a dense table, with a class and a weight for each row.");
   const std::vector<double> zeros(std::size_t{1} * classes * table.columns);
   ClassMoments moments{zeros, zeros, zeros};
-  const int threads = job.threads_for(static_cast<double>(table.rows) * table.columns, cells_per_thread);
+  const int threads =
+      job.threads_for(static_cast<double>(table.rows) * table.columns, cells_per_thread);
   const std::int32_t width = std::min(max_strip_columns, (table.columns + threads - 1) / threads);
-  parallel_for(job, (table.columns + width - 1) / width, threads, [&](std::size_t task, int /*worker*/) {
-    const auto first_column = static_cast<std::int32_t>(task * width);
-    const std::int32_t columns = std::min(width, table.columns - first_column);
-    std::vector<Strip> strips(classes);
-    const std::int32_t piece = std::max(16, 2048 / columns);
-    std::vector<double> tile(piece * columns);
-    for (std::int64_t first = 0; first < table.rows; first += piece) {
-      if (first / piece % 256 == 255) job.checkpoint();
-      const auto rows = static_cast<std::int32_t>(std::min<std::int64_t>(piece, table.rows - first));
-      read_tile<true>(table, first, rows, first_column, columns, tile.data());
-      for (std::int32_t i = 0; i < rows; ++i) {
-        const double weight = weights.empty() ? 1 : weights[first + i];
-        if (weight > 0) strips[labels[first + i]].add(tile.data() + (i * columns), columns, weight);
-      }
-    }
-    for (std::size_t k = 0; k < strips.size(); ++k) strips[k].write(moments, (k * table.columns) + first_column);
-  });
-  if (!std::ranges::all_of(moments.means, [](double x) { return std::isfinite(x); })) refuse_infinities(table, 0, table.rows);
+  parallel_for(job, (table.columns + width - 1) / width, threads,
+               [&](std::size_t task, int /*worker*/) {
+                 const auto first_column = static_cast<std::int32_t>(task * width);
+                 const std::int32_t columns = std::min(width, table.columns - first_column);
+                 std::vector<Strip> strips(classes);
+                 const std::int32_t piece = std::max(16, 2048 / columns);
+                 std::vector<double> tile(piece * columns);
+                 for (std::int64_t first = 0; first < table.rows; first += piece) {
+                   if (first / piece % 256 == 255) job.checkpoint();
+                   const auto rows =
+                       static_cast<std::int32_t>(std::min<std::int64_t>(piece, table.rows - first));
+                   read_tile<true>(table, first, rows, first_column, columns, tile.data());
+                   for (std::int32_t i = 0; i < rows; ++i) {
+                     const double weight = weights.empty() ? 1 : weights[first + i];
+                     if (weight > 0)
+                       strips[labels[first + i]].add(tile.data() + (i * columns), columns, weight);
+                   }
+                 }
+                 for (std::size_t k = 0; k < strips.size(); ++k)
+                   strips[k].write(moments, (k * table.columns) + first_column);
+               });
+  if (!std::ranges::all_of(moments.means, [](double x) { return std::isfinite(x); }))
+    refuse_infinities(table, 0, table.rows);
   return moments;
 }
 
 void log_likelihoods(Job& job, const Table& table, const Likelihoods& model, double* out) {
   const std::size_t classes = model.classes;
   const std::size_t size = classes * table.columns;
-  require(!table.is_sparse() && model.classes > 0 && model.peaks.size() == size && model.means.size() == size &&
-              model.factors.size() == size && std::ssize(model.levels) == table.columns && std::ranges::min(model.levels) >= 0 &&
-              model.log_shares.size() == classes * std::accumulate(model.levels.begin(), model.levels.end(), std::size_t{0}),
-          "The model does not match the columns of X.");
+  require(
+      !table.is_sparse() && model.classes > 0 && model.peaks.size() == size &&
+          model.means.size() == size && model.factors.size() == size &&
+          std::ssize(model.levels) == table.columns && std::ranges::min(model.levels) >= 0 &&
+          model.log_shares.size() ==
+              classes * std::accumulate(model.levels.begin(), model.levels.end(), std::size_t{0}),
+      "The model does not match the columns of X.");
   const int threads = job.threads_for(static_cast<double>(table.rows * size), 2 * cells_per_thread);
-  parallel_for(job, (table.rows + tile_rows - 1) / tile_rows, threads, [&](std::size_t task, int /*worker*/) {
-    const auto first = static_cast<std::int64_t>(task * tile_rows);
-    const auto rows = static_cast<std::int32_t>(std::min<std::int64_t>(tile_rows, table.rows - first));
-    std::array<double, std::size_t{tile_rows} * max_tile_columns> tile;
-    std::vector<double> totals(classes * rows);
-    const double* log_shares = model.log_shares.data();
-    for (std::int32_t column = 0; column < table.columns; ++column) {
-      if (column % max_tile_columns == 0) {
-        read_tile<false>(table, first, rows, column, std::min(max_tile_columns, table.columns - column), tile.data());
-      }
-      const double* __restrict values = tile.data() + (column % max_tile_columns * tile_rows);
-      const std::int32_t levels = model.levels[column];
-      for (std::int32_t i = 0; levels > 0 && i < rows; ++i) {
-        const std::int32_t level = level_of(values[i], levels);
-        for (std::size_t k = 0; level < levels && k < classes; ++k) totals[(k * rows) + i] += log_shares[(level * classes) + k];
-      }
-      log_shares += levels * classes;
-      for (std::size_t k = 0, at = column * classes; levels == 0 && k < classes; ++k, ++at) {
-        double* __restrict own = totals.data() + (k * rows);
-        const double peak = model.peaks[at];
-        const double mean = model.means[at];
-        const double factor = model.factors[at];
-        for (std::int32_t i = 0; i < rows; ++i) {
-          const double deviation = (values[i] - mean) * factor;
-          const double term = peak - (deviation * deviation);
-          own[i] += is_present(values[i]) ? term : 0;
+  parallel_for(
+      job, (table.rows + tile_rows - 1) / tile_rows, threads,
+      [&](std::size_t task, int /*worker*/) {
+        const auto first = static_cast<std::int64_t>(task * tile_rows);
+        const auto rows =
+            static_cast<std::int32_t>(std::min<std::int64_t>(tile_rows, table.rows - first));
+        std::array<double, std::size_t{tile_rows} * max_tile_columns> tile;
+        std::vector<double> totals(classes * rows);
+        const double* log_shares = model.log_shares.data();
+        for (std::int32_t column = 0; column < table.columns; ++column) {
+          if (column % max_tile_columns == 0) {
+            read_tile<false>(table, first, rows, column,
+                             std::min(max_tile_columns, table.columns - column), tile.data());
+          }
+          const double* __restrict values = tile.data() + (column % max_tile_columns * tile_rows);
+          const std::int32_t levels = model.levels[column];
+          for (std::int32_t i = 0; levels > 0 && i < rows; ++i) {
+            const std::int32_t level = level_of(values[i], levels);
+            for (std::size_t k = 0; level < levels && k < classes; ++k)
+              totals[(k * rows) + i] += log_shares[(level * classes) + k];
+          }
+          log_shares += levels * classes;
+          for (std::size_t k = 0, at = column * classes; levels == 0 && k < classes; ++k, ++at) {
+            double* __restrict own = totals.data() + (k * rows);
+            const double peak = model.peaks[at];
+            const double mean = model.means[at];
+            const double factor = model.factors[at];
+            for (std::int32_t i = 0; i < rows; ++i) {
+              const double deviation = (values[i] - mean) * factor;
+              const double term = peak - (deviation * deviation);
+              own[i] += is_present(values[i]) ? term : 0;
+            }
+          }
         }
-      }
-    }
-    if (!std::ranges::all_of(totals, [](double x) { return std::isfinite(x); })) refuse_infinities(table, first, rows);
-    for (std::size_t k = 0; k < classes; ++k) {
-      for (std::int32_t i = 0; i < rows; ++i) out[((first + i) * classes) + k] = totals[(k * rows) + i];
-    }
-  });
+        if (!std::ranges::all_of(totals, [](double x) { return std::isfinite(x); }))
+          refuse_infinities(table, first, rows);
+        for (std::size_t k = 0; k < classes; ++k) {
+          for (std::int32_t i = 0; i < rows; ++i)
+            out[((first + i) * classes) + k] = totals[(k * rows) + i];
+        }
+      });
 }
 
 }  // namespace hornbeam

@@ -5,8 +5,8 @@
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
 #include "bindings/predict_rows.hpp"
-#include "linear/curvature.hpp"
 #include "core/parallel.hpp"
+#include "linear/curvature.hpp"
 #include "linear/margins.hpp"
 #include "linear/perceptron.hpp"
 
@@ -91,26 +91,37 @@ enum class MarginSolver : std::uint8_t { dual, newton_by_rows, newton_by_columns
 
 // One model for each class from `first_label` on, against all others. A row of that class weighs
 // its entry in `own_weights`, and any other its entry in `other_weights`.
-py::list fit_margins(const Features& features, const Array<std::int32_t>& labels, const Array<double>& own_weights,
-                     const Array<double>& other_weights, std::int32_t first_label, std::size_t models,
-                     MarginSolver solver, const MarginSettings& settings, std::uint64_t seed, int threads,
+py::list fit_margins(const Features& features, const Array<std::int32_t>& labels,
+                     const Array<double>& own_weights, const Array<double>& other_weights,
+                     std::int32_t first_label, std::size_t models, MarginSolver solver,
+                     const MarginSettings& settings, std::uint64_t seed, int threads,
                      const py::object& progress) {
-  require(own_weights.size() == labels.size() && other_weights.size() == labels.size(), "y and the weights differ in length.");
+  require(own_weights.size() == labels.size() && other_weights.size() == labels.size(),
+          "y and the weights differ in length.");
   std::vector<MarginFit> fits(models);
-  run_job(threads, progress, [&, y = span_of(labels), own = span_of(own_weights), other = span_of(other_weights)](Job& job) {
-    const double cells = features.row_size() * features.rows();
-    const int team = job.threads_for(cells * static_cast<double>(models), 20'000);
-    parallel_for(job, models, 2 * models > static_cast<std::size_t>(team) ? team : 1, [&](std::size_t model, int /*worker*/) {
-      std::vector<double> weights(y.size());
-      for (std::size_t i = 0; i < y.size(); ++i) weights[i] = std::cmp_equal(y[i] - first_label, model) ? own[i] : -other[i];
-      fits[model] = solver == MarginSolver::dual             ? descend_dual(job, features, weights, settings, Random(seed).branch(model))
-                    : solver == MarginSolver::newton_by_rows ? newton_by_rows(job, features, weights, settings)
-                                                             : newton_by_columns(job, features, weights, settings);
-      job.advance();
-    });
-  });
+  run_job(threads, progress,
+          [&, y = span_of(labels), own = span_of(own_weights),
+           other = span_of(other_weights)](Job& job) {
+            const double cells = features.row_size() * features.rows();
+            const int team = job.threads_for(cells * static_cast<double>(models), 20'000);
+            parallel_for(job, models, 2 * models > static_cast<std::size_t>(team) ? team : 1,
+                         [&](std::size_t model, int /*worker*/) {
+                           std::vector<double> weights(y.size());
+                           for (std::size_t i = 0; i < y.size(); ++i)
+                             weights[i] =
+                                 std::cmp_equal(y[i] - first_label, model) ? own[i] : -other[i];
+                           fits[model] = solver == MarginSolver::dual
+                                             ? descend_dual(job, features, weights, settings,
+                                                            Random(seed).branch(model))
+                                         : solver == MarginSolver::newton_by_rows
+                                             ? newton_by_rows(job, features, weights, settings)
+                                             : newton_by_columns(job, features, weights, settings);
+                           job.advance();
+                         });
+          });
   py::list results;
-  for (const MarginFit& fit : fits) results.append(py::make_tuple(array_of(fit.coefficients), fit.steps, fit.converged));
+  for (const MarginFit& fit : fits)
+    results.append(py::make_tuple(array_of(fit.coefficients), fit.steps, fit.converged));
   return results;
 }
 
@@ -126,12 +137,13 @@ void register_margins(py::module_& module) {
       .value("newton_by_columns", MarginSolver::newton_by_columns)
       .finalize();
   py::class_<MarginSettings>(module, "MarginSettings")
-      .def(py::init<MarginLoss, bool, double, bool, double, std::int32_t>(), py::kw_only(), "loss"_a, "is_l1"_a,
-           "constant"_a, "penalises_constant"_a, "tolerance"_a, "max_steps"_a)
+      .def(py::init<MarginLoss, bool, double, bool, double, std::int32_t>(), py::kw_only(),
+           "loss"_a, "is_l1"_a, "constant"_a, "penalises_constant"_a, "tolerance"_a, "max_steps"_a)
       .def_readonly("loss", &MarginSettings::loss)
       .def_readonly("is_l1", &MarginSettings::is_l1);
-  module.def("fit_margins", fit_margins, "features"_a, "labels"_a, "own_weights"_a, "other_weights"_a, "first_label"_a,
-             "models"_a, "solver"_a, "settings"_a, "seed"_a, "threads"_a, "progress"_a);
+  module.def("fit_margins", fit_margins, "features"_a, "labels"_a, "own_weights"_a,
+             "other_weights"_a, "first_label"_a, "models"_a, "solver"_a, "settings"_a, "seed"_a,
+             "threads"_a, "progress"_a);
 }
 
 }  // namespace

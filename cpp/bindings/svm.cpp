@@ -9,30 +9,41 @@ namespace {
 
 using namespace pybind11::literals;
 
-py::tuple fit(const Features& features, const Array<std::int32_t>& rows, const Array<std::int32_t>& class_sizes,
-              const Array<double>& bounds, const SolverSettings& settings, bool single, int threads,
+py::tuple fit(const Features& features, const Array<std::int32_t>& rows,
+              const Array<std::int32_t>& class_sizes, const Array<double>& bounds,
+              const SolverSettings& settings, bool single, int threads,
               const py::object& progress) {
   const Machines machines = run_job(
-      threads, progress, [&, picked = span_of(rows), sizes = span_of(class_sizes), own = span_of(bounds)](Job& job) {
-        return (single ? fit_machines<float> : fit_machines<double>)(job, features, picked, sizes, own, settings);
+      threads, progress,
+      [&, picked = span_of(rows), sizes = span_of(class_sizes), own = span_of(bounds)](Job& job) {
+        return (single ? fit_machines<float> : fit_machines<double>)(job, features, picked, sizes,
+                                                                     own, settings);
       });
-  return py::make_tuple(array_of(machines.coefficients), array_of(machines.intercepts), array_of(machines.steps), machines.converged);
+  return py::make_tuple(array_of(machines.coefficients), array_of(machines.intercepts),
+                        array_of(machines.steps), machines.converged);
 }
 
 template <class Real>
 void register_predictor(py::module_& module, const char* name) {
   using Predictor = MachinePredictor<Real>;
   py::class_<Predictor>(module, name)
-      .def(py::init([](const Features& features, const Array<std::int32_t>& supports, const Array<std::int32_t>& class_sizes,
-                       const Array<double>& coefficients, const Array<double>& intercepts, const KernelFunction& function) {
-             return std::make_unique<Predictor>(features, span_of(supports), span_of(class_sizes), span_of(coefficients), span_of(intercepts), function);
+      .def(py::init([](const Features& features, const Array<std::int32_t>& supports,
+                       const Array<std::int32_t>& class_sizes, const Array<double>& coefficients,
+                       const Array<double>& intercepts, const KernelFunction& function) {
+             return std::make_unique<Predictor>(features, span_of(supports), span_of(class_sizes),
+                                                span_of(coefficients), span_of(intercepts),
+                                                function);
            }),
-           "features"_a, "supports"_a, "class_sizes"_a, "coefficients"_a, "intercepts"_a, "function"_a, py::keep_alive<1, 2>())
+           "features"_a, "supports"_a, "class_sizes"_a, "coefficients"_a, "intercepts"_a,
+           "function"_a, py::keep_alive<1, 2>())
       .def(
           "decide",
-          [](const Predictor& self, const Features& queries, const Array<std::int32_t>& rows, int threads) {
+          [](const Predictor& self, const Features& queries, const Array<std::int32_t>& rows,
+             int threads) {
             Array<double> values({rows.size(), static_cast<py::ssize_t>(self.pairs())});
-            run_job(threads, [&, picked = span_of(rows), out = values.mutable_data()](Job& job) { self.decide(job, queries, picked, out); });
+            run_job(threads, [&, picked = span_of(rows), out = values.mutable_data()](Job& job) {
+              self.decide(job, queries, picked, out);
+            });
             return values;
           },
           "queries"_a, "rows"_a, "threads"_a);
@@ -40,7 +51,8 @@ void register_predictor(py::module_& module, const char* name) {
 
 Array<double> wins(const Array<double>& values, std::int32_t classes, bool nudged) {
   const py::ssize_t pairs = py::ssize_t{classes} * (classes - 1) / 2;
-  require(classes > 1 && values.size() % pairs == 0, "The values are of another number of classes.");
+  require(classes > 1 && values.size() % pairs == 0,
+          "The values are of another number of classes.");
   Array<double> scores({values.size() / pairs, py::ssize_t{classes}});
   count_wins(span_of(values), classes, nudged, scores.mutable_data());
   return scores;
@@ -57,11 +69,13 @@ void register_svm(py::module_& module) {
       .value("precomputed", KernelKind::precomputed)
       .finalize();
   py::class_<KernelFunction>(module, "KernelFunction")
-      .def(py::init<KernelKind, double, double, std::int32_t>(), "kind"_a, "gamma"_a, "coef0"_a, "degree"_a);
+      .def(py::init<KernelKind, double, double, std::int32_t>(), "kind"_a, "gamma"_a, "coef0"_a,
+           "degree"_a);
   py::class_<SolverSettings>(module, "SolverSettings")
-      .def(py::init<KernelFunction, double, std::int64_t, double, bool>(), "function"_a, py::kw_only(),
-           "tolerance"_a, "max_steps"_a, "cache_bytes"_a, "shrinks"_a);
-  module.def("fit_machines", fit, "features"_a, "rows"_a, "class_sizes"_a, "bounds"_a, "settings"_a, "single"_a, "threads"_a, "progress"_a);
+      .def(py::init<KernelFunction, double, std::int64_t, double, bool>(), "function"_a,
+           py::kw_only(), "tolerance"_a, "max_steps"_a, "cache_bytes"_a, "shrinks"_a);
+  module.def("fit_machines", fit, "features"_a, "rows"_a, "class_sizes"_a, "bounds"_a, "settings"_a,
+             "single"_a, "threads"_a, "progress"_a);
   register_predictor<float>(module, "MachinePredictor32");
   register_predictor<double>(module, "MachinePredictor64");
   module.def("count_wins", wins, "values"_a, "classes"_a, "nudged"_a);

@@ -18,7 +18,8 @@ void RowBlock<Real>::load(const Features& features, RowList picked) {
     return;
   }
   if (rows_.view().rows < size() || rows_.view().columns != features.columns()) {
-    rows_ = Padded<Real>(static_cast<std::int32_t>(round_up(size(), line_size<Real>)), features.columns());
+    rows_ = Padded<Real>(static_cast<std::int32_t>(round_up(size(), line_size<Real>)),
+                         features.columns());
   }
   features.read(picked, rows_.view().data, rows_.view().stride);
   const auto dot_rows = kernels().dense<Real>().dot_rows;

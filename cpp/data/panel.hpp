@@ -44,7 +44,8 @@ class Panel {
  public:
   // A sparse panel is as long as the table is wide, so a very wide table gets narrow ones.
   static std::int32_t width_for(const Features& features) {
-    return features.is_sparse() && features.columns() > 1 << 16 ? line_size<Real> : panel_size<Real>;
+    return features.is_sparse() && features.columns() > 1 << 16 ? line_size<Real>
+                                                                : panel_size<Real>;
   }
 
   // The block has at most width_for rows.

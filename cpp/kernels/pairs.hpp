@@ -14,7 +14,8 @@ void change_tile(const Matrix<Real> tile, Change change) {
   for (std::ptrdiff_t i = 0; i < tile.rows; ++i) {
     Real* row = tile.data + (i * tile.stride);
 #pragma GCC unroll 2
-    for (std::int32_t j = 0; j < tile.columns; j += lanes<Real>) store(row + j, change(load(row + j), i, j));
+    for (std::int32_t j = 0; j < tile.columns; j += lanes<Real>)
+      store(row + j, change(load(row + j), i, j));
   }
 }
 
@@ -26,7 +27,8 @@ template <class Real>
   const auto coef0 = static_cast<Real>(function.coef0);
   if (function.kind == KernelKind::rbf) {
     change_tile(tile, [=](V dot, std::ptrdiff_t i, std::int32_t j) {
-      const V distance = multiply_add(dot, broadcast(Real{-2}), load(column_norms + j) + row_norms[i]);
+      const V distance =
+          multiply_add(dot, broadcast(Real{-2}), load(column_norms + j) + row_norms[i]);
       return exponential(min(distance * -gamma, V{}));
     });
   } else if (function.kind == KernelKind::poly) {
@@ -39,7 +41,9 @@ template <class Real>
       return power;
     });
   } else if (function.kind == KernelKind::sigmoid) {
-    change_tile(tile, [=](V dot, std::ptrdiff_t, std::int32_t) { return (2 * logistic(2 * ((dot * gamma) + coef0))) - 1; });
+    change_tile(tile, [=](V dot, std::ptrdiff_t, std::int32_t) {
+      return (2 * logistic(2 * ((dot * gamma) + coef0))) - 1;
+    });
   }
 }
 
@@ -54,11 +58,13 @@ void add_differences(const Matrix<const Real> rows, const Matrix<const Real> pan
       for (std::ptrdiff_t k = 0; k < panel.rows; ++k) {
         const Real* line = panel.data + (k * panel.stride) + first;
         for (int j = 0; j < vectors; ++j) {
-          const Vector<Real> difference = load(line + (j * lanes<Real>)) - rows.data[(i * rows.stride) + k];
+          const Vector<Real> difference =
+              load(line + (j * lanes<Real>)) - rows.data[(i * rows.stride) + k];
           totals[j] = add(totals[j], max(difference, -difference));
         }
       }
-      for (int j = 0; j < vectors; ++j) store(tile.data + (i * tile.stride) + first + (j * lanes<Real>), totals[j]);
+      for (int j = 0; j < vectors; ++j)
+        store(tile.data + (i * tile.stride) + first + (j * lanes<Real>), totals[j]);
     }
   }
 }
@@ -67,21 +73,25 @@ template <class Real>
 [[gnu::flatten]] void add_powers(const Matrix<const Real>& rows, const Matrix<const Real>& panel,
                                  double power, const Matrix<Real>& tile) {
   using V = Vector<Real>;
-  if (power == 1) return add_differences(rows, panel, tile, [](V total, V size) { return total + size; });
-  if (power == __builtin_inf()) return add_differences(rows, panel, tile, [](V total, V size) { return max(total, size); });
+  if (power == 1)
+    return add_differences(rows, panel, tile, [](V total, V size) { return total + size; });
+  if (power == __builtin_inf())
+    return add_differences(rows, panel, tile, [](V total, V size) { return max(total, size); });
   add_differences(rows, panel, tile, [exponent = static_cast<Real>(power)](V total, V size) {
     return total + (size > 0 ? exponential(logarithm(size) * exponent) : V{});
   });
 }
 
 template <class Real>
-std::int32_t sift(const Matrix<const Real>& matrix, const Sieve<Real>& given, std::int32_t* places) {
+std::int32_t sift(const Matrix<const Real>& matrix, const Sieve<Real>& given,
+                  std::int32_t* places) {
   // A row's mask has a bit for each 32-bit word of a panel's width: the sign of the room left.
   constexpr int words = sizeof(Real) / sizeof(std::int32_t);
   constexpr int vectors = panel_size<Real> / lanes<Real>;
   const Matrix<const Real> tile = matrix;
   const Sieve<Real> sieve = given;
-  const std::uint64_t in_use = (words == 1 ? ~0ULL : 0xAAAAAAAAAAAAAAAA) >> (64 - (tile.columns * words));
+  const std::uint64_t in_use =
+      (words == 1 ? ~0ULL : 0xAAAAAAAAAAAAAAAA) >> (64 - (tile.columns * words));
   Vector<Real> limits[vectors];
   for (int j = 0; j < vectors; ++j) limits[j] = load(sieve.limits + (j * lanes<Real>));
   std::uint64_t masks[max_sifted_rows + 1];
@@ -92,8 +102,10 @@ std::int32_t sift(const Matrix<const Real>& matrix, const Sieve<Real>& given, st
     std::uint64_t failed = 0;
 #pragma GCC unroll 16
     for (int j = 0; j < vectors; ++j) {
-      const auto value = multiply_add(load(row + (j * lanes<Real>)), broadcast(sieve.factors[i]), broadcast(sieve.bases[i]));
-      failed |= std::uint64_t{bits_less(reinterpret_cast<Ints>(limits[j] - value), Ints{})} << (j * lanes<std::int32_t>);
+      const auto value = multiply_add(load(row + (j * lanes<Real>)), broadcast(sieve.factors[i]),
+                                      broadcast(sieve.bases[i]));
+      failed |= std::uint64_t{bits_less(reinterpret_cast<Ints>(limits[j] - value), Ints{})}
+                << (j * lanes<std::int32_t>);
     }
     masks[waiting] = ~failed & in_use;
     starts[waiting] = static_cast<std::int32_t>(i * tile.stride);

@@ -28,11 +28,13 @@ struct RowState {
 
 class DualDescent {
  public:
-  DualDescent(const Features& features, std::span<const double> weights, const MarginSettings& settings)
+  DualDescent(const Features& features, std::span<const double> weights,
+              const MarginSettings& settings)
       : features_(features),
         settings_(settings),
         coefficients_(1, features.columns()),
-        piece_(features.is_sparse() ? 0 : std::max(1, cells_per_piece / features.columns()), features.columns()) {
+        piece_(features.is_sparse() ? 0 : std::max(1, cells_per_piece / features.columns()),
+               features.columns()) {
     states_.reserve(weights.size());
     for (std::int32_t row = 0; row < features.rows(); ++row) {
       states_.push_back({0, weights[row], -1});
@@ -80,7 +82,8 @@ class DualDescent {
         features_.read(picked, piece_.view().data, piece_.view().stride);
       }
       for (std::size_t i = 0; i < picked.size(); ++i) {
-        const bool stays = features_.is_sparse() ? visit_sparse(first + i, active) : visit_dense(picked[i], i);
+        const bool stays =
+            features_.is_sparse() ? visit_sparse(first + i, active) : visit_dense(picked[i], i);
         if (stays) std::swap(order_[kept++], order_[first + i]);
       }
     }
@@ -94,8 +97,11 @@ class DualDescent {
       dense_.dot_rows(values, other, 0, &product, 1);
       return product;
     };
-    return visit(states_[row], dot(coefficients_.row(0)), [&] { return dot(values.data); },
-                 [&](double factor) { dense_.add_scaled(coefficients_.row(0), values.data, factor, values.columns); });
+    return visit(
+        states_[row], dot(coefficients_.row(0)), [&] { return dot(values.data); },
+        [&](double factor) {
+          dense_.add_scaled(coefficients_.row(0), values.data, factor, values.columns);
+        });
   }
 
   bool visit_sparse(std::size_t place, std::size_t active) {
@@ -113,21 +119,25 @@ class DualDescent {
     double* coefficients = coefficients_.row(0);
     double product = 0;
     for (std::int64_t i = 0; i < size; ++i) product += values[i] * coefficients[columns[i]];
-    return visit(states_[row], product, [&] { return std::inner_product(values, values + size, values, 0.0); },
-                 [&](double factor) {
-                   for (std::int64_t i = 0; i < size; ++i) coefficients[columns[i]] += factor * values[i];
-                 });
+    return visit(
+        states_[row], product,
+        [&] { return std::inner_product(values, values + size, values, 0.0); },
+        [&](double factor) {
+          for (std::int64_t i = 0; i < size; ++i) coefficients[columns[i]] += factor * values[i];
+        });
   }
 
   // Returns false if the row is at a bound, and pressed against it harder than any other was in
   // the last pass.
   template <class SquaredNorm, class AddRow>
-  bool visit(RowState& state, double product, const SquaredNorm& squared_norm, const AddRow& add_row) {
+  bool visit(RowState& state, double product, const SquaredNorm& squared_norm,
+             const AddRow& add_row) {
     const bool is_squared = settings_.loss == MarginLoss::squared_hinge;
     const double sign = std::copysign(1.0, state.weight);
     const double bound = is_squared ? infinity : std::abs(state.weight);
     const double ridge = is_squared ? 0.5 / std::abs(state.weight) : 0;
-    const double slope = (sign * (product + (intercept_ * settings_.constant))) - 1 + (ridge * state.multiplier);
+    const double slope =
+        (sign * (product + (intercept_ * settings_.constant))) - 1 + (ridge * state.multiplier);
     const bool is_stuck = slope > 0 ? state.multiplier == 0 : state.multiplier == bound;
     if (is_stuck && (slope > last_.high || slope < last_.low)) return false;
     seen_ = {std::min(seen_.low, is_stuck ? 0 : slope), std::max(seen_.high, is_stuck ? 0 : slope)};
@@ -137,7 +147,8 @@ class DualDescent {
       require(curvature < infinity, "X has values too large for a linear SVM.");
       state.inverse_curvature = 1 / std::max(curvature, 1e-300);
     }
-    const double next = std::clamp(state.multiplier - (overshoot * slope * state.inverse_curvature), 0.0, bound);
+    const double next =
+        std::clamp(state.multiplier - (overshoot * slope * state.inverse_curvature), 0.0, bound);
     const double factor = sign * (next - std::exchange(state.multiplier, next));
     add_row(factor);
     intercept_ += factor * settings_.constant;

@@ -19,7 +19,7 @@ enum class MarginLoss : std::uint8_t { hinge, squared_hinge, logistic };
 struct MarginSettings {
   MarginLoss loss;
   bool is_l1;
-  double constant;         // the last column's value: 0 for no intercept
+  double constant;          // the last column's value: 0 for no intercept
   bool penalises_constant;  // only Newton's method can leave it free
   double tolerance;
   std::int32_t max_steps;

@@ -13,12 +13,13 @@ constexpr double sufficient_decrease = 0.01;
 
 // The weighted loss at scores + length * shifts. Also writes its derivatives there.
 // A hinge's corner is rounded off over margins within `rounding` of 1.
-double evaluate(MarginLoss loss, double rounding, std::span<const double> weights, const std::vector<double>& scores,
-                double length, NewtonState& state) {
+double evaluate(MarginLoss loss, double rounding, std::span<const double> weights,
+                const std::vector<double>& scores, double length, NewtonState& state) {
   const auto for_each_row = [&](auto judge) {
     double total = 0;
     for (std::size_t i = 0; i < weights.size(); ++i) {
-      const double margin = std::copysign(1.0, weights[i]) * (scores[i] + (length * state.shifts[i]));
+      const double margin =
+          std::copysign(1.0, weights[i]) * (scores[i] + (length * state.shifts[i]));
       const std::array<double, 3> own = judge(margin);
       total += std::abs(weights[i]) * own[0];
       state.slopes[i] = weights[i] * own[1];
@@ -30,7 +31,8 @@ double evaluate(MarginLoss loss, double rounding, std::span<const double> weight
     return for_each_row([steepness = 1 / (2 * rounding), rounding](double margin) {
       const double reach = 1 + rounding - margin;
       const double pull = std::min(std::max(reach * steepness, 0.0), 1.0);
-      return std::array{pull * (reach - (pull * rounding)), -pull, steepness * static_cast<int>((pull > 0) & (pull < 1))};
+      return std::array{pull * (reach - (pull * rounding)), -pull,
+                        steepness * static_cast<int>((pull > 0) & (pull < 1))};
     });
   }
   if (loss == MarginLoss::squared_hinge) {
@@ -43,8 +45,8 @@ double evaluate(MarginLoss loss, double rounding, std::span<const double> weight
   return for_each_row([](double margin) {
     const double odds = std::exp(-std::abs(margin));
     const double likelier = 1 / (1 + odds);
-    return std::array{std::max(-margin, 0.0) - std::log(likelier), margin > 0 ? -odds * likelier : -likelier,
-                      odds * likelier * likelier};
+    return std::array{std::max(-margin, 0.0) - std::log(likelier),
+                      margin > 0 ? -odds * likelier : -likelier, odds * likelier * likelier};
   });
 }
 
@@ -59,14 +61,16 @@ double penalty_at(const NewtonState& state, double length, const MarginSettings&
 
 }  // namespace
 
-MarginFit run_newton(Job& job, NewtonModel& model, std::size_t columns, std::span<const double> weights,
-                     const MarginSettings& settings) {
+MarginFit run_newton(Job& job, NewtonModel& model, std::size_t columns,
+                     std::span<const double> weights, const MarginSettings& settings) {
   std::vector<double> scores(weights.size());
-  NewtonState state{std::vector<double>(columns + 1), std::vector<double>(columns + 1), scores, scores, scores};
+  NewtonState state{std::vector<double>(columns + 1), std::vector<double>(columns + 1), scores,
+                    scores, scores};
   const double last_rounding = std::clamp(settings.tolerance, 1e-9, 1e-2);
   double rounding = settings.loss == MarginLoss::hinge ? 1 : 0;
   const auto objective_at = [&](double length) {
-    return evaluate(settings.loss, rounding, weights, scores, length, state) + penalty_at(state, length, settings);
+    return evaluate(settings.loss, rounding, weights, scores, length, state) +
+           penalty_at(state, length, settings);
   };
   double objective = objective_at(0);
   MarginFit fit;
@@ -74,10 +78,12 @@ MarginFit run_newton(Job& job, NewtonModel& model, std::size_t columns, std::spa
     ++fit.steps;
     job.checkpoint();
     model.propose(job, state);
-    const double promised = penalty_at(state, 0, settings) - penalty_at(state, 1, settings) -
-                            std::inner_product(state.slopes.begin(), state.slopes.end(), state.shifts.begin(), 0.0);
+    const double promised =
+        penalty_at(state, 0, settings) - penalty_at(state, 1, settings) -
+        std::inner_product(state.slopes.begin(), state.slopes.end(), state.shifts.begin(), 0.0);
     require(std::isfinite(promised), "X has values too large for this model.");
-    const double enough = std::max({100 * settings.tolerance * settings.tolerance, 1e-14, 1e-3 * rounding * rounding});
+    const double enough = std::max(
+        {100 * settings.tolerance * settings.tolerance, 1e-14, 1e-3 * rounding * rounding});
     fit.converged = promised <= enough * objective;
     double length = promised > 0 ? 1 : 0;
     while (length > 0) {

@@ -34,7 +34,7 @@ class NewtonModel {
   virtual void propose(Job& job, NewtonState& state) = 0;
 };
 
-MarginFit run_newton(Job& job, NewtonModel& model, std::size_t columns, std::span<const double> weights,
-                     const MarginSettings& settings);
+MarginFit run_newton(Job& job, NewtonModel& model, std::size_t columns,
+                     std::span<const double> weights, const MarginSettings& settings);
 
 }  // namespace hornbeam

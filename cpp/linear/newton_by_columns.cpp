@@ -56,7 +56,8 @@ class ColumnModel final : public NewtonModel {
     std::vector<Column> newcomers;
     for (std::int32_t j = 0; j < columns_; ++j) {
       double slope = 0;
-      for (std::int64_t at = cells_.starts[j]; at < cells_.starts[j + 1]; ++at) slope += cells_.values[at] * state.slopes[cells_.indices[at]];
+      for (std::int64_t at = cells_.starts[j]; at < cells_.starts[j + 1]; ++at)
+        slope += cells_.values[at] * state.slopes[cells_.indices[at]];
       if (state.coefficients[j] != 0) {
         working_.push_back({j, slope, 0, 0, 0});
       } else if (std::abs(slope) > 1) {
@@ -70,7 +71,8 @@ class ColumnModel final : public NewtonModel {
     for (Column& column : working_) {
       column.begin = packed_.size();
       column.curvature = 1e-12;
-      for (std::int64_t at = cells_.starts[column.index]; at < cells_.starts[column.index + 1]; ++at) {
+      for (std::int64_t at = cells_.starts[column.index]; at < cells_.starts[column.index + 1];
+           ++at) {
         const double weighted = cells_.values[at] * state.curvatures[cells_.indices[at]];
         packed_.push_back({cells_.indices[at], cells_.values[at], weighted});
         column.curvature += weighted * cells_.values[at];
@@ -101,12 +103,14 @@ class ColumnModel final : public NewtonModel {
       slope += unit * (state.slopes[i] + (state.curvatures[i] * state.shifts[i]));
       curvature += unit * unit * state.curvatures[i];
     }
-    const double change = step(state, columns_, slope, curvature, settings_.penalises_constant ? 1 : 0);
+    const double change =
+        step(state, columns_, slope, curvature, settings_.penalises_constant ? 1 : 0);
     for (double& shift : state.shifts) shift += change * unit;
     return change * change * curvature;
   }
 
-  static double step(NewtonState& state, std::int32_t index, double slope, double curvature, double penalty) {
+  static double step(NewtonState& state, std::int32_t index, double slope, double curvature,
+                     double penalty) {
     const double from = state.coefficients[index];
     const double move = shrunken(from + state.move[index], slope, curvature, penalty) - from;
     return move - std::exchange(state.move[index], move);
@@ -126,7 +130,8 @@ class ColumnModel final : public NewtonModel {
 
 MarginFit newton_by_columns(Job& job, const Features& columns, std::span<const double> weights,
                             const MarginSettings& settings) {
-  require(columns.is_sparse() && std::ssize(weights) == columns.columns(), "X and the weights differ in length.");
+  require(columns.is_sparse() && std::ssize(weights) == columns.columns(),
+          "X and the weights differ in length.");
   ColumnModel model(columns, settings);
   return run_newton(job, model, columns.rows(), weights, settings);
 }

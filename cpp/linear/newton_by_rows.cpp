@@ -24,7 +24,8 @@ bool factorise(const Padded<double>& matrix, double jitter, Padded<double>& lowe
     const double pivot = (matrix.row(j)[j] * (1 + jitter)) - products[j];
     if (!(pivot > 1e-15 * matrix.row(j)[j])) return false;
     const double root = lower.row(j)[j] = std::sqrt(pivot);
-    for (std::int32_t i = j + 1; i < size; ++i) lower.row(i)[j] = (matrix.row(j)[i] - products[i]) / root;
+    for (std::int32_t i = j + 1; i < size; ++i)
+      lower.row(i)[j] = (matrix.row(j)[i] - products[i]) / root;
   }
   return true;
 }
@@ -32,12 +33,15 @@ bool factorise(const Padded<double>& matrix, double jitter, Padded<double>& lowe
 // Replaces `vector` by the solution x of matrix x = vector.
 void solve(const Padded<double>& matrix, std::vector<double>& vector) {
   Padded<double> lower;
-  for (double jitter = 0; !factorise(matrix, jitter, lower); jitter = std::max(1e-14, 100 * jitter)) {
+  for (double jitter = 0; !factorise(matrix, jitter, lower);
+       jitter = std::max(1e-14, 100 * jitter)) {
     require(jitter < 1, "X has values too large for this model.");
   }
   const auto size = static_cast<std::int32_t>(vector.size());
   for (std::int32_t i = 0; i < size; ++i) {
-    vector[i] = (vector[i] - std::inner_product(lower.row(i), lower.row(i) + i, vector.begin(), 0.0)) / lower.row(i)[i];
+    vector[i] =
+        (vector[i] - std::inner_product(lower.row(i), lower.row(i) + i, vector.begin(), 0.0)) /
+        lower.row(i)[i];
   }
   for (std::int32_t i = size - 1; i >= 0; --i) {
     vector[i] /= lower.row(i)[i];
@@ -48,7 +52,10 @@ void solve(const Padded<double>& matrix, std::vector<double>& vector) {
 class RowModel final : public NewtonModel {
  public:
   RowModel(const Features& features, const MarginSettings& settings)
-      : features_(features), settings_(settings), size_(features.columns() + 1), counted_(features.rows()) {}
+      : features_(features),
+        settings_(settings),
+        size_(features.columns() + 1),
+        counted_(features.rows()) {}
 
   void propose(Job& job, NewtonState& state) override {
     std::vector<double> slopes = gradient(job, state);
@@ -56,7 +63,8 @@ class RowModel final : public NewtonModel {
     Padded<double> hessian(size_, size_);
     const auto unit = [&](std::int32_t j) { return j + 1 < size_ ? 1 : settings_.constant; };
     for (std::int32_t i = 0; i < size_; ++i) {
-      for (std::int32_t j = 0; j < size_; ++j) hessian.row(i)[j] = gram_[(std::size_t{1} * i * size_) + j] * unit(i) * unit(j);
+      for (std::int32_t j = 0; j < size_; ++j)
+        hessian.row(i)[j] = gram_[(std::size_t{1} * i * size_) + j] * unit(i) * unit(j);
       hessian.row(i)[i] = std::max(hessian.row(i)[i], 0.0) + (settings_.is_l1 ? 1e-12 : 1);
     }
     if (settings_.is_l1) {
@@ -110,7 +118,8 @@ class RowModel final : public NewtonModel {
   }
 
   // Coordinate descent on the model, until a sweep gains next to nothing beside the others.
-  void descend(Job& job, const Padded<double>& hessian, const std::vector<double>& slopes, NewtonState& state) const {
+  void descend(Job& job, const Padded<double>& hessian, const std::vector<double>& slopes,
+               NewtonState& state) const {
     const Padded<double> current(1, size_);
     std::ranges::copy(slopes, current.row(0));
     std::vector<double> values = state.coefficients;
@@ -136,18 +145,22 @@ class RowModel final : public NewtonModel {
     std::copy_n(state.move.begin(), columns, move.row(0));
     const std::int32_t piece = std::max(16, 4096 / columns);
     const int threads = job.threads_for(1.0 * features_.rows() * columns, cells_per_thread);
-    parallel_for(job, (features_.rows() + (16 * piece) - 1) / (16 * piece), threads, [&](std::size_t task, int /*worker*/) {
-      const Padded<double> values(piece, columns);
-      std::vector<std::int32_t> picked;
-      const auto end = static_cast<std::int32_t>(std::min<std::size_t>((task + 1) * 16 * piece, features_.rows()));
-      for (auto first = static_cast<std::int32_t>(task * 16 * piece); first < end; first += piece) {
-        picked.resize(std::min(piece, end - first));
-        std::iota(picked.begin(), picked.end(), first);
-        features_.read(picked, values.row(0), values.view().stride);
-        kernels().doubles.dot_rows(constant(some_rows(values.view(), 0, std::ssize(picked))), move.row(0),
-                                   state.move.back() * settings_.constant, &state.shifts[first], 1);
-      }
-    });
+    parallel_for(job, (features_.rows() + (16 * piece) - 1) / (16 * piece), threads,
+                 [&](std::size_t task, int /*worker*/) {
+                   const Padded<double> values(piece, columns);
+                   std::vector<std::int32_t> picked;
+                   const auto end = static_cast<std::int32_t>(
+                       std::min<std::size_t>((task + 1) * 16 * piece, features_.rows()));
+                   for (auto first = static_cast<std::int32_t>(task * 16 * piece); first < end;
+                        first += piece) {
+                     picked.resize(std::min(piece, end - first));
+                     std::iota(picked.begin(), picked.end(), first);
+                     features_.read(picked, values.row(0), values.view().stride);
+                     kernels().doubles.dot_rows(
+                         constant(some_rows(values.view(), 0, std::ssize(picked))), move.row(0),
+                         state.move.back() * settings_.constant, &state.shifts[first], 1);
+                   }
+                 });
   }
 
   const Features& features_;

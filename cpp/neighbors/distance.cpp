@@ -26,7 +26,8 @@ double distance(const double* a, const double* b, std::size_t size, Metric metri
     const double norms = std::sqrt(sum_of(size, [=](std::size_t i) { return a[i] * a[i]; })) *
                          std::sqrt(sum_of(size, [=](std::size_t i) { return b[i] * b[i]; }));
     if (norms == 0) return 1;
-    return std::clamp(1 - (sum_of(size, [=](std::size_t i) { return a[i] * b[i]; }) / norms), 0.0, 2.0);
+    return std::clamp(1 - (sum_of(size, [=](std::size_t i) { return a[i] * b[i]; }) / norms), 0.0,
+                      2.0);
   }
   const auto gap = [=](std::size_t i) { return std::abs(a[i] - b[i]); };
   if (metric.power == 1) return sum_of(size, gap);
@@ -37,14 +38,18 @@ double distance(const double* a, const double* b, std::size_t size, Metric metri
   double largest = 0;
   for (std::size_t i = 0; i < size; ++i) largest = std::max(largest, gap(i));
   if (largest == 0 || std::isinf(largest) || std::isinf(metric.power)) return largest;
-  const double powers = sum_of(size, [=](std::size_t i) { return std::pow(gap(i) / largest, metric.power); });
+  const double powers =
+      sum_of(size, [=](std::size_t i) { return std::pow(gap(i) / largest, metric.power); });
   return largest * std::pow(powers, 1 / metric.power);
 }
 
 }  // namespace
 
 ExactDistances::ExactDistances(const Features& rows, const Features& queries, Metric metric)
-    : rows_(rows), queries_(queries), metric_(metric), dense_(rows.is_sparse() ? 0 : 1 + rows_at_once, rows.columns()) {}
+    : rows_(rows),
+      queries_(queries),
+      metric_(metric),
+      dense_(rows.is_sparse() ? 0 : 1 + rows_at_once, rows.columns()) {}
 
 void ExactDistances::align(std::int32_t query, std::int32_t row) {
   const SparseCells& a = queries_.table().sparse;
@@ -82,7 +87,8 @@ std::span<const double> ExactDistances::measure(std::int32_t query, RowList pick
   }
   queries_.read({&query, 1}, dense_.row(0), dense_.view().stride);
   for (std::size_t first = 0; first < picked.size(); first += rows_at_once) {
-    const RowList part = picked.subspan(first, std::min<std::size_t>(rows_at_once, picked.size() - first));
+    const RowList part =
+        picked.subspan(first, std::min<std::size_t>(rows_at_once, picked.size() - first));
     rows_.read(part, dense_.row(1), dense_.view().stride);
     for (std::ptrdiff_t i = 1; i <= std::ssize(part); ++i) {
       distances_.push_back(distance(dense_.row(0), dense_.row(i), rows_.columns(), metric_));

@@ -31,7 +31,7 @@ class ExactDistances {
   const Features& rows_;
   const Features& queries_;
   Metric metric_;
-  Padded<double> dense_;  // the query, and then some rows
+  Padded<double> dense_;     // the query, and then some rows
   std::vector<double> own_;  // of a sparse pair, the values where either is not zero
   std::vector<double> other_;
   std::vector<double> distances_;

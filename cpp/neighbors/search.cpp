@@ -77,7 +77,8 @@ class Shortlist {
 
   void replace_highest(double high) {
     if (count_ <= max_sorted) {  // a falling list is a heap too, and needs no branch
-      for (std::size_t i = 0; i + 1 < count_; ++i) ceilings_[i] = std::min(ceilings_[i], std::max(ceilings_[i + 1], high));
+      for (std::size_t i = 0; i + 1 < count_; ++i)
+        ceilings_[i] = std::min(ceilings_[i], std::max(ceilings_[i + 1], high));
       ceilings_.back() = std::min(ceilings_.back(), high);
       return;
     }
@@ -124,18 +125,19 @@ class Searcher {
         queries_(queries),
         metric_(metric),
         width_(Panel<Real>::width_for(queries.screened)),
-        error_((rows.exact.is_sparse() ? 4096 : rows.exact.columns() + 16.0) * std::numeric_limits<Real>::epsilon() *
-               (metric.needs_only_dots() ? 1 : 1000)),
+        error_((rows.exact.is_sparse() ? 4096 : rows.exact.columns() + 16.0) *
+               std::numeric_limits<Real>::epsilon() * (metric.needs_only_dots() ? 1 : 1000)),
         exact_(rows.exact, queries.exact, metric),
         tile_(block_rows, panel_size<Real>),
-        places_((block_rows * panel_size<Real>) + 1) {}
+        places_((block_rows * panel_size<Real>)+1) {}
 
   // Adds the nearest of rows [begin, end) to each query's list, `stride` apart.
   void search(Job& job, RowList queries, std::int32_t begin, std::int32_t end, std::size_t count,
               Neighbor* lists, std::size_t stride) {
     load_queries(queries, count);
     std::vector<std::int32_t> picked;
-    for (std::int32_t first = begin; first < end; first += static_cast<std::int32_t>(picked.size())) {
+    for (std::int32_t first = begin; first < end;
+         first += static_cast<std::int32_t>(picked.size())) {
       job.checkpoint();
       // The limits tighten only between blocks, and fastest at first.
       picked.resize(std::min(std::clamp(first - begin, block_rows / 8, block_rows), end - first));
@@ -147,21 +149,27 @@ class Searcher {
       for (std::size_t i = 0; i < queries.size(); ++i) {
         const auto found = exact_.measure(queries[i], picked);
         const std::vector<double> own(found.begin(), found.end());
-        for (std::size_t k = 0; k < own.size(); ++k) shortlists_[i].offer(picked[k], own[k], own[k], exact_);
+        for (std::size_t k = 0; k < own.size(); ++k)
+          shortlists_[i].offer(picked[k], own[k], own[k], exact_);
       }
     }
-    for (std::size_t i = 0; i < queries.size(); ++i) std::ranges::copy(shortlists_[i].settle(exact_), lists + (i * stride));
+    for (std::size_t i = 0; i < queries.size(); ++i)
+      std::ranges::copy(shortlists_[i].settle(exact_), lists + (i * stride));
   }
 
  private:
-  [[nodiscard]] bool screens() const { return metric_.needs_only_dots() || !rows_.exact.is_sparse(); }
+  [[nodiscard]] bool screens() const {
+    return metric_.needs_only_dots() || !rows_.exact.is_sparse();
+  }
 
-  [[nodiscard]] Terms terms_of(const RowBlock<Real>& block, std::int32_t index, bool is_query) const {
+  [[nodiscard]] Terms terms_of(const RowBlock<Real>& block, std::int32_t index,
+                               bool is_query) const {
     constexpr double tiny = std::numeric_limits<Real>::min() * 1e8;
     const double norm = block.squared_norms()[index];
     if (!metric_.needs_only_dots()) return {is_query ? -tiny : 0, is_query ? 1 - error_ : 1, tiny};
     if (!(norm < std::numeric_limits<Real>::max() / 8)) throw OutOfRange();
-    if (!metric_.is_cosine) return {(norm * (1 - error_)) - tiny, is_query ? 1.0 : -2.0, 2 * ((norm * error_) + tiny)};
+    if (!metric_.is_cosine)
+      return {(norm * (1 - error_)) - tiny, is_query ? 1.0 : -2.0, 2 * ((norm * error_) + tiny)};
     if (sizeof(Real) < sizeof(double) && norm < 1e-20) throw OutOfRange();  // it may not be zero
     const double inverse = norm > 0 ? 1 / std::sqrt(norm) : 1;
     return {is_query ? 1 - (2 * error_) : 0, is_query ? inverse : -inverse, 2 * error_};
@@ -171,12 +179,15 @@ class Searcher {
     panels_.resize((queries.size() + width_ - 1) / width_);
     shortlists_.resize(queries.size());
     query_terms_.clear();
-    limits_.assign((panels_.size() * width_) + panel_size<Real>, std::numeric_limits<Real>::infinity());
+    limits_.assign((panels_.size() * width_) + panel_size<Real>,
+                   std::numeric_limits<Real>::infinity());
     for (std::size_t i = 0; i < queries.size(); ++i) shortlists_[i].restart(queries[i], count);
     for (std::size_t first = 0; screens() && first < queries.size(); first += width_) {
-      block_.load(queries_.screened, queries.subspan(first, std::min(width_, queries.size() - first)));
+      block_.load(queries_.screened,
+                  queries.subspan(first, std::min(width_, queries.size() - first)));
       panels_[first / width_].load(block_);
-      for (std::int32_t i = 0; i < block_.size(); ++i) query_terms_.push_back(terms_of(block_, i, true));
+      for (std::int32_t i = 0; i < block_.size(); ++i)
+        query_terms_.push_back(terms_of(block_, i, true));
     }
   }
 
@@ -191,13 +202,15 @@ class Searcher {
     const PairKernels<Real>& pairs = kernels().pairs<Real>();
     for (std::size_t first = 0; first < queries; first += width_) {
       const Panel<Real>& panel = panels_[first / width_];
-      const Matrix<Real> tile{tile_.view().data, panel_size<Real>, block_.size(), panel.values().columns};
+      const Matrix<Real> tile{tile_.view().data, panel_size<Real>, block_.size(),
+                              panel.values().columns};
       if (metric_.needs_only_dots()) {
         panel.multiply(block_, 0, tile);
       } else {
         pairs.add_powers(block_.rows(0, block_.size()), panel.values(), metric_.power, tile);
       }
-      const std::int32_t passed = pairs.sift(constant(tile), {bases_.data(), factors_.data(), limits_.data() + first}, places_.data());
+      const std::int32_t passed = pairs.sift(
+          constant(tile), {bases_.data(), factors_.data(), limits_.data() + first}, places_.data());
       for (const std::uint32_t place : std::span(places_).first(passed)) {
         offer(first + (place % panel_size<Real>), place / panel_size<Real>, tile.data[place]);
       }
@@ -208,11 +221,13 @@ class Searcher {
     const Terms& terms = query_terms_[query];
     const double low = terms.base + (terms.factor * (bases_[row] + (factors_[row] * entry)));
     // A power that is too large for a double is screened as the largest that is not.
-    const double high = low > 1e300 ? infinity : low + terms.slack + slacks_[row] + (3 * error_ * std::abs(low));
+    const double high =
+        low > 1e300 ? infinity : low + terms.slack + slacks_[row] + (3 * error_ * std::abs(low));
     Shortlist& shortlist = shortlists_[query];
     shortlist.offer(block_.picked()[row], low, high, exact_);
     const double limit = (shortlist.limit() - terms.base) / terms.factor;
-    limits_[query] = limit < std::numeric_limits<Real>::max() ? static_cast<Real>(limit) + Real{0} : std::numeric_limits<Real>::max();
+    limits_[query] = limit < std::numeric_limits<Real>::max() ? static_cast<Real>(limit) + Real{0}
+                                                              : std::numeric_limits<Real>::max();
   }
 
   const Points& rows_;
@@ -236,36 +251,42 @@ class Searcher {
 };
 
 template <class Real>
-void search_all(Job& job, const Points& rows, const Points& queries, Metric metric, std::size_t count,
-                double* distances, std::int64_t* indices) {
+void search_all(Job& job, const Points& rows, const Points& queries, Metric metric,
+                std::size_t count, double* distances, std::int64_t* indices) {
   const std::size_t size = queries.exact.rows();
   const std::int64_t row_count = rows.exact.rows();
   const std::size_t width = Panel<Real>::width_for(queries.screened);
   const double cost = static_cast<double>((size + 16) * row_count) * (rows.exact.row_size() + 8);
   const std::size_t threads = job.threads_for(cost, cost_per_thread);
   const std::size_t panels = (size + width - 1) / width;
-  const std::size_t fitting = std::clamp<std::size_t>(max_panel_bytes / (width * sizeof(Real) * rows.exact.columns()), 1, max_panels);
-  const std::size_t groups = std::min(panels, (panels + (fitting * threads) - 1) / (fitting * threads) * threads);
+  const std::size_t fitting = std::clamp<std::size_t>(
+      max_panel_bytes / (width * sizeof(Real) * rows.exact.columns()), 1, max_panels);
+  const std::size_t groups =
+      std::min(panels, (panels + (fitting * threads) - 1) / (fitting * threads) * threads);
   // With too few queries to go round, the threads share out the rows too.
   const std::size_t shards = groups < threads ? threads : 1;
 
   std::vector<std::int32_t> all(size);
   std::iota(all.begin(), all.end(), 0);
-  std::vector<Neighbor> lists(size * shards * count, {infinity, std::numeric_limits<std::int32_t>::max()});
+  std::vector<Neighbor> lists(size * shards * count,
+                              {infinity, std::numeric_limits<std::int32_t>::max()});
   std::vector<std::unique_ptr<Searcher<Real>>> searchers(threads);
   const auto queries_of = [&](std::size_t group) {
     const std::size_t first = panels * group / groups * width;
-    return RowList(all).subspan(first, std::min(panels * (group + 1) / groups * width, size) - first);
+    return RowList(all).subspan(first,
+                                std::min(panels * (group + 1) / groups * width, size) - first);
   };
   const auto finish = [&](RowList own) {
     for (const std::size_t query : own) {
       const std::span found(lists.data() + (query * shards * count), shards * count);
       std::ranges::sort(found);
-      for (std::size_t k = 0; k < count; ++k) std::tie(distances[(query * count) + k], indices[(query * count) + k]) = found[k];
+      for (std::size_t k = 0; k < count; ++k)
+        std::tie(distances[(query * count) + k], indices[(query * count) + k]) = found[k];
     }
   };
   parallel_for(job, groups * shards, static_cast<int>(threads), [&](std::size_t task, int worker) {
-    if (!searchers[worker]) searchers[worker] = std::make_unique<Searcher<Real>>(rows, queries, metric);
+    if (!searchers[worker])
+      searchers[worker] = std::make_unique<Searcher<Real>>(rows, queries, metric);
     const RowList own = queries_of(task / shards);
     const std::size_t shard = task % shards;
     searchers[worker]->search(job, own, static_cast<std::int32_t>(row_count * shard / shards),
@@ -281,11 +302,14 @@ void search_all(Job& job, const Points& rows, const Points& queries, Metric metr
 void find_neighbors(Job& job, const Points& rows, const Points& queries, Metric metric,
                     std::int32_t count, double* distances, std::int64_t* indices) {
   const auto matches = [&](const Features& own, const Features& exact) {
-    return own.rows() == exact.rows() && own.columns() == rows.exact.columns() && own.is_sparse() == rows.exact.is_sparse();
+    return own.rows() == exact.rows() && own.columns() == rows.exact.columns() &&
+           own.is_sparse() == rows.exact.is_sparse();
   };
-  require(matches(rows.screened, rows.exact) && matches(queries.screened, queries.exact) && matches(queries.exact, queries.exact),
+  require(matches(rows.screened, rows.exact) && matches(queries.screened, queries.exact) &&
+              matches(queries.exact, queries.exact),
           "X does not match the training rows.");
-  require(count > 0 && count <= rows.exact.rows() && metric.power > 0, "n_neighbors or p is out of range.");
+  require(count > 0 && count <= rows.exact.rows() && metric.power > 0,
+          "n_neighbors or p is out of range.");
   if (queries.exact.rows() == 0) return;
   if (metric.needs_only_dots() && !rows.exact.is_sparse()) {
     try {

@@ -23,11 +23,16 @@ constexpr std::size_t max_batch = std::size_t{12} * tile_rows;
 template <class Real>
 KernelColumns<Real>::KernelColumns(Job& job, int threads, const Features& features,
                                    const KernelFunction& function)
-    : job_(job), features_(features), function_(function), width_(Panel<Real>::width_for(features)), workers_(threads) {}
+    : job_(job),
+      features_(features),
+      function_(function),
+      width_(Panel<Real>::width_for(features)),
+      workers_(threads) {}
 
 template <class Real>
 bool KernelColumns<Real>::repays_cache() const {
-  const double cost = features_.row_size() * sizeof(Real) / sizeof(float) * (features_.is_sparse() ? 4 : 1);
+  const double cost =
+      features_.row_size() * sizeof(Real) / sizeof(float) * (features_.is_sparse() ? 4 : 1);
   return function_.kind != KernelKind::precomputed && cost >= min_cached_cost;
 }
 
@@ -36,10 +41,12 @@ template <class Body>
 void KernelColumns<Real>::for_each_panel(std::size_t rows, const Body& body) {
   const double row_size = function_.kind == KernelKind::precomputed ? 64 : features_.row_size();
   const double cost = static_cast<double>(rows * columns_.size()) * (row_size + function_cost);
-  const int threads = std::min(static_cast<int>(workers_.size()), job_.threads_for(cost, cost_per_thread));
+  const int threads =
+      std::min(static_cast<int>(workers_.size()), job_.threads_for(cost, cost_per_thread));
   const std::size_t panels = (columns_.size() + width_ - 1) / width_;
   // Neighbours go to one thread: they write to adjacent memory.
-  const std::size_t run = std::clamp<std::size_t>(static_cast<std::size_t>(1e7 * panels / (cost + 1)), 1, (panels / (8 * threads)) + 1);
+  const std::size_t run = std::clamp<std::size_t>(
+      static_cast<std::size_t>(1e7 * panels / (cost + 1)), 1, (panels / (8 * threads)) + 1);
   parallel_for(job_, (panels + run - 1) / run, threads, [&](std::size_t task, int worker) {
     const FlushDenormals flushing;
     const std::size_t end = std::min((task + 1) * run * width_, columns_.size());
@@ -50,7 +57,8 @@ void KernelColumns<Real>::for_each_panel(std::size_t rows, const Body& body) {
 }
 
 template <class Real>
-const KernelPanel<Real>& KernelColumns<Real>::panel_at(Worker& worker, std::size_t first, std::size_t size) {
+const KernelPanel<Real>& KernelColumns<Real>::panel_at(Worker& worker, std::size_t first,
+                                                       std::size_t size) {
   if (!features_.is_sparse()) return panels_[first / width_];
   worker.panel.load(function_, features_, columns_.subspan(first, size), worker.scratch);
   return worker.panel;
@@ -62,15 +70,19 @@ void KernelColumns<Real>::assign(RowList columns, double cache_bytes) {
   if (!features_.is_sparse()) {
     panels_.resize((columns.size() + width_ - 1) / width_);
     for_each_panel(32, [&](Worker& worker, std::size_t first, std::int32_t size) {
-      panels_[first / width_].load(function_, features_, columns.subspan(first, size), worker.scratch);
+      panels_[first / width_].load(function_, features_, columns.subspan(first, size),
+                                   worker.scratch);
     });
   }
   for (const std::int32_t row : owners_) slot_of_[row] = -1;
   owners_.clear();
   last_used_.clear();
   stride_ = round_up(std::ssize(columns), line_size<Real>);
-  const double fitting = repays_cache() ? cache_bytes / static_cast<double>(stride_ * sizeof(Real) + 1) : 0;
-  capacity_ = fitting < tile_rows ? 0 : static_cast<std::size_t>(std::min<double>(fitting, stride_ + tile_rows));
+  const double fitting =
+      repays_cache() ? cache_bytes / static_cast<double>(stride_ * sizeof(Real) + 1) : 0;
+  capacity_ = fitting < tile_rows
+                  ? 0
+                  : static_cast<std::size_t>(std::min<double>(fitting, stride_ + tile_rows));
   if (capacity_ == 0) return;
   if (cache_.capacity() < capacity_ * stride_) cache_ = Buffer<Real>(capacity_ * stride_);
   slot_of_.resize(features_.rows(), -1);
@@ -91,9 +103,11 @@ void KernelColumns<Real>::fill_square(const Matrix<Real>& square) {
 template <class Real>
 void KernelColumns<Real>::add_rows(RowList rows, std::span<const double> weights, double* totals) {
   weights_.assign(weights.begin(), weights.end());
-  const std::size_t batch = capacity_ == 0 ? max_batch : std::min(max_batch, capacity_ / tile_rows * tile_rows);
+  const std::size_t batch =
+      capacity_ == 0 ? max_batch : std::min(max_batch, capacity_ / tile_rows * tile_rows);
   for (std::size_t first = 0; first < rows.size(); first += batch) {
-    add_batch(rows.subspan(first, std::min(batch, rows.size() - first)), weights_.data() + first, totals);
+    add_batch(rows.subspan(first, std::min(batch, rows.size() - first)), weights_.data() + first,
+              totals);
   }
 }
 
@@ -112,7 +126,8 @@ void KernelColumns<Real>::find_slots(RowList rows) {
   const std::size_t fresh = std::min(misses_.size(), capacity_ - owners_.size());
   std::vector<std::int32_t> slots(misses_.size() > fresh ? owners_.size() : 0);
   std::iota(slots.begin(), slots.end(), 0);
-  std::ranges::nth_element(slots, slots.begin() + (misses_.size() - fresh), {}, [&](std::int32_t slot) { return last_used_[slot]; });
+  std::ranges::nth_element(slots, slots.begin() + (misses_.size() - fresh), {},
+                           [&](std::int32_t slot) { return last_used_[slot]; });
   for (std::size_t i = 0; i < misses_.size(); ++i) {
     if (i < fresh) {
       slot_of_[misses_[i]] = static_cast<std::int32_t>(owners_.size());
@@ -131,26 +146,34 @@ void KernelColumns<Real>::add_batch(RowList rows, const Real* weights, double* t
   if (capacity_ > 0) find_slots(rows);
   const RowList computed = capacity_ > 0 ? misses_ : rows;
   if (!computed.empty()) load_rows(block_, function_, features_, computed);
-  for_each_panel(computed.size() + (rows.size() / 8), [&](Worker& worker, std::size_t first, std::int32_t size) {
+  for_each_panel(computed.size() + (rows.size() / 8), [&](Worker& worker, std::size_t first,
+                                                          std::int32_t size) {
     const auto for_each_tile = [&](RowList own, const auto& visit) {
       for (std::int32_t row = 0; row < std::ssize(own); row += tile_rows) {
-        visit(row, worker.sums.tile(std::min(tile_rows, static_cast<std::int32_t>(own.size()) - row), size));
+        visit(row, worker.sums.tile(
+                       std::min(tile_rows, static_cast<std::int32_t>(own.size()) - row), size));
       }
     };
     const auto add = [&](std::int32_t row, const Matrix<Real>& tile) {
-      worker.sums.add({weights + row, 0, 1}, tile, [&](std::int32_t /*output*/) { return totals + first; });
+      worker.sums.add({weights + row, 0, 1}, tile,
+                      [&](std::int32_t /*output*/) { return totals + first; });
     };
-    const auto cached = [&](std::int32_t row) { return cache_.data() + (slot_of_[row] * stride_) + first; };
+    const auto cached = [&](std::int32_t row) {
+      return cache_.data() + (slot_of_[row] * stride_) + first;
+    };
     const KernelPanel<Real>* panel = computed.empty() ? nullptr : &panel_at(worker, first, size);
     for_each_tile(computed, [&](std::int32_t row, const Matrix<Real>& tile) {
       panel->fill(block_, row, tile);
       if (capacity_ == 0) return add(row, tile);
-      for (std::int32_t i = 0; i < tile.rows; ++i) std::copy_n(tile.data + (i * tile.stride), size, cached(computed[row + i]));
+      for (std::int32_t i = 0; i < tile.rows; ++i)
+        std::copy_n(tile.data + (i * tile.stride), size, cached(computed[row + i]));
     });
-    for_each_tile(capacity_ > 0 ? rows : RowList(), [&](std::int32_t row, const Matrix<Real>& tile) {
-      for (std::int32_t i = 0; i < tile.rows; ++i) std::copy_n(cached(rows[row + i]), size, tile.data + (i * tile.stride));
-      add(row, tile);
-    });
+    for_each_tile(capacity_ > 0 ? rows : RowList(),
+                  [&](std::int32_t row, const Matrix<Real>& tile) {
+                    for (std::int32_t i = 0; i < tile.rows; ++i)
+                      std::copy_n(cached(rows[row + i]), size, tile.data + (i * tile.stride));
+                    add(row, tile);
+                  });
   });
 }
 

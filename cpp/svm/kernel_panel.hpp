@@ -36,9 +36,11 @@ class KernelPanel {
 
   // Fills a tile for tile.rows of the block's rows, from `first` on.
   void fill(const RowBlock<Real>& block, std::int32_t first, const Matrix<Real>& tile) const {
-    if (function_.kind == KernelKind::precomputed) return look_up(block.picked().subspan(first), tile);
+    if (function_.kind == KernelKind::precomputed)
+      return look_up(block.picked().subspan(first), tile);
     panel_.multiply(block, first, tile);
-    kernels().pairs<Real>().apply_kernel(function_, block.squared_norms() + first, panel_.squared_norms(), tile);
+    kernels().pairs<Real>().apply_kernel(function_, block.squared_norms() + first,
+                                         panel_.squared_norms(), tile);
   }
 
  private:

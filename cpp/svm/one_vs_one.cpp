@@ -35,7 +35,8 @@ std::size_t pair_of(std::size_t a, std::size_t b, std::size_t classes) {
 
 void check_precomputed(const Features& features, RowList columns) {
   require(features.table().blocks.size() == 1 &&
-              std::ranges::all_of(columns, [&](std::int32_t j) { return j >= 0 && j < features.columns(); }),
+              std::ranges::all_of(columns,
+                                  [&](std::int32_t j) { return j >= 0 && j < features.columns(); }),
           "A precomputed kernel must be one dense array, with a column for each training row.");
 }
 
@@ -48,8 +49,9 @@ Machines fit_machines(Job& job, const Features& features, RowList rows,
   const std::vector<std::int32_t> starts = starts_of(class_sizes, rows.size());
   features.check(rows);
   if (settings.function.kind == KernelKind::precomputed) check_precomputed(features, rows);
-  require(bounds.size() == rows.size() && std::ranges::all_of(bounds, [](double c) { return c > 0; }),
-          "Each row needs a C above 0.");
+  require(
+      bounds.size() == rows.size() && std::ranges::all_of(bounds, [](double c) { return c > 0; }),
+      "Each row needs a C above 0.");
   const std::size_t classes = class_sizes.size();
   std::vector<std::array<std::size_t, 2>> pairs;
   double total_cost = 0;
@@ -57,7 +59,8 @@ Machines fit_machines(Job& job, const Features& features, RowList rows,
     return std::pow(1.0 * class_sizes[pair[0]] + class_sizes[pair[1]], 2);
   };
   for (std::size_t a = 0; a < classes; ++a) {
-    for (std::size_t b = a + 1; b < classes; ++b) total_cost += cost_of(pairs.emplace_back(std::array{a, b}));
+    for (std::size_t b = a + 1; b < classes; ++b)
+      total_cost += cost_of(pairs.emplace_back(std::array{a, b}));
   }
   std::ranges::stable_sort(pairs, std::greater{}, cost_of);
 
@@ -65,8 +68,8 @@ Machines fit_machines(Job& job, const Features& features, RowList rows,
   const int threads = job.threads_for(total_cost * (features.row_size() + 24), cost_per_thread);
   const int team = cost_of(pairs[0]) * threads * 2 <= total_cost ? threads : 1;
   std::vector<std::unique_ptr<Solver<Real>>> solvers(team);
-  Machines machines{std::vector<double>((classes - 1) * rows.size()), std::vector<double>(pairs.size()),
-                    std::vector<std::int64_t>(pairs.size())};
+  Machines machines{std::vector<double>((classes - 1) * rows.size()),
+                    std::vector<double>(pairs.size()), std::vector<std::int64_t>(pairs.size())};
   std::atomic<bool> converged = true;
   parallel_for(job, pairs.size(), team, [&](std::size_t task, int worker) {
     const std::size_t a = pairs[task][0];
@@ -86,11 +89,13 @@ Machines fit_machines(Job& job, const Features& features, RowList rows,
       }
     }
     auto& solver = solvers[worker];
-    if (!solver) solver = std::make_unique<Solver<Real>>(job, threads / team, features, settings, 1.0 / team);
+    if (!solver)
+      solver = std::make_unique<Solver<Real>>(job, threads / team, features, settings, 1.0 / team);
     const Solution solution = solver->solve(own, signed_bounds);
     const double* found = solution.coefficients.data();
     std::copy_n(found, class_sizes[a], &machines.coefficients[((b - 1) * rows.size()) + starts[a]]);
-    std::copy_n(found + class_sizes[a], class_sizes[b], &machines.coefficients[(a * rows.size()) + starts[b]]);
+    std::copy_n(found + class_sizes[a], class_sizes[b],
+                &machines.coefficients[(a * rows.size()) + starts[b]]);
     machines.intercepts[pair] = solution.intercept;
     machines.steps[pair] = solution.steps;
     if (!solution.converged) converged = false;
@@ -103,14 +108,16 @@ template <class Real>
 MachinePredictor<Real>::MachinePredictor(const Features& features, RowList supports,
                                          std::span<const std::int32_t> class_sizes,
                                          std::span<const double> coefficients,
-                                         std::span<const double> intercepts, const KernelFunction& function)
+                                         std::span<const double> intercepts,
+                                         const KernelFunction& function)
     : function_(function),
       supports_(supports.begin(), supports.end()),
       class_starts_(starts_of(class_sizes, supports.size())),
       coefficients_(coefficients.begin(), coefficients.end()),
       intercepts_(intercepts.begin(), intercepts.end()) {
   const std::size_t classes = class_sizes.size();
-  require(coefficients.size() == (classes - 1) * supports.size() && pairs() == classes * (classes - 1) / 2,
+  require(coefficients.size() == (classes - 1) * supports.size() &&
+              pairs() == classes * (classes - 1) / 2,
           "Damaged model: its coefficients do not match its support vectors.");
   if (function.kind != KernelKind::precomputed) features.check(supports);
   load_rows(block_, function, features, supports_);
@@ -124,14 +131,17 @@ void MachinePredictor<Real>::add_class(const KernelPanel<Real>& panel, const Til
   for (std::int32_t first = class_starts_[label]; first < end; first += tile_rows) {
     const Matrix<Real> tile = sums.tile(std::min(tile_rows, end - first), panel.size());
     panel.fill(block_, first, tile);
-    sums.add({coefficients_.data() + first, std::ssize(supports_), 1}, tile, [&](std::int32_t other) {
-      return totals + (pair_of(label, other < label ? other : other + 1, classes) * panel.size());
-    });
+    sums.add({coefficients_.data() + first, std::ssize(supports_), 1}, tile,
+             [&](std::int32_t other) {
+               return totals +
+                      (pair_of(label, other < label ? other : other + 1, classes) * panel.size());
+             });
   }
 }
 
 template <class Real>
-void MachinePredictor<Real>::decide(Job& job, const Features& queries, RowList picked, double* values) const {
+void MachinePredictor<Real>::decide(Job& job, const Features& queries, RowList picked,
+                                    double* values) const {
   queries.check(picked);
   const Features& own = block_.features();
   if (function_.kind == KernelKind::precomputed) {
@@ -141,7 +151,8 @@ void MachinePredictor<Real>::decide(Job& job, const Features& queries, RowList p
             "X does not match the support vectors.");
   }
   const auto classes = static_cast<std::int32_t>(class_starts_.size() - 1);
-  const double cost = static_cast<double>(picked.size() * supports_.size()) * (own.row_size() + 24 + classes);
+  const double cost =
+      static_cast<double>(picked.size() * supports_.size()) * (own.row_size() + 24 + classes);
   const int threads = job.threads_for(cost, cost_per_thread);
   struct Worker {
     TileSums<Real> sums;
@@ -156,20 +167,24 @@ void MachinePredictor<Real>::decide(Job& job, const Features& queries, RowList p
   parallel_for(job, (picked.size() + width - 1) / width, threads, [&](std::size_t task, int id) {
     const FlushDenormals flushing;
     Worker& worker = workers[id];
-    const RowList rows = picked.subspan(task * width, std::min(width, picked.size() - (task * width)));
+    const RowList rows =
+        picked.subspan(task * width, std::min(width, picked.size() - (task * width)));
     worker.panel.load(function_, queries, rows, worker.scratch, true);
     worker.totals.assign(pairs() * rows.size(), 0);
-    for (std::int32_t label = 0; label < classes; ++label) add_class(worker.panel, worker.sums, label, worker.totals.data());
+    for (std::int32_t label = 0; label < classes; ++label)
+      add_class(worker.panel, worker.sums, label, worker.totals.data());
     double* out = values + (task * width * pairs());
     for (std::size_t i = 0; i < rows.size(); ++i) {
-      for (std::size_t pair = 0; pair < pairs(); ++pair) *out++ = worker.totals[(pair * rows.size()) + i] + intercepts_[pair];
+      for (std::size_t pair = 0; pair < pairs(); ++pair)
+        *out++ = worker.totals[(pair * rows.size()) + i] + intercepts_[pair];
     }
   });
 }
 
 void count_wins(std::span<const double> values, std::int32_t classes, bool nudged, double* scores) {
   std::vector<double> sums(classes);
-  for (const double* value = values.data(); value != values.data() + values.size(); scores += classes) {
+  for (const double* value = values.data(); value != values.data() + values.size();
+       scores += classes) {
     std::fill_n(scores, classes, 0.0);
     std::ranges::fill(sums, 0);
     for (std::int32_t a = 0; a < classes; ++a) {
@@ -192,8 +207,11 @@ void count_wins(std::span<const double> values, std::int32_t classes, bool nudge
   }
 }
 
-template Machines fit_machines<float>(Job&, const Features&, RowList, std::span<const std::int32_t>, std::span<const double>, const SolverSettings&);
-template Machines fit_machines<double>(Job&, const Features&, RowList, std::span<const std::int32_t>, std::span<const double>, const SolverSettings&);
+template Machines fit_machines<float>(Job&, const Features&, RowList, std::span<const std::int32_t>,
+                                      std::span<const double>, const SolverSettings&);
+template Machines fit_machines<double>(Job&, const Features&, RowList,
+                                       std::span<const std::int32_t>, std::span<const double>,
+                                       const SolverSettings&);
 template class MachinePredictor<float>;
 template class MachinePredictor<double>;
 

@@ -34,9 +34,9 @@ class MachinePredictor {
  public:
   // `supports` are rows of `features`, which must outlive this, or with a precomputed kernel
   // columns of the queries.
-  MachinePredictor(const Features& features, RowList supports, std::span<const std::int32_t> class_sizes,
-                   std::span<const double> coefficients, std::span<const double> intercepts,
-                   const KernelFunction& function);
+  MachinePredictor(const Features& features, RowList supports,
+                   std::span<const std::int32_t> class_sizes, std::span<const double> coefficients,
+                   std::span<const double> intercepts, const KernelFunction& function);
   MachinePredictor(const MachinePredictor&) = delete;
   MachinePredictor& operator=(const MachinePredictor&) = delete;
 

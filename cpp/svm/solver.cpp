@@ -74,7 +74,8 @@ void Solver<Real>::Problem::add(const Problem& other, std::size_t index) {
 }
 
 template <class Real>
-Solver<Real>::Solver(Job& job, int threads, const Features& features, const SolverSettings& settings, double cache_share)
+Solver<Real>::Solver(Job& job, int threads, const Features& features,
+                     const SolverSettings& settings, double cache_share)
     : job_(job),
       settings_(settings),
       cache_bytes_(settings.cache_bytes * cache_share),
@@ -111,7 +112,8 @@ typename Solver<Real>::Extremes Solver<Real>::extremes_of(const Problem& problem
     found.falling = std::max(found.falling, slope - barrier(problem.may_fall(i)));
     finite &= std::abs(slope) < infinity;
   }
-  require(finite, "The kernel's values are too large. Scale the columns, or lower gamma or degree.");
+  require(finite,
+          "The kernel's values are too large. Scale the columns, or lower gamma or degree.");
   return found;
 }
 
@@ -133,7 +135,8 @@ template <class Real>
 bool Solver<Real>::optimise(Problem& problem, double tolerance) {
   const std::size_t size = problem.rows.size();
   // Shrinking empties the cache, which is a loss if that can hold every row.
-  const bool all_fit = all_.repays_cache() && 1.0 * size * size * sizeof(Real) <= settings_.cache_bytes;
+  const bool all_fit =
+      all_.repays_cache() && 1.0 * size * size * sizeof(Real) <= settings_.cache_bytes;
   const bool shrinks = settings_.shrinks && size > 4 * working_size_ && !all_fit;
   std::vector<std::int32_t> working;
   std::vector<std::int32_t> active(size + 1);
@@ -152,7 +155,9 @@ bool Solver<Real>::optimise(Problem& problem, double tolerance) {
     }
     if (shrinks && 2 * count < size) {
       const double goal = extremes.gap() * shrunken_gain;
-      if (!optimise_part(problem, {active.begin(), active.begin() + count}, goal < 3 * tolerance ? tolerance : goal)) return false;
+      if (!optimise_part(problem, {active.begin(), active.begin() + count},
+                         goal < 3 * tolerance ? tolerance : goal))
+        return false;
       is_assigned = false;
       working.clear();
       continue;
@@ -165,7 +170,8 @@ bool Solver<Real>::optimise(Problem& problem, double tolerance) {
 
 // The other rows' slopes catch up at the end, with each coefficient's net change.
 template <class Real>
-bool Solver<Real>::optimise_part(Problem& problem, const std::vector<std::int32_t>& part, double tolerance) {
+bool Solver<Real>::optimise_part(Problem& problem, const std::vector<std::int32_t>& part,
+                                 double tolerance) {
   Problem own;
   for (const std::int32_t index : part) own.add(problem, index);
   const bool converged = optimise(own, tolerance);
@@ -198,13 +204,15 @@ bool Solver<Real>::optimise_part(Problem& problem, const std::vector<std::int32_
 // The steepest rows of each direction, and then those of the last set that are not at a bound,
 // which keeps the rounds from undoing each other.
 template <class Real>
-void Solver<Real>::choose(const Problem& problem, Extremes extremes, std::vector<std::int32_t>& working) const {
+void Solver<Real>::choose(const Problem& problem, Extremes extremes,
+                          std::vector<std::int32_t>& working) const {
   const std::size_t size = problem.rows.size();
   if (size <= working_size_) {
     working.resize(size);
     return std::iota(working.begin(), working.end(), 0);
   }
-  std::erase_if(working, [&](std::int32_t i) { return !problem.may_rise(i) || !problem.may_fall(i); });
+  std::erase_if(working,
+                [&](std::int32_t i) { return !problem.may_rise(i) || !problem.may_fall(i); });
   const std::size_t kept = std::min<std::size_t>(working.size(), working_size_ * 3 / 4);
   working.erase(working.begin(), working.end() - kept);
 
@@ -228,7 +236,8 @@ void Solver<Real>::choose(const Problem& problem, Extremes extremes, std::vector
 }
 
 template <class Real>
-bool Solver<Real>::improve(Problem& problem, const std::vector<std::int32_t>& working, Extremes extremes, double tolerance) {
+bool Solver<Real>::improve(Problem& problem, const std::vector<std::int32_t>& working,
+                           Extremes extremes, double tolerance) {
   Problem own;
   for (const std::int32_t index : working) own.add(problem, index);
   const auto size = static_cast<std::int32_t>(working.size());
@@ -240,8 +249,14 @@ bool Solver<Real>::improve(Problem& problem, const std::vector<std::int32_t>& wo
   const double middle = (extremes.rising + extremes.falling) / 2;
   const bool is_whole = working.size() == problem.rows.size();
   const Subproblem<Real> subproblem{
-      constant(square), lines_.row(0), lines_.row(1), lines_.row(2), lines_.row(3),
-      own.coefficients.data(), own.lowest.data(), own.highest.data(),
+      constant(square),
+      lines_.row(0),
+      lines_.row(1),
+      lines_.row(2),
+      lines_.row(3),
+      own.coefficients.data(),
+      own.lowest.data(),
+      own.highest.data(),
       std::max(0.8 * tolerance, is_whole ? 0 : working_gain * extremes.gap()),
       std::min(steps_left_, steps_per_working_row * (is_whole ? 2000 : size))};
   for (std::int32_t i = 0; i < round_up(size, line_size<Real>); ++i) {
@@ -258,12 +273,14 @@ bool Solver<Real>::improve(Problem& problem, const std::vector<std::int32_t>& wo
   std::vector<std::int32_t> changed;
   std::vector<double> changes;
   for (std::int32_t i = 0; i < size; ++i) {
-    const double change = own.coefficients[i] - std::exchange(problem.coefficients[working[i]], own.coefficients[i]);
+    const double change =
+        own.coefficients[i] - std::exchange(problem.coefficients[working[i]], own.coefficients[i]);
     if (change == 0) continue;
     changed.push_back(own.rows[i]);
     changes.push_back(change);
   }
-  require(!changed.empty() || std::ranges::all_of(lines_.row(0), lines_.row(0) + size, [](Real x) { return std::isfinite(x); }),
+  require(!changed.empty() || std::ranges::all_of(lines_.row(0), lines_.row(0) + size,
+                                                  [](Real x) { return std::isfinite(x); }),
           "The kernel's values are too large. Scale the columns, or lower gamma or degree.");
   all_.add_rows(changed, changes, problem.slopes.data());
   return !changed.empty();

@@ -37,7 +37,8 @@ template <class Real>
 class Solver {
  public:
   // It may use `cache_share` of the cache.
-  Solver(Job& job, int threads, const Features& features, const SolverSettings& settings, double cache_share);
+  Solver(Job& job, int threads, const Features& features, const SolverSettings& settings,
+         double cache_share);
 
   // `bounds` are the rows' C, times their signs. Both signs must occur.
   Solution solve(RowList rows, std::span<const double> bounds);
@@ -67,7 +68,8 @@ class Solver {
   // These return false if the optimum cannot be approached any further.
   bool optimise(Problem& problem, double tolerance);
   bool optimise_part(Problem& problem, const std::vector<std::int32_t>& part, double tolerance);
-  bool improve(Problem& problem, const std::vector<std::int32_t>& working, Extremes extremes, double tolerance);
+  bool improve(Problem& problem, const std::vector<std::int32_t>& working, Extremes extremes,
+               double tolerance);
   void choose(const Problem& problem, Extremes extremes, std::vector<std::int32_t>& working) const;
 
   Job& job_;

@@ -31,7 +31,7 @@ class Pruner {
         class_weights_(growth.task.classes),
         errors_(draft.nodes.size()),
         weights_(draft.nodes.size()),
- sizes_(draft.nodes.size()) {}
+        sizes_(draft.nodes.size()) {}
 
   void collapse(PieceRange all) {
     route(0, all, [&](const Visit& visit) {
@@ -98,8 +98,9 @@ class Pruner {
     double errors;
   };
 
-  // Sends pieces down from a node. Calls enter(visit) before each node's subtrees, which are skipped
-  // unless it returns true, and leave(visit) after them. If that returns true, the node is visited anew.
+  // Sends pieces down from a node. Calls enter(visit) before each node's subtrees, which are
+  // skipped unless it returns true, and leave(visit) after them. If that returns true, the node is
+  // visited anew.
   template <class Enter, class Leave>
   void route(std::int32_t root, PieceRange pieces, const Enter& enter, const Leave& leave) {
     for (std::vector<Visit> pending{{root, pieces, pieces}}; !pending.empty();) {
@@ -160,7 +161,8 @@ class Pruner {
       // A subtree that gets just the pieces that it had keeps its errors.
       const auto weights = pieces_.weights(visit.pieces);
       const bool is_same = visit.pieces.size == sizes_[visit.node] &&
-                           std::abs(std::reduce(weights.begin(), weights.end()) - weights_[visit.node]) <= 1e-12 * weights_[visit.node];
+                           std::abs(std::reduce(weights.begin(), weights.end()) -
+                                    weights_[visit.node]) <= 1e-12 * weights_[visit.node];
       if (!is_same && !is_leaf(visit.node)) return true;
       errors += is_same ? errors_[visit.node] : expected_errors(tally(visit.pieces));
       return false;
@@ -188,8 +190,8 @@ class Pruner {
   Draft& draft_;
   Pieces& pieces_;
   std::vector<double> class_weights_;
-  std::vector<double> errors_;   // by node, of its subtree
-  std::vector<double> weights_;  // by node
+  std::vector<double> errors_;       // by node, of its subtree
+  std::vector<double> weights_;      // by node
   std::vector<std::int32_t> sizes_;  // by node, in pieces
 };
 

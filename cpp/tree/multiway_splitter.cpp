@@ -43,8 +43,14 @@ struct ClassPart {
 // One thread's means of making offers.
 class alignas(64) Appraiser {
  public:
-  Appraiser(const Growth& growth, const NodeTargets& node, const NodeColumns& columns, const std::vector<ClassPart>& parts)
-      : growth_(growth), node_(node), columns_(columns), parts_(parts), meter_(growth), lumped_(growth),
+  Appraiser(const Growth& growth, const NodeTargets& node, const NodeColumns& columns,
+            const std::vector<ClassPart>& parts)
+      : growth_(growth),
+        node_(node),
+        columns_(columns),
+        parts_(parts),
+        meter_(growth),
+        lumped_(growth),
         scanner_(make_scanner(growth.data.table.is_sparse() ? lumped_ : node)) {}
   Appraiser(const Appraiser&) = delete;
   Appraiser& operator=(const Appraiser&) = delete;
@@ -68,7 +74,8 @@ class alignas(64) Appraiser {
   }
 
  private:
-  // Fills lumped_ and keys_ with a sparse column's entries, and with one row for each class's zeros.
+  // Fills lumped_ and keys_ with a sparse column's entries, and with one row for each class's
+  // zeros.
   KeyRange lump_zeros(std::int32_t column) {
     const std::span<const Entry> entries = columns_.nonzeros(column, entries_);
     const Key zero = growth_.data.sparse.zero(column);
@@ -98,7 +105,8 @@ class alignas(64) Appraiser {
 
   SortedRows sort_known(std::int32_t column) {
     const bool is_sparse = growth_.data.table.is_sparse();
-    const KeyRange range = is_sparse ? lump_zeros(column) : columns_.keys(column, keys_.reserve(node_.size()));
+    const KeyRange range =
+        is_sparse ? lump_zeros(column) : columns_.keys(column, keys_.reserve(node_.size()));
     const std::int32_t size = is_sparse ? lumped_.size() : node_.size();
     meter_.count(std::int64_t{8} * size);
     if (range.low == range.high) return {};
@@ -225,12 +233,12 @@ class MultiwaySplitter final : public Splitter {
     const int threads = std::min(static_cast<int>(appraisers_.size()),
                                  growth_.job->threads_for(cells, node_cells_per_thread));
     const std::size_t tasks = std::min<std::size_t>(offers_.size(), threads > 1 ? 32 * threads : 1);
-    parallel_for(*growth_.job, tasks, threads,
-                 [&](std::size_t task, int worker) {
-                   for (std::size_t i = offers_.size() * task / tasks; i < offers_.size() * (task + 1) / tasks; ++i) {
-                     offers_[i] = appraisers_[worker].appraise(node.columns[i]);
-                   }
-                 });
+    parallel_for(*growth_.job, tasks, threads, [&](std::size_t task, int worker) {
+      for (std::size_t i = offers_.size() * task / tasks; i < offers_.size() * (task + 1) / tasks;
+           ++i) {
+        offers_[i] = appraisers_[worker].appraise(node.columns[i]);
+      }
+    });
     const Offer* best = by_ratio ? best_ratio(node.columns) : best_of(&Offer::gain, -INFINITY, -1);
     if (best == nullptr) return;
 
@@ -307,9 +315,9 @@ class MultiwaySplitter final : public Splitter {
   Pieces pieces_;
   NodeTargets node_;
   NodeColumns columns_;
-  std::vector<ClassPart> parts_;  // for a sparse table
+  std::vector<ClassPart> parts_;      // for a sparse table
   std::deque<Appraiser> appraisers_;  // by worker
-  std::vector<Offer> offers_;          // by place in the node's columns
+  std::vector<Offer> offers_;         // by place in the node's columns
 };
 
 }  // namespace

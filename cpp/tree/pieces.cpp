@@ -50,7 +50,8 @@ std::span<const PieceRange> Pieces::deal(const DraftSplit& split,
   // each with room for the missing rows, which come last of all.
   const std::int32_t missing = children_.back().size;
   std::int64_t end = missing > 0 ? size() : range.begin;
-  const std::int64_t most = std::clamp<std::int64_t>(std::int64_t{16} * growth_.data.size(), 64'000'000, std::numeric_limits<std::int32_t>::max());
+  const std::int64_t most = std::clamp<std::int64_t>(
+      std::int64_t{16} * growth_.data.size(), 64'000'000, std::numeric_limits<std::int32_t>::max());
   for (PieceRange& child : children_) {
     const std::int64_t room = child.size > 0 ? child.size + missing : 0;
     child = {static_cast<std::int32_t>(end), 0};

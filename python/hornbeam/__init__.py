@@ -5,6 +5,7 @@ from hornbeam._config import __version__, show_config
 from hornbeam._ensembles.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from hornbeam._ensembles.bagging import BaggingClassifier, BaggingRegressor
 from hornbeam._ensembles.majority import MajorityBoostClassifier
+from hornbeam._files.files import load, save
 from hornbeam._linear.least_squares import LinearRegression
 from hornbeam._linear.logistic import LogisticRegression
 from hornbeam._linear.perceptron import Perceptron
@@ -45,6 +46,8 @@ __all__ = [
     "RandomForestRegressor",
     "__version__",
     "export",
+    "load",
+    "save",
     "show_config",
 ]
 

@@ -35,7 +35,9 @@ class Estimator(BaseEstimator):
         "verbose": ["verbose"],
     }
     # All that a fit may set. Whatever a subclass or a user adds is left alone.
-    _state_names: ClassVar[frozenset[str]] = frozenset({"n_features_in_", "feature_names_in_"})
+    _state_names: ClassVar[frozenset[str]] = frozenset(
+        {"n_features_in_", "feature_names_in_", "_input_dtypes"}
+    )
     # The attribute whose presence means that the estimator is fitted.
     _model_name: ClassVar[str]
 
@@ -59,6 +61,12 @@ class Estimator(BaseEstimator):
         yield draft
         draft.__dict__["_derived"] = {}  # so that predicting adds no attribute
         self.__dict__ = draft.__dict__
+
+    def _copy(self) -> Self:
+        """A copy that shares the fitted state, which no method changes in place."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
 
     def _derive(self, name: str, build: Callable[[], T]) -> T:
         """Build something from the fitted state once. It is never saved."""
@@ -103,6 +111,5 @@ class Estimator(BaseEstimator):
         # Parameters that were added since the model was saved take their defaults.
         self.__dict__.update(_defaults_of(cls) | state)
         if stored := self.__dict__.pop("_state", None):
-            self.__dict__.update(from_state(State(*stored), thread_count(None)))
-            self.__dict__["_derived"] = {}
+            self.__dict__.update(from_state(State(*stored), thread_count(None)), _derived={})
             self._check_state()

@@ -70,6 +70,18 @@ class Table(NamedTuple):
     def for_core(self) -> Blocks:
         return self.sparse or self.blocks
 
+    def dtypes(self, X: Any) -> list[str]:
+        """Those of the numbers in X, which this was read from: one in all, or one by column."""
+        if self.sparse:
+            return [X.dtype.name if X.dtype in CORE_DTYPES else "float64"]
+        own = [block.dtype.name for block in self.blocks] or [
+            column.values.dtype.name
+            if column.kind == "numbers" and column.fractions is None
+            else "float64"
+            for column in self.columns
+        ]
+        return own[:1] if len(set(own)) == 1 else own
+
     def name(self, column: int) -> Any:
         return column if self.names is None else self.names[column]
 
@@ -136,6 +148,7 @@ def read_for_predict(estimator: Any, X: Any, columns: int | None = None) -> Tabl
 def read_columns_for_fit(estimator: Any, X: Any) -> Table:
     """As `read_for_fit`, with columns of any kind."""
     table = _read(estimator, X)
+    estimator._input_dtypes = table.dtypes(X)
     if table.names is None:
         estimator.n_features_in_ = table.shape[1]
     else:

@@ -240,7 +240,7 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
         self._smoothing = [float(self.alpha), float(self.var_smoothing)]
         if not table.sparse or self._schema.encodings:
             table = Table(self._schema.encode(table))
-        counts = []
+        counts: list[Any] = []
         for j, old in zip(self._nominal(), self.category_count_, strict=True):
             size = len(self._schema[j].levels) + 1
             cells = np.bincount(
@@ -305,8 +305,8 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
     def _count_events(self, table: Table, labels: Labels, weights: Floats | None) -> Floats:
         table = self._counts_of(table)
         if not table.sparse:
-            totals, means, _ = self._measure(table.blocks, labels, weights)
-            return np.asarray(totals * means)
+            present, means, _ = self._measure(table.blocks, labels, weights)
+            return np.asarray(present * means)
         view(table)  # refuses infinities
         columns, starts, indices, values = table.sparse
         sizes = np.diff(starts)
@@ -316,7 +316,8 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
             if weights is None
             else values[: starts[-1]] * np.repeat(weights, sizes)
         )
-        return np.bincount(cells, amounts, len(self.classes_) * columns).reshape(-1, columns)
+        totals = np.bincount(cells, amounts, len(self.classes_) * columns)
+        return np.asarray(totals, np.float64).reshape(-1, columns)
 
     def _event_log_shares(self) -> Floats:
         is_event = ~np.isin(np.arange(self.n_features_in_), self._nominal())

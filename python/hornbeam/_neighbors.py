@@ -201,7 +201,7 @@ class KNeighborsClassifier(MultiOutputMixin, ClassifierMixin, Estimator):
     def _count_votes(self, X: Any) -> list[tuple[NDArray[Any], Floats]]:
         distances, indices = self.kneighbors(X)
         weights = self._weigh(distances)
-        results = []
+        results: list[tuple[NDArray[Any], Any]] = []
         for classes, labels in zip(
             self.classes_ if self.outputs_2d_ else [self.classes_], self._labels, strict=True
         ):

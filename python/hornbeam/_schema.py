@@ -24,6 +24,10 @@ class Encoding:
     origin: int = 0  # a number, or seconds since 1970
     levels: tuple[Level | None, ...] = ()  # a last None stands for all that is missing or unseen
 
+    @staticmethod
+    def in_order(levels: set[Any]) -> tuple[Level, ...]:
+        return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
+
     @cached_property
     def number_of(self) -> dict[Level | None, int]:
         return {level: number for number, level in enumerate(self.levels)}
@@ -188,8 +192,7 @@ def _learn_encoding(column: Column, is_nominal: bool, name: Any) -> Encoding:
     if is_nominal or column.kind == "levels":
         if column.kind not in ("numbers", "levels", "mixed", "empty"):
             raise ValueError(f"Column {name!r} of X holds {column.kind}, which cannot be nominal.")
-        levels = set(column.as_levels().levels)
-        return Encoding("levels", 0, tuple(sorted(levels, key=lambda x: (isinstance(x, str), x))))
+        return Encoding("levels", 0, Encoding.in_order(set(column.as_levels().levels)))
     if column.kind == "numbers" and not _has_large_integers(column.values):
         return NUMBERS
     # The median, because a marker such as 0 or -1 could leave the least far from all others.

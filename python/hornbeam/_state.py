@@ -78,21 +78,23 @@ def from_state(state: State, threads: int) -> dict[str, Any]:
                 f"This model is in format {header['format']!r}, but hornbeam {_core.version} reads "
                 f"formats up to {FORMAT_VERSION}. Upgrade hornbeam."
             )
+        # Arrays that come off the wire may start at any byte.
+        arrays = {name: np.require(own, None, ["A", "E"]) for name, own in state.arrays.items()}
         return {
-            name: _restore(name, entry, state.arrays, threads)
+            name: _restore(name, entry, arrays, threads)
             for name, entry in header["attributes"].items()
         }
-    except (AttributeError, KeyError, TypeError, json.JSONDecodeError) as error:
+    except (AttributeError, LookupError, TypeError, OverflowError, json.JSONDecodeError) as error:
         raise ValueError(f"Damaged model: its description is invalid ({error!r}).") from error
 
 
 def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> Any:
     if entry["kind"] == "array":
-        return np.asarray(arrays[name])
+        return arrays[name]
     if entry["kind"] == "plain":
         return entry["value"]
     if entry["kind"] == "arrays":
-        return [np.asarray(arrays[f"{name}.{index}"]) for index in range(entry["count"])]
+        return [arrays[f"{name}.{index}"] for index in range(entry["count"])]
     if entry["kind"] == "schema":
         return Schema.from_plain(entry["columns"])
     prefix = f"{name}."

@@ -101,7 +101,9 @@ class Ensemble(HasMembers, Estimator):
         tree._validate_params()
         tree.n_jobs = self.n_jobs
         blocks = tree._read_table(X, schema)
-        shared = {"n_features_in_", "feature_names_in_", "_schema"} & vars(tree).keys()
+        shared = {"n_features_in_", "feature_names_in_", "_input_dtypes", "_schema"} & vars(
+            tree
+        ).keys()
         self.__dict__.update({name: vars(tree)[name] for name in shared})
         return Lesson(blocks, tree)
 

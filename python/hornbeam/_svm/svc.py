@@ -108,6 +108,7 @@ class SVC(ClassifierMixin, Estimator):
     break_ties: bool
     classes_: NDArray[Any]
     support_: Rows
+    dual_coef_: Any
     _kernel: list[Any]  # all of a Kernel but its centres
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -320,6 +321,8 @@ class SVC(ClassifierMixin, Estimator):
         if "_training_table" in vars(self) and callable(self.kernel):
             table = _read_kernel_matrix(self.kernel(X, self._training_table))
         else:
+            if self._kernel[0] == "precomputed" and isinstance(X, np.ndarray):
+                assert_all_finite(X, input_name="X")  # scikit-learn names this before the width
             table = read_for_predict(self, X)
         return (
             _check_precomputed(table, self._training_rows, False)

@@ -68,6 +68,9 @@ class Forest(HasMembers, SamplingEnsemble, Cart):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. X may have nominal columns and gaps; rows of weight 0 are ignored."""
+        return self._fit(X, y, sample_weight, Forest._grow)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, grow: Callable[..., _core.Forest]) -> Self:
         with self._fitting() as draft:
             schema = self._schema if self._resumes(self) else None
             training = draft._read_training(X, y, sample_weight, schema)
@@ -77,7 +80,7 @@ class Forest(HasMembers, SamplingEnsemble, Cart):
             draft._target_checksum = _checksum(draft._number_targets(training.y))
             parts = [self._forest] if kept else []
             if kept < self.n_estimators:
-                parts.append(draft._grow(training, sampling, draft._seeds[kept:]))
+                parts.append(grow(draft, training, sampling, draft._seeds[kept:]))
             draft._forest = _core.Forest.join(parts)
             if self.oob_score:
                 draft._score_out_of_bag(training)
@@ -360,7 +363,7 @@ class ForestRegressor(Forest, TreeRegressor):
             ),
         )
         found = targets.predict(leaves.ravel(), levels.ravel(), threads)
-        return np.reshape(found, (len(leaves), *levels.shape))
+        return np.asarray(found).reshape((len(leaves), *levels.shape))
 
     def _settings(self, rows: int, columns: int) -> _core.TreeSettings:
         if self.quantiles and self.n_outputs_ > 1:
@@ -376,8 +379,8 @@ class ForestRegressor(Forest, TreeRegressor):
             self._training_weights = training.weights.copy()
 
     def _keep_out_of_bag(self, votes: Floats) -> NDArray[Any]:
-        self.oob_prediction_: Floats = self._by_output(votes)
-        return self.oob_prediction_
+        self.oob_prediction_ = self._by_output(votes)
+        return np.asarray(self.oob_prediction_)
 
     def _out_of_bag_metric(self, y: NDArray[Any], predictions: NDArray[Any]) -> float:
         return float(r2_score(y, predictions))

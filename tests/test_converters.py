@@ -1,0 +1,171 @@
+"""ONNX Runtime and scikit-learn predict what the model does, or the export is refused."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from sklearn import ensemble, tree
+from sklearn.base import is_classifier
+from sklearn.exceptions import NotFittedError
+
+import hornbeam as hb
+from helpers import (
+    EXTRA_TREES,
+    LINEAR,
+    NETWORKS,
+    TREE_FAMILY,
+    TREE_MODELS,
+    mixed_table,
+    output,
+    small,
+    table,
+)
+from hornbeam.export import to_onnx, to_sklearn
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+BINARY_TREES = [cls for cls in TREE_FAMILY if cls is not hb.C45Classifier]
+
+
+def run_onnx(model, X):
+    graph = to_onnx(model)
+    onnx.checker.check_model(graph, full_check=True)
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    feed = {
+        own.name: np.asarray(X) if own.name == "X" else column_of(X[own.name])
+        for own in session.get_inputs()
+    }
+    return dict(
+        zip([own.name for own in session.get_outputs()], session.run(None, feed), strict=True)
+    )
+
+
+def column_of(series):
+    if series.dtype.kind in "fi":
+        return series.to_numpy()[:, np.newaxis]
+    return series.astype(object).fillna("").to_numpy()[:, np.newaxis]
+
+
+def assert_onnx_agrees(model, X, tolerance=1e-12):
+    found = run_onnx(model, X)
+    if "prediction" in found:
+        np.testing.assert_allclose(
+            found["prediction"], model.predict(X), atol=tolerance, strict=True
+        )
+        return
+    np.testing.assert_array_equal(found["label"], model.predict(X))
+    if "probabilities" in found:
+        np.testing.assert_allclose(found["probabilities"], model.predict_proba(X), atol=tolerance)
+    elif is_classifier(model):
+        scores = model.decision_function(X).reshape(len(X), -1)
+        np.testing.assert_allclose(found["scores"][:, -scores.shape[1] :], scores, atol=tolerance)
+    else:
+        np.testing.assert_allclose(found["scores"], model.score_samples(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8])
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("cls", BINARY_TREES)
+def test_onnx_trees_on_numbers(cls, classes, dtype):
+    X, y = table(600, classes=classes, missing=0 if dtype is np.uint8 else 0.1)
+    X = (X * 20 + (1.7e15 if dtype is np.float64 else 128)).astype(dtype)
+    assert_onnx_agrees(small(cls).fit(X[:300], y[:300]), X)
+
+
+@pytest.mark.parametrize("cls", BINARY_TREES)
+def test_onnx_trees_on_levels_that_are_known_missing_or_unseen(cls):
+    X, y = mixed_table(900)
+    X = X[["colour", "town", "size"]]
+    model = small(cls).fit(X[:600], y[:600])
+    X.loc[::9, "colour"] = "mauve"
+    assert_onnx_agrees(model, X)
+
+
+def test_onnx_trees_on_numbered_levels():
+    rng = np.random.default_rng(0)
+    X = rng.choice([-3, 0, 0.5, 7, 31, 32, 33, 64, 2.0**40, np.nan], (600, 3))
+    y = np.isin(X[:, 0], [0, 33, 2.0**40]) ^ np.isin(X[:, 1], [-3, 7])
+    model = small(hb.RandomForestClassifier, categorical_features=[0, 1]).fit(X, y)
+    assert_onnx_agrees(model, np.vstack([X, X + 1, -X]))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        small(hb.RandomForestClassifier, voting="hard", min_samples_leaf=5),
+        small(hb.RandomForestClassifier, min_samples_split=10**6),
+        small(hb.AdaBoostClassifier, algorithm="real"),
+        small(
+            hb.AdaBoostClassifier, algorithm="m1", estimator=hb.DecisionTreeClassifier(max_depth=3)
+        ),
+        small(hb.BaggingClassifier, max_features=0.5),
+        small(hb.MLPClassifier, activation="tanh", hidden_layer_sizes=(8, 5)),
+        small(hb.MLPClassifier, activation="logistic", loss="squared_error"),
+    ],
+)
+def test_onnx_options_and_string_labels(model):
+    X, y = table()
+    assert_onnx_agrees(model.fit(X, np.array(["a", "b", "c"])[y]), X, 1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("cls", [*LINEAR, *NETWORKS])
+def test_onnx_linear_models_and_networks(cls, classes):
+    X, y = table(classes=classes)
+    X = (X + 100).astype(np.float32)
+    assert_onnx_agrees(small(cls).fit(X, y), X, 1e-5 if cls in NETWORKS else 1e-9)
+
+
+@pytest.mark.parametrize("cls", [hb.RandomForestRegressor, hb.LinearRegression, *NETWORKS])
+def test_onnx_several_outputs(cls):
+    X, _ = table()
+    assert_onnx_agrees(small(cls).fit(X, (X[:, :3] > 0).astype(int)), X, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (hb.C45Classifier(), "several branches"),
+        (hb.SVC(), "not SVC"),
+        (small(hb.BaggingClassifier, estimator=hb.Perceptron()), "Perceptron"),
+    ],
+)
+def test_what_has_no_counterpart_is_refused_by_name(model, message):
+    with pytest.raises(NotFittedError):
+        to_onnx(model)
+    model.fit(*table())
+    with pytest.raises((TypeError, ValueError), match=message):
+        to_onnx(model)
+    with pytest.raises(TypeError, match=type(model).__name__):
+        to_sklearn(model)
+
+
+@pytest.mark.parametrize(
+    ("convert", "column"),
+    [(to_onnx, "day"), (to_onnx, "serial"), (to_sklearn, "colour"), (to_sklearn, "wait")],
+)
+def test_a_column_that_cannot_be_tested_is_named(convert, column):
+    X, y = mixed_table()
+    with pytest.raises(ValueError, match=column):
+        convert(small(hb.RandomForestClassifier).fit(X[["size", column]], y))
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+@pytest.mark.parametrize("cls", [*TREE_MODELS, *EXTRA_TREES])
+def test_scikit_learn_predicts_the_same_on_float32(cls, outputs):
+    X, y = table(600, missing=0.1)
+    X = pd.DataFrame(X, dtype=np.float32).add_prefix("x")
+    y = y if outputs == 1 else np.c_[y, y > 0]
+    model = small(cls, min_samples_leaf=2).fit(X[:300], y[:300])
+    converted = to_sklearn(model)
+    assert type(converted) is (getattr(ensemble, cls.__name__, None) or getattr(tree, cls.__name__))
+    for theirs, ours in zip(output(converted, X), output(model, X), strict=True):
+        np.testing.assert_allclose(theirs, ours, atol=1e-14)
+    np.testing.assert_array_equal(converted.apply(X), model.apply(X))
+    np.testing.assert_allclose(converted.feature_importances_, model.feature_importances_)
+
+
+def test_scikit_learn_has_no_hard_vote():
+    with pytest.raises(ValueError, match="hard"):
+        to_sklearn(small(hb.RandomForestClassifier, voting="hard").fit(*table()))
