@@ -2,7 +2,9 @@
 
 import os
 import sys
+from ast import literal_eval
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import joblib
 import numpy as np
@@ -150,50 +152,60 @@ print(os.wait()[1], (fit() == first).all())
     assert run_python(SETUP + script) == "0 True"
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends itself a POSIX signal")
-@pytest.mark.parametrize("n_jobs", [1, 2])
-@pytest.mark.parametrize(
-    "call",
-    [
-        "model.set_params(n_estimators=10**6).fit(X, y)",
-        "model.set_params(n_estimators=1).fit(np.arange(2e6)[:, None], np.arange(2 * 10**6) % 2)",
-        "model.set_params(max_samples=2 * 10**9).fit(X, y)",
-        "model.predict(np.broadcast_to(X[0], (5 * 10**7, 10)))",
-        "hornbeam.DecisionTreeClassifier(criterion='entropy', n_jobs=model.n_jobs).fit(*wide)",
-        "hornbeam.MLPClassifier((999, 999), n_jobs=model.n_jobs).fit(*tall)",
-        "hornbeam.MLPClassifier((999, 999), solver='lbfgs', n_jobs=model.n_jobs).fit(*tall)",
-        "hornbeam.LinearRegression(n_jobs=model.n_jobs).fit(*tall)",
-        "hornbeam.Perceptron(tol=None, n_jobs=model.n_jobs).fit(*tall)",
-        "hornbeam.SVC(n_jobs=model.n_jobs).fit(rng.normal(size=(10**5, 30)), tall[1][: 10**5] % 2)",
-        "hornbeam.LinearSVC(n_jobs=model.n_jobs).fit(*tall)",
-        "hornbeam.KNeighborsClassifier(n_jobs=model.n_jobs).fit(*wide).predict(wide[0])",
-        "hornbeam.AdaBoostClassifier(n_estimators=10**6, n_jobs=model.n_jobs).fit(X, y)",
-        "model.shap_values(np.broadcast_to(X[0], (10**6, 10)))",
-    ],
-    ids=[
-        *("many trees", "one deep tree", "sampling", "predict", "one costly node"),
-        *("one long epoch", "lbfgs", "least squares", "perceptron"),
-        *("svc", "linear svc", "neighbours", "boosting", "shap"),
-    ],
-)
-def test_ctrl_c_ends_a_long_call_and_changes_nothing(n_jobs, call):
+LONG_CALLS = {
+    "many trees": "model.set_params(n_estimators=10**6).fit(X, y)",
+    "one deep tree": "model.set_params(n_estimators=1).fit(*zigzag)",
+    "sampling": "model.set_params(max_samples=2 * 10**9).fit(X, y)",
+    "predict": "model.predict(np.broadcast_to(X[0], (5 * 10**7, 10)))",
+    "one costly node": "hb.DecisionTreeClassifier(criterion='entropy', **jobs).fit(*wide)",
+    "one long epoch": "hb.MLPClassifier((999, 999), **jobs).fit(*tall)",
+    "lbfgs": "hb.MLPClassifier((999, 999), solver='lbfgs', **jobs).fit(*tall)",
+    "least squares": "hb.LinearRegression(**jobs).fit(*tall)",
+    "perceptron": "hb.Perceptron(tol=None, **jobs).fit(*tall)",
+    "svc": "hb.SVC(**jobs).fit(rng.normal(size=(10**5, 30)), tall[1][: 10**5] % 2)",
+    "linear svc": "hb.LinearSVC(**jobs).fit(*tall)",
+    "neighbours": "hb.KNeighborsClassifier(**jobs).fit(*wide).predict(wide[0])",
+    "boosting": "hb.AdaBoostClassifier(n_estimators=10**6, **jobs).fit(X, y)",
+    "shap": "model.shap_values(np.broadcast_to(X[0], (10**6, 10)))",
+}
+
+
+@cache
+def interrupt_each_call(n_jobs):
+    """By call: the seconds from Ctrl-C to its end, and whether the model is as it was."""
     # The timer is a Python thread, so this also shows that the GIL is released.
     script = f"""
 signal.signal(signal.SIGINT, signal.default_int_handler)
-model = hornbeam.RandomForestClassifier(300, n_jobs={n_jobs}).fit(X[:200], y[:200])
-before = model.predict_proba(X[:200])
-model.bootstrap = "arange" not in {call!r}
+hb, jobs = hornbeam, dict(n_jobs={n_jobs})
 image = rng.integers(0, 256, (3000, 1), np.uint8)
 wide = np.broadcast_to(image, (3000, 9000)), np.arange(3000) // 3
 tall = np.broadcast_to(X[0, 0], (2 * 10**6, 999)), np.arange(2 * 10**6) % 3
-start = time.monotonic()
-threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
-try:
-    {call}
-except KeyboardInterrupt:
-    print(time.monotonic() - start < 1.5, (model.predict_proba(X[:200]) == before).all())
+zigzag = np.arange(2e6)[:, None], np.arange(2 * 10**6) % 2
+results = dict()
+for name, call in {LONG_CALLS!r}.items():
+    model = hb.RandomForestClassifier(300, **jobs).fit(X[:200], y[:200])
+    before = model.predict_proba(X[:200])
+    model.bootstrap = "zigzag" not in call
+    start = time.monotonic()
+    threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+    try:
+        exec(call)
+        sys.exit(name + " ended by itself")
+    except KeyboardInterrupt:
+        delay = time.monotonic() - start - 0.5
+        results[name] = delay, bool((model.predict_proba(X[:200]) == before).all())
+print(results)
 """
-    assert run_python(SETUP + script) == "True True"
+    return literal_eval(run_python("import sys\n" + SETUP + script))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends itself a POSIX signal")
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("call", LONG_CALLS)
+def test_ctrl_c_ends_a_long_call_and_changes_nothing(n_jobs, call):
+    delay, is_unchanged = interrupt_each_call(n_jobs)[call]
+    assert delay < 1
+    assert is_unchanged
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])

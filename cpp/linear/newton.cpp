@@ -63,12 +63,18 @@ double penalty_at(const NewtonState& state, double length, const MarginSettings&
 
 MarginFit run_newton(Job& job, NewtonModel& model, std::size_t columns,
                      std::span<const double> weights, const MarginSettings& settings) {
-  std::vector<double> scores(weights.size());
-  NewtonState state{std::vector<double>(columns + 1), std::vector<double>(columns + 1), scores,
-                    scores, scores};
+  std::vector<double> scores;
+  NewtonState state;
+  state.coefficients.resize(columns + 1);
+  state.move.resize(columns + 1);
+  for (auto* by_row : {&scores, &state.slopes, &state.curvatures, &state.shifts}) {
+    job.checkpoint();  // touching fresh memory is slow
+    by_row->resize(weights.size());
+  }
   const double last_rounding = std::clamp(settings.tolerance, 1e-9, 1e-2);
   double rounding = settings.loss == MarginLoss::hinge ? 1 : 0;
   const auto objective_at = [&](double length) {
+    job.checkpoint();
     return evaluate(settings.loss, rounding, weights, scores, length, state) +
            penalty_at(state, length, settings);
   };

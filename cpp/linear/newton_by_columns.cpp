@@ -30,7 +30,8 @@ class ColumnModel final : public NewtonModel {
       double gained = 0;
       for (const std::int32_t index : order_) gained += improve(working_[index], state);
       gained += improve_constant(state);
-      if (gained <= least_share * (total += gained)) break;
+      total += gained;
+      if (gained <= least_share * total) break;
     }
   }
 

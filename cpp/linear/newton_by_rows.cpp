@@ -33,9 +33,10 @@ bool factorise(const Padded<double>& matrix, double jitter, Padded<double>& lowe
 // Replaces `vector` by the solution x of matrix x = vector.
 void solve(const Padded<double>& matrix, std::vector<double>& vector) {
   Padded<double> lower;
-  for (double jitter = 0; !factorise(matrix, jitter, lower);
-       jitter = std::max(1e-14, 100 * jitter)) {
+  double jitter = 0;
+  while (!factorise(matrix, jitter, lower)) {
     require(jitter < 1, "X has values too large for this model.");
+    jitter = std::max(1e-14, 100 * jitter);
   }
   const auto size = static_cast<std::int32_t>(vector.size());
   for (std::int32_t i = 0; i < size; ++i) {
@@ -79,6 +80,7 @@ class RowModel final : public NewtonModel {
  private:
   std::vector<double> gradient(Job& job, const NewtonState& state) {
     const std::size_t count = pick([&](std::size_t i) { return state.slopes[i]; });
+    job.checkpoint();
     std::vector<double> slopes(size_ - 1);
     if (count > 0) slopes = project(job, features_, rows_, amounts_, 1, false);
     slopes.push_back(settings_.constant * std::accumulate(amounts_.begin(), amounts_.end(), 0.0));
@@ -134,7 +136,8 @@ class RowModel final : public NewtonModel {
         gained += change * change * hessian.row(j)[j];
         kernels().doubles.add_scaled(current.row(0), hessian.row(j), change, size_);
       }
-      if (gained <= 1e-7 * (total += gained)) break;
+      total += gained;
+      if (gained <= 1e-7 * total) break;
     }
     for (std::int32_t j = 0; j < size_; ++j) state.move[j] = values[j] - state.coefficients[j];
   }

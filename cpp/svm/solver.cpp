@@ -150,8 +150,8 @@ bool Solver<Real>::optimise(Problem& problem, double tolerance) {
     std::size_t count = 0;
     for (std::size_t i = 0; shrinks && i < size; ++i) {
       active[count] = static_cast<std::int32_t>(i);
-      count += (problem.may_rise(i) & (problem.slopes[i] <= extremes.falling)) |
-               (problem.may_fall(i) & (problem.slopes[i] >= extremes.rising));
+      count += (int{problem.may_rise(i)} & int{problem.slopes[i] <= extremes.falling}) |
+               (int{problem.may_fall(i)} & int{problem.slopes[i] >= extremes.rising});
     }
     if (shrinks && 2 * count < size) {
       const double goal = extremes.gap() * shrunken_gain;
