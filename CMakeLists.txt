@@ -78,6 +78,10 @@ if(HORNBEAM_PYTHON)
   target_compile_definitions(_core PRIVATE
     HORNBEAM_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"
     HORNBEAM_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+  if(HORNBEAM_SANITIZE)
+    # Optimising instrumented pybind11 takes minutes, and the bindings do little work.
+    target_compile_options(_core PRIVATE -O0)
+  endif()
   install(TARGETS _core DESTINATION hornbeam)
 endif()
 

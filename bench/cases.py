@@ -7,7 +7,14 @@ from functools import partial
 import numpy as np
 from sklearn.datasets import load_breast_cancer, load_digits
 
-from bench.contenders import beside_lightgbm, beside_peers, idle_and_busy, own_variants
+from bench.contenders import (
+    beside_lightgbm,
+    beside_peers,
+    beside_scikit_learn,
+    idle_and_busy,
+    own_variants,
+    plain_and_on_dask,
+)
 from bench.datasets import (
     adult,
     anomaly_http,
@@ -276,6 +283,18 @@ GROUPS = {
         perceptron("perceptron, dense", scaled("dense")),
         perceptron("perceptron, letter", scaled("letter")),
         perceptron("perceptron, sms_spam", sms_spam),
+    ],
+    "files": [
+        Case(
+            "covertype",
+            settings=trees(100),
+            jobs=("save and load",),
+            contenders=beside_scikit_learn,
+        )
+    ],
+    "dask": [
+        Case("dense", synthetic, settings=trees(100), jobs=("fit",), contenders=plain_and_on_dask),
+        Case("letter", settings=trees(100), jobs=("fit",), contenders=plain_and_on_dask),
     ],
     "busy": [
         mlp(

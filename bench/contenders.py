@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from sklearn import ensemble, linear_model, naive_bayes, neighbors, neural_network, svm, tree
 
-from bench.estimators import BesideBusyProcess, Estimator, Hornbeam
+from bench.estimators import BesideBusyProcess, Estimator, Hornbeam, OnCluster
 from bench.peers import WEKA, Intelex, Isotree, OnnxRuntime, Shap, Torch, Weka, Ydf
 from hornbeam import _core
 
@@ -59,6 +59,19 @@ def beside_lightgbm(case, threads):
     )
     stumps.model.set_params(verbose=-1)
     return [Hornbeam("hornbeam", case.learner, settings), stumps]
+
+
+def beside_scikit_learn(case, threads):
+    return beside_peers(case, threads)[:2]
+
+
+def plain_and_on_dask(case, threads):
+    settings = {"random_state": 0, "n_jobs": threads, **case.settings}
+    return [
+        Hornbeam("plain fit", case.learner, settings),
+        OnCluster("Dask, X in memory", case.learner, settings),
+        OnCluster("Dask array, a shard per worker", case.learner, settings, 50_000),
+    ]
 
 
 def own_variants(case, threads):

@@ -1,11 +1,13 @@
 """The interface through which every contender is timed, and hornbeam behind it."""
 
 import contextlib
+import functools
+import multiprocessing.util
 import pickle
 import subprocess
 import sys
 
-from hornbeam import _core
+from hornbeam import _core, load, save
 
 
 class Estimator:
@@ -42,6 +44,12 @@ class Estimator:
     def predict_row(self, row):
         return getattr(self.model, "predict_proba", self.model.predict)(row)
 
+    def save_and_load(self, path):
+        with path.open("wb") as file:
+            pickle.dump(self.model, file, pickle.HIGHEST_PROTOCOL)
+        with path.open("rb") as file:
+            pickle.load(file)
+
     def saved_bytes(self):
         return len(pickle.dumps(self.model))
 
@@ -55,12 +63,43 @@ class Hornbeam(Estimator):
         super().__init__(name, cls, settings)
         self.instruction_set = instruction_set or _core.instruction_set()
 
+    def save_and_load(self, path):
+        save(self.model, path)
+        load(path)
+
     @contextlib.contextmanager
     def active(self):
         original = _core.instruction_set()
         _core.use_instruction_set(self.instruction_set)
         yield
         _core.use_instruction_set(original)
+
+
+class OnCluster(Hornbeam):
+    """A worker process for each thread, on loopback. They start outside the timed call."""
+
+    def __init__(self, name, cls, settings, chunk_rows=None):
+        super().__init__(name, cls, settings | {"n_jobs": 1})
+        self.client, self.chunk_rows = local_cluster(settings["n_jobs"]), chunk_rows
+
+    def fit(self, X, y, weights):
+        import dask.array as da
+
+        from hornbeam.dask import fit_forest
+
+        if self.chunk_rows:
+            X, y = da.from_array(X, (self.chunk_rows, -1)), da.from_array(y, self.chunk_rows)
+        self.model = fit_forest(self.model, X, y, self.client, sample_weight=weights)
+
+
+@functools.cache
+def local_cluster(workers):
+    from distributed import Client
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    client = Client(n_workers=workers, threads_per_worker=1, **options)
+    multiprocessing.util.Finalize(None, client.shutdown, exitpriority=0)  # atexit does not run here
+    return client
 
 
 class BesideBusyProcess(Hornbeam):

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import statistics
+import tempfile
 import time
 import warnings
 from bisect import bisect_left
@@ -126,6 +127,11 @@ def single_rows(X):
     return [X[i : i + 1] for i in range(SINGLE_ROWS)]
 
 
+def save_and_load(contender):
+    with tempfile.TemporaryDirectory() as folder:
+        contender.save_and_load(Path(folder) / "model")
+
+
 def measure(key, threads):
     warnings.simplefilter("ignore")
     case = CASES[key]
@@ -143,6 +149,7 @@ def measure(key, threads):
         "predict": lambda own: own.predict(test[own]),
         "one row": lambda own: [own.predict_row(row) for row in rows[own]],
         "fit and score": lambda own: (own.fit(training[own], y, weights), own.rank(test[own])),
+        "save and load": save_and_load,
         "explain": lambda own: own.explain(test[own][:EXPLAINED_ROWS]),
     }
 

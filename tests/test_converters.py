@@ -6,7 +6,6 @@ import onnxruntime
 import pandas as pd
 import pytest
 from sklearn import ensemble, tree
-from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 
 import hornbeam as hb
@@ -57,11 +56,9 @@ def assert_onnx_agrees(model, X, tolerance=1e-12):
     np.testing.assert_array_equal(found["label"], model.predict(X))
     if "probabilities" in found:
         np.testing.assert_allclose(found["probabilities"], model.predict_proba(X), atol=tolerance)
-    elif is_classifier(model):
-        scores = model.decision_function(X).reshape(len(X), -1)
-        np.testing.assert_allclose(found["scores"][:, -scores.shape[1] :], scores, atol=tolerance)
     else:
-        np.testing.assert_allclose(found["scores"], model.score_samples(X), atol=1e-9)
+        scores = model.decision_function(X)
+        np.testing.assert_allclose(found["scores"], scores, atol=1e-9, strict=True)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8])

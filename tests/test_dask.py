@@ -7,6 +7,7 @@ import dask.array as da
 import dask.dataframe as dd
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, WorkerPlugin
 from scipy import sparse
@@ -78,6 +79,43 @@ def test_prediction_maps_over_partitions(client, method):
     found = predict(model, dd.from_pandas(X, npartitions=3), method).compute()
     np.testing.assert_array_equal(found.to_numpy(), getattr(model, method)(X))
     assert found.index.equals(X.index)
+
+
+def test_a_frame_from_parquet_with_scalar_weights(client, tmp_path):
+    X, y = table(600)
+    frame = pd.DataFrame(X).add_prefix("x")
+    dd.from_pandas(frame.assign(y=y), 4).to_parquet(tmp_path)
+    read = dd.read_parquet(tmp_path)
+    found = fit_forest(small(hb.RandomForestClassifier), read[list(frame)], read.y, sample_weight=2)
+    assert found.score(frame, y) > 0.75
+    np.testing.assert_array_equal(predict(found, read[list(frame)]).compute(), found.predict(frame))
+
+
+def test_rows_that_dask_reordered_are_never_paired_by_position(client):
+    X, y = table()
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y).sample(frac=1, random_state=0)
+    labels, forest = frame.pop("y"), small(hb.RandomForestClassifier)
+    with pytest.raises(ValueError, match="index differs"):
+        fit_forest(forest, dd.from_pandas(frame, 3), labels)
+    for y in (labels.sort_index(), dd.from_pandas(labels, 2)):
+        assert fit_forest(forest, dd.from_pandas(frame, 3), y).score(frame, labels) > 0.75
+
+
+def test_sparse_partitions(client):
+    X, y = table()
+    blocks = da.from_array(X, (101, -1)).map_blocks(sparse.csr_matrix)
+    found = fit_forest(small(hb.RandomForestClassifier), blocks, y)
+    assert found.score(X, y) > 0.75
+    np.testing.assert_array_equal(predict(found, blocks).compute(), found.predict(X))
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(2000) < 5])
+def test_a_class_with_fewer_rows_than_shards_is_not_outvoted(client, weights):
+    X, y = table(2000, classes=2)
+    X[:3], y[:3] = X[:3] + 10, 2
+    forest = small(hb.RandomForestClassifier, n_estimators=40)
+    found = fit_forest(forest, da.from_array(X, (500, -1)), y, sample_weight=weights, shards=8)
+    assert (found.predict_proba(X[:3])[:, 2] > 0.8).all()
 
 
 def test_mistakes_are_named(client):

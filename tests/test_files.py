@@ -149,6 +149,9 @@ def prepared(learner):
             CalibratedClassifierCV(prepared(hb.SVC()), method=method, cv=2)
             for method in ("sigmoid", "isotonic", "temperature")
         ),
+        CalibratedClassifierCV(
+            hb.C45Classifier(), cv=model_selection.RepeatedStratifiedKFold(n_repeats=1)
+        ),
         model_selection.FixedThresholdClassifier(hb.C45Classifier(), threshold=0.2),
         model_selection.TunedThresholdClassifierCV(small(hb.RandomForestClassifier), scoring="f1"),
         hb.RandomForestClassifier(3, random_state=np.random.RandomState(0), class_weight={1: 2.5}),

@@ -97,3 +97,12 @@ def test_degenerate_columns_and_classes():
         )
     with pytest.raises(ValueError, match=r"Negative.*gaussian"):
         NaiveBayesClassifier().fit(sparse.csr_array(-np.eye(4)), [0, 0, 1, 1])
+
+
+@pytest.mark.parametrize("unit", [1, 1000, 10**9])
+def test_a_time_since_1970_does_not_flatten_the_other_columns(unit):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=300)
+    times = (1_700_000_000 + rng.integers(30_000_000, size=300)) * unit
+    X = pd.DataFrame({"x": y + rng.normal(scale=0.1, size=300), "time": times})
+    assert NaiveBayesClassifier().fit(X, y).score(X, y) == 1

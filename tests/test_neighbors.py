@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn import neighbors
 
 from helpers import table
-from hornbeam import KNeighborsClassifier
+from hornbeam import KNeighborsClassifier, _neighbors
 
 METRICS = [
     {},
@@ -44,8 +44,10 @@ def brute_force(queries, X, metric="minkowski", p=2):
     shape=st.tuples(st.sampled_from([40, 700]), st.sampled_from([2, 7, 33])),
     count=st.sampled_from([1, 5, 40]),
     queries=st.sampled_from([1, 70]),
+    by_tree=st.booleans(),
 )
-def test_neighbors_are_the_nearest(metric, seed, kind, shape, count, queries):
+def test_neighbors_are_the_nearest(monkeypatch, metric, seed, kind, shape, count, queries, by_tree):
+    monkeypatch.setattr(_neighbors, "TREE_ROWS", 0 if by_tree else np.inf)
     X, Q = np.split(
         TABLES[kind](np.random.default_rng(seed), (shape[0] + queries, shape[1])), shape[:1]
     )
@@ -57,6 +59,15 @@ def test_neighbors_are_the_nearest(metric, seed, kind, shape, count, queries):
     np.testing.assert_allclose(distances, np.sort(expected)[:, :count], **close)
     np.testing.assert_allclose(distances, np.take_along_axis(expected, indices, 1), **close)
     assert (np.diff(indices)[np.diff(distances) == 0] > 0).all()
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_few_columns_whose_squares_are_out_of_range(unit):
+    X, y = table(6000, 2)
+    distances, indices = KNeighborsClassifier().fit(X, y).kneighbors(X[:50] / 2)
+    scaled = KNeighborsClassifier().fit(X * unit, y).kneighbors(X[:50] / 2 * unit)
+    np.testing.assert_allclose(scaled[0], distances * unit)
+    np.testing.assert_array_equal(scaled[1], indices)
 
 
 @pytest.mark.parametrize("columns", [2, 12])  # a k-d tree, and the screen

@@ -189,7 +189,7 @@ for name, call in {LONG_CALLS!r}.items():
     start = time.monotonic()
     threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
     try:
-        exec(call)
+        exec(compile(call, name, "exec"))  # given a string, exec would mark the exit as by Ctrl-C
         sys.exit(name + " ended by itself")
     except KeyboardInterrupt:
         delay = time.monotonic() - start - 0.5

@@ -3,6 +3,7 @@
 #include "bayes/naive_bayes.hpp"
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
+#include "neighbors/kd_tree.hpp"
 #include "neighbors/search.hpp"
 
 namespace hornbeam {
@@ -19,6 +20,17 @@ py::tuple neighbors(const Features& rows, const Features& screened_rows, const F
     find_neighbors(job, {rows, screened_rows}, {queries, screened_queries}, {power, is_cosine},
                    count, near, which);
   });
+  return py::make_tuple(distances, indices);
+}
+
+py::object neighbors_in_tree(const KdTree& tree, const Features& queries, std::int32_t count,
+                             int threads) {
+  Array<double> distances({queries.rows(), count});
+  Array<std::int64_t> indices({queries.rows(), count});
+  const bool is_found =
+      run_job(threads, [&, near = distances.mutable_data(), which = indices.mutable_data()](
+                           Job& job) { return tree.find(job, queries, count, near, which); });
+  if (!is_found) return py::none();
   return py::make_tuple(distances, indices);
 }
 
@@ -48,6 +60,12 @@ Array<double> likelihoods(const Blocks& blocks, std::int32_t classes, const Arra
 void register_instances(py::module_& module) {
   module.def("find_neighbors", neighbors, "rows"_a, "screened_rows"_a, "queries"_a,
              "screened_queries"_a, "power"_a, "is_cosine"_a, "count"_a, "threads"_a);
+  py::class_<KdTree>(module, "KdTree")
+      .def(py::init([](const Features& rows, double power, int threads) {
+             return run_job(threads, [&](Job& job) { return KdTree(job, rows, power); });
+           }),
+           "rows"_a, "power"_a, "threads"_a)
+      .def("find", neighbors_in_tree, "queries"_a, "count"_a, "threads"_a);
   module.def("class_moments", moments, "blocks"_a, "labels"_a, "weights"_a, "classes"_a,
              "threads"_a);
   module.def("log_likelihoods", likelihoods, "blocks"_a, "classes"_a, "peaks"_a, "means"_a,

@@ -40,9 +40,9 @@ class SparseRows(NamedTuple):
         """From a canonical CSR matrix."""
         return cls(
             int(matrix.shape[1]),
-            np.ascontiguousarray(matrix.indptr, np.int64),
-            np.ascontiguousarray(matrix.indices, np.int32),
-            np.ascontiguousarray(matrix.data, np.float64),
+            np.require(matrix.indptr, np.int64, ["C", "A"]),
+            np.require(matrix.indices, np.int32, ["C", "A"]),
+            np.require(matrix.data, np.float64, ["C", "A"]),
         )
 
     def to_scipy(self) -> Any:

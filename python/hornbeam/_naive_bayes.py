@@ -29,6 +29,9 @@ from hornbeam._threads import thread_count
 from hornbeam._trees.base import CATEGORICAL_CONSTRAINTS
 from hornbeam._trees.docstrings import PARAMETERS as TREE_PARAMETERS
 
+# Such as a time in seconds since 1970, whose variance would swamp the other columns' smoothing.
+LARGE_NUMBER = 1e8
+
 PARAMETERS = {
     "numeric": (
         '{"auto", "gaussian", "multinomial"}',
@@ -336,6 +339,7 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
             mean += (weights * (means - mean)).sum(axis=0) / total
             variance = (squares + weights * (means - mean) ** 2).sum(axis=0) / total
             is_plain = ~np.isin(np.arange(len(total)), list(self._schema.encodings))
+            is_plain &= np.hypot(mean, np.sqrt(variance)) < LARGE_NUMBER
             added = self._smoothing[1] * np.where(
                 is_plain, np.nanmax(variance[is_plain], initial=0), variance
             )

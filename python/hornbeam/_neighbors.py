@@ -37,8 +37,7 @@ POWERS = {
 NAMES = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 # A k-d tree wins with at least this many rows, times this factor for each column.
-TREE_ROWS, TREE_GROWTH = 2000, 1.7
-QUERIES_AT_ONCE = 1 << 14
+TREE_ROWS, TREE_GROWTH = 40, 2.8
 
 PARAMETERS = {
     "n_neighbors": ("int", "How many neighbours vote."),
@@ -232,11 +231,17 @@ class KNeighborsClassifier(MultiOutputMixin, ClassifierMixin, Estimator):
             columns < 20 and size >= TREE_ROWS * TREE_GROWTH**columns and self._power in NAMES
         )
         if suits_tree and not (is_cosine or issparse(self._rows)):
-            return self._search_tree(queries, count, threads)
+            tree = self._derive("tree", self._build_tree)
+            if found := tree.find(dense_view(queries), count, threads):
+                return found
         rows = self._derive("views", lambda: self._views(table_of_matrix(self._rows)))
         return _core.find_neighbors(
             *rows, *self._views(queries), self._power, is_cosine, count, threads
         )
+
+    def _build_tree(self) -> _core.KdTree:
+        rows = dense_view(table_of_matrix(self._rows))
+        return _core.KdTree(rows, self._power, thread_count(self.n_jobs))
 
     def _views(self, table: Table) -> tuple[_core.Features, _core.Features]:
         """The table as it is, and as it is screened."""
@@ -257,30 +262,6 @@ class KNeighborsClassifier(MultiOutputMixin, ClassifierMixin, Estimator):
         )
         # A power of two, which rounds nothing.
         return centres, np.full(len(centres), 2.0 ** -np.clip(np.frexp(spread)[1], -900, 900))
-
-    def _search_tree(self, queries: Table, count: int, threads: int) -> tuple[Floats, Indices]:
-        from scipy.spatial import KDTree  # here, because importing it is slow
-
-        require_finite(queries, threads)
-        tree = self._derive(
-            "tree", lambda: KDTree(self._rows, balanced_tree=False, compact_nodes=False)
-        )
-        rows = np.arange(queries.shape[0])
-        parts = [
-            tree.query(
-                queries.dense_rows(own),
-                count,
-                p=self._power,
-                workers=threads if len(own) > 256 else 1,
-            )
-            for own in np.split(rows, range(QUERIES_AT_ONCE, len(rows), QUERIES_AT_ONCE))
-        ]
-        distances, indices = (
-            np.concatenate(own).reshape(-1, count) for own in zip(*parts, strict=True)
-        )
-        if not np.isfinite(distances).all():
-            raise ValueError("Input X has values too large to compare.")
-        return distances, indices
 
     def _check_state(self) -> None:
         fitted = vars(self)

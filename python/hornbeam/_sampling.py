@@ -61,7 +61,8 @@ class SamplingEnsemble(Estimator):
         if (sampling := self._sampling()) is None:
             raise ValueError(
                 "It is unknown which rows the members drew. That needs the same rows, weights and "
-                "max_samples in every fit of a warm_start, and no assignment to estimators_."
+                "max_samples in every fit of a warm_start, no assignment to estimators_, and no "
+                "Dask collection as X."
             )
         return sampling
 

@@ -1,5 +1,7 @@
 """Dask collections, partition by partition."""
 
+from itertools import pairwise
+from numbers import Real
 from typing import Any
 
 import dask
@@ -23,13 +25,27 @@ def aligned_partitions(X: Any, *others: Any) -> list[tuple[Any, ...]]:
     parts = _delayed(X)
     columns = [parts]
     for other in others:
-        if other is None:
-            columns.append([None] * len(parts))
+        if other is None or isinstance(other, Real):
+            columns.append([other] * len(parts))
         elif _is_cut_alike(X, other):
             columns.append(_delayed(by_rows(other)))
         else:
-            columns.append(_delayed(_cut_like(X, other)))
+            columns.append(_cut_like(X, other))
     return list(zip(*columns, strict=True))
+
+
+def require_same_rows(X: Any, other: Any) -> None:
+    """For one partition of X, and its part of y or of the weights."""
+    if other is None or isinstance(other, Real):
+        return
+    if _num_samples(other) != _num_samples(X):
+        raise ValueError("X, y and sample_weight must be cut into partitions of the same lengths.")
+    # Dask sorts and shuffles frames freely, so positions alone would pair the wrong rows.
+    if hasattr(X, "iloc") and hasattr(other, "iloc") and not X.index.equals(other.index):
+        raise ValueError(
+            "X's index differs from that of y or sample_weight, so their rows may not match. Take "
+            "them from one Dask frame, or pass arrays to pair the rows by position."
+        )
 
 
 def map_method(model: Any, X: Any, method: str) -> Any:
@@ -56,7 +72,8 @@ def map_method(model: Any, X: Any, method: str) -> Any:
 
 
 def _delayed(collection: Any) -> list[Any]:
-    parts = collection.to_delayed()
+    # Optimising a frame may merge its partitions, and not as it does those of its columns.
+    parts = collection.to_delayed(optimize_graph=is_array(collection))
     return list(parts.ravel() if is_array(collection) else parts)
 
 
@@ -68,21 +85,16 @@ def _is_cut_alike(X: Any, other: Any) -> bool:
     return not are_known or bool(X.chunks[0] == other.chunks[0])
 
 
-def _cut_like(X: Any, other: Any) -> Any:
+def _cut_like(X: Any, other: Any) -> list[Any]:
     lengths = X.chunks[0] if is_array(X) else (np.nan,)
     if np.isnan(lengths).any():
         lengths = dask.compute(*map(dask.delayed(_num_samples), _delayed(X)))
-    if not dask.is_dask_collection(other):
-        other = da.from_array(np.asarray(other), -1)
-    elif not is_array(other):
-        other = other.to_dask_array(lengths=True)
-    elif np.isnan(other.shape[0]):
-        other = other.copy().compute_chunk_sizes()
-    if other.shape[:1] != (sum(lengths),):
-        raise ValueError(
-            f"X has {sum(lengths)} rows, but y or sample_weight has shape {other.shape}."
-        )
-    return other.rechunk((tuple(lengths), *other.shape[1:]))
+    (other,) = dask.compute(other, traverse=False)
+    if (shape := np.shape(other))[:1] != (sum(lengths),):
+        raise ValueError(f"X has {sum(lengths)} rows, but y or sample_weight has shape {shape}.")
+    rows = other.iloc if hasattr(other, "iloc") else np.asarray(other)
+    ends = pairwise(np.cumsum([0, *lengths]))
+    return [dask.delayed(rows[start:end], traverse=False) for start, end in ends]
 
 
 def _head(part: Any) -> Any:

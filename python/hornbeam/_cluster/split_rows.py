@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.utils.validation import _num_samples
 
 from hornbeam import _core
-from hornbeam._cluster.partitions import aligned_partitions
+from hornbeam._cluster.partitions import aligned_partitions, require_same_rows
 from hornbeam._cluster.tasks import Plan, grow, join
 from hornbeam._input import take_rows
 from hornbeam._sampling import Seeds
@@ -34,11 +34,21 @@ SURVEYED = (
     "_schema",
     "_input_dtypes",
 )
+# A class that too few trees saw would be outvoted, so its rows go to several shards.
+MIN_ROWS_OF_CLASS = 10
 
 
 class Survey(NamedTuple):
     rows: int
     attributes: dict[str, Any]
+
+
+class Turns(NamedTuple):
+    """How one partition is dealt out."""
+
+    shards: int
+    firsts: NDArray[Any]  # by class: the turn of its first row here
+    copies: NDArray[Any]  # by class: how many shards get each row
 
 
 def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, shards: int) -> Forest:
@@ -55,18 +65,19 @@ def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, shards:
             client.compute([dask.delayed(_survey)(plan, *own) for own in partitions])
         )
         partitions = [own for own, survey in zip(partitions, surveys, strict=True) if survey.rows]
-        sizes = [survey.rows for survey in surveys if survey.rows]
         _agree(draft, [survey.attributes for survey in surveys if survey.rows])
 
         draft._seeds = _core.tree_seeds(seed, forest.n_estimators)
         draft._tree_settings = draft._describe_trees()
-        count, plan = (
-            min(shards, forest.n_estimators, sum(sizes)),
-            dask.delayed(Plan.of(draft), traverse=False),
+        count, plan = min(shards, forest.n_estimators), dask.delayed(Plan.of(draft), traverse=False)
+        tallies = np.array(
+            client.gather(client.compute([dask.delayed(_tally)(plan, *own) for own in partitions]))
         )
+        if not tallies.any():
+            raise ValueError("Sample weights must contain at least one non-zero number.")
         hands = [
-            dask.delayed(_deal, nout=count)(plan, *own, int(start), count, seed)
-            for own, start in zip(partitions, np.cumsum([0, *sizes[:-1]]), strict=True)
+            dask.delayed(_deal, nout=count)(plan, *own, turns, seed)
+            for own, turns in zip(partitions, _plan_turns(tallies, count), strict=True)
         ]
         tasks = [
             dask.delayed(_grow)(plan, [hand[shard] for hand in hands], seeds)
@@ -79,8 +90,8 @@ def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, shards:
 def _survey(plan: Plan, X: Any, y: Any, sample_weight: Any) -> Survey:
     """One partition's columns, levels and classes."""
     rows = _num_samples(X)
-    if any(own is not None and _num_samples(own) != rows for own in (y, sample_weight)):
-        raise ValueError("X, y and sample_weight must be cut into partitions of the same lengths.")
+    require_same_rows(X, y)
+    require_same_rows(X, sample_weight)
     if rows == 0:
         return Survey(0, {})
     forest = plan.on_worker()
@@ -117,20 +128,53 @@ def _agree(forest: Forest, surveys: Sequence[dict[str, Any]]) -> None:
         forest._set_classes([np.unique(np.concatenate(own)) for own in zip(*found, strict=True)])
 
 
-def _deal(
-    plan: Plan, X: Any, y: Any, sample_weight: Any, start: int, shards: int, seed: int
-) -> list[Any]:
-    """A partition's rows, in order of target, go to the shards in turn."""
+def _read_targets(
+    plan: Plan, X: Any, y: Any, sample_weight: Any
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """Each row's targets, weight, and first output's class, which for regression is 0."""
     forest, rows = plan.on_worker(), _num_samples(X)
-    targets = forest._read_known_targets(y, rows) - forest._number_targets(
-        np.zeros((1, forest.n_outputs_), np.int32)
+    first = forest._number_targets(np.zeros((1, forest.n_outputs_), np.int32))
+    targets = forest._read_known_targets(y, rows) - first
+    weights = np.broadcast_to(
+        np.asarray(1 if sample_weight is None else sample_weight, np.float64), rows
     )
-    weights = None if sample_weight is None else np.asarray(sample_weight, np.float64)
-    order = np.random.default_rng([seed, start]).permutation(rows)
+    return (
+        targets,
+        weights,
+        targets[:, 0] if isinstance(forest, TreeClassifier) else np.zeros(rows, int),
+    )
+
+
+def _tally(plan: Plan, X: Any, y: Any, sample_weight: Any) -> NDArray[Any]:
+    """The rows of each class that count."""
+    forest = plan.on_worker()
+    _, weights, classes = _read_targets(plan, X, y, sample_weight)
+    count = len(forest._all_classes()[0]) if isinstance(forest, TreeClassifier) else 1
+    return np.bincount(classes[weights != 0], minlength=count)
+
+
+def _plan_turns(tallies: NDArray[Any], shards: int) -> list[Turns]:
+    totals = tallies.sum(axis=0)
+    copies = np.minimum(-(-MIN_ROWS_OF_CLASS * shards // np.maximum(totals, 1)), shards)
+    dealt = (tallies * copies).T  # class by class, and within each partition by partition
+    firsts = (dealt.cumsum().reshape(dealt.shape) - dealt).T
+    return [Turns(shards, own, copies) for own in firsts]
+
+
+def _deal(plan: Plan, X: Any, y: Any, sample_weight: Any, turns: Turns, seed: int) -> list[Any]:
+    """Each class's rows, or all rows in order of a quantity, go to the shards in turn."""
+    targets, weights, classes = _read_targets(plan, X, y, sample_weight)
+    order = np.random.default_rng([seed, turns.firsts[0]]).permutation(np.flatnonzero(weights))
     order = order[np.argsort(targets[order, 0], kind="stable")]
-    hands = (np.sort(order[(shard - start) % shards :: shards]) for shard in range(shards))
+    classes = classes[order]
+    ranks, copies = np.arange(len(order)) - np.searchsorted(classes, classes), turns.copies[classes]
+    first_shards = turns.firsts[classes] + ranks * copies
+    hands = (
+        np.sort(order[(shard - first_shards) % turns.shards < copies])
+        for shard in range(turns.shards)
+    )
     return [
-        (take_rows(X, own), targets[own], None if weights is None else weights[own])
+        (take_rows(X, own), targets[own], None if sample_weight is None else weights[own])
         for own in hands
     ]
 

@@ -61,24 +61,24 @@ class Graph:
         self._nodes.append(helper.make_node("Identity", [source], [name]))
         self._outputs.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
 
-    def output_classes(self, classes: NDArray[Any], scores: str, probabilities: str | None) -> None:
-        """The label with the highest score, and the probabilities or else the scores."""
+    def output_classes(self, classes: NDArray[Any], scores: str, probabilities: str) -> None:
+        self.output_label(classes, scores)
+        self.output("probabilities", probabilities, columns=len(classes))
+
+    def output_label(self, classes: NDArray[Any], scores: str) -> None:
+        """The one with the highest score."""
         if classes.dtype.kind not in "biufOU":
             raise ValueError(f"ONNX has no type for labels of dtype {classes.dtype}.")
         labels = classes.astype(object) if classes.dtype.kind == "U" else classes
         best = self.apply("ArgMax", scores, axis=1, keepdims=0)
         self.output("label", self.apply("Gather", labels, best), labels.dtype)
-        self.output(
-            "probabilities" if probabilities else "scores",
-            probabilities or scores,
-            columns=len(classes),
-        )
 
-    def output_quantities(self, values: str, outputs: int) -> None:
-        if outputs == 1:
-            self.output("prediction", self.apply("Squeeze", values, [1]))
+    def output_numbers(self, name: str, values: str, columns: int) -> None:
+        """A single column loses its axis, as in scikit-learn."""
+        if columns == 1:
+            self.output(name, self.apply("Squeeze", values, [1]))
         else:
-            self.output("prediction", values, columns=outputs)
+            self.output(name, values, columns=columns)
 
     def model(self, name: str) -> Any:
         return helper.make_model(

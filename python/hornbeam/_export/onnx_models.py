@@ -79,7 +79,7 @@ def _add_trees(graph: Graph, model: Any) -> None:
     mean = graph.apply("Div", total, weight)
     if is_classifier(model):
         return graph.output_classes(model.classes_, mean, mean)
-    return graph.output_quantities(mean, forest.task.outputs)
+    return graph.output_numbers("prediction", mean, forest.task.outputs)
 
 
 def _leaf_rule(model: Any) -> Callable[[int, Floats], Floats]:
@@ -115,7 +115,7 @@ def _add_anomaly_scores(graph: Graph, model: IsolationForest, lengths: str) -> N
     # The model rounds its scores, so that equal rows fall on the offset and not under it.
     is_outlier = graph.apply("Less", scores, model.offset_ - 1e-12)
     graph.output("label", graph.apply("Where", is_outlier, -1, 1), np.int64)
-    graph.output("scores", scores)
+    graph.output("scores", graph.apply("Sub", scores, model.offset_))
 
 
 def _read_numbers(graph: Graph, model: Any, columns: int) -> str:
@@ -135,7 +135,7 @@ def _add_linear(graph: Graph, model: Any) -> None:
     coef = model._dense_coef()
     scores = _affine(graph, _read_numbers(graph, model, coef.shape[1]), coef.T, model.intercept_)
     if not is_classifier(model):
-        return graph.output_quantities(scores, len(coef))
+        return graph.output_numbers("prediction", scores, len(coef))
     return _add_classes(
         graph, model.classes_, scores, len(coef), isinstance(model, LogisticRegression)
     )
@@ -144,11 +144,13 @@ def _add_linear(graph: Graph, model: Any) -> None:
 def _add_classes(
     graph: Graph, classes: NDArray[Any], scores: str, width: int, has_probabilities: bool
 ) -> None:
+    by_class = scores
     if width == 1:  # a lone score is the second class's, against 0 for the first
-        scores = graph.apply("Mul", scores, [0.0, 1.0][: len(classes)])
-    graph.output_classes(
-        classes, scores, graph.apply("Softmax", scores) if has_probabilities else None
-    )
+        by_class = graph.apply("Mul", scores, [0.0, 1.0][: len(classes)])
+    if has_probabilities:
+        return graph.output_classes(classes, by_class, graph.apply("Softmax", by_class))
+    graph.output_label(classes, by_class)
+    return graph.output_numbers("scores", scores, width)
 
 
 def _add_network(graph: Graph, model: Any) -> None:
@@ -159,7 +161,9 @@ def _add_network(graph: Graph, model: Any) -> None:
         values = _affine(graph, values, *parameters)
     width = len(model.intercepts_[-1])
     if not is_classifier(model):
-        return graph.output_quantities(graph.apply(OPERATORS[model.out_activation_], values), width)
+        return graph.output_numbers(
+            "prediction", graph.apply(OPERATORS[model.out_activation_], values), width
+        )
     if model.out_activation_ == "softmax" or width == 1:
         return _add_classes(graph, model.classes_, values, width, True)
     units = graph.apply("Sigmoid", values)

@@ -56,13 +56,15 @@ def classes() -> dict[str, type]:
 
 @cache
 def constants() -> dict[str, Any]:
-    """What is stored by name alone: scalar types and scikit-learn's metrics."""
+    """What is stored by name alone: scalar types, metrics, and a splitter that is repeated."""
     metrics = import_module("sklearn.metrics")
     scores = [
         name
         for name in metrics.__all__
         if name.endswith(("_score", "_loss", "_error", "_corrcoef"))
     ]
-    return {f"{cls.__module__}.{cls.__name__}": cls for cls in SCALAR_TYPES} | {
-        f"sklearn.{name}": getattr(metrics, name) for name in scores
-    }
+    return (
+        {f"{cls.__module__}.{cls.__name__}": cls for cls in SCALAR_TYPES}
+        | {f"sklearn.{name}": getattr(metrics, name) for name in scores}
+        | {"sklearn.StratifiedKFold": classes()["sklearn.StratifiedKFold"]}
+    )
