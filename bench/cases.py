@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 
 from bench.contenders import (
     beside_lightgbm,
@@ -32,6 +32,7 @@ from bench.datasets import (
     with_gaps,
     with_outputs,
 )
+from bench.lineups import both_lineups
 from hornbeam import (
     SVC,
     AdaBoostClassifier,
@@ -69,6 +70,10 @@ class Case:
     suits_ydf: bool = True
     by_auc: bool = False
     to_objective: bool = False  # stop hornbeam as soon as it matches the best peer's objective
+
+    @property
+    def beside_peers(self):
+        return self.contenders not in (idle_and_busy, own_variants, plain_and_on_dask)
 
     def load(self):
         return self.data() if self.data else named(self.name.split()[0])
@@ -283,6 +288,14 @@ GROUPS = {
         perceptron("perceptron, dense", scaled("dense")),
         perceptron("perceptron, letter", scaled("letter")),
         perceptron("perceptron, sms_spam", sms_spam),
+    ],
+    "compare": [
+        Case(name, data, jobs=("fit",), contenders=both_lineups)
+        for name, data in [
+            ("wine", partial(bundled, load_wine)),
+            ("digits", digits),
+            ("adult", adult),
+        ]
     ],
     "files": [
         Case(

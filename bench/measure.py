@@ -18,7 +18,6 @@ from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
 
 from bench.cases import CASES
-from bench.contenders import beside_peers
 
 MIN_RUNS = 3
 MAX_RUNS = 15
@@ -154,6 +153,8 @@ def measure(key, threads):
     }
 
     def quality_of(own):
+        if hasattr(own, "quality"):
+            return own.quality
         if case.by_auc:
             return roc_auc_score(y_test, own.rank(test[own]))
         predicted = own.predict(test[own])
@@ -179,7 +180,7 @@ def measure(key, threads):
         results[0].operations = count_operations(contenders[0].model)
     for job in case.jobs:
         warm_up = first_fits if job == "fit" else [timed(c, work[job]) for c in contenders]
-        times = median_times(contenders, work[job], warm_up, case.contenders is beside_peers)
+        times = median_times(contenders, work[job], warm_up, case.beside_peers)
         for result, seconds in zip(results, times, strict=True):
             result.seconds[job] = seconds / (SINGLE_ROWS if job == "one row" else 1)
     return results

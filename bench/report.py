@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 
 from bench.cases import CASES
-from bench.contenders import beside_lightgbm, beside_peers, beside_scikit_learn
 from hornbeam import _core
 
 PACKAGES = [
@@ -48,6 +47,7 @@ TITLES = {
     "mlp": "Multilayer perceptrons",
     "logistic": "Logistic regression, to the best peer's objective at 200 iterations",
     "linear": "Linear models, with the same settings",
+    "compare": "Comparing nine classifiers on five folds, by the best one's accuracy",
     "files": "Model files, beside scikit-learn's pickle",
     "dask": "Forests on a local Dask cluster",
     "busy": "Beside a busy process",
@@ -176,11 +176,7 @@ def report(results, threads, old_page=""):
         if not own:
             parts += [old_sections[title].strip()] if title in old_sections else []
             continue
-        if CASES[next(iter(own))].contenders in (
-            beside_peers,
-            beside_lightgbm,
-            beside_scikit_learn,
-        ):
+        if CASES[next(iter(own))].beside_peers:
             parts.append(ratios(own))
             if group == "mlp":
                 parts.append(arithmetic(own, threads))

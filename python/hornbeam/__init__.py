@@ -5,6 +5,8 @@ from hornbeam._config import __version__, show_config
 from hornbeam._ensembles.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from hornbeam._ensembles.bagging import BaggingClassifier, BaggingRegressor
 from hornbeam._ensembles.majority import MajorityBoostClassifier
+from hornbeam._evaluation.compare import compare
+from hornbeam._evaluation.evaluate import agreement, evaluate
 from hornbeam._files.files import load, save
 from hornbeam._linear.least_squares import LinearRegression
 from hornbeam._linear.logistic import LogisticRegression
@@ -45,6 +47,9 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "__version__",
+    "agreement",
+    "compare",
+    "evaluate",
     "export",
     "load",
     "save",

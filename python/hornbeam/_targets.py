@@ -130,7 +130,7 @@ def weigh_rows(
 
 
 def _read_column(estimator: Any, y: Any, rows: int) -> NDArray[Any]:
-    name = type(estimator).__name__
+    name = estimator if isinstance(estimator, str) else type(estimator).__name__
     if y is None:
         raise ValueError(
             f"This {name} estimator requires y to be passed, but the target y is None."

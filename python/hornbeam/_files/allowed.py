@@ -45,9 +45,10 @@ def classes() -> dict[str, type]:
     """Those whose instances are stored, as their attributes."""
     import hornbeam  # here, because it imports this
     from hornbeam._ensembles.one_class import OneClass
+    from hornbeam._evaluation.encoder import NumericEncoder
 
     public = [own for own in map(vars(hornbeam).get, hornbeam.__all__) if isinstance(own, type)]
-    return {f"hornbeam.{cls.__name__}": cls for cls in (*public, OneClass)} | {
+    return {f"hornbeam.{cls.__name__}": cls for cls in (*public, OneClass, NumericEncoder)} | {
         f"sklearn.{name}": getattr(import_module(f"sklearn.{module}"), name)
         for module, names in SCIKIT_LEARN.items()
         for name in names.split()

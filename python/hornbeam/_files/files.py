@@ -39,7 +39,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "model": description,
         "sha256": _checksum(description, encoder.tensors),
     }
-    _replace(Path(os.path.realpath(path)), safetensors.numpy.save(encoder.tensors, metadata))
+    replace_file(path, safetensors.numpy.save(encoder.tensors, metadata))
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -85,8 +85,9 @@ def _checksum(description: str, tensors: Arrays) -> str:
     return digest.hexdigest()
 
 
-def _replace(path: Path, contents: bytes) -> None:
+def replace_file(name: str | os.PathLike[str], contents: bytes) -> None:
     """Write beside the file, then rename. `open`, unlike `tempfile`, honours the umask."""
+    path = Path(os.path.realpath(name))
     if path.exists() and not path.is_file():
         raise OSError(f"{path} is not a regular file.")
     draft = path.with_name(f".{secrets.token_hex(8)}.hornbeam.tmp")

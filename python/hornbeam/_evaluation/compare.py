@@ -1,0 +1,141 @@
+"""Trying several learners on the same folds."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import _num_samples
+
+from hornbeam._evaluation.comparison import Comparison
+from hornbeam._evaluation.evaluate import classifies, name_of, run_folds
+from hornbeam._evaluation.folds import read_scoring, run_fold
+from hornbeam._evaluation.lineup import default_lineup
+from hornbeam._evaluation.trial import Trial, looks_like_classes, plan_trial
+from hornbeam._progress import progress_bar
+
+# Each rehearsal has this many times the rows of the last.
+GROWTH = 4
+MIN_REHEARSAL_ROWS = 1000
+
+
+def compare(
+    X: Any,
+    y: Any,
+    estimators: Any = None,
+    *,
+    task: str | None = None,
+    cv: Any = 5,
+    groups: Any = None,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    scoring: Any = None,
+    time_limit: float | None = 120,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> Comparison:
+    """Cross-validate several learners on the same folds, and rank them.
+
+    A learner that fails is listed with the reason, and the others go on. The parameters that are
+    not described here are `evaluate`'s.
+
+    Parameters
+    ----------
+    estimators : list, dict by name, or None
+        By default, a baseline and one learner of each family. Those that take only numbers get the
+        table encoded and standardised within each fold.
+    task : {"classification", "regression"} or None
+        By default that of the estimators. Without them, y is a quantity if it has fractions or over
+        30 distinct numbers.
+    scoring : str, list, dict, callable or None
+        The first is what ranks the learners. It may name any figure of a report. The default is
+        accuracy, or R².
+    time_limit : float or None
+        A learner is left out if runs on parts of the table suggest that its folds would take more
+        seconds than this in all.
+    verbose : int
+        1 shows a progress bar.
+    """
+    lineup = None if estimators is None else name_estimators(estimators)
+    is_classification = _resolve_task(task, lineup, y)
+    trial = plan_trial(
+        X,
+        y,
+        is_classification,
+        cv=cv,
+        groups=groups,
+        sample_weight=sample_weight,
+        pos_label=pos_label,
+        random_state=random_state,
+    )
+    lineup = lineup or default_lineup(is_classification, _num_samples(X), random_state)
+    scorers = read_scoring(scoring, trial)
+    reports, failures = [], {}
+    with progress_bar(verbose, len(lineup), "learner") as progress:
+        for done, (name, estimator) in enumerate(lineup.items(), 1):
+            try:
+                if (
+                    time_limit is not None
+                    and (seconds := _forecast(estimator, trial, time_limit)) > time_limit
+                ):
+                    failures[name] = (
+                        f"Too slow: about {seconds:.3g} s, over the time limit of {time_limit:g} s."
+                    )
+                else:
+                    reports.append(run_folds(name, estimator, trial, scorers, n_jobs, False))
+            except Exception as error:
+                failures[name] = f"{type(error).__name__}: {' '.join(str(error).split())}"
+            if progress:
+                progress(done)
+    return Comparison(reports, failures, next(iter(scorers)), trial.folds)
+
+
+def name_estimators(estimators: Any) -> dict[str, Any]:
+    if hasattr(estimators, "fit") or not (
+        estimators := estimators if isinstance(estimators, Mapping) else list(estimators)
+    ):
+        raise ValueError("estimators must be a list or a dict with at least one estimator.")
+    if isinstance(estimators, Mapping):
+        return {str(name): own for name, own in estimators.items()}
+    named, seen = {}, Counter[str]()
+    for own in estimators:
+        name, estimator = own if isinstance(own, tuple) else (name_of(own), own)
+        seen[name] += 1
+        named[name if seen[name] == 1 else f"{name} ({seen[name]})"] = estimator
+    return named
+
+
+def _resolve_task(task: str | None, lineup: dict[str, Any] | None, y: Any) -> bool:
+    if task not in (None, "classification", "regression"):
+        raise ValueError(f'task must be "classification" or "regression", not {task!r}.')
+    kinds = set(map(classifies, (lineup or {}).values())) | (
+        {task == "classification"} if task else set()
+    )
+    if len(kinds) > 1:
+        raise ValueError("The estimators and the task must all classify, or all regress.")
+    return kinds.pop() if kinds else looks_like_classes(y)
+
+
+def _forecast(estimator: Any, trial: Trial, limit: float) -> float:
+    """About the seconds that all folds would take, from rehearsals on ever larger parts of one."""
+    fold = max(trial.folds, key=lambda own: len(own[0]))
+    shuffled = [np.random.default_rng(0).permutation(rows) for rows in fold]
+    steps = int(np.log(len(fold[0]) / MIN_REHEARSAL_ROWS) / np.log(GROWTH))
+    last, forecast = np.inf, 0.0
+    for step in range(steps, 0, -1):
+        train, test = (np.sort(rows[:: GROWTH**step]) for rows in shuffled)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                found = run_fold(estimator, trial, (train, test), {}, False).figures
+        except Exception:  # a part may lack a class, and a real fault will show in the folds
+            continue
+        seconds = found["fit_time"] + found["predict_time"]
+        rise, last = np.clip(seconds / last, GROWTH, GROWTH**2), seconds
+        forecast = len(trial.folds) * seconds * rise**step
+        # Short runs are mostly overhead, so go on until one is long or the answer is sure.
+        is_surely_quick = len(trial.folds) * seconds * GROWTH ** (2 * step) < limit
+        if is_surely_quick or (forecast > limit and seconds > limit / 100):
+            break
+    return forecast

@@ -1,0 +1,100 @@
+"""The figures of one fold, from its predictions."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import metrics
+
+from hornbeam._targets import Floats
+
+CLASSIFICATION = (
+    *("accuracy", "error", "precision", "recall", "specificity", "f1", "kappa"),
+    *("roc_auc", "average_precision", "log_loss", "brier"),
+)
+REGRESSION = ("r2", "rmse", "mae")
+LOSSES = frozenset({"error", "log_loss", "brier", "rmse", "mae"})
+
+
+def count_confusions(
+    truth: Any, predicted: Any, classes: int, weights: Floats | None
+) -> NDArray[Any]:
+    """True classes by predicted ones, both given as indices."""
+    cells = np.asarray(truth, np.intp) * classes + predicted
+    return np.bincount(cells, weights, classes**2).reshape(classes, classes)
+
+
+def figures_by_class(confusion: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    """Each class against the rest. As in scikit-learn, 0 of 0 is 0."""
+    tp = confusion.diagonal()
+    fp, fn = confusion.sum(axis=0) - tp, confusion.sum(axis=1) - tp
+    tn = confusion.sum() - tp - fp - fn
+
+    def share(part: NDArray[Any], rest: NDArray[Any]) -> Floats:
+        return np.asarray(part / np.where(part + rest > 0, part + rest, 1))
+
+    return {"tp": tp, "fp": fp, "fn": fn, "tn": tn} | {
+        "precision": share(tp, fp),
+        "recall": share(tp, fn),
+        "specificity": share(tn, fp),
+        "f1": share(2 * tp, fp + fn),
+    }
+
+
+def kappa(confusion: NDArray[Any]) -> float:
+    shares = confusion / confusion.sum()
+    chance = shares.sum(axis=0) @ shares.sum(axis=1)
+    return float((shares.trace() - chance) / (1 - chance)) if chance < 1 else np.nan
+
+
+def label_figures(confusion: NDArray[Any], positive: int | None) -> dict[str, float]:
+    """Without a positive class, they are means over the classes that occur or are predicted."""
+    by_class = figures_by_class(confusion)
+    scored = (confusion + confusion.T).any(axis=0) if positive is None else positive
+    accuracy = float(confusion.trace() / confusion.sum())
+    means = {
+        name: float(by_class[name][scored].mean()) for name in by_class.keys() & CLASSIFICATION
+    }
+    return {"accuracy": accuracy, "error": 1 - accuracy, "kappa": kappa(confusion)} | means
+
+
+def ranking_figures(
+    truth: NDArray[Any], scores: Floats, positive: int | None, weights: Floats | None
+) -> dict[str, float]:
+    present = np.unique(truth if weights is None else truth[weights > 0]).tolist()
+    scored = [own for own in present if positive in (None, own)]
+    if len(present) < 2 or not scored:
+        return {}
+    measures = {
+        "roc_auc": metrics.roc_auc_score,
+        "average_precision": metrics.average_precision_score,
+    }
+    return {
+        name: float(
+            np.mean(
+                [measure(truth == own, scores[:, own], sample_weight=weights) for own in scored]
+            )
+        )
+        for name, measure in measures.items()
+    }
+
+
+def probability_figures(
+    truth: NDArray[Any], probabilities: Floats, weights: Floats | None
+) -> dict[str, float]:
+    options = {"sample_weight": weights, "labels": np.arange(probabilities.shape[1])}
+    probabilities = probabilities.clip(0, 1)  # a sum of shares may round to just over 1
+    return {
+        "log_loss": metrics.log_loss(truth, probabilities, **options),
+        "brier": metrics.brier_score_loss(truth, probabilities, **options),
+    }
+
+
+def quantity_figures(truth: Floats, predicted: Floats, weights: Floats | None) -> dict[str, float]:
+    return {
+        "r2": metrics.r2_score(truth, predicted, sample_weight=weights)
+        if len(truth) > 1
+        else np.nan,
+        "rmse": metrics.root_mean_squared_error(truth, predicted, sample_weight=weights),
+        "mae": metrics.mean_absolute_error(truth, predicted, sample_weight=weights),
+    }

@@ -1,0 +1,48 @@
+"""The learners that `compare` tries unless it is given others."""
+
+from typing import Any
+
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+from hornbeam._ensembles.adaboost import AdaBoostClassifier, AdaBoostRegressor
+from hornbeam._evaluation.encoder import with_encoding
+from hornbeam._linear.least_squares import LinearRegression
+from hornbeam._linear.logistic import LogisticRegression
+from hornbeam._naive_bayes import NaiveBayesClassifier
+from hornbeam._neighbors import KNeighborsClassifier
+from hornbeam._networks.mlp import MLPClassifier, MLPRegressor
+from hornbeam._svm.svc import SVC
+from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from hornbeam._trees.random_forest import RandomForestClassifier, RandomForestRegressor
+
+# A network's held-out score is too noisy to stop by with fewer rows than this.
+MIN_ROWS_TO_STOP_EARLY = 5000
+
+
+def default_lineup(classifies: bool, rows: int, seed: Any) -> dict[str, Any]:
+    network = {"early_stopping": rows >= MIN_ROWS_TO_STOP_EARLY, "random_state": seed}
+    learners: list[Any]
+    if classifies:
+        baseline = {"Majority class": DummyClassifier()}
+        learners = [
+            DecisionTreeClassifier(min_samples_leaf=5, random_state=seed),
+            RandomForestClassifier(random_state=seed),
+            AdaBoostClassifier(
+                DecisionTreeClassifier(max_depth=3), n_estimators=100, random_state=seed
+            ),
+            NaiveBayesClassifier(),
+            LogisticRegression(),
+            KNeighborsClassifier(),
+            SVC(),
+            MLPClassifier(**network),
+        ]
+    else:
+        baseline = {"Mean": DummyRegressor()}
+        learners = [
+            DecisionTreeRegressor(min_samples_leaf=5, random_state=seed),
+            RandomForestRegressor(random_state=seed),
+            AdaBoostRegressor(random_state=seed),
+            LinearRegression(),
+            MLPRegressor(**network),
+        ]
+    return baseline | {type(own).__name__: with_encoding(own) for own in learners}

@@ -1,0 +1,105 @@
+"""How one learner did."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam._evaluation.display import Displayed, Grid, as_frame
+from hornbeam._evaluation.figures import figures_by_class
+from hornbeam._evaluation.folds import Outcome
+from hornbeam._evaluation.trial import Trial
+from hornbeam._targets import Floats
+
+MAX_PRINTED_CLASSES = 30
+
+
+class Report(Displayed):
+    """The result of `evaluate`.
+
+    Attributes
+    ----------
+    folds : dict of arrays
+        By name, each figure in each fold. NaN is for one that is not defined there.
+    mean, std : dict of floats
+        Their mean and sample standard deviation, over the folds where they are defined.
+    rows : ndarray
+        The rows that were tested, in rising order. Under k-fold, that is each row once.
+    truth, predictions : ndarray
+        For each of `rows`, its target and what the model that had not seen it predicted.
+    scores, probabilities : ndarray or None
+        `rows` by `classes`. Scores are probabilities, or else the decision function.
+    classes : ndarray or None
+        The sorted labels. None for regression.
+    pos_label : label or None
+        The class that precision and the like are of. None means a mean over the classes.
+    confusion_matrices : ndarray
+        Folds by true classes by predicted ones, in rows or their weight.
+    confusion_matrix : ndarray
+        Their sum.
+    per_class : dict of arrays
+        Each class's tp, fp, fn, tn, precision, recall, specificity and f1 in that sum.
+    """
+
+    def __init__(self, name: str, trial: Trial, outcomes: Sequence[Outcome]) -> None:
+        self.name = name
+        self.folds = {
+            key: np.array([own.figures[key] for own in outcomes]) for key in outcomes[0].figures
+        }
+        defined = {key: own[~np.isnan(own)] for key, own in self.folds.items()}
+        self.mean = {key: float(own.mean()) if len(own) else np.nan for key, own in defined.items()}
+        self.std = {
+            key: float(own.std(ddof=1)) if len(own) > 1 else np.nan for key, own in defined.items()
+        }
+
+        tested = np.concatenate([test for _, test in trial.folds])
+        order = np.argsort(tested, kind="stable")
+        self.rows = tested[order]
+        self.truth = trial.y[self.rows]
+        self.sample_weight = None if trial.weights is None else trial.weights[self.rows]
+        self.predictions = np.concatenate([own.predictions for own in outcomes])[order]
+        scores = [own.scores for own in outcomes if own.scores is not None]
+        self.scores = np.concatenate(scores)[order] if len(scores) == len(outcomes) else None
+        self.probabilities = self.scores if all(own.are_probabilities for own in outcomes) else None
+
+        self.classes, self.pos_label = trial.classes, None
+        if trial.classes is not None:
+            self.pos_label = (
+                None if trial.positive is None else trial.classes.tolist()[trial.positive]
+            )
+            self.confusion_matrices: NDArray[Any] = np.array([own.confusion for own in outcomes])
+            self.confusion_matrix = self.confusion_matrices.sum(axis=0)
+            self.per_class: dict[str, Floats] = figures_by_class(self.confusion_matrix)
+
+    def to_frame(self, by: str = "figure") -> Any:
+        """Return a pandas frame with a row for each "figure", "fold" or "class"."""
+        if by == "figure":
+            return as_frame({"mean": self.mean, "std": self.std}, list(self.mean), by)
+        if by == "fold":
+            return as_frame(self.folds, range(len(self.folds["fit_time"])), by)
+        if by == "class" and self.classes is not None:
+            return as_frame(self.per_class, self.classes, by)
+        raise ValueError(f'by must be "figure", "fold" or, for a classifier, "class"; got {by!r}.')
+
+    def _grids(self) -> list[Grid]:
+        title = (
+            f"{self.name}: {len(self.rows):,} test rows in {len(self.folds['fit_time'])} fold(s)"
+        )
+        title += "" if self.pos_label is None else f", positive class {self.pos_label}"
+        rows = [[key, mean, self.std[key]] for key, mean in self.mean.items()]
+        grids = [Grid(title, ["figure", "mean", "std"], rows)]
+        if self.classes is None or len(self.classes) > MAX_PRINTED_CLASSES:
+            return grids
+        names = list(map(str, self.classes))
+
+        def by_class(columns: Any) -> list[list[Any]]:
+            return [list(row) for row in zip(names, *columns, strict=True)]
+
+        return [
+            *grids,
+            Grid("By class", ["class", *self.per_class], by_class(self.per_class.values())),
+            Grid(
+                "Confusion matrix", ["true \\ predicted", *names], by_class(self.confusion_matrix.T)
+            ),
+        ]

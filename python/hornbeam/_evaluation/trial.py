@@ -1,0 +1,102 @@
+"""A table, its target and its folds: what every learner in an evaluation shares."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import model_selection
+from sklearn.utils.validation import _num_samples
+
+from hornbeam._targets import Floats, read_labels, read_quantities, read_weights, split_outputs
+
+Rows = NDArray[np.intp]
+Fold = tuple[Rows, Rows]
+
+# Each fold has a confusion matrix.
+MAX_CLASSES = 2000
+# Whole numbers with more values than this are taken for a quantity.
+MAX_NUMBERED_CLASSES = 30
+
+
+@dataclass(frozen=True)
+class Trial:
+    X: Any
+    y: NDArray[Any]
+    weights: Floats | None
+    folds: list[Fold]
+    classes: NDArray[Any] | None = None  # None for regression
+    positive: int | None = None  # the index of the one class that is scored, if any
+
+
+def looks_like_classes(y: Any) -> bool:
+    values = np.asarray(y)
+    if values.dtype.kind not in "iuf" or str(getattr(y, "dtype", "")) == "category":
+        return True
+    distinct = np.unique(values[np.isfinite(values)])
+    return len(distinct) <= MAX_NUMBERED_CLASSES and bool((distinct % 1 == 0).all())
+
+
+def plan_trial(
+    X: Any,
+    y: Any,
+    classifies: bool,
+    *,
+    cv: Any,
+    groups: Any,
+    sample_weight: Any,
+    pos_label: Any,
+    random_state: Any,
+) -> Trial:
+    rows = _num_samples(X)
+    weights = read_weights(sample_weight, rows)
+    splitter = _choose_splitter(cv, classifies, groups is not None, random_state)
+    if not classifies:
+        outputs = [read_quantities("evaluate", own, rows) for own in split_outputs(y) or [y]]
+        y = outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
+        return Trial(X, y, weights, _split(splitter, y, groups))
+    classes, labels = read_labels("evaluate", y, rows)
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise ValueError(f"y must have from 2 to {MAX_CLASSES:,} classes, not {len(classes):,}.")
+    if pos_label is not None and pos_label not in classes.tolist():
+        raise ValueError(f"pos_label={pos_label!r} is not one of the classes, {classes.tolist()}.")
+    default = 1 if len(classes) == 2 else None
+    positive = default if pos_label is None else classes.tolist().index(pos_label)
+    y = classes[labels]
+    return Trial(X, y, weights, _split(splitter, y, groups), classes, positive)
+
+
+def _choose_splitter(cv: Any, classifies: bool, has_groups: bool, seed: Any) -> Any:
+    ms = model_selection
+    if isinstance(cv, Integral):
+        plain, grouped = (
+            (ms.StratifiedKFold, ms.StratifiedGroupKFold)
+            if classifies
+            else (ms.KFold, ms.GroupKFold)
+        )
+        return (grouped if has_groups else plain)(cv, shuffle=True, random_state=seed)
+    if isinstance(cv, Real):
+        if not 0 < float(cv) < 1:
+            raise ValueError(f"cv must be a number of folds, or a fraction under 1, not {cv}.")
+        plain = ms.StratifiedShuffleSplit if classifies else ms.ShuffleSplit
+        return (ms.GroupShuffleSplit if has_groups else plain)(1, test_size=cv, random_state=seed)
+    if cv is None:
+        raise ValueError("cv must be a number of folds, a fraction, a splitter or a list of folds.")
+    return ms.check_cv(cv)
+
+
+def _split(splitter: Any, y: NDArray[Any], groups: Any) -> list[Fold]:
+    rows = np.arange(len(y))
+    groups = None if groups is None else np.asarray(groups)
+    folds = [
+        (rows[train], rows[test]) for train, test in splitter.split(rows[:, np.newaxis], y, groups)
+    ]
+    if not folds or not all(len(train) and len(test) for train, test in folds):
+        raise ValueError("cv must give folds that each have training rows and test rows.")
+    for train, test in folds:
+        units = rows if groups is None else groups
+        if np.intersect1d(units[train], units[test]).size:
+            shared = "row" if groups is None else "group"
+            raise ValueError(f"cv puts a {shared} on both sides of a fold, so the test would leak.")
+    return folds

@@ -1,0 +1,279 @@
+"""Every figure is scikit-learn's on the same folds, and nothing leaks."""
+
+import time
+
+import joblib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import sparse, stats
+from sklearn import metrics, model_selection
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.feature_selection import SelectKBest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import hornbeam as hb
+from helpers import mixed_table, small, table
+from hornbeam._evaluation.encoder import NumericEncoder
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+FOLDS = model_selection.StratifiedKFold(5, shuffle=True, random_state=0)
+
+
+def classification_figures(model, X, y, weights, positive):
+    predicted, shares, given = model.predict(X), model.predict_proba(X), {"sample_weight": weights}
+    labels = list(model.classes_) if positive is None else [positive]
+    scored = given | {"labels": labels, "average": "macro", "zero_division": 0}
+    columns = [(y == own, shares[:, list(model.classes_).index(own)]) for own in labels]
+    return {
+        "accuracy": metrics.accuracy_score(y, predicted, **given),
+        "error": metrics.zero_one_loss(y, predicted, **given),
+        "precision": metrics.precision_score(y, predicted, **scored),
+        "recall": metrics.recall_score(y, predicted, **scored),
+        "specificity": np.mean(
+            [metrics.recall_score(y != own, predicted != own, **given) for own in labels]
+        ),
+        "f1": metrics.f1_score(y, predicted, **scored),
+        "kappa": metrics.cohen_kappa_score(y, predicted, **given),
+        "roc_auc": np.mean([metrics.roc_auc_score(*own, **given) for own in columns]),
+        "average_precision": np.mean(
+            [metrics.average_precision_score(*own, **given) for own in columns]
+        ),
+        "log_loss": metrics.log_loss(y, shares, **given),
+        "brier": metrics.brier_score_loss(y, shares, **given, pos_label=model.classes_[1]),
+    }
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("classes", "pos_label"), [(2, None), (2, "a"), (4, None), (4, "c")])
+def test_a_classifiers_figures_are_scikit_learns(classes, pos_label, weighted):
+    X, y = table(classes=classes)
+    y = np.array(list("abcd"))[y]
+    weights = np.random.default_rng(0).uniform(0.1, 3, len(y)) if weighted else np.ones(len(y))
+    learner = hb.LogisticRegression()
+    report = hb.evaluate(
+        learner, X, y, pos_label=pos_label, sample_weight=weights if weighted else None
+    )
+    assert not hasattr(learner, "coef_")
+    positive = pos_label or ("b" if classes == 2 else None)
+    predictions, expected = y.copy(), []
+    for train, test in FOLDS.split(X, y):
+        model = clone(learner).fit(X[train], y[train], weights[train] if weighted else None)
+        predictions[test] = model.predict(X[test])
+        training = {"train_error": 1 - model.score(X[train], y[train], weights[train])}
+        expected.append(
+            classification_figures(model, X[test], y[test], weights[test], positive) | training
+        )
+    expected = pd.DataFrame(expected)
+    pd.testing.assert_frame_equal(
+        report.to_frame("fold")[expected.columns], expected, check_names=False
+    )
+    np.testing.assert_allclose(
+        report.to_frame().loc[expected.columns].T, expected.agg(["mean", "std"])
+    )
+    np.testing.assert_array_equal(report.predictions, predictions)
+    np.testing.assert_allclose(
+        report.confusion_matrix, metrics.confusion_matrix(y, predictions, sample_weight=weights)
+    )
+    by_class = metrics.multilabel_confusion_matrix(y, predictions, sample_weight=weights)
+    np.testing.assert_allclose(
+        report.to_frame("class")[["tn", "fp", "fn", "tp"]], by_class.reshape(-1, 4)
+    )
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        model_selection.KFold(3),
+        model_selection.TimeSeriesSplit(3),
+        model_selection.ShuffleSplit(3, random_state=0),
+    ],
+)
+def test_a_regressors_figures_and_extra_scores_are_scikit_learns(cv):
+    X, _ = table()
+    X, y = X[:, 1:], X[:, 0] + X[:, 1]
+    report = hb.evaluate(hb.LinearRegression(), X, y, cv, scoring=["neg_max_error"])
+    names = {
+        "r2": "r2",
+        "rmse": "neg_root_mean_squared_error",
+        "mae": "neg_mean_absolute_error",
+        "neg_max_error": "neg_max_error",
+    }
+    expected = model_selection.cross_validate(
+        hb.LinearRegression(), X, y, cv=cv, scoring=names, return_train_score=True
+    )
+    for name in names:
+        sign = -1 if name in ("rmse", "mae") else 1
+        np.testing.assert_allclose(report.folds[name], sign * expected[f"test_{name}"])
+    np.testing.assert_allclose(report.folds["train_r2"], expected["train_r2"])
+    np.testing.assert_array_equal(report.truth, y[report.rows])
+
+
+@pytest.mark.parametrize("kernel", ["linear", "precomputed"])
+def test_without_probabilities_the_decision_function_ranks(kernel):
+    X, y = table(classes=2)
+    X = X @ X.T if kernel == "precomputed" else X
+    report = hb.evaluate(hb.SVC(kernel=kernel), X, y)
+    expected = model_selection.cross_val_score(
+        hb.SVC(kernel=kernel), X, y, cv=FOLDS, scoring="roc_auc"
+    )
+    np.testing.assert_allclose(report.folds["roc_auc"], expected)
+    assert np.isnan(report.mean["log_loss"])
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+def test_a_class_that_a_fold_never_saw_has_probability_0():
+    X, y = table()
+    y[0] = -1
+    report = hb.evaluate(hb.LogisticRegression(), X, y)
+    assert report.probabilities[0, 0] == 0
+    np.testing.assert_allclose(report.probabilities.sum(axis=1), 1)
+    assert np.isfinite(report.folds["roc_auc"]).all()
+
+
+def test_a_holdout_keeps_the_classes_shares():
+    X, y = table()
+    report = hb.evaluate(hb.NaiveBayesClassifier(), X, y, 0.2)
+    assert np.bincount(report.truth).tolist() == [20, 20, 20]
+    assert np.isnan(report.std["accuracy"])
+
+
+def test_shuffled_labels_score_at_chance():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 2000)), rng.permutation(200) % 2
+    learner = make_pipeline(SelectKBest(k=20), hb.LogisticRegression())
+    assert hb.evaluate(learner, X, y).mean["accuracy"] < 0.6
+    assert hb.evaluate(learner[-1], learner[0].fit_transform(X, y), y).mean["accuracy"] > 0.7
+    X, y = mixed_table(1000)
+    comparison = hb.compare(X.assign(key=np.arange(1000).astype(str)), rng.permutation(y))
+    assert not comparison.failures
+    assert all(abs(own.mean["kappa"]) < 0.1 for own in comparison.reports.values())
+
+
+@pytest.mark.parametrize("cv", [5, 0.3])
+def test_groups_stay_on_one_side(cv):
+    X, y = table(200, classes=2)
+    groups = np.arange(200).repeat(4)
+    X, y, learner = (
+        X[groups],
+        np.random.default_rng(0).permutation(y)[groups],
+        hb.KNeighborsClassifier(1),
+    )
+    assert hb.evaluate(learner, X, y, cv).mean["accuracy"] > 0.95
+    assert hb.evaluate(learner, X, y, cv, groups=groups).mean["accuracy"] < 0.65
+
+
+@pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cv": 1.5}, "fraction"),
+        ({"cv": [(np.arange(200), np.arange(100, 300))]}, "row on both sides"),
+        ({"cv": FOLDS, "groups": np.arange(300) // 3}, "group on both sides"),
+        ({"pos_label": "yes"}, "not one of the classes"),
+        ({"scoring": "nonsense"}, "nonsense"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        hb.evaluate(hb.SVC(), *table(), **options)
+
+
+def test_folds_run_through_joblib():
+    X, y = mixed_table()
+    with joblib.parallel_config(backend="threading", n_jobs=2):
+        found = hb.evaluate(small(hb.RandomForestClassifier), X, y)
+    np.testing.assert_array_equal(
+        found.scores, hb.evaluate(small(hb.RandomForestClassifier), X, y).scores
+    )
+
+
+def test_labels_and_names_stay_text_in_html():
+    X, y = table(classes=2)
+    labels = np.array(["<b>a", "<script>b"])[y]
+    for result in (hb.evaluate(hb.SVC(), X, labels), hb.compare(X, labels, {"<b>": hb.SVC()})):
+        page = result._repr_html_()
+        assert "<b>" not in page
+        assert "<script>" not in page
+        assert "&lt;script&gt;b" in page
+        assert "<script>b" in str(result)
+
+
+def test_every_kind_of_frame_gives_one_ranking():
+    X, y = mixed_table(200)
+    results = [hb.compare(own, y, cv=2) for own in (X, pl.from_pandas(X), pa.Table.from_pandas(X))]
+    assert len(results[0].reports) == 9
+    assert results[0].verdict(results[0].best) == "best"
+    for result in results[1:]:
+        pd.testing.assert_series_equal(
+            result.to_frame()["accuracy"], results[0].to_frame()["accuracy"]
+        )
+
+
+def test_the_default_lineups_beat_their_baselines():
+    X, y = table()
+    assert hb.compare(sparse.csr_array(abs(X) * (X > 0)), y).verdict("Majority class") == "worse"
+    comparison = hb.compare(X[:, 1:], X[:, 0] + 3 * X[:, 1], scoring="rmse")
+    assert (comparison.best, list(comparison.reports)[-1]) == ("LinearRegression", "Mean")
+    assert not comparison.failures
+
+
+def test_p_values_are_the_corrected_paired_test_with_holms_adjustment():
+    X, y = table()
+    learners = [hb.SVC(), hb.NaiveBayesClassifier(), hb.DecisionTreeClassifier(max_depth=1)]
+    comparison = hb.compare(X, y, learners)
+    best, *others = (own.folds["accuracy"] for own in comparison.reports.values())
+    # The correction widens the plain test's error by the root of 1 + folds x test / training rows.
+    raw = np.array(
+        [2 * stats.t.sf(abs(stats.ttest_rel(best, own).statistic) / 1.5, 4) for own in others]
+    )
+    expected = np.minimum(np.where(raw == raw.min(), 2 * raw, max(raw.max(), 2 * raw.min())), 1)
+    np.testing.assert_allclose(list(comparison.p_values.values())[1:], expected)
+    twins = hb.compare(X, y, [hb.SVC(), hb.SVC()])
+    assert twins.verdict("SVC (2)") == "within noise"
+
+
+class Quadratic(ClassifierMixin, BaseEstimator):
+    def fit(self, X, y):
+        assert len(y) < 10_000, "it should not have got this far"
+        time.sleep((len(y) / 10_000) ** 2)
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict(self, X):
+        return self.classes_[:1].repeat(len(X))
+
+
+def test_learners_that_fail_or_are_too_slow_are_listed_and_the_others_finish():
+    X, y = table(25_000, 2)
+    search = model_selection.GridSearchCV(hb.DecisionTreeClassifier(), {"max_depth": [1, 3]}, cv=2)
+    comparison = hb.compare(X, y, [Quadratic(), hb.SVC(C=-1), search], time_limit=10)
+    assert list(comparison.reports) == ["GridSearchCV"]
+    assert "Too slow" in comparison.failures["Quadratic"]
+    assert "'C' parameter" in comparison.failures["SVC"]
+    assert "Too slow" in str(comparison)
+    assert list(comparison.to_frame().index) == ["GridSearchCV", "Quadratic", "SVC"]
+
+
+def test_the_encoder_is_scikit_learns_scaler_and_one_hot():
+    X = pd.DataFrame({"size": [1.0, 2.0, np.nan, 7.0], "colour": ["red", "blue", "red", "green"]})
+    new = pd.DataFrame({"size": [np.nan, 4.0], "colour": ["mauve", "red"]})
+    scaled = StandardScaler().fit(X[["size"]]).transform(new[["size"]])
+    hot = OneHotEncoder(handle_unknown="ignore").fit(X[["colour"]]).transform(new[["colour"]])
+    expected = np.hstack([np.nan_to_num(scaled), np.isnan(scaled), hot.toarray()])
+    np.testing.assert_allclose(NumericEncoder().fit(X).transform(new), expected, rtol=1e-6)
+
+
+def test_agreement():
+    y, a, b = list("xxxxyyyyzz"), list("xxxxyyyyzx"), list("xxyyyyxxzz")
+    found = hb.agreement(a, b, y)
+    assert found.kappa == pytest.approx(metrics.cohen_kappa_score(a, b))
+    assert found.error_reduction == pytest.approx((0.9 - 0.6) / (1 - 0.6))
+    assert hb.agreement(a, a) == (1, None)
+    assert np.isnan(hb.agreement(a, y, y).error_reduction)
+    with pytest.raises(ValueError, match="all strings or all numbers"):
+        hb.agreement(a, np.arange(10) % 2)
