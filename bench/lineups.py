@@ -1,6 +1,9 @@
 """`compare`'s default learners, and the same line-up written with scikit-learn alone."""
 
+from multiprocessing.util import Finalize
+
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 from sklearn import compose, dummy, ensemble, linear_model, neighbors, neural_network, svm, tree
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import StratifiedKFold, cross_validate
@@ -84,4 +87,6 @@ def scikit_learns_lineup(X):
 
 
 def both_lineups(case, threads):
+    # A case's process would otherwise wait at its exit for joblib's idle workers.
+    Finalize(None, lambda: get_reusable_executor(reuse=True).shutdown(), exitpriority=100)
     return [HornbeamLineup("hornbeam", threads), ScikitLearnLineup("scikit-learn", threads)]

@@ -65,18 +65,20 @@ def ranking_figures(
     scored = [own for own in present if positive in (None, own)]
     if len(present) < 2 or not scored:
         return {}
-    measures = {
-        "roc_auc": metrics.roc_auc_score,
-        "average_precision": metrics.average_precision_score,
-    }
-    return {
-        name: float(
-            np.mean(
-                [measure(truth == own, scores[:, own], sample_weight=weights) for own in scored]
-            )
-        )
-        for name, measure in measures.items()
-    }
+    areas = np.mean([_areas(truth == own, scores[:, own], weights) for own in scored], axis=0)
+    return {"roc_auc": float(areas[0]), "average_precision": float(areas[1])}
+
+
+def _areas(
+    is_positive: NDArray[Any], scores: Floats, weights: Floats | None
+) -> tuple[float, float]:
+    """Both from one sort: scikit-learn's two scores would take longer than a small fit."""
+    _, fp, _, tp, _ = metrics.confusion_matrix_at_thresholds(
+        is_positive, scores, sample_weight=weights
+    )
+    recall_steps = np.diff(tp, prepend=0) / tp[-1]
+    false_rates = (fp + np.append(0, fp[:-1])) / (2 * fp[-1])
+    return recall_steps @ (1 - false_rates), recall_steps @ (tp / (tp + fp))
 
 
 def probability_figures(
