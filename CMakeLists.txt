@@ -78,6 +78,10 @@ if(HORNBEAM_PYTHON)
   target_compile_definitions(_core PRIVATE
     HORNBEAM_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"
     HORNBEAM_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+  if(NOT DEFINED CMAKE_UNITY_BUILD)
+    # Each file would spend most of its time instantiating the same pybind11 templates.
+    set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
+  endif()
   if(HORNBEAM_SANITIZE)
     # Optimising instrumented pybind11 takes minutes, and the bindings do little work.
     target_compile_options(_core PRIVATE -O0)
