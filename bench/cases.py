@@ -21,6 +21,7 @@ from bench.datasets import (
     as_mixed_frame,
     bundled,
     changed,
+    electricity,
     first_rows,
     flights,
     level_codes,
@@ -33,6 +34,7 @@ from bench.datasets import (
     with_outputs,
 )
 from bench.lineups import both_lineups
+from bench.streams import beside_river
 from hornbeam import (
     SVC,
     AdaBoostClassifier,
@@ -43,6 +45,7 @@ from hornbeam import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     ExtraTreesClassifier,
+    HoeffdingTreeClassifier,
     IsolationForest,
     KNeighborsClassifier,
     LinearRegression,
@@ -50,10 +53,12 @@ from hornbeam import (
     LogisticRegression,
     MLPClassifier,
     MLPRegressor,
+    MondrianForestClassifier,
     NaiveBayesClassifier,
     Perceptron,
     RandomForestClassifier,
     RandomForestRegressor,
+    StreamingRandomForestClassifier,
 )
 
 
@@ -288,6 +293,21 @@ GROUPS = {
         perceptron("perceptron, dense", scaled("dense")),
         perceptron("perceptron, letter", scaled("letter")),
         perceptron("perceptron, sms_spam", sms_spam),
+    ],
+    "streams": [
+        Case(
+            f"electricity, {name}",
+            electricity,
+            learner,
+            jobs=("fit", "one row", "learn one row"),
+            contenders=beside_river,
+            for_peers=lambda X: X.to_dict("records"),
+        )
+        for name, learner in [
+            ("Hoeffding tree", HoeffdingTreeClassifier),
+            ("adaptive forest", StreamingRandomForestClassifier),
+            ("Mondrian forest", MondrianForestClassifier),
+        ]
     ],
     "compare": [
         Case(name, data, jobs=("fit",), contenders=both_lineups)

@@ -14,6 +14,7 @@ OPENML_IDS = {
     "adult": 1590,
     "casp": 44963,
     "covertype": 1596,
+    "electricity": 151,
     "fashion_mnist": 40996,
     "letter": 6,
     "magic": 1120,
@@ -59,6 +60,12 @@ def flights(by_time=False):
         order = np.lexsort((X["day"], X["month"]))
         X, y = X.iloc[order], y[order]
     return train_test_split(X, y, test_size=0.2, random_state=0, shuffle=not by_time)
+
+
+def electricity():
+    """In order of time, and tested as it is learned."""
+    X, y = read("electricity")
+    return X, X, y, y
 
 
 def anomaly_http():

@@ -123,6 +123,8 @@ def count_operations(model):
 def single_rows(X):
     if hasattr(X, "to_dict"):
         return X[:SINGLE_ROWS].to_dict("records")
+    if isinstance(X, list):
+        return X[:SINGLE_ROWS]
     return [X[i : i + 1] for i in range(SINGLE_ROWS)]
 
 
@@ -147,6 +149,7 @@ def measure(key, threads):
         "fit": lambda own: own.fit(training[own], y, weights),
         "predict": lambda own: own.predict(test[own]),
         "one row": lambda own: [own.predict_row(row) for row in rows[own]],
+        "learn one row": lambda own: [*map(own.learn_row, rows[own], y[:SINGLE_ROWS].tolist())],
         "fit and score": lambda own: (own.fit(training[own], y, weights), own.rank(test[own])),
         "save and load": save_and_load,
         "explain": lambda own: own.explain(test[own][:EXPLAINED_ROWS]),
@@ -182,5 +185,5 @@ def measure(key, threads):
         warm_up = first_fits if job == "fit" else [timed(c, work[job]) for c in contenders]
         times = median_times(contenders, work[job], warm_up, case.beside_peers)
         for result, seconds in zip(results, times, strict=True):
-            result.seconds[job] = seconds / (SINGLE_ROWS if job == "one row" else 1)
+            result.seconds[job] = seconds / (SINGLE_ROWS if job.endswith("one row") else 1)
     return results

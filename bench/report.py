@@ -24,6 +24,7 @@ PACKAGES = [
     "lightgbm",
     "isotree",
     "shap",
+    "river",
 ]
 TITLES = {
     "forest": "Classification forests",
@@ -47,6 +48,7 @@ TITLES = {
     "mlp": "Multilayer perceptrons",
     "logistic": "Logistic regression, to the best peer's objective at 200 iterations",
     "linear": "Linear models, with the same settings",
+    "streams": "Streams: test then train (as fit), and single records",
     "compare": "Comparing nine classifiers on five folds, by the best one's accuracy",
     "files": "Model files, beside scikit-learn's pickle",
     "dask": "Forests on a local Dask cluster",

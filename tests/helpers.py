@@ -31,12 +31,21 @@ LINEAR = [
     hornbeam.LinearSVC,
 ]
 NUMERIC = [*NETWORKS, *LINEAR, hornbeam.SVC, hornbeam.KNeighborsClassifier]
-ESTIMATORS = [*TREE_FAMILY, *NUMERIC, hornbeam.NaiveBayesClassifier]
+HOEFFDING = [
+    hornbeam.HoeffdingTreeClassifier,
+    hornbeam.HoeffdingTreeRegressor,
+    hornbeam.StreamingRandomForestClassifier,
+]
+MONDRIAN = [hornbeam.MondrianForestClassifier, hornbeam.MondrianForestRegressor]
+STREAMS = HOEFFDING + MONDRIAN
+ESTIMATORS = [*TREE_FAMILY, *NUMERIC, hornbeam.NaiveBayesClassifier, *STREAMS]
 
 
 def small(cls, **parameters):
     """A seeded estimator that fits quickly."""
-    quick = {"n_estimators": 7, "random_state": 0} | ({"max_iter": 5} if cls in NETWORKS else {})
+    quick = {"n_estimators": 7, "random_state": 0, "grace_period": 10, "tau": 0.5} | (
+        {"max_iter": 5} if cls in NETWORKS else {}
+    )
     accepted = cls().get_params()
     return cls(**{name: quick[name] for name in quick.keys() & accepted} | parameters)
 

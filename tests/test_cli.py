@@ -111,6 +111,9 @@ def test_every_line_and_column_is_accounted_for(run):
         (with_line(3, '1,2,"two\nlines",2024-01-01,no\n1,2\n'), "line 5 has 2 cell"),
         (CLEAN + "\nSource: a survey\n", "line 93 has 1 cell.*footer"),
         (CLEAN + "Total,9,,,\n", "line 92 looks like a footer"),
+        (CLEAN + ",9,Total (90 rows),,\n", "line 92 looks like a footer"),
+        ("mass,late\n0.5 kg,no\n1.5 kg,yes\n", "line 2: '0.5 kg'"),
+        ("t,late\n2024-01-01T10:00+01:00,no\n2024-01-01T10:00,yes\n", "line 3.*time zone"),
         (with_line(50, LINES[0]), "repeated on line 50"),
         (with_line(4, '1,2,"x,2024-01-01,no\n'), "line 4.*quotes"),
         (with_line(6, "1.5,many,x,2024-01-01,no\n"), "'count', line 6: 'many'.*--nominal"),
@@ -149,6 +152,21 @@ def test_a_column_is_typed_over_all_its_rows(run, cells, options, threshold):
     assert fit(run, "x;late\n" + "".join(rows), *options)[0].tree_.threshold[0] == pytest.approx(
         threshold
     )
+
+
+def test_only_numeric_columns_of_this_file_settle_the_decimal_mark(run):
+    with pytest.raises(SystemExit, match="--decimal"):
+        fit(run, "x;version;late\n1,250;1.2;no\n2,375;1.10;yes\n", "--nominal", "version")
+    fit(run, "x;late\n" + "0,5;no\n40,5;yes\n" * 2)
+    assert run("x,id\n1.125,a\n", "predict", "model", "data") == "late\nno\n"
+    assert len(run('x\n1\n""\n50\n', "predict", "model", "data").split()) == 4
+
+
+def test_booleans_a_class_called_none_and_rows_that_span_lines(run):
+    model, account = fit(run, "on,note,late\n" + 'true,"a\nb",none\nFALSE,c,1\ntrue,c,2\n' * 2)
+    assert list(model.classes_) == ["1", "2", "none"]
+    assert account["rows_that_span_lines"] == [2, 6]
+    assert run("on,note\n0,c\n1,c\n", "predict", "model", "data").split()[1:] == ["1", "2"]
 
 
 def test_another_encoding(run):
@@ -193,7 +211,7 @@ def test_labels_are_never_rewritten_and_stay_text(run, labels, written):
 def test_every_model_fits_and_predicts(run, name):
     options = ["--target", "size" if "Regress" in name and "Logistic" not in name else "late"]
     options += ["--drop", "size", "--drop", "day", "--nominal", "count"] * (name == "ID3Classifier")
-    run(CLEAN, "fit", "data", *options, "--model", name, "--set", "n_jobs=1", "-o", "model")
+    run(CLEAN, "fit", "data", *options, "--model", name, "-o", "model")
     run(CLEAN, "predict", "model", "data", "-o", "out")
     assert len(pd.read_csv("out")) == 90
 

@@ -117,7 +117,7 @@ def test_a_regressors_figures_and_extra_scores_are_scikit_learns(cv):
 def test_without_probabilities_the_decision_function_ranks(kernel):
     X, y = table(classes=2)
     X = X @ X.T if kernel == "precomputed" else X
-    report = hb.evaluate(hb.SVC(kernel=kernel), X, y)
+    report = hb.evaluate(hb.SVC(kernel=kernel), pd.DataFrame(X), y)
     expected = model_selection.cross_val_score(
         hb.SVC(kernel=kernel), X, y, cv=FOLDS, scoring="roc_auc"
     )
@@ -133,6 +133,21 @@ def test_a_class_that_a_fold_never_saw_has_probability_0():
     assert report.probabilities[0, 0] == 0
     np.testing.assert_allclose(report.probabilities.sum(axis=1), 1)
     assert np.isfinite(report.folds["roc_auc"]).all()
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+def test_folds_without_a_positive_row_do_not_lower_recall():
+    y = np.arange(120) < 3
+    report = hb.evaluate(hb.DecisionTreeClassifier(), y[:, np.newaxis], y)
+    assert [report.mean[own] for own in ("precision", "recall", "f1", "specificity")] == [1] * 4
+
+
+def test_a_learner_without_the_ranking_figure_is_not_ranked():
+    comparison = hb.compare(*table(), [hb.SVC()], scoring="log_loss")
+    assert (comparison.best, comparison.failures) == (
+        None,
+        {"SVC": "It gives no log_loss on these folds."},
+    )
 
 
 def test_a_holdout_keeps_the_classes_shares():
@@ -174,6 +189,7 @@ def test_groups_stay_on_one_side(cv):
         ({"cv": 1.5}, "fraction"),
         ({"cv": [(np.arange(200), np.arange(100, 300))]}, "row on both sides"),
         ({"cv": FOLDS, "groups": np.arange(300) // 3}, "group on both sides"),
+        ({"groups": [None, "a", "b"] * 100}, "value for every row"),
         ({"pos_label": "yes"}, "not one of the classes"),
         ({"scoring": "nonsense"}, "nonsense"),
     ],

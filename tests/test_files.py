@@ -13,12 +13,13 @@ import safetensors.numpy
 from safetensors import safe_open
 from scipy import sparse
 from sklearn import compose, impute, model_selection, preprocessing
+from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier as ForeignTree
 
 import hornbeam as hb
-from helpers import ESTIMATORS, NUMERIC, TREE_FAMILY, mixed_table, output, small, table
+from helpers import ESTIMATORS, HOEFFDING, NUMERIC, TREE_FAMILY, mixed_table, output, small, table
 from hornbeam._files.files import _checksum
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -41,7 +42,7 @@ def data_for(cls):
     if cls is hb.ID3Classifier:
         X, y = mixed_table(120)
         return X[["colour", "town", "flag"]], y
-    return mixed_table(120) if cls in TREE_FAMILY else table(60)
+    return mixed_table(120) if cls in TREE_FAMILY + HOEFFDING else table(60)
 
 
 def read_parts(path):
@@ -109,7 +110,7 @@ def test_arrays_of_any_layout_survive(cls, arrange, path):
 @pytest.mark.parametrize("cls", [own for own in EVERY if hasattr(own(), "partial_fit")])
 def test_partial_fit_goes_on_as_if_never_stopped(cls, path):
     X, y = table()
-    classes = {} if cls is hb.MLPRegressor else {"classes": [0, 1, 2]}
+    classes = {"classes": [0, 1, 2]} if is_classifier(cls()) else {}
     model = small(cls).partial_fit(X[:150], y[:150], **classes)
     copy = reopened(model, path).partial_fit(X[150:], y[150:])
     np.testing.assert_array_equal(output(copy, X), output(model.partial_fit(X[150:], y[150:]), X))

@@ -166,6 +166,7 @@ LONG_CALLS = {
     "linear svc": "hb.LinearSVC(**jobs).fit(*tall)",
     "neighbours": "hb.KNeighborsClassifier(**jobs).fit(*wide).predict(wide[0])",
     "boosting": "hb.AdaBoostClassifier(n_estimators=10**6, **jobs).fit(X, y)",
+    "stream": "hb.StreamingRandomForestClassifier(999, **jobs).fit(X, y)",
     "shap": "model.shap_values(np.broadcast_to(X[0], (10**6, 10)))",
 }
 

@@ -14,7 +14,17 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import hornbeam
-from helpers import ESTIMATORS, FORESTS, NETWORKS, TREE_FAMILY, output, small, table
+from helpers import (
+    ESTIMATORS,
+    FORESTS,
+    HOEFFDING,
+    NETWORKS,
+    STREAMS,
+    TREE_FAMILY,
+    output,
+    small,
+    table,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -50,6 +60,8 @@ def expected_failures(estimator):
         reason = "the floor under a row's weight is the same however often it is repeated"
     elif isinstance(estimator, hornbeam.SVC) and estimator.kernel != "precomputed":
         reason = "gamma ignores the weights, and a result is good only to tol"
+    elif type(estimator) in HOEFFDING:
+        reason = "a stream depends on the order of its rows, which the check changes"
     elif isinstance(estimator, hornbeam.Perceptron):
         reason = "a weighted correction is not the same as a repeated row"
     else:
@@ -67,7 +79,7 @@ def float32_within_1e_4(estimator, check, monkeypatch):
 
 @estimator_checks.parametrize_with_checks(
     [
-        *map(small, TREE_FAMILY),
+        *map(small, TREE_FAMILY + STREAMS),
         hornbeam.ID3Classifier(),
         small(hornbeam.AdaBoostClassifier, algorithm="real"),
         small(hornbeam.BaggingClassifier, estimator=linear_model.LogisticRegression()),

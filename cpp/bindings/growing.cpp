@@ -57,6 +57,7 @@ void register_settings(py::module_& module) {
 void register_training(py::module_& module) {
   using Counts = std::vector<std::int32_t>;
   module.attr("max_rows") = TrainingSet::max_rows;
+  module.attr("max_levels") = TrainingSet::max_levels;
   py::class_<TrainingSet>(module, "TrainingSet")
       .def_static(
           "with_labels",

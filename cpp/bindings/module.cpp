@@ -14,4 +14,5 @@ PYBIND11_MODULE(_core, module) {
   hornbeam::register_linear(module);
   hornbeam::register_svm(module);
   hornbeam::register_instances(module);
+  hornbeam::register_stream(module);
 }

@@ -28,6 +28,11 @@ class Random {
   // Uniform in [0, 1).
   double unit() { return static_cast<double>(next() >> 11) * 0x1p-53; }
 
+  template <class Archive>
+  void store(Archive& archive) {
+    archive(counter_);
+  }
+
  private:
   static std::uint64_t mix(std::uint64_t bits) {
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;

@@ -7,6 +7,8 @@
 #include <optional>
 #include <span>
 
+#include "tree/impurity.hpp"
+
 namespace hornbeam {
 namespace {
 
@@ -37,17 +39,7 @@ class ClassStack {
   }
 
   double impurity(double weight) {
-    if (weight == 0) return 0;
-    if (task_.criterion == Criterion::misclassification) {
-      return std::max(0.0, 1 - (std::ranges::max(top()) / weight));
-    }
-    double total = 0;
-    for (const double own : top()) {
-      if (own == 0) continue;
-      const double share = own / weight;
-      total += share * (task_.criterion == Criterion::gini ? 1 - share : -std::log2(share));
-    }
-    return total > 0 ? total / task_.outputs : 0;
+    return class_impurity(task_.criterion, top(), weight) / task_.outputs;
   }
 
   void clear() { weights_.clear(); }

@@ -7,6 +7,7 @@ from hornbeam._ensembles.bagging import BaggingClassifier, BaggingRegressor
 from hornbeam._ensembles.majority import MajorityBoostClassifier
 from hornbeam._evaluation.compare import compare
 from hornbeam._evaluation.evaluate import agreement, evaluate
+from hornbeam._evaluation.prequential import prequential
 from hornbeam._files.files import load, save
 from hornbeam._linear.least_squares import LinearRegression
 from hornbeam._linear.logistic import LogisticRegression
@@ -14,6 +15,12 @@ from hornbeam._linear.perceptron import Perceptron
 from hornbeam._naive_bayes import NaiveBayesClassifier
 from hornbeam._neighbors import KNeighborsClassifier
 from hornbeam._networks.mlp import MLPClassifier, MLPRegressor
+from hornbeam._streams.hoeffding import (
+    HoeffdingTreeClassifier,
+    HoeffdingTreeRegressor,
+    StreamingRandomForestClassifier,
+)
+from hornbeam._streams.mondrian import MondrianForestClassifier, MondrianForestRegressor
 from hornbeam._svm.linear_svc import LinearSVC
 from hornbeam._svm.svc import SVC
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -33,6 +40,8 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "HoeffdingTreeClassifier",
+    "HoeffdingTreeRegressor",
     "ID3Classifier",
     "IsolationForest",
     "KNeighborsClassifier",
@@ -42,16 +51,20 @@ __all__ = [
     "MLPClassifier",
     "MLPRegressor",
     "MajorityBoostClassifier",
+    "MondrianForestClassifier",
+    "MondrianForestRegressor",
     "NaiveBayesClassifier",
     "Perceptron",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "StreamingRandomForestClassifier",
     "__version__",
     "agreement",
     "compare",
     "evaluate",
     "export",
     "load",
+    "prequential",
     "save",
     "show_config",
 ]

@@ -15,6 +15,7 @@ version: str
 compiler: str
 openmp_version: int
 max_rows: int
+max_levels: int
 max_columns: int
 
 def instruction_sets() -> list[str]: ...
@@ -423,3 +424,46 @@ def log_likelihoods(
     log_shares: _Floats,
     threads: int,
 ) -> _Floats: ...
+
+class StreamKind(enum.Enum):
+    hoeffding = ...
+    adaptive = ...
+    mondrian = ...
+
+class LeafRule(enum.Enum):
+    constant = ...
+    model = ...
+    adaptive = ...
+
+class StreamSettings:
+    columns: int
+    criterion: Criterion
+    trees: int
+    def __init__(self, **settings: Any) -> None: ...
+
+class StreamModel:
+    settings: StreamSettings
+    batches: int
+    classes: int
+    leaves: list[int]
+    bytes: int
+    drifts: int
+    def __init__(self, kind: StreamKind, settings: StreamSettings) -> None: ...
+    @staticmethod
+    def from_arrays(integers: _Indices, reals: _Floats) -> StreamModel: ...
+    def to_arrays(self) -> dict[str, NDArray[Any]]: ...
+    def learn(
+        self,
+        blocks: tuple[Any, ...],
+        is_nominal: NDArray[np.uint8],
+        classes: int,
+        targets: _Floats,
+        weights: _Floats | None,
+        tests_first: bool,
+        threads: int,
+        /,
+    ) -> _Floats | None: ...
+    def predict(
+        self, blocks: tuple[Any, ...], is_nominal: NDArray[np.uint8], classes: int, threads: int, /
+    ) -> _Floats: ...
+    def to_batch_tree(self, task: Task, places: list[int]) -> Forest: ...

@@ -140,7 +140,7 @@ def learn_schema(table: Table, nominal: set[int]) -> Schema:
         return Schema(dict.fromkeys(nominal, Encoding("levels")))
     needs_look = table.columns or any(map(_has_large_integers, table.blocks))
     found = {
-        j: _learn_encoding(table.column(j), j in nominal, table.name(j))
+        j: learn_encoding(table.column(j), j in nominal, table.name(j))
         for j in (range(table.shape[1]) if needs_look else sorted(nominal))
     }
     return Schema({j: encoding for j, encoding in found.items() if encoding != NUMBERS})
@@ -182,7 +182,7 @@ def _has_large_integers(values: NDArray[Any]) -> bool:
     return max(-int(values.min(initial=0)), int(values.max(initial=0))) > EXACT_INTEGERS
 
 
-def _learn_encoding(column: Column, is_nominal: bool, name: Any) -> Encoding:
+def learn_encoding(column: Column, is_nominal: bool, name: Any) -> Encoding:
     if column.kind == "mixed" and not is_nominal:
         text = next(level for level in column.levels if isinstance(level, str))
         raise ValueError(

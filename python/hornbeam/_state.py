@@ -32,7 +32,16 @@ def can_store(value: Any) -> bool:
     if isinstance(value, list):
         return all(map(can_store, value))
     return isinstance(
-        value, _core.Forest | Network | Schema | np.ndarray | csr_matrix | int | float | str
+        value,
+        _core.Forest
+        | _core.StreamModel
+        | Network
+        | Schema
+        | np.ndarray
+        | csr_matrix
+        | int
+        | float
+        | str,
     )
 
 
@@ -53,6 +62,9 @@ def to_state(attributes: dict[str, Any], threads: int) -> State:
             for slot in _core.Slot:
                 if (plain := value.get(slot)) is not None:
                     arrays[f"{name}.{slot.name}"] = plain.astype(dtype, copy=False)
+        elif isinstance(value, _core.StreamModel):
+            entries[name] = {"kind": "stream"}
+            arrays |= {f"{name}.{part}": own for part, own in value.to_arrays().items()}
         elif isinstance(value, np.ndarray):
             entries[name] = {"kind": "array"}
             arrays[name] = value
@@ -103,6 +115,8 @@ def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> 
         matrix = csr_matrix(tuple(parts[part] for part in SPARSE_PARTS), tuple(entry["shape"]))
         matrix.check_format()
         return matrix
+    if entry["kind"] == "stream":
+        return _core.StreamModel.from_arrays(parts["integers"], parts["reals"])
     if entry["kind"] == "network":
         return _restore_network(entry, parts)
     task: dict[str, Any] = {"outputs": 1, "multiway": False, "levels": []} | entry

@@ -17,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings(record=True) as caught:
             options.run(options)
-    except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+    except (ValueError, TypeError, OSError, ImportError, MemoryError, NotImplementedError) as error:
         sys.exit(f"hornbeam: {_one_line(error)}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -14,6 +14,7 @@ from hornbeam._cli.sheet import Sheet
 NO_TEXT = r"\??"
 # Among text these may be real values, such as a country's code.
 NO_NUMBER = r"(?i)\??|na|n/a|n\.a\.|#n/a|nan|nat|null|none|-|\."
+BOOLEAN = r"(?i)true|false"
 GROUPING = {".": r"[, '\x{a0}\x{202f}\x{2019}]", ",": r"[. '\x{a0}\x{202f}\x{2019}]"}
 NUMBERS = {
     mark: rf"[+\-\x{{2212}}]?((\d+|[1-9]\d{{0,2}}({grouping}\d{{3}})+)"
@@ -51,11 +52,13 @@ class Cells:
         }
 
     def infer(self, decimal: str | None) -> Any:
-        if self.marks or self._mostly(LIKE_A_NUMBER, but_not=LIKE_A_DATE):
+        is_boolean = self.matches(BOOLEAN)[self.is_value].all()
+        if self.marks or is_boolean or self._mostly(LIKE_A_NUMBER, but_not=LIKE_A_DATE):
             return self.as_numbers(decimal)
         if self._mostly(LIKE_A_DATE):
             return self.as_dates()
-        if self.is_value.sum() > MIN_MEASUREMENTS and self._mostly(WITH_A_UNIT):
+        is_measured = self.is_value.sum() > MIN_MEASUREMENTS or self._mostly(r"\d+[.,]\d+\pZ.*")
+        if is_measured and self._mostly(WITH_A_UNIT):
             return self.as_numbers(decimal)
         return self.as_levels()
 
@@ -64,7 +67,7 @@ class Cells:
 
     def as_numbers(self, decimal: str | None) -> Any:
         """`decimal` settles a column that both marks would read, such as 1,234."""
-        if self.is_value.any() and self.matches("(?i)true|false")[self.is_value].all():
+        if self.is_value.any() and self.matches(BOOLEAN)[self.is_value].all():
             return self._by_row(pa.array(self.matches("(?i)true").astype(np.int64)), self.is_value)
         if not self.marks:
             fits = max((self.matches(own) for own in NUMBERS.values()), key=np.count_nonzero)
@@ -96,6 +99,9 @@ class Cells:
             for unit in ("us", "ns"):
                 if _can_cast(texts, dtype := pa.timestamp(unit, zone)):
                     return self._by_row(texts.cast(dtype), self.is_value)
+        is_zoned = self.matches(r".*\d:\d\d.*(Z|[+-]\d\d(:?\d\d)?)")
+        if is_zoned.any() and (is_bare := self.is_value & ~is_zoned).any():
+            raise self._refusal(is_bare, "has no time zone, but others do. Give all or none one")
         stray = next(
             i for i in range(len(texts)) if not _can_cast(texts[i : i + 1], pa.timestamp("us"))
         )
@@ -133,7 +139,10 @@ def find_decimal_mark(
     if proven := {mark for own in columns if len(own.marks) == 1 for mark in own.marks}:
         return proven.pop() if len(proven) == 1 else None
     has_commas = any(own.marks and own.matches(".*,.*").any() for own in columns)
-    return usual or (None if delimiter == ";" or has_commas else ".")
+    has_points = any(own.marks and own.matches(r".*\..*").any() for own in columns)
+    if usual and not (has_points if usual == "," else has_commas):
+        return usual  # the other mark would be thousands, which another file need not have
+    return None if has_commas or (has_points and delimiter == ";") else "."
 
 
 def _can_cast(texts: Any, dtype: Any) -> bool:

@@ -186,6 +186,9 @@ def _build_learner(options: Namespace) -> Any:
     learner = classes[options.model]()
     usual = {"random_state": options.seed, "verbose": int(sys.stderr.isatty())}
     given = {key: read_value(text) for key, text in (own.split("=", 1) for own in options.set)}
+    members = {key.split("__")[0] for key in given if "__" in key}
+    if unset := [own for own in members if given.get(own, getattr(learner, own, 0)) is None]:
+        raise ValueError(f"Name the member too, as in --set {unset[0]}=DecisionTreeClassifier.")
     return learner.set_params(
         **{key: usual[key] for key in usual.keys() & learner.get_params()} | given
     )

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from pyarrow import compute, parquet
 DELIMITERS = ",;\t|"
 MAX_LINES_ABOVE_HEADER = 100
 CELLS_PER_BATCH = 1 << 18
-TOTAL = re.compile(r"(grand )?(total|sum)s?:?", re.IGNORECASE)
+TOTAL = re.compile(r"(grand |sub)?(total|sum)s?( ?[:(].*)?", re.IGNORECASE)
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Sheet:
     delimiter: str | None = None  # None for Parquet
     skipped: dict[str, list[int]] = field(default_factory=dict)  # lines, by what they are
     unnamed: list[int] = field(default_factory=list)  # places of columns with cells but no name
+    joined: list[int] = field(default_factory=list)  # first lines of rows that span several
 
     def place(self, row: int) -> str:
         return f"{'line' if self.delimiter else 'row'} {self.lines[row]}"
@@ -73,12 +75,14 @@ def _read_parquet(path: str, named: Sequence[str]) -> Sheet:
 def _read_text(text: Iterator[str], named: Sequence[str], min_columns: int) -> Sheet:
     head = list(islice(text, MAX_LINES_ABOVE_HEADER + 1))
     start, delimiter = _find_header(head, named, min_columns)
-    records = _records(chain(head[start:], text), delimiter, start)
+    joined: list[int] = []
+    records = _records(chain(head[start:], text), delimiter, start, joined)
     header = next(records)[1]
     names = _spelled(header, named)
     sheet = Sheet(
         {}, np.empty(0, np.int64), delimiter, {"above the header": [*range(1, start + 1)]}
     )
+    sheet.joined = joined
     rows = _full_rows(records, header, sheet.skipped.setdefault("blank", []))
     lines: list[int] = []
     parts: list[list[Any]] = [[] for _ in names]
@@ -89,7 +93,7 @@ def _read_text(text: Iterator[str], named: Sequence[str], min_columns: int) -> S
     if not lines:
         raise ValueError(f"There are no rows under the header on line {start + 1}.")
     sheet.lines, columns = np.array(lines), list(map(pa.concat_arrays, parts))
-    _refuse_total(sheet, columns[0])
+    _refuse_total(sheet, columns)
     for place, (name, column) in enumerate(zip(names, columns, strict=True), 1):
         if name:
             sheet.columns[name] = column
@@ -127,25 +131,30 @@ def _require_named(names: Sequence[str], named: Sequence[str]) -> None:
         )
 
 
+def loosely(text: str) -> str:
+    """The same for texts that differ only in letter case, spaces or how accents are stored."""
+    return unicodedata.normalize("NFC", " ".join(text.split())).casefold()
+
+
 def _spelled(header: Sequence[str], named: Sequence[str], strict: bool = True) -> list[str]:
     """A name that is not there exactly matches one that differs only in case or spacing."""
-
-    def loose(name: str) -> str:
-        return " ".join(name.split()).casefold()
-
     names = [name if name in named else name.strip() for name in header]
-    wanted = {loose(name): name for name in set(named) - set(names)}
-    names = [name if name in named else wanted.get(loose(name), name) for name in names]
+    wanted = {loosely(name): name for name in set(named) - set(names)}
+    names = [name if name in named else wanted.get(loosely(name), name) for name in names]
     if strict and (twice := [name for name, count in Counter(names).items() if name and count > 1]):
         raise ValueError(f"The header has {twice[0]!r} more than once.")
     return names
 
 
-def _records(lines: Iterable[str], delimiter: str, above: int) -> Iterator[tuple[int, list[str]]]:
+def _records(
+    lines: Iterable[str], delimiter: str, above: int, joined: list[int]
+) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = above + 1
     try:
         for row in reader:
+            if above + reader.line_num > line:
+                joined.append(line)
             yield line, row
             line = above + reader.line_num + 1
     except csv.Error as error:
@@ -158,7 +167,8 @@ def _full_rows(
     records: Iterator[tuple[int, list[str]]], header: list[str], blank: list[int]
 ) -> Iterator[tuple[int, list[str]]]:
     for line, row in records:
-        if not any(map(str.strip, row)):
+        is_lone_gap = len(header) == 1 and row == [""]  # as writers spell it, in quotes
+        if not (is_lone_gap or any(map(str.strip, row))):
             blank.append(line)
         elif len(row) != len(header):
             raise ValueError(
@@ -171,7 +181,10 @@ def _full_rows(
             yield line, row
 
 
-def _refuse_total(sheet: Sheet, first_column: Any) -> None:
-    last = first_column[-1].as_py()
-    if TOTAL.fullmatch(last) and compute.index(first_column, last).as_py() == len(sheet.lines) - 1:
-        raise ValueError(f"The row on {sheet.place(-1)} looks like a footer, {last!r}. Delete it.")
+def _refuse_total(sheet: Sheet, columns: list[Any]) -> None:
+    for column in columns:
+        last = column[-1].as_py()
+        if TOTAL.fullmatch(last) and 0 < compute.index(column, last).as_py() == len(column) - 1:
+            raise ValueError(
+                f"The row on {sheet.place(-1)} looks like a footer, {last!r}. Delete it."
+            )

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from pyarrow import compute, types
 
 from hornbeam._cli.cells import Cells, find_decimal_mark
-from hornbeam._cli.sheet import Sheet, read_sheet
+from hornbeam._cli.sheet import Sheet, loosely, read_sheet
 from hornbeam._evaluation.display import Displayed, Grid
-from hornbeam._evaluation.trial import looks_like_classes
+from hornbeam._evaluation.trial import MAX_NUMBERED_CLASSES, looks_like_classes
 from hornbeam._schema import Encoding
 
 MAX_LISTED = 8
@@ -22,13 +22,18 @@ class Reading(Displayed):
     """Types a sheet's columns, and says what became of each column and line."""
 
     def __init__(
-        self, sheet: Sheet, used: list[str], decimal: str | None, usual: str | None = None
+        self,
+        sheet: Sheet,
+        kinds: dict[str, str | None],
+        decimal: str | None,
+        usual: str | None = None,
     ) -> None:
         if not len(sheet.lines):
             raise ValueError("The file has no rows to use.")
         self.sheet = sheet
-        self.cells = {name: Cells(sheet, name) for name in used if _is_text(sheet.columns[name])}
-        self.decimal = decimal or find_decimal_mark(self.cells.values(), sheet.delimiter, usual)
+        self.cells = {name: Cells(sheet, name) for name in kinds if _is_text(sheet.columns[name])}
+        numeric = [own for name, own in self.cells.items() if kinds[name] != "levels"]
+        self.decimal = decimal or find_decimal_mark(numeric, sheet.delimiter, usual)
         self.columns = {
             name: {"role": "left out", "read_as": "", "missing": ""} for name in sheet.columns
         }
@@ -37,6 +42,8 @@ class Reading(Displayed):
         """`kind` is "levels", "numbers" or "dates". Without it, the cells decide."""
         column = self.sheet.columns[name]
         if (cells := self.cells.get(name)) is None:
+            if types.is_nested(column.type):
+                raise ValueError(f"Column {name!r} holds {column.type}. Leave it out with --drop.")
             column = column.cast(pa.string()) if kind == "levels" else column
         elif kind == "levels" or (kind is None and self.sheet.delimiter is None):
             column = cells.as_levels()
@@ -61,6 +68,8 @@ class Reading(Displayed):
         return {
             "rows": len(self.sheet.lines),
             "skipped_lines": {why: lines for why, lines in self.sheet.skipped.items() if lines},
+            "rows_that_span_lines": self.sheet.joined,
+            "decimal_mark": self.decimal,
             "unnamed_columns_left_out": self.sheet.unnamed,
             "columns": {
                 name: own if own["read_as"] else {"role": own["role"]}
@@ -74,8 +83,12 @@ class Reading(Displayed):
             f"Read {len(self.sheet.lines):,} rows",
         )
         for why, lines in self.to_plain()["skipped_lines"].items():
-            listed = ", ".join(map(str, lines[:MAX_LISTED])) + ", ..." * (len(lines) > MAX_LISTED)
-            title += f"; skipped {len(lines):,} {why} ({unit} {listed})"
+            title += f"; skipped {len(lines):,} {why} ({unit} {_some(lines)})"
+        title += "; decimal commas" * (self.decimal == ",")
+        if joined := self.sheet.joined:
+            title += (
+                f"; {len(joined):,} row(s) span several lines in quotes (from line {_some(joined)})"
+            )
         rows = [[name, *own.values()] for name, own in self.columns.items()]
         rows += [[f"(column {place})", "left out: no name", "", ""] for place in self.sheet.unnamed]
         return [Grid(title, ["column", "role", "read as", "missing"], rows)]
@@ -101,15 +114,14 @@ def read_training(options: Namespace, task: str | None) -> Training:
     features = [name for name in sheet.columns if name not in special]
     if not features:
         raise ValueError("No columns are left to learn from.")
-    reading = Reading(
-        sheet, [name for name in sheet.columns if name not in options.drop], options.decimal
-    )
-    X = pa.table(
-        {
-            name: reading.take(name, "feature", "levels" if name in options.nominal else None)
-            for name in features
-        }
-    )
+    as_text = {*options.nominal, options.group}
+    kinds = {
+        name: "levels" if name in as_text else None
+        for name in sheet.columns
+        if name not in options.drop
+    }
+    reading = Reading(sheet, kinds, options.decimal)
+    X = pa.table({name: reading.take(name, "feature", kinds[name]) for name in features})
     y, classifies = (
         (None, False)
         if target is None
@@ -129,7 +141,11 @@ def read_queries(
 ) -> tuple[Any, Reading]:
     """Read the model's columns as it knows them. None is for one whose kind it does not tell."""
     sheet = read_sheet(options.file, list(encodings), options.encoding, 1)
-    reading, columns = Reading(sheet, list(encodings), options.decimal, decimal), {}
+    kinds = {
+        name: "levels" if own and "strings" in own.holds else None
+        for name, own in encodings.items()
+    }
+    reading, columns = Reading(sheet, kinds, options.decimal, decimal), {}
     for name, encoding in encodings.items():
         if encoding is None or encoding.kind in ("empty", "durations"):
             columns[name] = reading.take(name, "feature")
@@ -142,6 +158,10 @@ def read_queries(
     return pa.table(columns), reading
 
 
+def _some(lines: list[int]) -> str:
+    return ", ".join(map(str, lines[:MAX_LISTED])) + ", ..." * (len(lines) > MAX_LISTED)
+
+
 def _is_text(column: Any) -> bool:
     return bool(types.is_string(column.type) or types.is_large_string(column.type))
 
@@ -150,9 +170,10 @@ def _find_gaps(sheet: Sheet, name: str) -> NDArray[np.bool_]:
     column = sheet.columns[name]
     if _is_text(column):
         cells = Cells(sheet, name)
-        # Beside one or two numbers, "NA" or "none" may well be a class.
-        if cells.marks and (cells.is_value.sum() > 1 or sheet.delimiter is None):
-            return np.asarray(~cells.is_value[cells.codes])
+        # Beside a few numbers, "none" may well be a class; "NA" is one only beside a single number.
+        is_word = cells.matches("(?i)none") & (cells.is_value.sum() <= MAX_NUMBERED_CLASSES)
+        if cells.marks and cells.is_value.sum() > 1:
+            return np.asarray(~(cells.is_value | is_word)[cells.codes])
         column = cells.as_levels()
     return np.asarray(compute.is_null(column, nan_is_null=True).to_numpy(zero_copy_only=False))
 
@@ -208,10 +229,10 @@ def _respell(column: Any, encoding: Encoding) -> tuple[Any, int]:
     alike: dict[str, list[str]] = {}
     for level in encoding.levels:
         if isinstance(level, str):
-            alike.setdefault(level.strip().casefold(), []).append(level)
+            alike.setdefault(loosely(level), []).append(level)
     encoded, spelled = column.dictionary_encode(), []
     for text in encoded.dictionary.to_pylist():
-        matches = alike.get(text.casefold(), [])
+        matches = alike.get(loosely(text), [])
         spelled.append(matches[0] if len(matches) == 1 else text)
     unseen = sum(text not in encoding.number_of for text in spelled)
     return pa.array(spelled, pa.large_string()).take(encoded.indices), unseen

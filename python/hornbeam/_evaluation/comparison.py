@@ -35,8 +35,11 @@ class Comparison(Displayed):
     def __init__(
         self, reports: list[Report], failures: dict[str, str], metric: str, folds: list[Fold]
     ) -> None:
+        undefined = f"It gives no {metric} on these folds."
+        failures = failures | {own.name: undefined for own in reports if np.isnan(own.mean[metric])}
+        reports = [own for own in reports if own.name not in failures]
         sign = 1 if metric in LOSSES else -1
-        ranked = sorted(reports, key=lambda own: np.nan_to_num(sign * own.mean[metric], nan=np.inf))
+        ranked = sorted(reports, key=lambda own: sign * own.mean[metric])
         self.reports = {own.name: own for own in ranked}
         self.best = next(iter(self.reports), None)
         self.metric, self.failures, self._fold_count = metric, failures, len(folds)

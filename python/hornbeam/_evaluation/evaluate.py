@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import _num_samples
 
-from hornbeam._evaluation.figures import count_confusions, kappa
+from hornbeam._evaluation.figures import count_confusions, kappas
 from hornbeam._evaluation.folds import Scorers, read_scoring, run_fold
 from hornbeam._evaluation.report import Report
 from hornbeam._evaluation.trial import Trial, plan_trial
@@ -100,6 +100,8 @@ def agreement(a: Any, b: Any, y: Any = None) -> Agreement:
     Given the true labels, `error_reduction` is the share of b's errors that a saves: (accuracy of a
     - accuracy of b) / (1 - accuracy of b). Either is NaN where it would divide by 0.
     """
+    if _num_samples(a) == 0:
+        raise ValueError("There are no predictions to compare.")
     read = [
         read_labels("agreement", own, _num_samples(a))
         for own in ([a, b] if y is None else [a, b, y])
@@ -108,7 +110,7 @@ def agreement(a: Any, b: Any, y: Any = None) -> Agreement:
         raise ValueError("The labels must be all strings or all numbers.")
     every = np.unique(np.concatenate([classes for classes, _ in read]))
     first, second, *truth = (np.searchsorted(every, classes)[labels] for classes, labels in read)
-    between = kappa(count_confusions(first, second, len(every), None))
+    between = float(kappas(count_confusions(first, second, len(every), None)))
     if not truth:
         return Agreement(between, None)
     errors_of_a, errors_of_b = (int((own != truth[0]).sum()) for own in (first, second))

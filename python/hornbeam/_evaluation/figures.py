@@ -13,7 +13,8 @@ CLASSIFICATION = (
     *("roc_auc", "average_precision", "log_loss", "brier"),
 )
 REGRESSION = ("r2", "rmse", "mae")
-LOSSES = frozenset({"error", "log_loss", "brier", "rmse", "mae"})
+TIMES = ("fit_time", "predict_time")
+LOSSES = frozenset({"error", "log_loss", "brier", "rmse", "mae", *TIMES})
 
 
 def count_confusions(
@@ -41,10 +42,13 @@ def figures_by_class(confusion: NDArray[Any]) -> dict[str, NDArray[Any]]:
     }
 
 
-def kappa(confusion: NDArray[Any]) -> float:
-    shares = confusion / confusion.sum()
-    chance = shares.sum(axis=0) @ shares.sum(axis=1)
-    return float((shares.trace() - chance) / (1 - chance)) if chance < 1 else np.nan
+def kappas(confusions: NDArray[Any]) -> Floats:
+    """Of one matrix, or of a stack of them."""
+    shares = confusions / confusions.sum(axis=(-2, -1), keepdims=True)
+    chance = (shares.sum(axis=-2) * shares.sum(axis=-1)).sum(axis=-1)
+    return np.asarray(
+        (shares.trace(axis1=-2, axis2=-1) - chance) / np.where(chance < 1, 1 - chance, np.nan)
+    )
 
 
 def label_figures(confusion: NDArray[Any], positive: int | None) -> dict[str, float]:
@@ -55,7 +59,12 @@ def label_figures(confusion: NDArray[Any], positive: int | None) -> dict[str, fl
     means = {
         name: float(by_class[name][scored].mean()) for name in by_class.keys() & CLASSIFICATION
     }
-    return {"accuracy": accuracy, "error": 1 - accuracy, "kappa": kappa(confusion)} | means
+    # A fold that lacks one side cannot say how well that side is found.
+    if positive is not None and not confusion[positive].any():
+        means |= dict.fromkeys(("precision", "recall", "f1"), np.nan)
+    if positive is not None and not np.delete(confusion, positive, axis=0).any():
+        means["specificity"] = np.nan
+    return {"accuracy": accuracy, "error": 1 - accuracy, "kappa": float(kappas(confusion))} | means
 
 
 def ranking_figures(

@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 
 from hornbeam._evaluation import figures
 from hornbeam._evaluation.trial import Fold, Rows, Trial
-from hornbeam._input import take_rows
+from hornbeam._input import take_columns, take_rows
 from hornbeam._targets import Floats
 
 # By name. None is for a figure that every report has.
@@ -23,14 +23,14 @@ Scorers = dict[str, Any]
 class Outcome(NamedTuple):
     figures: dict[str, float]
     predictions: NDArray[Any]
-    confusion: NDArray[Any] | None = None
     scores: Floats | None = None  # rows by all the trial's classes
     are_probabilities: bool = False
 
 
 def read_scoring(scoring: Any, trial: Trial) -> Scorers:
-    usual = figures.REGRESSION if trial.classes is None else figures.CLASSIFICATION
-    if isinstance(scoring, Mapping):
+    usual: tuple[str, ...] = figures.REGRESSION if trial.classes is None else figures.CLASSIFICATION
+    usual += figures.TIMES
+    if isinstance(scoring, Mapping) and scoring:
         if taken := scoring.keys() & set(usual):
             raise ValueError(f"scoring cannot redefine {taken.pop()!r}. Give it another name.")
         return {name: get_scorer(own) for name, own in scoring.items()}
@@ -47,19 +47,23 @@ def run_fold(
     model = clone(estimator)
     X_train, X_test = (take_rows(trial.X, rows) for rows in fold)
     if get_tags(model).input_tags.pairwise:
-        X_train, X_test = X_train[:, train], X_test[:, train]
+        X_train, X_test = (take_columns(own, train) for own in (X_train, X_test))
     start = perf_counter()
     model.fit(X_train, trial.y[train], **_weighed(trial, train, _name_of_weights(model)))
     fitted = perf_counter()
     predictions = np.asarray(model.predict(X_test))
     times = {"fit_time": fitted - start, "predict_time": perf_counter() - fitted}
 
-    outcome = _score_predictions(trial, test, predictions)
-    if trial.classes is not None:
-        outcome = _add_class_scores(outcome, model, X_test, trial, test)
-    found = dict(outcome.figures)
+    scores, are_probabilities = None, hasattr(model, "predict_proba")
+    if trial.classes is not None and (known := class_scores(model, X_test)) is not None:
+        # A class that the training rows lacked comes last.
+        least = 0.0 if are_probabilities else known.min() - 1
+        scores = np.full((len(test), len(trial.classes)), least, float)
+        scores[:, class_indices(trial.classes, model.classes_)] = known
+    outcome = Outcome({}, predictions, scores, are_probabilities)
+    found = compute_figures(trial, test, outcome)
     if scores_training:
-        on_training = _score_predictions(trial, train, np.asarray(model.predict(X_train))).figures
+        on_training = compute_figures(trial, train, Outcome({}, np.asarray(model.predict(X_train))))
         names = figures.REGRESSION if trial.classes is None else ("accuracy", "error")
         found |= {f"train_{name}": on_training[name] for name in names}
     for name, scorer in scorers.items():
@@ -79,46 +83,45 @@ def _weighed(trial: Trial, rows: Rows, name: str = "sample_weight") -> dict[str,
     return {} if trial.weights is None else {name: trial.weights[rows]}
 
 
-def _indices(classes: NDArray[Any], labels: Any) -> NDArray[np.intp]:
+def class_indices(classes: NDArray[Any], labels: Any) -> NDArray[np.intp]:
     found = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
     if (classes[found] != labels).any():
         raise ValueError("The estimator predicts labels that are not classes of y.")
     return np.asarray(found)
 
 
-def _score_predictions(trial: Trial, rows: Rows, predictions: NDArray[Any]) -> Outcome:
-    truth, weights = trial.y[rows], _weighed(trial, rows).get("sample_weight")
+def compute_figures(trial: Trial, rows: Rows, outcome: Outcome) -> dict[str, float]:
+    weights = _weighed(trial, rows).get("sample_weight")
     if trial.classes is None:
-        return Outcome(figures.quantity_figures(truth, predictions, weights), predictions)
-    indices = [_indices(trial.classes, own) for own in (truth, predictions.ravel())]
-    confusion = figures.count_confusions(indices[0], indices[1], len(trial.classes), weights)
+        return figures.quantity_figures(trial.y[rows], outcome.predictions, weights)
     found = dict.fromkeys(figures.CLASSIFICATION, np.nan)
-    return Outcome(found | figures.label_figures(confusion, trial.positive), predictions, confusion)
+    found |= figures.label_figures(confusion_of(trial, rows, outcome), trial.positive)
+    if outcome.scores is not None:
+        truth = class_indices(trial.classes, trial.y[rows])
+        found |= figures.ranking_figures(truth, outcome.scores, trial.positive, weights)
+        if outcome.are_probabilities:
+            found |= figures.probability_figures(truth, outcome.scores, weights)
+    return found
 
 
-def _add_class_scores(outcome: Outcome, model: Any, X: Any, trial: Trial, rows: Rows) -> Outcome:
+def confusion_of(trial: Trial, rows: Rows, outcome: Outcome) -> NDArray[Any]:
     assert trial.classes is not None
-    are_probabilities = hasattr(model, "predict_proba")
-    if are_probabilities:
-        known = model.predict_proba(X)
-    elif hasattr(model, "decision_function") and not _scores_pairs(model):
-        known = model.decision_function(X)
-        known = np.column_stack([-known, known]) if known.ndim == 1 else known
-    else:
-        return outcome
-    # A class that the training rows lacked comes last.
-    scores = np.full(
-        (len(rows), len(trial.classes)), 0.0 if are_probabilities else known.min() - 1, float
+    truth, predicted = (
+        class_indices(trial.classes, own.ravel()) for own in (trial.y[rows], outcome.predictions)
     )
-    scores[:, _indices(trial.classes, model.classes_)] = known
-    truth, weights = (
-        _indices(trial.classes, trial.y[rows]),
-        _weighed(trial, rows).get("sample_weight"),
+    return figures.count_confusions(
+        truth, predicted, len(trial.classes), _weighed(trial, rows).get("sample_weight")
     )
-    found = outcome.figures | figures.ranking_figures(truth, scores, trial.positive, weights)
-    if are_probabilities:
-        found |= figures.probability_figures(truth, scores, weights)
-    return outcome._replace(figures=found, scores=scores, are_probabilities=are_probabilities)
+
+
+def class_scores(model: Any, X: Any) -> Floats | None:
+    """By row and by the model's class: its probability, or else the decision function."""
+    if hasattr(model, "predict_proba"):
+        return np.asarray(model.predict_proba(X))
+    if not hasattr(model, "decision_function") or _scores_pairs(model):
+        return None
+    scores = np.asarray(model.decision_function(X))
+    return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
 
 def _scores_pairs(model: Any) -> bool:

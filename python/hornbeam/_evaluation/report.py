@@ -1,6 +1,7 @@
 """How one learner did."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from hornbeam._evaluation.display import Displayed, Grid, as_frame
 from hornbeam._evaluation.figures import figures_by_class
-from hornbeam._evaluation.folds import Outcome
+from hornbeam._evaluation.folds import Outcome, confusion_of
 from hornbeam._evaluation.trial import Trial
 from hornbeam._targets import Floats
 
@@ -44,17 +45,10 @@ class Report(Displayed):
 
     def __init__(self, name: str, trial: Trial, outcomes: Sequence[Outcome]) -> None:
         self.name = name
-        self.folds = {
-            key: np.array([own.figures[key] for own in outcomes]) for key in outcomes[0].figures
-        }
-        defined = {key: own[~np.isnan(own)] for key, own in self.folds.items()}
-        self.mean = {key: float(own.mean()) if len(own) else np.nan for key, own in defined.items()}
-        self.std = {
-            key: float(own.std(ddof=1)) if len(own) > 1 else np.nan for key, own in defined.items()
-        }
-
+        self._figures = [own.figures for own in outcomes]
         tested = np.concatenate([test for _, test in trial.folds])
-        order = np.argsort(tested, kind="stable")
+        is_sorted = (tested[1:] >= tested[:-1]).all()
+        order = slice(None) if is_sorted else np.argsort(tested, kind="stable")
         self.rows = tested[order]
         self.truth = trial.y[self.rows]
         self.sample_weight = None if trial.weights is None else trial.weights[self.rows]
@@ -68,9 +62,31 @@ class Report(Displayed):
             self.pos_label = (
                 None if trial.positive is None else trial.classes.tolist()[trial.positive]
             )
-            self.confusion_matrices: NDArray[Any] = np.array([own.confusion for own in outcomes])
+            self.confusion_matrices: NDArray[Any] = np.array(
+                [
+                    confusion_of(trial, test, own)
+                    for (_, test), own in zip(trial.folds, outcomes, strict=True)
+                ]
+            )
             self.confusion_matrix = self.confusion_matrices.sum(axis=0)
             self.per_class: dict[str, Floats] = figures_by_class(self.confusion_matrix)
+
+    @cached_property
+    def folds(self) -> dict[str, Floats]:
+        return {key: np.array([own[key] for own in self._figures]) for key in self._figures[0]}
+
+    @cached_property
+    def mean(self) -> dict[str, float]:
+        return {key: float(own.mean()) if len(own) else np.nan for key, own in self._defined()}
+
+    @cached_property
+    def std(self) -> dict[str, float]:
+        return {
+            key: float(own.std(ddof=1)) if len(own) > 1 else np.nan for key, own in self._defined()
+        }
+
+    def _defined(self) -> list[tuple[str, Floats]]:
+        return [(key, own[~np.isnan(own)]) for key, own in self.folds.items()]
 
     def to_frame(self, by: str = "figure") -> Any:
         """Return a pandas frame with a row for each "figure", "fold" or "class"."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn import model_selection
 from sklearn.utils.validation import _num_samples
 
+from hornbeam._columns import read_array
 from hornbeam._targets import Floats, read_labels, read_quantities, read_weights, split_outputs
 
 Rows = NDArray[np.intp]
@@ -57,14 +58,22 @@ def plan_trial(
         y = outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
         return Trial(X, y, weights, _split(splitter, y, groups))
     classes, labels = read_labels("evaluate", y, rows)
+    if isinstance(cv, Integral) and np.bincount(labels).max() < int(cv) <= rows:
+        raise ValueError(
+            f"Each of y's {len(classes)} classes has fewer rows than the {cv} folds. If y is a quantity, the task is regression."
+        )
+    y, positive = classes[labels], find_positive(classes, pos_label)
+    return Trial(X, y, weights, _split(splitter, y, groups), classes, positive)
+
+
+def find_positive(classes: NDArray[Any], pos_label: Any) -> int | None:
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise ValueError(f"y must have from 2 to {MAX_CLASSES:,} classes, not {len(classes):,}.")
-    if pos_label is not None and pos_label not in classes.tolist():
+    if pos_label is None:
+        return 1 if len(classes) == 2 else None
+    if pos_label not in classes.tolist():
         raise ValueError(f"pos_label={pos_label!r} is not one of the classes, {classes.tolist()}.")
-    default = 1 if len(classes) == 2 else None
-    positive = default if pos_label is None else classes.tolist().index(pos_label)
-    y = classes[labels]
-    return Trial(X, y, weights, _split(splitter, y, groups), classes, positive)
+    return int(classes.tolist().index(pos_label))
 
 
 def _choose_splitter(cv: Any, classifies: bool, has_groups: bool, seed: Any) -> Any:
@@ -88,7 +97,11 @@ def _choose_splitter(cv: Any, classifies: bool, has_groups: bool, seed: Any) -> 
 
 def _split(splitter: Any, y: NDArray[Any], groups: Any) -> list[Fold]:
     rows = np.arange(len(y))
-    groups = None if groups is None else np.asarray(groups)
+    if groups is not None:
+        named = read_array(np.asarray(groups), "groups").as_levels()
+        if len(named.present()) != len(y):
+            raise ValueError("groups must have a value for every row.")
+        groups = np.asarray(groups)
     folds = [
         (rows[train], rows[test]) for train, test in splitter.split(rows[:, np.newaxis], y, groups)
     ]

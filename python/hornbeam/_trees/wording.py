@@ -45,6 +45,7 @@ class Wording:
         self, model: Any, feature_names: Any, class_names: Any, decimals: int | None, unnamed: str
     ) -> None:
         """`unnamed` is the pattern for columns without names. No `decimals` means exact."""
+        model = model.to_decision_tree() if hasattr(model, "to_decision_tree") else model
         if not hasattr(model, "export_rules"):
             raise TypeError(f"Expected one of hornbeam's single trees, got {type(model).__name__}.")
         check_is_fitted(model)

@@ -1,0 +1,357 @@
+#include "stream/mondrian_tree.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "stream/archive.hpp"
+#include "tree/logarithm.hpp"
+
+namespace hornbeam {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double discount_rate_per_column = 10;  // as in the paper
+constexpr std::int32_t moment_channels = 3;
+
+// The scales are looked at whenever the rows have grown by the one factor, and renewed if a
+// column's range has grown by the other.
+constexpr double review_growth = 1.25;
+constexpr double max_range_growth = 2;
+
+double draw_wait(Random& random, double rate) {
+  return rate > 0 ? -natural_logarithm(1 - random.unit()) / rate : infinity;
+}
+
+// A column, with odds in proportion to its width, and then a cut that leaves both ends apart.
+template <class Interval>
+std::pair<std::int32_t, double> draw_cut(Random& random, std::span<const double> factors,
+                                         double total, const Interval& interval_of) {
+  double rest = random.unit() * total;
+  std::size_t column = 0;
+  for (std::size_t j = 0; j < factors.size() && rest >= 0; ++j) {
+    const auto [low, high] = interval_of(j);
+    const double width = (high - low) * factors[j];
+    column = width > 0 ? j : column;
+    rest -= width;
+  }
+  const auto [low, high] = interval_of(column);
+  const double threshold = low + (random.unit() * (high - low));
+  return {static_cast<std::int32_t>(column), threshold < high ? threshold : low};
+}
+
+}  // namespace
+
+inline double MondrianTree::excess(std::int32_t node, const double* values, std::size_t j) const {
+  const double* box = &boxes_[2 * columns() * node];
+  return std::abs(values[j] - std::min(std::max(values[j], box[j]), box[columns() + j])) *
+         factors_[j];
+}
+
+inline double MondrianTree::excess(std::int32_t node, const double* values) const {
+  std::array<double, 2> totals{};  // two, so that it is vectorised
+  std::size_t j = 0;
+  for (; j + 2 <= columns(); j += 2) {
+    for (std::size_t lane = 0; lane < 2; ++lane) totals[lane] += excess(node, values, j + lane);
+  }
+  return totals[0] + totals[1] + (j < columns() ? excess(node, values, j) : 0);
+}
+
+inline void MondrianTree::prefetch(std::int32_t node) const {
+  __builtin_prefetch(&nodes_[node]);
+  __builtin_prefetch(&boxes_[2 * columns() * node]);
+  __builtin_prefetch(&boxes_[(2 * columns() * (node + 1)) - 1]);
+  __builtin_prefetch(&sums_[std::size_t{1} * channels_ * node]);
+}
+
+bool MondrianTree::is_paused(const Context& context, std::int32_t leaf, std::int32_t extra_row) {
+  const std::int32_t rows = nodes_[leaf].right;
+  if (rows + (extra_row == none ? 0 : 1) < context.settings.min_samples_split) return true;
+  if (!context.settings.classifies()) return false;
+  const std::int32_t witness = extra_row == none ? nodes_[leaf].left : extra_row;
+  return sums_of(leaf)[static_cast<std::size_t>(context.history.targets[witness])] == rows;
+}
+
+void MondrianTree::widen(std::int32_t channels) {
+  std::vector<double> wider(nodes_.size() * channels);
+  for (std::size_t i = 0; i < sums_.size(); ++i)
+    wider[(i / channels_ * channels) + (i % channels_)] = sums_[i];
+  sums_ = std::move(wider);
+  channels_ = channels;
+}
+
+std::int32_t MondrianTree::add_node(std::int32_t parent) {
+  const std::size_t count = nodes_.size();
+  boxes_.resize((2 * count + 1) * columns(), infinity);
+  boxes_.resize(2 * (count + 1) * columns(), -infinity);
+  sums_.resize((count + 1) * channels_);
+  nodes_.push_back({.right = 0, .parent = parent});
+  return static_cast<std::int32_t>(count);
+}
+
+void MondrianTree::set_discount(std::int32_t node) {
+  Node& own = nodes_[node];
+  if (own.column == none) return;
+  own.discount = std::exp(-discount_rate_per_column * static_cast<double>(columns()) *
+                          (own.time - start_of(own)));
+}
+
+inline void MondrianTree::stretch(std::int32_t node, const double* values) {
+  double* __restrict box = box_of(node);
+  for (std::size_t j = 0, size = columns(); j < size; ++j) {
+    box[j] = std::min(box[j], values[j]);
+    box[size + j] = std::max(box[size + j], values[j]);
+  }
+}
+
+inline void MondrianTree::add_target(const Context& context, std::int32_t node, std::int32_t row) {
+  double* sums = sums_of(node);
+  const double target = context.history.targets[row];
+  if (context.settings.classifies()) {
+    sums[static_cast<std::size_t>(target)] += 1;
+    return;
+  }
+  Moments moments{sums[0], sums[1], sums[2]};
+  moments.add(target, 1);
+  std::ranges::copy(std::array{moments.weight, moments.mean, moments.squares}, sums);
+}
+
+inline void MondrianTree::add_to_leaf(const Context& context, std::int32_t leaf, std::int32_t row) {
+  stretch(leaf, row_of(context, row));
+  add_target(context, leaf, row);
+  next_row_[row] = std::exchange(nodes_[leaf].left, row);
+  ++nodes_[leaf].right;
+}
+
+void MondrianTree::cut_above(const Context& context, std::int32_t node, std::int32_t row,
+                             double time, double outside) {
+  const double* values = row_of(context, row);
+  const std::int32_t above = nodes_[node].parent;
+  const std::int32_t split = add_node(above);
+  const std::int32_t leaf = add_node(split);
+  const double* box = box_of(node);
+  const auto [column, threshold] = draw_cut(random_, factors_, outside, [&](std::size_t j) {
+    const double edge = std::min(std::max(values[j], box[j]), box[columns() + j]);
+    return std::pair{std::min(edge, values[j]), std::max(edge, values[j])};
+  });
+  const bool is_left = values[column] <= threshold;
+  nodes_[split] = {time, threshold, 0, column, is_left ? leaf : node, is_left ? node : leaf, above};
+  nodes_[node].parent = split;
+  (above == none                ? root_
+   : nodes_[above].left == node ? nodes_[above].left
+                                : nodes_[above].right) = split;
+  std::copy_n(box, 2 * columns(), box_of(split));
+  stretch(split, values);
+  add_to_leaf(context, leaf, row);
+  set_discount(split);
+  set_discount(node);
+  std::copy_n(sums_of(node), channels_, sums_of(split));
+  add_target(context, split, row);
+}
+
+void MondrianTree::grow(const Context& context, std::int32_t top, std::vector<std::int32_t> rows) {
+  nodes_[top].left = none;
+  nodes_[top].right = 0;
+  std::fill_n(sums_of(top), channels_, 0);
+  std::vector<std::int32_t> rights(rows.size());
+  std::vector<std::pair<std::int32_t, std::span<std::int32_t>>> open{{top, rows}};
+  while (!open.empty()) {
+    const auto [node, own] = open.back();
+    open.pop_back();
+    for (const std::int32_t row : own) add_to_leaf(context, node, row);
+    const double* box = box_of(node);
+    double width = 0;
+    for (std::size_t j = 0; j < columns(); ++j)
+      width += (box[columns() + j] - box[j]) * factors_[j];
+    if (!is_paused(context, node, none) && width > 0) {
+      const auto cut = draw_cut(random_, factors_, width, [&](std::size_t j) {
+        return std::pair{box[j], box[columns() + j]};
+      });
+      const double time = start_of(nodes_[node]) + draw_wait(random_, width);
+      std::size_t lefts = 0;
+      for (std::size_t i = 0; i < own.size(); ++i) {
+        const std::int32_t row = own[lefts] = rights[i - lefts] = own[i];
+        lefts += row_of(context, row)[cut.first] <= cut.second ? 1 : 0;
+      }
+      std::copy_n(rights.begin(), own.size() - lefts, own.begin() + lefts);
+      if (lefts > 0 && lefts < own.size() && time < infinity) {
+        const std::int32_t left = add_node(node);
+        const std::int32_t right = add_node(node);
+        nodes_[node] = {time, cut.second, 0, cut.first, left, right, nodes_[node].parent};
+        set_discount(node);
+        open.insert(open.end(), {{left, own.first(lefts)}, {right, own.subspan(lefts)}});
+      }
+    }
+  }
+}
+
+void MondrianTree::extend(const Context& context, std::int32_t row) {
+  const double* values = row_of(context, row);
+  std::int32_t node = root_;
+  for (double start = 0;;) {
+    const Node& own = nodes_[node];
+    if (own.column == none && is_paused(context, node, none)) break;
+    const double outside = excess(node, values);
+    const double time = outside > 0 ? start + draw_wait(random_, outside) : infinity;
+    if (time < own.time) return cut_above(context, node, row, time, outside);
+    if (own.column == none) break;
+    stretch(node, values);
+    add_target(context, node, row);
+    start = own.time;
+    node = own.child(values);
+  }
+  if (!is_paused(context, node, none) || is_paused(context, node, row)) {
+    return add_to_leaf(context, node, row);
+  }
+  std::vector<std::int32_t> rows{row};
+  for (std::int32_t own = nodes_[node].left; own != none; own = next_row_[own]) rows.push_back(own);
+  grow(context, node, std::move(rows));
+}
+
+void MondrianTree::review_scales(const Context& context) {
+  next_review_ = static_cast<std::int64_t>(review_growth * static_cast<double>(next_row_.size()));
+  const double* box = box_of(root_);
+  std::vector<double> factors(columns());
+  bool is_stale = false;
+  for (std::size_t j = 0; j < columns(); ++j) {
+    const double range = box[columns() + j] - box[j];
+    factors[j] = range > 1e-300 ? 1 / range : 0;
+    is_stale = is_stale || factors_[j] > max_range_growth * factors[j] ||
+               (factors_[j] == 0 && factors[j] > 0);
+  }
+  if (!is_stale) return;
+  // Apart, so that running out of memory leaves this tree whole.
+  MondrianTree fresh(context.settings, Random(random_.next()));
+  fresh.factors_ = std::move(factors);
+  fresh.next_review_ = next_review_;
+  fresh.channels_ = channels_;
+  fresh.next_row_.resize(next_row_.size());
+  std::vector<std::int32_t> rows(next_row_.size());
+  std::iota(rows.begin(), rows.end(), 0);
+  fresh.grow(context, fresh.add_node(none), std::move(rows));
+  *this = std::move(fresh);
+}
+
+void MondrianTree::learn(const Context& context) {
+  const auto row = static_cast<std::int32_t>(next_row_.size());
+  const std::int32_t needed = context.settings.classifies()
+                                  ? static_cast<std::int32_t>(context.history.targets[row]) + 1
+                                  : moment_channels;
+  if (needed > channels_) widen(needed);
+  next_row_.push_back(none);
+  if (nodes_.empty()) return add_to_leaf(context, add_node(none), row);
+  extend(context, row);
+  if (row >= next_review_) review_scales(context);
+}
+
+// The mean, over where the row might branch off, of the smoothed class shares. A node counts
+// all its rows; the paper's counts of children make an outvoted class weigh as much as the others.
+void MondrianTree::predict_shares(const double* values, double* out) const {
+  const double rate = discount_rate_per_column * static_cast<double>(columns());
+  std::array<double, 32> few;
+  std::vector<double> many(std::cmp_greater(channels_, few.size()) ? channels_ : 0);
+  const std::span shares(many.empty() ? few.data() : many.data(), channels_);
+  std::ranges::fill(shares, 1.0 / channels_);
+  double staying = 1;
+  double start = 0;
+  for (std::int32_t node = root_;; node = nodes_[node].child(values)) {
+    const Node& own = nodes_[node];
+    if (own.column != none) prefetch(own.child(values));
+    const double* counts = &sums_[std::size_t{1} * channels_ * node];
+    double total = 0;
+    double tables = 0;
+    for (std::int32_t k = 0; k < channels_; ++k) {
+      total += counts[k];
+      tables += std::min(counts[k], 1.0);
+    }
+    const double unit = 1 / total;
+    if (const double outside = own.column == none ? 0 : excess(node, values); outside > 0) {
+      const double stays = std::exp(-outside * (own.time - start));
+      // The chance of branching off here, times the discount that the new node would have.
+      const double discounted = (1 - (stays * own.discount)) / (1 + (rate / outside));
+      const double kept = std::max(1 - stays - discounted, 0.0) * unit;
+      for (std::int32_t k = 0; k < channels_; ++k)
+        out[k] += staying * ((kept * counts[k]) + (discounted * shares[k]));
+      staying *= stays;
+    }
+    for (std::int32_t k = 0; k < channels_; ++k)
+      shares[k] =
+          (counts[k] + (own.discount * ((tables * shares[k]) - std::min(counts[k], 1.0)))) * unit;
+    if (own.column == none) break;
+    start = own.time;
+  }
+  for (std::int32_t k = 0; k < channels_; ++k) out[k] += staying * shares[k];
+}
+
+// A mixture of the nodes at which the row might branch off. Far from the data, that is the root.
+void MondrianTree::predict_moments(const double* values, double* out) const {
+  Moments mixture;
+  double within = 0;
+  double staying = 1;
+  double start = 0;
+  double variance = 0;
+  for (std::int32_t node = root_;; node = nodes_[node].child(values)) {
+    const Node& own = nodes_[node];
+    const double* sums = &sums_[std::size_t{1} * moment_channels * node];
+    variance = (sums[2] + variance) / sums[0];  // the parent's counts as one row's
+    const double outside = own.column == none ? infinity : excess(node, values);
+    const double weight = outside > 0 ? -staying * std::expm1(-outside * (own.time - start)) : 0;
+    if (weight > 0) {
+      mixture.add(sums[1], weight);
+      within += weight * variance;
+      staying -= weight;
+    }
+    if (own.column == none) break;
+    start = own.time;
+  }
+  out[0] = mixture.mean;
+  out[1] = within + mixture.squares;
+}
+
+void MondrianTree::predict(const Context& context, const double* values, double* out) const {
+  std::fill_n(out, context.width, 0);
+  if (nodes_.empty()) return;
+  if (context.settings.classifies()) return predict_shares(values, out);
+  predict_moments(values, out);
+}
+
+void MondrianTree::check(const Context& context) {
+  const auto count = std::ssize(nodes_);
+  const auto rows = std::ssize(next_row_);
+  const std::vector<double>& targets = context.history.targets;
+  const bool classifies = context.settings.classifies();
+  require_intact(std::cmp_equal(columns(), context.settings.columns) &&
+                 rows == std::ssize(targets) && rows > 0);
+  require_intact(classifies ? std::ranges::max(targets) < channels_ &&
+                                  std::cmp_less_equal(channels_, context.width)
+                            : channels_ == moment_channels);
+  require_intact(boxes_.size() == 2 * columns() * count && std::ssize(sums_) == count * channels_);
+  const auto is_child = [&](std::int32_t own, std::int32_t parent) {
+    return own >= 0 && own < count && nodes_[own].parent == parent;
+  };
+  require_intact(is_child(root_, none));
+  std::int64_t listed = 0;
+  std::vector<bool> is_listed(rows);
+  for (std::vector<std::int32_t> open{root_}; !open.empty();) {
+    const std::int32_t node = open.back();
+    open.pop_back();
+    const Node& own = nodes_[node];
+    if (own.column != none) {
+      require_intact(own.column >= 0 && own.column < context.settings.columns &&
+                     own.left != own.right && is_child(own.left, node) &&
+                     is_child(own.right, node));
+      open.insert(open.end(), {own.left, own.right});
+      continue;
+    }
+    const std::int64_t before = listed;
+    for (std::int32_t row = own.left; row != none; row = next_row_[row], ++listed) {
+      require_intact(row >= 0 && row < rows && !is_listed[row]);
+      is_listed[row] = true;
+    }
+    require_intact(own.right > 0 && listed - before == own.right);
+  }
+}
+
+}  // namespace hornbeam

@@ -1,0 +1,301 @@
+#include "stream/stream_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <string>
+#include <type_traits>
+
+#include "core/parallel.hpp"
+#include "data/training_set.hpp"
+
+namespace hornbeam {
+namespace {
+
+constexpr std::size_t max_block_rows = 4096;
+constexpr std::size_t max_block_cells = 1 << 19;
+constexpr double visits_per_thread = 200;
+
+// Squares of values, times weights, must add up without overflowing.
+constexpr double max_size = 1e100;
+constexpr double max_weight = 1e50;
+
+void read_rows(const StreamBatch& batch, std::size_t first, std::size_t rows, double* out) {
+  const Table& table = batch.table;
+  const std::size_t columns = table.columns;
+  if (table.is_sparse()) std::fill_n(out, rows * columns, 0);
+  for (std::size_t i = 0; table.is_sparse() && i < rows; ++i) {
+    for (auto at = table.sparse.starts[first + i]; at < table.sparse.starts[first + i + 1]; ++at)
+      out[(i * columns) + table.sparse.indices[at]] = table.sparse.values[at];
+  }
+  for (const Block& block : table.blocks) {
+    block.visit([&](auto cells) {
+      for (std::size_t i = 0; i < rows; ++i) {
+        for (std::int32_t j = 0; j < block.columns; ++j)
+          out[(i * columns) + block.first_column + j] = static_cast<double>(cells(first + i, j));
+      }
+    });
+  }
+  for (std::size_t j = 0; j < columns; ++j) {
+    for (std::size_t i = 0; batch.is_nominal[j] != 0 && i < rows; ++i) {
+      if (double& level = out[(i * columns) + j]; level < 0)
+        level = std::numeric_limits<double>::quiet_NaN();
+    }
+  }
+}
+
+void check_values(const double* values, std::size_t first, std::size_t rows, std::size_t columns,
+                  bool takes_gaps) {
+  for (std::size_t i = 0; i < rows * columns; ++i) {
+    if (std::abs(values[i]) <= max_size || (takes_gaps && std::isnan(values[i]))) continue;
+    const std::string what = std::isnan(values[i]) ? "NaN" : "infinity, or a value beyond 1e100";
+    throw std::invalid_argument("Input X contains " + what + " (row " +
+                                std::to_string(first + (i / columns)) + ", column " +
+                                std::to_string(i % columns) + ").");
+  }
+}
+
+// `votes` are by tree, row and channel.
+void combine(const std::vector<double>& votes, std::size_t trees, std::size_t rows,
+             std::size_t width, bool classifies, double* out) {
+  const std::size_t stride = votes.size() / trees;
+  for (std::size_t i = 0; i < rows; ++i, out += width) {
+    const double* own = &votes[i * width];
+    if (!classifies) {
+      Moments means;
+      double within = 0;
+      for (std::size_t tree = 0; tree < trees; ++tree, own += stride) {
+        means.add(own[0], 1);
+        within += own[1];
+      }
+      out[0] = means.mean;
+      // The trees' disagreement is not added: it is the part of their errors that the mean removes.
+      out[1] = within / means.weight;
+      continue;
+    }
+    double total = 0;
+    for (std::size_t k = 0; k < width; ++k) {
+      double sum = 0;
+      for (std::size_t tree = 0; tree < trees; ++tree) sum += own[(tree * stride) + k];
+      total += out[k] = sum;
+    }
+    for (std::size_t k = 0; total > 0 && k < width; ++k) out[k] /= total;
+  }
+}
+
+void check_settings(const StreamSettings& own) {
+  require(own.columns > 0 && own.columns <= Table::max_columns && own.trees > 0 &&
+              own.criterion <= Criterion::squared_error && own.leaf_rule <= LeafRule::adaptive &&
+              own.max_features > 0 && own.max_features <= own.columns && own.max_depth > 0 &&
+              own.max_depth <= (1 << 30) && own.grace_period > 0 && own.delta > 0 &&
+              own.max_bytes > 0 && own.poisson_mean > 0 && own.poisson_mean <= 100,
+          "A streaming model's settings are out of range.");
+}
+
+}  // namespace
+
+void StreamModel::start(StreamKind kind) {
+  check_settings(settings_);
+  require(kind <= StreamKind::mondrian && (kind != StreamKind::adaptive || settings_.classifies()),
+          "There is no such streaming model.");
+  if (kind == StreamKind::adaptive) trees_.emplace<1>();
+  if (kind == StreamKind::mondrian) trees_.emplace<2>();
+}
+
+StreamModel::StreamModel(StreamKind kind, const StreamSettings& settings) : settings_(settings) {
+  start(kind);
+  require(keeps_history() ||
+              4.0 * static_cast<double>(Leaf::bytes_to_activate(settings, 3)) <= settings.max_bytes,
+          "max_memory is too small for a few leaves of this many columns. Raise it.");
+  std::visit(
+      [&](auto& trees) {
+        for (std::int32_t i = 0; i < settings.trees; ++i)
+          trees.emplace_back(settings, Random(settings.seed).branch(i));
+      },
+      trees_);
+}
+
+StreamModel::StreamModel(Reader reader) {
+  StreamKind kind{};
+  reader(kind, settings_, classes_, history_.values, history_.targets);
+  start(kind);
+  require_intact(classes_ <= TrainingSet::max_classes &&
+                 history_.values.size() == history_.targets.size() * settings_.columns);
+  for (const double label : history_.targets)
+    require_intact(!settings_.classifies() || (label >= 0 && label < classes_));
+  std::visit(
+      [&](auto& trees) {
+        reader(trees);
+        require_intact(std::ssize(trees) == settings_.trees && reader.is_done());
+        for (auto& tree : trees) tree.check({settings_, nullptr, history_, classes_});
+      },
+      trees_);
+}
+
+Writer StreamModel::write() {
+  require(!is_broken_, "The model ran out of memory within a batch, and cannot be used.");
+  Writer writer;
+  auto kind = static_cast<StreamKind>(trees_.index());
+  writer(kind, settings_, classes_, history_.values, history_.targets);
+  std::visit(writer, trees_);
+  return writer;
+}
+
+void StreamModel::check(const StreamBatch& batch) const {
+  require(!is_broken_, "The model ran out of memory within a batch, and cannot be used.");
+  require(
+      batch.table.columns == settings_.columns && std::ssize(batch.is_nominal) == settings_.columns,
+      "X does not have the model's columns.");
+  require(batch.classes <= TrainingSet::max_classes, "Trees take at most 16,384 classes.");
+  require(batch.classes >= classes_ && (batch.classes > 0) == settings_.classifies(),
+          "The classes do not match the model's.");
+}
+
+// Calls work(tree, first_row, rows, values, votes) for each tree and block.
+template <class Work>
+void StreamModel::by_blocks(Job& job, const StreamBatch& batch, double* out,
+                            const Work& work) const {
+  const std::size_t trees = settings_.trees;
+  const std::size_t columns = settings_.columns;
+  const std::size_t size = width(batch);
+  const auto total = static_cast<std::size_t>(batch.table.rows);
+  const std::size_t block = std::min(
+      total, std::clamp<std::size_t>(max_block_cells / std::max(columns * size / 4, trees * size),
+                                     16, max_block_rows));
+  std::vector<double> values(block * columns);
+  std::vector<double> votes(trees * block * size);
+  for (std::size_t first = 0; first < total; first += block) {
+    const std::size_t rows = std::min(block, total - first);
+    read_rows(batch, first, rows, values.data());
+    check_values(values.data(), first, rows, columns, !keeps_history());
+    job.checkpoint();
+    const int threads = job.threads_for(static_cast<double>(rows * trees), visits_per_thread);
+    parallel_for(job, trees, threads, [&](std::size_t tree, int /*worker*/) {
+      work(tree, first, rows, values.data(), &votes[tree * block * size]);
+    });
+    if (out != nullptr)
+      combine(votes, trees, rows, size, settings_.classifies(), out + (first * size));
+  }
+}
+
+void StreamModel::predict(Job& job, const StreamBatch& batch, double* out) const {
+  check(batch);
+  const Context context{settings_, batch.is_nominal.data(), history_, width(batch)};
+  std::visit(
+      [&](const auto& trees) {
+        by_blocks(job, batch, out,
+                  [&](std::size_t tree, std::size_t, std::size_t rows, const double* values,
+                      double* votes) {
+                    for (std::size_t i = 0; i < rows; ++i)
+                      trees[tree].predict(context, values + (i * settings_.columns),
+                                          votes + (i * context.width));
+                  });
+      },
+      trees_);
+}
+
+void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
+  check(batch);
+  const auto count = static_cast<std::size_t>(batch.table.rows);
+  const std::size_t columns = settings_.columns;
+  require(batch.targets.size() == count &&
+              (batch.weights.empty() || (batch.weights.size() == count && !keeps_history())),
+          "X, y and the weights differ in length.");
+  require(std::ranges::all_of(batch.targets,
+                              [&](double own) {
+                                return settings_.classifies()
+                                           ? own >= 0 && own < static_cast<double>(batch.classes)
+                                           : std::abs(own) <= max_size;
+                              }),
+          "Input y contains NaN, infinity, or a value beyond 1e100.");
+  require(
+      std::ranges::all_of(batch.weights, [](double own) { return own >= 0 && own <= max_weight; }),
+      "Weights must be from 0 to 1e50.");
+  require(!keeps_history() || history_.targets.size() + count <= TrainingSet::max_rows,
+          "A Mondrian forest takes at most 1,000,000,000 rows.");
+  const std::size_t block =
+      std::clamp<std::size_t>(max_block_cells / 64 / columns, 1, std::max<std::size_t>(count, 1));
+  std::vector<double> buffer(block * columns);
+  const auto for_each_block = [&](const auto& use) {
+    for (std::size_t first = 0; first < count; first += block) {
+      job.checkpoint();
+      read_rows(batch, first, std::min(block, count - first), buffer.data());
+      use(first, std::min(block, count - first));
+    }
+  };
+  for_each_block([&](std::size_t first, std::size_t rows) {
+    check_values(buffer.data(), first, rows, columns, !keeps_history());
+  });
+
+  is_broken_ = true;
+  classes_ = static_cast<std::uint32_t>(batch.classes);
+  if (keeps_history()) {
+    history_.targets.insert(history_.targets.end(), batch.targets.begin(), batch.targets.end());
+    for_each_block([&](std::size_t, std::size_t rows) {
+      history_.values.insert(history_.values.end(), buffer.begin(),
+                             buffer.begin() + (rows * columns));
+    });
+  }
+  const Context context{settings_, batch.is_nominal.data(), history_, width(batch)};
+  std::visit(
+      [&]<class Member>(std::vector<Member>& trees) {
+        by_blocks(job, batch, out,
+                  [&](std::size_t tree, std::size_t first, std::size_t rows, const double* values,
+                      double* vote) {
+                    for (std::size_t row = first; row < first + rows;
+                         ++row, values += columns, vote += context.width) {
+                      const double weight = batch.weights.empty() ? 1 : batch.weights[row];
+                      if constexpr (std::is_same_v<Member, MondrianTree>) {
+                        if (out != nullptr) trees[tree].predict(context, values, vote);
+                        trees[tree].learn(context);
+                      } else if (weight > 0) {
+                        trees[tree].learn(context, {values, batch.targets[row], weight}, vote);
+                      } else {
+                        trees[tree].predict(context, values, vote);
+                      }
+                    }
+                  });
+      },
+      trees_);
+  is_broken_ = false;
+}
+
+std::vector<std::int64_t> StreamModel::leaves() const {
+  std::vector<std::int64_t> counts;
+  std::visit(
+      [&](const auto& trees) {
+        for (const auto& tree : trees) counts.push_back(static_cast<std::int64_t>(tree.leaves()));
+      },
+      trees_);
+  return counts;
+}
+
+std::size_t StreamModel::bytes() const {
+  std::size_t total = (history_.values.size() + history_.targets.size()) * sizeof(double);
+  std::visit(
+      [&](const auto& trees) {
+        for (const auto& tree : trees) total += tree.bytes();
+      },
+      trees_);
+  return total;
+}
+
+std::int64_t StreamModel::drifts() const {
+  const auto* trees = std::get_if<1>(&trees_);
+  std::uint64_t total = 0;
+  for (std::size_t i = 0; trees != nullptr && i < trees->size(); ++i) total += (*trees)[i].drifts();
+  return static_cast<std::int64_t>(total);
+}
+
+Tree StreamModel::to_batch_tree(const Task& task, std::span<const std::int32_t> places) const {
+  hornbeam::check(task);
+  require(trees_.index() == 0 && task.columns == settings_.columns &&
+              task.criterion == settings_.criterion && places.size() >= classes_ &&
+              std::ranges::all_of(places,
+                                  [&](std::int32_t own) { return own >= 0 && own < task.classes; }),
+          "The task does not match the tree.");
+  return std::get<0>(trees_)[0].to_batch_tree(task, places);
+}
+
+}  // namespace hornbeam

@@ -1,0 +1,70 @@
+// Any streaming model: one or more trees that each see every row in order, and vote.
+//
+// A batch is read a block of rows at a time. Each tree takes the whole block on one thread, and the
+// votes are added in the trees' order, so neither the threads nor the batches change anything.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "core/job.hpp"
+#include "core/table.hpp"
+#include "stream/adaptive_tree.hpp"
+#include "stream/archive.hpp"
+#include "stream/hoeffding_tree.hpp"
+#include "stream/mondrian_tree.hpp"
+
+namespace hornbeam {
+
+enum class StreamKind : std::uint8_t { hoeffding, adaptive, mondrian };
+
+struct StreamBatch {
+  Table table;
+  std::span<const std::uint8_t> is_nominal;  // by column
+  std::size_t classes = 0;                   // all so far, with this batch's
+  std::span<const double> targets{};
+  std::span<const double> weights{};  // empty if all are 1
+};
+
+class StreamModel {
+ public:
+  StreamModel(StreamKind kind, const StreamSettings& settings);
+  explicit StreamModel(Reader reader);
+
+  [[nodiscard]] const StreamSettings& settings() const { return settings_; }
+  [[nodiscard]] std::size_t classes() const { return classes_; }
+  [[nodiscard]] std::size_t width(const StreamBatch& batch) const {
+    return settings_.classifies() ? batch.classes : 2;
+  }
+
+  // `out` is rows by `width`: class shares, or a mean and a variance.
+  void predict(Job& job, const StreamBatch& batch, double* out) const;
+
+  // Refuses a bad batch before it changes anything. Unless `out` is null, it gets what was
+  // predicted for each row just before it was learned.
+  void learn(Job& job, const StreamBatch& batch, double* out);
+
+  [[nodiscard]] std::vector<std::int64_t> leaves() const;
+  [[nodiscard]] std::size_t bytes() const;
+  [[nodiscard]] std::int64_t drifts() const;
+  [[nodiscard]] Tree to_batch_tree(const Task& task, std::span<const std::int32_t> places) const;
+  [[nodiscard]] Writer write();
+
+ private:
+  template <class Work>
+  void by_blocks(Job& job, const StreamBatch& batch, double* out, const Work& work) const;
+  void start(StreamKind kind);
+  void check(const StreamBatch& batch) const;
+  [[nodiscard]] bool keeps_history() const { return trees_.index() == 2; }
+
+  StreamSettings settings_;
+  std::uint32_t classes_ = 0;
+  History history_;
+  std::variant<std::vector<HoeffdingTree>, std::vector<AdaptiveTree>, std::vector<MondrianTree>>
+      trees_;
+  bool is_broken_ = false;
+};
+
+}  // namespace hornbeam

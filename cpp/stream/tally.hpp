@@ -1,0 +1,108 @@
+// What a Hoeffding leaf knows about one column, and the best split that it offers.
+//
+// Rows are summed in *bins* by *channel*: a weight for each class, or for regression the weight and
+// the first two powers of the target. A numeric bin is an interval. A value that lies in none
+// starts its own, and then the lightest two neighbours merge. So bins follow a drifting column, and
+// the sums at every gap between them are exact. A nominal bin is one level.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "stream/example.hpp"
+
+namespace hornbeam {
+
+enum TargetChannel : std::uint8_t { target_weight, target_sum, target_squares, target_channels };
+
+// Rows go left if their value is at most the threshold. Listed levels go the other way from a gap.
+struct StreamTest {
+  std::int32_t column = -1;
+  double threshold = 0;
+  bool missing_left = false;
+  std::vector<std::int32_t> levels;
+
+  template <class Archive>
+  void store(Archive& archive) {
+    archive(column, threshold, missing_left, levels);
+  }
+};
+
+struct Proposal {
+  double gain = 0;  // in impurity
+  StreamTest test;
+  std::vector<double> left;  // by channel
+};
+
+double weight_of(const StreamSettings& settings, std::span<const double> sums);
+
+class Tally {
+ public:
+  static constexpr std::size_t max_intervals = 16;
+  static constexpr std::size_t max_levels = 1024;  // later ones count as missing
+
+  [[nodiscard]] std::size_t bins() const { return highs_.size(); }
+  [[nodiscard]] double least() const { return lows_.front(); }
+  [[nodiscard]] double greatest() const { return highs_.back(); }
+
+  // The channels to which a row with this value is to be added.
+  double* sums_for(const StreamSettings& settings, double value, bool is_nominal,
+                   std::size_t channels) {
+    if (std::isnan(value)) return sums_.data();
+    const std::size_t bin = find(value);
+    if (bin < bins() && lows_[bin] <= value) return &sums_[(bin + 1) * channels];
+    return open(settings, bin, value, is_nominal, channels);
+  }
+
+  // Null if the level has no bin.
+  [[nodiscard]] const double* sums_of_level(double level, std::size_t channels) const {
+    const std::size_t bin = find(level);
+    return bin < bins() && highs_[bin] == level ? &sums_[(bin + 1) * channels] : nullptr;
+  }
+
+  void widen(std::size_t old_channels, std::size_t channels);
+
+  // Leaves `best` alone unless this column does better. Returns the column's own best gain.
+  double propose(const StreamSettings& settings, std::int32_t column, bool is_nominal,
+                 std::span<const double> totals, std::int64_t rows, Proposal& best) const;
+
+  [[nodiscard]] static std::size_t bytes(std::size_t bins, std::size_t channels) {
+    // Vectors double as they grow, and the allocator adds a little to each.
+    const std::size_t room = bins <= max_intervals ? max_intervals + 2 : 2 * (bins + 1);
+    return sizeof(Tally) + 48 + (room * (channels + 2) * sizeof(double));
+  }
+
+  void check(std::size_t channels) const;
+
+  template <class Archive>
+  void store(Archive& archive) {
+    archive(lows_, highs_, sums_);
+  }
+
+ private:
+  // The first bin that does not end under the value.
+  [[nodiscard]] std::size_t find(double value) const {
+    const double* first = highs_.data();
+    std::size_t size = bins();
+    if (size == 0) return 0;
+    if (size == max_intervals) {  // two rounds of comparisons that do not wait for each other
+      const auto under = [&](std::size_t i) { return first[i] < value ? std::size_t{1} : 0; };
+      const std::size_t start = 4 * (under(3) + under(7) + under(11));
+      return start + under(start) + under(start + 1) + under(start + 2) + under(start + 3);
+    }
+    for (; size > 1; size -= size / 2) first += first[(size / 2) - 1] < value ? size / 2 : 0;
+    return (first - highs_.data()) + (*first < value ? 1 : 0);
+  }
+
+  double* open(const StreamSettings& settings, std::size_t bin, double value, bool is_nominal,
+               std::size_t channels);
+
+  std::vector<double> lows_;
+  std::vector<double> highs_;
+  std::vector<double> sums_;  // by channel: for the missing values, and then for each bin
+};
+
+}  // namespace hornbeam

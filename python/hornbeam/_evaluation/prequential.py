@@ -1,0 +1,195 @@
+"""Testing a learner on each row of a stream before it learns from it."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.utils.validation import _num_samples
+
+from hornbeam._evaluation import figures
+from hornbeam._evaluation.evaluate import classifies, name_of
+from hornbeam._evaluation.folds import Outcome, class_indices, class_scores, compute_figures
+from hornbeam._evaluation.report import Report
+from hornbeam._evaluation.trial import Trial, find_positive
+from hornbeam._input import as_given, take_rows
+from hornbeam._streams.base import StreamClassifier, StreamEstimator
+from hornbeam._targets import Floats
+
+# Each window has a confusion matrix.
+MAX_CONFUSION_CELLS = 10**7
+
+
+class Tested(NamedTuple):
+    """One batch's rows, as they were predicted. A classifier gives scores, labels or both."""
+
+    truth: NDArray[Any]
+    predictions: NDArray[Any] | None = None
+    scores: Floats | None = None
+    classes: NDArray[Any] | None = None  # of the scores
+
+
+class StreamReport(Report):
+    """The result of `prequential`: a report with one fold, and these.
+
+    Attributes
+    ----------
+    estimator : estimator
+        The copy that has learned from the whole stream.
+    over_time : dict of arrays
+        At the end of each window: the `rows` so far; `accuracy` and `kappa`, or `rmse` and `mae`,
+        over all of them; and the same over that window alone, as `window_accuracy` and so on.
+    """
+
+    estimator: Any
+
+    def __init__(self, estimator: Any, trial: Trial, outcome: Outcome, windows: int) -> None:
+        super().__init__(name_of(estimator), trial, [outcome])
+        self.estimator, self._trial, self._outcome = estimator, trial, outcome
+        most = MAX_CONFUSION_CELLS // (1 if trial.classes is None else len(trial.classes) ** 2)
+        self._windows = min(windows, len(self.rows), most)
+
+    @cached_property
+    def folds(self) -> dict[str, Floats]:
+        """On first use, because these take longer than a Hoeffding tree's whole stream."""
+        found = compute_figures(self._trial, self.rows, self._outcome) | self._outcome.figures
+        return {name: np.array([value]) for name, value in found.items()}
+
+    @cached_property
+    def over_time(self) -> dict[str, NDArray[Any]]:
+        window = np.arange(len(self.rows)) * self._windows // len(self.rows)
+        sizes = np.bincount(window)
+        found = {"rows": self.rows[sizes.cumsum() - 1] + 1}
+        if self.classes is None:
+            errors = self.predictions - self.truth
+            sums = np.array(
+                [sizes, np.bincount(window, errors**2), np.bincount(window, abs(errors))]
+            )
+            for prefix, (rows, squares, gaps) in (("", sums.cumsum(axis=1)), ("window_", sums)):
+                found |= {f"{prefix}rmse": np.sqrt(squares / rows), f"{prefix}mae": gaps / rows}
+            return found
+        count = len(self.classes)
+        truth, predicted = (
+            class_indices(self.classes, own) for own in (self.truth, self.predictions)
+        )
+        cells = np.bincount(
+            (window * count + truth) * count + predicted, None, len(sizes) * count**2
+        )
+        matrices = cells.reshape(-1, count, count)
+        for prefix, own in (("", matrices.cumsum(axis=0)), ("window_", matrices)):
+            found[f"{prefix}accuracy"] = own.trace(axis1=1, axis2=2) / own.sum(axis=(1, 2))
+            found[f"{prefix}kappa"] = figures.kappas(own)
+        return found
+
+
+def prequential(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    batch_size: int = 100,
+    classes: Any = None,
+    pos_label: Any = None,
+    windows: int = 100,
+) -> StreamReport:
+    """Let a copy of a learner predict each row of a stream, and then learn from it.
+
+    hornbeam's streaming learners do so row by row. Any other with `partial_fit` does so batch by
+    batch. The first row, or batch, is only learned.
+
+    Parameters
+    ----------
+    X, y : table and target
+        Without y, X is an iterable of (X, y) batches.
+    batch_size : int
+        How a table is cut for the other learners.
+    classes : array-like or None
+        All the labels, which other classifiers need if X is an iterable.
+    pos_label : label or None
+        As in `evaluate`.
+    windows : int
+        How many equal parts of the stream `over_time` has.
+    """
+    is_classifier = classifies(estimator)
+    if not hasattr(estimator, "partial_fit"):
+        raise TypeError(
+            f"{name_of(estimator)} has no partial_fit, so it cannot learn from a stream."
+        )
+    if min(batch_size, windows) < 1:
+        raise ValueError("batch_size and windows must be at least 1.")
+    if y is None and hasattr(X, "shape"):
+        raise ValueError("Pass y, or as X an iterable of (X, y) batches.")
+    model, start = clone(estimator), perf_counter()
+    if isinstance(model, StreamEstimator):
+        skipped, parts = 1, list(_by_row(model, X if y is None else [(X, y)], classes))
+    else:
+        if is_classifier and classes is None and y is not None:
+            classes = np.unique(np.asarray(y))
+        batches = X if y is None else _cut(as_given(model, X), np.asarray(y), batch_size)
+        parts = list(_by_batch(model, batches, {"classes": classes} if is_classifier else {}))
+        skipped = len(parts[0].truth) if parts else 0
+    seconds = perf_counter() - start
+    if sum(len(own.truth) for own in parts) <= skipped:
+        raise ValueError("The stream ended before any row could be tested.")
+    truth = np.concatenate([own.truth for own in parts])
+    rows = np.arange(len(truth))
+    known = model.classes_ if is_classifier else None
+    positive = None if known is None else find_positive(known, pos_label)
+    trial = Trial(None, truth, None, [(rows[:skipped], rows[skipped:])], known, positive)
+    outcome = _join(
+        parts if isinstance(model, StreamEstimator) else parts[1:], trial, len(truth) - skipped
+    )
+    outcome = outcome._replace(
+        figures={"fit_time": seconds}, are_probabilities=hasattr(model, "predict_proba")
+    )
+    return StreamReport(model, trial, outcome, windows)
+
+
+def _cut(X: Any, y: NDArray[Any], size: int) -> Iterator[tuple[Any, Any]]:
+    if _num_samples(X) != len(y):
+        raise ValueError(f"X has {_num_samples(X)} rows, but y has {len(y)}.")
+    for start in range(0, len(y), size):
+        rows = np.arange(start, min(start + size, len(y)))
+        yield take_rows(X, rows), y[rows]
+
+
+def _by_row(model: StreamEstimator, batches: Iterable[Any], classes: Any) -> Iterator[Tested]:
+    for X, y in batches:
+        votes, truth = model._learn(X, y, None, classes, tests_first=True), np.asarray(y).ravel()
+        if isinstance(model, StreamClassifier):
+            yield Tested(truth, None, model._in_class_order(votes), model.classes_)
+        else:
+            yield Tested(truth.astype(float), votes[:, 0])
+
+
+def _by_batch(model: Any, batches: Iterable[Any], options: dict[str, Any]) -> Iterator[Tested]:
+    for number, (X, y) in enumerate(batches):
+        tested = Tested(np.asarray(y).ravel())
+        if number > 0:
+            tested = tested._replace(predictions=np.asarray(model.predict(X)))
+            if options:
+                tested = tested._replace(scores=class_scores(model, X), classes=model.classes_)
+        model.partial_fit(X, y, **options)
+        yield tested
+
+
+def _join(parts: list[Tested], trial: Trial, rows: int) -> Outcome:
+    """Of the last `rows` rows."""
+    scores = None
+    if len(parts) == 1 and parts[0].scores is not None:
+        scores = parts[0].scores[-rows:]
+    elif trial.classes is not None and parts[0].scores is not None:
+        scores, end = np.zeros((sum(len(own.truth) for own in parts), len(trial.classes))), 0
+        for own in parts:
+            start, end = end, end + len(own.truth)
+            scores[start:end, class_indices(trial.classes, own.classes)] = own.scores
+        scores = scores[-rows:]
+    if given := [own.predictions for own in parts if own.predictions is not None]:
+        predictions = np.concatenate(given)[-rows:]
+    else:
+        assert trial.classes is not None
+        predictions = trial.classes[np.argmax(np.asarray(scores), axis=1)]
+    return Outcome({}, predictions, scores=scores)

@@ -1,0 +1,252 @@
+"""What every streaming estimator shares: batches in, votes out."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from hornbeam import _core
+from hornbeam._estimator import Estimator
+from hornbeam._input import (
+    Table,
+    list_records,
+    read_columns_for_fit,
+    read_columns_for_predict,
+    table_of_rows,
+)
+from hornbeam._schema import NO_SCHEMA, Schema, resolve_columns
+from hornbeam._streams.columns import start_schema, widen_schema
+from hornbeam._targets import Floats, read_labels, read_quantities, read_weights
+from hornbeam._threads import thread_count
+from hornbeam._trees.base import count_rows
+
+MIN_THREADED_VISITS = 400
+# Up to this many labels are looked up one by one, which beats NumPy's cost for a call.
+FEW_LABELS = 32
+HEAD_ROWS = 1000
+
+
+def _as_column(y: Any) -> Any:
+    """One record's target may come alone."""
+    return [y] if isinstance(y, str | int | float | np.generic) else y
+
+
+class StreamEstimator(Estimator):
+    _model: _core.StreamModel
+    _schema: Schema
+    _is_nominal: NDArray[np.uint8]
+    _kind: ClassVar[_core.StreamKind]
+
+    _state_names = Estimator._state_names | {"_model", "_schema", "_is_nominal"}
+    _model_name = "_model"
+
+    @property
+    def memory_bytes_(self) -> int:
+        """About the memory that the model holds."""
+        self._require_fitted()
+        return self._model.bytes
+
+    def _settings(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _number_targets(self, y: Any, rows: int, classes: Any) -> Floats:
+        return read_quantities(self, _as_column(y), rows)
+
+    def _count_classes(self) -> int:
+        return 0
+
+    def _learn(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        classes: Any = None,
+        *,
+        anew: bool = False,
+        tests_first: bool = False,
+    ) -> Any:
+        """If it `tests_first`, return the core's votes on each row from just before learning it."""
+        if anew or "_model" not in self.__dict__:
+            with self._fitting() as draft:
+                return draft._take(draft._start(X), y, sample_weight, classes, tests_first)
+        # The core changes in place, so it is the rest that must be put back.
+        before, batches = self.__dict__.copy(), self._model.batches
+        try:
+            return self._take(self._read_batch(X), y, sample_weight, classes, tests_first)
+        except BaseException:
+            if self._model.batches == batches:  # Ctrl-C may also come just after the batch
+                self.__dict__ = before
+            raise
+
+    def _start(self, X: Any) -> Table:
+        first = X[0] if isinstance(X, list | tuple) and X else X
+        if isinstance(first, Mapping) and not issparse(first):
+            self.feature_names_in_, self.n_features_in_ = np.array(list(first), object), len(first)
+            table = self._read_batch(X)._replace(names=list(first))
+        else:
+            table = read_columns_for_fit(self, X)
+        self._schema = NO_SCHEMA
+        if self._kind != _core.StreamKind.mondrian:
+            nominal = resolve_columns(vars(self)["categorical_features"], table)
+            self._schema = start_schema(self.n_features_in_, nominal)
+        self._is_nominal = np.zeros(self.n_features_in_, np.uint8)
+        self._model = _core.StreamModel(
+            self._kind, _core.StreamSettings(columns=self.n_features_in_, **self._settings())
+        )
+        return table
+
+    def _read_batch(self, X: Any) -> Table:
+        if type(X) is not np.ndarray and (rows := list_records(self, X)):
+            is_plain = all(type(value) is float for row in rows for value in row)
+            return table_of_rows(rows, list(self.feature_names_in_), None if is_plain else object)
+        return read_columns_for_predict(self, X)
+
+    def _take(
+        self, table: Table, y: Any, sample_weight: Any, classes: Any, tests_first: bool
+    ) -> Any:
+        if self._schema.encodings:
+            self._schema = widen_schema(self._schema, table)
+            counts = self._schema.count_levels(self.n_features_in_) or [0] * self.n_features_in_
+            if max(counts) > _core.max_levels:
+                raise ValueError(f"A column has over {_core.max_levels:,} levels.")
+            self._is_nominal = np.array(counts, bool).view(np.uint8)
+        blocks = self._schema.encode(
+            table if self._kind != _core.StreamKind.mondrian else table.as_numbers()
+        )
+        rows = count_rows(blocks)
+        targets, weights = self._number_targets(y, rows, classes), read_weights(sample_weight, rows)
+        return self._model.learn(
+            blocks,
+            self._is_nominal,
+            self._count_classes(),
+            targets,
+            weights,
+            tests_first,
+            self._threads(rows),
+        )
+
+    def _threads(self, rows: int) -> int:
+        trees: int = getattr(self, "n_estimators", 1)
+        return 1 if trees == 1 or rows * trees < MIN_THREADED_VISITS else thread_count(self.n_jobs)
+
+    def _vote(self, X: Any) -> Floats:
+        self._require_fitted()
+        blocks = self._schema.read(self, X)
+        return self._model.predict(
+            blocks, self._is_nominal, self._count_classes(), self._threads(count_rows(blocks))
+        )
+
+    def _check_state(self) -> None:
+        fitted = vars(self)
+        model, schema = fitted.get("_model"), fitted.get("_schema")
+        if not (
+            isinstance(model, _core.StreamModel)
+            and isinstance(schema, Schema)
+            and model.settings.columns
+            == fitted.get("n_features_in_")
+            == np.size(fitted.get("_is_nominal"))
+            and all(0 <= j < self.n_features_in_ for j in schema.encodings)
+        ):
+            raise ValueError("Damaged model: its trees do not match its columns.")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._kind != _core.StreamKind.mondrian
+        return tags
+
+
+class StreamClassifier(ClassifierMixin, StreamEstimator):
+    classes_: NDArray[Any]
+    _places: NDArray[np.intp]  # in classes_, of each class in order of its first row
+
+    _state_names = StreamEstimator._state_names | {"classes_", "_places"}
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the most probable class of each row; among equals, the first in `classes_`."""
+        best: NDArray[np.intp] = self.predict_proba(X).argmax(axis=1)
+        return self.classes_.take(best)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each row's class probabilities, in the order of `classes_`."""
+        return self._in_class_order(self._vote(X))
+
+    def _in_class_order(self, votes: Floats) -> Floats:
+        shares = np.zeros((len(votes), len(self.classes_)))
+        if len(votes) > len(self._places):  # NumPy scatters short rows slowly
+            for place, own in zip(self._places.tolist(), votes.T, strict=True):
+                shares[:, place] = own
+        else:
+            shares[:, self._places] = votes
+        if self._kind == _core.StreamKind.adaptive:  # whose trees may all be new
+            shares[~shares.any(axis=1)] = 1 / len(self.classes_)
+        return shares
+
+    def _count_classes(self) -> int:
+        return len(self._places)
+
+    def _number_targets(self, y: Any, rows: int, classes: Any) -> Floats:
+        y = _as_column(y)
+        if classes is None and "classes_" in self.__dict__ and rows <= FEW_LABELS:
+            numbers = self._derive("numbers", self._number_classes)
+            labels = y.tolist() if type(y) is np.ndarray and y.ndim == 1 else y
+            if (
+                type(labels) is list
+                and len(labels) == rows
+                and all(type(own) is not list and own in numbers for own in labels)
+            ):
+                return np.array([numbers[own] for own in labels])
+        present, indices = read_labels(self, y, rows)
+        named = [own for own in (vars(self).get("classes_"), present, classes) if own is not None]
+        if len({isinstance(np.asarray(own).flat[0], str) for own in named}) > 1:
+            raise ValueError("The labels of a stream must be all strings or all numbers.")
+        known = self.classes_[self._places] if "classes_" in vars(self) else present[:0]
+        self.classes_ = np.unique(np.concatenate([np.asarray(own) for own in named]))
+        places = np.searchsorted(self.classes_, present)
+        # The first rows nearly always hold every class, which saves sorting them all.
+        seen, firsts = np.unique(indices[:HEAD_ROWS], return_index=True)
+        if len(seen) < len(present):
+            firsts = np.unique(indices, return_index=True)[1]
+        old = np.searchsorted(self.classes_, known)
+        self._places = np.array([*dict.fromkeys([*old, *places[np.argsort(firsts)]])], np.intp)
+        self._derived: dict[str, Any] = {}
+        numbers_by_place = np.zeros(len(self.classes_))
+        numbers_by_place[self._places] = np.arange(len(self._places))
+        return np.asarray(numbers_by_place[places].take(indices))
+
+    def _number_classes(self) -> dict[Any, float]:
+        return {own: float(n) for n, own in enumerate(self.classes_[self._places].tolist())}
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        places, count = (
+            np.asarray(vars(self).get("_places", -1)),
+            np.size(vars(self).get("classes_")),
+        )
+        if (
+            places.ndim != 1
+            or len(places) < self._model.classes
+            or not np.isin(places, range(count)).all()
+        ):
+            raise ValueError("Damaged model: its trees do not match its classes.")
+
+
+class StreamRegressor(RegressorMixin, StreamEstimator):
+    def predict(self, X: Any) -> Any:
+        """Return the predicted quantity for each row."""
+        return self._vote(X)[:, 0].copy()
+
+
+class WeightedClassifier(StreamClassifier):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Start afresh, and learn from the rows once, in order."""
+        self._learn(X, y, sample_weight, anew=True)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows, in order. `classes` only adds labels that have not come yet."""
+        self._learn(X, y, sample_weight, classes)
+        return self

@@ -1,0 +1,259 @@
+"""Hoeffding trees, and the adaptive forest of them."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+
+from hornbeam import _core
+from hornbeam._streams.base import StreamEstimator, StreamRegressor, WeightedClassifier
+from hornbeam._streams.docstrings import document
+from hornbeam._trees.base import describe_columns
+from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+LEAF_RULES = {
+    **dict.fromkeys(("majority", "mean"), _core.LeafRule.constant),
+    **dict.fromkeys(("naive_bayes", "linear"), _core.LeafRule.model),
+    "adaptive": _core.LeafRule.adaptive,
+}
+CHANCE = Interval(Real, 0, 1, closed="neither")
+CLASSIFYING = {
+    "criterion": [StrOptions({"entropy", "gini"})],
+    "leaf_prediction": [StrOptions({"majority", "naive_bayes", "adaptive"})],
+}
+
+
+class HoeffdingModel(StreamEstimator):
+    grace_period: float
+    delta: float
+    tau: float
+    max_depth: int | None
+    leaf_prediction: str
+    max_memory: float
+
+    _kind = _core.StreamKind.hoeffding
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "grace_period": [Interval(Real, 0, None, closed="neither")],
+        "delta": [CHANCE],
+        "tau": [Interval(Real, 0, None, closed="left")],
+        "max_depth": [Interval(Integral, 1, None, closed="left"), None],
+        "max_memory": [Interval(Real, 0, None, closed="neither")],
+        "categorical_features": ["array-like", None],
+    }
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "criterion": _core.Criterion[getattr(self, "criterion", "squared_error")],
+            "grace_period": self.grace_period,
+            "delta": self.delta,
+            "tau": self.tau,
+            "max_depth": min(self.max_depth or 2**30, 2**30),
+            "max_features": self.n_features_in_,
+            "leaf_rule": LEAF_RULES[self.leaf_prediction],
+            "max_bytes": self.max_memory * 1e6,
+        }
+
+
+class HoeffdingTree(HoeffdingModel):
+    def to_decision_tree(self) -> Any:
+        """Return the tree as it stands as a batch tree, whose leaves give their shares or mean."""
+        self._require_fitted()
+        classes, places = getattr(self, "classes_", ()), getattr(self, "_places", np.empty(0))
+        columns, criterion = self.n_features_in_, self._model.settings.criterion
+        task = _core.Task(
+            columns, len(classes), criterion, 1, False, self._schema.count_levels(columns)
+        )
+        like = describe_columns(self) | {"n_outputs_": 1}
+        like |= {"classes_": classes, "n_classes_": len(classes)} if len(classes) else {}
+        like |= {name: own for name, own in vars(self).items() if name == "feature_names_in_"}
+        batch = (DecisionTreeClassifier if len(classes) else DecisionTreeRegressor)(
+            criterion=criterion.name
+        )
+        tree = batch._as_member(self._model.to_batch_tree(task, places.tolist()), 0, like)
+        tree._derived = {}  # it is a copy, which the user may prune
+        return tree
+
+    def get_n_leaves(self) -> int:
+        """Return the number of leaves."""
+        self._require_fitted()
+        return self._model.leaves[0]
+
+    def export_text(self, **options: Any) -> str:
+        """Return the tree as indented text, as a batch tree does."""
+        return str(self.to_decision_tree().export_text(**options))
+
+    def export_rules(self, **options: Any) -> str:
+        """Return an if-then rule for each leaf, as a batch tree does."""
+        return str(self.to_decision_tree().export_rules(**options))
+
+    def export_graphviz(self, out_file: Any = None, **options: Any) -> Any:
+        """Return the tree as DOT source, or write it, as a batch tree does."""
+        return self.to_decision_tree().export_graphviz(out_file, **options)
+
+
+@document
+class HoeffdingTreeClassifier(WeightedClassifier, HoeffdingTree):
+    """A tree that sees each row once, and splits a leaf when the Hoeffding bound says so.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted labels so far.
+    {attributes}
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
+        HoeffdingModel._parameter_constraints | CLASSIFYING
+    )
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "entropy",
+        grace_period: float = 200,
+        delta: float = 1e-7,
+        tau: float = 0.05,
+        max_depth: int | None = None,
+        leaf_prediction: str = "adaptive",
+        max_memory: float = 100,
+        categorical_features: Any = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+
+@document
+class HoeffdingTreeRegressor(StreamRegressor, HoeffdingTree):
+    """A regression tree that sees each row once, and splits when the Hoeffding bound says so.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
+        HoeffdingModel._parameter_constraints
+        | {"leaf_prediction": [StrOptions({"mean", "linear", "adaptive"})]}
+    )
+
+    def __init__(
+        self,
+        *,
+        grace_period: float = 200,
+        delta: float = 1e-7,
+        tau: float = 0.05,
+        max_depth: int | None = None,
+        leaf_prediction: str = "adaptive",
+        max_memory: float = 100,
+        categorical_features: Any = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Start afresh, and learn from the rows once, in order."""
+        self._learn(X, y, sample_weight, anew=True)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from more rows, in order."""
+        self._learn(X, y, sample_weight)
+        return self
+
+
+@document
+class StreamingRandomForestClassifier(WeightedClassifier, HoeffdingModel):
+    """The adaptive random forest: bagged Hoeffding trees, each replaced when its errors rise.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted labels so far.
+    n_drifts_ : int
+        How many trees have been replaced.
+    {attributes}
+    """
+
+    n_estimators: int
+    max_features: str | float | None
+    poisson_mean: float
+    warning_delta: float | None
+    drift_delta: float | None
+
+    _kind = _core.StreamKind.adaptive
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **HoeffdingModel._parameter_constraints,
+        **CLASSIFYING,
+        "n_estimators": [Interval(Integral, 1, 2**20, closed="both")],
+        "max_features": [
+            StrOptions({"sqrt", "log2"}),
+            Interval(Integral, 1, None, closed="left"),
+            Interval(RealNotInt, 0, 1, closed="right"),
+            None,
+        ],
+        "poisson_mean": [Interval(Real, 0, 100, closed="right")],
+        "warning_delta": [CHANCE, None],
+        "drift_delta": [CHANCE, None],
+        "n_jobs": [Integral, None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        n_estimators: int = 10,
+        *,
+        criterion: str = "entropy",
+        max_features: str | float | None = "sqrt",
+        poisson_mean: float = 6,
+        warning_delta: float | None = 0.01,
+        drift_delta: float | None = 0.001,
+        grace_period: float = 50,
+        delta: float = 0.01,
+        tau: float = 0.05,
+        max_depth: int | None = None,
+        leaf_prediction: str = "adaptive",
+        max_memory: float = 500,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    @property
+    def n_drifts_(self) -> int:
+        self._require_fitted()
+        return self._model.drifts
+
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | {
+            "trees": self.n_estimators,
+            "seed": self._seed(),
+            "max_features": self._count_features(),
+            "max_bytes": self.max_memory
+            * 1e6
+            / (2 * self.n_estimators),  # each may have a background
+            "poisson_mean": self.poisson_mean,
+            "warning_delta": (self.drift_delta and self.warning_delta) or 0,
+            "drift_delta": self.drift_delta or 0,
+        }
+
+    def _count_features(self) -> int:
+        """As in the paper, one more than the root."""
+        wanted, columns = self.max_features, self.n_features_in_
+        if isinstance(wanted, str):
+            wanted = round((math.sqrt if wanted == "sqrt" else math.log2)(columns)) + 1
+        elif not isinstance(wanted, Integral):
+            wanted = max(1, int((wanted or 1) * columns))
+        return min(int(wanted), columns)
