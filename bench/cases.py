@@ -41,7 +41,9 @@ from hornbeam import (
     AdaBoostRegressor,
     BaggingClassifier,
     BaggingRegressor,
+    BernoulliRBM,
     C45Classifier,
+    ConvNetClassifier,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     ExtraTreesClassifier,
@@ -58,6 +60,7 @@ from hornbeam import (
     Perceptron,
     RandomForestClassifier,
     RandomForestRegressor,
+    RecurrentClassifier,
     StreamingRandomForestClassifier,
 )
 
@@ -94,6 +97,10 @@ def network(hidden, batch_size, epochs):
 
 def part_of(name, training=None, test=None):
     return lambda: standardised(first_rows(named(name), training, test))
+
+
+def images():
+    return changed(pixels(), lambda X: X.reshape(-1, 28, 28))
 
 
 def scaled(name):
@@ -273,6 +280,27 @@ GROUPS = {
         mlp("digits, defaults", digits),
         mlp("digits, L-BFGS", digits, settings={"solver": "lbfgs"}),
         mlp("casp regression", scaled("casp"), learner=MLPRegressor, settings={"max_iter": 10}),
+    ],
+    "networks": [
+        Case(
+            "fashion_mnist, convolutions of 16 and 32",
+            images,
+            ConvNetClassifier,
+            {"batch_size": 128, "max_iter": 3},
+        ),
+        Case(
+            "fashion_mnist, LSTM of 64",
+            images,
+            RecurrentClassifier,
+            {"batch_size": 128, "max_iter": 3},
+        ),
+        Case(
+            "fashion_mnist, RBM, 10,000 rows",
+            lambda: first_rows(pixels(), 10_000, None),
+            BernoulliRBM,
+            {"n_iter": 2},
+        ),
+        Case("digits, RBM", lambda: changed(digits(), lambda X: X / 16), BernoulliRBM),
     ],
     "logistic": [
         logistic(name, scaled(name), settings={"max_iter": 200}, to_objective=True, jobs=("fit",))

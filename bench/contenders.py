@@ -5,8 +5,8 @@ from importlib.util import find_spec
 
 from sklearn import ensemble, linear_model, naive_bayes, neighbors, neural_network, svm, tree
 
-from bench.estimators import BesideBusyProcess, Estimator, Hornbeam, OnCluster
-from bench.peers import WEKA, Intelex, Isotree, OnnxRuntime, Shap, Torch, Weka, Ydf
+from bench.estimators import BesideBusyProcess, Boltzmann, Estimator, Hornbeam, OnCluster
+from bench.peers import WEKA, Intelex, Isotree, OnnxRuntime, Shap, Torch, TorchBody, Weka, Ydf
 from hornbeam import _core
 
 MODULES = (ensemble, tree, linear_model, neural_network, svm, neighbors)
@@ -19,6 +19,16 @@ def beside_peers(case, threads):
     ours = Hornbeam("hornbeam", case.learner, settings)
     if name == "C45Classifier":
         return [ours, *([Weka()] if WEKA.exists() else [])]
+    if name in ("ConvNetClassifier", "RecurrentClassifier"):
+        return [
+            ours,
+            *([TorchBody("PyTorch", case.learner, settings)] if find_spec("torch") else []),
+        ]
+    if name == "BernoulliRBM":
+        return [
+            Boltzmann("hornbeam", case.learner, settings),
+            Boltzmann("scikit-learn", neural_network.BernoulliRBM, settings),
+        ]
     if name == "NaiveBayesClassifier":
         kind = case.name.split()[-1].capitalize()
         return [

@@ -58,6 +58,21 @@ class Estimator:
         return contextlib.nullcontext()
 
 
+class Boltzmann(Estimator):
+    """Its quality is the mean pseudo-likelihood per feature of some training rows."""
+
+    def fit(self, X, y, weights):
+        self.model.fit(X)
+        self.rows = X[:5000]
+
+    def predict(self, X):
+        return self.model.transform(X)
+
+    @property
+    def quality(self):
+        return self.model.score_samples(self.rows > 0.5).mean() / self.rows.shape[1]
+
+
 class Hornbeam(Estimator):
     def __init__(self, name, cls, settings, instruction_set=None):
         super().__init__(name, cls, settings)

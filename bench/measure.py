@@ -179,7 +179,7 @@ def measure(key, threads):
     if case.to_objective:
         stop_at_peers_objective(contenders, results, X, y)
         results[0].quality = quality_of(contenders[0])
-    if "batch_size" in case.settings:
+    if key.startswith("mlp/") and "batch_size" in case.settings:
         results[0].operations = count_operations(contenders[0].model)
     for job in case.jobs:
         warm_up = first_fits if job == "fit" else [timed(c, work[job]) for c in contenders]

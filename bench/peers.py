@@ -45,11 +45,9 @@ class Torch(Estimator):
         torch.set_num_threads(self.threads)
         torch.manual_seed(0)
         like = self.model
-        sizes = [X.shape[1], *like.hidden_layer_sizes, int(y.max()) + 1]
-        layers = [
-            part for pair in pairwise(sizes) for part in (torch.nn.Linear(*pair), torch.nn.ReLU())
-        ]
-        self.network = torch.nn.Sequential(*layers[:-1])
+        layers = self.build(X, int(y.max()) + 1)
+        # PyTorch's convolutions and pooling are fastest in this layout.
+        self.network = torch.nn.Sequential(*layers).to(memory_format=torch.channels_last)
         optimiser = torch.optim.Adam(self.network.parameters(), like.learning_rate_init, fused=True)
         X, y = torch.from_numpy(X), torch.from_numpy(y)
         for _ in range(like.max_iter):
@@ -57,6 +55,9 @@ class Torch(Estimator):
                 optimiser.zero_grad()
                 torch.nn.functional.cross_entropy(self.network(X[rows]), y[rows]).backward()
                 optimiser.step()
+
+    def build(self, X, classes):
+        return dense_layers([X.shape[1], *self.model.hidden_layer_sizes, classes])
 
     def predict(self, X):
         return self.predict_row(X).argmax(axis=1)
@@ -69,6 +70,40 @@ class Torch(Estimator):
 
     def saved_bytes(self):
         return len(pickle.dumps(self.network))
+
+
+class TorchBody(Torch):
+    """The convolutional or recurrent network that the hornbeam classifier in `model` describes."""
+
+    def build(self, X, classes):
+        from torch import nn
+
+        like = self.model
+        if hasattr(like, "cell"):
+
+            class LastState(nn.LSTM):
+                def forward(self, steps):
+                    return super().forward(steps)[1][0][0]
+
+            return [
+                LastState(X.shape[2], like.hidden_size, batch_first=True),
+                nn.Linear(like.hidden_size, classes),
+            ]
+        layers = [nn.Unflatten(1, (1, X.shape[1]))]
+        for pair in pairwise([1, *like.channels]):
+            layers += [
+                nn.Conv2d(*pair, like.kernel_size, padding="same"),
+                nn.ReLU(),
+                nn.MaxPool2d(2),
+            ]
+        cells = (X.shape[1] >> len(like.channels)) ** 2 * like.channels[-1]
+        return [*layers, nn.Flatten(), *dense_layers([cells, *like.hidden_layer_sizes, classes])]
+
+
+def dense_layers(sizes):
+    from torch import nn
+
+    return [part for pair in pairwise(sizes) for part in (nn.Linear(*pair), nn.ReLU())][:-1]
 
 
 class OnnxRuntime(Estimator):

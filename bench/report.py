@@ -46,6 +46,7 @@ TITLES = {
     "margins": "LinearSVC, and other SVCs",
     "bayes": "Naive Bayes",
     "mlp": "Multilayer perceptrons",
+    "networks": "Convolutional, recurrent and Boltzmann networks",
     "logistic": "Logistic regression, to the best peer's objective at 200 iterations",
     "linear": "Linear models, with the same settings",
     "streams": "Streams: test then train (as fit), and single records",

@@ -38,14 +38,28 @@ HOEFFDING = [
 ]
 MONDRIAN = [hornbeam.MondrianForestClassifier, hornbeam.MondrianForestRegressor]
 STREAMS = HOEFFDING + MONDRIAN
-ESTIMATORS = [*TREE_FAMILY, *NUMERIC, hornbeam.NaiveBayesClassifier, *STREAMS]
+MORE_NETWORKS = [
+    hornbeam.RBFNetworkClassifier,
+    hornbeam.RBFNetworkRegressor,
+    hornbeam.MixtureDensityRegressor,
+    hornbeam.DeepBeliefClassifier,
+    hornbeam.ConvNetClassifier,
+]
+RECURRENT = [hornbeam.RecurrentClassifier, hornbeam.RecurrentRegressor]
+# All that predict from a table of continuous columns.
+ESTIMATORS = [*TREE_FAMILY, *NUMERIC, hornbeam.NaiveBayesClassifier, *STREAMS, *MORE_NETWORKS]
 
 
 def small(cls, **parameters):
     """A seeded estimator that fits quickly."""
-    quick = {"n_estimators": 7, "random_state": 0, "grace_period": 10, "tau": 0.5} | (
-        {"max_iter": 5} if cls in NETWORKS else {}
-    )
+    quick = {
+        "n_estimators": 7,
+        "random_state": 0,
+        "grace_period": 10,
+        "pretrain_iter": 1,
+        "n_iter": 2,
+        "tau": 0.5,
+    } | ({"max_iter": 5} if hasattr(cls, "beta_1") else {})
     accepted = cls().get_params()
     return cls(**{name: quick[name] for name in quick.keys() & accepted} | parameters)
 
@@ -58,6 +72,11 @@ def table(rows=300, columns=6, classes=3, missing=0.0, seed=0):
     y = score.argsort().argsort() * classes // rows
     X[rng.random(X.shape) < missing] = np.nan
     return X, y
+
+
+def sequences(rows=60):
+    X, y = table(rows, 10)
+    return X.reshape(rows, 5, 2), y
 
 
 def mixed_table(rows=400, seed=0):
@@ -84,7 +103,7 @@ def mixed_table(rows=400, seed=0):
 
 def output(model, X):
     """The finest prediction that the model gives."""
-    methods = ("predict_proba", "decision_function", "predict")
+    methods = ("predict_proba", "decision_function", "predict", "transform")
     return next(getattr(model, name) for name in methods if hasattr(model, name))(X)
 
 

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import hornbeam as hb
-from helpers import fingerprint
+from helpers import ESTIMATORS, fingerprint
 from hornbeam._cli import main
 
 RNG = np.random.default_rng(0)
@@ -207,7 +207,7 @@ def test_labels_are_never_rewritten_and_stay_text(run, labels, written):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("name", [own for own in hb.__all__ if isinstance(getattr(hb, own), type)])
+@pytest.mark.parametrize("name", [cls.__name__ for cls in (*ESTIMATORS, hb.ID3Classifier)])
 def test_every_model_fits_and_predicts(run, name):
     options = ["--target", "size" if "Regress" in name and "Logistic" not in name else "late"]
     options += ["--drop", "size", "--drop", "day", "--nominal", "count"] * (name == "ID3Classifier")

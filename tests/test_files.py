@@ -19,13 +19,24 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier as ForeignTree
 
 import hornbeam as hb
-from helpers import ESTIMATORS, HOEFFDING, NUMERIC, TREE_FAMILY, mixed_table, output, small, table
+from helpers import (
+    ESTIMATORS,
+    HOEFFDING,
+    NUMERIC,
+    RECURRENT,
+    TREE_FAMILY,
+    mixed_table,
+    output,
+    sequences,
+    small,
+    table,
+)
 from hornbeam._files.files import _checksum
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 FIXTURES = Path(__file__).parent / "fixtures"
-EVERY = [*ESTIMATORS, hb.ID3Classifier]
+EVERY = [*ESTIMATORS, hb.ID3Classifier, hb.BernoulliRBM, *RECURRENT]
 
 
 @pytest.fixture
@@ -42,6 +53,8 @@ def data_for(cls):
     if cls is hb.ID3Classifier:
         X, y = mixed_table(120)
         return X[["colour", "town", "flag"]], y
+    if cls in RECURRENT:
+        return sequences()
     return mixed_table(120) if cls in TREE_FAMILY + HOEFFDING else table(60)
 
 
@@ -109,7 +122,7 @@ def test_arrays_of_any_layout_survive(cls, arrange, path):
 
 @pytest.mark.parametrize("cls", [own for own in EVERY if hasattr(own(), "partial_fit")])
 def test_partial_fit_goes_on_as_if_never_stopped(cls, path):
-    X, y = table()
+    X, y = sequences(300) if cls in RECURRENT else table()
     classes = {"classes": [0, 1, 2]} if is_classifier(cls()) else {}
     model = small(cls).partial_fit(X[:150], y[:150], **classes)
     copy = reopened(model, path).partial_fit(X[150:], y[150:])
@@ -118,7 +131,7 @@ def test_partial_fit_goes_on_as_if_never_stopped(cls, path):
 
 @pytest.mark.parametrize("cls", [own for own in EVERY if hasattr(own(), "warm_start")])
 def test_a_warm_start_goes_on_as_if_never_stopped(cls, path):
-    X, y = table()
+    X, y = sequences() if cls in RECURRENT else table()
     more = {"n_estimators": 12} if hasattr(cls(), "n_estimators") else {}
     model = small(cls, warm_start=True).fit(X, y)
     copy = reopened(model, path).set_params(**more).fit(X, y)
@@ -320,7 +333,7 @@ def test_mutated_files_and_pickles_neither_crash_nor_hang(cls, path):
             outcomes.add("refused")
             continue
         try:
-            assert len(model.predict(X)) == len(X)
+            assert len(output(model, X)) == len(X)
             outcomes.add("works")
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
             outcomes.add("fails cleanly")

@@ -1,5 +1,7 @@
 """The core's passes against NumPy and finite differences, on every instruction set."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -61,7 +63,7 @@ class Case:
 
     def predict(self, plain):
         scores = None
-        for weights, biases in zip(*split_layers(plain, self.sizes), strict=True):
+        for weights, biases in zip(*split_layers(plain, [*pairwise(self.sizes)]), strict=True):
             scores = (
                 self.X if scores is None else ACTIVATIONS[self.activation](scores)
             ) @ weights + biases
@@ -70,7 +72,8 @@ class Case:
     def loss(self, plain, l2=0, l1=0):
         losses = OUTPUTS[self.output][1](self.predict(plain), self.targets).sum(axis=1)
         penalty = sum(
-            (l2 / 2 * w**2 + l1 * abs(w)).sum() for w in split_layers(plain, self.sizes)[0]
+            (l2 / 2 * w**2 + l1 * abs(w)).sum()
+            for w in split_layers(plain, [*pairwise(self.sizes)])[0]
         )
         return (losses @ self.weights + penalty) / self.weights.sum()
 

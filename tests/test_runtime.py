@@ -167,6 +167,8 @@ LONG_CALLS = {
     "neighbours": "hb.KNeighborsClassifier(**jobs).fit(*wide).predict(wide[0])",
     "boosting": "hb.AdaBoostClassifier(n_estimators=10**6, **jobs).fit(X, y)",
     "stream": "hb.StreamingRandomForestClassifier(999, **jobs).fit(X, y)",
+    "convolution": "hb.ConvNetClassifier(**jobs).fit(*wide)",
+    "boltzmann": "hb.BernoulliRBM(**jobs).fit(wide[0])",
     "shap": "model.shap_values(np.broadcast_to(X[0], (10**6, 10)))",
 }
 

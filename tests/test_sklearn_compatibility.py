@@ -18,6 +18,7 @@ from helpers import (
     ESTIMATORS,
     FORESTS,
     HOEFFDING,
+    MORE_NETWORKS,
     NETWORKS,
     STREAMS,
     TREE_FAMILY,
@@ -49,7 +50,11 @@ def expected_failures(estimator):
     """ID3's aside, only checks that scikit-learn's own classes of the same kind fail too."""
     if isinstance(estimator, hornbeam.ID3Classifier):
         return dict.fromkeys(IGNORE_THE_CATEGORICAL_TAG, "ID3 refuses continuous columns")
+    if isinstance(estimator, hornbeam.BernoulliRBM):
+        checks = ["check_methods_sample_order_invariance", "check_methods_subset_invariance"]
+        return dict.fromkeys(checks, "score_samples flips features at random")
     drawing = (
+        hornbeam.DeepBeliefClassifier,
         hornbeam.AdaBoostRegressor,
         hornbeam.IsolationForest,
         hornbeam.MajorityBoostClassifier,
@@ -84,6 +89,14 @@ def float32_within_1e_4(estimator, check, monkeypatch):
         small(hornbeam.AdaBoostClassifier, algorithm="real"),
         small(hornbeam.BaggingClassifier, estimator=linear_model.LogisticRegression()),
         *(cls(max_iter=100, dtype=dtype) for cls in NETWORKS for dtype in ("float32", "float64")),
+        *(cls(max_iter=100, dtype="float64") for cls in MORE_NETWORKS[:3]),
+        hornbeam.DeepBeliefClassifier(
+            (30,), max_iter=100, learning_rate_init=0.03, dtype="float64"
+        ),
+        hornbeam.ConvNetClassifier(
+            (8,), hidden_layer_sizes=(16,), learning_rate_init=0.01, max_iter=50, dtype="float64"
+        ),
+        hornbeam.BernoulliRBM(8, n_iter=2),
         hornbeam.LinearRegression(),
         hornbeam.LogisticRegression(),
         hornbeam.Perceptron(),

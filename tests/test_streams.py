@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import sparse, stats
 from sklearn import metrics
 from sklearn.base import is_classifier
-from sklearn.naive_bayes import GaussianNB
+from sklearn.naive_bayes import BernoulliNB, GaussianNB
 
 import hornbeam as hb
 from helpers import HOEFFDING, MONDRIAN, STREAMS, mixed_table, output, run_python, table
@@ -176,6 +176,46 @@ def test_units_offsets_and_sparsity_change_nothing(cls):
     np.testing.assert_allclose(output(eager(cls).fit(moved, y), moved), expected, atol=1e-9)
     assert abs(output(eager(cls).fit(X + 2**31, y), X + 2**31) - expected).mean() < 1e-3
     np.testing.assert_array_equal(output(eager(cls).fit(sparse.csr_array(X), y), X), expected)
+
+
+def test_a_rising_column_does_not_deepen_the_tree_without_end():
+    times = np.arange(80_000.0)
+    assert (
+        hb.HoeffdingTreeRegressor().fit(times[:, np.newaxis], times).to_decision_tree().get_depth()
+        == 200
+    )
+
+
+def test_leaves_that_cannot_fit_in_the_memory_are_refused():
+    with pytest.raises(ValueError, match="max_memory"):
+        hb.HoeffdingTreeClassifier(max_memory=5).fit(np.eye(60, 600), np.arange(60))
+
+
+def test_columns_of_two_values_are_counted_by_naive_bayes():
+    X, y = table(3000, 30)
+    X = X > 1.5
+    model = hb.HoeffdingTreeClassifier(grace_period=1e9, leaf_prediction="naive_bayes").fit(X, y)
+    np.testing.assert_allclose(model.predict_proba(X), BernoulliNB().fit(X, y).predict_proba(X))
+
+
+def test_odd_weights_and_labels():
+    X, y = table(3000)
+    assert hb.HoeffdingTreeRegressor().fit(X, X[:, 0], np.full(3000, 1e-4)).score(X, X[:, 0]) > 0.99
+    model = hb.HoeffdingTreeClassifier().fit(X, np.uint64(2**63) + y.astype(np.uint64))
+    model.partial_fit(X[:1], 1, classes={7}, sample_weight=[0])
+    assert model.classes_.tolist() == [1, 7, 2**63, 2**63 + 1, 2**63 + 2]
+
+
+def test_a_source_may_reuse_its_buffer_and_send_empty_batches():
+    X, y = table(300)
+
+    def batches(buffer):
+        for start in (0, 100, 200):
+            buffer[:] = y[start : start + 100]
+            yield from [(X[start : start + 100], buffer), (X[:0], y[:0])]
+
+    report = hb.prequential(hb.HoeffdingTreeClassifier(), batches(y[:100].copy()))
+    np.testing.assert_array_equal(report.truth, y[1:])
 
 
 def test_a_column_of_identifiers_is_not_split_on():

@@ -17,6 +17,23 @@ void register_features(py::module_& module) {
              return Features(table_of(blocks), {span_of(centres), span_of(factors)});
            }),
            "blocks"_a, "centres"_a, "factors"_a, py::keep_alive<1, 2>())
+      .def("read",
+           [](const Features& self, const Array<std::int32_t>& rows) {
+             self.check(span_of(rows));
+             Array<double> values({rows.size(), py::ssize_t{self.columns()}});
+             self.read(span_of(rows), values.mutable_data(), self.columns());
+             return values;
+           })
+      .def("group",
+           [](Features& self, const Array<std::int32_t>& firsts,
+              const Array<std::int32_t>& lengths) {
+             require(firsts.size() == lengths.size(), "Each sequence needs a start and a length.");
+             std::vector<Sequence> sequences(firsts.size());
+             std::ranges::transform(
+                 span_of(firsts), span_of(lengths), sequences.begin(),
+                 [](std::int32_t first, std::int32_t length) { return Sequence{first, length}; });
+             self.group(std::move(sequences));
+           })
       .def(
           "column_sums",
           [](const Features& self, const Array<std::int32_t>& rows, const Array<double>& weights,

@@ -9,6 +9,7 @@
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
 #include "bindings/predict_rows.hpp"
+#include "network/mixture.hpp"
 #include "network/trainer.hpp"
 
 namespace hornbeam {
@@ -34,12 +35,27 @@ void register_choices(py::module_& module) {
       .value("adam", Optimiser::adam)
       .value("momentum", Optimiser::momentum)
       .value("nesterov", Optimiser::nesterov)
+      .value("plain", Optimiser::plain)
       .finalize();
   py::native_enum<Slot>(module, "Slot", "enum.Enum")
       .value("values", Slot::values)
       .value("means", Slot::means)
       .value("squares", Slot::squares)
       .finalize();
+  py::native_enum<Trunk>(module, "Trunk", "enum.Enum")
+      .value("none", Trunk::none)
+      .value("convolution", Trunk::convolution)
+      .value("rnn", Trunk::rnn)
+      .value("lstm", Trunk::lstm)
+      .value("boltzmann", Trunk::boltzmann)
+      .finalize();
+  module.attr("min_mixture_deviation") = min_mixture_deviation;
+  module.def("layer_shapes", [](std::vector<std::int32_t> sizes, Trunk trunk,
+                                std::vector<std::int32_t> trunk_shape) {
+    return Architecture{std::move(sizes), Activation::identity, Output::linear, trunk,
+                        std::move(trunk_shape)}
+        .layer_shapes();
+  });
   py::class_<Update>(module, "Update")
       .def(py::init<Optimiser, double, double, double, double, double, double>(), py::kw_only(),
            "optimiser"_a, "rate"_a, "decay"_a, "square_decay"_a, "epsilon"_a, "l2"_a, "l1"_a)
@@ -67,12 +83,17 @@ void register_precision(py::module_& module, const std::string& bits) {
       .def(
           "run",
           [](Trainer<Real>& self, const Update& update, std::int32_t batch_size, bool shuffle,
-             double dropout, std::uint64_t seed, int threads) {
+             double dropout, std::uint64_t seed, int threads, double max_gradient,
+             Maybe<double> particles) {
+            const std::span<double> chains(particles ? particles->mutable_data() : nullptr,
+                                           span_of(particles).size());
             return run_job(threads, [&](Job& job) {
-              return self.run(job, {update, batch_size, shuffle, dropout, seed});
+              return self.run(job,
+                              {update, batch_size, shuffle, dropout, seed, max_gradient, chains});
             });
           },
-          "update"_a, "batch_size"_a, "shuffle"_a, "dropout"_a, "seed"_a, "threads"_a)
+          "update"_a, "batch_size"_a, "shuffle"_a, "dropout"_a, "seed"_a, "threads"_a,
+          "max_gradient"_a = 0, "particles"_a.noconvert() = py::none())
       .def(
           "evaluate",
           [](Trainer<Real>& self, const Array<double>& parameters, int threads) {
@@ -85,15 +106,26 @@ void register_precision(py::module_& module, const std::string& bits) {
           "parameters"_a, "threads"_a);
 
   py::class_<Net>(module, ("Network" + bits).c_str())
-      .def(py::init([](std::vector<std::int32_t> sizes, Activation activation, Output output) {
-             return Net({std::move(sizes), activation, output});
-           }),
-           "sizes"_a, "activation"_a, "output"_a)
+      .def(
+          py::init([](std::vector<std::int32_t> sizes, Activation activation, Output output,
+                      Trunk trunk, std::vector<std::int32_t> trunk_shape, std::int32_t components) {
+            return Net(
+                {std::move(sizes), activation, output, trunk, std::move(trunk_shape), components});
+          }),
+          "sizes"_a, "activation"_a, "output"_a, "trunk"_a = Trunk::none,
+          "trunk_shape"_a = std::vector<std::int32_t>(), "components"_a = 0)
       .def("copy", [](const Net& self) { return Net(self); })
       .def_property_readonly("sizes", [](const Net& self) { return self.architecture().sizes; })
       .def_property_readonly("activation",
                              [](const Net& self) { return self.architecture().activation; })
       .def_property_readonly("output", [](const Net& self) { return self.architecture().output; })
+      .def_property_readonly("trunk", [](const Net& self) { return self.architecture().trunk; })
+      .def_property_readonly("trunk_shape",
+                             [](const Net& self) { return self.architecture().trunk_shape; })
+      .def_property_readonly("components",
+                             [](const Net& self) { return self.architecture().components; })
+      .def_property_readonly("shapes",
+                             [](const Net& self) { return self.architecture().layer_shapes(); })
       .def_property_readonly("size", &Net::size)
       .def_readwrite("steps", &Net::steps)
       .def("get", plain_slot<Real>, "slot"_a)
@@ -104,6 +136,8 @@ void register_precision(py::module_& module, const std::string& bits) {
           [](Net& self, Slot slot, const Array<double>& plain) { self.set(slot, span_of(plain)); },
           "slot"_a, "plain"_a)
       .def("predict", predict_rows<Real>, "features"_a, "threads"_a, "rows"_a = py::none())
+      .def("predict_in_own_dtype", predict_rows<Real, Real>, "features"_a, "threads"_a,
+           "rows"_a = py::none())
       .def(
           "trainer",
           [](Net& self, const Features& features, const Maybe<std::int32_t>& labels,

@@ -58,8 +58,20 @@ double Features::row_size() const {
                      : columns();
 }
 
+void Features::group(std::vector<Sequence> sequences) {
+  require(!is_sparse() && !sequences.empty() && std::ssize(sequences) <= rows(),
+          "Sequences need dense steps.");
+  double steps = 0;
+  for (const auto [first, length] : sequences) {
+    require(first >= 0 && length > 0 && length <= rows() - first, "A sequence is out of range.");
+    steps += length;
+  }
+  mean_length_ = steps / static_cast<double>(sequences.size());
+  sequences_ = std::move(sequences);
+}
+
 void Features::check(RowList picked) const {
-  const auto outside = [&](std::int32_t row) { return row < 0 || row >= rows(); };
+  const auto outside = [&](std::int32_t row) { return row < 0 || row >= examples(); };
   require(std::count_if(picked.begin(), picked.end(), outside) == 0, "A row is out of range.");
 }
 

@@ -19,6 +19,12 @@ struct Scaling {
   std::span<const double> factors;
 };
 
+// A run of rows that is one example.
+struct Sequence {
+  std::int32_t first;
+  std::int32_t length;
+};
+
 // All that it is given must outlive it.
 class Features {
  public:
@@ -39,7 +45,16 @@ class Features {
   // The numbers that a pass over one row touches, on average.
   [[nodiscard]] double row_size() const;
 
-  // Throws unless each is the index of a row.
+  // An example is a row, unless the rows have been grouped into sequences.
+  void group(std::vector<Sequence> sequences);
+  [[nodiscard]] bool has_sequences() const { return !sequences_.empty(); }
+  [[nodiscard]] Sequence sequence(std::int32_t example) const { return sequences_[example]; }
+  [[nodiscard]] std::int32_t examples() const {
+    return has_sequences() ? static_cast<std::int32_t>(sequences_.size()) : rows();
+  }
+  [[nodiscard]] double mean_length() const { return mean_length_; }
+
+  // Throws unless each is the index of an example.
   void check(RowList picked) const;
 
   // Leaves the padding of `out` alone. Refuses what is not finite, before or after narrowing.
@@ -58,6 +73,8 @@ class Features {
   bool scaled_ = false;
   std::vector<double> centres_;
   std::vector<double> factors_;
+  std::vector<Sequence> sequences_;
+  double mean_length_ = 1;
 };
 
 }  // namespace hornbeam

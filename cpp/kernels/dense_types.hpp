@@ -63,7 +63,7 @@ struct Dropout {
   std::uint32_t first_row;
 };
 
-enum class Optimiser : std::uint8_t { adam, momentum, nesterov };
+enum class Optimiser : std::uint8_t { adam, momentum, nesterov, plain };
 
 struct Update {
   Optimiser optimiser;

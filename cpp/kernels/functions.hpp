@@ -77,5 +77,10 @@ V logistic(V x) {
   return 1 / (1 + exponential(-x));
 }
 
+template <class V>
+V hyperbolic_tangent(V x) {
+  return (2 * logistic(2 * x)) - 1;
+}
+
 }  // namespace
 }  // namespace hornbeam

@@ -5,6 +5,7 @@
 #include "kernels/dense_types.hpp"
 #include "kernels/pair_types.hpp"
 #include "kernels/split_types.hpp"
+#include "kernels/trunk_types.hpp"
 #include "kernels/walk_types.hpp"
 
 namespace hornbeam {
@@ -21,6 +22,17 @@ struct Kernels {
   AddColumnSums add_column_sums;
   PairKernels<float> float_pairs;
   PairKernels<double> double_pairs;
+  TrunkKernels<float> float_trunks;
+  TrunkKernels<double> double_trunks;
+
+  template <class Real>
+  [[nodiscard]] const TrunkKernels<Real>& trunks() const {
+    if constexpr (sizeof(Real) == sizeof(float)) {
+      return float_trunks;
+    } else {
+      return double_trunks;
+    }
+  }
 
   template <class Real>
   [[nodiscard]] const PairKernels<Real>& pairs() const {

@@ -10,6 +10,7 @@
 #include "kernels/score.hpp"
 #include "kernels/smo.hpp"
 #include "kernels/tally.hpp"
+#include "kernels/trunks.hpp"
 #include "kernels/units.hpp"
 #include "kernels/update.hpp"
 #include "kernels/walk.hpp"
@@ -52,6 +53,15 @@ constexpr PairKernels<Real> pair_kernels{
     .sift = sift<Real>,
 };
 
+template <class Real>
+constexpr TrunkKernels<Real> trunk_kernels{
+    .pool = pool<Real>,
+    .unpool = unpool<Real>,
+    .add_patches = add_patches<Real>,
+    .lstm_forward = lstm_forward<Real>,
+    .lstm_backward = lstm_backward<Real>,
+};
+
 }  // namespace
 
 extern constinit const Kernels HORNBEAM_TABLE{
@@ -77,6 +87,8 @@ extern constinit const Kernels HORNBEAM_TABLE{
     .add_column_sums = add_column_sums,
     .float_pairs = pair_kernels<float>,
     .double_pairs = pair_kernels<double>,
+    .float_trunks = trunk_kernels<float>,
+    .double_trunks = trunk_kernels<double>,
 };
 
 }  // namespace hornbeam

@@ -36,7 +36,7 @@ void with_activation(Activation activation, Body body) {
     case Activation::logistic:
       return body([](V x) { return logistic(x); }, [](V y) { return y * (1 - y); });
     case Activation::tanh:
-      return body([](V x) { return (2 * logistic(2 * x)) - 1; }, [](V y) { return 1 - (y * y); });
+      return body([](V x) { return hyperbolic_tangent(x); }, [](V y) { return 1 - (y * y); });
   }
 }
 

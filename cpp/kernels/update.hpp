@@ -41,6 +41,8 @@ template <class Real>
       store(own.squares + i, square);
       return -rate * mean / (square_root(square) + epsilon);
     });
+  } else if (rule.optimiser == Optimiser::plain) {
+    pass([&](V slope, std::ptrdiff_t /*i*/) { return -rate * slope; });
   } else {
     pass([&, ahead = rule.optimiser == Optimiser::nesterov](V slope, std::ptrdiff_t i) {
       const V velocity = (decay * load(own.means + i)) - (rate * slope);

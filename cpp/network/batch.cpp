@@ -1,10 +1,12 @@
 #include "network/batch.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "core/random.hpp"
 #include "core/require.hpp"
+#include "network/mixture.hpp"
 
 namespace hornbeam {
 namespace {
@@ -25,11 +27,13 @@ double Examples::total_weight(RowList rows) const {
 }
 
 void Examples::check(const Architecture& architecture, RowList picked) const {
-  const std::size_t rows = features.rows();
-  const std::int32_t outputs = architecture.sizes.back();
+  const std::size_t rows = features.examples();
+  const std::int32_t outputs = architecture.targets();
   require(!picked.empty(), "There are no rows to learn from.");
   features.check(picked);
   require(weights.empty() || weights.size() == rows, "X and the weights differ in length.");
+  if (architecture.trunk == Trunk::boltzmann) return;
+  require(labels.empty() || architecture.components == 0, "A mixture takes no labels.");
   require(labels.empty() ? targets.size() == rows * outputs : labels.size() == rows,
           "The targets do not match X and the network's outputs.");
   const auto unknown = [classes = std::max(outputs, 2)](std::int32_t label) {
@@ -40,29 +44,30 @@ void Examples::check(const Architecture& architecture, RowList picked) const {
 }
 
 template <class Real>
-Mirrors<Real>::Mirrors(const Network<Real>& network)
-    : network_(network), copies_(network.layers().size()) {
-  for (std::size_t index = 1; index < copies_.size(); ++index) {
-    const DenseLayer<Real>& layer = network.layers()[index];
-    std::fill_n(copies_[index].reserve(layer.mirror_size()), layer.mirror_size(), Real{0});
-    for (const Slab& slab : layer.slabs(network.padded_size())) refresh(index, slab);
-  }
-}
-
-template <class Real>
-void Mirrors<Real>::refresh(std::size_t layer, const Slab& slab) {
-  if (layer == 0) return;
-  network_.layers()[layer].mirror(slab, network_.data(Slot::values), copies_[layer].data());
-}
-
-template <class Real>
 Batch<Real>::Batch(const Network<Real>& network, const Features& features, std::int32_t capacity,
                    bool learns)
-    : network_(network), features_(features) {
-  const std::vector<std::int32_t>& sizes = network.architecture().sizes;
-  require(features.columns() == sizes.front(), "X has the wrong number of columns.");
+    : network_(network),
+      features_(features),
+      learns_(learns),
+      layers_(std::span(network.layers()).subspan(network.trunk_layers())) {
+  const Architecture& architecture = network.architecture();
+  const std::vector<std::int32_t>& sizes = architecture.sizes;
+  const bool has_trunk = architecture.trunk == Trunk::convolution || architecture.is_recurrent();
+  require(features.columns() == architecture.columns(), "X has the wrong number of columns.");
+  require(features.has_sequences() == architecture.is_recurrent() &&
+              !(has_trunk && features.is_sparse()),
+          "X is not of the kind that the network reads.");
+  const std::int32_t chunks = (capacity + part_unit - 1) / part_unit;
+  if (has_trunk) trunks_.resize(chunks);
+  if (has_trunk && learns) {
+    const std::ptrdiff_t size = network.layers()[network.trunk_layers() - 1].end();
+    trunk_gradients_ = Padded<Real>(chunks, 0, size);
+  }
+  deltas_.emplace_back(has_trunk && learns ? capacity : 0, sizes.front());
   const auto like_scores = [&] {
-    return sizes.back() == 1 ? Padded<Real>(capacity, 1, 1) : Padded<Real>(capacity, sizes.back());
+    return sizes.back() == 1 && architecture.trunk != Trunk::boltzmann
+               ? Padded<Real>(capacity, 1, 1)
+               : Padded<Real>(capacity, sizes.back());
   };
   values_.reserve(sizes.size());
   values_.emplace_back(features.is_sparse() ? 0 : capacity, sizes.front());
@@ -88,9 +93,19 @@ std::int32_t Batch<Real>::cached_rows(const Network<Real>& network, const Featur
 template <class Real>
 double Batch<Real>::row_cost(const Network<Real>& network, const Features& features) {
   // Reading a number, or applying a function to one, costs about as much as 16 multiply-adds.
+  const Architecture& architecture = network.architecture();
   double inputs = features.row_size();
   double cost = 16 * (inputs + 16);
-  for (const DenseLayer<Real>& layer : network.layers()) {
+  for (std::size_t i = 0; i < network.trunk_layers(); ++i) {
+    const DenseLayer<Real>& layer = network.layers()[i];
+    double uses = features.mean_length();
+    if (architecture.trunk == Trunk::convolution)
+      uses = 1.0 * architecture.images()[i].height * architecture.images()[i].width;
+    cost += uses * (layer.inputs() + 16) * static_cast<double>(round_up(layer.outputs(), 8));
+    inputs = architecture.sizes.front();
+  }
+  for (const DenseLayer<Real>& layer :
+       std::span(network.layers()).subspan(network.trunk_layers())) {
     cost += (inputs + 16) * static_cast<double>(round_up(layer.outputs(), 8));
     inputs = layer.outputs();
   }
@@ -104,23 +119,64 @@ LayerInput<Real> Batch<Real>::input_of(std::size_t layer, const Part& part) cons
 }
 
 template <class Real>
-Matrix<Real> Batch<Real>::forward(const Part& part, Dropout dropout) {
-  if (!features_.is_sparse()) {
+template <class Visit>
+void Batch<Real>::by_chunks(const Part& part, const Visit& visit) {
+  if (trunks_.empty()) return visit(part, nullptr);
+  auto& trunk = trunks_[part.first / part_unit];
+  if (!trunk) {
+    trunk = network_.architecture().is_recurrent()
+                ? make_recurrent_pass(network_, features_, learns_)
+                : make_convolution_pass(network_, features_,
+                                        std::min(part_unit, values_[0].view().rows));
+  }
+  for (std::int32_t done = 0; done < std::ssize(part.rows); done += part_unit) {
+    const std::size_t size = std::min<std::size_t>(part_unit, part.rows.size() - done);
+    visit(Part{part.first + done, part.rows.subspan(done, size)}, trunk.get());
+  }
+}
+
+template <class Real>
+Matrix<Real> Batch<Real>::predict(const Part& part) {
+  by_chunks(part, [&](const Part& own, TrunkPass<Real>* trunk) { forward(own, trunk, {}); });
+  return some_rows(values_.back().view(), part.first, std::ssize(part.rows));
+}
+
+template <class Real>
+void Batch<Real>::learn(const Part& part, const Examples& examples, double total_weight,
+                        const Mirrors<Real>& mirrors, Dropout dropout) {
+  by_chunks(part, [&](const Part& own, TrunkPass<Real>* trunk) {
+    forward(own, trunk, dropout);
+    differentiate(own, examples, total_weight);
+    backward(own, trunk, mirrors, dropout);
+  });
+}
+
+template <class Real>
+void Batch<Real>::forward(const Part& part, TrunkPass<Real>* trunk, Dropout dropout) {
+  const DenseKernels<Real>& dense = kernels().dense<Real>();
+  const auto values_of = [&](std::size_t i) {
+    return some_rows(values_[i].view(), part.first, std::ssize(part.rows));
+  };
+  if (trunk != nullptr) {
+    trunk->forward(part.rows, values_of(0));
+    if (dropout.rate > 0)
+      dense.activate(Activation::identity, for_layer(dropout, layers_.size(), part.first),
+                     values_of(0));
+  } else if (!features_.is_sparse()) {
     features_.read(part.rows, values_[0].row(part.first), values_[0].view().stride);
   }
-  const auto& layers = network_.layers();
-  for (std::size_t i = 0;; ++i) {
-    const Matrix<Real> out = some_rows(values_[i + 1].view(), part.first, std::ssize(part.rows));
-    layers[i].forward(network_.data(Slot::values), input_of(i, part), out);
-    if (i + 1 == layers.size()) return out;
-    kernels().dense<Real>().activate(network_.architecture().activation,
-                                     for_layer(dropout, i, part.first), out);
+  for (std::size_t i = 0; i < layers_.size(); ++i) {
+    layers_[i].forward(network_.data(Slot::values), input_of(i, part), values_of(i + 1));
+    if (i + 1 == layers_.size()) return;
+    dense.activate(network_.architecture().activation, for_layer(dropout, i, part.first),
+                   values_of(i + 1));
   }
 }
 
 template <class Real>
 void Batch<Real>::load_targets(const Part& part, const Examples& examples, double total_weight) {
-  const auto [targets, stride, count, outputs] =
+  const std::int32_t outputs = network_.architecture().targets();
+  const auto [targets, stride, count, scores] =
       some_rows(targets_.view(), part.first, std::ssize(part.rows));
   Real* weights = weights_.row(part.first);
   const auto equal_share = static_cast<Real>(1 / total_weight);
@@ -140,22 +196,36 @@ void Batch<Real>::load_targets(const Part& part, const Examples& examples, doubl
 }
 
 template <class Real>
-void Batch<Real>::backward(const Part& part, const Examples& examples, double total_weight,
-                           const Mirrors<Real>& mirrors, Dropout dropout) {
-  const DenseKernels<Real>& dense = kernels().dense<Real>();
+void Batch<Real>::differentiate(const Part& part, const Examples& examples, double total_weight) {
   const Architecture& architecture = network_.architecture();
   load_targets(part, examples, total_weight);
+  const Matrix<Real> scores = some_rows(values_.back().view(), part.first, std::ssize(part.rows));
+  const Real* targets = targets_.row(part.first);
+  const Real* weights = weights_.row(part.first);
+  Real* losses = losses_.row(part.first);
+  if (architecture.components > 0)
+    return differentiate_mixture(architecture.components, scores, targets, weights, losses);
+  kernels().dense<Real>().differentiate(architecture.output, scores, targets, weights, losses);
+}
+
+template <class Real>
+void Batch<Real>::backward(const Part& part, TrunkPass<Real>* trunk, const Mirrors<Real>& mirrors,
+                           Dropout dropout) {
   Matrix<Real> deltas = some_rows(values_.back().view(), part.first, std::ssize(part.rows));
-  dense.differentiate(architecture.output, deltas, targets_.row(part.first),
-                      weights_.row(part.first), losses_.row(part.first));
-  for (std::size_t i = deltas_.size(); i > 0; --i) {
-    const Matrix<Real> earlier = some_rows(deltas_[i - 1].view(), part.first, deltas.rows);
-    network_.layers()[i].backward(network_.data(Slot::values), mirrors.of(i), constant(deltas),
-                                  earlier);
-    dense.derive(architecture.activation, for_layer(dropout, i - 1, part.first),
-                 values_[i].row(part.first), earlier);
+  for (std::size_t i = layers_.size(); i-- > (trunk == nullptr ? 1 : 0);) {
+    const Matrix<Real> earlier = some_rows(deltas_[i].view(), part.first, deltas.rows);
+    layers_[i].backward(network_.data(Slot::values), mirrors.of(network_.trunk_layers() + i),
+                        constant(deltas), earlier);
+    kernels().dense<Real>().derive(
+        i > 0 ? network_.architecture().activation : Activation::identity,
+        for_layer(dropout, i > 0 ? i - 1 : layers_.size(), part.first), values_[i].row(part.first),
+        earlier);
     deltas = earlier;
   }
+  if (trunk == nullptr) return;
+  Real* gradient = trunk_gradients_.row(part.first / part_unit);
+  std::fill_n(gradient, trunk_gradients_.view().stride, Real{0});
+  trunk->backward(constant(deltas), mirrors, gradient);
 }
 
 template <class Real>
@@ -166,14 +236,20 @@ double Batch<Real>::loss(std::size_t rows) const {
 template <class Real>
 void Batch<Real>::gradient(std::size_t layer, const Slab& slab, RowList rows, bool add,
                            Real* out) const {
-  const Padded<Real>& deltas = layer < deltas_.size() ? deltas_[layer] : values_.back();
-  network_.layers()[layer].gradient(slab, input_of(layer, {0, rows}),
-                                    constant(some_rows(deltas.view(), 0, std::ssize(rows))), add,
-                                    out);
+  if (layer < network_.trunk_layers()) {
+    if (!add) std::fill_n(out, slab.size, Real{0});
+    for (std::size_t chunk = 0; chunk * part_unit < rows.size(); ++chunk) {
+      const Real* own = trunk_gradients_.row(chunk) + slab.offset;
+      std::transform(out, out + slab.size, own, out, std::plus{});
+    }
+    return;
+  }
+  const std::size_t index = layer - network_.trunk_layers();
+  const Padded<Real>& deltas = index + 1 < deltas_.size() ? deltas_[index + 1] : values_.back();
+  layers_[index].gradient(slab, input_of(index, {0, rows}),
+                          constant(some_rows(deltas.view(), 0, std::ssize(rows))), add, out);
 }
 
-template class Mirrors<float>;
-template class Mirrors<double>;
 template class Batch<float>;
 template class Batch<double>;
 

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "data/features.hpp"
 #include "data/padded.hpp"
 #include "network/network.hpp"
+#include "network/trunk_pass.hpp"
 
 namespace hornbeam {
 
@@ -23,20 +25,6 @@ struct Examples {
 
   // Throws unless these examples, and the rows picked from them, suit the architecture.
   void check(const Architecture& architecture, RowList picked) const;
-};
-
-// Transposed copies of the weights, for the backward pass. The first layer needs none.
-template <class Real>
-class Mirrors {
- public:
-  explicit Mirrors(const Network<Real>& network);
-
-  [[nodiscard]] const Real* of(std::size_t layer) const { return copies_[layer].data(); }
-  void refresh(std::size_t layer, const Slab& slab);
-
- private:
-  const Network<Real>& network_;
-  std::vector<Buffer<Real>> copies_;
 };
 
 // A *part* is a run of the batch's rows. Parts that start at multiples of `part_unit` share no
@@ -60,24 +48,35 @@ class Batch {
   static double row_cost(const Network<Real>& network, const Features& features);
 
   // Returns the scores, from which the output function gives predictions.
-  Matrix<Real> forward(const Part& part, Dropout dropout = {});
+  Matrix<Real> predict(const Part& part);
 
-  // Follows `forward`. Each row's weight is divided by `total_weight`.
-  void backward(const Part& part, const Examples& examples, double total_weight,
-                const Mirrors<Real>& mirrors, Dropout dropout = {});
+  // All the way forward and back. Each row's weight is divided by `total_weight`.
+  void learn(const Part& part, const Examples& examples, double total_weight,
+             const Mirrors<Real>& mirrors, Dropout dropout);
 
-  // These two follow `backward` on all of the batch's rows.
+  // These two follow `learn` on all of the batch's rows.
   [[nodiscard]] double loss(std::size_t rows) const;
   void gradient(std::size_t layer, const Slab& slab, RowList rows, bool add, Real* out) const;
 
  private:
+  // With a trunk, a part goes a *chunk* of `part_unit` rows at a time, each with its own gradient.
+  template <class Visit>
+  void by_chunks(const Part& part, const Visit& visit);
+  void forward(const Part& part, TrunkPass<Real>* trunk, Dropout dropout);
+  void backward(const Part& part, TrunkPass<Real>* trunk, const Mirrors<Real>& mirrors,
+                Dropout dropout);
+  void differentiate(const Part& part, const Examples& examples, double total_weight);
   [[nodiscard]] LayerInput<Real> input_of(std::size_t layer, const Part& part) const;
   void load_targets(const Part& part, const Examples& examples, double total_weight);
 
   const Network<Real>& network_;
   const Features& features_;
-  std::vector<Padded<Real>> values_;  // the input, then each layer's output
-  std::vector<Padded<Real>> deltas_;  // by hidden layer; the scores' replace the scores
+  bool learns_;
+  std::span<const DenseLayer<Real>> layers_;  // the dense ones
+  std::vector<Padded<Real>> values_;          // their input, then each one's output
+  std::vector<Padded<Real>> deltas_;          // likewise, but the scores' replace the scores
+  std::vector<std::unique_ptr<TrunkPass<Real>>> trunks_;  // by the first chunk of a part
+  Padded<Real> trunk_gradients_;                          // by chunk
   Padded<Real> targets_;
   Padded<Real> weights_;
   Padded<Real> losses_;

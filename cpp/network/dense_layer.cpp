@@ -18,8 +18,9 @@ std::ptrdiff_t whole_lines(std::ptrdiff_t size) {
 }  // namespace
 
 template <class Real>
-DenseLayer<Real>::DenseLayer(std::int32_t inputs, std::int32_t outputs, std::ptrdiff_t offset)
-    : inputs_(inputs), outputs_(outputs), offset_(offset) {}
+DenseLayer<Real>::DenseLayer(std::int32_t inputs, std::int32_t outputs, std::ptrdiff_t offset,
+                             bool is_vector)
+    : inputs_(inputs), outputs_(outputs), offset_(offset), is_vector_(is_vector) {}
 
 template <class Real>
 std::int32_t DenseLayer<Real>::panel_width(std::int32_t first_output) const {
@@ -28,7 +29,7 @@ std::int32_t DenseLayer<Real>::panel_width(std::int32_t first_output) const {
 
 template <class Real>
 std::ptrdiff_t DenseLayer<Real>::panel_stride(std::int32_t first_output) const {
-  return outputs_ == 1 ? 1 : whole_lines<Real>(panel_width(first_output));
+  return is_vector_ ? 1 : whole_lines<Real>(panel_width(first_output));
 }
 
 template <class Real>
@@ -38,7 +39,7 @@ std::ptrdiff_t DenseLayer<Real>::panel_offset(std::int32_t first_output) const {
 
 template <class Real>
 std::ptrdiff_t DenseLayer<Real>::bias_offset() const {
-  return panel_offset(outputs_ == 1 ? 1 : static_cast<std::int32_t>(whole_lines<Real>(outputs_)));
+  return panel_offset(is_vector_ ? 1 : static_cast<std::int32_t>(whole_lines<Real>(outputs_)));
 }
 
 template <class Real>
@@ -68,13 +69,12 @@ void DenseLayer<Real>::forward(const Real* parameters, const LayerInput<Real>& i
                                const Matrix<Real>& out) const {
   const DenseKernels<Real>& dense = kernels().dense<Real>();
   for (std::int32_t first = 0; first < outputs_; first += panel_size<Real>) {
-    const Matrix<const Real> weights{parameters + panel_offset(first), panel_stride(first), inputs_,
-                                     panel_width(first)};
+    const Matrix<const Real> weights = panel(parameters, first);
     const Real* bias = parameters + bias_offset() + first;
     const Matrix<Real> part = some_columns(out, first, panel_size<Real>);
     if (in.is_sparse()) {
       dense.multiply_sparse(in.sparse, weights, bias, part);
-    } else if (outputs_ == 1) {
+    } else if (is_vector_) {
       dense.dot_rows(in.dense, weights.data, *bias, out.data, out.stride);
     } else {
       dense.multiply({as_factor(in.dense), weights, bias, 0, part});
@@ -90,7 +90,7 @@ void DenseLayer<Real>::gradient(const Slab& slab, const LayerInput<Real>& in,
   if (!add) std::fill_n(out, slab.size, Real{0});
   if (slab.inputs == 0) {
     constexpr Real one = 1;
-    if (outputs_ > 1) return dense.multiply({{&one, 0, 0}, deltas, out, 0, {out, 0, 1, outputs_}});
+    if (!is_vector_) return dense.multiply({{&one, 0, 0}, deltas, out, 0, {out, 0, 1, outputs_}});
     for (std::ptrdiff_t row = 0; row < deltas.rows; ++row) *out += deltas.data[row * deltas.stride];
     return;
   }
@@ -98,7 +98,7 @@ void DenseLayer<Real>::gradient(const Slab& slab, const LayerInput<Real>& in,
   const Matrix<Real> weights{out, panel_stride(slab.first_output), slab.inputs, own.columns};
   if (in.is_sparse()) return dense.scatter_sparse(in.sparse, slab.first_input, own, weights);
   const Matrix<const Real> values = some_columns(in.dense, slab.first_input, slab.inputs);
-  if (outputs_ == 1) {
+  if (is_vector_) {
     dense.multiply({transposed(own), values, out, 0, {out, 0, 1, slab.inputs}});
   } else {
     dense.multiply({transposed(values), own, out, weights.stride, weights});
@@ -107,22 +107,22 @@ void DenseLayer<Real>::gradient(const Slab& slab, const LayerInput<Real>& in,
 
 template <class Real>
 std::ptrdiff_t DenseLayer<Real>::mirror_size() const {
-  return outputs_ == 1 ? 0 : round_up(inputs_, panel_size<Real>) * whole_lines<Real>(outputs_);
+  return is_vector_ ? 0 : round_up(inputs_, panel_size<Real>) * whole_lines<Real>(outputs_);
 }
 
 template <class Real>
 void DenseLayer<Real>::mirror(const Slab& slab, const Real* parameters, Real* mirrored) const {
-  if (outputs_ == 1) return;
-  constexpr std::int32_t panel = panel_size<Real>;
+  if (is_vector_) return;
+  constexpr std::int32_t width = panel_size<Real>;
   const std::ptrdiff_t stride = panel_stride(slab.first_output);
   for (std::int32_t done = 0; done < slab.inputs;) {
     const std::int32_t input = slab.first_input + done;
-    const std::int32_t count = std::min(slab.inputs - done, panel - (input % panel));
-    Real* to = mirrored + (input / panel * panel * whole_lines<Real>(outputs_)) +
-               (std::ptrdiff_t{slab.first_output} * panel) + (input % panel);
+    const std::int32_t count = std::min(slab.inputs - done, width - (input % width));
+    Real* to = mirrored + (input / width * width * whole_lines<Real>(outputs_)) +
+               (std::ptrdiff_t{slab.first_output} * width) + (input % width);
     kernels().dense<Real>().transpose(
         {parameters + slab.offset + (done * stride), stride, count, panel_width(slab.first_output)},
-        to, panel);
+        to, width);
     done += count;
   }
 }
@@ -131,13 +131,13 @@ template <class Real>
 void DenseLayer<Real>::backward(const Real* parameters, const Real* mirrored,
                                 const Matrix<const Real>& deltas,
                                 const Matrix<Real>& input_deltas) const {
-  constexpr std::int32_t panel = panel_size<Real>;
-  for (std::int32_t first = 0; first < inputs_; first += panel) {
-    const Matrix<Real> part = some_columns(input_deltas, first, panel);
-    const Real* weights = outputs_ == 1 ? parameters + offset_ + first
-                                        : mirrored + (first * whole_lines<Real>(outputs_));
+  constexpr std::int32_t width = panel_size<Real>;
+  for (std::int32_t first = 0; first < input_deltas.columns; first += width) {
+    const Matrix<Real> part = some_columns(input_deltas, first, width);
+    const Real* weights = is_vector_ ? parameters + offset_ + first
+                                     : mirrored + (first * whole_lines<Real>(outputs_));
     kernels().dense<Real>().multiply(
-        {as_factor(deltas), {weights, panel, outputs_, part.columns}, nullptr, 0, part});
+        {as_factor(deltas), {weights, width, outputs_, part.columns}, nullptr, 0, part});
   }
 }
 

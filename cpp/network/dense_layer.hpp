@@ -2,7 +2,7 @@
 //
 // Weights are stored in *panels*, each the columns that one register tile covers, so that the
 // matrix kernel reads them in order. A layer with one output would leave most lanes idle that way,
-// so its weights are a plain vector and its lanes run over the inputs.
+// so outside a trunk its weights are a plain vector and its lanes run over the inputs.
 #pragma once
 
 #include <cstddef>
@@ -34,18 +34,25 @@ struct Slab {
 template <class Real>
 class DenseLayer {
  public:
-  DenseLayer(std::int32_t inputs, std::int32_t outputs, std::ptrdiff_t offset);
+  DenseLayer(std::int32_t inputs, std::int32_t outputs, std::ptrdiff_t offset, bool is_vector);
 
   [[nodiscard]] std::int32_t inputs() const { return inputs_; }
   [[nodiscard]] std::int32_t outputs() const { return outputs_; }
   [[nodiscard]] std::ptrdiff_t end() const;
+  [[nodiscard]] std::ptrdiff_t bias_offset() const;
+
+  // The weights of the outputs from `first` on, in an array with the network's layout.
+  template <class T>
+  [[nodiscard]] Matrix<T> panel(T* parameters, std::int32_t first) const {
+    return {parameters + panel_offset(first), panel_stride(first), inputs_, panel_width(first)};
+  }
 
   // Calls copy(place in the network's array, place in the plain order, length) for each run. The
   // plain order is the weights, inputs by outputs, and then the biases.
   template <class Copy>
   void for_each_run(const Copy& copy) const {
-    if (outputs_ == 1) copy(offset_, 0, inputs_);
-    for (std::int32_t first = 0; outputs_ > 1 && first < outputs_; first += panel_size<Real>) {
+    if (is_vector_) copy(offset_, 0, inputs_);
+    for (std::int32_t first = 0; !is_vector_ && first < outputs_; first += panel_size<Real>) {
       for (std::ptrdiff_t input = 0; input < inputs_; ++input) {
         copy(panel_offset(first) + (input * panel_stride(first)), (input * outputs_) + first,
              panel_width(first));
@@ -64,6 +71,7 @@ class DenseLayer {
                 bool add, Real* out) const;
 
   // The backward pass reads the weights transposed, from a copy that `mirror` keeps up to date.
+  // It gives deltas to as many of the first inputs as `input_deltas` has columns.
   [[nodiscard]] std::ptrdiff_t mirror_size() const;
   void mirror(const Slab& slab, const Real* parameters, Real* mirrored) const;
   void backward(const Real* parameters, const Real* mirrored, const Matrix<const Real>& deltas,
@@ -73,11 +81,11 @@ class DenseLayer {
   [[nodiscard]] std::int32_t panel_width(std::int32_t first_output) const;
   [[nodiscard]] std::ptrdiff_t panel_stride(std::int32_t first_output) const;
   [[nodiscard]] std::ptrdiff_t panel_offset(std::int32_t first_output) const;
-  [[nodiscard]] std::ptrdiff_t bias_offset() const;
 
   std::int32_t inputs_;
   std::int32_t outputs_;
   std::ptrdiff_t offset_;
+  bool is_vector_;
 };
 
 }  // namespace hornbeam

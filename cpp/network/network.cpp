@@ -5,21 +5,17 @@
 #include <utility>
 
 #include "core/require.hpp"
-#include "core/table.hpp"
 
 namespace hornbeam {
 
 template <class Real>
 Network<Real>::Network(Architecture architecture) : architecture_(std::move(architecture)) {
-  const std::vector<std::int32_t>& sizes = architecture_.sizes;
-  require(sizes.size() >= 2, "A network needs an input and an output.");
-  for (const std::int32_t size : sizes) {
-    require(size > 0 && size <= Table::max_columns, "A layer needs 1 to 16,777,216 units.");
-  }
-  require(architecture_.output != Output::softmax || sizes.back() > 1,
-          "Softmax needs at least two outputs.");
-  for (std::size_t i = 1; i < sizes.size(); ++i) {
-    layers_.emplace_back(sizes[i - 1], sizes[i], i > 1 ? layers_.back().end() : 0);
+  const auto shapes = architecture_.layer_shapes();
+  for (const auto& [inputs, outputs] : shapes) {
+    const bool is_dense = layers_.size() + architecture_.sizes.size() > shapes.size() &&
+                          architecture_.trunk != Trunk::boltzmann;
+    layers_.emplace_back(inputs, outputs, layers_.empty() ? 0 : layers_.back().end(),
+                         is_dense && outputs == 1);
     require(padded_size() < std::ptrdiff_t{1} << 32, "A network takes under 2^32 parameters.");
   }
   ensure(Slot::values);
@@ -84,6 +80,25 @@ void Network<Real>::add_plain(const Real* padded, double* plain) const {
   });
 }
 
+template <class Real>
+Mirrors<Real>::Mirrors(const Network<Real>& network)
+    : network_(network), copies_(network.layers().size()) {
+  for (std::size_t index = network.architecture().is_recurrent() ? 0 : 1; index < copies_.size();
+       ++index) {
+    const DenseLayer<Real>& layer = network.layers()[index];
+    std::fill_n(copies_[index].reserve(layer.mirror_size()), layer.mirror_size(), Real{0});
+    for (const Slab& slab : layer.slabs(network.padded_size())) refresh(index, slab);
+  }
+}
+
+template <class Real>
+void Mirrors<Real>::refresh(std::size_t layer, const Slab& slab) {
+  if (copies_[layer].data() == nullptr) return;
+  network_.layers()[layer].mirror(slab, network_.data(Slot::values), copies_[layer].data());
+}
+
+template class Mirrors<float>;
+template class Mirrors<double>;
 template class Network<float>;
 template class Network<double>;
 

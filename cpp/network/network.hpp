@@ -7,15 +7,10 @@
 #include <vector>
 
 #include "core/buffer.hpp"
+#include "network/architecture.hpp"
 #include "network/dense_layer.hpp"
 
 namespace hornbeam {
-
-struct Architecture {
-  std::vector<std::int32_t> sizes;  // of the input, each hidden layer and the output
-  Activation activation;
-  Output output;
-};
 
 // The parameters, and the optimiser's two running figures for each.
 enum class Slot : std::uint8_t { values, means, squares };
@@ -30,6 +25,9 @@ class Network {
 
   [[nodiscard]] const Architecture& architecture() const { return architecture_; }
   [[nodiscard]] const std::vector<DenseLayer<Real>>& layers() const { return layers_; }
+  [[nodiscard]] std::size_t trunk_layers() const {
+    return layers_.size() + 1 - architecture_.sizes.size();
+  }
 
   // In the layers' padded layout. Null for an optimiser's slot that has never been needed.
   [[nodiscard]] Real* data(Slot slot) const { return slots_[static_cast<int>(slot)].data(); }
@@ -51,6 +49,21 @@ class Network {
   Architecture architecture_;
   std::vector<DenseLayer<Real>> layers_;
   std::array<Buffer<Real>, 3> slots_;
+};
+
+// Transposed copies of the weights, for the backward pass. The first layer needs none, unless it is
+// a cell.
+template <class Real>
+class Mirrors {
+ public:
+  explicit Mirrors(const Network<Real>& network);
+
+  [[nodiscard]] const Real* of(std::size_t layer) const { return copies_[layer].data(); }
+  void refresh(std::size_t layer, const Slab& slab);
+
+ private:
+  const Network<Real>& network_;
+  std::vector<Buffer<Real>> copies_;
 };
 
 }  // namespace hornbeam

@@ -7,8 +7,8 @@
 namespace hornbeam {
 
 // Fills `out`, rows by outputs, with predictions. If no rows are picked, all are.
-template <class Real>
+template <class Real, class Out>
 void predict(Job& job, const Network<Real>& network, const Features& features, RowList picked,
-             double* out);
+             Out* out);
 
 }  // namespace hornbeam

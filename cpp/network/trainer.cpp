@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 #include "core/parallel.hpp"
@@ -74,13 +75,19 @@ template <class Real>
 double Trainer<Real>::run(Job& job, const Epoch& epoch) {
   require(epoch.batch_size > 0, "A batch needs at least one row.");
   require(epoch.dropout >= 0 && epoch.dropout < 1, "dropout must be in [0, 1).");
-  network_.ensure(Slot::means);
+  if (epoch.update.optimiser != Optimiser::plain) network_.ensure(Slot::means);
   if (epoch.update.optimiser == Optimiser::adam) network_.ensure(Slot::squares);
   Random random = Random(epoch.seed).branch(network_.steps);
   const std::size_t size = std::min<std::size_t>(epoch.batch_size, rows_.size());
   order_ = rows_;
   if (epoch.shuffle && size < rows_.size()) shuffle(order_, random.branch(0));
-  if (size <= max_small_batch && size > shared_capacity_) {
+  max_gradient_ = epoch.max_gradient;
+  std::optional<ContrastStep<Real>> contrast;
+  if (network_.architecture().trunk == Trunk::boltzmann) {
+    contrast.emplace(network_, examples_.features, epoch.particles);
+    require(std::cmp_less_equal(size, contrast->capacity()),
+            "A batch has more rows than particles.");
+  } else if (size <= max_small_batch && size > shared_capacity_) {
     shared_batch_ = std::make_unique<Batch<Real>>(network_, examples_.features, size, true);
     shared_capacity_ = size;
   }
@@ -93,8 +100,13 @@ double Trainer<Real>::run(Job& job, const Epoch& epoch) {
     const double weight = examples_.total_weight(rows);
     const Update update = for_step(epoch.update, weight, ++network_.steps);
     const Dropout dropout{epoch.dropout, static_cast<std::uint32_t>(random.next()), 0};
-    const double loss = size <= max_small_batch ? small_step(job, rows, weight, update, dropout)
-                                                : large_step(job, rows, weight, update, dropout);
+    double loss = 0;
+    if (contrast) {
+      contrast_step(job, *contrast, rows, update, Random(random.next()));
+    } else {
+      loss = size <= max_small_batch ? small_step(job, rows, weight, update, dropout)
+                                     : large_step(job, rows, weight, update, dropout);
+    }
     if (!std::isfinite(loss)) return loss;
     total += loss * static_cast<double>(rows.size());
     pace_.step_done();
@@ -119,8 +131,7 @@ double Trainer<Real>::small_step(Job& job, RowList rows, double weight, const Up
     const std::size_t end = std::min(units * (index + 1) / parts * batch.part_unit, rows.size());
     const typename Batch<Real>::Part part{static_cast<std::int32_t>(begin),
                                           rows.subspan(begin, end - begin)};
-    batch.forward(part, dropout);
-    batch.backward(part, examples_, weight, mirrors_, dropout);
+    batch.learn(part, examples_, weight, mirrors_, dropout);
   });
 
   const int threads =
@@ -152,9 +163,47 @@ double Trainer<Real>::large_step(Job& job, RowList rows, double weight, const Up
 }
 
 template <class Real>
+void Trainer<Real>::contrast_step(Job& job, ContrastStep<Real>& contrast, RowList rows,
+                                  const Update& update, Random random) {
+  contrast.run(rows, mirrors_, random);
+  Real* gradient = whole_gradient_.reserve(network_.padded_size());
+  // On this thread: the next step reads all the weights, which another's cache would then hold.
+  update_slabs(job, 1, update, [&](const Placed& placed, int /*worker*/) {
+    contrast.gradient(placed.layer, placed.slab, gradient);
+    return gradient;
+  });
+}
+
+template <class Real>
 template <class GradientOf>
 double Trainer<Real>::apply(Job& job, int threads, const Update& update,
                             const GradientOf& gradient_of) {
+  if (max_gradient_ == 0) return update_slabs(job, threads, update, gradient_of);
+  Real* whole = whole_gradient_.reserve(network_.padded_size());
+  std::vector<double> squares(slabs_.size());
+  parallel_for(job, slabs_.size(), threads, [&](std::size_t index, int worker) {
+    const FlushDenormals flushing;
+    const Slab& slab = slabs_[index].slab;
+    const Real* own = gradient_of(slabs_[index], worker);
+    std::copy_n(own, slab.size, whole + slab.offset);
+    squares[index] = std::transform_reduce(own, own + slab.size, 0.0, std::plus{},
+                                           [](double value) { return value * value; });
+  });
+  const double length = std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0));
+  const auto factor = static_cast<Real>(length > max_gradient_ ? max_gradient_ / length : 1);
+  return update_slabs(job, threads, update, [&](const Placed& placed, int /*worker*/) {
+    Real* own = whole + placed.slab.offset;
+    if (factor != 1)
+      std::transform(own, own + placed.slab.size, own,
+                     [factor](Real value) { return value * factor; });
+    return own;
+  });
+}
+
+template <class Real>
+template <class GradientOf>
+double Trainer<Real>::update_slabs(Job& job, int threads, const Update& update,
+                                   const GradientOf& gradient_of) {
   const auto update_slab = [&](std::size_t index, int worker) {
     const auto& [layer, slab] = slabs_[index];
     Update own = update;
@@ -197,8 +246,7 @@ double Trainer<Real>::sum_shards(Job& job, RowList rows, double weight, Dropout 
     if (!batch) batch = std::make_unique<Batch<Real>>(network_, examples_.features, piece, true);
     const typename Batch<Real>::Part part{0, rows.subspan(first, count)};
     const Dropout own{dropout.rate, dropout.seed, static_cast<std::uint32_t>(first)};
-    batch->forward(part, own);
-    batch->backward(part, examples_, weight, mirrors_, own);
+    batch->learn(part, examples_, weight, mirrors_, own);
     progress[shard].loss += batch->loss(count);
     Real* gradient = shard_gradients_[shard].reserve(size);
     if (!std::exchange(progress[shard].started, true)) std::fill_n(gradient, size, Real{0});
@@ -213,6 +261,8 @@ double Trainer<Real>::sum_shards(Job& job, RowList rows, double weight, Dropout 
 
 template <class Real>
 double Trainer<Real>::evaluate(Job& job, std::span<const double> parameters, double* gradient) {
+  require(network_.architecture().trunk != Trunk::boltzmann,
+          "A Boltzmann machine's loss is not known.");
   network_.set(Slot::values, parameters);
   for (const auto& [layer, slab] : whole_slabs_) mirrors_.refresh(layer, slab);
   const double loss = sum_shards(job, rows_, examples_.total_weight(rows_), {});

@@ -14,6 +14,7 @@
 #include "core/job.hpp"
 #include "core/pace.hpp"
 #include "network/batch.hpp"
+#include "network/contrast.hpp"
 #include "network/network.hpp"
 
 namespace hornbeam {
@@ -24,6 +25,8 @@ struct Epoch {
   bool shuffle;
   double dropout;
   std::uint64_t seed;
+  double max_gradient = 0;        // the length to which a step's gradient is cut; 0 for none
+  std::span<double> particles{};  // a Boltzmann machine's
 };
 
 template <class Real>
@@ -49,10 +52,16 @@ class Trainer {
   double small_step(Job& job, RowList rows, double weight, const Update& update, Dropout dropout);
   double large_step(Job& job, RowList rows, double weight, const Update& update, Dropout dropout);
   double sum_shards(Job& job, RowList rows, double weight, Dropout dropout);
+  void contrast_step(Job& job, ContrastStep<Real>& contrast, RowList rows, const Update& update,
+                     Random random);
+
+  // The same as `update_slabs`, after any clipping.
+  template <class GradientOf>
+  double apply(Job& job, int threads, const Update& update, const GradientOf& gradient_of);
 
   // Updates every slab from gradient_of(slab, worker), and returns the penalty.
   template <class GradientOf>
-  double apply(Job& job, int threads, const Update& update, const GradientOf& gradient_of);
+  double update_slabs(Job& job, int threads, const Update& update, const GradientOf& gradient_of);
 
   Network<Real>& network_;
   Examples examples_;
@@ -63,6 +72,8 @@ class Trainer {
   std::vector<Placed> slabs_;
   std::vector<Placed> whole_slabs_;
   std::vector<double> penalties_;  // by slab
+  double max_gradient_ = 0;
+  Buffer<Real> whole_gradient_;
 
   Pace pace_;
   std::unique_ptr<Batch<Real>> shared_batch_;

@@ -59,7 +59,8 @@ double LinearModel::predict(const Context& context, const double* values) const 
   return intercept + total;
 }
 
-void LinearModel::learn(const Context& context, const Example& example, double error) {
+void LinearModel::learn(const Context& context, const Example& example, double error,
+                        double usual_weight) {
   // The step is scaled by the usual squared length of a row, or by this one's if that is more.
   double squares = 0;
   for (std::size_t j = 0; j < columns.size(); ++j) {
@@ -67,7 +68,7 @@ void LinearModel::learn(const Context& context, const Example& example, double e
     squares += score * score;
   }
   const double length = 1 + std::max(squares, static_cast<double>(columns.size()));
-  const double step = std::min(1.0, linear_rate * example.weight) * error / length;
+  const double step = std::min(1.0, linear_rate * example.weight / usual_weight) * error / length;
   intercept += step;
   for (std::size_t j = 0; j < columns.size(); ++j) {
     coefficients[j] += step * standardised(context, example.values, j);
@@ -135,7 +136,8 @@ void Leaf::predict_by_bayes(const Context& context, const double* values, double
       const Tally& tally = tallies_[i];
       const double value = values[columns_[i]];
       if (std::isnan(value) || tally.bins() < 2) continue;
-      if (context.is_nominal[columns_[i]] != 0) {
+      if (context.is_nominal[columns_[i]] != 0 ||
+          tally.bins() == 2) {  // two values are no Gaussian
         const double* sums = tally.sums_of_level(value, classes);
         const double share =
             sums == nullptr ? 1 : (sums[k] + 1) / (sums_[k] + static_cast<double>(tally.bins()));
@@ -177,7 +179,7 @@ std::size_t Leaf::learn(const Context& context, const Example& example, double* 
       lead_ += example.weight * (is_right(out) - is_right(totals_.data()));
     } else {
       const double error = example.target - out[0];
-      linear_.learn(context, example, error);
+      linear_.learn(context, example, error, sums_[target_weight] / static_cast<double>(rows_));
       const double mean_error =
           example.target - centre_ - (totals_[target_sum] / totals_[target_weight]);
       lead_ = (error_memory * lead_) + (mean_error * mean_error) - (error * error);

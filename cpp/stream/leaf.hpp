@@ -20,7 +20,7 @@ struct LinearModel {
   double intercept = 0;
 
   [[nodiscard]] double predict(const Context& context, const double* values) const;
-  void learn(const Context& context, const Example& example, double error);
+  void learn(const Context& context, const Example& example, double error, double usual_weight);
 
   template <class Archive>
   void store(Archive& archive) {

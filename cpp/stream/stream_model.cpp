@@ -80,7 +80,8 @@ void combine(const std::vector<double>& votes, std::size_t trees, std::size_t ro
       for (std::size_t tree = 0; tree < trees; ++tree) sum += own[(tree * stride) + k];
       total += out[k] = sum;
     }
-    for (std::size_t k = 0; total > 0 && k < width; ++k) out[k] /= total;
+    if (total == 0) total = out[0] = 1;  // no tree has learned anything: the stream's first class
+    for (std::size_t k = 0; k < width; ++k) out[k] /= total;
   }
 }
 
@@ -105,9 +106,6 @@ void StreamModel::start(StreamKind kind) {
 
 StreamModel::StreamModel(StreamKind kind, const StreamSettings& settings) : settings_(settings) {
   start(kind);
-  require(keeps_history() ||
-              4.0 * static_cast<double>(Leaf::bytes_to_activate(settings, 3)) <= settings.max_bytes,
-          "max_memory is too small for a few leaves of this many columns. Raise it.");
   std::visit(
       [&](auto& trees) {
         for (std::int32_t i = 0; i < settings.trees; ++i)
@@ -227,6 +225,11 @@ void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
   for_each_block([&](std::size_t first, std::size_t rows) {
     check_values(buffer.data(), first, rows, columns, !keeps_history());
   });
+
+  const std::size_t leaf_bytes =
+      Leaf::bytes_to_activate(settings_, std::max<std::size_t>(batch.classes, 3));
+  require(keeps_history() || 3.0 * static_cast<double>(leaf_bytes) <= settings_.max_bytes,
+          "max_memory is too small for a few leaves of this many columns and classes. Raise it.");
 
   is_broken_ = true;
   classes_ = static_cast<std::uint32_t>(batch.classes);

@@ -14,7 +14,12 @@ from hornbeam._linear.logistic import LogisticRegression
 from hornbeam._linear.perceptron import Perceptron
 from hornbeam._naive_bayes import NaiveBayesClassifier
 from hornbeam._neighbors import KNeighborsClassifier
+from hornbeam._networks.boltzmann import BernoulliRBM, DeepBeliefClassifier
+from hornbeam._networks.convolutional import ConvNetClassifier
+from hornbeam._networks.mixture import MixtureDensityRegressor
 from hornbeam._networks.mlp import MLPClassifier, MLPRegressor
+from hornbeam._networks.rbf import RBFNetworkClassifier, RBFNetworkRegressor
+from hornbeam._networks.recurrent import RecurrentClassifier, RecurrentRegressor
 from hornbeam._streams.hoeffding import (
     HoeffdingTreeClassifier,
     HoeffdingTreeRegressor,
@@ -35,9 +40,12 @@ __all__ = [
     "AdaBoostRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
+    "BernoulliRBM",
     "C45Classifier",
+    "ConvNetClassifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "DeepBeliefClassifier",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "HoeffdingTreeClassifier",
@@ -51,12 +59,17 @@ __all__ = [
     "MLPClassifier",
     "MLPRegressor",
     "MajorityBoostClassifier",
+    "MixtureDensityRegressor",
     "MondrianForestClassifier",
     "MondrianForestRegressor",
     "NaiveBayesClassifier",
     "Perceptron",
+    "RBFNetworkClassifier",
+    "RBFNetworkRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RecurrentClassifier",
+    "RecurrentRegressor",
     "StreamingRandomForestClassifier",
     "__version__",
     "agreement",

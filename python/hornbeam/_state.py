@@ -1,7 +1,6 @@
 """A fitted model's state as named arrays plus JSON: the one form in which models are stored."""
 
 import json
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,7 +57,8 @@ def to_state(attributes: dict[str, Any], threads: int) -> State:
             dtype = "float32" if isinstance(value, _core.Network32) else "float64"
             shape = {"activation": value.activation.name, "output": value.output.name}
             entries[name] = {"kind": "network", "dtype": dtype, "sizes": value.sizes, **shape}
-            entries[name]["steps"] = value.steps
+            entries[name] |= {"steps": value.steps, "components": value.components}
+            entries[name] |= {"trunk": value.trunk.name, "trunk_shape": value.trunk_shape}
             for slot in _core.Slot:
                 if (plain := value.get(slot)) is not None:
                     arrays[f"{name}.{slot.name}"] = plain.astype(dtype, copy=False)
@@ -125,13 +125,18 @@ def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> 
 
 
 def _restore_network(entry: dict[str, Any], parts: Arrays) -> Network:
-    size = sum((inputs + 1) * outputs for inputs, outputs in pairwise(entry["sizes"]))
+    trunk = _core.Trunk[entry.get("trunk", "none")], entry.get("trunk_shape", [])
+    size = sum(
+        (inputs + 1) * outputs for inputs, outputs in _core.layer_shapes(entry["sizes"], *trunk)
+    )
     if any(np.shape(part) != (size,) for part in (parts["values"], *parts.values())):
         raise ValueError("Damaged model: its parameters do not match its layers.")
     if not np.isfinite(parts["values"]).all():
         raise ValueError("Damaged model: a parameter is not finite.")
     activation, output = _core.Activation[entry["activation"]], _core.Output[entry["output"]]
-    network = NETWORKS[entry["dtype"]](entry["sizes"], activation, output)
+    network = NETWORKS[entry["dtype"]](
+        entry["sizes"], activation, output, *trunk, entry.get("components", 0)
+    )
     network.steps = entry["steps"]
     for slot, plain in parts.items():
         network.set(_core.Slot[slot], plain)

@@ -13,8 +13,13 @@ Floats = NDArray[np.float64]
 Labels = NDArray[np.int32]
 
 
-def read_labels(estimator: Any, y: Any, rows: int) -> tuple[NDArray[Any], Labels]:
-    """Return the sorted classes, and each row's index among them."""
+def read_labels(
+    estimator: Any, y: Any, rows: int, is_part: bool = False
+) -> tuple[NDArray[Any], Labels]:
+    """Return the sorted classes, and each row's index among them.
+
+    In a part of a stream it is no sign of a mistake that most labels differ.
+    """
     if getattr(getattr(y, "dtype", None), "name", None) == "category" and len(y) == rows:
         codes, distinct = y.factorize()  # far quicker than making an object for each row
         if codes.min() >= 0 and (labels := np.asarray(distinct)).dtype == object:
@@ -27,7 +32,7 @@ def read_labels(estimator: Any, y: Any, rows: int) -> tuple[NDArray[Any], Labels
     if y.dtype.kind == "f":
         _require_finite(classes, "y")
     continuous = y.dtype.kind == "f" and (classes != np.floor(classes)).any()
-    if continuous or y.dtype.kind not in "biufU" or 2 * len(classes) > rows:
+    if continuous or y.dtype.kind not in "biufU" or (2 * len(classes) > rows and not is_part):
         check_classification_targets(y)  # slow, so only where it has something to say
     return classes, np.searchsorted(classes, y).astype(np.int32)
 
@@ -84,8 +89,8 @@ def agree_classes(estimator: Any, classes: Any) -> NDArray[Any]:
     return given
 
 
-def read_weights(sample_weight: Any, rows: int) -> Floats | None:
-    """Return one finite weight for each row, none negative and not all zero."""
+def read_weights(sample_weight: Any, rows: int, is_part: bool = False) -> Floats | None:
+    """Return one finite weight for each row, none negative. Only in a part may all be zero."""
     if sample_weight is None:
         return None
     weights = np.require(sample_weight, np.float64, ["C", "A", "E"])
@@ -95,7 +100,7 @@ def read_weights(sample_weight: Any, rows: int) -> Floats | None:
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(rows,)}!")
     if _require_finite(weights, "sample_weight").min() < 0:
         raise ValueError("Negative values in data passed to `sample_weight`.")
-    if not weights.any():
+    if not (is_part or weights.any()):
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return weights
 

@@ -15,6 +15,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.datasets import load_digits
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
 import hornbeam
 from hornbeam._cli.output import as_csv, as_json
@@ -169,6 +170,12 @@ def _fold_by_time(ranks: NDArray[Any], count: int) -> list[Fold]:
 def _build_learner(options: Namespace) -> Any:
     classes = {
         name: own for name in hornbeam.__all__ if isinstance(own := getattr(hornbeam, name), type)
+    }
+
+    classes = {
+        name: own
+        for name, own in classes.items()
+        if hasattr(own, "predict") and get_tags(own()).input_tags.two_d_array
     }
 
     def read_value(text: str) -> Any:

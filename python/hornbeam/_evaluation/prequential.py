@@ -120,8 +120,6 @@ def prequential(
         )
     if min(batch_size, windows) < 1:
         raise ValueError("batch_size and windows must be at least 1.")
-    if y is None and hasattr(X, "shape"):
-        raise ValueError("Pass y, or as X an iterable of (X, y) batches.")
     model, start = clone(estimator), perf_counter()
     if isinstance(model, StreamEstimator):
         skipped, parts = 1, list(_by_row(model, X if y is None else [(X, y)], classes))
@@ -156,9 +154,17 @@ def _cut(X: Any, y: NDArray[Any], size: int) -> Iterator[tuple[Any, Any]]:
         yield take_rows(X, rows), y[rows]
 
 
+def _with_rows(batches: Iterable[Any]) -> Iterator[Any]:
+    for batch in batches:
+        if not (isinstance(batch, tuple | list) and len(batch) == 2):
+            raise ValueError("Pass y, or as X an iterable of (X, y) batches.")
+        if np.size(batch[1]):
+            yield batch
+
+
 def _by_row(model: StreamEstimator, batches: Iterable[Any], classes: Any) -> Iterator[Tested]:
-    for X, y in batches:
-        votes, truth = model._learn(X, y, None, classes, tests_first=True), np.asarray(y).ravel()
+    for X, y in _with_rows(batches):
+        votes, truth = model._learn(X, y, None, classes, tests_first=True), np.array(y).ravel()
         if isinstance(model, StreamClassifier):
             yield Tested(truth, None, model._in_class_order(votes), model.classes_)
         else:
@@ -166,8 +172,8 @@ def _by_row(model: StreamEstimator, batches: Iterable[Any], classes: Any) -> Ite
 
 
 def _by_batch(model: Any, batches: Iterable[Any], options: dict[str, Any]) -> Iterator[Tested]:
-    for number, (X, y) in enumerate(batches):
-        tested = Tested(np.asarray(y).ravel())
+    for number, (X, y) in enumerate(_with_rows(batches)):
+        tested = Tested(np.array(y).ravel())
         if number > 0:
             tested = tested._replace(predictions=np.asarray(model.predict(X)))
             if options:

@@ -60,7 +60,8 @@ def plan_trial(
     classes, labels = read_labels("evaluate", y, rows)
     if isinstance(cv, Integral) and np.bincount(labels).max() < int(cv) <= rows:
         raise ValueError(
-            f"Each of y's {len(classes)} classes has fewer rows than the {cv} folds. If y is a quantity, the task is regression."
+            f"Each of y's {len(classes)} classes has fewer rows than the {cv} folds. "
+            "If y is a quantity, the task is regression."
         )
     y, positive = classes[labels], find_positive(classes, pos_label)
     return Trial(X, y, weights, _split(splitter, y, groups), classes, positive)

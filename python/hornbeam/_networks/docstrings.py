@@ -48,12 +48,28 @@ PARAMETERS = {
         '"auto" trains on standardised columns and regression targets, but leaves sparse and 0/1 '
         "columns alone. True includes the 0/1 columns, and False changes nothing.",
     ),
+    "channels": ("sequence of int", "The filters in each block."),
+    "kernel_size": ("int", "The side of a filter. Images are padded so that they keep their size."),
+    "image_shape": (
+        "(height, width[, channels]) or None",
+        "The image in a flat row. None takes a square number of columns for a square image, and "
+        "any other for one line of pixels.",
+    ),
+    "cell": ('{"lstm", "rnn"}', 'The cell. "rnn" is a plain one of tanh units.'),
+    "hidden_size": ("int", "The units in the cell."),
+    "max_gradient": ("float or None", "The length to which a step's gradient is cut."),
+    "n_components": ("int", "The Gaussians in the mixture."),
+    "n_centers": ("int", "The most Gaussian units."),
+    "width": ("float", "A unit's width, in distances to its nearest fellows."),
+    "pretrain_iter": ("int", "The epochs of each Boltzmann machine."),
+    "pretrain_rate": ("float", "Their learning rate."),
+    "pretrain_batch_size": ("int", "Their batch size."),
     "dtype": ('{"float32", "float64"}', "The precision of the arithmetic."),
 }
 
 ATTRIBUTES = """\
 coefs_, intercepts_ : list of ndarray
-    Each layer's weights and biases, in the units of X and y. They can be assigned.
+    Each layer's weights and biases, which can be assigned. An MLP's are in the units of X and y.
 loss_ : float
     The last epoch's mean loss, with the penalties.
 loss_curve_ : list of float

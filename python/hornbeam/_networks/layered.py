@@ -1,4 +1,4 @@
-"""A network of dense layers: its standardising, its starting weights, and `coefs_`."""
+"""A network that ends in dense layers: its standardising, its starting weights, and `coefs_`."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
 from hornbeam._input import Table, read_for_fit, read_for_predict
+from hornbeam._networks.inputs import Inputs
 from hornbeam._networks.training import TrainedNetwork
 from hornbeam._networks.units import Layers, Units, split_layers
 from hornbeam._numeric import (
@@ -21,12 +22,20 @@ from hornbeam._numeric import (
     hold_out,
     shares_of,
     threads_to_predict,
-    view,
     weighted_rows,
 )
 from hornbeam._state import NETWORKS, Network
 from hornbeam._targets import Floats, Labels, read_weights
 from hornbeam._threads import thread_count
+
+# The constraints of parameters that only some networks have.
+HIDDEN: dict[str, list[Any]] = {
+    "hidden_layer_sizes": ["array-like", Interval(Integral, 1, None, closed="left")]
+}
+ACTIVATION: dict[str, list[Any]] = {
+    "activation": [StrOptions({"identity", "logistic", "tanh", "relu"})]
+}
+REGRESSION_LOSS: dict[str, list[Any]] = {"loss": [StrOptions({"squared_error", "poisson"})]}
 
 
 class Answers(NamedTuple):
@@ -35,6 +44,24 @@ class Answers(NamedTuple):
     labels: Labels | None
     targets: Floats | None
     weights: Floats | None
+
+
+class Body(NamedTuple):
+    """What, besides its hidden layers, shapes a network. See the core's Architecture."""
+
+    inputs: int  # of the dense layers
+    trunk: _core.Trunk = _core.Trunk.none
+    trunk_shape: tuple[int, ...] = ()
+    components: int = 0
+
+
+def whole_sizes(sizes: Any, name: str) -> list[int]:
+    found: list[int] = np.ravel(sizes).tolist()
+    if not all(isinstance(size, int) and 0 < size <= _core.max_columns for size in found):
+        raise ValueError(
+            f"{name} must be > 0, whole and at most {_core.max_columns:,}, got {found}."
+        )
+    return found
 
 
 class LayerList(list[Floats]):
@@ -55,13 +82,8 @@ class LayerList(list[Floats]):
 
 
 class LayeredNetwork(TrainedNetwork):
-    hidden_layer_sizes: Any
-    activation: str
-    warm_start: bool
-    early_stopping: bool
-    validation_fraction: float
-    standardize: bool | str
-    dtype: str
+    hidden_layer_sizes: Any = ()
+    activation = "relu"
     n_outputs_: int
     _centres: Floats | None
     _factors: Floats | None
@@ -70,8 +92,6 @@ class LayeredNetwork(TrainedNetwork):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **TrainedNetwork._parameter_constraints,
-        "hidden_layer_sizes": ["array-like", Interval(Integral, 1, None, closed="left")],
-        "activation": [StrOptions({"identity", "logistic", "tanh", "relu"})],
         "warm_start": ["boolean"],
         "early_stopping": ["boolean"],
         "validation_fraction": [Interval(Real, 0, 1, closed="left")],
@@ -106,30 +126,30 @@ class LayeredNetwork(TrainedNetwork):
                 raise ValueError("X_val and y_val must be given together.")
             if self.solver == "lbfgs" and (self.dropout > 0 or X_val is not None):
                 raise ValueError("solver='lbfgs' supports neither dropout nor X_val.")
-            table = read_for_predict(draft, X) if resume else read_for_fit(draft, X)
-            answers = draft._read_answers(y, table.shape[0], sample_weight, known=resume)
-            rows, held = weighted_rows(table.shape[0], answers.weights), None
+            inputs = draft._read(X, resume)
+            answers = draft._read_answers(y, inputs.examples, sample_weight, known=resume)
+            rows, held = weighted_rows(inputs.examples, answers.weights), None
             if self.early_stopping and X_val is None and self.solver != "lbfgs":
                 random = np.random.default_rng(self._seed())
                 rows, held = hold_out(rows, self.validation_fraction, answers.labels, random)
             if resume:
                 draft._restart_optimiser()
             else:
-                draft._begin(table, rows, answers)
+                draft._begin(inputs, rows, answers)
             if coefs_init is not None or intercepts_init is not None:
                 draft._assign(coefs_init, intercepts_init)
 
             validate = None
             if X_val is not None:
-                own = read_for_predict(draft, X_val)
-                if own.shape[0] < 2:
+                own = draft._read(X_val, True)
+                if own.examples < 2:
                     raise ValueError("X_val needs at least 2 rows.")
                 validate = draft._validator(
-                    own, draft._read_answers(y_val, own.shape[0], None, True), None
+                    own, draft._read_answers(y_val, own.examples, None, True), None
                 )
             elif held is not None:
-                validate = draft._validator(table, answers, held)
-            draft._train(table, rows, answers, validate, partial=False)
+                validate = draft._validator(inputs, answers, held)
+            draft._train(inputs, rows, answers, validate, partial=False)
         return self
 
     def _can_fit_partially(self) -> bool:
@@ -141,16 +161,28 @@ class LayeredNetwork(TrainedNetwork):
         if self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True.")
         resume = self.__sklearn_is_fitted__()
-        table = read_for_predict(self, X) if resume else read_for_fit(self, X)
-        answers = self._read_answers(y, table.shape[0], sample_weight, known)
-        rows = weighted_rows(table.shape[0], answers.weights)
+        inputs = self._read(X, resume)
+        answers = self._read_answers(y, inputs.examples, sample_weight, known)
+        rows = weighted_rows(inputs.examples, answers.weights)
         if resume and self._solver != self.solver:
             self._restart_optimiser()
         elif resume:
             self._network = self._network.copy()
         else:
-            self._begin(table, rows, answers)
-        self._train(table, rows, answers, None, partial=True)
+            self._begin(inputs, rows, answers)
+        self._train(inputs, rows, answers, None, partial=True)
+
+    def _read(self, X: Any, known: bool) -> Inputs:
+        return Inputs((read_for_predict if known else read_for_fit)(self, X))
+
+    def _features(self, inputs: Inputs) -> _core.Features:
+        return inputs.features(self._centres, self._factors)
+
+    def _body(self) -> Body:
+        return Body(self.n_features_in_)
+
+    def _adjust_start(self, layers: Layers, random: np.random.RandomState) -> None:
+        """Change the starting weights in place, where Glorot's do not suit."""
 
     def _read_answers(self, y: Any, rows: int, sample_weight: Any, known: bool) -> Answers:
         """Read y. Unless the classes or outputs are `known` already, set them."""
@@ -173,36 +205,34 @@ class LayeredNetwork(TrainedNetwork):
         raise NotImplementedError
 
     def _new_network(self) -> Network:
-        hidden = np.ravel(self.hidden_layer_sizes).tolist()
-        if not all(isinstance(size, int) and 0 < size <= _core.max_columns for size in hidden):
-            raise ValueError(
-                f"hidden_layer_sizes must be > 0, whole and at most {_core.max_columns:,}, "
-                f"got {hidden}."
-            )
-        sizes = [self.n_features_in_, *hidden, self.n_outputs_]
+        body = self._body()
+        scores = body.components * (2 * self.n_outputs_ + 1) or self.n_outputs_
+        sizes = [body.inputs, *whole_sizes(self.hidden_layer_sizes, "hidden_layer_sizes"), scores]
         self.n_layers_ = len(sizes)
         output, self.out_activation_ = self._output()
         self._stalled = self._plateaus = 0
         self._solver = self.solver
-        return NETWORKS[self.dtype](sizes, _core.Activation[self.activation], output)
+        return NETWORKS[self.dtype](sizes, _core.Activation[self.activation], output, *body[1:])
 
-    def _begin(self, table: Table, rows: Rows, answers: Answers) -> None:
+    def _begin(self, inputs: Inputs, rows: Rows, answers: Answers) -> None:
         self._network = self._new_network()
         self._centres = self._factors = self._score_offsets = self._score_scales = None
         if self.standardize and len(rows) > 1:
             shares = shares_of(rows, answers.weights)
-            self._measure_columns(table, rows, shares)
+            self._measure_columns(inputs.table, *inputs.rows_of(rows, shares))
             self._measure_targets(answers, rows, shares)
         self.t_, self.loss_curve_ = 0, []
 
         # Glorot's uniform draws, in scikit-learn's order.
         random = check_random_state(self.random_state)
         plain = random.random_sample(self._network.size)
-        for weights, biases in zip(*split_layers(plain, self._network.sizes), strict=True):
+        layers = split_layers(plain, self._network.shapes)
+        for weights, biases in zip(*layers, strict=True):
             bound = math.sqrt((2 if self.activation == "logistic" else 6) / sum(weights.shape))
             for part in (weights, biases):
                 part *= 2 * bound
                 part -= bound
+        self._adjust_start(layers, random)
         self._network.set(_core.Slot.values, plain)
         self._epoch_seed = int(random.randint(2**31))
 
@@ -219,22 +249,24 @@ class LayeredNetwork(TrainedNetwork):
 
     def _restart_optimiser(self) -> None:
         old, self._network = self._network, self._new_network()
-        if self._network.sizes != old.sizes:
+        if (self._network.shapes, self._network.trunk) != (old.shapes, old.trunk):
             raise ValueError(
-                f"warm_start needs the same layers: they were {old.sizes}, "
-                f"now {self._network.sizes}."
+                f"warm_start needs the same layers: they were {old.shapes}, "
+                f"now {self._network.shapes}."
             )
         self._network.set(_core.Slot.values, old.parameters())
 
-    def _validator(self, table: Table, answers: Answers, rows: Rows | None) -> Callable[[], float]:
-        features, threads = view(table, self._centres, self._factors), thread_count(self.n_jobs)
+    def _validator(
+        self, inputs: Inputs, answers: Answers, rows: Rows | None
+    ) -> Callable[[], float]:
+        features, threads = self._features(inputs), thread_count(self.n_jobs)
         if rows is not None:
             answers = Answers(*(None if part is None else part[rows] for part in answers))  # type: ignore[arg-type]
         return lambda: self._score_outputs(self._network.predict(features, threads, rows), answers)
 
     def _train(
         self,
-        table: Table,
+        inputs: Inputs,
         rows: Rows,
         answers: Answers,
         validate: Callable[[], float] | None,
@@ -242,7 +274,7 @@ class LayeredNetwork(TrainedNetwork):
     ) -> None:
         labels, targets, weights = answers
         flat = None if targets is None else self._to_network_units(targets).ravel()
-        features = view(table, self._centres, self._factors)
+        features = self._features(inputs)
         trainer = self._network.trainer(features, labels, flat, weights, rows)
         if self.solver == "lbfgs":
             self._run_lbfgs(trainer, len(rows) if weights is None else float(weights.sum()))
@@ -251,20 +283,31 @@ class LayeredNetwork(TrainedNetwork):
 
     def _forward(self, X: Any) -> Floats:
         self._require_fitted()
-        table = read_for_predict(self, X)
-        network = self._network
-        threads = threads_to_predict(table, network.size, self.n_jobs)
-        return network.predict(view(table, self._centres, self._factors), threads)
+        inputs, network = self._read(X, True), self._network
+        is_dense = network.trunk is _core.Trunk.none
+        threads = (
+            threads_to_predict(inputs.table, network.size, self.n_jobs)
+            if is_dense
+            else thread_count(self.n_jobs)
+        )
+        return network.predict(self._features(inputs), threads)
 
     def _units(self) -> Units:
-        return Units(self._centres, self._factors, self._score_offsets, self._score_scales)
+        """A trunk's weights, and a mixture's, stay in standardised units."""
+        is_dense, is_plain = self._network.trunk is _core.Trunk.none, not self._network.components
+        return Units(
+            self._centres if is_dense else None,
+            self._factors,
+            self._score_offsets if is_plain else None,
+            self._score_scales,
+        )
 
     def _user_layers(self) -> Layers:
         def convert() -> Layers:
             plain = self._network.parameters()
-            self._units().to_user(plain, self._network.sizes)
+            self._units().to_user(plain, self._network.shapes)
             plain.flags.writeable = False
-            return split_layers(plain, self._network.sizes)
+            return split_layers(plain, self._network.shapes)
 
         check_is_fitted(self)
         return self._derive("layers", convert)
@@ -274,11 +317,11 @@ class LayeredNetwork(TrainedNetwork):
         check_is_fitted(self)
         network = self._network.copy()
         plain = network.parameters()
-        self._units().to_user(plain, network.sizes)
+        self._units().to_user(plain, network.shapes)
         for name, given, own in zip(
             ("coefs", "intercepts"),
             (coefs, intercepts),
-            split_layers(plain, network.sizes),
+            split_layers(plain, network.shapes),
             strict=True,
         ):
             if given is None:
@@ -288,7 +331,7 @@ class LayeredNetwork(TrainedNetwork):
                 raise ValueError(f"The given {name} have shapes {shapes}, not {expected}.")
             for part, value in zip(own, given, strict=True):
                 part[...] = value
-        self._units().to_network(plain, network.sizes)
+        self._units().to_network(plain, network.shapes)
         network.set(_core.Slot.values, plain)
         if not network.is_finite():
             raise ValueError("The given weights must be finite.")
@@ -315,6 +358,11 @@ class LayeredNetwork(TrainedNetwork):
 
     def _check_state(self) -> None:
         fitted = vars(self)
-        sizes = fitted["_network"].sizes if isinstance(fitted.get("_network"), Network) else [0]
-        if [sizes[0], sizes[-1]] != [fitted.get("n_features_in_"), fitted.get("n_outputs_")]:
+        if not isinstance(network := fitted.get("_network"), Network):
+            raise ValueError("Damaged model: it has no network.")
+        outputs, count = network.sizes[-1], network.components
+        is_direct = network.trunk is _core.Trunk.none and "widths_" not in fitted
+        if (outputs // count // 2 if count else outputs) != fitted.get("n_outputs_") or (
+            is_direct and network.sizes[0] != fitted.get("n_features_in_")
+        ):
             raise ValueError("Damaged model: its layers do not match its columns or outputs.")

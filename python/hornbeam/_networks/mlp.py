@@ -1,39 +1,16 @@
-"""Multilayer perceptrons: what classifying and regressing each add to a layered network."""
+"""Multilayer perceptrons."""
 
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
-import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import issparse
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import r2_score
-from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.metaestimators import available_if
-
-from hornbeam import _core
-from hornbeam._input import Table
 from hornbeam._networks.docstrings import documented
-from hornbeam._networks.layered import Answers, LayeredNetwork
-from hornbeam._numeric import Rows, column_moments, two_columns
-from hornbeam._targets import (
-    Floats,
-    agree_classes,
-    read_known_labels,
-    read_labels,
-    read_outputs,
-    read_quantities,
-    weigh_rows,
-)
-
-
-def _has_columns(y: Any) -> bool:
-    shape = y.shape if issparse(y) else np.asarray(y).shape
-    return len(shape) == 2 and shape[1] > 1
+from hornbeam._networks.layered import ACTIVATION, HIDDEN, REGRESSION_LOSS
+from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
 
 
 @documented
-class MLPClassifier(ClassifierMixin, LayeredNetwork):
+@dataclass(repr=False, eq=False)
+class MLPClassifier(NetworkClassifier):
     """A multilayer perceptron for one label per row, or for a 0/1 matrix of several.
 
     Parameters
@@ -47,140 +24,17 @@ class MLPClassifier(ClassifierMixin, LayeredNetwork):
     {attributes}
     """
 
-    loss: str
-    class_weight: Any
-    classes_: NDArray[Any]
-    _multilabel: bool
+    hidden_layer_sizes: Any = (100,)
+    activation: str = "relu"
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **LayeredNetwork._parameter_constraints,
-        "loss": [StrOptions({"log_loss", "squared_error"})],
-        "class_weight": [dict, StrOptions({"balanced"}), None],
-    }
-    _state_names = LayeredNetwork._state_names | {"classes_", "_multilabel"}
-
-    def __init__(
-        self,
-        hidden_layer_sizes: Any = (100,),
-        activation: str = "relu",
-        *,
-        solver: str = "adam",
-        alpha: float = 0.0001,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 0.001,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: Any = None,
-        tol: float = 1e-4,
-        verbose: int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float = 10,
-        max_fun: int = 15000,
-        dropout: float = 0.0,
-        l1: float = 0.0,
-        target_loss: float | None = None,
-        standardize: bool | str = "auto",
-        dtype: str = "float32",
-        n_jobs: int | None = None,
-        loss: str = "log_loss",
-        class_weight: Any = None,
-    ) -> None:
-        self._keep_parameters(locals())
-
-    @available_if(LayeredNetwork._can_fit_partially)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
-        """Run one epoch on these rows. The first call must name all `classes`."""
-        with self._fitting(resume=True) as draft:
-            if self.class_weight == "balanced":
-                raise ValueError("partial_fit needs class_weight as a dict, not 'balanced'.")
-            agreed = agree_classes(self, classes)
-            if not self.__sklearn_is_fitted__():
-                draft._set_classes(agreed, _has_columns(y))
-            draft._fit_partially(X, y, sample_weight, known=True)
-        return self
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return the most probable class, or a 0/1 matrix of labels."""
-        chosen = self._choose(self._forward(X))
-        return chosen.astype(np.int64) if self._multilabel else self.classes_.take(chosen)
-
-    def predict_proba(self, X: Any) -> Floats:
-        """Return the probability of each class, or of each label."""
-        outputs = self._forward(X)
-        if self._multilabel:
-            return outputs
-        if outputs.shape[1] == 1:
-            return two_columns(outputs) if len(self.classes_) == 2 else np.ones_like(outputs)
-        # Again, so that they add up to 1 in float64, and also after logistic outputs.
-        outputs /= np.einsum("ij->i", outputs)[:, np.newaxis]
-        return outputs
-
-    def predict_log_proba(self, X: Any) -> Floats:
-        """Return the natural logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
-
-    def _choose(self, outputs: Floats) -> NDArray[Any]:
-        if self._multilabel:
-            return outputs > 0.5
-        if outputs.shape[1] > 1 or len(self.classes_) == 1:
-            return np.asarray(outputs.argmax(axis=1))
-        return outputs[:, 0] > 0.5
-
-    def _set_classes(self, classes: NDArray[Any], multilabel: bool) -> None:
-        self.classes_, self._multilabel = classes, multilabel
-        self.n_outputs_ = len(classes) if multilabel or len(classes) > 2 else 1
-
-    def _read_target(self, y: Any, rows: int, weights: Floats | None, known: bool) -> Answers:
-        if self._multilabel if known else _has_columns(y):
-            return Answers(None, self._read_label_matrix(y, rows, known), weights)
-        if known:
-            labels = read_known_labels(self, y, rows, self.classes_)
-        else:
-            classes, labels = read_labels(self, y, rows)
-            self._set_classes(classes, multilabel=False)
-        return Answers(labels, None, weigh_rows(self.class_weight, self.classes_, labels, weights))
-
-    def _read_label_matrix(self, y: Any, rows: int, known: bool) -> Floats:
-        targets = read_outputs(self, y, rows)
-        if self.class_weight is not None or ((targets != 0) & (targets != 1)).any():
-            raise ValueError(
-                "A y of several columns must hold only 0 and 1, and takes no class_weight."
-            )
-        if not known:
-            self._set_classes(np.arange(targets.shape[1]), multilabel=True)
-        if targets.shape[1:] != (self.n_outputs_,):
-            raise ValueError(f"y has shape {targets.shape}, but needs {self.n_outputs_} columns.")
-        return targets
-
-    def _output(self) -> tuple[_core.Output, str]:
-        if self.loss == "squared_error":
-            return _core.Output.logistic_squared, "logistic"
-        if self._multilabel or self.n_outputs_ == 1:
-            return _core.Output.logistic, "logistic"
-        return _core.Output.softmax, "softmax"
-
-    def _score_outputs(self, outputs: Floats, answers: Answers) -> float:
-        right = self._choose(outputs) == (answers.targets if self._multilabel else answers.labels)
-        return float(np.average(right.reshape(len(right), -1).all(axis=1), weights=answers.weights))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
+        NetworkClassifier._parameter_constraints | HIDDEN | ACTIVATION
+    )
 
 
 @documented
-class MLPRegressor(RegressorMixin, LayeredNetwork):
+@dataclass(repr=False, eq=False)
+class MLPRegressor(NetworkRegressor):
     """A multilayer perceptron for one or several quantities.
 
     Parameters
@@ -192,110 +46,10 @@ class MLPRegressor(RegressorMixin, LayeredNetwork):
     {attributes}
     """
 
-    loss: str
+    loss: str = "squared_error"
+    hidden_layer_sizes: Any = (100,)
+    activation: str = "relu"
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **LayeredNetwork._parameter_constraints,
-        "loss": [StrOptions({"squared_error", "poisson"})],
-    }
-
-    def __init__(
-        self,
-        loss: str = "squared_error",
-        hidden_layer_sizes: Any = (100,),
-        activation: str = "relu",
-        *,
-        solver: str = "adam",
-        alpha: float = 0.0001,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 0.001,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: Any = None,
-        tol: float = 1e-4,
-        verbose: int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float = 10,
-        max_fun: int = 15000,
-        dropout: float = 0.0,
-        l1: float = 0.0,
-        target_loss: float | None = None,
-        standardize: bool | str = "auto",
-        dtype: str = "float32",
-        n_jobs: int | None = None,
-    ) -> None:
-        self._keep_parameters(locals())
-
-    @available_if(LayeredNetwork._can_fit_partially)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Run one epoch on these rows."""
-        with self._fitting(resume=True) as draft:
-            draft._fit_partially(X, y, sample_weight, known=self.__sklearn_is_fitted__())
-        return self
-
-    def predict(self, X: Any) -> Floats:
-        """Return the predicted quantity, or a column for each of several."""
-        predictions = self._to_user_units(self._forward(X))
-        return predictions[:, 0] if predictions.shape[1] == 1 else predictions
-
-    def _read_target(self, y: Any, rows: int, weights: Floats | None, known: bool) -> Answers:
-        read = read_outputs if _has_columns(y) else read_quantities
-        targets = read(self, y, rows).reshape(rows, -1)
-        if self.loss == "poisson" and targets.min() < 0:
-            raise ValueError("loss='poisson' needs a y without negative values.")
-        if known and targets.shape[1] != self.n_outputs_:
-            raise ValueError(f"y has {targets.shape[1]} columns, but needs {self.n_outputs_}.")
-        self.n_outputs_ = targets.shape[1]
-        return Answers(None, targets, weights)
-
-    def _output(self) -> tuple[_core.Output, str]:
-        if self.loss == "poisson":
-            return _core.Output.poisson, "exp"
-        return _core.Output.linear, "identity"
-
-    def _measure_targets(self, answers: Answers, rows: Rows, shares: Floats) -> None:
-        assert answers.targets is not None
-        means, deviations, *_ = column_moments(Table((answers.targets,)), rows, shares, 1)
-        if self.loss == "poisson":
-            # Adding to the score multiplies the prediction.
-            self._score_offsets = np.log(np.where(means > 0, means, 1))
-            self._score_scales = np.ones_like(means)
-        else:
-            self._score_offsets = means
-            self._score_scales = np.where(deviations > 1e-300, deviations, 1)
-
-    def _target_line(self) -> tuple[Any, Any]:
-        """The user's target is the first plus the second times the network's."""
-        if self._score_offsets is None:
-            return 0.0, 1.0
-        if self.out_activation_ == "exp":
-            return 0.0, np.exp(self._score_offsets)
-        return self._score_offsets, self._score_scales
-
-    def _to_network_units(self, targets: Floats) -> Floats:
-        offsets, scales = self._target_line()
-        return np.asarray((targets - offsets) / scales)
-
-    def _to_user_units(self, outputs: Floats) -> Floats:
-        offsets, scales = self._target_line()
-        return np.asarray(outputs * scales + offsets)
-
-    def _loss_unit(self) -> float:
-        scale = np.clip(self._target_line()[1], 1e-150, 1e150)
-        if self.out_activation_ == "exp":
-            return float(np.mean(scale))
-        return float(np.mean(scale**2)) / self.n_outputs_
-
-    def _score_outputs(self, outputs: Floats, answers: Answers) -> float:
-        assert answers.targets is not None
-        targets = self._to_network_units(answers.targets)
-        return float(r2_score(targets, outputs, sample_weight=answers.weights))
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
+        NetworkRegressor._parameter_constraints | HIDDEN | ACTIVATION | REGRESSION_LOSS
+    )

@@ -14,6 +14,7 @@ from sklearn.utils._param_validation import Interval, Options, StrOptions
 from hornbeam import _core
 from hornbeam._estimator import Estimator
 from hornbeam._minimise import quasi_newton
+from hornbeam._networks.options import TrainingOptions
 from hornbeam._networks.units import split_layers
 from hornbeam._progress import progress_bar
 from hornbeam._state import Network
@@ -28,27 +29,8 @@ ADAPTIVE_DIVISOR = 5
 MIN_ADAPTIVE_RATE = 1e-6
 
 
-class TrainedNetwork(Estimator):
-    solver: str
-    alpha: float
-    l1: float
-    dropout: float
-    batch_size: int | str
-    learning_rate: str
-    learning_rate_init: float
-    power_t: float
-    max_iter: int
-    max_fun: int
-    shuffle: bool
-    tol: float
-    target_loss: float | None
-    verbose: int
-    momentum: float
-    nesterovs_momentum: bool
-    beta_1: float
-    beta_2: float
-    epsilon: float
-    n_iter_no_change: float
+class TrainedNetwork(TrainingOptions, Estimator):
+    max_gradient: float | None = None
 
     n_iter_: int
     t_: int
@@ -114,7 +96,9 @@ class TrainedNetwork(Estimator):
         with progress_bar(0 if partial else self.verbose, epochs, "epoch") as progress:
             for self.n_iter_ in range(1, epochs + 1):
                 update = self._update(earlier + self.n_iter_ - 1)
-                loss = trainer.run(update, size, self.shuffle, self.dropout, seed, threads)
+                loss = trainer.run(
+                    update, size, self.shuffle, self.dropout, seed, threads, self.max_gradient or 0
+                )
                 self._require_finite(math.isfinite(loss))
                 self.loss_ = loss * unit
                 self.loss_curve_.append(self.loss_)
@@ -191,7 +175,7 @@ class TrainedNetwork(Estimator):
     def _run_lbfgs(self, trainer: Trainer, total_weight: float) -> None:
         network, threads, unit = self._network, thread_count(self.n_jobs), self._loss_unit()
         penalised = np.full(network.size, 1 / total_weight)
-        for biases in split_layers(penalised, network.sizes)[1]:
+        for biases in split_layers(penalised, network.shapes)[1]:
             biases[:] = 0
         l2, l1 = self.alpha * penalised, self.l1 * penalised if self.l1 > 0 else None
         evaluations = 0

@@ -1,19 +1,19 @@
 """The change of units between a user's columns and targets and those that a network trains on."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from hornbeam._targets import Floats
 
+Shapes = list[tuple[int, int]]  # each layer's inputs and outputs
 Layers = tuple[list[Floats], list[Floats]]  # the weights, inputs by outputs, and the biases
 
 
-def split_layers(plain: Floats, sizes: list[int]) -> Layers:
+def split_layers(plain: Floats, shapes: Shapes) -> Layers:
     """Views of each layer's part of the core's flat parameters."""
     weights, biases, start = [], [], 0
-    for inputs, outputs in pairwise(sizes):
+    for inputs, outputs in shapes:
         layer = plain[start : start + (inputs + 1) * outputs].reshape(inputs + 1, outputs)
         weights.append(layer[:-1])
         biases.append(layer[-1])
@@ -30,8 +30,8 @@ class Units(NamedTuple):
     score_offsets: Floats | None
     score_scales: Floats | None
 
-    def to_user(self, plain: Floats, sizes: list[int]) -> None:
-        weights, biases = split_layers(plain, sizes)
+    def to_user(self, plain: Floats, shapes: Shapes) -> None:
+        weights, biases = split_layers(plain, shapes)
         if self.centres is not None and self.factors is not None:
             weights[0] *= self.factors[:, np.newaxis]
             biases[0] -= np.einsum("i,ij->j", self.centres, weights[0])
@@ -39,8 +39,8 @@ class Units(NamedTuple):
             weights[-1] *= self.score_scales
             biases[-1][:] = biases[-1] * self.score_scales + self.score_offsets
 
-    def to_network(self, plain: Floats, sizes: list[int]) -> None:
-        weights, biases = split_layers(plain, sizes)
+    def to_network(self, plain: Floats, shapes: Shapes) -> None:
+        weights, biases = split_layers(plain, shapes)
         if self.score_offsets is not None and self.score_scales is not None:
             weights[-1] /= self.score_scales
             biases[-1][:] = (biases[-1] - self.score_offsets) / self.score_scales

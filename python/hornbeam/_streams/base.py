@@ -1,6 +1,7 @@
 """What every streaming estimator shares: batches in, votes out."""
 
 from collections.abc import Mapping
+from numbers import Number
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -32,7 +33,20 @@ HEAD_ROWS = 1000
 
 def _as_column(y: Any) -> Any:
     """One record's target may come alone."""
-    return [y] if isinstance(y, str | int | float | np.generic) else y
+    return [y] if isinstance(y, str | Number | np.generic) or getattr(y, "shape", None) == () else y
+
+
+def _union(*labels: NDArray[Any]) -> NDArray[Any]:
+    labels = tuple(own for own in labels if len(own))
+    if len({isinstance(own[0], str) for own in labels}) > 1 or any(
+        (own != own).any() for own in labels
+    ):
+        raise ValueError("The labels of a stream must be all strings or all numbers, and not NaN.")
+    every = np.concatenate(labels)
+    if every.dtype.kind == "f" and all(own.dtype.kind in "biu" for own in labels):
+        whole = [label for own in labels for label in own.tolist()]  # NumPy would round them
+        every = np.array(whole, np.uint64 if max(whole) >= 2**63 else np.int64)
+    return np.unique(every)
 
 
 class StreamEstimator(Estimator):
@@ -72,7 +86,9 @@ class StreamEstimator(Estimator):
         """If it `tests_first`, return the core's votes on each row from just before learning it."""
         if anew or "_model" not in self.__dict__:
             with self._fitting() as draft:
-                return draft._take(draft._start(X), y, sample_weight, classes, tests_first)
+                return draft._take(
+                    draft._start(X), y, sample_weight, classes, tests_first, not anew
+                )
         # The core changes in place, so it is the rest that must be put back.
         before, batches = self.__dict__.copy(), self._model.batches
         try:
@@ -85,6 +101,10 @@ class StreamEstimator(Estimator):
     def _start(self, X: Any) -> Table:
         first = X[0] if isinstance(X, list | tuple) and X else X
         if isinstance(first, Mapping) and not issparse(first):
+            if not first:
+                raise ValueError(
+                    "The first record has no keys, and it is the one that names the columns."
+                )
             self.feature_names_in_, self.n_features_in_ = np.array(list(first), object), len(first)
             table = self._read_batch(X)._replace(names=list(first))
         else:
@@ -106,7 +126,13 @@ class StreamEstimator(Estimator):
         return read_columns_for_predict(self, X)
 
     def _take(
-        self, table: Table, y: Any, sample_weight: Any, classes: Any, tests_first: bool
+        self,
+        table: Table,
+        y: Any,
+        sample_weight: Any,
+        classes: Any,
+        tests_first: bool,
+        is_part: bool = True,
     ) -> Any:
         if self._schema.encodings:
             self._schema = widen_schema(self._schema, table)
@@ -118,7 +144,10 @@ class StreamEstimator(Estimator):
             table if self._kind != _core.StreamKind.mondrian else table.as_numbers()
         )
         rows = count_rows(blocks)
-        targets, weights = self._number_targets(y, rows, classes), read_weights(sample_weight, rows)
+        targets, weights = (
+            self._number_targets(y, rows, classes),
+            read_weights(sample_weight, rows, is_part),
+        )
         return self._model.learn(
             blocks,
             self._is_nominal,
@@ -148,7 +177,7 @@ class StreamEstimator(Estimator):
             and isinstance(schema, Schema)
             and model.settings.columns
             == fitted.get("n_features_in_")
-            == np.size(fitted.get("_is_nominal"))
+            == np.size(fitted.get("_is_nominal", ()))
             and all(0 <= j < self.n_features_in_ for j in schema.encodings)
         ):
             raise ValueError("Damaged model: its trees do not match its columns.")
@@ -181,8 +210,6 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
                 shares[:, place] = own
         else:
             shares[:, self._places] = votes
-        if self._kind == _core.StreamKind.adaptive:  # whose trees may all be new
-            shares[~shares.any(axis=1)] = 1 / len(self.classes_)
         return shares
 
     def _count_classes(self) -> int:
@@ -199,12 +226,11 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
                 and all(type(own) is not list and own in numbers for own in labels)
             ):
                 return np.array([numbers[own] for own in labels])
-        present, indices = read_labels(self, y, rows)
-        named = [own for own in (vars(self).get("classes_"), present, classes) if own is not None]
-        if len({isinstance(np.asarray(own).flat[0], str) for own in named}) > 1:
-            raise ValueError("The labels of a stream must be all strings or all numbers.")
+        present, indices = read_labels(self, y, rows, is_part=True)
         known = self.classes_[self._places] if "classes_" in vars(self) else present[:0]
-        self.classes_ = np.unique(np.concatenate([np.asarray(own) for own in named]))
+        given = present[:0] if classes is None else np.array(list(classes))
+        self.classes_ = _union(vars(self).get("classes_", known), present, given)
+        present, known = present.astype(self.classes_.dtype), known.astype(self.classes_.dtype)
         places = np.searchsorted(self.classes_, present)
         # The first rows nearly always hold every class, which saves sorting them all.
         seen, firsts = np.unique(indices[:HEAD_ROWS], return_index=True)
@@ -224,7 +250,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
         super()._check_state()
         places, count = (
             np.asarray(vars(self).get("_places", -1)),
-            np.size(vars(self).get("classes_")),
+            np.size(vars(self).get("classes_", ())),
         )
         if (
             places.ndim != 1

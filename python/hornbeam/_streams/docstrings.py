@@ -4,10 +4,11 @@ from hornbeam._docstrings import Descriptions, documenter
 from hornbeam._trees.docstrings import PARAMETERS as TREE_PARAMETERS
 
 PARAMETERS: Descriptions = {
-    **{
-        name: TREE_PARAMETERS[name]
-        for name in ("n_estimators", "max_depth", "categorical_features")
-    },
+    **{name: TREE_PARAMETERS[name] for name in ("n_estimators", "categorical_features")},
+    "max_depth": (
+        "int",
+        "The most splits on a path. A rising column would add to one without end.",
+    ),
     "criterion": ('{"entropy", "gini"}', "The impurity that splits reduce."),
     "grace_period": ("float", "The weight that a leaf takes in between tries to split."),
     "delta": ("float", "The chance that is allowed of splitting on a column that is not the best."),

@@ -29,7 +29,7 @@ class HoeffdingModel(StreamEstimator):
     grace_period: float
     delta: float
     tau: float
-    max_depth: int | None
+    max_depth: int
     leaf_prediction: str
     max_memory: float
 
@@ -38,7 +38,7 @@ class HoeffdingModel(StreamEstimator):
         "grace_period": [Interval(Real, 0, None, closed="neither")],
         "delta": [CHANCE],
         "tau": [Interval(Real, 0, None, closed="left")],
-        "max_depth": [Interval(Integral, 1, None, closed="left"), None],
+        "max_depth": [Interval(Integral, 1, None, closed="left")],
         "max_memory": [Interval(Real, 0, None, closed="neither")],
         "categorical_features": ["array-like", None],
     }
@@ -49,7 +49,7 @@ class HoeffdingModel(StreamEstimator):
             "grace_period": self.grace_period,
             "delta": self.delta,
             "tau": self.tau,
-            "max_depth": min(self.max_depth or 2**30, 2**30),
+            "max_depth": min(self.max_depth, 2**30),
             "max_features": self.n_features_in_,
             "leaf_rule": LEAF_RULES[self.leaf_prediction],
             "max_bytes": self.max_memory * 1e6,
@@ -60,7 +60,7 @@ class HoeffdingTree(HoeffdingModel):
     def to_decision_tree(self) -> Any:
         """Return the tree as it stands as a batch tree, whose leaves give their shares or mean."""
         self._require_fitted()
-        classes, places = getattr(self, "classes_", ()), getattr(self, "_places", np.empty(0))
+        classes, places = getattr(self, "classes_", ()), getattr(self, "_places", np.empty(0, int))
         columns, criterion = self.n_features_in_, self._model.settings.criterion
         task = _core.Task(
             columns, len(classes), criterion, 1, False, self._schema.count_levels(columns)
@@ -119,7 +119,7 @@ class HoeffdingTreeClassifier(WeightedClassifier, HoeffdingTree):
         grace_period: float = 200,
         delta: float = 1e-7,
         tau: float = 0.05,
-        max_depth: int | None = None,
+        max_depth: int = 200,
         leaf_prediction: str = "adaptive",
         max_memory: float = 100,
         categorical_features: Any = None,
@@ -151,7 +151,7 @@ class HoeffdingTreeRegressor(StreamRegressor, HoeffdingTree):
         grace_period: float = 200,
         delta: float = 1e-7,
         tau: float = 0.05,
-        max_depth: int | None = None,
+        max_depth: int = 200,
         leaf_prediction: str = "adaptive",
         max_memory: float = 100,
         categorical_features: Any = None,
@@ -222,7 +222,7 @@ class StreamingRandomForestClassifier(WeightedClassifier, HoeffdingModel):
         grace_period: float = 50,
         delta: float = 0.01,
         tau: float = 0.05,
-        max_depth: int | None = None,
+        max_depth: int = 200,
         leaf_prediction: str = "adaptive",
         max_memory: float = 500,
         categorical_features: Any = None,

@@ -1,0 +1,130 @@
+"""The convolutional network."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval
+
+from hornbeam import _core
+from hornbeam._input import Table
+from hornbeam._networks.docstrings import documented
+from hornbeam._networks.inputs import Inputs
+from hornbeam._networks.layered import HIDDEN, Body, whole_sizes
+from hornbeam._networks.tasks import NetworkClassifier
+from hornbeam._numeric import Rows, column_moments
+from hornbeam._targets import Floats
+from hornbeam._threads import thread_count
+
+
+@documented
+@dataclass(repr=False, eq=False)
+class ConvNetClassifier(NetworkClassifier):
+    """Blocks of convolution, ReLU and 2 by 2 max pooling, and then dense layers.
+
+    X has the shape (n, height, width) or (n, height, width, channels), or has flat rows.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted class labels.
+    image_shape_ : ndarray
+        The height, width and channels of an image.
+    {attributes}
+    """
+
+    channels: Any = (16, 32)
+    kernel_size: int = 3
+    hidden_layer_sizes: Any = (128,)
+    image_shape: Any = None
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **NetworkClassifier._parameter_constraints,
+        **HIDDEN,
+        "channels": ["array-like", Interval(Integral, 1, None, closed="left")],
+        "kernel_size": [Interval(Integral, 1, 63, closed="both")],
+        "image_shape": ["array-like", None],
+    }
+    _state_names = NetworkClassifier._state_names | {"image_shape_"}
+
+    def _read(self, X: Any, known: bool) -> Inputs:
+        if issparse(X):
+            raise TypeError("ConvNetClassifier takes no sparse input. Use X.toarray().")
+        expected = tuple(self.image_shape_.tolist()) if known else self._given_shape()
+        if not hasattr(X, "columns") and not _is_records(X):
+            X, expected = _flatten(np.asanyarray(X), expected)
+        inputs = super()._read(X, known)
+        columns = inputs.table.shape[1]
+        if expected and math.prod(expected) != columns:
+            raise ValueError(
+                f"X has {columns} features, but image_shape {expected} needs {math.prod(expected)}."
+            )
+        if not known:
+            side = math.isqrt(columns)
+            self.image_shape_: NDArray[Any] = np.array(
+                expected or ((side, side, 1) if side**2 == columns else (1, columns, 1))
+            )
+        return inputs
+
+    def _given_shape(self) -> tuple[int, ...]:
+        if self.image_shape is None:
+            return ()
+        if len(shape := whole_sizes(self.image_shape, "image_shape")) not in (2, 3):
+            raise ValueError(f"image_shape must be (height, width[, channels]), got {shape}.")
+        return _with_channels(tuple(shape))
+
+    def _body(self) -> Body:
+        if not (channels := whole_sizes(self.channels, "channels")):
+            raise ValueError("channels must have at least one block's.")
+        height, width, depth = self.image_shape_.tolist()
+        cells = math.prod(-(-side // 2 ** len(channels)) for side in (height, width))
+        return Body(
+            cells * channels[-1],
+            _core.Trunk.convolution,
+            (height, width, self.kernel_size, depth, *channels),
+        )
+
+    def _measure_columns(self, table: Table, rows: Rows, shares: Floats) -> None:
+        """By channel, because the pixels share their weights."""
+        moments, depth = (
+            column_moments(table, rows, shares, thread_count(self.n_jobs)),
+            self.image_shape_[2],
+        )
+        means, deviations = (own.reshape(-1, depth) for own in moments[:2])
+        spreads = np.sqrt((deviations**2).mean(axis=0) + means.var(axis=0))
+        self._centres = np.tile(means.mean(axis=0), len(means))
+        self._factors = np.tile(1 / np.where(spreads > 1e-300, spreads, 1), len(means))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.three_d_array = False, True
+        return tags
+
+
+def _flatten(X: Any, expected: tuple[int, ...]) -> tuple[Any, tuple[int, ...]]:
+    """Return flat rows, and the shape of an image if it is known."""
+    is_one_image = X.ndim == 2 and X.shape == expected[:2] and X.shape[1] != math.prod(expected)
+    if X.ndim <= 2 and not is_one_image:
+        return X, expected
+    shape = _with_channels(X.shape[1:])
+    if X.ndim not in (3, 4) or shape != (expected or shape):
+        wanted = ", ".join(map(str, expected)) or "height, width[, channels]"
+        raise ValueError(f"X has the shape {X.shape}, but needs (n, {wanted}), or flat rows.")
+    return X.reshape(len(X), math.prod(shape)), shape
+
+
+def _with_channels(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return (*shape, 1)[:3]
+
+
+def _is_records(X: Any) -> bool:
+    return isinstance(X[0] if isinstance(X, list) and X else X, dict)

@@ -1,0 +1,33 @@
+"""What a network reads: rows of a table, or sequences of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam import _core
+from hornbeam._input import Table
+from hornbeam._numeric import Rows, view
+from hornbeam._targets import Floats
+
+
+class Inputs(NamedTuple):
+    table: Table
+    sequences: tuple[Rows, Rows] | None = None  # each one's first row, and its length
+
+    @property
+    def examples(self) -> int:
+        return self.table.shape[0] if self.sequences is None else len(self.sequences[0])
+
+    def features(self, centres: Floats | None, factors: Floats | None) -> _core.Features:
+        features = view(self.table, centres, factors)
+        if self.sequences is not None:
+            features.group(*self.sequences)
+        return features
+
+    def rows_of(self, examples: Rows, shares: Floats) -> tuple[Rows, Floats]:
+        """The table's rows that these examples hold, with shares that again add up to 1."""
+        if self.sequences is None:
+            return examples, shares
+        firsts, lengths = (own[examples] for own in self.sequences)
+        rows = np.arange(lengths.sum()) + (firsts - (lengths.cumsum() - lengths)).repeat(lengths)
+        return rows.astype(np.int32), shares.repeat(lengths) / (shares @ lengths)

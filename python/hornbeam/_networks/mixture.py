@@ -1,0 +1,127 @@
+"""The mixture density network."""
+
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax, logsumexp, ndtri
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils._param_validation import Interval
+
+from hornbeam import _core
+from hornbeam._networks.docstrings import documented
+from hornbeam._networks.layered import ACTIVATION, HIDDEN, Answers, Body
+from hornbeam._networks.tasks import NetworkRegressor
+from hornbeam._networks.units import Layers
+from hornbeam._targets import Floats
+
+
+class Mixture(NamedTuple):
+    """By row and component. With several targets, the last two have a third axis for them."""
+
+    weights: Floats
+    means: Floats
+    deviations: Floats
+
+
+@documented
+@dataclass(repr=False, eq=False)
+class MixtureDensityRegressor(NetworkRegressor):
+    """An MLP that gives a mixture of Gaussians, for targets that have several right answers.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    """
+
+    n_components: int = 5
+    hidden_layer_sizes: Any = (100,)
+    activation: str = "relu"
+    learning_rate_init: float = field(default=0.003, kw_only=True)
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **NetworkRegressor._parameter_constraints,
+        **HIDDEN,
+        **ACTIVATION,
+        "n_components": [Interval(Integral, 1, 2**16, closed="both")],
+    }
+
+    def predict(self, X: Any) -> Floats:
+        """Return the mixture's mean, which may lie between the answers."""
+        weights, means, _ = self.predict_mixture(X)
+        return np.asarray(np.einsum("ik,ik...->i...", weights, means))
+
+    def predict_mixture(self, X: Any) -> Mixture:
+        """Return the components' `weights`, `means` and `deviations`, with a row for each row."""
+        log_weights, means, deviations = self._unpack(self._forward(X))
+        means, deviations = self._to_user_units(means), deviations * self._target_line()[1]
+        if self.n_outputs_ == 1:
+            means, deviations = means[..., 0], deviations[..., 0]
+        return Mixture(np.exp(log_weights), means, deviations)
+
+    def sample(self, X: Any, n_samples: int = 1, random_state: Any = None) -> Floats:
+        """Return draws from each row's mixture: rows by `n_samples`, by targets if several."""
+        (weights, means, deviations), random = (
+            self.predict_mixture(X),
+            check_random_state(random_state),
+        )
+        rows, draws = (
+            np.arange(len(weights))[:, np.newaxis],
+            random.random((len(weights), n_samples)),
+        )
+        picked = np.zeros(draws.shape, int)
+        for edge in weights.cumsum(axis=1).T[:-1]:
+            picked += draws >= edge[:, np.newaxis]
+        return np.asarray(random.normal(means[rows, picked], deviations[rows, picked]))
+
+    def log_likelihood(self, X: Any, y: Any) -> Floats:
+        """Return the logarithm of each row's density at its y, in y's units."""
+        outputs = self._forward(X)
+        targets = self._copy()._read_target(y, len(outputs), None, known=True).targets
+        scales = np.broadcast_to(self._target_line()[1], self.n_outputs_)
+        return np.asarray(self._log_densities(outputs, targets) - np.log(scales).sum())
+
+    def _unpack(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
+        count = self._network.components
+        means, spreads = outputs[:, count:].reshape(len(outputs), 2, count, -1).swapaxes(0, 1)
+        return (
+            log_softmax(outputs[:, :count], axis=1),
+            means,
+            _core.min_mixture_deviation + np.exp(spreads.clip(max=50)),
+        )
+
+    def _log_densities(self, outputs: Floats, targets: Any) -> Floats:
+        log_weights, means, deviations = self._unpack(outputs)
+        gaps = (self._to_network_units(targets)[:, np.newaxis] - means) / deviations
+        own = -(gaps**2 / 2 + np.log(deviations * np.sqrt(2 * np.pi))).sum(axis=2)
+        return np.asarray(logsumexp(log_weights + own, axis=1))
+
+    def _body(self) -> Body:
+        return Body(self.n_features_in_, components=self.n_components)
+
+    def _adjust_start(self, layers: Layers, random: np.random.RandomState) -> None:
+        """The components start apart, each as wide as its share of the targets."""
+        count, biases = self.n_components, layers[1][-1]
+        layers[0][-1] *= 0.1
+        means, spreads = biases[count:].reshape(2, count, -1)
+        biases[:count], spreads[:] = 0, -np.log(count) / 2
+        for target in means.T:
+            target[:] = random.permutation(ndtri((np.arange(count) + 0.5) / count))
+
+    def _loss_unit(self) -> float:
+        return 1.0
+
+    def _score_outputs(self, outputs: Floats, answers: Answers) -> float:
+        return float(
+            np.average(self._log_densities(outputs, answers.targets), weights=answers.weights)
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,125 @@
+"""Radial basis function networks."""
+
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval
+
+from hornbeam import _core
+from hornbeam._input import Table
+from hornbeam._networks.centres import find_centres, squared_distances
+from hornbeam._networks.docstrings import documented
+from hornbeam._networks.inputs import Inputs
+from hornbeam._networks.layered import Answers, Body, LayeredNetwork
+from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
+from hornbeam._numeric import Rows, shares_of
+from hornbeam._targets import Floats
+from hornbeam._threads import thread_count
+
+CONSTRAINTS: dict[str, list[Any]] = {
+    "n_centers": [Interval(Integral, 1, 2**14, closed="both")],
+    "width": [Interval(Real, 0, None, closed="neither")],
+}
+STATE = {"_unit_centres", "widths_", "_input_centres", "_input_factors"}
+
+# A unit's width is the root mean square distance to this many other centres.
+NEIGHBOURS = 4
+
+
+@dataclass(repr=False, eq=False)
+class RBFNetwork(LayeredNetwork):
+    n_centers: int = 100
+    width: float = 1.0
+    solver: str = field(default="lbfgs", kw_only=True)
+    alpha: float = field(default=0.001, kw_only=True)
+    max_iter: int = field(default=1000, kw_only=True)
+
+    @property
+    def centers_(self) -> Floats:
+        self._require_fitted()
+        return np.asarray(self._unit_centres / self._input_factors + self._input_centres)
+
+    def _begin(self, inputs: Inputs, rows: Rows, answers: Answers) -> None:
+        shares, columns = shares_of(rows, answers.weights), self.n_features_in_
+        self._centres = self._factors = None
+        if self.standardize:
+            super()._measure_columns(inputs.table, rows, shares)
+        self._input_centres = np.zeros(columns) if self._centres is None else self._centres
+        self._input_factors = np.ones(columns) if self._factors is None else self._factors
+        random, threads = check_random_state(self.random_state), thread_count(self.n_jobs)
+        self._unit_centres = find_centres(
+            self._standardised(inputs.table), rows, shares, self.n_centers, random, threads
+        )
+        between = np.sort(
+            squared_distances(
+                _core.Features((self._unit_centres,), None, None), self._unit_centres, threads
+            )
+        )
+        spacing = between[:, 1 : NEIGHBOURS + 1].mean(axis=1) if len(between) > 1 else np.ones(1)
+        self.widths_ = self.width * np.sqrt(np.where(spacing > 0, spacing, 1))
+        super()._begin(inputs, rows, answers)
+
+    def _measure_columns(self, table: Table, rows: Rows, shares: Floats) -> None:
+        """The units lie from 0 to 1. Standardising would inflate those that few rows reach."""
+
+    def _standardised(self, table: Table) -> _core.Features:
+        return Inputs(table).features(self._input_centres, self._input_factors)
+
+    def _features(self, inputs: Inputs) -> _core.Features:
+        units = squared_distances(
+            self._standardised(inputs.table), self._unit_centres, thread_count(self.n_jobs)
+        )
+        units *= -0.5 / self.widths_**2
+        return _core.Features((np.exp(units, out=units),), None, None)
+
+    def _body(self) -> Body:
+        return Body(len(self._unit_centres))
+
+
+@documented
+@dataclass(repr=False, eq=False)
+class RBFNetworkClassifier(RBFNetwork, NetworkClassifier):
+    """Gaussian units at k-means centres, under a regularised logistic output.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted class labels.
+    centers_, widths_ : ndarray
+        The units' centres in X's units, and their widths in standardised ones.
+    {attributes}
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
+        NetworkClassifier._parameter_constraints | CONSTRAINTS
+    )
+    _state_names = NetworkClassifier._state_names | STATE
+
+
+@documented
+@dataclass(repr=False, eq=False)
+class RBFNetworkRegressor(RBFNetwork, NetworkRegressor):
+    """Gaussian units at k-means centres, under a regularised linear output.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    centers_, widths_ : ndarray
+        The units' centres in X's units, and their widths in standardised ones.
+    {attributes}
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
+        NetworkRegressor._parameter_constraints | CONSTRAINTS
+    )
+    _state_names = NetworkRegressor._state_names | STATE

@@ -1,0 +1,145 @@
+"""Recurrent networks."""
+
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from hornbeam import _core
+from hornbeam._networks.docstrings import documented
+from hornbeam._networks.inputs import Inputs
+from hornbeam._networks.layered import HIDDEN, REGRESSION_LOSS, Body, LayeredNetwork
+from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
+from hornbeam._networks.units import Layers
+from hornbeam._numeric import Rows
+
+SHAPES = "an array of shape (n, steps, features), or a list of arrays of shape (steps, features)"
+CONSTRAINTS: dict[str, list[Any]] = {
+    **HIDDEN,
+    "cell": [StrOptions({"lstm", "rnn"})],
+    "hidden_size": [Interval(Integral, 1, 2**20, closed="both")],
+    "max_gradient": [Interval(Real, 0, None, closed="neither"), None],
+}
+
+
+@dataclass(repr=False, eq=False)
+class RecurrentNetwork(LayeredNetwork):
+    cell: str = "lstm"
+    hidden_size: int = 64
+    hidden_layer_sizes: Any = field(default=(), kw_only=True)
+    max_gradient: float | None = field(default=1.0, kw_only=True)
+
+    def _read(self, X: Any, known: bool) -> Inputs:
+        steps, firsts, lengths = _as_steps(X)
+        if known and steps.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X's steps have {steps.shape[1]} feature(s), but X "
+                f"must have the shape (n, steps, {self.n_features_in_})."
+            )
+        if not lengths.all():
+            raise ValueError(f"Sequence {lengths.argmin()} of X has no steps.")
+        if not known:
+            self._longest = int(lengths.max())
+        return super()._read(steps, known)._replace(sequences=(firsts, lengths))
+
+    def _body(self) -> Body:
+        return Body(self.hidden_size, _core.Trunk[self.cell], (self.n_features_in_,))
+
+    def _adjust_start(self, layers: Layers, random: np.random.RandomState) -> None:
+        weights, biases, units = layers[0][0], layers[1][0], self.hidden_size
+        weights[units:] = random.uniform(-1, 1, weights[units:].shape) * np.sqrt(
+            3 / (len(weights) + self.n_features_in_) * 2
+        )
+        biases[:] = 0
+        if self.cell == "lstm":
+            # Memories of every length up to the longest sequence's (Tallec and Ollivier 2018).
+            biases[units : 2 * units] = np.log(random.uniform(1, max(self._longest - 1, 1), units))
+            biases[:units] = -biases[units : 2 * units]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        inputs = tags.input_tags
+        inputs.two_d_array, inputs.three_d_array, inputs.sparse = False, True, False
+        return tags
+
+
+@documented
+@dataclass(repr=False, eq=False)
+class RecurrentClassifier(RecurrentNetwork, NetworkClassifier):
+    """An LSTM or a plain recurrent cell, whose last state classifies a sequence.
+
+    X is an array of shape (n, steps, features), or a list of sequences of any lengths.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted class labels.
+    {attributes}
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
+        NetworkClassifier._parameter_constraints | CONSTRAINTS
+    )
+    _state_names = NetworkClassifier._state_names | {"_longest"}
+
+
+@documented
+@dataclass(repr=False, eq=False)
+class RecurrentRegressor(RecurrentNetwork, NetworkRegressor):
+    """An LSTM or a plain recurrent cell, whose last state predicts one or several quantities.
+
+    X is an array of shape (n, steps, features), or a list of sequences of any lengths.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    """
+
+    loss: str = field(default="squared_error", kw_only=True)
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
+        NetworkRegressor._parameter_constraints | CONSTRAINTS | REGRESSION_LOSS
+    )
+    _state_names = NetworkRegressor._state_names | {"_longest"}
+
+
+def _as_steps(X: Any) -> tuple[NDArray[Any], Rows, Rows]:
+    """All steps as one table, with each sequence's first row and its length less any padding."""
+    if getattr(X, "ndim", 1) == 3:
+        X = np.ma.filled(X.astype(float), np.nan) if np.ma.is_masked(X) else np.asarray(X)
+        steps, lengths = X.reshape(X.shape[0] * X.shape[1], X.shape[2]), np.full(len(X), X.shape[1])
+    elif issparse(X) or len(getattr(X, "shape", (1,))) != 1 or not hasattr(X, "__iter__"):
+        raise ValueError(
+            f"X has shape {getattr(X, 'shape', ())}, but must be {SHAPES}. "
+            "For one feature in each step, pass X[..., None]."
+        )
+    else:
+        sequences = [np.asarray(own) for own in X]
+        if len(widths := {own.shape[1:] for own in sequences}) != 1 or len(min(widths)) != 1:
+            raise ValueError(
+                f"X must be {SHAPES}, but its items' steps have the shapes {sorted(widths)}."
+            )
+        steps, lengths = np.concatenate(sequences), np.array([len(own) for own in sequences])
+    if not 0 < len(steps) < 2**31 - 1:
+        raise ValueError(f"X must have from 1 to 2,147,483,646 steps in all, not {len(steps):,}.")
+    ends = lengths.cumsum()
+    firsts = ends - lengths
+    if steps.dtype.kind == "f" and np.isnan(steps[ends - 1]).any():
+        reach = np.maximum.accumulate(
+            np.where(np.isnan(steps).all(axis=1), 0, np.arange(1, len(steps) + 1))
+        )
+        lengths = np.clip(reach[ends - 1] - firsts, 0, lengths)
+    return steps, firsts.astype(np.int32), lengths.astype(np.int32)
