@@ -50,7 +50,7 @@ def test_an_rbf_network_is_ridge_regression_on_its_gaussian_units():
     X, _ = table(500, 2)
     y = np.sin(2 * X[:, 0]) * X[:, 1]
     model = hb.RBFNetworkRegressor(
-        50, standardize=False, dtype="float64", tol=1e-9, random_state=0
+        50, standardize=False, dtype="float64", tol=1e-9, max_iter=10_000, random_state=0
     ).fit(X, y)
     distances = ((X[:, np.newaxis] - model.centers_) ** 2).sum(axis=2)
     units = np.exp(-distances / (2 * model.widths_**2))

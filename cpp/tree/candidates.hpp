@@ -92,8 +92,9 @@ class alignas(64) Candidates {
     const Key missing = growth_.data.missing_key(column);
     if (growth_.task.levels_of(column) > 0) {
       Key* levels = keys_.data() + stride_;
-      division.has_missing = columns_.keys(column, levels).high == missing;
-      tally_levels(levels, cut.ordering());
+      const KeyRange span = columns_.keys(column, levels);
+      division.has_missing = span.high == missing;
+      tally_levels(levels, span, cut.ordering());
       order_levels(levels, cut.draw(), keys_.data());
       division.missing_left = division.has_missing && level_order_.key_of(missing) <= cut.key;
     } else if (at_random_) {
@@ -210,9 +211,9 @@ class alignas(64) Candidates {
         std::max(perfect, is_entropy ? node_.weight() / 2 : 0) / level_order_.effective_rows();
   }
 
-  void tally_levels(const Key* levels, std::int32_t tendency) {
+  void tally_levels(const Key* levels, KeyRange span, std::int32_t tendency) {
     load_levels();
-    level_order_.tally(levels, tendency);
+    level_order_.tally(levels, span, tendency);
   }
 
   KeyRange order_levels(const Key* levels, std::int32_t draw, Key* keys) {
@@ -232,13 +233,13 @@ class alignas(64) Candidates {
     Key* levels = levels_.reserve(size_);
     const KeyRange span = columns_.keys(column, levels);
     if (span.low == span.high) return false;
-    tally_levels(levels, 0);
+    tally_levels(levels, span, 0);
     const bool one_will_do = at_random_ || level_order_.present().size() == 2;
     const std::int32_t orderings = one_will_do ? 1 : level_order_.tendencies();
     const double penalty = level_penalty();
     for (std::int32_t ordering = 0; ordering < orderings; ++ordering) {
       if (penalty > 0 && highest_score_ < search_.best().floor_under(penalty)) break;
-      if (ordering > 0) tally_levels(levels, ordering);
+      if (ordering > 0) tally_levels(levels, span, ordering);
       const KeyRange range = order_levels(levels, draw, next_keys());
       const std::int32_t precedence = Cut::precedence_of(draw, ordering);
       if (penalty == 0 && orderings == 1) {

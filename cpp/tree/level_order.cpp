@@ -1,13 +1,22 @@
 #include "tree/level_order.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <numeric>
 
 #include "tree/cut.hpp"
 
 namespace hornbeam {
+namespace {
+
+// Separate sums for neighbouring rows, because an addition waits for the last one to the same sum.
+constexpr std::int32_t ways = 4;
+constexpr Key max_dense_levels = 64;
+
+}  // namespace
 
 LevelOrder::LevelOrder(const Growth& growth) : growth_(growth) {
   if (growth.task.levels.empty()) return;
@@ -24,12 +33,16 @@ void LevelOrder::load(const Rows& rows) {
   double* weights = weights_.reserve(size_);
   const double total = rows.total_weight();
   // Shares of the total, so that no square or product overflows. None may vanish.
-  double squares = 0;
-  for (std::int32_t i = 0; i < size_; ++i) {
-    weights[i] = std::max(rows.weight(i) / total, 1e-300);
-    squares += weights[i] * weights[i];
+  const double unit = total > 1e-300 ? 1 / total : 0;
+  for (std::int32_t i = 0, size = size_; i < size; ++i)
+    weights[i] = std::max(unit > 0 ? rows.weight(i) * unit : rows.weight(i) / total, 1e-300);
+  std::array<double, ways> squares{};
+  std::fill_n(weights + size_, ways, 0);
+  for (std::int32_t i = 0; i < size_; i += ways) {
+    for (std::int32_t way = 0; way < ways; ++way)
+      squares[way] += weights[i + way] * weights[i + way];
   }
-  effective_rows_ = 1 / squares;
+  effective_rows_ = 1 / std::accumulate(squares.begin(), squares.end(), 0.0);
   const bool one_will_do = growth_.task.outputs == 1 && growth_.task.classes <= 2;
   rows_.reserve(std::size_t{1} * size_ * (one_will_do ? 1 : Cut::orderings_per_column));
   tendencies_ = 0;
@@ -56,7 +69,15 @@ void LevelOrder::load_classes(const Rows& rows) {
   const auto add_class = [&](std::int32_t output, std::int32_t own) {
     add_tendency([&](std::int32_t i) { return label(i, output) == own ? 1.0 : 0.0; });
   };
-  if (data.outputs > 1 || data.classes == 2) {
+  if (data.outputs == 1 && data.classes == 2) {  // each is one run of rows
+    const std::int32_t* end = std::partition_point(
+        rows.positions, rows.positions + size_,
+        [&](std::int32_t position) { return data.labels_at(position)[0] == label(0, 0); });
+    const auto firsts = static_cast<std::int32_t>(end - rows.positions);
+    if (firsts < size_) add_tendency([firsts](std::int32_t i) { return i < firsts ? 1.0 : 0.0; });
+    return;
+  }
+  if (data.outputs > 1) {
     for (std::int32_t output = 0; output < data.outputs && tendencies_ < Cut::orderings_per_column;
          ++output) {
       std::int32_t other = size_ - 1;
@@ -89,11 +110,33 @@ void LevelOrder::load_targets(const Rows& rows) {
   }
 }
 
-std::int32_t LevelOrder::tally(const Key* levels, std::int32_t tendency) {
+std::int32_t LevelOrder::tally(const Key* levels, KeyRange range, std::int32_t tendency) {
   Sums* sums = sums_.data();
   for (const Key level : present()) sums[level] = {};
   const Sums* rows = rows_.data() + (std::ptrdiff_t{size_} * tendency);
   Key* next = present_.data();
+  if (const Key span = range.high - range.low + 1;
+      span <= max_dense_levels && size_ >= 16 + (2 * span)) {
+    std::array<Sums, std::size_t{ways} * max_dense_levels> parts;
+    std::fill_n(parts.begin(), ways * span, Sums{});
+    const auto add = [&, low = range.low](std::int32_t i, std::int32_t way) {
+      Sums& own = parts[((levels[i] - low) * ways) + way];
+      own = {own.weight + rows[i].weight, own.amount + rows[i].amount};
+    };
+    std::int32_t i = 0;
+    for (const std::int32_t size = size_; i + ways <= size; i += ways) {
+      for (std::int32_t way = 0; way < ways; ++way) add(i + way, way);
+    }
+    for (; i < size_; ++i) add(i, i % ways);
+    for (Key level = range.low; level <= range.high; ++level) {
+      Sums& total = sums[*next = level];
+      for (const Sums& own : std::span(parts).subspan((level - range.low) * ways, ways))
+        total = {total.weight + own.weight, total.amount + own.amount};
+      next += total.weight > 0 ? 1 : 0;
+    }
+    count_ = next - present_.data();
+    return static_cast<std::int32_t>(count_);
+  }
   for (std::int32_t i = 0, size = size_; i < size; ++i) {
     const Key level = *next = levels[i];
     const Sums before = sums[level];

@@ -28,7 +28,7 @@ class LevelOrder {
   [[nodiscard]] double effective_rows() const { return effective_rows_; }
 
   // `levels` has one for each row. Returns how many different ones there are.
-  std::int32_t tally(const Key* levels, std::int32_t tendency);
+  std::int32_t tally(const Key* levels, KeyRange range, std::int32_t tendency);
 
   // These give each level of the last tally a key, and return the keys' range.
   KeyRange order_by_mean();
