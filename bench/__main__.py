@@ -1,14 +1,11 @@
 """Run benchmark cases beside the peers, and write the results as Markdown."""
 
 import argparse
-import os
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 from bench.cases import CASES
-from bench.measure import measure
+from bench.measure import fresh_processes, measure
 from bench.report import duration, report
 from hornbeam._threads import usable_cores
 
@@ -28,12 +25,8 @@ def main():
         parser.error(f"no such case or group: {', '.join(unknown)}. See --list.")
     keys = [key for key in CASES if not names or names & {key, key.split("/")[0]}]
 
-    # These pin OpenBLAS to an older processor's kernels, which would slow the peers.
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        os.environ.pop(name, None)
     results = {}
-    # A new process for each case, so that none inherits another's memory or threads.
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+    with fresh_processes() as pool:
         for key in keys:
             results[key] = pool.submit(measure, key, options.threads).result()
             times = (

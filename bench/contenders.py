@@ -19,7 +19,7 @@ def beside_peers(case, threads):
     ours = Hornbeam("hornbeam", case.learner, settings)
     if name == "C45Classifier":
         return [ours, *([Weka()] if WEKA.exists() else [])]
-    if name in ("ConvNetClassifier", "RecurrentClassifier"):
+    if name in ("ConvNetClassifier", "RecurrentClassifier", "RecurrentRegressor"):
         return [
             ours,
             *([TorchBody("PyTorch", case.learner, settings)] if find_spec("torch") else []),

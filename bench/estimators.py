@@ -25,6 +25,16 @@ class Estimator:
             }
         )
 
+    @property
+    def is_threaded(self):
+        module = type(self.model).__module__
+        is_serial = module.startswith(("sklearn.tree", "sklearn.svm", "sklearn.ensemble._weight"))
+        return type(self) is not Estimator or not is_serial
+
+    def prepare(self, X):
+        """X as this contender takes it. The conversion is not timed."""
+        return X
+
     def fit(self, X, y, weights):
         """A contender that keeps its own time returns the seconds."""
         self.model.fit(X, y, **{} if weights is None else {"sample_weight": weights})
@@ -39,10 +49,10 @@ class Estimator:
         return self.model.shap_values(X)
 
     def predict(self, X):
-        return self.model.predict(X)
+        return self.model.predict(X) if hasattr(self.model, "predict") else self.model.transform(X)
 
     def predict_row(self, row):
-        return getattr(self.model, "predict_proba", self.model.predict)(row)
+        return getattr(self.model, "predict_proba", self.predict)(row)
 
     def save_and_load(self, path):
         with path.open("wb") as file:
@@ -64,9 +74,6 @@ class Boltzmann(Estimator):
     def fit(self, X, y, weights):
         self.model.fit(X)
         self.rows = X[:5000]
-
-    def predict(self, X):
-        return self.model.transform(X)
 
     @property
     def quality(self):

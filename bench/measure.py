@@ -2,16 +2,21 @@
 
 import ctypes
 import gc
+import os
 import statistics
 import tempfile
 import time
 import warnings
 from bisect import bisect_left
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from itertools import combinations
+from multiprocessing import get_context
+from multiprocessing.util import Finalize
 from pathlib import Path
 
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 from scipy.special import log_softmax
 from sklearn.base import is_classifier
 from sklearn.metrics import r2_score, roc_auc_score
@@ -39,6 +44,19 @@ class Result:
     saved_bytes: int = 0
     objective: float = np.nan
     operations: float = np.nan  # in the matrix products of one fit
+
+
+def end_joblib_at_exit():
+    """A pool's process skips atexit, and would wait five minutes for joblib's idle workers."""
+    Finalize(None, lambda: get_reusable_executor().shutdown(kill_workers=True), exitpriority=100)
+
+
+def fresh_processes():
+    """A pool that starts a process for each task, so that none inherits memory or threads."""
+    # These pin OpenBLAS to an older processor's kernels, which would slow the peers.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    return ProcessPoolExecutor(1, get_context("spawn"), end_joblib_at_exit, max_tasks_per_child=1)
 
 
 def timed(contender, work):

@@ -37,7 +37,10 @@ class Intelex(Estimator):
 
 
 class Torch(Estimator):
-    """The network that the scikit-learn classifier in `model` describes, with fused Adam."""
+    """The network that the estimator in `model` describes, with fused Adam."""
+
+    def prepare(self, X):
+        return np.array(X, np.float32, order="C")
 
     def fit(self, X, y, weights):
         import torch
@@ -45,35 +48,45 @@ class Torch(Estimator):
         torch.set_num_threads(self.threads)
         torch.manual_seed(0)
         like = self.model
-        layers = self.build(X, int(y.max()) + 1)
+        self.classifies = is_classifier(like)
+        layers = self.build(X, int(y.max()) + 1 if self.classifies else 1)
         # PyTorch's convolutions and pooling are fastest in this layout.
         self.network = torch.nn.Sequential(*layers).to(memory_format=torch.channels_last)
         optimiser = torch.optim.Adam(self.network.parameters(), like.learning_rate_init, fused=True)
         X, y = torch.from_numpy(X), torch.from_numpy(y)
+        y = y if self.classifies else y.float()[:, None]
+        loss = getattr(torch.nn.functional, "cross_entropy" if self.classifies else "mse_loss")
+        weights = None if weights is None else torch.from_numpy(weights).float()
         for _ in range(like.max_iter):
             for rows in torch.randperm(len(X)).split(like.batch_size):
                 optimiser.zero_grad()
-                torch.nn.functional.cross_entropy(self.network(X[rows]), y[rows]).backward()
+                if weights is None:
+                    loss(self.network(X[rows]), y[rows]).backward()
+                else:
+                    each = loss(self.network(X[rows]), y[rows], reduction="none").flatten()
+                    (each * weights[rows]).mean().backward()
                 optimiser.step()
 
     def build(self, X, classes):
         return dense_layers([X.shape[1], *self.model.hidden_layer_sizes, classes])
 
     def predict(self, X):
-        return self.predict_row(X).argmax(axis=1)
+        outputs = self.predict_row(X)
+        return outputs.argmax(axis=1) if self.classifies else outputs[:, 0]
 
     def predict_row(self, row):
         import torch
 
         with torch.inference_mode():
-            return self.network(torch.from_numpy(row)).softmax(1).numpy()
+            outputs = self.network(torch.from_numpy(row))
+            return (outputs.softmax(1) if self.classifies else outputs).numpy()
 
     def saved_bytes(self):
-        return len(pickle.dumps(self.network))
+        return len(pickle.dumps(self.network.state_dict()))
 
 
 class TorchBody(Torch):
-    """The convolutional or recurrent network that the hornbeam classifier in `model` describes."""
+    """The convolutional or recurrent network that the hornbeam estimator in `model` describes."""
 
     def build(self, X, classes):
         from torch import nn
@@ -109,21 +122,43 @@ def dense_layers(sizes):
 class OnnxRuntime(Estimator):
     """Serves scikit-learn's model, so only its predictions are timed."""
 
+    @classmethod
+    def serving(cls, peer, X):
+        """For a peer that is already fitted. None if its model does not convert."""
+        served = cls("ONNX Runtime", type(peer.model), {"n_jobs": peer.threads})
+        served.model = peer.model
+        try:
+            served.convert(X)
+        except Exception:
+            return None
+        return served
+
     def fit(self, X, y, weights):
+        super().fit(X, y, weights)
+        self.convert(X)
+
+    def convert(self, X):
         import onnxruntime
         from skl2onnx import to_onnx
 
-        super().fit(X, y, weights)
-        self.graph = to_onnx(self.model, X[:1], options={"zipmap": False}).SerializeToString()
+        has_probabilities = hasattr(self.model, "predict_proba")
+        graph = to_onnx(
+            self.model,
+            X[:1],
+            options={"zipmap": False} if has_probabilities else None,
+            target_opset={"": 21, "ai.onnx.ml": 3},
+        )
+        self.graph = graph.SerializeToString()
+        self.row_output = [graph.graph.output[has_probabilities].name]
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self.threads
+        options.intra_op_num_threads, options.log_severity_level = self.threads, 3
         self.session = onnxruntime.InferenceSession(self.graph, options)
 
     def predict(self, X):
         return self.session.run(["label"], {"X": X})[0]
 
     def predict_row(self, row):
-        return self.session.run(["probabilities"], {"X": row})[0]
+        return self.session.run(self.row_output, {"X": row})[0]
 
     def rank(self, X):
         return self.predict_row(X)[:, 1]
@@ -200,10 +235,15 @@ class Isotree(Estimator):
         )
 
     def fit(self, X, y, weights):
-        self.model.fit(X)
+        self.model.fit(X, **{} if weights is None else {"sample_weights": weights})
 
     def rank(self, X):
         return self.model.predict(X)
+
+    def prepare(self, X):
+        if hasattr(X, "dtype") and np.isnan(X.sum()):
+            self.model.missing_action = "impute"
+        return X
 
 
 class Weka(Estimator):

@@ -1,10 +1,22 @@
 """Test-then-train over a stream, and single rows, beside River."""
 
 import pickle
+from importlib import import_module
 from importlib.util import find_spec
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
 
 import hornbeam
 from bench.estimators import Estimator, Hornbeam
+
+RIVER_MODELS = {
+    "HoeffdingTreeClassifier": "tree.HoeffdingTreeClassifier",
+    "HoeffdingTreeRegressor": "tree.HoeffdingTreeRegressor",
+    "StreamingRandomForestClassifier": "forest.ARFClassifier",
+    "MondrianForestClassifier": "forest.AMFClassifier",
+    "MondrianForestRegressor": "forest.AMFRegressor",
+}
 
 
 class HornbeamStream(Hornbeam):
@@ -19,15 +31,12 @@ class HornbeamStream(Hornbeam):
 class River(Estimator):
     """Its rows are made into dicts outside the timed call."""
 
-    def __init__(self, learner):
-        from river import forest, tree
+    is_threaded = False
 
-        self.name = "River"
-        self.build = {
-            hornbeam.HoeffdingTreeClassifier: tree.HoeffdingTreeClassifier,
-            hornbeam.StreamingRandomForestClassifier: lambda: forest.ARFClassifier(seed=0),
-            hornbeam.MondrianForestClassifier: lambda: forest.AMFClassifier(seed=0),
-        }[learner]
+    def __init__(self, learner):
+        module, name = RIVER_MODELS[learner.__name__].split(".")
+        cls = getattr(import_module(f"river.{module}"), name)
+        self.name, self.build = "River", lambda: cls(**{"seed": 0} if module == "forest" else {})
 
     def fit(self, X, y, weights):
         model, right = self.build(), 0
@@ -44,6 +53,29 @@ class River(Estimator):
 
     def saved_bytes(self):
         return len(pickle.dumps(self.model))
+
+
+class RiverInBatches(River):
+    """Learns from one table, and predicts another. Zeros of a sparse one are left out."""
+
+    def prepare(self, X):
+        if not issparse(X):
+            return [{j: v for j, v in enumerate(row) if v == v} for row in np.asarray(X).tolist()]
+        X = csr_array(X)
+        pairs = zip(*(np.split(own, X.indptr[1:-1]) for own in (X.indices, X.data)), strict=True)
+        return [dict(zip(j.tolist(), v.tolist(), strict=True)) for j, v in pairs]
+
+    def fit(self, X, y, weights):
+        self.model = self.build()
+        extras = [{}] * len(y) if weights is None else [{"w": w} for w in weights.tolist()]
+        for row, target, extra in zip(X, y.tolist(), extras, strict=True):
+            self.model.learn_one(row, target, **extra)
+
+    def predict(self, X):
+        return np.array([*map(self.model.predict_one, X)])
+
+    def predict_row(self, row):
+        return getattr(self.model, "predict_proba_one", self.model.predict_one)(row[0])
 
 
 def beside_river(case, threads):
