@@ -36,11 +36,15 @@ class Intelex(Estimator):
             self.name = "intelex (ran scikit-learn)"
 
 
+def as_floats(X):
+    return np.asarray(X, np.float32, order="C")
+
+
 class Torch(Estimator):
     """The network that the estimator in `model` describes, with fused Adam."""
 
     def prepare(self, X):
-        return np.array(X, np.float32, order="C")
+        return X if hasattr(X, "columns") else as_floats(X)
 
     def fit(self, X, y, weights):
         import torch
@@ -53,7 +57,7 @@ class Torch(Estimator):
         # PyTorch's convolutions and pooling are fastest in this layout.
         self.network = torch.nn.Sequential(*layers).to(memory_format=torch.channels_last)
         optimiser = torch.optim.Adam(self.network.parameters(), like.learning_rate_init, fused=True)
-        X, y = torch.from_numpy(X), torch.from_numpy(y)
+        X, y = torch.from_numpy(as_floats(X)), torch.from_numpy(y)
         y = y if self.classifies else y.float()[:, None]
         loss = getattr(torch.nn.functional, "cross_entropy" if self.classifies else "mse_loss")
         weights = None if weights is None else torch.from_numpy(weights).float()
@@ -78,7 +82,7 @@ class Torch(Estimator):
         import torch
 
         with torch.inference_mode():
-            outputs = self.network(torch.from_numpy(row))
+            outputs = self.network(torch.from_numpy(as_floats(row)))
             return (outputs.softmax(1) if self.classifies else outputs).numpy()
 
     def saved_bytes(self):

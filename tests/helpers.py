@@ -7,6 +7,7 @@ import pandas as pd
 
 import hornbeam
 
+PUBLIC = [own for own in map(vars(hornbeam).get, hornbeam.__all__) if isinstance(own, type)]
 TREES = [hornbeam.DecisionTreeClassifier, hornbeam.DecisionTreeRegressor]
 FORESTS = [hornbeam.RandomForestClassifier, hornbeam.RandomForestRegressor]
 TREE_MODELS = TREES + FORESTS
@@ -77,6 +78,16 @@ def table(rows=300, columns=6, classes=3, missing=0.0, seed=0):
 def sequences(rows=60):
     X, y = table(rows, 10)
     return X.reshape(rows, 5, 2), y
+
+
+def data_for(cls, rows, columns):
+    """`table` in a form that this class takes."""
+    X, y = table(rows, columns)
+    if cls is hornbeam.ID3Classifier:
+        X = X.round()
+    elif cls is hornbeam.BernoulliRBM:
+        X = 1 / (1 + np.exp(X))
+    return X.reshape(rows, -1, 2) if cls in RECURRENT else X, y
 
 
 def mixed_table(rows=400, seed=0):

@@ -82,7 +82,9 @@ class Case:
     def check(self):
         network, trainer = self.begin()
         np.testing.assert_allclose(
-            network.predict(self.features, 2), self.scores(self.start), atol=1e-11
+            network.predict(self.features, _core.Wanted.outputs, 2, None),
+            self.scores(self.start),
+            atol=1e-11,
         )
         loss, gradient = trainer.evaluate(self.start, 1)
         assert loss == pytest.approx(self.loss(self.start), rel=1e-11)

@@ -153,7 +153,12 @@ def test_ragged_shapes_match_numpy(
     case = Case(sizes, activation, output, rows, dtype=dtype, is_sparse=is_sparse)
     rounding = 1e-12 if dtype == "float64" else 2e-5
     expected = case.predict(case.start)
-    np.testing.assert_allclose(case.network.predict(case.features, 2), expected, rounding, rounding)
+    np.testing.assert_allclose(
+        case.network.predict(case.features, _core.Wanted.outputs, 2, None),
+        expected,
+        rounding,
+        rounding,
+    )
 
     # Each route to the gradient, along a random direction; and again once the weights have moved.
     direction = np.random.default_rng(1).normal(size=len(case.start)) * 1e-6
@@ -171,7 +176,7 @@ def test_extreme_scores_stay_finite(instruction_set):
     for cls in (_core.Network32, _core.Network64):
         network = cls([1, 1], _core.Activation.identity, _core.Output.logistic)
         network.set(_core.Slot.values, np.array([1.0, 0]))
-        predicted = network.predict(view(Table((scores,))), 1)
+        predicted = network.predict(view(Table((scores,))), _core.Wanted.outputs, 1, None)
         np.testing.assert_allclose(predicted, special.expit(scores), atol=1e-30)
 
 

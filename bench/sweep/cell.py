@@ -101,6 +101,8 @@ class Cell:
 
     def run_fitted(self, contender, X_test, to_beat, jobs=None):
         rows = [rows_of(X_test, i, i + 1) for i in range(MAX_RUNS)]
+        if hasattr(X_test, "columns") and self.learner.cls.__name__ in RIVER_MODELS:
+            rows = [row.iloc[0].to_dict() for row in rows]  # as River gets them
         calls = {
             "predict": lambda run: contender.predict(X_test),
             "one row": lambda run: contender.predict_row(rows[run]),

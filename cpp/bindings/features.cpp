@@ -1,16 +1,66 @@
 #include "data/features.hpp"
 
+#include <pybind11/native_enum.h>
+
+#include <limits>
 #include <memory>
 
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
+#include "data/answers.hpp"
+#include "data/levels.hpp"
 #include "data/products.hpp"
 
 namespace hornbeam {
 
+namespace {
+
 using namespace pybind11::literals;
 
+Matrix<const double> matrix_of(const Array<double>& array) {
+  require(array.ndim() == 2 && array.shape(1) > 0 && array.shape(1) <= Table::max_columns &&
+              array.shape(0) < std::numeric_limits<std::int32_t>::max(),
+          "Expected rows of numbers.");
+  return {array.data(), array.shape(1), static_cast<std::int32_t>(array.shape(0)),
+          static_cast<std::int32_t>(array.shape(1))};
+}
+
+// NumPy takes several times as long over short rows.
+void register_answers(py::module_& module) {
+  py::native_enum<Wanted>(module, "Wanted", "enum.Enum")
+      .value("outputs", Wanted::outputs)
+      .value("own_outputs", Wanted::own_outputs)
+      .value("probabilities", Wanted::probabilities)
+      .value("classes", Wanted::classes)
+      .finalize();
+  module.def("best_columns", [](const Array<double>& scores) {
+    const Matrix<const double> rows = matrix_of(scores);
+    Array<std::int64_t> places(rows.rows);
+    kernels().doubles.best_columns(rows, places.mutable_data());
+    return places;
+  });
+  module.def("softmax", [](const Array<double>& logarithms) {
+    const Matrix<const double> rows = matrix_of(logarithms);
+    Array<double> shares({rows.rows, rows.columns});
+    softmax(rows, shares.mutable_data());
+    return shares;
+  });
+}
+
+py::object match_levels(const Blocks& column, const Array<double>& levels,
+                        const Array<std::int32_t>& numbers) {
+  const Table table = table_of(column);
+  Array<std::int32_t> found(table.rows);
+  if (!number_levels(table, span_of(levels), span_of(numbers), found.mutable_data()))
+    return py::none();
+  return found;
+}
+
+}  // namespace
+
 void register_features(py::module_& module) {
+  register_answers(module);
+  module.def("match_levels", match_levels);
   py::class_<Features>(module, "Features")
       .def(py::init([](const Blocks& blocks, const Maybe<double>& centres,
                        const Maybe<double>& factors) {
@@ -54,14 +104,13 @@ void register_features(py::module_& module) {
           "rows"_a, "threads"_a)
       .def(
           "gram",
-          [](const Features& self, const Array<std::int32_t>& rows, const Array<double>& weights,
-             bool single, int threads) {
-            return array_of(
-                run_job(threads, [&, picked = span_of(rows), own = span_of(weights)](Job& job) {
-                  return gram(job, self, picked, own, single);
-                }));
+          [](const Features& self, const Array<std::int32_t>& rows, const Maybe<double>& weights,
+             bool single, int threads, const Maybe<double>& targets) {
+            return array_of(run_job(
+                threads, [&, picked = span_of(rows), own = span_of(weights), y = span_of(targets)](
+                             Job& job) { return gram(job, self, picked, own, y, single); }));
           },
-          "rows"_a, "weights"_a, "single"_a, "threads"_a)
+          "rows"_a, "weights"_a, "single"_a, "threads"_a, "targets"_a = py::none())
       .def(
           "project",
           [](const Features& self, const Array<std::int32_t>& rows, const Array<double>& targets,

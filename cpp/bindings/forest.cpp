@@ -46,6 +46,14 @@ Array<double> tally_rows(const Forest& forest, const Blocks& blocks, bool hard, 
   return tallies;
 }
 
+Array<double> mean_tallies(const Forest& forest, const Blocks& blocks, bool hard, int threads) {
+  Array<double> tallies = tally_rows(forest, blocks, hard, threads, {});
+  const auto trees = static_cast<double>(forest.trees.size());
+  for (double& own : std::span(tallies.mutable_data(), trees > 1 ? tallies.size() : 0))
+    own /= trees;
+  return tallies;
+}
+
 py::tuple tally_undrawn_rows(const Forest& forest, const Blocks& blocks, bool hard,
                              const Sampler& sampler, const Array<std::uint32_t>& seeds,
                              int threads) {
@@ -170,6 +178,7 @@ void register_forest(py::module_& module) {
           },
           "index"_a)
       .def("tally", tally_rows, "blocks"_a, "hard"_a, "threads"_a, "weights"_a = py::none())
+      .def("mean_tallies", mean_tallies)
       .def("tally_out_of_bag", tally_undrawn_rows, "blocks"_a, "hard"_a, "sampler"_a, "seeds"_a,
            "threads"_a)
       .def("leaves", read_leaves<std::int64_t, find_leaves>, "blocks"_a, "threads"_a)

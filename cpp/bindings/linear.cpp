@@ -9,6 +9,7 @@
 #include "linear/curvature.hpp"
 #include "linear/margins.hpp"
 #include "linear/perceptron.hpp"
+#include "linear/predict.hpp"
 
 namespace hornbeam {
 namespace {
@@ -51,26 +52,23 @@ Array<double> perceptron_epoch(const Features& features, const Array<std::int32_
   return array_of(losses);
 }
 
-// Coefficients are read afresh on each call, because users assign and edit them.
-Array<double> predict_linear(const Features& features, const Array<double>& coefficients,
-                             const Array<double>& intercepts, Output output, int threads,
-                             const Maybe<std::int32_t>& rows) {
-  require(coefficients.ndim() == 2 && coefficients.shape(1) == features.columns() &&
-              coefficients.shape(0) <= Table::max_columns &&
-              (intercepts.size() == 1 || intercepts.size() == coefficients.shape(0)),
+template <class Real>
+py::array predict_linear(py::handle source, const Array<Real>& coefficients,
+                         const Array<Real>& intercepts, Output output, Wanted wanted, int threads,
+                         const Maybe<std::int32_t>& rows) {
+  require(coefficients.ndim() == 2 && coefficients.shape(0) <= Table::max_columns &&
+              coefficients.shape(1) <= Table::max_columns,
           "coef_ and intercept_ do not match each other or the columns of X.");
+  require((reinterpret_cast<std::uintptr_t>(coefficients.data()) |
+           reinterpret_cast<std::uintptr_t>(intercepts.data())) %
+                  alignof(Real) ==
+              0,
+          "Expected an aligned array.");
   const auto outputs = static_cast<std::int32_t>(coefficients.shape(0));
-  Network<double> network({{features.columns(), outputs}, Activation::identity, output});
-  std::vector<double> plain;
-  plain.reserve(network.size());
-  const auto by_output = coefficients.unchecked<2>();
-  for (std::int32_t column = 0; column < features.columns(); ++column) {
-    for (std::int32_t k = 0; k < outputs; ++k) plain.push_back(by_output(k, column));
-  }
-  for (std::int32_t k = 0; k < outputs; ++k)
-    plain.push_back(intercepts.data()[k % intercepts.size()]);
-  network.set(Slot::values, plain);
-  return predict_rows(network, features, threads, rows);
+  const auto columns = static_cast<std::int32_t>(coefficients.shape(1));
+  const LinearMap<Real> map{{coefficients.data(), columns, outputs, columns},
+                            {intercepts.data(), static_cast<std::size_t>(intercepts.size())}};
+  return predict_rows<Real>(map, outputs, output, wanted, source, threads, rows);
 }
 
 py::list term_samples(const Array<std::int32_t>& rows, const Array<double>& probabilities,
@@ -157,8 +155,8 @@ void register_linear(py::module_& module) {
              "rule"_a, "state"_a.noconvert(), "active"_a, "first_label"_a, "threads"_a);
   module.def("sample_terms", term_samples, "rows"_a, "probabilities"_a, "shares"_a,
              "squared_norms"_a, "by_pair"_a, "size"_a, "threads"_a);
-  module.def("predict_linear", predict_linear, "features"_a, "coefficients"_a, "intercepts"_a,
-             "output"_a, "threads"_a, "rows"_a = py::none());
+  module.def("predict_linear", predict_linear<double>);
+  module.def("predict_linear32", predict_linear<float>);
 }
 
 }  // namespace hornbeam

@@ -10,6 +10,7 @@
 #include "bindings/families.hpp"
 #include "bindings/predict_rows.hpp"
 #include "network/mixture.hpp"
+#include "network/predict.hpp"
 #include "network/trainer.hpp"
 
 namespace hornbeam {
@@ -135,9 +136,13 @@ void register_precision(py::module_& module, const std::string& bits) {
           "set",
           [](Net& self, Slot slot, const Array<double>& plain) { self.set(slot, span_of(plain)); },
           "slot"_a, "plain"_a)
-      .def("predict", predict_rows<Real>, "features"_a, "threads"_a, "rows"_a = py::none())
-      .def("predict_in_own_dtype", predict_rows<Real, Real>, "features"_a, "threads"_a,
-           "rows"_a = py::none())
+      .def("predict",
+           [](const Net& self, py::handle source, Wanted wanted, int threads,
+              const Maybe<std::int32_t>& rows) {
+             const Architecture& own = self.architecture();
+             return predict_rows<Real>(self, own.sizes.back(), own.output, wanted, source, threads,
+                                       rows);
+           })
       .def(
           "trainer",
           [](Net& self, const Features& features, const Maybe<std::int32_t>& labels,

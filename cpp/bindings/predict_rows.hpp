@@ -1,18 +1,29 @@
 #pragma once
 
+#include <optional>
+
 #include "bindings/convert.hpp"
-#include "network/predict.hpp"
+#include "data/answers.hpp"
+#include "data/features.hpp"
 
 namespace hornbeam {
 
-template <class Real, class Out = double>
-Array<Out> predict_rows(const Network<Real>& network, const Features& features, int threads,
-                        const Maybe<std::int32_t>& rows) {
+// Calls predict(job, model, ...). `source` is Features, or for speed the blocks of unscaled ones.
+template <class Real, class Model>
+py::array predict_rows(const Model& model, py::ssize_t outputs, Output output, Wanted wanted,
+                       py::handle source, int threads, const Maybe<std::int32_t>& rows) {
+  std::optional<Features> own;
+  if (py::isinstance<py::tuple>(source))
+    own.emplace(table_of(py::reinterpret_borrow<Blocks>(source)), Scaling{});
+  const Features& features = own ? *own : source.cast<const Features&>();
   const RowList picked = span_of(rows);
-  Array<Out> out({picked.empty() ? py::ssize_t{features.examples()} : std::ssize(picked),
-                  py::ssize_t{network.architecture().sizes.back()}});
-  Out* data = out.mutable_data();
-  run_job(threads, [&](Job& job) { predict(job, network, features, picked, data); });
+  const py::ssize_t count = picked.empty() ? features.examples() : std::ssize(picked);
+  const py::ssize_t width = wanted == Wanted::probabilities && outputs == 1 ? 2 : outputs;
+  py::array out = wanted == Wanted::classes       ? py::array(Array<std::int64_t>(count))
+                  : wanted == Wanted::own_outputs ? py::array(Array<Real>({count, width}))
+                                                  : py::array(Array<double>({count, width}));
+  const Answers answers{output, wanted, out.mutable_data()};
+  run_job(threads, [&](Job& job) { predict(job, model, features, picked, answers); });
   return out;
 }
 

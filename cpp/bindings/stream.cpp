@@ -93,6 +93,23 @@ Array<double> predict_stream(SharedStream& model, const Blocks& blocks,
   return votes;
 }
 
+// Column k of the votes goes to column places[k] of `width`.
+Array<double> place_votes(const Array<double>& votes, const Array<std::int64_t>& places,
+                          py::ssize_t width) {
+  const auto own = span_of(places);
+  require(votes.ndim() == 2 && votes.shape(1) == places.size() &&
+              std::ranges::all_of(own, [=](std::int64_t k) { return k >= 0 && k < width; }),
+          "The classes do not match the model's.");
+  Array<double> placed({votes.shape(0), width});
+  double* to = placed.mutable_data();
+  std::fill_n(to, placed.size(), 0.0);
+  const double* from = votes.data();
+  for (const double* end = to + placed.size(); to != end; to += width) {
+    for (const std::int64_t place : own) to[place] = *from++;
+  }
+  return placed;
+}
+
 template <auto Member>
 auto property_of(SharedStream& model) {
   return model.read(1, [](Job& /*job*/, StreamModel& own) { return (own.*Member)(); });
@@ -123,6 +140,7 @@ void register_stream(py::module_& module) {
       .def_readonly("columns", &StreamSettings::columns)
       .def_readonly("criterion", &StreamSettings::criterion)
       .def_readonly("trees", &StreamSettings::trees);
+  module.def("place_votes", place_votes);
   py::class_<SharedStream>(module, "StreamModel")
       .def(py::init([](StreamKind kind, const StreamSettings& settings) {
         return std::make_unique<SharedStream>(StreamModel(kind, settings));

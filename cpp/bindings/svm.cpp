@@ -38,15 +38,15 @@ void register_predictor(py::module_& module, const char* name) {
            "function"_a, py::keep_alive<1, 2>())
       .def(
           "decide",
-          [](const Predictor& self, const Features& queries, const Array<std::int32_t>& rows,
-             int threads) {
+          [](const Predictor& self, const Features& queries, int threads,
+             const Array<std::int32_t>& rows) {
             Array<double> values({rows.size(), static_cast<py::ssize_t>(self.pairs())});
             run_job(threads, [&, picked = span_of(rows), out = values.mutable_data()](Job& job) {
               self.decide(job, queries, picked, out);
             });
             return values;
           },
-          "queries"_a, "rows"_a, "threads"_a);
+          "queries"_a, "threads"_a, "rows"_a);
 }
 
 Array<double> wins(const Array<double>& values, std::int32_t classes, bool nudged) {

@@ -7,6 +7,9 @@
 
 namespace hornbeam {
 
+// Makes first touches and scattered reads of a large block cheaper, where the system allows.
+void prefer_huge_pages(void* data, std::size_t bytes);
+
 // Uninitialised, cache-line aligned storage. A kernel may read or write whole vectors up to
 // `slack_bytes` past the requested size, so that no loop needs a scalar tail.
 template <class T>
@@ -41,6 +44,7 @@ class Buffer {
     const std::size_t capacity = size > 2 * capacity_ ? size : 2 * capacity_;
     data_.reset();
     data_.reset(static_cast<T*>(::operator new((capacity * sizeof(T)) + slack_bytes, alignment)));
+    prefer_huge_pages(data_.get(), size * sizeof(T));
     capacity_ = capacity;
   }
 

@@ -8,6 +8,8 @@
 #include <thread>
 #include <utility>
 
+#include "core/crowding.hpp"
+
 namespace hornbeam {
 
 // Thrown at a checkpoint once another thread has failed. parallel_for absorbs it.
@@ -28,6 +30,8 @@ class Job {
 
   // Threads worth waking for `work` units, when each thread needs `grain` to repay its start.
   [[nodiscard]] int threads_for(double work, double grain) const {
+    if (threads_ == 1 || work < 2 * grain) return 1;
+    grain *= crowding_factor();
     return work >= grain * threads_ ? threads_ : work < grain ? 1 : static_cast<int>(work / grain);
   }
 

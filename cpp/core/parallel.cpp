@@ -87,10 +87,14 @@ void run_on_team(Job& job, std::size_t tasks, int threads,
     std::atomic<std::size_t> taken{0};
   };
   std::vector<Queue> queues(threads);
+  using Clock = std::chrono::steady_clock;
+  std::atomic<Clock::rep> work = 0;
+  const auto start = Clock::now();
 #pragma omp parallel num_threads(threads) default(none) \
-    shared(job, tasks, threads, body, team, queues)
+    shared(job, tasks, threads, body, team, queues, work)
   {
     const int worker = omp_get_thread_num();
+    const auto arrival = Clock::now();
     team.guard([&] {
       for (int i = 0; i < threads; ++i) {
         const int owner = (worker + i) % threads;
@@ -101,12 +105,14 @@ void run_on_team(Job& job, std::size_t tasks, int threads,
         }
       }
     });
+    work += (Clock::now() - arrival).count();
     if (worker == 0) {
       team.await(omp_get_num_threads() - 1);
     } else {
       team.leave();
     }
   }
+  note_parallel_loop(Clock::duration(work), Clock::now() - start);
   team.rethrow();
 }
 

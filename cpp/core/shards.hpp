@@ -13,8 +13,9 @@ namespace hornbeam {
 class Shards {
  public:
   // `row_cost` is in multiply-adds, and `sum_size` is the numbers in one partial sum.
-  Shards(std::size_t rows, double row_cost, double sum_size) : rows_(rows) {
-    const double repaid = static_cast<double>(rows) * row_cost / (min_cost + (sum_cost * sum_size));
+  Shards(std::size_t rows, double row_cost, double sum_size)
+      : rows_(rows), cost_(static_cast<double>(rows) * row_cost) {
+    const double repaid = cost_ / (min_cost + (sum_cost * sum_size));
     const double most = std::min({repaid, max_total_size / sum_size, static_cast<double>(rows)});
     while (count_ < max_count && 2.0 * static_cast<double>(count_) <= most) count_ *= 2;
   }
@@ -28,7 +29,8 @@ class Shards {
   // within each shard.
   template <class Body>
   void run(Job& job, std::size_t piece, const Body& body) const {
-    parallel_for(job, count_, threads(job), [&](std::size_t shard, int worker) {
+    const int team = std::min(threads(job), job.threads_for(cost_, cost_per_thread));
+    parallel_for(job, count_, team, [&](std::size_t shard, int worker) {
       const std::size_t end = rows_ * (shard + 1) / count_;
       for (std::size_t first = rows_ * shard / count_; first < end; first += piece) {
         body(shard, worker, first, std::min(piece, end - first));
@@ -39,11 +41,13 @@ class Shards {
 
  private:
   static constexpr std::size_t max_count = 32;
-  static constexpr double min_cost = 1e6;   // about what starting a thread costs
+  static constexpr double min_cost = 1e6;
+  static constexpr double cost_per_thread = 2e6;
   static constexpr double sum_cost = 1000;  // so that adding partial sums is a small part
   static constexpr double max_total_size = 0x1p25;
 
   std::size_t rows_;
+  double cost_;
   std::size_t count_ = 1;
 };
 

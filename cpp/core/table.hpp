@@ -9,7 +9,11 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
+#include <utility>
 #include <vector>
+
+#include "core/finite.hpp"
 
 namespace hornbeam {
 
@@ -76,6 +80,12 @@ struct SparseCells {
   std::span<const std::int32_t> indices;
   std::span<const double> values;
 
+  [[nodiscard]] double squared_norm(std::int64_t row) const {
+    double total = 0;
+    for (std::int64_t i = starts[row]; i < starts[row + 1]; ++i) total += values[i] * values[i];
+    return total;
+  }
+
   // Needs each row's indices in rising order.
   [[nodiscard]] double at(std::int64_t row, std::int32_t column) const {
     const auto end = indices.begin() + starts[row + 1];
@@ -118,18 +128,39 @@ inline std::int32_t level_of(double value, std::int32_t levels) {
                               "). Replace it with a finite value, or with NaN if it is missing.");
 }
 
+// A quick test, which also fails if neither the rows nor the columns are each in one piece.
+template <class Real>
+bool is_plainly_finite(Cells<Real> cells, std::int64_t first_row, std::int64_t rows,
+                       std::int64_t columns) {
+  cells.data = cells.address(first_row, 0);
+  if (cells.column_stride != sizeof(Real) || columns == 1) {
+    std::swap(cells.row_stride, cells.column_stride);
+    std::swap(rows, columns);
+  }
+  if (cells.row_stride == columns * std::ptrdiff_t{sizeof(Real)}) columns *= std::exchange(rows, 1);
+  bool finite = cells.column_stride == sizeof(Real);
+  for (std::int64_t i = 0; finite && i < rows; ++i)
+    finite = all_finite<Real>(cells.address(i, 0), columns);
+  return finite;
+}
+
 inline void refuse_infinities(const Table& table, std::int64_t first_row, std::int64_t rows) {
   for (std::int64_t row = first_row; table.is_sparse() && row < first_row + rows; ++row) {
-    for (std::int64_t i = table.sparse.starts[row]; i < table.sparse.starts[row + 1]; ++i) {
+    const std::int64_t first = table.sparse.starts[row];
+    const std::int64_t end = table.sparse.starts[row + 1];
+    if (all_finite<double>(table.sparse.values.data() + first, end - first)) continue;
+    for (std::int64_t i = first; i < end; ++i) {
       if (std::isinf(table.sparse.values[i])) refuse_infinity(row, table.sparse.indices[i]);
     }
   }
   for (const Block& block : table.blocks) {
-    if (block.dtype > Dtype::f64) continue;
-    block.visit([&](auto cells) {
-      for (std::int64_t row = first_row; row < first_row + rows; ++row) {
-        for (std::int32_t j = 0; j < block.columns; ++j) {
-          if (std::isinf(cells(row, j))) refuse_infinity(row, block.first_column + j);
+    block.visit([&]<class T>(Cells<T> cells) {
+      if constexpr (std::is_floating_point_v<T>) {
+        if (is_plainly_finite(cells, first_row, rows, block.columns)) return;
+        for (std::int64_t row = first_row; row < first_row + rows; ++row) {
+          for (std::int32_t j = 0; j < block.columns; ++j) {
+            if (std::isinf(cells(row, j))) refuse_infinity(row, block.first_column + j);
+          }
         }
       }
     });

@@ -1,11 +1,12 @@
 #include "data/features.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <stdexcept>
 #include <string>
-#include <type_traits>
 #include <utility>
 
 #include "core/require.hpp"
@@ -13,8 +14,34 @@
 namespace hornbeam {
 namespace {
 
-// How far ahead, in bytes of rows, to prefetch: shuffled rows defeat the hardware's own.
-constexpr std::ptrdiff_t prefetch_bytes = 2048;
+// Columns are read this many rows at a time, so that the lines being written stay in cache.
+constexpr std::int32_t rows_together = 64;
+
+constexpr std::int32_t only_run = 0;
+
+// Null if the dtype has none.
+template <class Real>
+Standardise<Real> kernel_for(Dtype dtype) {
+  const DenseKernels<Real>& dense = kernels().dense<Real>();
+  return dtype == Dtype::f32   ? dense.standardise_floats
+         : dtype == Dtype::f64 ? dense.standardise_doubles
+         : dtype == Dtype::u8  ? dense.standardise_bytes
+                               : nullptr;
+}
+
+std::ptrdiff_t size_of(const Block& block) {
+  return block.visit([]<class T>(Cells<T>) { return std::ptrdiff_t{sizeof(T)}; });
+}
+
+Runs rows_of(const Block& block, RowList picked) {
+  return {block.data, block.row_stride, picked.data(), static_cast<std::int32_t>(picked.size()),
+          block.columns};
+}
+
+bool is_consecutive(RowList picked) {
+  const auto breaks = [](std::int32_t row, std::int32_t next) { return next != row + 1; };
+  return std::ranges::adjacent_find(picked, breaks) == picked.end();
+}
 
 void refuse_unless_finite(double value, std::int64_t row, std::int32_t column) {
   if (std::isfinite(value)) return;
@@ -31,6 +58,7 @@ Features::Features(Table table, Scaling scaling) : table_(std::move(table)) {
   keep(scaling);
   if (!table_.is_sparse()) return;
   const SparseCells& cells = table_.sparse;
+  if (all_finite<double>(cells.values.data(), cells.starts.back())) return;
   for (std::int32_t row = 0; row < rows(); ++row) {
     for (std::int64_t entry = cells.starts[row]; entry < cells.starts[row + 1]; ++entry) {
       refuse_unless_finite(cells.values[entry], row, cells.indices[entry]);
@@ -42,15 +70,11 @@ void Features::keep(Scaling scaling) {
   require(table_.rows < std::numeric_limits<std::int32_t>::max(),
           "This model takes fewer than 2,147,483,647 rows at a time.");
   require(columns() > 0 && columns() <= Table::max_columns, "X needs 1 to 16,777,216 columns.");
-  scaled_ = !scaling.centres.empty();
   require(scaling.factors.size() == scaling.centres.size() &&
-              (!scaled_ || std::ssize(scaling.centres) == columns()),
+              (scaling.centres.empty() || std::ssize(scaling.centres) == columns()),
           "X has the wrong number of columns.");
-  if (is_sparse()) return;
   centres_.assign(scaling.centres.begin(), scaling.centres.end());
   factors_.assign(scaling.factors.begin(), scaling.factors.end());
-  centres_.resize(columns() + line_size<double>, 0);
-  factors_.resize(columns(), 1);
 }
 
 double Features::row_size() const {
@@ -75,52 +99,63 @@ void Features::check(RowList picked) const {
   require(std::count_if(picked.begin(), picked.end(), outside) == 0, "A row is out of range.");
 }
 
+RunScaling Features::scaling_from(std::int32_t column, bool is_shared) const {
+  if (centres_.empty()) return {};
+  return {&centres_[column], &factors_[column], is_shared};
+}
+
+bool Features::has_whole_rows() const {
+  return table_.blocks.size() == 1 && kernel_for<double>(table_.blocks[0].dtype) != nullptr &&
+         (columns() == 1 || table_.blocks[0].column_stride == size_of(table_.blocks[0]));
+}
+
+// One column, of any dtype and layout.
 template <class Real>
-bool Features::read_block(const Block& block, RowList picked, Real* out,
+bool Features::read_cells(RowList picked, std::int32_t column, Real* out,
                           std::ptrdiff_t stride) const {
-  const double* centres = centres_.data() + block.first_column;
-  const double* factors = factors_.data() + block.first_column;
-  out += block.first_column;
-  return block.visit([&]<class T>(Cells<T> cells) {
-    const DenseKernels<Real>& dense = kernels().dense<Real>();
-    const Standardise<Real> kernel = std::is_same_v<T, float>          ? dense.standardise_floats
-                                     : std::is_same_v<T, double>       ? dense.standardise_doubles
-                                     : std::is_same_v<T, std::uint8_t> ? dense.standardise_bytes
-                                                                       : nullptr;
-    const std::ptrdiff_t count = std::ssize(picked);
+  const Block& block = table_.block_of(column);
+  const double centre = centres_.empty() ? 0 : centres_[column];
+  const double factor = centres_.empty() ? 1 : factors_[column];
+  return block.visit([&](auto cells) {
+    cells.data = cells.address(0, column - block.first_column);
     bool finite = true;
-    if (kernel != nullptr && cells.column_stride == sizeof(T) && block.columns > 1) {
-      const auto bytes = std::min<std::ptrdiff_t>(block.columns * sizeof(T), 2 * prefetch_bytes);
-      const std::ptrdiff_t ahead = 1 + (prefetch_bytes / std::max<std::ptrdiff_t>(bytes, 128));
-      for (std::ptrdiff_t i = -ahead; i < count; ++i) {
-        if (i + ahead < count) {
-          const std::byte* later = cells.address(picked[i + ahead], 0);
-          for (std::ptrdiff_t at = 0; at < bytes; at += 64) __builtin_prefetch(later + at);
-          __builtin_prefetch(later + bytes - 1);
-        }
-        if (i < 0) continue;
-        finite &= kernel(cells.address(picked[i], 0), centres, factors, block.columns,
-                         out + (i * stride));
-      }
-      return finite;
-    }
-    // A few rows at a time, so that the lines being written stay in cache from column to column.
-    constexpr std::ptrdiff_t rows_together = 64;
-    for (std::ptrdiff_t first = 0; first < count; first += rows_together) {
-      const std::ptrdiff_t end = std::min(first + rows_together, count);
-      for (std::int32_t j = 0; j < block.columns; ++j) {
-        const double centre = centres[j];
-        const double factor = factors[j];
-        for (std::ptrdiff_t i = first; i < end; ++i) {
-          const auto value =
-              static_cast<Real>((static_cast<double>(cells(picked[i], j)) - centre) * factor);
-          out[(i * stride) + j] = value;
-          finite &= std::isfinite(value);
-        }
-      }
+    for (std::size_t i = 0; i < picked.size(); ++i) {
+      const auto value =
+          static_cast<Real>((static_cast<double>(cells(picked[i], 0)) - centre) * factor);
+      out[i * stride] = value;
+      finite &= std::isfinite(value);
     }
     return finite;
   });
+}
+
+// At most `rows_together` rows. Where they allow it, lines of columns are read whole and turned.
+template <class Real>
+bool Features::read_by_columns(RowList picked, Real* out, std::ptrdiff_t stride) const {
+  constexpr std::int32_t line = line_size<Real>;
+  const bool may_turn = columns() >= line && is_consecutive(picked);
+  const auto turned = static_cast<std::int32_t>(may_turn ? picked.size() / line * line : 0);
+  bool finite = true;
+  alignas(64) std::array<Real, std::size_t{line} * rows_together> tile;
+  for (std::int32_t next = 0; turned > 0 && next < columns(); next += line) {
+    const std::int32_t first = std::min(next, columns() - line);
+    for (std::int32_t column = first; column < first + line; ++column) {
+      const Block& block = table_.block_of(column);
+      Real* own = tile.data() + ((column - first) * rows_together);
+      const Standardise<Real> kernel = kernel_for<Real>(block.dtype);
+      if (kernel != nullptr && block.row_stride == size_of(block)) {
+        const void* start = block.cells<Real>().address(picked[0], column - block.first_column);
+        finite &= kernel({start, 0, &only_run, 1, turned}, scaling_from(column, true), own, 0);
+      } else {
+        finite &= read_cells(picked.first(turned), column, own, 1);
+      }
+    }
+    kernels().dense<Real>().transpose({tile.data(), rows_together, line, turned}, out + first,
+                                      stride);
+  }
+  for (std::int32_t column = 0; turned < std::ssize(picked) && column < columns(); ++column)
+    finite &= read_cells(picked.subspan(turned), column, out + (turned * stride) + column, stride);
+  return finite;
 }
 
 template <class Real>
@@ -133,8 +168,8 @@ bool Features::read_sparse(RowList picked, Real* out, std::ptrdiff_t stride) con
          ++entry) {
       full[table_.sparse.indices[entry]] += table_.sparse.values[entry];
     }
-    finite &= kernels().dense<Real>().standardise_doubles(full.data(), centres_.data(),
-                                                          factors_.data(), columns(), out);
+    finite &= kernel_for<Real>(Dtype::f64)({full.data(), 0, &only_run, 1, columns()},
+                                           scaling_from(0, false), out, 0);
     out += stride;
   }
   return finite;
@@ -143,18 +178,55 @@ bool Features::read_sparse(RowList picked, Real* out, std::ptrdiff_t stride) con
 template <class Real>
 void Features::read(RowList picked, Real* out, std::ptrdiff_t stride) const {
   require(!is_sparse(), "Sparse rows must be given a scaling to be read in full.");
-  bool finite = !table_.blocks.empty() || read_sparse(picked, out, stride);
-  for (const Block& block : table_.blocks) finite &= read_block(block, picked, out, stride);
-  if (!finite) refuse(picked);
+  if (picked.empty()) return;
+  bool finite = true;
+  if (table_.is_sparse()) {
+    finite = read_sparse(picked, out, stride);
+  } else if (const Block& block = table_.blocks[0]; has_whole_rows()) {
+    finite =
+        kernel_for<Real>(block.dtype)(rows_of(block, picked), scaling_from(0, false), out, stride);
+  } else {
+    for (std::size_t first = 0; first < picked.size(); first += rows_together) {
+      const std::size_t count = std::min<std::size_t>(rows_together, picked.size() - first);
+      finite &= read_by_columns(picked.subspan(first, count), out + (first * stride), stride);
+    }
+  }
+  if (finite) return;
+  refuse_gaps(picked);
+  throw std::invalid_argument("Input X contains a value too large for the model's precision.");
 }
 
-void Features::refuse(RowList picked) const {
+void Features::dot(RowList picked, const double* weights, double start, double* out,
+                   Padded<double>& scratch) const {
+  if (centres_.empty() && has_whole_rows() && table_.blocks[0].dtype <= Dtype::f64) {
+    const Block& block = table_.blocks[0];
+    const DotRuns kernel = block.dtype == Dtype::f32 ? kernels().dot_floats : kernels().dot_doubles;
+    kernel(rows_of(block, picked), weights, start, out);
+    if (!all_finite<double>(out, picked.size())) refuse_gaps(picked);
+    return;
+  }
+  if (scratch.view().data == nullptr)
+    scratch = Padded<double>(
+        static_cast<std::int32_t>(std::min<std::size_t>(rows_together, picked.size())), columns());
+  std::array<std::int32_t, rows_together> numbers{};
+  std::iota(numbers.begin(), numbers.end(), 0);
+  const auto [data, stride, room, length] = scratch.view();
+  for (std::size_t first = 0; first < picked.size(); first += room) {
+    const auto count =
+        static_cast<std::int32_t>(std::min<std::size_t>(room, picked.size() - first));
+    read(picked.subspan(first, count), data, stride);
+    kernels().dot_doubles(
+        {data, stride * std::ptrdiff_t{sizeof(double)}, numbers.data(), count, length}, weights,
+        start, out + first);
+  }
+}
+
+void Features::refuse_gaps(RowList picked) const {
   for (const std::int32_t row : picked) {
     for (std::int32_t column = 0; column < columns() && !table_.blocks.empty(); ++column) {
       refuse_unless_finite(table_.at(row, column), row, column);
     }
   }
-  throw std::invalid_argument("Input X contains a value too large for the model's precision.");
 }
 
 template void Features::read(RowList, float*, std::ptrdiff_t) const;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/table.hpp"
+#include "data/padded.hpp"
 #include "kernels/kernels.hpp"
 
 namespace hornbeam {
@@ -33,10 +34,10 @@ class Features {
   [[nodiscard]] std::int32_t rows() const { return static_cast<std::int32_t>(table_.rows); }
   [[nodiscard]] std::int32_t columns() const { return table_.columns; }
   [[nodiscard]] const Table& table() const { return table_; }
-  [[nodiscard]] std::span<const double> centres() const { return centres_; }
+  [[nodiscard]] std::span<const double> centres() const { return centres_; }  // if scaled
 
   // Scaled sparse rows are no longer sparse, and are read like dense ones.
-  [[nodiscard]] bool is_sparse() const { return table_.is_sparse() && !scaled_; }
+  [[nodiscard]] bool is_sparse() const { return table_.is_sparse() && centres_.empty(); }
   [[nodiscard]] SparseRows sparse_rows(RowList picked) const {
     const SparseCells& cells = table_.sparse;
     return {cells.starts.data(), cells.indices.data(), cells.values.data(), picked.data()};
@@ -61,16 +62,23 @@ class Features {
   template <class Real>
   void read(RowList picked, Real* out, std::ptrdiff_t stride) const;
 
+  // Each row's dot product with `weights`, plus `start`. Refuses what `read` does.
+  void dot(RowList picked, const double* weights, double start, double* out,
+           Padded<double>& scratch) const;
+
  private:
   void keep(Scaling scaling);
+  [[nodiscard]] RunScaling scaling_from(std::int32_t column, bool is_shared) const;
+  [[nodiscard]] bool has_whole_rows() const;
   template <class Real>
-  bool read_block(const Block& block, RowList picked, Real* out, std::ptrdiff_t stride) const;
+  bool read_cells(RowList picked, std::int32_t column, Real* out, std::ptrdiff_t stride) const;
+  template <class Real>
+  bool read_by_columns(RowList picked, Real* out, std::ptrdiff_t stride) const;
   template <class Real>
   bool read_sparse(RowList picked, Real* out, std::ptrdiff_t stride) const;
-  [[noreturn]] void refuse(RowList picked) const;
+  void refuse_gaps(RowList picked) const;
 
   Table table_;
-  bool scaled_ = false;
   std::vector<double> centres_;
   std::vector<double> factors_;
   std::vector<Sequence> sequences_;

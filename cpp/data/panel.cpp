@@ -5,21 +5,18 @@
 namespace hornbeam {
 
 template <class Real>
-void RowBlock<Real>::load(const Features& features, RowList picked) {
+void RowBlock<Real>::load(const Features& features, RowList picked, bool is_turned) {
   name(features, picked);
   norms_.assign(picked.size(), 0);
   if (features.is_sparse()) {
-    const SparseRows cells = features.sparse_rows(picked);
-    for (std::int32_t i = 0; i < size(); ++i) {
-      for (std::int64_t at = cells.starts[picked[i]]; at < cells.starts[picked[i] + 1]; ++at) {
-        norms_[i] += static_cast<Real>(cells.values[at] * cells.values[at]);
-      }
-    }
+    for (std::int32_t i = 0; i < size(); ++i)
+      norms_[i] = static_cast<Real>(features.table().sparse.squared_norm(picked[i]));
     return;
   }
   if (rows_.view().rows < size() || rows_.view().columns != features.columns()) {
-    rows_ = Padded<Real>(static_cast<std::int32_t>(round_up(size(), line_size<Real>)),
-                         features.columns());
+    rows_ =
+        Padded<Real>(static_cast<std::int32_t>(round_up(size(), is_turned ? line_size<Real> : 1)),
+                     features.columns());
   }
   features.read(picked, rows_.view().data, rows_.view().stride);
   const auto dot_rows = kernels().dense<Real>().dot_rows;

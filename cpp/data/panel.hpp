@@ -13,8 +13,8 @@ namespace hornbeam {
 template <class Real>
 class RowBlock {
  public:
-  // Both must outlive their use here.
-  void load(const Features& features, RowList picked);
+  // Both must outlive their use here. A block that is never turned into a panel needs less room.
+  void load(const Features& features, RowList picked, bool is_turned = true);
 
   [[nodiscard]] std::int32_t size() const { return static_cast<std::int32_t>(picked_.size()); }
   [[nodiscard]] RowList picked() const { return picked_; }

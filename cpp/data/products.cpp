@@ -16,7 +16,7 @@ constexpr double read_cost = 16;
 // Rows read at a time: as many as stay in the second-level cache, but for a large sum enough to
 // amortise adding to it.
 std::int32_t piece_rows(std::size_t picked, std::int32_t columns, std::int32_t sum_rows) {
-  const std::size_t rows = std::clamp(std::max(16'384 / columns, sum_rows), 32, 240);
+  const std::size_t rows = std::clamp(std::max(16'384 / columns, sum_rows), 8, 240);
   return static_cast<std::int32_t>(std::clamp<std::size_t>(picked, 1, rows));
 }
 
@@ -60,9 +60,11 @@ std::vector<double> combine(const std::vector<Padded<double>>& sums, std::int32_
 
 template <class Real>
 std::vector<double> gram_in(Job& job, const Features& features, RowList picked,
-                            std::span<const double> weights) {
+                            std::span<const double> weights, std::span<const double> targets) {
   constexpr std::int32_t panel = panel_size<Real>;
-  const std::int32_t size = features.columns() + 1;
+  const auto outputs =
+      static_cast<std::int32_t>(targets.size() / std::max<std::size_t>(picked.size(), 1));
+  const std::int32_t size = features.columns() + 1 + outputs;
   const std::int32_t piece = piece_rows(picked.size(), size, size);
   struct Scratch {
     Padded<Real> weighted;
@@ -73,19 +75,31 @@ std::vector<double> gram_in(Job& job, const Features& features, RowList picked,
                        int worker) {
     auto& [weighted, product] = scratch[worker];
     if (weighted.view().data == nullptr) scratch[worker] = {{piece, panel}, {size, panel}};
-    for (std::ptrdiff_t i = 0; i < rows.rows; ++i) rows.data[(i * rows.stride) + size - 1] = 1;
+    Real* const ones = rows.data + features.columns();
+    for (std::ptrdiff_t i = 0; i < rows.rows; ++i) ones[i * rows.stride] = 1;
+    for (std::ptrdiff_t k = 0; k < outputs; ++k) {
+      for (std::ptrdiff_t i = 0; i < rows.rows; ++i)
+        ones[(i * rows.stride) + 1 + k] = static_cast<Real>(targets[((first + i) * outputs) + k]);
+    }
     // Only the lower triangle's panels are computed.
     for (std::int32_t column = 0; column < size; column += panel) {
       const std::int32_t width = std::min(panel, size - column);
-      for (std::ptrdiff_t i = 0; i < rows.rows; ++i) {
-        const Real* from = rows.data + (i * rows.stride) + column;
-        const auto weight = static_cast<Real>(weights[first + i]);
-        std::transform(from, from + width, weighted.row(i), [=](Real x) { return x * weight; });
+      Matrix<Real> right = some_columns(rows, column, width);
+      // Long rows are copied even without weights: the kernel reads a packed panel faster.
+      if (!weights.empty() || size > panel) {
+        for (std::ptrdiff_t i = 0; i < rows.rows; ++i) {
+          const Real* __restrict from = right.data + (i * right.stride);
+          Real* __restrict to = weighted.row(i);
+          const auto weight = static_cast<Real>(weights.empty() ? 1 : weights[first + i]);
+          for (std::int32_t j = 0; j < width; j += line_size<Real>) {
+            for (std::int32_t k = j; k < j + line_size<Real>; ++k) to[k] = from[k] * weight;
+          }
+        }
+        right = some_rows(weighted.view(), 0, rows.rows);
       }
       const Matrix<Real> out = some_columns(some_rows(product.view(), 0, size - column), 0, width);
       kernels().dense<Real>().multiply({transposed(constant(some_columns(rows, column, size))),
-                                        constant(some_rows(weighted.view(), 0, rows.rows)), nullptr,
-                                        0, out});
+                                        constant(right), nullptr, 0, out});
       for (std::int32_t i = 0; i < out.rows; ++i) {
         double* to = sum.row(column + i) + column;
         std::transform(to, to + width, product.row(i), to, std::plus{});
@@ -105,8 +119,10 @@ std::vector<double> gram_in(Job& job, const Features& features, RowList picked,
 std::vector<double> column_sums(Job& job, const Features& features, RowList picked,
                                 std::span<const double> weights) {
   require(weights.size() == picked.size(), "Each row needs a weight.");
+  const Padded<double> centres(1, features.columns());
+  std::ranges::copy(features.centres(), centres.row(0));
   const auto add = [&](const Matrix<double>& rows, std::size_t first, Padded<double>& sum, int) {
-    kernels().add_column_sums(constant(rows), weights.data() + first, features.centres().data(),
+    kernels().add_column_sums(constant(rows), weights.data() + first, centres.row(0),
                               {sum.row(0), sum.row(1), sum.row(2), sum.row(3)});
   };
   return combine(sum_pieces<double>(job, features, picked, features.columns(), 4, add), 2);
@@ -114,6 +130,13 @@ std::vector<double> column_sums(Job& job, const Features& features, RowList pick
 
 std::vector<double> squared_norms(Job& job, const Features& features, RowList picked) {
   std::vector<double> norms(picked.size());
+  if (features.is_sparse()) {
+    features.check(picked);
+    std::ranges::transform(picked, norms.begin(), [&](std::int32_t row) {
+      return features.table().sparse.squared_norm(row);
+    });
+    return norms;
+  }
   const auto add = [&](const Matrix<double>& rows, std::size_t first, Padded<double>&, int) {
     const auto dot_rows = kernels().dense<double>().dot_rows;
     for (std::ptrdiff_t i = 0; i < rows.rows; ++i) {
@@ -126,10 +149,13 @@ std::vector<double> squared_norms(Job& job, const Features& features, RowList pi
 }
 
 std::vector<double> gram(Job& job, const Features& features, RowList picked,
-                         std::span<const double> weights, bool single) {
-  require(weights.size() == picked.size(), "Each row needs a weight.");
-  return single ? gram_in<float>(job, features, picked, weights)
-                : gram_in<double>(job, features, picked, weights);
+                         std::span<const double> weights, std::span<const double> targets,
+                         bool single) {
+  require(weights.empty() || weights.size() == picked.size(), "Each row needs a weight.");
+  require(targets.empty() || (!picked.empty() && targets.size() % picked.size() == 0 &&
+                              targets.size() / picked.size() <= Table::max_columns),
+          "Each row needs its targets.");
+  return (single ? gram_in<float> : gram_in<double>)(job, features, picked, weights, targets);
 }
 
 std::vector<double> project(Job& job, const Features& features, RowList picked,

@@ -16,10 +16,12 @@ std::vector<double> column_sums(Job& job, const Features& features, RowList pick
 // Each picked row's sum of squares.
 std::vector<double> squared_norms(Job& job, const Features& features, RowList picked);
 
-// [X 1]' diag(weights) [X 1]: square, with one more column than X. With `single`, the products
-// within each few hundred rows are added in float32, which takes half the time.
+// [X 1 T]' diag(weights) [X 1 T], where T has some targets for each picked row. The weights and the
+// targets may be empty. With `single`, the products within each few hundred rows are added in
+// float32, which takes half the time.
 std::vector<double> gram(Job& job, const Features& features, RowList picked,
-                         std::span<const double> weights, bool single);
+                         std::span<const double> weights, std::span<const double> targets,
+                         bool single);
 
 // targets' X, or the same for the squares of X. `targets` has `width` numbers for each picked row.
 std::vector<double> project(Job& job, const Features& features, RowList picked,

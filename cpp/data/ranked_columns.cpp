@@ -47,6 +47,7 @@ RankedColumn copied(std::span<const Real> column) {
   RankedColumn ranked;
   std::memcpy(ranked.storage.reserve(column.size_bytes()), column.data(), column.size_bytes());
   ranked.view = {ranked.storage.data(), sizeof(Real), sizeof(Real), 0};
+  if (all_finite<Real>(column.data(), column.size())) return ranked;
   ranked.finite = std::ranges::count_if(column, [](Real value) { return std::isinf(value); }) == 0;
   ranked.has_gaps = std::ranges::count_if(column, [](Real value) { return std::isnan(value); }) > 0;
   return ranked;
@@ -88,8 +89,9 @@ class Ranker {
   }
 
   RankedColumn rank(Job& job, std::span<const Real> column, Keep keep) {
-    const bool hashed = hash_values(column);
-    if (keep == Keep::values && !hashed && column.size() > max_hashed_values) return copied(column);
+    const bool is_short = keep == Keep::values && column.size() <= max_hashed_values;
+    const bool hashed = !is_short && hash_values(column);
+    if (keep == Keep::values && !hashed) return copied(column);
     const std::span<const Real> sorted = hashed ? seen_ : column;
     const Levels levels = rank_by_sorting(job, sorted);
     const Key* ranks = ranks_.data();
@@ -186,6 +188,22 @@ class Ranker {
 };
 
 }  // namespace
+
+std::vector<RankedColumn> view_columns(const Table& table) {
+  std::vector<RankedColumn> columns;
+  const auto has_floats = [](const Block& own) {
+    return own.dtype <= Dtype::f64 && own.row_stride >= 0;
+  };
+  if (!std::ranges::all_of(table.blocks, has_floats)) return columns;
+  columns.resize(table.columns);
+  for (std::int32_t j = 0; j < table.columns; ++j) {
+    const Block& block = table.block_of(j);
+    columns[j].view = {block.cells<float>().address(0, j - block.first_column),
+                       static_cast<std::size_t>(block.row_stride),
+                       block.dtype == Dtype::f32 ? 4 : 8, 0};
+  }
+  return columns;
+}
 
 std::vector<RankedColumn> rank_columns(Job& job, const Table& table,
                                        std::span<const std::int32_t> order,

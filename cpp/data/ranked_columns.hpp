@@ -41,6 +41,10 @@ struct RankedColumn {
   bool has_gaps = false;
 };
 
+// As under Keep::values, but in place and unchecked. Empty unless all columns are floats or
+// doubles.
+std::vector<RankedColumn> view_columns(const Table& table);
+
 // Position i of every column holds the table's row order[i]. Refuses infinities.
 std::vector<RankedColumn> rank_columns(Job& job, const Table& table,
                                        std::span<const std::int32_t> order, const ColumnPlan& plan);

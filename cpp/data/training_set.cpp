@@ -6,10 +6,17 @@
 #include <numeric>
 #include <utility>
 
+#include "core/parallel.hpp"
 #include "core/require.hpp"
 #include "data/sorter.hpp"
 
 namespace hornbeam {
+namespace {
+
+// Cells that a thread looks through for infinities at a time.
+constexpr std::int64_t checked_cells = 1 << 19;
+
+}  // namespace
 
 TrainingSet::TrainingSet(Job& job, Table source, ColumnPlan column_plan,
                          std::span<const std::int32_t> row_labels,
@@ -78,8 +85,19 @@ TrainingSet::TrainingSet(Job& job, Table source, ColumnPlan column_plan,
   require(!rows.empty() && rows.front() >= 0 && rows.back() < table.rows &&
               std::ranges::adjacent_find(rows, std::greater_equal{}) == rows.end(),
           "The rows must rise, and lie within the table.");
-  if (size() < table.rows) refuse_infinities(table, 0, table.rows);
-  rank(job);
+  // Isolating reads so few cells that a copy would not pay.
+  if (size() == table.rows && plan.levels.empty() && !table.is_sparse())
+    columns = view_columns(table);
+  if (size() < table.rows || !columns.empty()) {
+    const std::int64_t step = 1 + (checked_cells / table.columns);
+    parallel_for(job, (table.rows + step - 1) / step,
+                 job.threads_for(static_cast<double>(table.rows) * table.columns, checked_cells),
+                 [&](std::int64_t task, int /*worker*/) {
+                   refuse_infinities(table, task * step,
+                                     std::min(step, table.rows - (task * step)));
+                 });
+  }
+  if (columns.empty()) rank(job);
 }
 
 void TrainingSet::check_shape(std::size_t target_count) const {

@@ -83,7 +83,7 @@ Forest Grower::grow(Job& job, const Sampler& sampler, std::span<const std::uint3
 
 // Sorting such a sample is quicker than passing over all rows.
 bool Grower::is_small(const Sampler& sampler) const {
-  return growth_.data.size() < rows() || (sampler.draws() > 0 && sampler.draws() < rows() / 32);
+  return growth_.data.size() < rows() || (sampler.draws() > 0 && sampler.draws() < rows() / 16);
 }
 
 std::int32_t Grower::position_of(std::int32_t row) const {
@@ -107,7 +107,8 @@ void Grower::prepare(Job& job, const Sampler& sampler, std::size_t trees, int th
     for (std::int32_t position = 0; position < rows(); ++position)
       position_of_[data.order[position]] = position;
   }
-  const bool is_deep = settings.max_leaf_nodes > 256 && !is_small(sampler);
+  const bool is_deep =
+      settings.max_leaf_nodes > 256 && !is_small(sampler) && settings.method != Method::isolating;
   if (!by_row_ && is_deep && RankedRows::pays(data.columns, rows(), settings.max_depth)) {
     by_row_ = std::make_unique<RankedRows>(job, data.columns, rows());
     growth_.by_row = by_row_.get();

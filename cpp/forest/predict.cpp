@@ -112,13 +112,16 @@ void tally_multiway(Job& job, const Forest& forest, const Table& table, const Ba
   const std::size_t classes = forest.task.classes;
   std::vector<double> shares(classes);
   std::vector<Share> pending;
+  std::vector<std::int32_t> stops(rows);
   for (std::size_t index = 0; index < forest.trees.size(); ++index) {
     job.checkpoint();
     const double weight = ballot.weight_of(index);
+    const LinkedTree& tree = *forest.trees[index]->multiway();
+    tree.descend(table, first_row, stops);
     for (std::int64_t row = first_row; row < first_row + rows; ++row) {
       if (!ballot.in_bag.empty() && was_drawn(ballot.in_bag[index].data(), row)) continue;
       std::ranges::fill(shares, 0);
-      forest.trees[index]->multiway()->add_values(table, row, pending, shares.data());
+      tree.add_values(table, row, stops[row - first_row], pending, shares.data());
       double* own = ballot.tallies + (row * classes);
       if (ballot.voting == Voting::hard) {
         own[std::ranges::max_element(shares) - shares.begin()] += weight;

@@ -83,10 +83,30 @@ struct Parameters {
   std::ptrdiff_t size;  // a whole number of cache lines
 };
 
-// out = (value - centre) * factor, worked in doubles. Returns whether all of `out` is finite.
+// Runs of adjacent values in the user's array: rows, or parts of a column. Kernels read nothing
+// outside them. Run i starts `picked[i]` strides from `data`.
+struct Runs {
+  const void* data;
+  std::ptrdiff_t stride;  // in bytes
+  const std::int32_t* picked;
+  std::int32_t count;
+  std::int32_t length;
+};
+
+// Values become (value - centre) * factor, worked in doubles. The pointers are null for no change.
+struct RunScaling {
+  const double* centres;
+  const double* factors;
+  bool is_shared;  // whether all values take the first of each
+};
+
+// Returns whether all of `out` is finite.
 template <class Real>
-using Standardise = bool (*)(const void* values, const double* centres, const double* factors,
-                             std::int32_t size, Real* out);
+using Standardise = bool (*)(const Runs& runs, const RunScaling& scaling, Real* out,
+                             std::ptrdiff_t out_stride);
+
+// out[i] = start + the dot product of run i and `weights`, which need no padding.
+using DotRuns = void (*)(const Runs& runs, const double* weights, double start, double* out);
 
 template <class Real>
 struct DenseKernels {
@@ -118,6 +138,9 @@ struct DenseKernels {
 
   // Scores become predictions. A matrix of one column has stride 1, here and below.
   void (*finish)(Output output, const Matrix<Real>& scores);
+
+  // The place of each row's highest number, or of the first such. The rows need no padding.
+  void (*best_columns)(const Matrix<const Real>& rows, std::int64_t* places);
 
   // Scores become the weighted loss's derivatives, and `losses` gets each row's weighted loss.
   void (*differentiate)(Output output, const Matrix<Real>& scores, const Real* targets,

@@ -20,6 +20,9 @@ struct Kernels {
   DenseKernels<float> floats;
   DenseKernels<double> doubles;
   AddColumnSums add_column_sums;
+  DotRuns dot_floats;
+  DotRuns dot_doubles;
+  double (*squared_distance)(const double* a, const double* b, std::int32_t size);  // padded rows
   PairKernels<float> float_pairs;
   PairKernels<double> double_pairs;
   TrunkKernels<float> float_trunks;

@@ -82,6 +82,15 @@ template <class Real>
   });
 }
 
+inline double squared_distance(const double* a, const double* b, std::int32_t size) {
+  Doubles total{};
+  for (std::int32_t j = 0; j < size; j += lanes<double>) {
+    const Doubles gap = load(a + j) - load(b + j);
+    total += gap * gap;
+  }
+  return sum(total);
+}
+
 template <class Real>
 std::int32_t sift(const Matrix<const Real>& matrix, const Sieve<Real>& given,
                   std::int32_t* places) {

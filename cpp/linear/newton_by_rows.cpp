@@ -97,7 +97,7 @@ class RowModel final : public NewtonModel {
     }
     for (const double sign : {1, -1}) {
       if (pick([&](std::size_t i) { return std::max(sign * change_of(i), 0.0); }) == 0) continue;
-      const std::vector<double> part = gram(job, features_, rows_, amounts_, false);
+      const std::vector<double> part = gram(job, features_, rows_, amounts_, {}, false);
       for (std::size_t i = 0; i < part.size(); ++i) gram_[i] += sign * part[i];
     }
     counted_ = state.curvatures;

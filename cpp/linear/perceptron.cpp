@@ -14,6 +14,7 @@ namespace {
 
 // Rows read at a time, and then shown to each unit in turn while they are in cache.
 constexpr std::int32_t piece_rows = 32;
+constexpr std::int32_t piece_cells = 4096;
 
 // Numbers read, over all units, that repay starting a thread.
 constexpr double cells_per_thread = 200'000;
@@ -49,9 +50,19 @@ class SparseRow {
       : rows_(rows), begin_(rows.starts[row]), end_(rows.starts[row + 1]) {}
 
   double dot(const double* weights) const {
+    const auto term = [&](std::int64_t i) { return rows_.values[i] * weights[rows_.columns[i]]; };
     double total = 0;
-    for (auto i = begin_; i < end_; ++i) total += rows_.values[i] * weights[rows_.columns[i]];
+    auto i = begin_;
+    for (; i + 4 <= end_; i += 4) total += (term(i) + term(i + 1)) + (term(i + 2) + term(i + 3));
+    for (; i < end_; ++i) total += term(i);
     return total;
+  }
+
+  void prefetch() const {
+    for (auto i = begin_; i < std::min(end_, begin_ + 64); i += 8) {
+      __builtin_prefetch(rows_.values + i);
+      __builtin_prefetch(rows_.columns + i);
+    }
   }
 
   void add_to(double* weights, double factor) const {
@@ -151,11 +162,14 @@ void run_perceptrons(Job& job, const Features& features, RowList rows,
       learners.emplace_back(units[i], rule);
     }
     const DenseKernels<double>& dense = kernels().dense<double>();
-    const Padded<double> buffer(features.is_sparse() ? 0 : piece_rows, features.columns());
+    const std::int32_t together = features.is_sparse()
+                                      ? piece_rows
+                                      : std::clamp(piece_cells / features.columns(), 1, piece_rows);
+    const Padded<double> buffer(features.is_sparse() ? 0 : together, features.columns());
     std::array<std::pair<std::int32_t, double>, piece_rows> answers;
-    for (std::size_t first = 0; first < order.size(); first += piece_rows) {
+    for (std::size_t first = 0; first < order.size(); first += together) {
       const RowList piece =
-          RowList(order).subspan(first, std::min<std::size_t>(piece_rows, order.size() - first));
+          RowList(order).subspan(first, std::min<std::size_t>(together, order.size() - first));
       for (std::size_t i = 0; i < piece.size(); ++i) {
         answers[i] = {labels[piece[i]], weights.empty() ? 1 : weights[piece[i]]};
       }
@@ -167,6 +181,7 @@ void run_perceptrons(Job& job, const Features& features, RowList rows,
       };
       if (features.is_sparse()) {
         const SparseRows sparse = features.sparse_rows(piece);
+        for (const std::int32_t row : piece) SparseRow(sparse, row).prefetch();
         show([&](std::size_t i) { return SparseRow(sparse, piece[i]); });
       } else {
         features.read(piece, buffer.row(0), buffer.view().stride);

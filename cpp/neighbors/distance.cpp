@@ -10,6 +10,15 @@ namespace {
 
 constexpr std::int32_t rows_at_once = 8;
 
+// From this length on, the Euclidean distance repays a call to the kernels.
+constexpr std::int32_t min_long_row = 64;
+
+bool is_safe(double squares) { return squares > 1e-280 && squares < 1e280; }
+
+double squared_distance(const Padded<double>& rows, std::ptrdiff_t row) {
+  return kernels().squared_distance(rows.row(0), rows.row(row), rows.view().columns);
+}
+
 template <class Term>
 double sum_of(std::size_t size, Term term) {
   std::array<double, 4> totals{};  // several, as each addition waits for the last
@@ -33,7 +42,7 @@ double distance(const double* a, const double* b, std::size_t size, Metric metri
   if (metric.power == 1) return sum_of(size, gap);
   if (metric.power == 2) {
     const double squares = sum_of(size, [=](std::size_t i) { return gap(i) * gap(i); });
-    if (squares > 1e-280 && squares < 1e280) return std::sqrt(squares);
+    if (is_safe(squares)) return std::sqrt(squares);
   }
   double largest = 0;
   for (std::size_t i = 0; i < size; ++i) largest = std::max(largest, gap(i));
@@ -85,13 +94,17 @@ std::span<const double> ExactDistances::measure(std::int32_t query, RowList pick
     }
     return distances_;
   }
+  const bool is_long = rows_.columns() >= min_long_row && metric_.power == 2 && !metric_.is_cosine;
   queries_.read({&query, 1}, dense_.row(0), dense_.view().stride);
   for (std::size_t first = 0; first < picked.size(); first += rows_at_once) {
     const RowList part =
         picked.subspan(first, std::min<std::size_t>(rows_at_once, picked.size() - first));
     rows_.read(part, dense_.row(1), dense_.view().stride);
     for (std::ptrdiff_t i = 1; i <= std::ssize(part); ++i) {
-      distances_.push_back(distance(dense_.row(0), dense_.row(i), rows_.columns(), metric_));
+      const double squares = is_long ? squared_distance(dense_, i) : 0;
+      distances_.push_back(is_safe(squares)
+                               ? std::sqrt(squares)
+                               : distance(dense_.row(0), dense_.row(i), rows_.columns(), metric_));
     }
   }
   return distances_;

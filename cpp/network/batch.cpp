@@ -87,6 +87,9 @@ std::int32_t Batch<Real>::cached_rows(const Network<Real>& network, const Featur
   const std::vector<std::int32_t>& sizes = network.architecture().sizes;
   const double width = std::accumulate(sizes.begin() + 1, sizes.end(), features.row_size());
   const double fitting = 0x1p17 / sizeof(Real) / width;
+  // A wide table under a narrow layer has few weights to amortise.
+  if (fitting < 96 && sizes[1] < 48 && network.trunk_layers() == 0)
+    return static_cast<std::int32_t>(std::max({fitting, 2.0 * sizes[1], 6.0}));
   return 48 * static_cast<std::int32_t>(std::clamp(fitting / 48, 2.0, 5.0));
 }
 

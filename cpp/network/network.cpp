@@ -1,9 +1,9 @@
 #include "network/network.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
+#include "core/finite.hpp"
 #include "core/require.hpp"
 
 namespace hornbeam {
@@ -40,9 +40,7 @@ Real* Network<Real>::ensure(Slot slot) {
 
 template <class Real>
 bool Network<Real>::is_finite() const {
-  const Real* values = data(Slot::values);
-  const auto finite = [](Real value) { return std::isfinite(value); };
-  return std::count_if(values, values + padded_size(), finite) == padded_size();  // vectorises
+  return all_finite<Real>(data(Slot::values), padded_size());
 }
 
 template <class Real>

@@ -94,7 +94,6 @@ double Trainer<Real>::run(Job& job, const Epoch& epoch) {
 
   const FlushDenormals flushing;
   double total = 0;
-  pace_.resume();
   for (std::size_t first = 0; first < order_.size(); first += size) {
     const RowList rows = RowList(order_).subspan(first, std::min(size, order_.size() - first));
     const double weight = examples_.total_weight(rows);
@@ -109,7 +108,6 @@ double Trainer<Real>::run(Job& job, const Epoch& epoch) {
     }
     if (!std::isfinite(loss)) return loss;
     total += loss * static_cast<double>(rows.size());
-    pace_.step_done();
     job.checkpoint();
   }
   return total / static_cast<double>(order_.size());
@@ -121,10 +119,7 @@ double Trainer<Real>::small_step(Job& job, RowList rows, double weight, const Up
   Batch<Real>& batch = *shared_batch_;
   const double cost = static_cast<double>(rows.size()) * row_cost_;
   const std::size_t units = (rows.size() + batch.part_unit - 1) / batch.part_unit;
-  const auto threads_for = [&](double work) {
-    return pace_.alone() ? 1 : job.threads_for(work, cost_per_thread);
-  };
-  const auto parts = std::min<std::size_t>(threads_for(cost), units);
+  const auto parts = std::min<std::size_t>(job.threads_for(cost, cost_per_thread), units);
   parallel_for(job, parts, static_cast<int>(parts), [&](std::size_t index, int /*worker*/) {
     const FlushDenormals flushing;
     const std::size_t begin = units * index / parts * batch.part_unit;
@@ -134,8 +129,8 @@ double Trainer<Real>::small_step(Job& job, RowList rows, double weight, const Up
     batch.learn(part, examples_, weight, mirrors_, dropout);
   });
 
-  const int threads =
-      threads_for(cost + (update_cost * static_cast<double>(network_.padded_size())));
+  const int threads = job.threads_for(
+      cost + (update_cost * static_cast<double>(network_.padded_size())), cost_per_thread);
   if (std::ssize(slab_gradients_) < threads) slab_gradients_.resize(threads);
   return batch.loss(rows.size()) +
          apply(job, threads, update, [&](const Placed& placed, int worker) {

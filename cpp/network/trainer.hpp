@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "core/job.hpp"
-#include "core/pace.hpp"
 #include "network/batch.hpp"
 #include "network/contrast.hpp"
 #include "network/network.hpp"
@@ -75,7 +74,6 @@ class Trainer {
   double max_gradient_ = 0;
   Buffer<Real> whole_gradient_;
 
-  Pace pace_;
   std::unique_ptr<Batch<Real>> shared_batch_;
   std::size_t shared_capacity_ = 0;
   std::vector<Buffer<Real>> slab_gradients_;  // by worker

@@ -63,7 +63,7 @@ inline void MondrianTree::prefetch(std::int32_t node) const {
   __builtin_prefetch(&nodes_[node]);
   __builtin_prefetch(&boxes_[2 * columns() * node]);
   __builtin_prefetch(&boxes_[(2 * columns() * (node + 1)) - 1]);
-  __builtin_prefetch(&sums_[std::size_t{1} * channels_ * node]);
+  __builtin_prefetch(&sums_[stride_ * node]);
 }
 
 bool MondrianTree::is_paused(const Context& context, std::int32_t leaf, std::int32_t extra_row) {
@@ -75,10 +75,14 @@ bool MondrianTree::is_paused(const Context& context, std::int32_t leaf, std::int
 }
 
 void MondrianTree::widen(std::int32_t channels) {
-  std::vector<double> wider(nodes_.size() * channels);
-  for (std::size_t i = 0; i < sums_.size(); ++i)
-    wider[(i / channels_ * channels) + (i % channels_)] = sums_[i];
-  sums_ = std::move(wider);
+  if (std::cmp_greater(channels, stride_)) {
+    const std::size_t stride = channels + (channels / 4);
+    std::vector<double> wider(nodes_.size() * stride);
+    for (std::size_t node = 0; node < nodes_.size(); ++node)
+      std::copy_n(&sums_[node * stride_], channels_, &wider[node * stride]);
+    sums_ = std::move(wider);
+    stride_ = stride;
+  }
   channels_ = channels;
 }
 
@@ -86,7 +90,7 @@ std::int32_t MondrianTree::add_node(std::int32_t parent) {
   const std::size_t count = nodes_.size();
   boxes_.resize((2 * count + 1) * columns(), infinity);
   boxes_.resize(2 * (count + 1) * columns(), -infinity);
-  sums_.resize((count + 1) * channels_);
+  sums_.resize((count + 1) * stride_);
   nodes_.push_back({.right = 0, .parent = parent});
   return static_cast<std::int32_t>(count);
 }
@@ -227,6 +231,7 @@ void MondrianTree::review_scales(const Context& context) {
   fresh.factors_ = std::move(factors);
   fresh.next_review_ = next_review_;
   fresh.channels_ = channels_;
+  fresh.stride_ = stride_;
   fresh.next_row_.resize(next_row_.size());
   std::vector<std::int32_t> rows(next_row_.size());
   std::iota(rows.begin(), rows.end(), 0);
@@ -259,7 +264,7 @@ void MondrianTree::predict_shares(const double* values, double* out) const {
   for (std::int32_t node = root_;; node = nodes_[node].child(values)) {
     const Node& own = nodes_[node];
     if (own.column != none) prefetch(own.child(values));
-    const double* counts = &sums_[std::size_t{1} * channels_ * node];
+    const double* counts = &sums_[stride_ * node];
     double total = 0;
     double tables = 0;
     for (std::int32_t k = 0; k < channels_; ++k) {
@@ -294,7 +299,7 @@ void MondrianTree::predict_moments(const double* values, double* out) const {
   double variance = 0;
   for (std::int32_t node = root_;; node = nodes_[node].child(values)) {
     const Node& own = nodes_[node];
-    const double* sums = &sums_[std::size_t{1} * moment_channels * node];
+    const double* sums = &sums_[stride_ * node];
     variance = (sums[2] + variance) / sums[0];  // the parent's counts as one row's
     const double outside = own.column == none ? infinity : excess(node, values);
     const double weight = outside > 0 ? -staying * std::expm1(-outside * (own.time - start)) : 0;
@@ -327,7 +332,9 @@ void MondrianTree::check(const Context& context) {
   require_intact(classifies ? std::ranges::max(targets) < channels_ &&
                                   std::cmp_less_equal(channels_, context.width)
                             : channels_ == moment_channels);
-  require_intact(boxes_.size() == 2 * columns() * count && std::ssize(sums_) == count * channels_);
+  stride_ = sums_.size() / std::max<std::size_t>(count, 1);
+  require_intact(boxes_.size() == 2 * columns() * count && sums_.size() == count * stride_ &&
+                 std::cmp_greater_equal(stride_, channels_));
   const auto is_child = [&](std::int32_t own, std::int32_t parent) {
     return own >= 0 && own < count && nodes_[own].parent == parent;
   };

@@ -77,7 +77,7 @@ class MondrianTree {
     return node.parent == none ? 0 : nodes_[node.parent].time;
   }
   double* box_of(std::int32_t node) { return &boxes_[2 * columns() * node]; }
-  double* sums_of(std::int32_t node) { return &sums_[std::size_t{1} * channels_ * node]; }
+  double* sums_of(std::int32_t node) { return &sums_[stride_ * node]; }
 
   // How far the values lie outside a node's box, in one column and in all.
   [[nodiscard]] double excess(std::int32_t node, const double* values, std::size_t j) const;
@@ -105,6 +105,7 @@ class MondrianTree {
   std::int64_t next_review_ = 0;
   std::int32_t root_ = 0;
   std::int32_t channels_ = 0;
+  std::size_t stride_ = 0;  // of sums_, with room for more classes
   std::vector<Node> nodes_;
   std::vector<double> boxes_;  // by node: the least values, and then the greatest
   // By node: the target's Moments, or the rows of each class.

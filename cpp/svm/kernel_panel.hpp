@@ -66,8 +66,8 @@ class KernelPanel {
 template <class Real>
 class TileSums {
  public:
-  explicit TileSums(std::int32_t outputs = 1)
-      : tile_(tile_rows, panel_size<Real>), sums_(outputs, panel_size<Real>) {}
+  explicit TileSums(std::int32_t outputs = 1, std::int32_t rows = tile_rows)
+      : tile_(rows, panel_size<Real>), sums_(outputs, panel_size<Real>) {}
 
   [[nodiscard]] Matrix<Real> tile(std::int32_t rows, std::int32_t columns) const {
     return {tile_.view().data, tile_.view().stride, rows, columns};

@@ -124,19 +124,53 @@ MachinePredictor<Real>::MachinePredictor(const Features& features, RowList suppo
 }
 
 template <class Real>
-void MachinePredictor<Real>::add_class(const KernelPanel<Real>& panel, const TileSums<Real>& sums,
-                                       std::int32_t label, double* totals) const {
-  const std::size_t classes = class_starts_.size() - 1;
-  const std::int32_t end = class_starts_[label + 1];
-  for (std::int32_t first = class_starts_[label]; first < end; first += tile_rows) {
-    const Matrix<Real> tile = sums.tile(std::min(tile_rows, end - first), panel.size());
-    panel.fill(block_, first, tile);
-    sums.add({coefficients_.data() + first, std::ssize(supports_), 1}, tile,
-             [&](std::int32_t other) {
-               return totals +
-                      (pair_of(label, other < label ? other : other + 1, classes) * panel.size());
-             });
+template <class TileOf>
+void MachinePredictor<Real>::add_up(const TileSums<Real>& sums, const TileOf& tile_of,
+                                    std::size_t queries, std::vector<double>& totals,
+                                    double* values) const {
+  const auto classes = static_cast<std::int32_t>(class_starts_.size() - 1);
+  totals.assign(pairs() * queries, 0);
+  for (std::int32_t label = 0; label < classes; ++label) {
+    const std::int32_t end = class_starts_[label + 1];
+    for (std::int32_t first = class_starts_[label]; first < end; first += tile_rows) {
+      sums.add(
+          {coefficients_.data() + first, std::ssize(supports_), 1},
+          tile_of(first, std::min(tile_rows, end - first)), [&](std::int32_t other) {
+            return &totals[pair_of(label, other < label ? other : other + 1, classes) * queries];
+          });
+    }
   }
+  for (std::size_t i = 0; i < queries; ++i) {
+    for (std::size_t pair = 0; pair < pairs(); ++pair)
+      *values++ = totals[(pair * queries) + i] + intercepts_[pair];
+  }
+}
+
+// The supports take the lanes, which one query would leave idle. Each value keeps its bits.
+template <class Real>
+void MachinePredictor<Real>::decide_one(const Features& queries, RowList picked,
+                                        double* values) const {
+  constexpr std::size_t width = panel_size<Real>;
+  RowBlock<Real> query;
+  std::call_once(turned_, [&] {
+    panels_.resize((supports_.size() + width - 1) / width);
+    for (std::size_t first = 0; first < supports_.size(); first += width) {
+      const RowList own =
+          RowList(supports_).subspan(first, std::min(width, supports_.size() - first));
+      panels_[first / width].load(function_, block_.features(), own, query);
+    }
+  });
+  const FlushDenormals flushing;
+  query.load(queries, picked, false);
+  const Padded<Real> line(1, static_cast<std::int32_t>((panels_.size() + 1) * width));
+  for (std::size_t i = 0; i < panels_.size(); ++i)
+    panels_[i].fill(query, 0, {line.row(0) + (i * width), 0, 1, panels_[i].size()});
+  const auto tile_of = [&](std::int32_t first, std::int32_t count) {
+    return Matrix<Real>{line.row(0) + first, 1, count, 1};
+  };
+  std::vector<double> totals;
+  add_up(TileSums<Real>(static_cast<std::int32_t>(class_starts_.size() - 2), 0), tile_of, 1, totals,
+         values);
 }
 
 template <class Real>
@@ -150,6 +184,8 @@ void MachinePredictor<Real>::decide(Job& job, const Features& queries, RowList p
     require(queries.columns() == own.columns() && queries.is_sparse() == own.is_sparse(),
             "X does not match the support vectors.");
   }
+  if (picked.size() == 1 && function_.kind != KernelKind::precomputed && !queries.is_sparse())
+    return decide_one(queries, picked, values);
   const auto classes = static_cast<std::int32_t>(class_starts_.size() - 1);
   const double cost =
       static_cast<double>(picked.size() * supports_.size()) * (own.row_size() + 24 + classes);
@@ -170,14 +206,12 @@ void MachinePredictor<Real>::decide(Job& job, const Features& queries, RowList p
     const RowList rows =
         picked.subspan(task * width, std::min(width, picked.size() - (task * width)));
     worker.panel.load(function_, queries, rows, worker.scratch, true);
-    worker.totals.assign(pairs() * rows.size(), 0);
-    for (std::int32_t label = 0; label < classes; ++label)
-      add_class(worker.panel, worker.sums, label, worker.totals.data());
-    double* out = values + (task * width * pairs());
-    for (std::size_t i = 0; i < rows.size(); ++i) {
-      for (std::size_t pair = 0; pair < pairs(); ++pair)
-        *out++ = worker.totals[(pair * rows.size()) + i] + intercepts_[pair];
-    }
+    const auto tile_of = [&](std::int32_t first, std::int32_t count) {
+      const Matrix<Real> tile = worker.sums.tile(count, worker.panel.size());
+      worker.panel.fill(block_, first, tile);
+      return tile;
+    };
+    add_up(worker.sums, tile_of, rows.size(), worker.totals, values + (task * width * pairs()));
   });
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -46,8 +47,11 @@ class MachinePredictor {
   void decide(Job& job, const Features& queries, RowList picked, double* values) const;
 
  private:
-  void add_class(const KernelPanel<Real>& panel, const TileSums<Real>& sums, std::int32_t label,
-                 double* totals) const;
+  // tile_of(first, count) gives the kernel values of some supports, by the queries.
+  template <class TileOf>
+  void add_up(const TileSums<Real>& sums, const TileOf& tile_of, std::size_t queries,
+              std::vector<double>& totals, double* values) const;
+  void decide_one(const Features& queries, RowList picked, double* values) const;
 
   KernelFunction function_;
   std::vector<std::int32_t> supports_;
@@ -55,6 +59,8 @@ class MachinePredictor {
   std::vector<Real> coefficients_;
   std::vector<double> intercepts_;
   RowBlock<Real> block_;
+  mutable std::once_flag turned_;
+  mutable std::vector<KernelPanel<Real>> panels_;  // of the supports, once a single query has come
 };
 
 // From `values`, rows by pairs, fills `scores`, rows by classes, with the pairs that each class

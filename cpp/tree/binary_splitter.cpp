@@ -7,6 +7,7 @@
 #include "core/require.hpp"
 #include "tree/candidates.hpp"
 #include "tree/column_draw.hpp"
+#include "tree/first_cut.hpp"
 #include "tree/scan_search.hpp"
 #include "tree/split_search.hpp"
 #include "tree/splitter.hpp"
@@ -158,6 +159,8 @@ std::unique_ptr<Splitter> make_binary_splitter(const Growth& growth, bool real_w
       !growth.settings.monotonic_cst.empty()) {
     return std::make_unique<BinarySplitter<ScanSearch>>(growth, threads);
   }
+  if (FirstCut::suits(growth.settings))
+    return std::make_unique<BinarySplitter<FirstCut>>(growth, threads);
   if (growth.task.classes > 0 && !real_weights) {
     return std::make_unique<BinarySplitter<SplitSearch<std::int32_t>>>(growth, threads);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 namespace hornbeam {
@@ -58,7 +59,8 @@ std::int32_t LinkedTree::branch_of(const Node& split, double value) const {
   if (!task.multiway) {
     return goes_left(value, threshold, tree.missing_left[split.index] != 0, levels(split)) ? 0 : 1;
   }
-  if (split.entries == 0) return std::isnan(value) ? all_branches : value <= threshold ? 0 : 1;
+  if (split.entries == 0)
+    return std::isnan(value) ? all_branches : static_cast<int>(value > threshold);
   const std::int32_t count = task.levels[split.column];
   const std::int32_t level = level_of(value, count);
   if (level == count) return all_branches;
@@ -72,9 +74,36 @@ std::int32_t LinkedTree::child_of(const Node& split, double value) const {
                           [&](std::int32_t child) { return nodes[child].weight; });
 }
 
-void LinkedTree::add_values(const Table& table, std::int64_t row, std::vector<Share>& pending,
-                            double* values) const {
-  for (Share part{0, 1};;) {
+// The rows step in turn, so that no row waits for its own loads or for a branch.
+[[gnu::flatten]] void LinkedTree::descend(const Table& table, std::int64_t first_row,
+                                          std::span<std::int32_t> stops) const {
+  std::ranges::fill(stops, 0);
+  std::vector<std::int32_t> walking(nodes[0].is_leaf() ? 0 : stops.size());
+  std::iota(walking.begin(), walking.end(), 0);
+  const auto walk = [&](auto value_at) {
+    for (std::size_t count = walking.size(); count > 0;) {
+      const std::size_t end = std::exchange(count, 0);
+      for (std::size_t i = 0; i < end; ++i) {
+        const std::int32_t row = walking[i];
+        const Node& node = nodes[stops[row]];
+        const std::int32_t branch = branch_of(node, value_at(first_row + row, node.column));
+        if (branch == all_branches) continue;
+        stops[row] = children_[node.first_child + branch];
+        walking[count] = row;
+        count += nodes[stops[row]].is_leaf() ? 0 : 1;
+      }
+    }
+  };
+  if (table.blocks.size() == 1 && table.blocks[0].dtype == Dtype::f32) {
+    walk(table.blocks[0].cells<float>());
+  } else {
+    walk([&](std::int64_t row, std::int32_t column) { return table.at(row, column); });
+  }
+}
+
+void LinkedTree::add_values(const Table& table, std::int64_t row, std::int32_t start,
+                            std::vector<Share>& pending, double* values) const {
+  for (Share part{start, 1};;) {
     const Node& node = nodes[part.node];
     if (node.is_leaf()) {
       for_each_value(

@@ -61,9 +61,13 @@ class LinkedTree {
     return node;
   }
 
-  // Adds the values of the leaves that a row reaches, by its share in each. `pending` is scratch.
-  void add_values(const Table& table, std::int64_t row, std::vector<Share>& pending,
-                  double* values) const;
+  // Takes each row from `first_row` on to its leaf, or to the first split that divides it.
+  void descend(const Table& table, std::int64_t first_row, std::span<std::int32_t> stops) const;
+
+  // Adds the values of the leaves that a row reaches from node `start`, by its share in each.
+  // `pending` is scratch.
+  void add_values(const Table& table, std::int64_t row, std::int32_t start,
+                  std::vector<Share>& pending, double* values) const;
 
   // The share of a split's training weight that went to its child.
   [[nodiscard]] double cover(std::int32_t child) const {

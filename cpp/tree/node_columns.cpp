@@ -34,8 +34,8 @@ void NodeColumns::load(const std::int32_t* positions, std::int32_t size, std::in
                        bool in_order) {
   positions_ = positions;
   size_ = size;
-  if (sparse_ != nullptr) return load_sparse(reads);
   is_whole_ = in_order && size == growth_.data.size();
+  if (sparse_ != nullptr) return load_sparse(reads);
   by_row_ = growth_.by_row != nullptr && growth_.by_row->suits(size) && !is_whole_;
 }
 
@@ -46,7 +46,7 @@ void NodeColumns::load_sparse(std::int64_t reads) {
   const double own_entries = entries * size_ / growth_.data.size();
   const double draws =
       std::min(columns, static_cast<double>(reads) * (1 + (4 * columns / (own_entries + 1))));
-  by_row_ = own_entries < draws * (4 + (entries / columns)) &&
+  by_row_ = !is_whole_ && own_entries < draws * (4 + (entries / columns)) &&
             entries < std::numeric_limits<std::int32_t>::max();
   if (!by_row_) {
     for (std::int32_t i = 0; i < size_; ++i) index_of_[positions_[i]] = i;
@@ -86,6 +86,7 @@ void NodeColumns::for_each_nonzero(std::int32_t column, const Visit& visit) cons
 
 std::span<Entry> NodeColumns::nonzeros(std::int32_t column, Buffer<Entry>& room) const {
   Entry* const first = room.reserve(size_ + 1);
+  if (is_whole_) return {first, std::ranges::copy(sparse_->column(column), first).out};
   Entry* last = first;
   for_each_nonzero(column, [&](Entry entry, bool in_node) {
     *last = entry;

@@ -14,6 +14,8 @@ CORE_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 # A float64 holds every integer under this.
 EXACT_INTEGERS = 2**53
 
+MIN_COUNTED = 500
+
 # An instant is a date with a time zone. A mixed column has both strings and numbers, and
 # an empty one has neither a value nor a type.
 Kind = Literal["numbers", "levels", "mixed", "dates", "instants", "durations", "empty"]
@@ -42,7 +44,7 @@ class Column(NamedTuple):
         if self.kind not in ("numbers", "empty"):
             return self
         gaps = np.isnan(self.values if self.fractions is None else self.fractions)
-        distinct, indices = np.unique(self.values[~gaps], return_inverse=True)
+        distinct, indices = distinct_and_places(self.values[~gaps])
         codes = np.full(len(gaps), -1)
         codes[~gaps] = indices
         return Column("levels", codes, tuple(distinct.tolist()))
@@ -53,6 +55,21 @@ class Column(NamedTuple):
             return np.asarray(self.values[self.values >= 0])
         gaps = np.isnan(self.values if self.fractions is None else self.fractions)
         return np.asarray(self.values[~gaps])
+
+
+def distinct_and_places(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
+    """The distinct values, sorted, and the place of each value among them."""
+    if values.dtype.kind in "biuf" and len(values) > MIN_COUNTED:
+        low, high = values.min().item(), values.max().item()
+        if high - low < len(values) and max(-low, high) < 2**31:  # counting then beats sorting
+            whole = values.astype(np.intp)
+            if values.dtype.kind != "f" or (whole == values).all():
+                whole -= int(low)
+                is_used = np.bincount(whole) > 0
+                distinct = (np.flatnonzero(is_used) + int(low)).astype(values.dtype)
+                return distinct, (np.cumsum(is_used, dtype=np.int32) - 1).take(whole)
+    distinct = np.unique(values)
+    return distinct, np.searchsorted(distinct, values).astype(np.int32)
 
 
 def read_series(series: nw.Series[Any]) -> Column:

@@ -147,6 +147,7 @@ class Forest:
     def tally(
         self, blocks: _Blocks, hard: bool, threads: int, weights: _Floats | None = None
     ) -> _Floats: ...
+    def mean_tallies(self, blocks: _Blocks, hard: bool, threads: int, /) -> _Floats: ...
     def tally_out_of_bag(
         self, blocks: _Blocks, hard: bool, sampler: Sampler, seeds: _Seeds, threads: int
     ) -> tuple[_Floats, _Indices]: ...
@@ -190,10 +191,28 @@ class Features:
     def read(self, rows: _Rows) -> _Floats: ...
     def column_sums(self, rows: _Rows, weights: _Floats, threads: int) -> _Floats: ...
     def squared_norms(self, rows: _Rows, threads: int) -> _Floats: ...
-    def gram(self, rows: _Rows, weights: _Floats, single: bool, threads: int) -> _Floats: ...
+    def gram(
+        self,
+        rows: _Rows,
+        weights: _Floats | None,
+        single: bool,
+        threads: int,
+        targets: _Floats | None = None,
+    ) -> _Floats: ...
     def project(
         self, rows: _Rows, targets: _Floats, width: int, squared: bool, threads: int
     ) -> _Floats: ...
+
+class Wanted(enum.Enum):
+    outputs = 0
+    own_outputs = 1
+    probabilities = 2
+    classes = 3
+
+def best_columns(scores: NDArray[Any], /) -> _Indices: ...
+def softmax(logarithms: _Floats, /) -> _Floats: ...
+def match_levels(column: _Blocks, levels: _Floats, numbers: _Rows, /) -> _Rows | None: ...
+def place_votes(votes: _Floats, places: _Indices, width: int, /) -> _Floats: ...
 
 class Activation(enum.Enum):
     identity = 0
@@ -292,9 +311,8 @@ class _Network:
     def set(self, slot: Slot, plain: _Floats) -> None: ...
     def parameters(self) -> _Floats: ...
     def is_finite(self) -> bool: ...
-    def predict(self, features: Features, threads: int, rows: _Rows | None = None) -> _Floats: ...
-    def predict_in_own_dtype(
-        self, features: Features, threads: int, rows: _Rows | None = None
+    def predict(
+        self, source: Features | _Blocks, wanted: Wanted, threads: int, rows: _Rows | None, /
     ) -> NDArray[Any]: ...
     def trainer(
         self,
@@ -334,13 +352,25 @@ def sample_terms(
     threads: int,
 ) -> list[tuple[_Rows, _Floats]]: ...
 def predict_linear(
-    features: Features,
-    coefficients: _Floats,
-    intercepts: _Floats | float,
+    source: Features | _Blocks,
+    coefficients: NDArray[Any],
+    intercepts: NDArray[Any] | float,
     output: Output,
+    wanted: Wanted,
     threads: int,
-    rows: _Rows | None = None,
-) -> _Floats: ...
+    rows: _Rows | None,
+    /,
+) -> NDArray[Any]: ...
+def predict_linear32(
+    source: Features | _Blocks,
+    coefficients: NDArray[Any],
+    intercepts: NDArray[Any] | float,
+    output: Output,
+    wanted: Wanted,
+    threads: int,
+    rows: _Rows | None,
+    /,
+) -> NDArray[Any]: ...
 
 class MarginLoss(enum.Enum):
     hinge = 0
@@ -423,7 +453,7 @@ class _MachinePredictor:
         intercepts: _Floats,
         function: KernelFunction,
     ) -> None: ...
-    def decide(self, queries: Features, rows: _Rows, threads: int) -> _Floats: ...
+    def decide(self, queries: Features, threads: int, rows: _Rows) -> _Floats: ...
 
 class MachinePredictor32(_MachinePredictor): ...
 class MachinePredictor64(_MachinePredictor): ...

@@ -1,6 +1,5 @@
 """What every estimator shares: an all-or-nothing fit, seeds, and pickling."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -12,16 +11,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from hornbeam._parameters import are_valid, defaults_of
 from hornbeam._state import State, can_store, from_state, to_state
 from hornbeam._threads import thread_count
 
 T = TypeVar("T")
-
-
-@cache
-def _defaults_of(cls: type) -> dict[str, Any]:
-    parameters = inspect.signature(cls).parameters.values()
-    return {own.name: own.default for own in parameters if own.default is not own.empty}
 
 
 class Estimator(BaseEstimator):
@@ -41,6 +35,11 @@ class Estimator(BaseEstimator):
     # The attribute whose presence means that the estimator is fitted.
     _model_name: ClassVar[str]
 
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        return list(super()._get_param_names())
+
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` unchanged, as scikit-learn requires."""
         self.__dict__.update(arguments)
@@ -53,8 +52,8 @@ class Estimator(BaseEstimator):
         The copy is unfitted, unless it is to `resume`. It then shares the fitted state, which it
         must replace rather than change.
         """
-        if not get_config()["skip_parameter_validation"]:
-            self._validate_params()
+        if not are_valid(self) and not get_config()["skip_parameter_validation"]:
+            self._validate_params()  # words the error
         draft = object.__new__(type(self))
         stale = {"_derived"} if resume else self._state_names | {"_derived"}
         draft.__dict__.update(item for item in vars(self).items() if item[0] not in stale)
@@ -109,7 +108,7 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         cls: type = type(self)
         # Parameters that were added since the model was saved take their defaults.
-        self.__dict__.update(_defaults_of(cls) | state)
+        self.__dict__.update(defaults_of(cls) | state)
         if stored := self.__dict__.pop("_state", None):
             self.__dict__.update(from_state(State(*stored), thread_count(None)), _derived={})
             self._check_state()

@@ -24,7 +24,8 @@ from hornbeam._columns import (
 Blocks = tuple[Any, ...]
 
 # Up to this size, one copy of a frame is quicker than a call for each column.
-MAX_COPIED_CELLS = 1 << 16
+MAX_COPIED_ROWS = 1 << 13
+MAX_COPIED_CELLS = 1 << 20
 
 
 class SparseRows(NamedTuple):
@@ -113,7 +114,8 @@ class Table(NamedTuple):
         """A dense table as one array whose rows are each in one piece; copied only if need be."""
         if len(self.blocks) == 1 and self.blocks[0].strides[1] == self.blocks[0].itemsize:
             return self
-        return Table((np.ascontiguousarray(np.hstack(self.blocks)),), self.names)
+        whole = self.blocks[0] if len(self.blocks) == 1 else np.hstack(self.blocks)
+        return Table((np.ascontiguousarray(whole),), self.names)
 
     def as_sparse(self) -> "Table":
         if self.sparse:
@@ -124,7 +126,8 @@ class Table(NamedTuple):
         """A copy of some rows."""
         if self.sparse:
             return np.asarray(self.sparse.to_scipy()[rows].toarray())
-        return np.hstack([block[rows] for block in self.blocks])
+        parts = [block[rows] for block in self.blocks]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
 
 def table_of_matrix(matrix: Any) -> Table:
@@ -151,6 +154,9 @@ def read_columns_for_fit(estimator: Any, X: Any) -> Table:
     estimator._input_dtypes = table.dtypes(X)
     if table.names is None:
         estimator.n_features_in_ = table.shape[1]
+    elif {*map(type, table.names)} == {str} and len({*table.names}) == len(table.names):
+        estimator.n_features_in_ = len(table.names)
+        estimator.feature_names_in_ = np.array(table.names, object)
     else:
         validate_data(estimator, X, skip_check_array=True)
     return table
@@ -165,7 +171,7 @@ def read_columns_for_predict(estimator: Any, X: Any, columns: int | None = None)
     if rows := list_records(estimator, X):
         return table_of_rows(rows, names)
     table = _read(estimator, X)
-    if table.shape[1] != columns or table.names != (None if names is None else list(names)):
+    if table.shape[1] != columns or table.names != (None if names is None else names.tolist()):
         # scikit-learn words the error, or the warning about names.
         checked = np.broadcast_to(0, table.shape) if table.names is None else X
         validate_data(estimator, checked, reset=False, skip_check_array=True)
@@ -274,6 +280,10 @@ def _as_array(X: Any, dtype: Any = None) -> NDArray[Any]:
     return array
 
 
+def _is_small(shape: tuple[int, int]) -> bool:
+    return shape[0] <= MAX_COPIED_ROWS and shape[0] * shape[1] <= MAX_COPIED_CELLS
+
+
 def _may_be_rounded(copy: NDArray[Any]) -> bool:
     return bool((np.abs(copy) >= EXACT_INTEGERS).any())
 
@@ -295,22 +305,24 @@ def _gather(columns: list[Column], names: Any) -> Table:
 
 def _read_plain_pandas(frame: Any) -> Table | None:
     """Read a frame of NumPy numbers directly: narwhals takes longer than many a prediction."""
-    dtypes = set(frame.dtypes.array)
+    dtypes = set(by_column := frame.dtypes.tolist())
     if frame.empty or not dtypes <= CORE_DTYPES:
         return None
     names = frame.columns.tolist()
     if len(dtypes) == 1:
         return Table((frame.to_numpy(),), names)
-    if frame.size <= MAX_COPIED_CELLS and not _may_be_rounded(whole := frame.to_numpy(np.float64)):
-        return Table((whole,), names)
+    if _is_small(frame.shape):
+        whole = frame.to_numpy(np.float64)
+        is_long = [own.kind in "iu" and own.itemsize == 8 for own in by_column]
+        if not (any(is_long) and _may_be_rounded(whole[:, is_long])):
+            return Table((whole,), names)
     return Table(tuple(column.to_numpy()[:, np.newaxis] for _, column in frame.items()), names)
 
 
 def _read_frame(frame: nw.DataFrame[Any]) -> Table:
     schema = frame.schema
     names = schema.names()
-    is_small = len(frame) * len(names) <= MAX_COPIED_CELLS
-    if is_small and all(dtype.is_numeric() for dtype in schema.values()):
+    if _is_small(frame.shape) and all(dtype.is_numeric() for dtype in schema.values()):
         whole = frame.to_numpy()
         if whole.dtype in CORE_DTYPES and not _may_be_rounded(whole):
             return Table((whole,), names)

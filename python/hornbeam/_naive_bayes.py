@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -15,7 +15,7 @@ from hornbeam import _core
 from hornbeam._docstrings import documenter
 from hornbeam._estimator import Estimator
 from hornbeam._input import SparseRows, Table, read_columns_for_fit, read_columns_for_predict
-from hornbeam._numeric import threads_to_predict, view
+from hornbeam._numeric import linear_scores, threads_to_predict, view
 from hornbeam._schema import NUMBERS, Schema, learn_schema, resolve_columns
 from hornbeam._targets import (
     Floats,
@@ -150,12 +150,12 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class of each row."""
-        best: NDArray[np.intp] = self.predict_joint_log_proba(X).argmax(axis=1)
+        best = _core.best_columns(self.predict_joint_log_proba(X))
         return self.classes_.take(best)
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's class probabilities, in the order of `classes_`."""
-        return np.asarray(softmax(self.predict_joint_log_proba(X), axis=1))
+        return _core.softmax(self._joint(X))
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`."""
@@ -163,28 +163,29 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
 
     def predict_joint_log_proba(self, X: Any) -> Floats:
         """Return the log probability of each row together with each class."""
+        total = self._joint(X)
+        if not np.isfinite(total).all():
+            _core.softmax(total)  # refuses a row that no class can have given
+        return total
+
+    def _joint(self, X: Any) -> Floats:
         self._require_fitted()
         blocks = self._schema.read(self, X)
         table = Table(sparse=blocks) if isinstance(blocks, SparseRows) else Table(blocks)
-        threads = threads_to_predict(
-            table, 4 * self.n_features_in_ * len(self.classes_), self.n_jobs
-        )
-        with np.errstate(divide="ignore"):
-            total = np.log(self.class_prior_ * (self.class_count_ > 0))
+        classes = len(self.classes_)
+        threads = threads_to_predict(table, 4 * self.n_features_in_ * classes, self.n_jobs)
+        total = self._derive("priors", self._log_priors)
         if "feature_count_" in vars(self):
             log_shares = self._derive("events", self._event_log_shares)
-            counts = view(self._counts_of(table))
-            total = total + _core.predict_linear(
-                counts, log_shares, np.zeros(1), _core.Output.linear, threads
-            )
+            total = total + linear_scores(self._counts_of(table).for_core, log_shares, 0, threads)
         if "_moments" in vars(self) or self.category_count_:
             model = self._derive("likelihoods", self._likelihoods)
-            total = total + _core.log_likelihoods(
-                _dense(table), len(self.classes_), *model, threads
-            )
-        if not np.isfinite(total.max(axis=1) if not np.isfinite(total).all() else 0).all():
-            raise ValueError("Input X has a value too far from every class to compare them.")
-        return np.asarray(total)
+            total = total + _core.log_likelihoods(_dense(table), classes, *model, threads)
+        return total
+
+    def _log_priors(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.class_prior_ * (self.class_count_ > 0))[np.newaxis]
 
     @property
     def theta_(self) -> Floats:

@@ -170,7 +170,9 @@ class KNeighborsClassifier(MultiOutputMixin, ClassifierMixin, Estimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class with the most votes; among equals, the first in `classes_`."""
-        labels = [classes.take(votes.argmax(axis=1)) for classes, votes in self._count_votes(X)]
+        labels = [
+            classes.take(_core.best_columns(votes)) for classes, votes in self._count_votes(X)
+        ]
         return np.column_stack(labels) if self.outputs_2d_ else np.asarray(labels[0])
 
     def predict_proba(self, X: Any) -> Any:

@@ -1,19 +1,23 @@
 """What the numeric learners share: scaled views of a table, column moments, and row lists."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._input import Table
+from hornbeam._input import Blocks, Table
 from hornbeam._targets import Floats, Labels
 from hornbeam._threads import thread_count
 
 Rows = NDArray[np.int32]
 
+# Looking up an enum's member is a cost that a call for one row would notice.
+LINEAR, OUTPUTS = _core.Output.linear, _core.Wanted.outputs
+PROBABILITIES, CLASSES = _core.Wanted.probabilities, _core.Wanted.classes
+
 # Below this many multiply-adds, finding the number of threads takes longer than they save.
-MIN_THREADED_COST = 200_000
+MIN_THREADED_COST = 800_000
 
 # Sparse tables up to this many columns, or of this density, are read like dense ones.
 MAX_DENSIFIED_COLUMNS = 64
@@ -59,7 +63,8 @@ def is_mostly_zeros(table: Table) -> bool:
 def require_finite(table: Table, threads: int) -> None:
     features = view(table)  # which checks a sparse table
     if not table.sparse:
-        features.squared_norms(np.arange(table.shape[0], dtype=np.int32), threads)
+        # A product with zeros, which reads each cell and cannot overflow.
+        linear_scores(features, np.zeros((1, table.shape[1])), 0, threads)
 
 
 def sample_rows(table: Table) -> Floats:
@@ -141,9 +146,12 @@ def hold_out(
     return np.sort(np.delete(order, held)), np.sort(order[held])
 
 
-def two_columns(positive: NDArray[Any]) -> Floats:
-    """Both classes' probabilities, from a column with the second's."""
-    both = np.empty((len(positive), 2))
-    both[:, 1] = positive[:, 0]
-    np.subtract(1, positive[:, 0], out=both[:, 0])
-    return both
+def linear_scores(
+    source: _core.Features | Blocks,
+    coef: Floats,
+    intercept: Floats | float,
+    threads: int,
+    rows: Rows | None = None,
+) -> Floats:
+    """Rows by the rows of `coef`."""
+    return _core.predict_linear(source, coef, intercept, LINEAR, OUTPUTS, threads, rows)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam import _core
 from hornbeam._columns import EXACT_INTEGERS, Column, Kind, Level
 from hornbeam._input import Blocks, Table, list_records, read_columns_for_predict, table_of_rows
 
@@ -50,10 +51,30 @@ class Encoding:
             return self.number_of.get(level, self.missing)
         return self._fractions.get(_rounded(level), self.missing)
 
+    @cached_property
+    def _numeric_levels(self) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
+        """Those that a float64 tells apart, rising, and their numbers with that of a gap."""
+        own = sorted(
+            level
+            for level in self.number_of
+            if isinstance(level, int | float) and abs(level) < EXACT_INTEGERS
+        )
+        return np.array(own, float), np.array([*map(self.number_of.get, own), self.missing], "i4")
+
+    def _match_numbers(self, column: Column) -> NDArray[np.int32] | None:
+        """The quick way, for plain numbers that are each exactly a level."""
+        if column.kind != "numbers" or column.fractions is not None:
+            return None
+        levels, numbers = self._numeric_levels
+        block = column.values[:, np.newaxis]
+        return _core.match_levels((block,), levels, numbers) if len(levels) else None
+
     def encode(self, column: Column, name: Any) -> NDArray[Any]:
         if self.kind == "empty":  # nothing was learned from it
             return np.full(len(column.values), np.nan)
         is_nominal = self.kind == "levels"
+        if is_nominal and (matched := self._match_numbers(column)) is not None:
+            return matched
         if is_nominal:
             column = column.as_levels()
         found = _holds(column.kind, column.levels)

@@ -9,6 +9,8 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
+from hornbeam._columns import distinct_and_places
+
 Floats = NDArray[np.float64]
 Labels = NDArray[np.int32]
 
@@ -28,13 +30,13 @@ def read_labels(
     y = _read_column(estimator, y, rows)
     if y.dtype == object:
         return _encode_strings(y)
-    classes = np.unique(y)
+    classes, labels = distinct_and_places(y)
     if y.dtype.kind == "f":
         _require_finite(classes, "y")
     continuous = y.dtype.kind == "f" and (classes != np.floor(classes)).any()
     if continuous or y.dtype.kind not in "biufU" or (2 * len(classes) > rows and not is_part):
         check_classification_targets(y)  # slow, so only where it has something to say
-    return classes, np.searchsorted(classes, y).astype(np.int32)
+    return classes, labels
 
 
 def split_outputs(y: Any) -> list[Any] | None:

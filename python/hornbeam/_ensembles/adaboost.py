@@ -77,7 +77,7 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class with the most votes; among equals, the first in `classes_`."""
-        best: NDArray[np.intp] = self._total(X)[0].argmax(axis=1)
+        best = _core.best_columns(self._total(X)[0])
         return self.classes_.take(best)
 
     def decision_function(self, X: Any) -> Floats:
@@ -94,7 +94,7 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
 
     def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
         """Yield `predict` after each round."""
-        return (self.classes_.take(total.argmax(axis=1)) for total, _ in self._stages(X))
+        return (self.classes_.take(_core.best_columns(total)) for total, _ in self._stages(X))
 
     def staged_decision_function(self, X: Any) -> Iterator[Floats]:
         """Yield `decision_function` after each round."""
@@ -117,7 +117,7 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
         return "confidence" if self._is_real else "vote"
 
     def _judge(self, outputs: NDArray[Any], y: NDArray[Any], shares: Floats) -> Verdict:
-        wrong = (outputs.argmax(axis=1) if self._is_real else outputs) != y
+        wrong = (_core.best_columns(outputs) if self._is_real else outputs) != y
         error = float((shares * wrong).sum() / shares.sum())
         if self._is_real:
             return self._judge_confidences(outputs, y, error)

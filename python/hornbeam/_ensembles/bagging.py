@@ -11,6 +11,7 @@ from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _num_samples, check_is_fitted
 
+from hornbeam import _core
 from hornbeam._docstrings import documenter
 from hornbeam._ensembles.base import Ensemble, Lesson
 from hornbeam._ensembles.committees import Output, ask
@@ -213,7 +214,7 @@ class BaggingClassifier(ClassifierMixin, Bagging):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class of each row; among equals, the first in `classes_`."""
-        best: NDArray[np.intp] = self._average(X).argmax(axis=1)
+        best = _core.best_columns(self._average(X))
         return self.classes_.take(best)
 
     def predict_proba(self, X: Any) -> Floats:

@@ -92,7 +92,7 @@ class MajorityBoostClassifier(ClassifierMixin, Ensemble):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class on which the first two members agree, or else the third's."""
-        best: NDArray[np.intp] = self.predict_proba(X).argmax(axis=1)
+        best = _core.best_columns(self.predict_proba(X))
         return self.classes_.take(best)
 
     def predict_proba(self, X: Any) -> Floats:

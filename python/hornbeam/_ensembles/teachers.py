@@ -70,7 +70,7 @@ class ModelTeacher:
     def teach(self, sampling: Sampling, seed: int, output: Output) -> tuple[Any, NDArray[Any]]:
         member = _fit(self.templates[0], self.data, self._y, sampling, seed, None, keeps_rows=False)
         values = ask(member, self.data, None, self._classes, output)
-        return member, values.argmax(axis=1) if output == "vote" else values
+        return member, _core.best_columns(values) if output == "vote" else values
 
     def teach_all(
         self, sampling: Sampling, seeds: Seeds, columns: Any, progress: Progress
@@ -103,7 +103,7 @@ Teacher = TreeTeacher | ModelTeacher
 
 def _finished(values: Floats, output: Output) -> NDArray[Any]:
     if output == "vote":
-        return np.asarray(values.argmax(axis=1).astype(np.int32))
+        return np.asarray(_core.best_columns(values).astype(np.int32))
     return confidence(values) if output == "confidence" else values
 
 

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from hornbeam import _core
 from hornbeam._estimator import Estimator
 from hornbeam._input import read_for_predict
-from hornbeam._numeric import threads_to_predict, view
+from hornbeam._numeric import CLASSES, LINEAR, OUTPUTS, threads_to_predict
 from hornbeam._targets import Floats
 
 
@@ -25,14 +25,18 @@ class LinearModel(Estimator):
         coef = self.coef_
         if type(coef) is not np.ndarray:
             coef = coef.toarray() if issparse(coef) else np.asarray(coef)
-        return np.asarray(coef[np.newaxis] if coef.ndim == 1 else coef)
+        return coef[np.newaxis] if coef.ndim == 1 else coef  # type: ignore[no-any-return]
 
-    def _apply(self, X: Any, output: _core.Output = _core.Output.linear) -> Floats:
+    def _apply(
+        self, X: Any, wanted: _core.Wanted = OUTPUTS, output: _core.Output = LINEAR
+    ) -> NDArray[Any]:
         self._require_fitted()
         coef = self._dense_coef()
         table = read_for_predict(self, X, coef.shape[1])
         threads = threads_to_predict(table, coef.size, self.n_jobs)
-        return _core.predict_linear(view(table), coef, self.intercept_, output, threads)
+        return _core.predict_linear(
+            table.for_core, coef, self.intercept_, output, wanted, threads, None
+        )
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):
@@ -47,8 +51,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class with the highest score."""
-        scores = self._apply(X)
-        best: NDArray[Any] = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
+        best = self._apply(X, CLASSES)
         return self.classes_.take(best)
 
     def sparsify(self) -> Self:

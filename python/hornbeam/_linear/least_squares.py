@@ -94,9 +94,12 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         shares = shares_of(rows, weights)
         targets = outputs.reshape(count, -1)[rows if len(rows) < count else slice(None)]
         centred = bool(self.fit_intercept)
-        target_means = (targets[0] + shares @ (targets - targets[0])) * centred
+        origins, targets = targets[0] * centred, targets - targets[0] * centred
+        shifts = shares @ targets * centred
+        targets -= shifts
+        target_means = origins + shifts
         threads = thread_count(self.n_jobs)
-        problem = Problem(table, rows, shares, targets - target_means, centred, self.tol, threads)
+        problem = Problem(table, rows, shares, targets, centred, self.tol, threads, weights is None)
 
         many_columns = columns > MAX_DIRECT_COLUMNS
         if table.sparse and many_columns and not self.positive:

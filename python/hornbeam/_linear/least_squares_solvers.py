@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
 from hornbeam._input import Table
-from hornbeam._numeric import ROUNDING, Rows, column_moments, view
+from hornbeam._numeric import ROUNDING, Rows, column_moments, linear_scores, view
 from hornbeam._targets import Floats
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -21,6 +21,8 @@ EPSILON = float(np.finfo(np.float64).eps)
 # Normal equations with a smaller reciprocal condition number get iterative refinement.
 MIN_UNREFINED = 1e-5
 REFINEMENTS = 3
+# After a correction of this share of the solution, the next would be lost in rounding.
+SETTLED = 1e-8
 
 # Enough rows to find an origin and a unit for each column.
 SAMPLE_ROWS = 256
@@ -38,6 +40,7 @@ class Problem(NamedTuple):
     centred: bool
     tol: float
     threads: int
+    is_even: bool  # whether the rows have no weights
 
 
 class Solution(NamedTuple):
@@ -48,11 +51,16 @@ class Solution(NamedTuple):
 
 
 def solve_tall(problem: Problem, positive: bool) -> Solution:
-    """Solve the normal equations of the standardised columns, in two passes over the table."""
-    table, rows, shares, targets, centred, tol, threads = problem
+    """Solve the normal equations of the standardised columns, in one pass over the table."""
+    table, rows, shares, targets, centred, tol, threads, _ = problem
     features, origins, units = _roughly_standardised(problem)
     size = len(units)
-    products = features.gram(rows, shares, False, threads).reshape(size + 1, -1)
+    # The targets' unit keeps their products with the columns finite.
+    unit = np.ldexp(1.0, np.frexp(max(targets.max(), -targets.min()))[1] - 1)
+    scaled = targets if 1e-100 < unit < 1e100 else targets / unit
+    flat = features.gram(rows, None if problem.is_even else shares, False, threads, scaled.ravel())
+    products = flat.reshape(size + 1 + targets.shape[1], -1) * (shares[0] if problem.is_even else 1)
+    products, sums = products[: size + 1, : size + 1], products[: size + 1, size + 1 :]
     if not np.isfinite(products).all():
         raise ValueError("X has values too large for least squares.")
     offsets = products[-1, :-1] * centred
@@ -63,29 +71,32 @@ def solve_tall(problem: Problem, positive: bool) -> Solution:
     gram *= factors[:, np.newaxis]
     scales = (factors / units)[:, np.newaxis]
 
+    def standardised(sums: Floats, totals: Floats) -> Floats:
+        return np.asarray((sums - np.outer(offsets, totals)) * factors[:, np.newaxis])
+
     def correlate(residuals: Floats) -> Floats:
         weighted = residuals * shares[:, np.newaxis]
         flat = features.project(rows, weighted.ravel(), weighted.shape[1], False, threads)
-        return np.asarray(
-            (flat.reshape(-1, size).T - np.outer(offsets, weighted.sum(axis=0)))
-            * factors[:, np.newaxis]
-        )
+        return standardised(flat.reshape(-1, size).T, weighted.sum(axis=0))
 
+    correlations = standardised(sums[:-1], sums[-1]) * (1 if scaled is targets else unit)
     means = origins + offsets * units
     if positive:
-        return Solution(_non_negative(gram, correlate(targets), tol) * scales, means)
+        return Solution(_non_negative(gram, correlations, tol) * scales, means)
     varying = np.flatnonzero(norms)
     invert, conditioning, null_space = _inverse(gram[np.ix_(varying, varying)], tol)
 
-    def predict(standardised: Floats) -> Floats:
-        coef = np.ascontiguousarray(standardised.T * factors)
-        linear = _core.Output.linear
-        return _core.predict_linear(features, coef, -coef @ offsets, linear, threads, rows)
+    def predict(solution: Floats) -> Floats:
+        coef = np.ascontiguousarray(solution.T * factors)
+        return linear_scores(features, coef, -coef @ offsets, threads, rows)
 
     solution = np.zeros((size, targets.shape[1]))
-    solution[varying] = invert(correlate(targets)[varying])
+    solution[varying] = invert(correlations[varying])
     for _ in range(REFINEMENTS if conditioning < MIN_UNREFINED else 0):
-        solution[varying] += invert(correlate(targets - predict(solution))[varying])
+        correction = invert(correlate(targets - predict(solution))[varying])
+        solution[varying] += correction
+        if (np.abs(correction).max(axis=0) <= SETTLED * np.abs(solution).max(axis=0)).all():
+            break
     if null_space.size:
         shift = np.zeros_like(solution)
         shift[varying] = _shortening(solution[varying], null_space, scales[varying], conditioning)
@@ -108,8 +119,8 @@ def _shortening(
 
 
 def _roughly_standardised(problem: Problem) -> tuple[_core.Features, Floats, Floats]:
-    table, rows, shares, _, centred, _, threads = problem
-    step = max(1, len(rows) // SAMPLE_ROWS) if shares.min() == shares.max() else 1
+    table, rows, shares, _, centred, _, threads, is_even = problem
+    step = max(1, len(rows) // SAMPLE_ROWS) if is_even else 1
     sample = shares[::step] / shares[::step].sum()
     means, deviations, *_ = column_moments(
         table, np.ascontiguousarray(rows[::step]), sample, threads
@@ -168,7 +179,7 @@ def _singular_values(correlations: Floats, norms: Floats) -> Floats:
 
 def solve_wide(problem: Problem, positive: bool) -> Solution:
     """The shortest exact fit to a table with no more rows than columns."""
-    table, rows, shares, targets, centred, _, threads = problem
+    table, rows, shares, targets, centred, _, threads, _ = problem
     means = column_moments(table, rows, shares, threads).means * centred
     roots = np.sqrt(shares)
     transposed = np.subtract(table.dense_rows(rows).T, means[:, np.newaxis], order="C")
@@ -180,7 +191,7 @@ def solve_wide(problem: Problem, positive: bool) -> Solution:
         return Solution(_each_non_negative(transposed.T, targets) / unit, means)
 
     columns = np.arange(len(transposed), dtype=np.int32)
-    products = view(Table((transposed,))).gram(columns, np.ones(len(columns)), False, threads)
+    products = view(Table((transposed,))).gram(columns, None, False, threads)
     kernel = products.reshape(len(rows) + 1, -1)[:-1, :-1]
     values = np.linalg.eigvalsh(kernel)[::-1]
     rank = len(rows) - centred
@@ -197,7 +208,7 @@ def solve_wide(problem: Problem, positive: bool) -> Solution:
 
 def solve_sparse(problem: Problem) -> Solution:
     """LSQR, which finds the shortest solution unless the columns have to be scaled."""
-    table, rows, shares, targets, centred, tol, _ = problem
+    table, rows, shares, targets, centred, tol, *_ = problem
     assert table.sparse
     view(table)  # checks the matrix
     X = table.sparse.to_scipy()[rows]

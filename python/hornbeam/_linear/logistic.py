@@ -17,12 +17,13 @@ from hornbeam._linear.curvature import Curvature
 from hornbeam._linear.logistic_problem import LogisticProblem
 from hornbeam._linear.margins import fit_margins
 from hornbeam._minimise import gradient_descent, quasi_newton
-from hornbeam._numeric import is_mostly_zeros, two_columns, weighted_rows
+from hornbeam._numeric import PROBABILITIES, is_mostly_zeros, weighted_rows
 from hornbeam._progress import progress_bar
 from hornbeam._targets import Floats, Labels, read_labels, read_weights, weigh_rows
 from hornbeam._threads import one_blas_thread, thread_count
 
 SOLVERS = {"lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga", "gd"}
+LOGISTIC, SOFTMAX = _core.Output.logistic, _core.Output.softmax
 
 # When rounding leaves no step that helps, a gradient up to this still counts as the optimum.
 MAX_STALLED_SLOPE = 1e-2
@@ -146,9 +147,7 @@ class LogisticRegression(LinearClassifier):
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's class probabilities, in the order of `classes_`."""
         self._require_fitted()
-        if len(self.classes_) == 2:
-            return two_columns(self._apply(X, _core.Output.logistic))
-        return self._apply(X, _core.Output.softmax)
+        return self._apply(X, PROBABILITIES, LOGISTIC if len(self.classes_) == 2 else SOFTMAX)
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`."""

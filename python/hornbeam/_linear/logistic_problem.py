@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._input import Table
 from hornbeam._numeric import (
+    OUTPUTS,
     SAMPLE_ROWS,
     column_moments,
     is_mostly_zeros,
@@ -126,7 +127,7 @@ class LogisticProblem:
 
     def probabilities(self, x: Floats) -> Floats:
         self.network.set(_core.Slot.values, self._with_intercepts(x))
-        return self.network.predict(self.features, self.threads, self.rows)
+        return self.network.predict(self.features, OUTPUTS, self.threads, self.rows)
 
     def to_point(self, coef: Floats, intercept: Floats) -> Floats:
         x = np.vstack([(coef / self.factors).T, intercept + coef @ self.centres])

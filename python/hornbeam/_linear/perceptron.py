@@ -13,7 +13,7 @@ from hornbeam import _core
 from hornbeam._docstrings import documenter
 from hornbeam._input import Table, read_for_fit, read_for_predict
 from hornbeam._linear.base import LinearClassifier
-from hornbeam._numeric import Rows, hold_out, shares_of, view, weighted_rows
+from hornbeam._numeric import Rows, hold_out, linear_scores, shares_of, view, weighted_rows
 from hornbeam._progress import progress_bar
 from hornbeam._targets import (
     Floats,
@@ -218,14 +218,7 @@ class Perceptron(LinearClassifier):
                 if not (np.isfinite(costs).all() and np.isfinite(state).all()):
                     raise ValueError(f"The weights overflowed in epoch {epoch}. Scale X down.")
                 if held is not None:
-                    scores = _core.predict_linear(
-                        features,
-                        coef[active],
-                        intercept[active],
-                        _core.Output.linear,
-                        threads,
-                        held,
-                    )
+                    scores = linear_scores(features, coef[active], intercept[active], threads, held)
                     costs = _error_rates(scores, labels, weights, held, active + first_label)
                 elif self.penalty is not None:
                     sizes = np.abs(coef[active])

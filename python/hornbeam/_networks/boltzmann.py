@@ -20,7 +20,7 @@ from hornbeam._networks.inputs import Inputs
 from hornbeam._networks.layered import HIDDEN, Answers, whole_sizes
 from hornbeam._networks.tasks import NetworkClassifier
 from hornbeam._networks.units import split_layers
-from hornbeam._numeric import Rows, dense_view, shares_of, threads_to_predict, view
+from hornbeam._numeric import Rows, dense_view, linear_scores, shares_of, threads_to_predict, view
 from hornbeam._progress import progress_bar
 from hornbeam._state import NETWORKS, Network
 from hornbeam._targets import Floats
@@ -117,7 +117,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
             threads_to_predict(table, self.components_.size, self.n_jobs),
             self._precision(table, X),
         )
-        return self._network(dtype).predict_in_own_dtype(view(table), threads)
+        return self._hidden_units(table.for_core, dtype, threads, None)
 
     def gibbs(self, v: Any) -> NDArray[np.bool_]:
         """Return the visible units after one step of Gibbs sampling from these."""
@@ -133,9 +133,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         table = read_for_predict(self, X)
         count, columns = table.shape
         weights, hidden = self.components_.astype(float), self.intercept_hidden_.astype(float)
-        sums = _core.predict_linear(
-            view(table), weights, hidden, _core.Output.linear, thread_count(self.n_jobs)
-        )
+        sums = linear_scores(table.for_core, weights, hidden, thread_count(self.n_jobs))
         flipped = check_random_state(self.random_state).randint(0, columns, count)
         matrix = table.sparse.to_scipy() if table.sparse else table.by_rows().blocks[0]
         changes = 1 - 2 * np.asarray(matrix[np.arange(count), flipped], float)
@@ -162,6 +160,16 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         )
         self.h_samples_ = np.zeros((self.batch_size, self.n_components), dtype)
         self._steps, self._chain_seed = 0, int(random.randint(2**31))
+
+    def _hidden_units(
+        self, source: Any, dtype: str, threads: int, rows: Rows | None
+    ) -> NDArray[Any]:
+        predict = _core.predict_linear32 if dtype == "float32" else _core.predict_linear
+        weights, biases = (
+            np.asarray(own, dtype) for own in (self.components_, self.intercept_hidden_)
+        )
+        answer = _core.Output.logistic, _core.Wanted.own_outputs
+        return predict(source, weights, biases, *answer, threads, rows)
 
     def _network(self, dtype: str) -> Network:
         sizes = self.components_.shape[::-1]
@@ -204,7 +212,10 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         if not network.is_finite():
             raise ValueError("Training diverged. Scale X to lie from 0 to 1.")
         (_, weights), biases = split_layers(network.parameters().astype(dtype), network.shapes)
-        self.components_, (self.intercept_visible_, self.intercept_hidden_) = weights.T, biases
+        self.components_, (self.intercept_visible_, self.intercept_hidden_) = (
+            weights.T.copy(),
+            biases,
+        )
         self.h_samples_, self._steps = (
             particles.reshape(self.h_samples_.shape).astype(dtype),
             network.steps,
@@ -292,6 +303,6 @@ class DeepBeliefClassifier(NetworkClassifier):
             machine._train(features, rows, self.pretrain_iter, self.shuffle)
             weights[layer][:], biases[layer][:] = machine.components_.T, machine.intercept_hidden_
             if layer + 1 < len(sizes):
-                units = machine._network(self.dtype).predict_in_own_dtype(features, threads, rows)
+                units = machine._hidden_units(features, self.dtype, threads, rows)
                 features, rows = view(Table((units,))), np.arange(len(rows), dtype=np.int32)
         self._network.set(_core.Slot.values, plain)

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metadata_routing import UNUSED
@@ -17,6 +18,7 @@ from hornbeam._networks.inputs import Inputs
 from hornbeam._networks.training import TrainedNetwork
 from hornbeam._networks.units import Layers, Units, split_layers
 from hornbeam._numeric import (
+    OUTPUTS,
     Rows,
     column_moments,
     hold_out,
@@ -262,7 +264,9 @@ class LayeredNetwork(TrainedNetwork):
         features, threads = self._features(inputs), thread_count(self.n_jobs)
         if rows is not None:
             answers = Answers(*(None if part is None else part[rows] for part in answers))  # type: ignore[arg-type]
-        return lambda: self._score_outputs(self._network.predict(features, threads, rows), answers)
+        return lambda: self._score_outputs(
+            self._network.predict(features, OUTPUTS, threads, rows), answers
+        )
 
     def _train(
         self,
@@ -281,16 +285,18 @@ class LayeredNetwork(TrainedNetwork):
         else:
             self._run_epochs(trainer, len(rows), validate, partial)
 
-    def _forward(self, X: Any) -> Floats:
+    def _forward(self, X: Any, wanted: _core.Wanted = OUTPUTS) -> NDArray[Any]:
         self._require_fitted()
-        inputs, network = self._read(X, True), self._network
-        is_dense = network.trunk is _core.Trunk.none
-        threads = (
-            threads_to_predict(inputs.table, network.size, self.n_jobs)
-            if is_dense
-            else thread_count(self.n_jobs)
+        inputs = self._read(X, True)
+        threads = threads_to_predict(
+            inputs.table, self._derive("cost", self._row_cost), self.n_jobs
         )
-        return network.predict(self._features(inputs), threads)
+        return self._network.predict(self._features(inputs), wanted, threads, None)
+
+    def _row_cost(self) -> int:
+        """About the multiply-adds for a row of the table."""
+        reuses = self._network.trunk is _core.Trunk.convolution
+        return self._network.size * (self.n_features_in_ if reuses else 1)
 
     def _units(self) -> Units:
         """A trunk's weights, and a mixture's, stay in standardised units."""

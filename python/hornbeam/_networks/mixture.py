@@ -53,8 +53,12 @@ class MixtureDensityRegressor(NetworkRegressor):
 
     def predict(self, X: Any) -> Floats:
         """Return the mixture's mean, which may lie between the answers."""
-        weights, means, _ = self.predict_mixture(X)
-        return np.asarray(np.einsum("ik,ik...->i...", weights, means))
+        outputs, count = self._forward(X), self._network.components
+        means = outputs[:, count : count * (1 + self.n_outputs_)].reshape(len(outputs), count, -1)
+        mean = self._to_user_units(
+            np.einsum("ik,ikj->ij", _core.softmax(outputs[:, :count]), means)
+        )
+        return mean[:, 0] if self.n_outputs_ == 1 else mean
 
     def predict_mixture(self, X: Any) -> Mixture:
         """Return the components' `weights`, `means` and `deviations`, with a row for each row."""

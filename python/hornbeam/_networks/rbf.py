@@ -10,12 +10,12 @@ from sklearn.utils._param_validation import Interval
 
 from hornbeam import _core
 from hornbeam._input import Table
-from hornbeam._networks.centres import find_centres, squared_distances
+from hornbeam._networks.centres import Points, find_centres, squared_norms
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import Inputs
 from hornbeam._networks.layered import Answers, Body, LayeredNetwork
 from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
-from hornbeam._numeric import Rows, shares_of
+from hornbeam._numeric import Rows, shares_of, threads_to_predict, view
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
 
@@ -51,12 +51,16 @@ class RBFNetwork(LayeredNetwork):
         self._input_factors = np.ones(columns) if self._factors is None else self._factors
         random, threads = check_random_state(self.random_state), thread_count(self.n_jobs)
         self._unit_centres = find_centres(
-            self._standardised(inputs.table), rows, shares, self.n_centers, random, threads
+            inputs.table,
+            self._standardised(inputs.table),
+            rows,
+            shares,
+            self.n_centers,
+            random,
+            threads,
         )
         between = np.sort(
-            squared_distances(
-                _core.Features((self._unit_centres,), None, None), self._unit_centres, threads
-            )
+            Points.of(self._unit_centres, threads).squared_distances(self._unit_centres)
         )
         spacing = between[:, 1 : NEIGHBOURS + 1].mean(axis=1) if len(between) > 1 else np.ones(1)
         self.widths_ = self.width * np.sqrt(np.where(spacing > 0, spacing, 1))
@@ -66,14 +70,23 @@ class RBFNetwork(LayeredNetwork):
         """The units lie from 0 to 1. Standardising would inflate those that few rows reach."""
 
     def _standardised(self, table: Table) -> _core.Features:
-        return Inputs(table).features(self._input_centres, self._input_factors)
+        scaling = self._input_centres, self._input_factors
+        is_plain = self._derive(
+            "is_plain", lambda: not scaling[0].any() and (scaling[1] == 1).all()
+        )
+        return view(table) if is_plain else view(table, *scaling)
 
     def _features(self, inputs: Inputs) -> _core.Features:
-        units = squared_distances(
-            self._standardised(inputs.table), self._unit_centres, thread_count(self.n_jobs)
+        table, centres = inputs.table, self._unit_centres
+        threads = threads_to_predict(table, centres.size, self.n_jobs)
+        norms, factors = self._derive(
+            "bells", lambda: (squared_norms(centres), -0.5 / self.widths_**2)
         )
-        units *= -0.5 / self.widths_**2
-        return _core.Features((np.exp(units, out=units),), None, None)
+        units = Points(self._standardised(table), table.shape[0], threads).squared_distances(
+            centres, norms
+        )
+        units *= factors
+        return view(Table((np.exp(units, out=units),)))
 
     def _body(self) -> Body:
         return Body(len(self._unit_centres))

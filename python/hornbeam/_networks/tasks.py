@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from hornbeam import _core
 from hornbeam._input import Table
 from hornbeam._networks.layered import Answers, LayeredNetwork
-from hornbeam._numeric import Rows, column_moments, two_columns
+from hornbeam._numeric import CLASSES, PROBABILITIES, Rows, column_moments
 from hornbeam._targets import (
     Floats,
     agree_classes,
@@ -61,19 +61,19 @@ class NetworkClassifier(ClassifierMixin, ClassifierOptions, LayeredNetwork):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class, or a 0/1 matrix of labels."""
-        chosen = self._choose(self._forward(X))
-        return chosen.astype(np.int64) if self._multilabel else self.classes_.take(chosen)
+        self._require_fitted()
+        if self._multilabel:
+            return (self._forward(X) > 0.5).astype(np.int64)
+        # A lone class has an output all the same, which may point past it.
+        return self.classes_.take(self._forward(X, CLASSES), mode="clip")
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the probability of each class, or of each label."""
-        outputs = self._forward(X)
+        self._require_fitted()
         if self._multilabel:
-            return outputs
-        if outputs.shape[1] == 1:
-            return two_columns(outputs) if len(self.classes_) == 2 else np.ones_like(outputs)
-        # Again, so that they add up to 1 in float64, and also after logistic outputs.
-        outputs /= np.einsum("ij->i", outputs)[:, np.newaxis]
-        return outputs
+            return self._forward(X)
+        shares = self._forward(X, PROBABILITIES)
+        return shares if len(self.classes_) > 1 else np.ones((len(shares), 1))
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`."""
@@ -84,7 +84,7 @@ class NetworkClassifier(ClassifierMixin, ClassifierOptions, LayeredNetwork):
         if self._multilabel:
             return outputs > 0.5
         if outputs.shape[1] > 1 or len(self.classes_) == 1:
-            return np.asarray(outputs.argmax(axis=1))
+            return _core.best_columns(outputs)
         return outputs[:, 0] > 0.5
 
     def _set_classes(self, classes: NDArray[Any], multilabel: bool) -> None:
@@ -186,7 +186,9 @@ class NetworkRegressor(RegressorMixin, LayeredNetwork):
 
     def _to_user_units(self, outputs: Floats) -> Floats:
         offsets, scales = self._target_line()
-        return np.asarray(outputs * scales + offsets)
+        predictions: Floats = outputs * scales
+        predictions += offsets
+        return predictions
 
     def _loss_unit(self) -> float:
         scale = np.clip(self._target_line()[1], 1e-150, 1e150)

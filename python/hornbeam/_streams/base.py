@@ -112,7 +112,7 @@ class StreamEstimator(Estimator):
         self._schema = NO_SCHEMA
         if self._kind != _core.StreamKind.mondrian:
             nominal = resolve_columns(vars(self)["categorical_features"], table)
-            self._schema = start_schema(self.n_features_in_, nominal)
+            self._schema = start_schema(table, nominal)
         self._is_nominal = np.zeros(self.n_features_in_, np.uint8)
         self._model = _core.StreamModel(
             self._kind, _core.StreamSettings(columns=self.n_features_in_, **self._settings())
@@ -196,7 +196,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class of each row; among equals, the first in `classes_`."""
-        best: NDArray[np.intp] = self.predict_proba(X).argmax(axis=1)
+        best = _core.best_columns(self.predict_proba(X))
         return self.classes_.take(best)
 
     def predict_proba(self, X: Any) -> Floats:
@@ -204,13 +204,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
         return self._in_class_order(self._vote(X))
 
     def _in_class_order(self, votes: Floats) -> Floats:
-        shares = np.zeros((len(votes), len(self.classes_)))
-        if len(votes) > len(self._places):  # NumPy scatters short rows slowly
-            for place, own in zip(self._places.tolist(), votes.T, strict=True):
-                shares[:, place] = own
-        else:
-            shares[:, self._places] = votes
-        return shares
+        return _core.place_votes(votes, self._places, len(self.classes_))
 
     def _count_classes(self) -> int:
         return len(self._places)

@@ -12,8 +12,13 @@ from hornbeam._schema import NUMBERS, Encoding, Schema, learn_encoding
 UNKNOWN = Encoding("empty")
 
 
-def start_schema(columns: int, nominal: set[int]) -> Schema:
-    return Schema({j: Encoding("levels") if j in nominal else UNKNOWN for j in range(columns)})
+def start_schema(table: Table, nominal: set[int]) -> Schema:
+    unknown: Any = range(table.shape[1])
+    if table.blocks:  # plain numbers, unless the first is missing or large
+        first = np.abs(table.dense_rows(np.zeros(1, int))[0], dtype=float)
+        unknown = np.flatnonzero(~(first < EXACT_INTEGERS)).tolist()
+    columns = sorted({*unknown, *nominal})
+    return Schema({j: Encoding("levels") if j in nominal else UNKNOWN for j in columns})
 
 
 def widen_schema(schema: Schema, table: Table) -> Schema:

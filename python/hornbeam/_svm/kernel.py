@@ -1,7 +1,9 @@
 """An SVC's kernel: gamma, how the core reads the rows for it, and the precision that it needs."""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,8 @@ MAX_ERROR_SHARE = 0.25
 MIN_SINGLE_COST = 3e7
 
 
-class Kernel(NamedTuple):
+@dataclass(frozen=True)
+class Kernel:
     kind: str
     gamma: float
     coef0: float
@@ -27,7 +30,7 @@ class Kernel(NamedTuple):
 
     def view(self, table: Table) -> _core.Features:
         if self.centres is not None:
-            return view(table, self.centres, np.full(len(self.centres), self._scale()))
+            return view(table, self.centres, self._factors)
         return view(table.by_rows() if self.kind == "precomputed" else table.as_sparse())
 
     def function(self) -> _core.KernelFunction:
@@ -51,9 +54,11 @@ class Kernel(NamedTuple):
                 FLOAT32_ROUNDING * bound * (4 * sizes.max() + 2 * len(rows) ** 0.5 * sizes.mean())
             )
 
-    def _scale(self) -> float:
-        """Dense rows are read times this, so that gamma is 1 and their size suits float32."""
-        return 1 if self.kind == "linear" else math.sqrt(self.gamma)
+    @cached_property
+    def _factors(self) -> Floats:
+        """Dense rows are read times these, so that gamma is 1 and their size suits float32."""
+        assert self.centres is not None
+        return np.full(len(self.centres), 1.0 if self.kind == "linear" else math.sqrt(self.gamma))
 
 
 def plan_kernel(model: Any, table: Table, threads: int) -> Kernel:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from functools import partial
 from itertools import combinations
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -25,7 +26,7 @@ from hornbeam._input import (
     read_for_predict,
     table_of_matrix,
 )
-from hornbeam._numeric import Rows, threads_to_predict, view, weighted_rows
+from hornbeam._numeric import Rows, linear_scores, threads_to_predict, view, weighted_rows
 from hornbeam._progress import progress_bar
 from hornbeam._svm.kernel import MAX_ERROR_SHARE, Kernel, plan_kernel
 from hornbeam._targets import Floats, Labels, class_weights, read_labels, read_weights
@@ -187,9 +188,7 @@ class SVC(ClassifierMixin, Estimator):
         """Return the class that wins the most pairs."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        best = self._reduce_pairs(
-            X, lambda values: self._count_wins(values, self.break_ties).argmax(axis=1)
-        )
+        best = self._reduce_pairs(X, self._choose)
         return self.classes_.take(best)
 
     def decision_function(self, X: Any) -> Floats:
@@ -269,7 +268,7 @@ class SVC(ClassifierMixin, Estimator):
         self._keep_supports(table, kernel)
 
     def _keep_supports(self, table: Table, kernel: Kernel) -> None:
-        self._kernel = list(kernel[:-1])
+        self._kernel = [kernel.kind, kernel.gamma, kernel.coef0, kernel.degree]
         if kernel.centres is not None:
             self._centres = kernel.centres
         self.support_vectors_: Any = np.empty((0, 0))
@@ -296,19 +295,17 @@ class SVC(ClassifierMixin, Estimator):
             if centres is not None:
                 self.intercept_ -= self._coef @ centres
 
-    def _fitted_kernel(self) -> Kernel:
+    def _predictor(self) -> tuple[Kernel, _core.MachinePredictor32 | _core.MachinePredictor64]:
         kind, gamma, coef0, degree = self._kernel
-        return Kernel(kind, gamma, coef0, degree, vars(self).get("_centres"))
-
-    def _predictor(self) -> _core.MachinePredictor32 | _core.MachinePredictor64:
-        kernel, supports = self._fitted_kernel(), self.support_
+        kernel = Kernel(kind, gamma, coef0, degree, vars(self).get("_centres"))
+        supports = self.support_
         vectors = np.zeros((1, 1))  # a precomputed kernel has none
         if kernel.kind != "precomputed":
             vectors, supports = self.support_vectors_, np.arange(len(supports), dtype=np.int32)
         coefficients = self.dual_coef_.toarray() if issparse(self.dual_coef_) else self.dual_coef_
         cls = _core.MachinePredictor32 if self._is_single else _core.MachinePredictor64
         features = kernel.view(table_of_matrix(vectors))
-        return cls(
+        return kernel, cls(
             features,
             supports,
             self.n_support_,
@@ -334,25 +331,25 @@ class SVC(ClassifierMixin, Estimator):
         """Join reduce(values) over pieces of X, where the values are rows by pairs."""
         self._require_fitted()
         table = self._read_queries(X)
-        rows = np.arange(table.shape[0], dtype=np.int32)
-        step = max(256, MAX_PAIR_VALUES // len(self.intercept_))
-        pieces = (rows[first : first + step] for first in range(0, len(rows), step))
+        rows, pairs = np.arange(table.shape[0], dtype=np.int32), len(self.intercept_)
         if "_coef" in vars(self):
             threads = threads_to_predict(table, self._coef.size, self.n_jobs)
-            arguments = view(table), self._coef, self.intercept_, _core.Output.linear, threads
-            parts = [reduce(_core.predict_linear(*arguments, own)) for own in pieces]
+            decide = partial(linear_scores, view(table), self._coef, self.intercept_, threads)
         else:
-            predictor = self._derive("predictor", self._predictor)
-            features = self._fitted_kernel().view(table)
+            kernel, predictor = self._derive("predictor", self._predictor)
             threads = 1 if len(rows) <= 32 else thread_count(self.n_jobs)
-            parts = [reduce(predictor.decide(features, own, threads)) for own in pieces]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+            decide = partial(predictor.decide, kernel.view(table), threads)
+        if len(rows) <= (step := max(256, MAX_PAIR_VALUES // pairs)):
+            return reduce(decide(rows))
+        return np.concatenate([reduce(decide(own)) for own in np.split(rows, rows[step::step])])
+
+    def _choose(self, values: Floats) -> NDArray[Any]:
+        if len(self.classes_) == 2:
+            return values[:, 0] > 0
+        return _core.best_columns(self._count_wins(values, self.break_ties))
 
     def _count_wins(self, values: Floats, nudged: bool) -> Floats:
-        count = len(self.classes_)
-        if count == 2:
-            return np.hstack([-values, values])
-        return _core.count_wins(values.ravel(), count, nudged)
+        return _core.count_wins(values.ravel(), len(self.classes_), nudged)
 
     def _check_state(self) -> None:
         try:

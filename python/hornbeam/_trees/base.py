@@ -158,11 +158,7 @@ class TreeModel(Estimator):
     def _vote(self, X: Any) -> Floats:
         """The trees' mean class shares, or their mean predictions, for each row."""
         blocks, threads = self._read_queries(X)
-        forest = self._forest
-        tallies = forest.tally(blocks, self._votes_are_hard(), threads)
-        if len(forest) > 1:
-            tallies /= len(forest)
-        return tallies
+        return self._forest.mean_tallies(blocks, self._votes_are_hard(), threads)
 
     def _find_leaves(self, X: Any) -> NDArray[np.int64]:
         blocks, threads = self._read_queries(X)

@@ -100,7 +100,7 @@ class TreeClassifier(ClassifierMixin, SupervisedModel):
         """Return the most probable class of each row; among equals, the first in `classes_`."""
         votes = self._vote(X)
         if self.n_outputs_ == 1:
-            return self.classes_.take(votes.argmax(axis=1))  # type: ignore[no-any-return]
+            return self.classes_.take(_core.best_columns(votes))  # type: ignore[no-any-return]
         kinds = {classes.dtype.kind in "biuf" for classes in self.classes_}
         labels = np.concatenate(self.classes_, dtype=object if len(kinds) > 1 else None)
         return np.asarray(labels[self._decide(votes)])
@@ -138,7 +138,7 @@ class TreeClassifier(ClassifierMixin, SupervisedModel):
 
     def _decide(self, values: Floats) -> NDArray[Any]:
         firsts = self._first_classes()
-        best = [own.argmax(axis=1) for own in np.split(values, firsts[1:], axis=1)]
+        best = [_core.best_columns(own) for own in np.split(values, firsts[1:], axis=1)]
         return np.asarray(np.column_stack(best) + firsts)
 
     def _losses(self, decided: NDArray[Any], targets: NDArray[Any]) -> Floats:

@@ -1,0 +1,30 @@
+// The last step of a prediction: from scores to what the caller asked for.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/dense_types.hpp"
+
+namespace hornbeam {
+
+enum class Wanted : std::uint8_t {
+  outputs,        // the output function's values, as doubles
+  own_outputs,    // the same, in the precision of the scores
+  probabilities,  // doubles that add up to 1. A single output gives both classes'
+  classes,        // an int64 for each row: its highest output, or the side of a single one
+};
+
+struct Answers {
+  Output output;
+  Wanted wanted;
+  void* data;  // for all rows
+
+  // Overwrites the scores, whose padding must be finite.
+  template <class Real>
+  void write(const Matrix<Real>& scores, std::int64_t first_row) const;
+};
+
+// Turns each row of logarithms, which may be minus infinity, into shares that add up to 1.
+void softmax(const Matrix<const double>& logarithms, double* shares);
+
+}  // namespace hornbeam

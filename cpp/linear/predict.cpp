@@ -1,0 +1,155 @@
+#include "linear/predict.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <type_traits>
+
+#include "core/require.hpp"
+#include "data/padded.hpp"
+#include "data/row_pieces.hpp"
+
+namespace hornbeam {
+namespace {
+
+constexpr double cost_per_thread = 3e6;  // multiply-adds
+constexpr double read_cost = 8;
+constexpr double sparse_cost = 4;
+
+// Up to this many rows go one by one, each in a single lane.
+constexpr std::int32_t max_unturned_rows = 2;
+
+// One thread's room for the scores of a piece of rows. Every route for one shape of model makes the
+// same chain of operations, so a row's scores do not depend on its batch.
+template <class Real>
+class Scorer {
+ public:
+  // `by_column` is null, or the coefficients transposed.
+  Scorer(const LinearMap<Real>& map, const Features& features, const Padded<Real>* by_column,
+         std::int32_t capacity)
+      : weights_(map.coefficients),
+        features_(features),
+        by_column_(by_column),
+        is_turned_(capacity > max_unturned_rows),
+        intercepts_(1, weights_.rows) {
+    for (std::int32_t k = 0; k < weights_.rows; ++k)
+      intercepts_.row(0)[k] = map.intercepts[map.intercepts.size() > 1 ? k : 0];
+    if (is_one_dot(map) || (features.is_sparse() && weights_.rows == 1)) {
+      scores_ = Padded<Real>(capacity, 1, 1);
+      return;
+    }
+    const std::int32_t room = is_turned_ ? whole_lines(capacity) : capacity;
+    scores_ = Padded<Real>(room, weights_.rows);
+    if (features.is_sparse()) return;
+    rows_ = Padded<Real>(room, weights_.columns);
+    tile_ = Padded<Real>(whole_lines(weights_.rows), room, whole_lines(room));
+    if (is_turned_) panel_ = Padded<Real>(whole_lines(weights_.columns), room, room);
+  }
+
+  static bool is_one_dot(const LinearMap<Real>& map) {
+    return std::is_same_v<Real, double> && map.coefficients.rows == 1;
+  }
+
+  Matrix<Real> score(RowList picked) {
+    const Matrix<Real> scores = some_rows(scores_.view(), 0, std::ssize(picked));
+    if (features_.is_sparse()) {
+      multiply_sparse(features_.sparse_rows(picked), scores);
+    } else if (rows_.view().data != nullptr) {
+      multiply_dense(picked, scores);
+    } else if constexpr (std::is_same_v<Real, double>) {
+      features_.dot(picked, weights_.data, *intercepts_.row(0), scores.data, scratch_);
+    }
+    return scores;
+  }
+
+ private:
+  static std::int32_t whole_lines(std::int32_t size) {
+    return static_cast<std::int32_t>(round_up(size, line_size<Real>));
+  }
+
+  void multiply_sparse(const SparseRows& rows, const Matrix<Real>& scores) const {
+    if (by_column_ != nullptr)
+      return dense_.multiply_sparse(rows, constant(by_column_->view()), intercepts_.row(0), scores);
+    for (std::int32_t k = 0; k < weights_.rows; ++k) {
+      dense_.multiply_sparse(rows, {weights_.data + (k * weights_.stride), 1, weights_.columns, 1},
+                             intercepts_.row(0) + k, some_columns(scores, k, 1));
+    }
+  }
+
+  void multiply_dense(RowList picked, const Matrix<Real>& scores) const {
+    features_.read(picked, rows_.row(0), rows_.view().stride);
+    const Matrix<Real> tile{tile_.row(0), tile_.view().stride, weights_.rows,
+                            is_turned_ ? scores.rows : 1};
+    if (is_turned_) {
+      const std::ptrdiff_t stride = panel_.view().stride;
+      dense_.transpose(constant(some_rows(rows_.view(), 0, scores.rows)), panel_.row(0), stride);
+      dense_.multiply({as_factor(weights_),
+                       {panel_.row(0), stride, weights_.columns, scores.rows},
+                       nullptr,
+                       0,
+                       tile});
+      dense_.transpose(constant(tile), scores.data, scores.stride);
+    }
+    for (std::int32_t i = 0; i < scores.rows; ++i) {
+      if (!is_turned_) {
+        dense_.multiply(
+            {as_factor(weights_), {rows_.row(i), 1, weights_.columns, 1}, nullptr, 0, tile});
+        for (std::int32_t k = 0; k < weights_.rows; ++k) scores_.row(i)[k] = *tile_.row(k);
+      }
+      dense_.add_scaled(scores_.row(i), intercepts_.row(0), 1, weights_.rows);
+    }
+  }
+
+  const DenseKernels<Real>& dense_ = kernels().dense<Real>();
+  Matrix<const Real> weights_;
+  const Features& features_;
+  const Padded<Real>* by_column_;
+  bool is_turned_;
+  Padded<Real> intercepts_;
+  Padded<Real> rows_;
+  Padded<Real> panel_;  // the rows, turned
+  Padded<Real> tile_;   // outputs by rows
+  Padded<Real> scores_;
+  Padded<double> scratch_;
+};
+
+}  // namespace
+
+template <class Real>
+void predict(Job& job, const LinearMap<Real>& map, const Features& features, RowList picked,
+             const Answers& answers) {
+  const Matrix<const Real>& weights = map.coefficients;
+  require(weights.columns == features.columns() && weights.rows > 0 &&
+              (map.intercepts.size() == 1 || std::ssize(map.intercepts) == weights.rows) &&
+              !features.has_sequences(),
+          "coef_ and intercept_ do not match each other or the columns of X.");
+  const RowPieces pieces(features, picked);
+  const double cells = static_cast<double>(pieces.rows()) * (features.row_size() + read_cost);
+
+  // Many sparse rows repay a copy in which a column's coefficients are adjacent.
+  Padded<Real> by_column;
+  const bool is_copied = features.is_sparse() && weights.rows > 1 && cells > weights.columns;
+  if (is_copied) by_column = Padded<Real>(weights.columns, weights.rows);
+  for (std::ptrdiff_t j = 0; is_copied && j < weights.columns; ++j) {
+    for (std::ptrdiff_t k = 0; k < weights.rows; ++k)
+      by_column.row(j)[k] = weights.data[(k * weights.stride) + j];
+  }
+
+  const double cost = cells * (weights.rows + read_cost) * (features.is_sparse() ? sparse_cost : 1);
+  const std::int32_t most = Scorer<Real>::is_one_dot(map)
+                                ? std::clamp(16'384 / weights.columns, 8, 1024) / 8 * 8
+                                : panel_size<Real>;
+  pieces.run(
+      job, job.threads_for(cost, cost_per_thread), most,
+      [&](std::int32_t capacity) {
+        return std::make_unique<Scorer<Real>>(map, features, is_copied ? &by_column : nullptr,
+                                              capacity);
+      },
+      [&](Scorer<Real>& scorer, RowList rows, std::int64_t first) {
+        answers.write(scorer.score(rows), first);
+      });
+}
+
+template void predict(Job&, const LinearMap<float>&, const Features&, RowList, const Answers&);
+template void predict(Job&, const LinearMap<double>&, const Features&, RowList, const Answers&);
+
+}  // namespace hornbeam
