@@ -62,6 +62,8 @@ def small(cls, **parameters):
         "tau": 0.5,
     } | ({"max_iter": 5} if hasattr(cls, "beta_1") else {})
     accepted = cls().get_params()
+    if "n_jobs" not in accepted:  # a Hoeffding tree has no use for threads
+        parameters.pop("n_jobs", None)
     return cls(**{name: quick[name] for name in quick.keys() & accepted} | parameters)
 
 

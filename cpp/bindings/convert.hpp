@@ -45,7 +45,9 @@ std::span<const T> span_of(const Maybe<T>& array) {
 
 template <class T>
 Array<T> array_of(const std::vector<T>& values) {
-  return Array<T>(std::ssize(values), values.data());
+  Array<T> array(std::ssize(values));  // pybind11's own copy would not report a lack of memory
+  std::ranges::copy(values, array.mutable_data());
+  return array;
 }
 
 inline Dtype dtype_of(const py::array& array) {

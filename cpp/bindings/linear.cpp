@@ -68,7 +68,7 @@ py::array predict_linear(py::handle source, const Array<Real>& coefficients,
   const auto columns = static_cast<std::int32_t>(coefficients.shape(1));
   const LinearMap<Real> map{{coefficients.data(), columns, outputs, columns},
                             {intercepts.data(), static_cast<std::size_t>(intercepts.size())}};
-  return predict_rows<Real>(map, outputs, output, wanted, source, threads, rows);
+  return predict_rows<Real>(map, outputs, {output, wanted}, source, threads, rows);
 }
 
 py::list term_samples(const Array<std::int32_t>& rows, const Array<double>& probabilities,

@@ -136,13 +136,18 @@ void register_precision(py::module_& module, const std::string& bits) {
           "set",
           [](Net& self, Slot slot, const Array<double>& plain) { self.set(slot, span_of(plain)); },
           "slot"_a, "plain"_a)
-      .def("predict",
-           [](const Net& self, py::handle source, Wanted wanted, int threads,
-              const Maybe<std::int32_t>& rows) {
-             const Architecture& own = self.architecture();
-             return predict_rows<Real>(self, own.sizes.back(), own.output, wanted, source, threads,
-                                       rows);
-           })
+      .def(
+          "predict",
+          [](const Net& self, py::handle source, Wanted wanted, int threads,
+             const Maybe<std::int32_t>& rows, const Maybe<double>& line) {
+            const py::ssize_t outputs = self.architecture().sizes.back();
+            require(!line || line->size() == 2 * outputs,
+                    "Each output needs an offset and a scale.");
+            return predict_rows<Real>(self, outputs,
+                                      {self.architecture().output, wanted, span_of(line).data()},
+                                      source, threads, rows);
+          },
+          "source"_a, "wanted"_a, "threads"_a, "rows"_a, "line"_a = py::none())
       .def(
           "trainer",
           [](Net& self, const Features& features, const Maybe<std::int32_t>& labels,

@@ -1,7 +1,6 @@
 #include "data/answers.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "core/finite.hpp"
@@ -20,6 +19,18 @@ void copy_rows(const Matrix<Real>& from, Out* to) {
   }
   for (std::ptrdiff_t i = 0; i < from.rows; ++i)
     std::copy_n(from.data + (i * from.stride), from.columns, to + (i * from.columns));
+}
+
+template <class Real>
+void write_outputs(const Matrix<Real>& outputs, const double* line, double* to) {
+  copy_rows(outputs, to);
+  const std::ptrdiff_t columns = outputs.columns;
+  for (std::ptrdiff_t k = 0; line != nullptr && k < columns; ++k) {
+    const double offset = line[k];
+    const double scale = line[columns + k];
+    for (std::ptrdiff_t i = 0; i < outputs.rows; ++i)
+      to[(i * columns) + k] = (to[(i * columns) + k] * scale) + offset;
+  }
 }
 
 void normalise(double* row, std::int32_t columns) {
@@ -52,7 +63,7 @@ void Answers::write(const Matrix<Real>& scores, std::int64_t first_row) const {
           "A prediction overflowed: X has values too large for this model.");
   switch (wanted) {
     case Wanted::outputs:
-      return copy_rows(scores, static_cast<double*>(data) + (first_row * columns));
+      return write_outputs(scores, line, static_cast<double*>(data) + (first_row * columns));
     case Wanted::own_outputs:
       return copy_rows(scores, static_cast<Real*>(data) + (first_row * columns));
     case Wanted::probabilities:
@@ -67,14 +78,23 @@ void Answers::write(const Matrix<Real>& scores, std::int64_t first_row) const {
 }
 
 void softmax(const Matrix<const double>& logarithms, double* shares) {
-  for (std::ptrdiff_t i = 0; i < logarithms.rows; ++i, shares += logarithms.columns) {
-    const double* row = logarithms.data + (i * logarithms.stride);
-    const double top = *std::max_element(row, row + logarithms.columns);
-    require(std::isfinite(top), "Input X has a value too far from every class to compare them.");
-    std::transform(row, row + logarithms.columns, shares,
-                   [top](double own) { return std::exp(own - top); });
-    normalise(shares, logarithms.columns);
+  constexpr std::int32_t piece = 64;
+  constexpr double least_share = 1e-300;  // the kernel's exponential stops short of 0
+  const auto [data, stride, rows, columns] = logarithms;
+  const Padded<double> room(std::min(rows, piece), columns);
+  for (std::ptrdiff_t first = 0; first < rows; first += piece) {
+    const Matrix<double> own =
+        some_rows(room.view(), 0, std::min<std::ptrdiff_t>(piece, rows - first));
+    for (std::ptrdiff_t i = 0; i < own.rows; ++i)
+      std::copy_n(data + ((first + i) * stride), columns, room.row(i));
+    kernels().doubles.finish(Output::softmax, own);
+    require(all_finite<double>(own.data, own.rows * own.stride),
+            "Input X has a value too far from every class to compare them.");
+    copy_rows(own, shares + (first * columns));
   }
+  std::replace_if(
+      shares, shares + (std::ptrdiff_t{rows} * columns),
+      [](double own) { return own < least_share; }, 0.0);
 }
 
 template void Answers::write(const Matrix<float>&, std::int64_t) const;

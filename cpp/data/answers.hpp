@@ -17,7 +17,8 @@ enum class Wanted : std::uint8_t {
 struct Answers {
   Output output;
   Wanted wanted;
-  void* data;  // for all rows
+  const double* line = nullptr;  // for `outputs`, if any: an offset for each, and then a scale
+  void* data = nullptr;          // for all rows
 
   // Overwrites the scores, whose padding must be finite.
   template <class Real>

@@ -134,8 +134,8 @@ Rows Grower::draw_rows(Worker& worker, const Sampler& sampler, std::uint32_t see
     sampler.draw(*growth_.job, seed, scratch);
     const std::span<std::int32_t> drawn(scratch, most);
     for (std::int32_t& row : drawn) row = position_of(row);
-    std::ranges::sort(drawn);
-    for (const std::int32_t position : drawn) {
+    for (const auto& item : worker.sorter.sort(*growth_.job, scratch, most, {0, rows() - 1})) {
+      const std::int32_t position = drawn[item.index];
       if (size == 0 || room.positions[size - 1] != position) room.counts[size++] = 0;
       room.positions[size - 1] = position;
       ++room.counts[size - 1];

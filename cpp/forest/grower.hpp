@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/job.hpp"
+#include "data/sorter.hpp"
 #include "forest/forest.hpp"
 #include "forest/sampling.hpp"
 #include "tree/builder.hpp"
@@ -38,6 +39,7 @@ class Grower {
  private:
   struct Worker {
     std::unique_ptr<TreeBuilder> builder;
+    Sorter sorter;
     Buffer<std::int32_t> counts;
     Buffer<double> weights;
     RowStorage storage;

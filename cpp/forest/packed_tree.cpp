@@ -86,6 +86,7 @@ PackedTree::PackedTree(Tree tree, const Task& task)
   usual_depth_ = static_cast<std::int32_t>(std::ceil(steps / rows));
   spread_shares(task.classes);
   find_majorities(task.classes);
+  if (sets_ > 0) nodes_.resize(nodes_.size() + (short_list / 2));
   nodes_.shrink_to_fit();
 }
 
@@ -132,6 +133,7 @@ Code PackedTree::pack_levels(const WideNode& split, std::uint32_t place, std::in
   }
   if (levels <= max_few_levels) return split.missing_left ? words[0] : ~words[0];
   const LevelSet set{static_cast<std::uint32_t>(words.size()), is_list, split.missing_left};
+  ++sets_;
   const std::size_t header = nodes_.size();
   require(header < std::numeric_limits<Code>::max(), "The tree's splits list too many levels.");
   nodes_.resize(header + 1 + ((words.size() + 1) / 2));

@@ -64,6 +64,7 @@ class PackedTree {
     return wide_[stop->threshold];
   }
   [[nodiscard]] bool has_wide_nodes() const { return !wide_.empty(); }
+  [[nodiscard]] bool has_many_sets() const { return 24 * sets_ > size_; }
   [[nodiscard]] const Leaves& leaves() const { return rest_.leaves; }
 
   // The depth at which a training row met its leaf, on average and rounded up.
@@ -116,6 +117,7 @@ class PackedTree {
   std::vector<std::uint32_t> mixed_starts_;
   std::vector<double> dense_shares_;
   std::int32_t usual_depth_ = 0;
+  std::size_t sets_ = 0;
   mutable std::once_flag planned_;
   mutable std::vector<SweepStep> sweep_steps_;
   mutable std::once_flag numbered_;

@@ -95,7 +95,9 @@ class Router {
   }
 
   void walk(std::size_t first_tree, std::size_t trees, std::int64_t first_row, std::int32_t rows) {
-    const auto kernel = forest_.task.levels.empty() ? kernels_.walk : kernels_.walk_levels;
+    const auto kernel = forest_.task.levels.empty()                  ? kernels_.walk
+                        : forest_.trees[first_tree]->has_many_sets() ? kernels_.walk_sets
+                                                                     : kernels_.walk_levels;
     std::int32_t walking = set_off(first_tree, trees, first_row, rows);
     for (std::int32_t steps = forest_.trees[first_tree]->usual_depth(); walking > 0; steps = 1) {
       kernel(codes_.walk_to(stops_.data()), walkers_.data(), walking, steps);

@@ -77,7 +77,19 @@ void multiply_from(const Product<Real>& product, std::ptrdiff_t column) {
 
 template <class Real>
 void multiply(const Product<Real>& product) {
-  multiply_from(product, 0);
+  // A long right factor goes in parts that stay in the second-level cache from tile to tile.
+  constexpr std::int32_t part_rows = 1024;
+  if (product.right.rows < 2 * part_rows || product.out.rows <= tile_rows(tile_vectors))
+    return multiply_from(product, 0);
+  Product<Real> part = product;
+  for (std::int32_t first = 0; first < product.right.rows; first += part_rows) {
+    part.left.data = product.left.data + (first * product.left.column_stride);
+    part.right.data = product.right.data + (first * product.right.stride);
+    part.right.rows = min(part_rows, product.right.rows - first);
+    multiply_from(part, 0);
+    part.start = product.out.data;
+    part.start_stride = product.out.stride;
+  }
 }
 
 template <class Real>

@@ -56,40 +56,73 @@ inline std::uint32_t side_in_set(const PackedNode* header, std::uint32_t index) 
   LevelSet set;
   __builtin_memcpy(&set, header, sizeof(set));
   const auto* words = reinterpret_cast<const std::uint32_t*>(header + 1);
-  std::uint32_t is_member = 0;
-  if (set.is_list != 0) {
-    for (std::uint32_t size = set.size; size > 1; size -= size / 2) {
-      words += words[size / 2] <= index ? size / 2 : 0;
-    }
-    is_member = *words == index ? 1 : 0;
-  } else {
-    is_member = (words[min(index / 32, set.size - 1)] >> (index % 32)) & 1;  // the last word is 0
+  const std::uint32_t word = words[min(index / 32, set.size - 1)];  // a bit set's last is 0
+  const std::uint32_t bit = (word >> (index % 32)) & 1;
+  std::uint32_t size = set.is_list * set.size;
+  for (; size > short_list; size -= size / 2) words += words[size / 2] <= index ? size / 2 : 0;
+  unsigned matches = 0;
+  for (int i = 0; i < short_list; i += lanes<std::int32_t>) {
+    const Ints gaps = reinterpret_cast<Ints>(load(words + i) ^ index) & 0x7FFFFFFF;
+    matches |= bits_less(gaps, broadcast(1)) << i;
   }
-  return is_member ^ set.members_go_right ^ 1;
+  const std::uint32_t is_listed = (matches & ((1U << size) - 1)) != 0 ? 1 : 0;
+  return (is_listed | (bit & (set.is_list ^ 1))) ^ set.members_go_right ^ 1;
 }
 
-// 0 for the left child and 1 for the right.
-template <bool Levels>
+enum class Splits : std::uint8_t { numbers, levels, sets };
+
+inline bool needs_set(Code code) {
+  return code - many_levels_code < end_of_level_codes - many_levels_code;
+}
+
+// 0 for the left child and 1 for the right. Splits::sets leaves out the splits that need one.
+template <Splits Kind>
 std::uint32_t side_of(const PackedNode* node, Code code) {
   const std::uint32_t above = node->threshold < code ? 1 : 0;
-  if constexpr (!Levels) return above;
-  if (code - many_levels_code < end_of_level_codes - many_levels_code) {
+  if constexpr (Kind == Splits::numbers) return above;
+  if (Kind == Splits::levels && needs_set(code))
     return side_in_set(node + node->threshold, code - many_levels_code);
-  }
   const Code index = code - few_levels_code;
   const std::uint32_t is_level = index < 32 ? 1 : 0;
   return above ^ (is_level & (above ^ (node->threshold >> (index % 32))));
 }
 
+// One step for each. Those that need a set are put off, while it is fetched, and not branched to.
+inline void step_by_kind(const Walk plan, Walker* begin, const Walker* end) {
+  struct PutOff {
+    Walker* walker;
+    Code code;
+  };
+  PutOff put_off[walkers_in_turn + 1];
+  PutOff* last = put_off;
+  for (Walker* walker = begin; walker != end; ++walker) {
+    const PackedNode* node = walker->node;
+    const Code code = plan.codes[walker->row_offset + (node->link & plan.slot_mask)];
+    const std::uint32_t waits = needs_set(code) ? 1 : 0;
+    const std::uint32_t move =
+        (node->link >> plan.distance_shift) + side_of<Splits::sets>(node, code);
+    walker->node = node + (move & (waits - 1));
+    __builtin_prefetch(walker->node + (node->threshold & -waits));
+    *last = {walker, code};
+    last += waits;
+  }
+  for (const PutOff* own = put_off; own != last; ++own) {
+    const PackedNode*& node = own->walker->node;
+    node += (node->link >> plan.distance_shift) +
+            side_in_set(node + node->threshold, own->code - many_levels_code);
+    __builtin_prefetch(node);
+  }
+}
+
 // No branch depends on numeric data. Without the prefetch, large forests take two to three times as
 // long; keeping a few walkers in registers instead is no faster even on small ones.
-template <bool Levels>
+template <Splits Kind>
 void walk(const Walk& plan, Walker* walkers, std::int32_t count, std::int32_t first_steps) {
   const Walk local = plan;
   const auto step = [local](Walker& walker) {
     const PackedNode* node = walker.node;
     const Code code = local.codes[walker.row_offset + (node->link & local.slot_mask)];
-    node += (node->link >> local.distance_shift) + side_of<Levels>(node, code);
+    node += (node->link >> local.distance_shift) + side_of<Kind>(node, code);
     __builtin_prefetch(node);
     walker.node = node;
   };
@@ -98,7 +131,9 @@ void walk(const Walk& plan, Walker* walkers, std::int32_t count, std::int32_t fi
     for (std::int32_t first = 0; first < count; first += walkers_in_turn) {
       Walker* begin = walkers + first;
       const Walker* end = walkers + min(first + walkers_in_turn, count);
-      for (std::int32_t turn = 0; turn < steps; ++turn) {
+      for (std::int32_t turn = 0; Kind == Splits::sets && turn < steps; ++turn)
+        step_by_kind(local, begin, end);
+      for (std::int32_t turn = 0; Kind != Splits::sets && turn < steps; ++turn) {
 #pragma GCC unroll 2
         for (Walker* walker = begin; walker != end; ++walker) step(*walker);
       }
@@ -106,7 +141,7 @@ void walk(const Walk& plan, Walker* walkers, std::int32_t count, std::int32_t fi
         Walker walker = *next;
         const bool moves = (walker.node->link >> local.distance_shift) != 0;
         local.stops[walker.index] = walker.node;
-        step(walker);
+        if (Kind != Splits::sets) step(walker);
         *kept = walker;
         kept += moves ? 1 : 0;
       }

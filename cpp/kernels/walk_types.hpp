@@ -33,7 +33,9 @@ struct PackedNode {
 };
 
 // At a split on few levels, `threshold` has a bit set for each index that goes right. On many, it
-// is the distance, in nodes, to a LevelSet. That is followed by its `size` words.
+// is the distance, in nodes, to a LevelSet. That is followed by its `size` words, and then by
+// enough of anything that `short_list` words can be read.
+constexpr std::int32_t short_list = 16;
 struct LevelSet {
   std::uint32_t size;
   std::uint16_t is_list;  // whether the words are rising indices rather than a bit for each
@@ -89,6 +91,7 @@ struct WalkKernels {
   // Takes every walker to a stop, overwriting them. None is dropped before `first_steps` steps.
   void (*walk)(const Walk& walk, Walker* walkers, std::int32_t count, std::int32_t first_steps);
   decltype(walk) walk_levels;  // the same, where columns may be nominal
+  decltype(walk) walk_sets;    // the same again, but quicker if many splits have a LevelSet
 
   // Writes the place of each row's leaf, and may write up to sweep.stride. Needs at least one step.
   void (*sweep)(const Sweep& sweep, const SweepStep* steps, std::int32_t count,

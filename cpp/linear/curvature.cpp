@@ -1,6 +1,8 @@
 #include "linear/curvature.hpp"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <utility>
 
 #include "core/parallel.hpp"
@@ -11,36 +13,56 @@ namespace {
 
 // Rows times terms that repay starting a thread.
 constexpr double cells_per_thread = 50'000;
+constexpr std::size_t block_rows = 512;
 
 // Samples the terms that pair output `own` with each of `others` outputs after it, or, if there
 // are none, with all the rest together.
 void sample_group(Job& job, const CurvatureInputs& inputs, std::size_t own, std::size_t others,
                   double size, std::span<WeightedRows> samples) {
   const std::size_t outputs = inputs.probabilities.size() / inputs.rows.size();
-  const auto for_each_weight = [&](auto visit) {
-    for (std::size_t i = 0; i < inputs.rows.size(); ++i) {
-      const double* p = inputs.probabilities.data() + (i * outputs) + own;
-      const double weight = inputs.shares[i] * p[0];
-      if (others == 0) visit(i, 0, weight * (1 - p[0]));
-      for (std::size_t term = 0; term < others; ++term) visit(i, term, weight * p[term + 1]);
-      if (i % 65'536 == 0) job.checkpoint();
+  // Calls visit(term, first, weights) for each block of rows.
+  const auto for_each_block = [&](auto visit) {
+    std::array<double, block_rows> weights;
+    for (std::size_t first = 0; first < inputs.rows.size(); first += block_rows) {
+      const std::size_t count = std::min(block_rows, inputs.rows.size() - first);
+      for (std::size_t term = 0; term < samples.size(); ++term) {
+        const double* p = inputs.probabilities.data() + (first * outputs) + own;
+        for (std::size_t i = 0; i < count; ++i, p += outputs)
+          weights[i] = inputs.shares[first + i] * p[0] * (others == 0 ? 1 - p[0] : p[term + 1]);
+        visit(term, first, std::span<const double>(weights).first(count));
+      }
+      job.checkpoint();
     }
   };
   std::vector<double> rates(samples.size());
-  for_each_weight([&](std::size_t i, std::size_t term, double weight) {
-    rates[term] += weight * inputs.squared_norms[i];
+  for_each_block([&](std::size_t term, std::size_t first, std::span<const double> weights) {
+    rates[term] += std::transform_reduce(weights.begin(), weights.end(),
+                                         inputs.squared_norms.begin() + first, 0.0);
   });
   for (double& rate : rates) rate = size / (rate + 1e-200);
 
-  // A row is taken whenever the odds so far pass a whole number.
+  // A row is taken whenever the odds so far pass a whole number. Each is written down in any case,
+  // and kept by a count: a branch could not be predicted.
   std::vector<double> odds_so_far(samples.size(), 0.5);
-  for_each_weight([&](std::size_t i, std::size_t term, double weight) {
-    const double odds = std::min(weight * inputs.squared_norms[i] * rates[term], 1.0);
-    odds_so_far[term] += odds;
-    if (!(odds_so_far[term] >= 1)) return;
-    odds_so_far[term] -= 1;
-    samples[term].rows.push_back(inputs.rows[i]);
-    samples[term].weights.push_back(weight / odds);
+  for_each_block([&](std::size_t term, std::size_t first, std::span<const double> weights) {
+    const auto odds_of = [&, rate = rates[term]](std::size_t i) {
+      const double odds = weights[i] * inputs.squared_norms[first + i] * rate;
+      return odds > 0 ? std::min(odds, 1.0) : 0;
+    };
+    std::array<std::size_t, block_rows> taken;
+    std::size_t count = 0;
+    double total = odds_so_far[term];
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+      const auto before = static_cast<std::int64_t>(total);
+      total += odds_of(i);
+      taken[count] = i;
+      count += static_cast<std::int64_t>(total) > before ? 1 : 0;
+    }
+    odds_so_far[term] = total;
+    for (const std::size_t i : std::span(taken).first(count)) {
+      samples[term].rows.push_back(inputs.rows[first + i]);
+      samples[term].weights.push_back(weights[i] / odds_of(i));
+    }
   });
 }
 

@@ -7,9 +7,10 @@ namespace hornbeam {
 namespace {
 
 constexpr int max_sweeps = 200;
+constexpr int idle_period = 4;
 
 // Sweeps end when one gains under this share of what all have. The model is only a guide.
-constexpr double least_share = 1e-3;
+constexpr double least_share = 1e-2;
 
 // The columns that may join in one step, or as many again as are in use.
 constexpr std::size_t max_newcomers = 100;
@@ -28,10 +29,15 @@ class ColumnModel final : public NewtonModel {
       job.checkpoint();
       shuffle(order_, random_.branch(sweeps_++));
       double gained = 0;
-      for (const std::int32_t index : order_) gained += improve(working_[index], state);
+      // Most columns that stay at 0 in one sweep would in the next, so they sit out a few.
+      for (const std::int32_t index : order_) {
+        const Column& column = working_[index];
+        const bool is_idle = state.coefficients[column.index] + state.move[column.index] == 0;
+        if (!is_idle || sweep % idle_period == 0) gained += improve(column, state);
+      }
       gained += improve_constant(state);
       total += gained;
-      if (gained <= least_share * total) break;
+      if (gained <= least_share * total && sweep % idle_period == 0) break;
     }
   }
 
@@ -88,8 +94,12 @@ class ColumnModel final : public NewtonModel {
   double improve(const Column& column, NewtonState& state) const {
     const std::span cells(packed_.data() + column.begin, packed_.data() + column.end);
     double* shifts = state.shifts.data();
+    const auto term = [&](std::size_t i) { return cells[i].weighted * shifts[cells[i].row]; };
     double slope = column.slope;
-    for (const Cell& cell : cells) slope += cell.weighted * shifts[cell.row];
+    std::size_t i = 0;
+    for (; i + 4 <= cells.size(); i += 4)
+      slope += (term(i) + term(i + 1)) + (term(i + 2) + term(i + 3));
+    for (; i < cells.size(); ++i) slope += term(i);
     const double change = step(state, column.index, slope, column.curvature, 1);
     if (change == 0) return 0;
     for (const Cell& cell : cells) shifts[cell.row] += change * cell.value;

@@ -1,6 +1,7 @@
 #include "stream/leaf.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -17,6 +18,8 @@ constexpr double error_memory = 0.98;  // of the lead, in regression
 
 // A class's squares in a column start at this share of the squared range, so none is 0.
 constexpr double prior_squares = 1e-3;
+
+double square(double value) { return value * value; }
 
 std::size_t highest(const double* values, std::size_t size) {
   std::size_t best = 0;
@@ -126,36 +129,44 @@ void Leaf::predict_by_bayes(const Context& context, const double* values, double
   const std::size_t classes = sums_.size();
   const std::size_t watched = columns_.size();
   const double unit = 1 / weight_of(context.settings, sums_);
-  double best = -std::numeric_limits<double>::infinity();
-  for (std::size_t k = 0; k < classes; ++k) {
-    out[k] = -std::numeric_limits<double>::infinity();
-    if (!(sums_[k] > 0)) continue;
-    double factor = (sums_[k] * unit) * (sums_[k] * unit);
-    double distance = 0;
+  const auto log_likelihoods = [&](const std::array<std::size_t, 2> pair) {
+    std::array<double, 2> factors{};
+    std::array<double, 2> distances{};
+    for (std::size_t c = 0; c < 2; ++c)
+      factors[c] = sums_[pair[c]] > 0 ? square(sums_[pair[c]] * unit) : 1;
     for (std::size_t i = 0; i < watched; ++i) {
       const Tally& tally = tallies_[i];
       const double value = values[columns_[i]];
       if (std::isnan(value) || tally.bins() < 2) continue;
-      if (context.is_nominal[columns_[i]] != 0 ||
-          tally.bins() == 2) {  // two values are no Gaussian
+      // Two values are no Gaussian.
+      if (context.is_nominal[columns_[i]] != 0 || tally.bins() == 2) {
         const double* sums = tally.sums_of_level(value, classes);
-        const double share =
-            sums == nullptr ? 1 : (sums[k] + 1) / (sums_[k] + static_cast<double>(tally.bins()));
-        factor *= share * share;
+        for (std::size_t c = 0; sums != nullptr && c < 2; ++c)
+          factors[c] *=
+              square((sums[pair[c]] + 1) / (sums_[pair[c]] + static_cast<double>(tally.bins())));
       } else {
-        const Moments& own = moments_[(k * watched) + i];
-        const double range = tally.greatest() - tally.least();
-        const double scale = std::max(range * range, 1e-280);
-        const double precision =
-            own.weight > 0 ? own.weight / (own.squares + (prior_squares * scale)) : 0;
-        distance += (value - own.mean) * (value - own.mean) * precision;
-        factor *= own.weight > 0 ? precision * scale : 1;
+        const double scale = std::max(square(tally.greatest() - tally.least()), 1e-280);
+        for (std::size_t c = 0; c < 2; ++c) {
+          const Moments& own = moments_[(pair[c] * watched) + i];
+          const double precision = own.weight / (own.squares + (prior_squares * scale));
+          distances[c] += square(value - own.mean) * precision;
+          factors[c] *= own.weight > 0 ? precision * scale : 1;
+        }
       }
-      if (factor < 1e-100 || factor > 1e100) distance -= std::log(std::exchange(factor, 1));
+      for (std::size_t c = 0; c < 2; ++c) {
+        if (factors[c] < 1e-100 || factors[c] > 1e100) [[unlikely]]
+          distances[c] -= std::log(std::exchange(factors[c], 1));
+      }
     }
-    out[k] = std::max((std::log(factor) - distance) / 2, -1e300);
-    best = std::max(best, out[k]);
-  }
+    for (std::size_t c = 0; c < 2; ++c) {
+      out[pair[c]] = sums_[pair[c]] > 0
+                         ? std::max((std::log(factors[c]) - distances[c]) / 2, -1e300)
+                         : -std::numeric_limits<double>::infinity();
+    }
+  };
+  // Two classes at a time share the work on each column.
+  for (std::size_t k = 0; k < classes; k += 2) log_likelihoods({k, std::min(k + 1, classes - 1)});
+  const double best = *std::max_element(out, out + classes);
   for (std::size_t k = 0; k < classes; ++k) out[k] = out[k] == best ? 1 : std::exp(out[k] - best);
   normalise(out, classes);
 }
@@ -205,17 +216,30 @@ std::size_t Leaf::learn(const Context& context, const Example& example, double* 
   waited_ += example.weight;
   const std::size_t channels = sums_.size();
   Moments* moments = moments_.empty() ? nullptr : &moments_[example.label() * columns_.size()];
-  for (std::size_t i = 0; i < columns_.size(); ++i) {
-    const double value = example.values[columns_[i]];
-    const bool is_nominal = context.is_nominal[columns_[i]] != 0;
-    const std::size_t bins = tallies_[i].bins();
-    add_target(settings, example, centre_,
-               tallies_[i].sums_for(settings, value, is_nominal, channels));
-    if (is_nominal) {
-      added += Tally::bytes(tallies_[i].bins(), channels) - Tally::bytes(bins, channels);
-    } else if (moments != nullptr && !std::isnan(value)) {
-      moments[i].add(value, example.weight);
+  // Copies, which the compiler need not read again after every store.
+  const double* const values = example.values;
+  const double weight = example.weight;
+  const std::size_t label = settings.classifies() ? example.label() : 0;
+  const std::span<const std::int32_t> columns = columns_;
+  const std::uint8_t* const nominal = context.is_nominal;
+  Tally* const tallies = tallies_.data();
+  const auto tally_all = [&](auto add) {
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      const double value = values[columns[i]];
+      if (nominal[columns[i]] != 0) {
+        const std::size_t before = Tally::bytes(tallies[i].bins(), channels);
+        add(tallies[i].sums_for(settings, value, true, channels));
+        added += Tally::bytes(tallies[i].bins(), channels) - before;
+        continue;
+      }
+      add(tallies[i].sums_for(settings, value, false, channels));
+      if (moments != nullptr && !std::isnan(value)) moments[i].add(value, weight);
     }
+  };
+  if (settings.classifies()) {
+    tally_all([label, weight](double* sums) { sums[label] += weight; });
+  } else {
+    tally_all([&](double* sums) { add_target(settings, example, centre_, sums); });
   }
   return added;
 }

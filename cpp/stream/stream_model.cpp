@@ -152,7 +152,7 @@ void StreamModel::check(const StreamBatch& batch) const {
 
 // Calls work(tree, first_row, rows, values, votes) for each tree and block.
 template <class Work>
-void StreamModel::by_blocks(Job& job, const StreamBatch& batch, double* out,
+void StreamModel::by_blocks(Job& job, const StreamBatch& batch, bool is_checked, double* out,
                             const Work& work) const {
   const std::size_t trees = settings_.trees;
   const std::size_t columns = settings_.columns;
@@ -166,7 +166,7 @@ void StreamModel::by_blocks(Job& job, const StreamBatch& batch, double* out,
   for (std::size_t first = 0; first < total; first += block) {
     const std::size_t rows = std::min(block, total - first);
     read_rows(batch, first, rows, values.data());
-    check_values(values.data(), first, rows, columns, !keeps_history());
+    if (!is_checked) check_values(values.data(), first, rows, columns, !keeps_history());
     job.checkpoint();
     const int threads = job.threads_for(static_cast<double>(rows * trees), visits_per_thread);
     parallel_for(job, trees, threads, [&](std::size_t tree, int /*worker*/) {
@@ -182,7 +182,7 @@ void StreamModel::predict(Job& job, const StreamBatch& batch, double* out) const
   const Context context{settings_, batch.is_nominal.data(), history_, width(batch)};
   std::visit(
       [&](const auto& trees) {
-        by_blocks(job, batch, out,
+        by_blocks(job, batch, false, out,
                   [&](std::size_t tree, std::size_t, std::size_t rows, const double* values,
                       double* votes) {
                     for (std::size_t i = 0; i < rows; ++i)
@@ -243,7 +243,7 @@ void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
   const Context context{settings_, batch.is_nominal.data(), history_, width(batch)};
   std::visit(
       [&]<class Member>(std::vector<Member>& trees) {
-        by_blocks(job, batch, out,
+        by_blocks(job, batch, true, out,
                   [&](std::size_t tree, std::size_t first, std::size_t rows, const double* values,
                       double* vote) {
                     for (std::size_t row = first; row < first + rows;

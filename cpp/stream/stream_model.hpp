@@ -54,7 +54,8 @@ class StreamModel {
 
  private:
   template <class Work>
-  void by_blocks(Job& job, const StreamBatch& batch, double* out, const Work& work) const;
+  void by_blocks(Job& job, const StreamBatch& batch, bool is_checked, double* out,
+                 const Work& work) const;
   void start(StreamKind kind);
   void check(const StreamBatch& batch) const;
   [[nodiscard]] bool keeps_history() const { return trees_.index() == 2; }

@@ -32,8 +32,7 @@ TreeBuilder::TreeBuilder(const Growth& growth, bool real_weights, int threads)
 Tree TreeBuilder::grow(const Rows& rows, std::span<const std::int32_t> columns, Random random) {
   Tree tree = grow_from({.random = random, .columns = {columns.begin(), columns.end()}}, rows,
                         rows.total_weight(), {});
-  if (growth_.settings.method == Method::isolating)
-    return with_path_lengths(std::move(tree), growth_.task);
+  if (growth_.settings.method == Method::isolating) return with_path_lengths(std::move(tree));
   const double alpha = growth_.settings.ccp_alpha;
   if (alpha <= 0) return tree;
   return prune_by_complexity(*growth_.job, LinkedTree(std::move(tree), growth_.task), alpha);

@@ -97,6 +97,11 @@ void add_leaf_of_rows(Tree& tree, const Rows& rows, const Growth& growth) {
   leaves.rows.push_back(rows.size);
   leaves.weights.push_back(weight);
   if (data.classes > 0) return add_classes(leaves, rows, weight, data);
+  if (growth.settings.method == Method::isolating) {  // a path length takes the mean's place
+    leaves.means.push_back(0);
+    leaves.deviations.push_back(0);
+    return;
+  }
   double deviation = add_mean(leaves, rows, weight, data, 0);
   for (std::int32_t output = 1; output < data.outputs; ++output) {
     deviation = std::hypot(deviation, add_mean(leaves, rows, weight, data, output));

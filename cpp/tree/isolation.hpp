@@ -3,10 +3,10 @@
 
 #include <cstdint>
 #include <numbers>
-#include <utility>
+#include <vector>
 
-#include "tree/linked_tree.hpp"
 #include "tree/logarithm.hpp"
+#include "tree/tree.hpp"
 
 namespace hornbeam {
 
@@ -18,14 +18,22 @@ inline double expected_path_length(std::int64_t rows) {
 }
 
 // Makes each leaf predict its depth, plus the splits that its rows would still need.
-inline Tree with_path_lengths(Tree tree, const Task& task) {
-  LinkedTree linked(std::move(tree), task);
-  for (const LinkedTree::Node& node : linked.nodes) {
-    if (!node.is_leaf()) continue;
-    linked.tree.leaves.means[node.index] = node.depth + expected_path_length(node.rows);
-    linked.tree.leaves.deviations[node.index] = 0;
+inline Tree with_path_lengths(Tree tree) {
+  std::vector<std::int32_t> depths(tree.columns.size() + 1);  // a stack, of the nodes yet to come
+  std::size_t top = 0;
+  std::size_t leaf = 0;
+  for (const std::int32_t column : tree.columns) {
+    const std::int32_t depth = depths[top];
+    if (column != Tree::leaf) {
+      depths[top] = depths[top + 1] = depth + 1;
+      ++top;
+      continue;
+    }
+    tree.leaves.means[leaf] = depth + expected_path_length(tree.leaves.rows[leaf]);
+    ++leaf;
+    --top;
   }
-  return std::move(linked.tree);
+  return tree;
 }
 
 }  // namespace hornbeam

@@ -312,7 +312,12 @@ class _Network:
     def parameters(self) -> _Floats: ...
     def is_finite(self) -> bool: ...
     def predict(
-        self, source: Features | _Blocks, wanted: Wanted, threads: int, rows: _Rows | None, /
+        self,
+        source: Features | _Blocks,
+        wanted: Wanted,
+        threads: int,
+        rows: _Rows | None,
+        line: _Floats | None = None,
     ) -> NDArray[Any]: ...
     def trainer(
         self,

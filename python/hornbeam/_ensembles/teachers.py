@@ -129,7 +129,7 @@ def _fit(
     if keeps_rows and has_fit_parameter(member, "sample_weight"):
         rows = np.arange(sampling.rows)
     elif sampling.draws:
-        rows, weights = np.repeat(counted, weights[counted]), None
+        rows, weights = drawn, None
     else:
         rows, weights = counted, None if (weights[counted] == 1).all() else weights[counted]
     first_label, is_one_class = y[counted[:1]], (y[counted] == y[counted[0]]).all()

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils.validation import _num_samples
 
+from hornbeam import _core
 from hornbeam._evaluation import figures
 from hornbeam._evaluation.evaluate import classifies, name_of
 from hornbeam._evaluation.folds import Outcome, class_indices, class_scores, compute_figures
@@ -197,5 +198,5 @@ def _join(parts: list[Tested], trial: Trial, rows: int) -> Outcome:
         predictions = np.concatenate(given)[-rows:]
     else:
         assert trial.classes is not None
-        predictions = trial.classes[np.argmax(np.asarray(scores), axis=1)]
+        predictions = trial.classes.take(_core.best_columns(np.asarray(scores)))
     return Outcome({}, predictions, scores=scores)

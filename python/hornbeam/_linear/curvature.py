@@ -27,9 +27,10 @@ MAX_BLOCK_GRADIENTS = 60
 MAX_CELLS = 1 << 26
 
 # The rows sampled for each term, per column, are at least the first and at most the second.
-ROWS_PER_COLUMN = 8, 200
+ROWS_PER_COLUMN = 8, 80
 
-MAX_NEWTON_AGE = 4  # steps
+# Newton's matrix is kept for this many steps: at least one more always repays itself.
+NEWTON_AGES = 2, 4
 
 # Confidently wrong rows have a slope but no curvature, so Newton's step for a rare column can be
 # thousands of log odds. Curvature is added to keep each coefficient's step near this, in any row.
@@ -160,44 +161,42 @@ class Blocks:
         return solved
 
 
+def _choose_form(problem: LogisticProblem) -> tuple[Blocks | Diagonal, float]:
+    """The fullest that is affordable, and the cost of a step that computes it, in gradients."""
+    outputs, size, count = problem.outputs, len(problem.l2_by_column), len(problem.rows)
+    row_size = size if problem.sparse is None else 8 * problem.sparse.nnz / count
+    lanes = 1 if outputs == 1 else 16 * math.ceil(outputs / 16)
+    gradient = count * (row_size * (2 * lanes + READ_COST) + 500) + CALL_COST
+    for whole in (True, False) if problem.sums_to_zero else (False,):
+        terms = math.comb(outputs, 2) if whole else outputs
+        order, matrices = (size * outputs, 1) if whole else (size, outputs)
+        row_cost = terms * size * (size / 2 + 2 * READ_COST)
+        fewest, most = (size * rows for rows in ROWS_PER_COLUMN)
+        sample_size = min(max(2 * gradient / row_cost, fewest), most)
+        cost = min(count, sample_size) * row_cost + matrices * order**3
+        cost += terms * (count * CELL_COST + CALL_COST / 5)
+        period = 1 + cost / gradient
+        affordable = period < (MAX_WHOLE_GRADIENTS if whole else MAX_BLOCK_GRADIENTS)
+        if problem.sparse is None and affordable and matrices * order**2 <= MAX_CELLS:
+            return Blocks(problem, whole, 1e30 if sample_size >= count else sample_size), period
+    return Diagonal(problem), 2 + 2 * count * outputs * CELL_COST / gradient
+
+
 class Curvature:
-    """Chooses a form by its cost, and decides when to compute it again."""
+    """Decides when to compute its form again."""
 
     def __init__(self, problem: LogisticProblem) -> None:
         self.problem = problem
-        self.sums_to_zero = problem.outputs > 1 and problem.l1 is None
         self.steps, self.next_refresh = 0, 0.0
-
-        outputs, size, count = problem.outputs, len(problem.l2_by_column), len(problem.rows)
-        row_size = size if problem.sparse is None else 8 * problem.sparse.nnz / count
-        lanes = 1 if outputs == 1 else 16 * math.ceil(outputs / 16)
-        gradient = count * (row_size * (2 * lanes + READ_COST) + 500) + CALL_COST
-        for whole in (True, False) if self.sums_to_zero else (False,):
-            terms = math.comb(outputs, 2) if whole else outputs
-            order, matrices = (size * outputs, 1) if whole else (size, outputs)
-            row_cost = terms * size * (size / 2 + 2 * READ_COST)
-            fewest, most = (size * rows for rows in ROWS_PER_COLUMN)
-            sample_size = min(max(2 * gradient / row_cost, fewest), most)
-            cost = min(count, sample_size) * row_cost + matrices * order**3
-            cost += terms * (count * CELL_COST + CALL_COST / 5)
-            self.period = 1 + cost / gradient
-            affordable = self.period < (MAX_WHOLE_GRADIENTS if whole else MAX_BLOCK_GRADIENTS)
-            if problem.sparse is None and affordable and matrices * order**2 <= MAX_CELLS:
-                everything = sample_size >= count
-                self.form: Blocks | Diagonal = Blocks(
-                    problem, whole, 1e30 if everything else sample_size
-                )
-                self.is_newton = whole or outputs == 1
-                return
-        self.form, self.is_newton = Diagonal(problem), False
-        self.period = 2 + 2 * count * outputs * CELL_COST / gradient
+        self.form, self.period = _choose_form(problem)
+        self.is_newton = isinstance(self.form, Blocks) and (self.form.whole or problem.outputs == 1)
 
     def advance(self, x: Floats, slope: Floats) -> bool:
         self.steps += 1
         if self.steps < self.next_refresh:
             return False
         if self.is_newton:
-            self.next_refresh = self.steps + min(self.period / 2, MAX_NEWTON_AGE)
+            self.next_refresh = self.steps + np.clip(1 + self.period / 2, *NEWTON_AGES)
         else:
             # Curvature changes fastest at first. Later a refresh must be repaid by more steps.
             self.next_refresh = self.steps + self.period * min(0.7 + self.steps / 20, 3)
@@ -211,7 +210,7 @@ class Curvature:
         shape = -1, self.problem.outputs
         given = vectors.reshape(len(vectors), *shape)
         solved = self.form.solve(given, None if free is None else free.reshape(shape))
-        if self.sums_to_zero:
+        if self.problem.sums_to_zero:
             # Adding the same to every class changes no probability. The optimum adds nothing.
             solved -= solved.mean(axis=2, keepdims=True)
         return solved.reshape(vectors.shape)

@@ -167,6 +167,8 @@ class LogisticRegression(LinearClassifier):
 
     def _penalties(self) -> tuple[float, float]:
         """The strengths of the L2 and the L1 term."""
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError('penalty="elasticnet" needs an l1_ratio.')
         ratio = {"l2": 0, "l1": 1}.get(self.penalty or "", self.l1_ratio or 0)
         strength = 0 if self.penalty is None else 1 / self.C
         return strength * (1 - ratio), strength * ratio

@@ -76,6 +76,7 @@ class LogisticProblem:
         self.l2_by_column = l2 * inside * inside
         self.l2 = np.repeat(self.l2_by_column, outputs)
         self.l1 = np.repeat(l1 * inside, outputs) if l1 > 0 else None
+        self.sums_to_zero = outputs > 1 and self.l1 is None  # over the classes, at the optimum
         self.noise = 1e-8 if self.single else 1e-15
 
         output = _core.Output.logistic if outputs == 1 else _core.Output.softmax
@@ -126,12 +127,14 @@ class LogisticProblem:
         return float(by_column.max())
 
     def probabilities(self, x: Floats) -> Floats:
+        if not x.any():
+            return np.full((len(self.rows), self.outputs), 1 / max(self.outputs, 2))
         self.network.set(_core.Slot.values, self._with_intercepts(x))
         return self.network.predict(self.features, OUTPUTS, self.threads, self.rows)
 
     def to_point(self, coef: Floats, intercept: Floats) -> Floats:
         x = np.vstack([(coef / self.factors).T, intercept + coef @ self.centres])
-        if self.outputs > 1 and self.l1 is None:
+        if self.sums_to_zero:
             x -= x.mean(axis=1, keepdims=True)
         return x.ravel()[: len(self.l2)]
 

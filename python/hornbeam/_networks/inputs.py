@@ -9,6 +9,9 @@ from hornbeam._input import Table
 from hornbeam._numeric import Rows, view
 from hornbeam._targets import Floats
 
+# Enough to standardise by.
+MAX_MEASURED_STEPS = 1 << 22
+
 
 class Inputs(NamedTuple):
     table: Table
@@ -25,9 +28,11 @@ class Inputs(NamedTuple):
         return features
 
     def rows_of(self, examples: Rows, shares: Floats) -> tuple[Rows, Floats]:
-        """The table's rows that these examples hold, with shares that again add up to 1."""
+        """Enough of the rows that these examples hold, with shares that again add up to 1."""
         if self.sequences is None:
             return examples, shares
+        step = 1 + int(self.sequences[1].sum(dtype=np.int64)) // MAX_MEASURED_STEPS
+        examples, shares = examples[::step], shares[::step]
         firsts, lengths = (own[examples] for own in self.sequences)
         rows = np.arange(lengths.sum()) + (firsts - (lengths.cumsum() - lengths)).repeat(lengths)
         return rows.astype(np.int32), shares.repeat(lengths) / (shares @ lengths)

@@ -285,13 +285,15 @@ class LayeredNetwork(TrainedNetwork):
         else:
             self._run_epochs(trainer, len(rows), validate, partial)
 
-    def _forward(self, X: Any, wanted: _core.Wanted = OUTPUTS) -> NDArray[Any]:
+    def _forward(
+        self, X: Any, wanted: _core.Wanted = OUTPUTS, line: Floats | None = None
+    ) -> NDArray[Any]:
         self._require_fitted()
         inputs = self._read(X, True)
         threads = threads_to_predict(
             inputs.table, self._derive("cost", self._row_cost), self.n_jobs
         )
-        return self._network.predict(self._features(inputs), wanted, threads, None)
+        return self._network.predict(self._features(inputs), wanted, threads, None, line)
 
     def _row_cost(self) -> int:
         """About the multiply-adds for a row of the table."""

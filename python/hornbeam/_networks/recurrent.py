@@ -18,6 +18,9 @@ from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
 from hornbeam._networks.units import Layers
 from hornbeam._numeric import Rows
 
+# Copied at a time, so that Ctrl-C is heard.
+COPIED_CELLS = 1 << 22
+
 SHAPES = "an array of shape (n, steps, features), or a list of arrays of shape (steps, features)"
 CONSTRAINTS: dict[str, list[Any]] = {
     **HIDDEN,
@@ -120,6 +123,11 @@ def _as_steps(X: Any) -> tuple[NDArray[Any], Rows, Rows]:
     """All steps as one table, with each sequence's first row and its length less any padding."""
     if getattr(X, "ndim", 1) == 3:
         X = np.ma.filled(X.astype(float), np.nan) if np.ma.is_masked(X) else np.asarray(X)
+        if not X.flags.c_contiguous:  # such as sliding windows
+            whole, step = np.empty(X.shape, X.dtype), 1 + COPIED_CELLS * len(X) // (X.size + 1)
+            for first in range(0, len(X), step):
+                whole[first : first + step] = X[first : first + step]
+            X = whole
         steps, lengths = X.reshape(X.shape[0] * X.shape[1], X.shape[2]), np.full(len(X), X.shape[1])
     elif issparse(X) or len(getattr(X, "shape", (1,))) != 1 or not hasattr(X, "__iter__"):
         raise ValueError(

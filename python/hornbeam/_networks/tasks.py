@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from hornbeam import _core
 from hornbeam._input import Table
 from hornbeam._networks.layered import Answers, LayeredNetwork
-from hornbeam._numeric import CLASSES, PROBABILITIES, Rows, column_moments
+from hornbeam._numeric import CLASSES, OUTPUTS, PROBABILITIES, Rows, column_moments
 from hornbeam._targets import (
     Floats,
     agree_classes,
@@ -143,7 +143,14 @@ class NetworkRegressor(RegressorMixin, LayeredNetwork):
 
     def predict(self, X: Any) -> Floats:
         """Return the predicted quantity, or a column for each of several."""
-        predictions = self._to_user_units(self._forward(X))
+        self._require_fitted()
+        line = self._derive(
+            "line",
+            lambda: np.ravel(
+                [np.broadcast_to(own, self.n_outputs_) for own in self._target_line()]
+            ),
+        )
+        predictions = self._forward(X, OUTPUTS, line)
         return predictions[:, 0] if predictions.shape[1] == 1 else predictions
 
     def _read_target(self, y: Any, rows: int, weights: Floats | None, known: bool) -> Answers:
