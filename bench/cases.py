@@ -34,6 +34,7 @@ from bench.datasets import (
     with_outputs,
 )
 from bench.lineups import both_lineups
+from bench.scripts import imports, in_grid_search
 from bench.streams import beside_river
 from hornbeam import (
     SVC,
@@ -120,6 +121,8 @@ linear_svc = partial(Case, learner=LinearSVC)
 neighbors = partial(Case, learner=KNeighborsClassifier, jobs=("predict",))
 bayes = partial(Case, learner=NaiveBayesClassifier)
 digits = partial(bundled, load_digits)
+cancer = partial(bundled, load_breast_cancer)
+searched = partial(Case, jobs=("fit",), contenders=in_grid_search, suits_ydf=False)
 medium = partial(synthetic, 60_000)
 
 LIBLINEAR_L1 = {"solver": "liblinear", "l1_ratio": 1}
@@ -310,7 +313,7 @@ GROUPS = {
         logistic("logistic, fashion_mnist", scaled("fashion_mnist")),
         logistic("logistic, dense", scaled("dense")),
         logistic("logistic, letter", scaled("letter")),
-        logistic("logistic, breast cancer", partial(bundled, load_breast_cancer)),
+        logistic("logistic, breast cancer", cancer),
         logistic("logistic, sms_spam", sms_spam),
         logistic("L1 logistic, spambase", scaled("spambase"), settings=LIBLINEAR_L1),
         logistic("L1 logistic, sms_spam", sms_spam, settings=LIBLINEAR_L1),
@@ -344,6 +347,12 @@ GROUPS = {
             ("digits", digits),
             ("adult", adult),
         ]
+    ],
+    "scripts": [
+        searched("digits, 60 forests", digits),
+        searched("breast cancer, 120 logistic", cancer, LogisticRegression),
+        searched("digits, 60 SVCs", digits, SVC),
+        Case("import", digits, jobs=("fit",), contenders=imports),
     ],
     "files": [
         Case(

@@ -51,6 +51,7 @@ TITLES = {
     "linear": "Linear models, with the same settings",
     "streams": "Streams: test then train (as fit), and single records",
     "compare": "Comparing nine classifiers on five folds, by the best one's accuracy",
+    "scripts": "Grid searches on two processes, and the import",
     "files": "Model files, beside scikit-learn's pickle",
     "dask": "Forests on a local Dask cluster",
     "busy": "Beside a busy process",

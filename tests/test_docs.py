@@ -1,6 +1,8 @@
-"""The examples in the manual run."""
+"""The examples in the manual run, and what it says of other files holds."""
 
 import re
+import runpy
+import tomllib
 from pathlib import Path
 
 import matplotlib
@@ -15,8 +17,20 @@ EXAMPLES = {
 
 
 @pytest.mark.parametrize("page", ["README.md", *sorted(EXAMPLES.keys() - {"README.md"})])
-def test_a_pages_examples_run_in_order(page):
+def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
     namespace = {}
     for example in EXAMPLES[page]:
         exec(compile(example, page, "exec"), namespace)
+
+
+def test_the_reference_is_current():
+    script = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
+    assert script["PAGE"].read_text("utf-8") == script["reference"](), "run docs/make_reference.py"
+
+
+def test_each_of_scikit_learns_tests_that_differs_has_its_row():
+    listed = tomllib.loads((ROOT / "tests" / "upstream" / "failures.toml").read_text("utf-8"))
+    page = (ROOT / "docs" / "differences.md").read_text("utf-8")
+    assert [row for row in listed["difference"] if f"\n| {row}" not in page] == []

@@ -15,7 +15,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 import hornbeam
-from helpers import PUBLIC, data_for, output, run_python, small
+from helpers import PUBLIC, RECURRENT, data_for, output, run_python, small
 
 pytestmark = [
     pytest.mark.parametrize("cls", PUBLIC),
@@ -61,6 +61,14 @@ def test_a_failed_fit_changes_nothing(cls):
     with pytest.raises(ValueError, match=r"inf|continuous"):
         model.fit(X, y % 2)
     assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(10**9 + 1, 4), (10**4, 2**24 + 1)])
+def test_a_table_past_the_limits_is_refused_unread(cls, rows, columns):
+    # Reading either would take minutes, or more memory than there is.
+    shape = (rows, 1, columns) if cls in RECURRENT else (rows, columns)
+    with pytest.raises(ValueError, match="hornbeam takes at most"):
+        small(cls).fit(np.broadcast_to(0.0, shape), np.broadcast_to(0, rows))
 
 
 def test_input_is_left_as_it_was(cls):

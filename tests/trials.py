@@ -114,23 +114,33 @@ def bytes_lost_per_fit(cls):
     return (bytes_in_use() - before) / fits
 
 
+@contextlib.contextmanager
+def only_free(megabytes):
+    """Caps the address space, and takes up all but this much of what the allocator still has."""
+    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + (megabytes + 9) * 2**20, -1))
+    ballast = []
+    with contextlib.suppress(MemoryError):
+        while True:
+            ballast.append(np.empty(2**20, np.uint8))
+    del ballast[-megabytes:]
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+
+
 def fit_under_caps(cls):
     X, y = huge(cls, 4_000_000, 16)
     model = small(cls, n_jobs=2).fit(X[:3000], y[:3000])
     before, outcomes = pickle.dumps(model), []
     for megabytes in (4, 50, 150):
-        ctypes.CDLL(None).malloc_trim(0)
-        used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         attempt = pickle.loads(before)
-        outcome = "fitted or still fitting"
         try:
-            resource.setrlimit(resource.RLIMIT_AS, (used + megabytes * 2**20, -1))
-            with ctrl_c_after(SECONDS):
+            with only_free(megabytes), ctrl_c_after(SECONDS):
                 attempt.fit(X, y)
+            outcomes.append("fitted or still fitting")
         except MemoryError:
-            outcome = "MemoryError"
-        resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
-        if outcome == "MemoryError" and (output(attempt, X[:9]) == output(model, X[:9])).all():
-            outcome += ", model unchanged"
-        outcomes.append(outcome)
+            is_same = (output(attempt, X[:9]) == output(model, X[:9])).all()
+            outcomes.append(f"MemoryError, model {'unchanged' if is_same else 'changed'}")
     return outcomes

@@ -32,10 +32,12 @@ ScanNode::ScanNode(const Growth& growth)
 
 void ScanNode::load(const Rows& rows, double tree_weight) {
   rows_ = rows;
-  share_per_unit_ = load_rows(targets_, rows) / tree_weight;
-  // A side that has exactly the least weight allowed must not lose by rounding.
+  const double unit = load_rows(targets_, rows);
+  share_per_unit_ = unit / tree_weight;
+  // A side that has exactly the least weight allowed must not lose by the rounding of real weights.
   const double fraction = growth_.settings.min_weight_fraction_leaf;
-  min_weight_ = fraction > 0 ? fraction / share_per_unit_ * (1 - 1e-12) : 0;
+  const double kept = rows.weights != nullptr ? 1 - 1e-12 : 1;
+  min_weight_ = fraction > 0 ? fraction * tree_weight / unit * kept : 0;
 }
 
 bool ScanNode::allows(const ScannedCut& cut, int direction) const {

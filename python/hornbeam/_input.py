@@ -151,6 +151,7 @@ def read_for_predict(estimator: Any, X: Any, columns: int | None = None) -> Tabl
 def read_columns_for_fit(estimator: Any, X: Any) -> Table:
     """As `read_for_fit`, with columns of any kind."""
     table = _read(estimator, X)
+    require_within_limits(*table.shape)
     estimator._input_dtypes = table.dtypes(X)
     if table.names is None:
         estimator.n_features_in_ = table.shape[1]
@@ -176,6 +177,15 @@ def read_columns_for_predict(estimator: Any, X: Any, columns: int | None = None)
         checked = np.broadcast_to(0, table.shape) if table.names is None else X
         validate_data(estimator, checked, reset=False, skip_check_array=True)
     return table
+
+
+def require_within_limits(rows: int, columns: int) -> None:
+    for count, limit, name in (
+        (rows, _core.max_rows, "rows"),
+        (columns, _core.max_columns, "columns"),
+    ):
+        if count > limit:
+            raise ValueError(f"X has {count:,} {name}, but hornbeam takes at most {limit:,}.")
 
 
 def take_rows(X: Any, rows: NDArray[Any]) -> Any:
@@ -257,8 +267,7 @@ def _read(estimator: Any, X: Any) -> Table:
 def _read_sparse(estimator: Any, X: Any) -> Table:
     if X.ndim != 2 or min(X.shape) == 0 or X.dtype.kind == "c":
         check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=estimator)  # raises
-    if X.shape[1] > _core.max_columns:
-        raise ValueError(f"X has more than the {_core.max_columns:,} columns that hornbeam takes.")
+    require_within_limits(*X.shape)
     X = X.tocsr()
     if not X.has_canonical_format:
         X = X.copy()

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from hornbeam import _core
+from hornbeam._input import require_within_limits
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import Inputs
 from hornbeam._networks.layered import HIDDEN, REGRESSION_LOSS, Body, LayeredNetwork
@@ -123,6 +124,7 @@ def _as_steps(X: Any) -> tuple[NDArray[Any], Rows, Rows]:
     """All steps as one table, with each sequence's first row and its length less any padding."""
     if getattr(X, "ndim", 1) == 3:
         X = np.ma.filled(X.astype(float), np.nan) if np.ma.is_masked(X) else np.asarray(X)
+        require_within_limits(X.shape[0] * X.shape[1], X.shape[2])
         if not X.flags.c_contiguous:  # such as sliding windows
             whole, step = np.empty(X.shape, X.dtype), 1 + COPIED_CELLS * len(X) // (X.size + 1)
             for first in range(0, len(X), step):
@@ -141,8 +143,9 @@ def _as_steps(X: Any) -> tuple[NDArray[Any], Rows, Rows]:
                 f"X must be {SHAPES}, but its items' steps have the shapes {sorted(widths)}."
             )
         steps, lengths = np.concatenate(sequences), np.array([len(own) for own in sequences])
-    if not 0 < len(steps) < 2**31 - 1:
-        raise ValueError(f"X must have from 1 to 2,147,483,646 steps in all, not {len(steps):,}.")
+    if len(steps) == 0:
+        raise ValueError("X has no steps.")
+    require_within_limits(*steps.shape)
     ends = lengths.cumsum()
     firsts = ends - lengths
     if steps.dtype.kind == "f" and np.isnan(steps[ends - 1]).any():

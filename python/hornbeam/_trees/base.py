@@ -132,8 +132,6 @@ class TreeModel(Estimator):
     def _read_table(self, X: Any, schema: Schema | None = None) -> Blocks:
         """Read X for a fit, and learn its schema unless one is given."""
         table = read_columns_for_fit(self, X)
-        if table.shape[0] > _core.max_rows:
-            raise ValueError(f"Trees take at most {_core.max_rows:,} rows.")
         self._schema = self._learn_schema(table)
         if schema is not None:
             _require_known_levels(self._schema, schema, table)
