@@ -53,7 +53,9 @@ def test_an_infinity_is_found_under_a_coefficient_of_zero(instruction_set, hold,
 def test_best_columns_are_the_first_highest(instruction_set, columns):
     scores = np.random.default_rng(columns).integers(-9, 9, (50, columns)).astype(float)
     np.testing.assert_array_equal(_core.best_columns(scores), scores.argmax(axis=1))
-    np.testing.assert_allclose(_core.softmax(99 * scores), special.softmax(99 * scores, axis=1))
+    np.testing.assert_allclose(
+        _core.softmax(99 * scores), special.softmax(99 * scores, axis=1), atol=1e-300
+    )
 
 
 @given(st.sampled_from(["?", "u1", "i1", "i8", "u8", "f4"]), st.sampled_from([1, 2, 100, 10**6]))

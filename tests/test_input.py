@@ -11,7 +11,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from helpers import TREE_FAMILY, TREE_MODELS, fingerprint, output, small, table
-from hornbeam import DecisionTreeClassifier, RandomForestClassifier
+from hornbeam import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
 
 NAMES = list("abcdef")
 
@@ -252,3 +252,12 @@ def test_wrong_columns_at_predict(cls):
         model.predict(frame[NAMES[:5]])
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         model.predict(X)
+
+
+def test_a_masked_array_keeps_its_large_integers_and_strings():
+    y = np.arange(4)
+    for values in (y + 2**60, np.array(["a", "b", "c", "d"])):
+        for mask in (False, y == 3):
+            X = np.ma.masked_array(values, mask)[:, np.newaxis]
+            model = DecisionTreeRegressor().fit(X, y)
+            np.testing.assert_array_equal(model.predict(X), y)

@@ -111,3 +111,9 @@ def test_a_large_sparse_table_with_constant_and_huge_columns():
     X[:, -1] = 1.7e9 + rng.normal(0, 1e7, 1000)
     y = X[:, :-1] @ rng.normal(size=200) + X[:, -1] / 1e7
     assert LinearRegression().fit(sparse.csr_array(X), y).score(X, y) > 0.99999
+
+
+def test_a_sparse_table_in_tiny_units_is_solved():
+    X = sparse.random_array((600, 140), density=0.1, rng=0).tocsr() * 1e-12
+    y = X @ np.arange(140.0)
+    assert LinearRegression().fit(X, y).score(X, y) > 0.99999

@@ -3,8 +3,9 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
-from scipy import integrate, special
+from scipy import integrate, sparse, special
 from sklearn import neural_network
 from sklearn.datasets import load_digits, make_circles
 from sklearn.linear_model import Ridge
@@ -177,3 +178,43 @@ def test_a_wrong_sequence_is_named(spoil, message):
     X, y = sequences()
     with pytest.raises(ValueError, match=message):
         small(hb.RecurrentRegressor).fit(X, y).predict(spoil(X))
+
+
+@pytest.mark.parametrize(("unit", "constant"), [(1, 0.1), (1e160, 0), (1e-170, 0)])
+def test_a_constant_channel_or_an_extreme_unit_spoils_no_convolution(unit, constant):
+    images = np.stack([DIGITS[:300] * unit, np.full((300, 64), constant)], -1).reshape(-1, 8, 8, 2)
+    model = hb.ConvNetClassifier(8, max_iter=25, random_state=0).fit(images, NUMBERS[:300])
+    images[..., 1] = images[..., 1].astype(np.float32)
+    assert model.score(images, NUMBERS[:300]) > 0.85
+
+
+def test_sequences_keep_their_masks_and_names():
+    X, y = sequences()
+    model = small(hb.RecurrentRegressor).fit(X, y)
+    masked = np.ma.masked_array(X, np.broadcast_to(np.arange(5)[:, np.newaxis] > 2, X.shape))
+    for given in (masked, list(masked)):
+        np.testing.assert_array_equal(model.predict(given), model.predict(X[:, :3]))
+    frames = [pd.DataFrame(own, columns=["a", "b"]) for own in X]
+    np.testing.assert_array_equal(model.predict(X), model.fit(frames, y).predict(frames))
+    with pytest.raises(ValueError, match="same order"):
+        model.predict([own[["b", "a"]] for own in frames])
+    with pytest.raises(ValueError, match="first one's columns"):
+        model.predict([frames[0], frames[1][["b", "a"]]])
+
+
+def test_an_offset_spoils_no_unstandardised_rbf_network():
+    X = table(columns=3)[0]
+    y = np.sin(X[:, 0]) + X[:, 1]
+    for given in (X + 1.7e9, sparse.csr_array(X + 1.7e9)):
+        model = hb.RBFNetworkRegressor(40, standardize=False, random_state=0)
+        assert model.fit(given, y).score(given, y) > 0.97
+
+
+def test_an_rbf_network_refuses_options_that_it_would_ignore():
+    X, y = table()
+    with pytest.raises(ValueError, match="early_stopping needs"):
+        hb.RBFNetworkRegressor(early_stopping=True).fit(X, y)
+    with pytest.raises(ValueError, match="first batch places"):
+        hb.RBFNetworkRegressor(solver="adam").partial_fit(X[:1], y[:1])
+    with pytest.raises(ValueError, match="same n_centers"):
+        small(hb.RBFNetworkRegressor, warm_start=True).fit(X, y).set_params(width=2).fit(X, y)

@@ -106,3 +106,14 @@ def test_a_time_since_1970_does_not_flatten_the_other_columns(unit):
     times = (1_700_000_000 + rng.integers(30_000_000, size=300)) * unit
     X = pd.DataFrame({"x": y + rng.normal(scale=0.1, size=300), "time": times})
     assert NaiveBayesClassifier().fit(X, y).score(X, y) == 1
+
+
+def test_gaussians_of_a_sparse_table_are_found_in_parts(monkeypatch):
+    monkeypatch.setattr("hornbeam._naive_bayes.DENSIFIED_CELLS", 100)
+    X, y = table()
+    X[X < 0] = 0
+    found = [
+        NaiveBayesClassifier(numeric="gaussian").fit(own, y, y + 1.0).predict_proba(own)
+        for own in (X, sparse.csr_array(X))
+    ]
+    np.testing.assert_allclose(*found)

@@ -198,6 +198,23 @@ def test_a_trees_class_weights_are_scikit_learns(class_weight):
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-12)
 
 
+def test_lesser_methods_agree_with_scikit_learns():
+    X, y = table()
+    X = X.astype(np.float32)
+    for cls, settings, read in [
+        (
+            hornbeam.DecisionTreeClassifier,
+            {"max_depth": 3},
+            lambda m: m.tree_.compute_node_depths(),
+        ),
+        (hornbeam.AdaBoostClassifier, {"n_estimators": 4}, lambda m: [*m.staged_predict_proba(X)]),
+        (hornbeam.KNeighborsClassifier, {"p": 3}, lambda m: m.effective_metric_params_["p"]),
+        (hornbeam.LogisticRegression, {"tol": 1e-8}, lambda m: m.sparsify().densify().coef_),
+    ]:
+        ours, theirs = (read(own(**settings).fit(X, y)) for own in (cls, peer_of(cls)))
+        np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
 def test_pipeline_and_grid_search():
     X, y = table()
     pipeline = make_pipeline(StandardScaler(), small(hornbeam.RandomForestClassifier))

@@ -12,7 +12,8 @@ void register_features(pybind11::module_& module);
 void register_network(pybind11::module_& module);
 void register_linear(pybind11::module_& module);
 void register_svm(pybind11::module_& module);
-void register_instances(pybind11::module_& module);
+void register_neighbors(pybind11::module_& module);
+void register_bayes(pybind11::module_& module);
 void register_stream(pybind11::module_& module);
 
 }  // namespace hornbeam

@@ -13,6 +13,7 @@ PYBIND11_MODULE(_core, module) {
   hornbeam::register_network(module);
   hornbeam::register_linear(module);
   hornbeam::register_svm(module);
-  hornbeam::register_instances(module);
+  hornbeam::register_neighbors(module);
+  hornbeam::register_bayes(module);
   hornbeam::register_stream(module);
 }

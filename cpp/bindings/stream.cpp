@@ -138,8 +138,7 @@ void register_stream(py::module_& module) {
            "poisson_mean"_a = 1, "warning_delta"_a = 0, "drift_delta"_a = 0,
            "min_samples_split"_a = 2)
       .def_readonly("columns", &StreamSettings::columns)
-      .def_readonly("criterion", &StreamSettings::criterion)
-      .def_readonly("trees", &StreamSettings::trees);
+      .def_readonly("criterion", &StreamSettings::criterion);
   module.def("place_votes", place_votes);
   py::class_<SharedStream>(module, "StreamModel")
       .def(py::init([](StreamKind kind, const StreamSettings& settings) {

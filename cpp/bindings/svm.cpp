@@ -78,6 +78,7 @@ void register_svm(py::module_& module) {
              "single"_a, "threads"_a, "progress"_a);
   register_predictor<float>(module, "MachinePredictor32");
   register_predictor<double>(module, "MachinePredictor64");
+  module.attr("max_paired_classes") = max_paired_classes;
   module.def("count_wins", wins, "values"_a, "classes"_a, "nudged"_a);
 }
 

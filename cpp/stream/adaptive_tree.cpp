@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "tree/logarithm.hpp"
+#include "core/logarithm.hpp"
 
 namespace hornbeam {
 namespace {

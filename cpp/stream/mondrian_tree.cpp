@@ -6,8 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "core/logarithm.hpp"
 #include "stream/archive.hpp"
-#include "tree/logarithm.hpp"
 
 namespace hornbeam {
 namespace {

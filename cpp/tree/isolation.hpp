@@ -5,7 +5,7 @@
 #include <numbers>
 #include <vector>
 
-#include "tree/logarithm.hpp"
+#include "core/logarithm.hpp"
 #include "tree/tree.hpp"
 
 namespace hornbeam {

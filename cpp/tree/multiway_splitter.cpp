@@ -6,9 +6,9 @@
 #include <deque>
 #include <numbers>
 
+#include "core/logarithm.hpp"
 #include "core/parallel.hpp"
 #include "tree/error_pruning.hpp"
-#include "tree/logarithm.hpp"
 #include "tree/pieces.hpp"
 #include "tree/scanner.hpp"
 #include "tree/splitter.hpp"

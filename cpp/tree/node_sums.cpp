@@ -8,7 +8,7 @@
 #include <numeric>
 #include <type_traits>
 
-#include "tree/logarithm.hpp"
+#include "core/logarithm.hpp"
 
 namespace hornbeam {
 namespace {

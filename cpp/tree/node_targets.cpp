@@ -6,8 +6,8 @@
 #include <numbers>
 #include <numeric>
 
+#include "core/logarithm.hpp"
 #include "data/padded.hpp"
-#include "tree/logarithm.hpp"
 
 namespace hornbeam {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/buffer.hpp"
-#include "tree/logarithm.hpp"
+#include "core/logarithm.hpp"
 
 namespace hornbeam {
 namespace {

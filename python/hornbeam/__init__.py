@@ -10,6 +10,7 @@ from hornbeam._evaluation.evaluate import agreement, evaluate
 from hornbeam._evaluation.prequential import prequential
 from hornbeam._files.files import load, save
 from hornbeam._linear.least_squares import LinearRegression
+from hornbeam._linear.linear_svc import LinearSVC
 from hornbeam._linear.logistic import LogisticRegression
 from hornbeam._linear.perceptron import Perceptron
 from hornbeam._naive_bayes import NaiveBayesClassifier
@@ -26,7 +27,6 @@ from hornbeam._streams.hoeffding import (
     StreamingRandomForestClassifier,
 )
 from hornbeam._streams.mondrian import MondrianForestClassifier, MondrianForestRegressor
-from hornbeam._svm.linear_svc import LinearSVC
 from hornbeam._svm.svc import SVC
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._trees.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor

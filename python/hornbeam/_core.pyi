@@ -15,6 +15,7 @@ version: str
 compiler: str
 openmp_version: int
 max_rows: int
+max_paired_classes: int
 max_levels: int
 max_columns: int
 
@@ -506,7 +507,6 @@ class LeafRule(enum.Enum):
 class StreamSettings:
     columns: int
     criterion: Criterion
-    trees: int
     def __init__(self, **settings: Any) -> None: ...
 
 class StreamModel:

@@ -22,6 +22,11 @@ PARAMETERS: Descriptions = {
         'A weight for each class, which multiplies the sample weights. "balanced" gives all '
         "classes the same total.",
     ),
+    "categorical_features": (
+        "array-like or None",
+        "Columns of numbers that are nominal, as names, indices or a mask. Columns of strings and "
+        "categories always are.",
+    ),
     "fit_intercept": ("bool", "Whether to learn an intercept."),
     "shuffle": ("bool", "Whether the rows come in a new order in each epoch."),
     "early_stopping": (

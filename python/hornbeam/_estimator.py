@@ -6,6 +6,7 @@ from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
 
+import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
@@ -111,4 +112,7 @@ class Estimator(BaseEstimator):
         self.__dict__.update(defaults_of(cls) | state)
         if stored := self.__dict__.pop("_state", None):
             self.__dict__.update(from_state(State(*stored), thread_count(None)), _derived={})
+            names = vars(self).get("feature_names_in_")
+            if names is not None and np.shape(names) != (vars(self).get("n_features_in_"),):
+                raise ValueError("Damaged model: its names do not match its columns.")
             self._check_state()

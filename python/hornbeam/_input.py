@@ -7,7 +7,6 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_array, validate_data
 
 from hornbeam import _core
@@ -185,33 +184,7 @@ def require_within_limits(rows: int, columns: int) -> None:
         (columns, _core.max_columns, "columns"),
     ):
         if count > limit:
-            raise ValueError(f"X has {count:,} {name}, but hornbeam takes at most {limit:,}.")
-
-
-def take_rows(X: Any, rows: NDArray[Any]) -> Any:
-    """Some rows of X, in the form that the user gave it."""
-    return _safe_indexing(_sliceable(X), rows)
-
-
-def take_columns(X: Any, columns: NDArray[Any]) -> Any:
-    """The same for columns. A frame's names must differ, so a repeat leaves only an array."""
-    if nw.dependencies.is_into_dataframe(X) and len(set(columns.tolist())) < len(columns):
-        X = nw.from_native(X, eager_only=True).to_numpy()
-    return _safe_indexing(_sliceable(X), columns.tolist(), axis=1)
-
-
-def as_given(estimator: Any, X: Any) -> Any:
-    """X for members to read: a frame or a matrix as it is, and anything else as an array."""
-    X = _sliceable(X)
-    if isinstance(X, np.ndarray) and (X.ndim < 2 or X.size == 0):
-        check_array(X, dtype=None, ensure_all_finite=False, estimator=estimator)  # raises
-    return X
-
-
-def _sliceable(X: Any) -> Any:
-    if issparse(X):
-        return X.tocsr()
-    return X if nw.dependencies.is_into_dataframe(X) else _as_array(X)
+            raise ValueError(f"hornbeam takes at most {limit:,} {name}, but X has {count:,}.")
 
 
 def list_records(estimator: Any, X: Any) -> list[list[Any]] | None:
@@ -236,7 +209,7 @@ def list_records(estimator: Any, X: Any) -> list[list[Any]] | None:
 
 
 def table_of_rows(rows: list[list[Any]], names: Any, dtype: Any = None) -> Table:
-    array = _as_array(rows, dtype)
+    array = as_array(rows, dtype)
     if array.ndim != 2:
         raise ValueError("A record holds one value per feature. For several rows, pass a list.")
     return _read_array(array, names)
@@ -258,7 +231,7 @@ def _read(estimator: Any, X: Any) -> Table:
         if min(frame.shape) > 0:
             return _read_frame(frame)
         X = np.empty(frame.shape)
-    array = _as_array(X)
+    array = as_array(X)
     if array.ndim != 2 or array.size == 0 or array.dtype.kind == "c":
         check_array(array, dtype=None, ensure_all_finite=False, estimator=estimator)  # raises
     return _read_array(array, None)
@@ -275,15 +248,21 @@ def _read_sparse(estimator: Any, X: Any) -> Table:
     return Table(sparse=SparseRows.of(X))
 
 
-def _as_array(X: Any, dtype: Any = None) -> NDArray[Any]:
-    if isinstance(X, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(X), np.nan, X.data)
+def as_array(X: Any, dtype: Any = None) -> NDArray[Any]:
+    """A masked cell becomes a missing value."""
+    is_list = isinstance(X, list | tuple)
+    if is_list and np.ma.MaskedArray in set(map(type, X)):
+        X = [as_array(own) for own in X]
+    elif np.ma.is_masked(X):
+        fits_floats = X.dtype.kind in "biuf" and (X.dtype.kind == "f" or not _may_be_rounded(X))
+        return np.where(X.mask, np.nan, X.data if fits_floats else X.data.astype(object))
     try:
         array = np.asarray(X, dtype)
     except ValueError as error:
-        raise ValueError(f"The rows of X must all have the same length: {error}") from error
+        raise ValueError(
+            f"The rows of X must all have the same length, and images the same shape: {error}"
+        ) from error
     # One string in a list turns all its numbers into strings, and one float rounds its integers.
-    is_list = isinstance(X, list | tuple)
     if array.dtype.kind == "U" or (is_list and array.dtype.kind == "f" and _may_be_rounded(array)):
         return np.asarray(X, dtype=object)
     return array
@@ -336,3 +315,7 @@ def _read_frame(frame: nw.DataFrame[Any]) -> Table:
         if whole.dtype in CORE_DTYPES and not _may_be_rounded(whole):
             return Table((whole,), names)
     return _gather([read_series(series) for series in frame.iter_columns()], names)
+
+
+def count_rows(blocks: Blocks) -> int:
+    return len(blocks[1]) - 1 if isinstance(blocks[0], int) else len(blocks[0])

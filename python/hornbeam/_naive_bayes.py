@@ -1,6 +1,6 @@
 """Naive Bayes for mixed tables."""
 
-from dataclasses import replace
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -14,9 +14,16 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from hornbeam import _core
 from hornbeam._docstrings import documenter
 from hornbeam._estimator import Estimator
-from hornbeam._input import SparseRows, Table, read_columns_for_fit, read_columns_for_predict
+from hornbeam._input import (
+    Blocks,
+    SparseRows,
+    Table,
+    read_columns_for_fit,
+    read_columns_for_predict,
+)
 from hornbeam._numeric import linear_scores, threads_to_predict, view
-from hornbeam._schema import NUMBERS, Schema, learn_schema, resolve_columns
+from hornbeam._rows import weighted_rows
+from hornbeam._schema import CATEGORICAL_CONSTRAINTS, Schema, learn_schema, resolve_columns
 from hornbeam._targets import (
     Floats,
     Labels,
@@ -26,11 +33,12 @@ from hornbeam._targets import (
     read_weights,
 )
 from hornbeam._threads import thread_count
-from hornbeam._trees.base import CATEGORICAL_CONSTRAINTS
-from hornbeam._trees.docstrings import PARAMETERS as TREE_PARAMETERS
+from hornbeam._widening import UNKNOWN, widen_schema
 
 # Such as a time in seconds since 1970, whose variance would swamp the other columns' smoothing.
 LARGE_NUMBER = 1e8
+
+DENSIFIED_CELLS = 1 << 20
 
 PARAMETERS = {
     "numeric": (
@@ -48,7 +56,6 @@ PARAMETERS = {
         "array-like or None",
         "The classes' probabilities. None takes their shares of the rows.",
     ),
-    "categorical_features": TREE_PARAMETERS["categorical_features"],
 }
 
 
@@ -180,7 +187,11 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
             total = total + linear_scores(self._counts_of(table).for_core, log_shares, 0, threads)
         if "_moments" in vars(self) or self.category_count_:
             model = self._derive("likelihoods", self._likelihoods)
-            total = total + _core.log_likelihoods(_dense(table), classes, *model, threads)
+            parts = [
+                _core.log_likelihoods(own, classes, *model, threads)
+                for _, own in _dense_parts(table)
+            ]
+            total = total + (parts[0] if len(parts) == 1 else np.concatenate(parts))
         return total
 
     def _log_priors(self) -> Floats:
@@ -216,29 +227,17 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
     def _widen(self, table: Table) -> None:
         """Take in new levels, and the kinds of columns that have had no value so far."""
         counts = dict(zip(self._nominal(), self.category_count_, strict=True))
-        named = resolve_columns(
-            self.categorical_features,
-            table._replace(names=list(vars(self).get("feature_names_in_", ())) or None),
-        )
-        found, encodings = learn_schema(table, named | set(counts)), dict(self._schema.encodings)
-        for j in {*found.encodings, *encodings}:
-            old, new = self._schema[j], found[j]
-            if old.kind == "empty" or (
-                j not in counts and "_moments" in vars(self) and not self._moments[0, :, j].any()
-            ):
-                encodings[j] = new
-            elif j in counts and (new.holds <= old.holds or not old.holds):
-                encodings[j] = replace(
-                    old,
-                    levels=(*old.levels, *(own for own in new.levels if own not in old.number_of)),
-                )
-        self._schema = Schema({j: own for j, own in encodings.items() if own != NUMBERS})
+        has_none = ~self._moments[0].any(axis=0) if "_moments" in vars(self) else ()
+        unknown = {j: UNKNOWN for j in np.flatnonzero(has_none).tolist() if j not in counts}
+        self._schema = widen_schema(Schema(self._schema.encodings | unknown), table)
         self.category_count_ = [
             counts.get(j, np.zeros((len(self.classes_), 0))) for j in self._nominal()
         ]
 
     def _learn(self, table: Table, labels: Labels, sample_weight: Any) -> None:
         weights, classes = read_weights(sample_weight, len(labels)), len(self.classes_)
+        if weights is not None:
+            weighted_rows(len(labels), weights)  # refuses too large a total
         self.class_count_ = self.class_count_ + np.bincount(labels, weights, classes)
         self.class_prior_ = self._read_priors()
         self._smoothing = [float(self.alpha), float(self.var_smoothing)]
@@ -258,7 +257,11 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
         if "feature_count_" in vars(self):
             self.feature_count_ = self.feature_count_ + self._count_events(table, labels, weights)
         elif "_moments" in vars(self):
-            self._moments = _merged(self._moments, self._measure(_dense(table), labels, weights))
+            for rows, blocks in _dense_parts(table):
+                own = self._measure(
+                    blocks, labels[rows], None if weights is None else weights[rows]
+                )
+                self._moments = _merged(self._moments, own)
 
     def _read_priors(self) -> Floats:
         if self.priors is None:
@@ -363,6 +366,17 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
         ]
         return Likelihoods(peaks, means, factors, levels, np.concatenate([np.empty(0), *shares]))
 
+    def _check_state(self) -> None:
+        fitted = vars(self)
+        shape = np.size(fitted.get("classes_", ())), fitted.get("n_features_in_")
+        expected: dict[str, tuple[Any, ...]] = {
+            "class_count_": shape[:1],
+            "class_prior_": shape[:1],
+        }
+        expected |= {"feature_count_": shape, "_moments": (3, *shape)}
+        if any(np.shape(fitted[name]) != own for name, own in expected.items() if name in fitted):
+            raise ValueError("Damaged model: its counts do not match its classes or columns.")
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -372,8 +386,16 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
         return tags
 
 
-def _dense(table: Table) -> Any:
-    return (table.sparse.to_scipy().toarray(),) if table.sparse else table.blocks
+def _dense_parts(table: Table) -> Iterable[tuple[slice, Blocks]]:
+    """A sparse table is made dense a few rows at a time."""
+    if not table.sparse:
+        return [(slice(None), table.blocks)]
+    values = table.sparse.values
+    if np.isinf(values).any():  # refused here, where its row is known
+        view(Table(sparse=table.sparse._replace(values=np.where(np.isnan(values), 0, values))))
+    matrix, step = table.sparse.to_scipy(), 1 + DENSIFIED_CELLS // table.shape[1]
+    parts = (slice(first, first + step) for first in range(0, table.shape[0], step))
+    return ((rows, (matrix[rows].toarray(),)) for rows in parts)
 
 
 def _log_shares(counts: Floats, alpha: float) -> Floats:

@@ -1,4 +1,4 @@
-"""What the numeric learners share: scaled views of a table, column moments, and row lists."""
+"""What the numeric learners share: scaled views of a table, column moments, and linear scores."""
 
 from typing import NamedTuple
 
@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._input import Blocks, Table
-from hornbeam._targets import Floats, Labels
+from hornbeam._rows import Rows
+from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
-
-Rows = NDArray[np.int32]
 
 # Looking up an enum's member is a cost that a call for one row would notice.
 LINEAR, OUTPUTS = _core.Output.linear, _core.Wanted.outputs
@@ -84,26 +83,6 @@ def threads_to_predict(table: Table, parameters: int, n_jobs: int | None) -> int
     return 1 if rows * (parameters + 100) < MIN_THREADED_COST else thread_count(n_jobs)
 
 
-def weighted_rows(count: int, weights: Floats | None) -> Rows:
-    """The rows whose weight is not 0."""
-    if weights is None:
-        return np.arange(count, dtype=np.int32)
-    if not weights.any():
-        raise ValueError("Sample weights, times class weights, must not all be zero.")
-    with np.errstate(over="ignore"):
-        if not weights.sum() <= 1e300:
-            raise ValueError("Sample weights must add up to at most 1e300.")
-    return np.flatnonzero(weights).astype(np.int32)
-
-
-def shares_of(rows: Rows, weights: Floats | None) -> Floats:
-    """The rows' weights, scaled to add up to 1."""
-    if weights is None:
-        return np.full(len(rows), 1 / len(rows))
-    own = weights[rows]
-    return np.asarray(own / own.sum())
-
-
 def column_moments(table: Table, rows: Rows, shares: Floats, threads: int) -> Moments:
     """Weighted moments that survive any offset or unit. A constant column has deviation 0."""
     ones = np.ones(table.shape[1])
@@ -127,23 +106,6 @@ def column_moments(table: Table, rows: Rows, shares: Floats, threads: int) -> Mo
         spread + np.abs(first * unit),
         (not_binary == 0) & (unit == 1),
     )
-
-
-def hold_out(
-    rows: Rows, fraction: float, labels: Labels | None, random: np.random.Generator
-) -> tuple[Rows, Rows]:
-    """Split rows into training and validation rows, with classes in the same proportions."""
-    size = int(np.ceil(fraction * len(rows)))
-    if not 2 <= size < len(rows):
-        raise ValueError(
-            f"The validation set is too small or too large: validation_fraction={fraction} holds "
-            f"out {size} of n_samples={len(rows)}. It needs at least 2, and must leave some."
-        )
-    order = random.permutation(rows)
-    if labels is not None:
-        order = order[np.argsort(labels[order], kind="stable")]
-    held = ((np.arange(size) + 0.5) * (len(rows) / size)).astype(int)
-    return np.sort(np.delete(order, held)), np.sort(order[held])
 
 
 def linear_scores(

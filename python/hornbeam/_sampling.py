@@ -1,15 +1,23 @@
 """Which rows and columns each member of an ensemble learns from."""
 
+import math
 import warnings
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils._param_validation import Interval, RealNotInt
 
 from hornbeam import _core
 from hornbeam._estimator import Estimator
 from hornbeam._targets import Floats
+
+COUNT_OR_FRACTION = [
+    Interval(Integral, 1, None, closed="left"),
+    Interval(RealNotInt, 0, 1, closed="right"),
+]
+
 
 INT32_MAX = 2**31 - 1
 
@@ -139,3 +147,12 @@ def _require_same_problem(old: Any, new: Any) -> None:
         pairs = zip(before, now, strict=True) if isinstance(now, list) else [(before, now)]
         if not all(np.array_equal(*pair) for pair in pairs):
             raise ValueError(f"warm_start needs the same {name}: it was {before}, now {now}.")
+
+
+def count_features(wanted: float | str | None, columns: int) -> int:
+    """Resolve a count, a fraction or a rule. A count may be more than there are."""
+    if wanted is None:
+        return columns
+    if isinstance(wanted, str):
+        return max(1, int((math.sqrt if wanted == "sqrt" else math.log2)(columns)))
+    return int(wanted) if isinstance(wanted, Integral) else max(1, int(wanted * columns))

@@ -15,12 +15,13 @@ from sklearn.utils.validation import _num_samples
 from hornbeam import _core
 from hornbeam._cluster.partitions import aligned_partitions, require_same_rows
 from hornbeam._cluster.tasks import Plan, grow, join
-from hornbeam._input import take_rows
+from hornbeam._input import count_rows
 from hornbeam._sampling import Seeds
 from hornbeam._schema import Encoding, Schema
+from hornbeam._slicing import take_rows
 from hornbeam._state import State
 from hornbeam._targets import read_weights
-from hornbeam._trees.base import Training, count_rows
+from hornbeam._trees.base import Training
 from hornbeam._trees.forest import Forest
 from hornbeam._trees.supervised import TreeClassifier
 

@@ -17,13 +17,20 @@ from hornbeam._ensembles.base import Ensemble, Lesson
 from hornbeam._ensembles.committees import Output, ask
 from hornbeam._ensembles.docstrings import BAGGING, BAGGING_ATTRIBUTES
 from hornbeam._ensembles.teachers import ModelTeacher
-from hornbeam._input import take_columns, take_rows
 from hornbeam._out_of_bag import mean_votes
 from hornbeam._progress import progress_bar
-from hornbeam._sampling import INT32_MAX, Sampling, SamplingEnsemble, count_draws, draw_columns
+from hornbeam._sampling import (
+    COUNT_OR_FRACTION,
+    INT32_MAX,
+    Sampling,
+    SamplingEnsemble,
+    count_draws,
+    count_features,
+    draw_columns,
+)
+from hornbeam._slicing import take_columns, take_rows
 from hornbeam._targets import Floats, read_outputs, read_weights, split_outputs
 from hornbeam._threads import thread_count
-from hornbeam._trees.cart import COUNT_OR_FRACTION, count_features
 
 documented = documenter(BAGGING, BAGGING_ATTRIBUTES)
 

@@ -15,12 +15,13 @@ from hornbeam import _core
 from hornbeam._ensembles.committees import Committee, ModelCommittee, TreeCommittee
 from hornbeam._ensembles.teachers import ModelTeacher, Teacher, TreeTeacher
 from hornbeam._estimator import Estimator
-from hornbeam._input import Blocks, as_given, list_records
+from hornbeam._input import Blocks, list_records
 from hornbeam._members import HasMembers, Members
 from hornbeam._sampling import Seeds
-from hornbeam._schema import Schema
+from hornbeam._schema import CATEGORICAL_CONSTRAINTS, Schema
+from hornbeam._slicing import as_given
 from hornbeam._targets import read_labels, read_quantities
-from hornbeam._trees.base import CATEGORICAL_CONSTRAINTS, describe_columns, matches_columns
+from hornbeam._trees.base import describe_columns, matches_columns
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._trees.multiway import C45Classifier, ID3Classifier
 

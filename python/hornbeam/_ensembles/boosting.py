@@ -16,10 +16,10 @@ from hornbeam import _core
 from hornbeam._ensembles.base import Ensemble
 from hornbeam._ensembles.committees import Output
 from hornbeam._ensembles.teachers import Teacher
-from hornbeam._input import take_rows
-from hornbeam._numeric import hold_out, weighted_rows
 from hornbeam._progress import progress_bar
+from hornbeam._rows import hold_out, weighted_rows
 from hornbeam._sampling import INT32_MAX, Sampling
+from hornbeam._slicing import take_rows
 from hornbeam._targets import Floats, read_known_labels, read_quantities, read_weights
 from hornbeam._threads import thread_count
 

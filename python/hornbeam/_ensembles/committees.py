@@ -10,7 +10,8 @@ from sklearn.utils.validation import _num_samples
 
 from hornbeam import _core
 from hornbeam._ensembles.spreading import spread
-from hornbeam._input import Blocks, take_columns
+from hornbeam._input import Blocks
+from hornbeam._slicing import take_columns
 from hornbeam._targets import Floats
 from hornbeam._trees.base import threads_to_walk
 

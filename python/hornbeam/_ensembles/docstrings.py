@@ -1,10 +1,8 @@
 """The parameter descriptions that boosting and bagging share."""
 
 from hornbeam._docstrings import Descriptions
-from hornbeam._trees.docstrings import PARAMETERS as TREE_PARAMETERS
 
 PARAMETERS: Descriptions = {
-    "categorical_features": TREE_PARAMETERS["categorical_features"],
     "random_state": ("int, RandomState or None", "Seeds the draws, and every member."),
 }
 

@@ -12,11 +12,10 @@ from hornbeam._docstrings import documenter
 from hornbeam._ensembles.base import Ensemble
 from hornbeam._ensembles.docstrings import PARAMETERS
 from hornbeam._ensembles.teachers import Teacher
-from hornbeam._numeric import Rows, weighted_rows
 from hornbeam._progress import progress_bar
-from hornbeam._sampling import Sampling
+from hornbeam._rows import Rows, weighted_rows
+from hornbeam._sampling import COUNT_OR_FRACTION, Sampling, count_features
 from hornbeam._targets import Floats, read_weights
-from hornbeam._trees.cart import COUNT_OR_FRACTION, count_features
 
 # Where all three differ, the third decides.
 VOTES = np.array([1, 1, 1 + 1e-9])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam._trees.wording import printable
+from hornbeam._text import printable
 
 
 class Grid(NamedTuple):

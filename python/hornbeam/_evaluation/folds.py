@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 
 from hornbeam._evaluation import figures
 from hornbeam._evaluation.trial import Fold, Rows, Trial
-from hornbeam._input import take_columns, take_rows
+from hornbeam._slicing import take_columns, take_rows
 from hornbeam._targets import Floats
 
 # By name. None is for a figure that every report has.

@@ -16,7 +16,7 @@ from hornbeam._evaluation.evaluate import classifies, name_of
 from hornbeam._evaluation.folds import Outcome, class_indices, class_scores, compute_figures
 from hornbeam._evaluation.report import Report
 from hornbeam._evaluation.trial import Trial, find_positive
-from hornbeam._input import as_given, take_rows
+from hornbeam._slicing import as_given, take_rows
 from hornbeam._streams.base import StreamClassifier, StreamEstimator
 from hornbeam._targets import Floats
 

@@ -13,7 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
 from hornbeam._input import Table
-from hornbeam._numeric import ROUNDING, Rows, column_moments, linear_scores, view
+from hornbeam._numeric import ROUNDING, column_moments, linear_scores, view
+from hornbeam._rows import Rows
 from hornbeam._targets import Floats
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -223,16 +224,18 @@ def solve_sparse(problem: Problem) -> Solution:
         rmatvec=lambda u: X_transposed @ u - centres * (roots @ u),
         dtype=np.float64,
     )
-    results = [lsqr(operator, target * roots, atol=tol, btol=tol) for target in targets.T]
+    # LSQR's tests add a fixed epsilon, so both sides must be about 1 in size.
+    unit = np.abs(targets).max() or 1
+    results = [lsqr(operator, own / unit * roots, atol=tol, btol=tol) for own in targets.T]
     if any(result[1] in LSQR_GAVE_UP for result in results):
         message = "LinearRegression stopped short of tol on this sparse table. Try a dense one."
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
     solved = [result[0] for result in results]
-    return Solution((np.array(solved) * factors).T, means)
+    return Solution((np.array(solved) * factors * unit).T, means)
 
 
 def _sparse_factors(X: Any, means: Floats) -> Floats:
-    """0 for a constant column. For the others 1, unless their units are far apart."""
+    """0 for a constant column. For the others one factor, unless their units are far apart."""
     sizes = np.zeros(X.shape[1])
     np.maximum.at(sizes, X.indices, np.abs(X.data - means[X.indices]))
     has_zeros = np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]
@@ -241,4 +244,4 @@ def _sparse_factors(X: Any, means: Floats) -> Floats:
     varies = sizes > ROUNDING * np.sqrt(X.shape[0]) * np.abs(means)
     if varies.any() and sizes[varies].max() > MAX_UNSCALED_RATIO * sizes[varies].min():
         return 1 / np.where(varies, sizes, np.inf)
-    return np.asarray(varies, np.float64)
+    return np.asarray(varies / (sizes[varies].max(initial=0) or 1))

@@ -17,8 +17,9 @@ from hornbeam._linear.curvature import Curvature
 from hornbeam._linear.logistic_problem import LogisticProblem
 from hornbeam._linear.margins import fit_margins
 from hornbeam._minimise import gradient_descent, quasi_newton
-from hornbeam._numeric import PROBABILITIES, is_mostly_zeros, weighted_rows
+from hornbeam._numeric import PROBABILITIES, is_mostly_zeros
 from hornbeam._progress import progress_bar
+from hornbeam._rows import weighted_rows
 from hornbeam._targets import Floats, Labels, read_labels, read_weights, weigh_rows
 from hornbeam._threads import one_blas_thread, thread_count
 

@@ -7,15 +7,8 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._input import Table
-from hornbeam._numeric import (
-    OUTPUTS,
-    SAMPLE_ROWS,
-    column_moments,
-    is_mostly_zeros,
-    shares_of,
-    view,
-    weighted_rows,
-)
+from hornbeam._numeric import OUTPUTS, SAMPLE_ROWS, column_moments, is_mostly_zeros, view
+from hornbeam._rows import shares_of, weighted_rows
 from hornbeam._targets import Floats, Labels
 
 # A column has outliers if its standard deviation is this many times its typical one, in a sample.

@@ -13,8 +13,9 @@ from hornbeam import _core
 from hornbeam._docstrings import documenter
 from hornbeam._input import Table, read_for_fit, read_for_predict
 from hornbeam._linear.base import LinearClassifier
-from hornbeam._numeric import Rows, hold_out, linear_scores, shares_of, view, weighted_rows
+from hornbeam._numeric import linear_scores, view
 from hornbeam._progress import progress_bar
+from hornbeam._rows import Rows, hold_out, shares_of, weighted_rows
 from hornbeam._targets import (
     Floats,
     Labels,

@@ -20,8 +20,9 @@ from hornbeam._networks.inputs import Inputs
 from hornbeam._networks.layered import HIDDEN, Answers, whole_sizes
 from hornbeam._networks.tasks import NetworkClassifier
 from hornbeam._networks.units import split_layers
-from hornbeam._numeric import Rows, dense_view, linear_scores, shares_of, threads_to_predict, view
+from hornbeam._numeric import dense_view, linear_scores, threads_to_predict, view
 from hornbeam._progress import progress_bar
+from hornbeam._rows import Rows, shares_of
 from hornbeam._state import NETWORKS, Network
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
@@ -63,7 +64,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Estimator._parameter_constraints,
-        "n_components": [Interval(Integral, 1, 2**24, closed="both")],
+        "n_components": [Interval(Integral, 1, _core.max_columns, closed="both")],
         "learning_rate": [Interval(Real, 0, None, closed="neither")],
         "batch_size": [Interval(Integral, 1, 2**24, closed="both")],
         "n_iter": [Interval(Integral, 0, None, closed="left")],

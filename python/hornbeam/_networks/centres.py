@@ -8,7 +8,8 @@ from scipy.sparse import csr_array, issparse
 
 from hornbeam import _core
 from hornbeam._input import Table, table_of_matrix
-from hornbeam._numeric import CLASSES, LINEAR, Rows, linear_scores, view
+from hornbeam._numeric import CLASSES, LINEAR, is_mostly_zeros, linear_scores, view
+from hornbeam._rows import Rows
 from hornbeam._targets import Floats
 
 # The centres only have to cover the data, so a sample and a few rounds do.
@@ -59,7 +60,7 @@ def find_centres(
 ) -> Floats:
     """At most `count`: fewer if there are not that many distinct rows.
 
-    `features` are the table's. If it is sparse, they must be too.
+    `features` are the table's. If it is mostly zeros, they must not be scaled.
     """
     if len(rows) > ROWS_PER_CENTRE * count:
         rows = random.choice(rows, ROWS_PER_CENTRE * count, p=shares)
@@ -70,7 +71,11 @@ def find_centres(
     keys = linear_scores(features, directions, 0, threads, rows).view(complex).ravel()
     _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     rows, weights = rows[firsts], np.bincount(places, shares).astype(float)
-    sample = table.sparse.to_scipy()[rows] if table.sparse else features.read(rows)
+    sample = (
+        table.sparse.to_scipy()[rows]
+        if table.sparse and is_mostly_zeros(table)
+        else features.read(rows)
+    )
     if len(rows) <= count:
         return _dense(sample)
     points = Points.of(sample, threads)

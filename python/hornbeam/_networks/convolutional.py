@@ -12,12 +12,13 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
 
 from hornbeam import _core
-from hornbeam._input import Table
+from hornbeam._input import Table, as_array
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import Inputs
 from hornbeam._networks.layered import HIDDEN, Body, whole_sizes
 from hornbeam._networks.tasks import NetworkClassifier
-from hornbeam._numeric import Rows, column_moments
+from hornbeam._numeric import ROUNDING, column_moments
+from hornbeam._rows import Rows
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
 
@@ -61,7 +62,7 @@ class ConvNetClassifier(NetworkClassifier):
             raise TypeError("ConvNetClassifier takes no sparse input. Use X.toarray().")
         expected = tuple(self.image_shape_.tolist()) if known else self._given_shape()
         if not hasattr(X, "columns") and not _is_records(X):
-            X, expected = _flatten(np.asanyarray(X), expected)
+            X, expected = _flatten(as_array(X), expected)
         inputs = super()._read(X, known)
         columns = inputs.table.shape[1]
         if expected and math.prod(expected) != columns:
@@ -100,9 +101,13 @@ class ConvNetClassifier(NetworkClassifier):
             self.image_shape_[2],
         )
         means, deviations = (own.reshape(-1, depth) for own in moments[:2])
-        spreads = np.sqrt((deviations**2).mean(axis=0) + means.var(axis=0))
-        self._centres = np.tile(means.mean(axis=0), len(means))
-        self._factors = np.tile(1 / np.where(spreads > 1e-300, spreads, 1), len(means))
+        gaps = means - means[0]
+        centres = means[0] + gaps.mean(axis=0)
+        # Pixel by pixel, so that no square overflows.
+        spreads = np.hypot.reduce(np.hypot(deviations, means - centres)) / math.sqrt(len(means))
+        varies = spreads > np.maximum(ROUNDING * np.abs(centres), 1e-300)
+        self._centres = np.tile(centres, len(means))
+        self._factors = np.tile(1 / np.where(varies, spreads, 1), len(means))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -6,7 +6,8 @@ import numpy as np
 
 from hornbeam import _core
 from hornbeam._input import Table
-from hornbeam._numeric import Rows, view
+from hornbeam._numeric import view
+from hornbeam._rows import Rows
 from hornbeam._targets import Floats
 
 # Enough to standardise by.

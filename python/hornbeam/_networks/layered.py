@@ -17,15 +17,8 @@ from hornbeam._input import Table, read_for_fit, read_for_predict
 from hornbeam._networks.inputs import Inputs
 from hornbeam._networks.training import TrainedNetwork
 from hornbeam._networks.units import Layers, Units, split_layers
-from hornbeam._numeric import (
-    OUTPUTS,
-    Rows,
-    column_moments,
-    hold_out,
-    shares_of,
-    threads_to_predict,
-    weighted_rows,
-)
+from hornbeam._numeric import OUTPUTS, column_moments, threads_to_predict
+from hornbeam._rows import Rows, hold_out, shares_of, weighted_rows
 from hornbeam._state import NETWORKS, Network
 from hornbeam._targets import Floats, Labels, read_weights
 from hornbeam._threads import thread_count

@@ -1,7 +1,7 @@
 """The mixture density network."""
 
 from dataclasses import dataclass, field
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -48,6 +48,7 @@ class MixtureDensityRegressor(NetworkRegressor):
         **NetworkRegressor._parameter_constraints,
         **HIDDEN,
         **ACTIVATION,
+        "target_loss": [Interval(Real, None, None, closed="neither"), None],
         "n_components": [Interval(Integral, 1, 2**16, closed="both")],
     }
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import _num_samples
 
 from hornbeam import _core
 from hornbeam._input import Table
@@ -15,7 +16,8 @@ from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import Inputs
 from hornbeam._networks.layered import Answers, Body, LayeredNetwork
 from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
-from hornbeam._numeric import Rows, shares_of, threads_to_predict, view
+from hornbeam._numeric import column_moments, is_mostly_zeros, threads_to_predict, view
+from hornbeam._rows import Rows, shares_of
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
 
@@ -23,7 +25,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "n_centers": [Interval(Integral, 1, 2**14, closed="both")],
     "width": [Interval(Real, 0, None, closed="neither")],
 }
-STATE = {"_unit_centres", "widths_", "_input_centres", "_input_factors"}
+STATE = {"_unit_centres", "widths_", "_input_centres", "_input_factors", "_unit_settings"}
 
 # A unit's width is the root mean square distance to this many other centres.
 NEIGHBOURS = 4
@@ -45,11 +47,15 @@ class RBFNetwork(LayeredNetwork):
     def _begin(self, inputs: Inputs, rows: Rows, answers: Answers) -> None:
         shares, columns = shares_of(rows, answers.weights), self.n_features_in_
         self._centres = self._factors = None
+        random, threads = check_random_state(self.random_state), thread_count(self.n_jobs)
         if self.standardize:
             super()._measure_columns(inputs.table, rows, shares)
+        if self._centres is None and not is_mostly_zeros(inputs.table):
+            # An offset would swamp the distances.
+            self._centres = column_moments(inputs.table, rows, shares, threads).means
+        self._unit_settings = [int(self.n_centers), float(self.width)]
         self._input_centres = np.zeros(columns) if self._centres is None else self._centres
         self._input_factors = np.ones(columns) if self._factors is None else self._factors
-        random, threads = check_random_state(self.random_state), thread_count(self.n_jobs)
         self._unit_centres = find_centres(
             inputs.table,
             self._standardised(inputs.table),
@@ -66,6 +72,23 @@ class RBFNetwork(LayeredNetwork):
         self.widths_ = self.width * np.sqrt(np.where(spacing > 0, spacing, 1))
         super()._begin(inputs, rows, answers)
 
+    def _read(self, X: Any, known: bool) -> Inputs:
+        if not known and self.early_stopping and self.solver == "lbfgs":
+            raise ValueError("early_stopping needs solver='adam' or solver='sgd', not 'lbfgs'.")
+        return super()._read(X, known)
+
+    def _restart_optimiser(self) -> None:
+        if vars(self).get("_unit_settings") not in (None, [self.n_centers, self.width]):
+            raise ValueError("warm_start needs the same n_centers and width.")
+        super()._restart_optimiser()
+
+    def _fit_partially(self, X: Any, y: Any, sample_weight: Any, known: bool) -> None:
+        if not self.__sklearn_is_fitted__() and _num_samples(X) < self.n_centers:
+            raise ValueError(
+                f"The first batch places the centres, so it needs n_centers={self.n_centers} rows."
+            )
+        super()._fit_partially(X, y, sample_weight, known)
+
     def _measure_columns(self, table: Table, rows: Rows, shares: Floats) -> None:
         """The units lie from 0 to 1. Standardising would inflate those that few rows reach."""
 
@@ -79,13 +102,11 @@ class RBFNetwork(LayeredNetwork):
     def _features(self, inputs: Inputs) -> _core.Features:
         table, centres = inputs.table, self._unit_centres
         threads = threads_to_predict(table, centres.size, self.n_jobs)
-        norms, factors = self._derive(
-            "bells", lambda: (squared_norms(centres), -0.5 / self.widths_**2)
-        )
+        norms = self._derive("norms", lambda: squared_norms(centres))
         units = Points(self._standardised(table), table.shape[0], threads).squared_distances(
             centres, norms
         )
-        units *= factors
+        units *= -0.5 / self.widths_**2
         return view(Table((np.exp(units, out=units),)))
 
     def _body(self) -> Body:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
@@ -11,13 +12,13 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from hornbeam import _core
-from hornbeam._input import require_within_limits
+from hornbeam._input import as_array, require_within_limits
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import Inputs
 from hornbeam._networks.layered import HIDDEN, REGRESSION_LOSS, Body, LayeredNetwork
 from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
 from hornbeam._networks.units import Layers
-from hornbeam._numeric import Rows
+from hornbeam._rows import Rows
 
 # Copied at a time, so that Ctrl-C is heard.
 COPIED_CELLS = 1 << 22
@@ -49,7 +50,7 @@ class RecurrentNetwork(LayeredNetwork):
             raise ValueError(f"Sequence {lengths.argmin()} of X has no steps.")
         if not known:
             self._longest = int(lengths.max())
-        return super()._read(steps, known)._replace(sequences=(firsts, lengths))
+        return super()._read(_with_names(steps, X), known)._replace(sequences=(firsts, lengths))
 
     def _body(self) -> Body:
         return Body(self.hidden_size, _core.Trunk[self.cell], (self.n_features_in_,))
@@ -120,10 +121,22 @@ class RecurrentRegressor(RecurrentNetwork, NetworkRegressor):
     _state_names = NetworkRegressor._state_names | {"_longest"}
 
 
+def _with_names(steps: NDArray[Any], X: Any) -> Any:
+    """If the sequences are frames, their steps as one frame, so that its names are checked."""
+    first: Any = X[0] if isinstance(X, list | tuple) else None
+    if not nw.dependencies.is_into_dataframe(first):
+        return steps
+    frame = nw.from_native(first, eager_only=True)
+    for own in X:
+        if getattr(nw.from_native(own, pass_through=True), "columns", None) != frame.columns:
+            raise ValueError(f"Every sequence must have the first one's columns, {frame.columns}.")
+    return nw.from_numpy(steps, frame.columns, backend=frame.implementation).to_native()
+
+
 def _as_steps(X: Any) -> tuple[NDArray[Any], Rows, Rows]:
     """All steps as one table, with each sequence's first row and its length less any padding."""
     if getattr(X, "ndim", 1) == 3:
-        X = np.ma.filled(X.astype(float), np.nan) if np.ma.is_masked(X) else np.asarray(X)
+        X = as_array(X)
         require_within_limits(X.shape[0] * X.shape[1], X.shape[2])
         if not X.flags.c_contiguous:  # such as sliding windows
             whole, step = np.empty(X.shape, X.dtype), 1 + COPIED_CELLS * len(X) // (X.size + 1)
@@ -137,7 +150,7 @@ def _as_steps(X: Any) -> tuple[NDArray[Any], Rows, Rows]:
             "For one feature in each step, pass X[..., None]."
         )
     else:
-        sequences = [np.asarray(own) for own in X]
+        sequences = [as_array(own) for own in X]
         if len(widths := {own.shape[1:] for own in sequences}) != 1 or len(min(widths)) != 1:
             raise ValueError(
                 f"X must be {SHAPES}, but its items' steps have the shapes {sorted(widths)}."

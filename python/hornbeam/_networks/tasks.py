@@ -15,7 +15,8 @@ from sklearn.utils.metaestimators import available_if
 from hornbeam import _core
 from hornbeam._input import Table
 from hornbeam._networks.layered import Answers, LayeredNetwork
-from hornbeam._numeric import CLASSES, OUTPUTS, PROBABILITIES, Rows, column_moments
+from hornbeam._numeric import CLASSES, OUTPUTS, PROBABILITIES, column_moments
+from hornbeam._rows import Rows
 from hornbeam._targets import (
     Floats,
     agree_classes,

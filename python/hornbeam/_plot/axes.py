@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib import pyplot
 
-from hornbeam._trees.wording import printable
+from hornbeam._text import printable
 
 
 def axes_or_new(ax: Any, size: tuple[float, float] | None = None, **labels: Any) -> Any:

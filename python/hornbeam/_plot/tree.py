@@ -8,8 +8,7 @@ from matplotlib import pyplot
 
 from hornbeam._plot.axes import literal
 from hornbeam._targets import Floats
-from hornbeam._trees.graphviz import describe_edge, describe_node, node_colours
-from hornbeam._trees.wording import Wording
+from hornbeam._trees.boxes import CUT, describe_boxes, describe_edge, node_colours
 
 MAX_BOXES = 2000
 MAX_FONT_SIZE = 12
@@ -36,15 +35,19 @@ def plot_tree(
 
     As there, it draws on the current axes by default, and sizes the text to fit them.
     """
-    if label not in ("all", "root", "none") or precision < 0 or (max_depth or 0) < 0:
-        raise ValueError('label must be "all", "root" or "none"; precision and max_depth >= 0.')
-    words = Wording(decision_tree, feature_names, class_names, precision, "x[{}]")
-    words.trims_zeros = True
-    tree = words.tree
-    deepest = tree.max_depth if max_depth is None else min(max_depth + 1, tree.max_depth)
-    shown = np.flatnonzero(tree.depth <= deepest).tolist()
-    if len(shown) > MAX_BOXES:
-        raise ValueError(f"{len(shown):,} nodes are too many to read. Pass a max_depth.")
+    options = (
+        max_depth,
+        feature_names,
+        class_names,
+        label,
+        impurity,
+        node_ids,
+        proportion,
+        precision,
+    )
+    words, texts = describe_boxes(decision_tree, *options, MAX_BOXES)
+    tree, shown = words.tree, list(texts)
+    deepest = int(tree.depth[shown].max())
     places, slots = _lay_out(tree, shown, deepest)
     colours = node_colours(words) if filled else ["white"] * tree.node_count
 
@@ -56,18 +59,10 @@ def plot_tree(
     boxes, captions = [], []
     for node in shown:
         depth, parent = tree.depth[node], tree.parent[node]
-        is_cut = max_depth is not None and depth > max_depth
-        named = label == "all" or (label == "root" and node == 0)
-        shows_class = class_names is not None and class_names is not False
-        lines = (
-            ["(...)"]
-            if is_cut
-            else describe_node(words, node, named, impurity, node_ids, proportion, shows_class)
-        )
-        lines = [part for line in lines for part in textwrap.wrap(line, LINE_LENGTH)]
+        lines = [part for line in texts[node] for part in textwrap.wrap(line, LINE_LENGTH)]
         frame = {
             "boxstyle": "round" if rounded else "square",
-            "fc": "0.85" if is_cut else colours[node],
+            "fc": "0.85" if texts[node] is CUT else colours[node],
             "lw": 0.7,
         }
         boxes.append(

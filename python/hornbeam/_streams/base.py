@@ -14,16 +14,16 @@ from hornbeam import _core
 from hornbeam._estimator import Estimator
 from hornbeam._input import (
     Table,
+    count_rows,
     list_records,
     read_columns_for_fit,
     read_columns_for_predict,
     table_of_rows,
 )
 from hornbeam._schema import NO_SCHEMA, Schema, resolve_columns
-from hornbeam._streams.columns import start_schema, widen_schema
 from hornbeam._targets import Floats, read_labels, read_quantities, read_weights
 from hornbeam._threads import thread_count
-from hornbeam._trees.base import count_rows
+from hornbeam._widening import start_schema, widen_schema
 
 MIN_THREADED_VISITS = 400
 # Up to this many labels are looked up one by one, which beats NumPy's cost for a call.

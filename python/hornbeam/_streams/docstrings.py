@@ -4,7 +4,7 @@ from hornbeam._docstrings import Descriptions, documenter
 from hornbeam._trees.docstrings import PARAMETERS as TREE_PARAMETERS
 
 PARAMETERS: Descriptions = {
-    **{name: TREE_PARAMETERS[name] for name in ("n_estimators", "categorical_features")},
+    "n_estimators": TREE_PARAMETERS["n_estimators"],
     "max_depth": (
         "int",
         "The most splits on a path. A rising column would add to one without end.",

@@ -9,7 +9,8 @@ import numpy as np
 
 from hornbeam import _core
 from hornbeam._input import Table
-from hornbeam._numeric import Rows, column_moments, is_mostly_zeros, sample_medians, view
+from hornbeam._numeric import column_moments, is_mostly_zeros, sample_medians, view
+from hornbeam._rows import Rows
 from hornbeam._targets import Floats
 
 FLOAT32_ROUNDING = 2.0**-24

@@ -26,13 +26,14 @@ from hornbeam._input import (
     read_for_predict,
     table_of_matrix,
 )
-from hornbeam._numeric import Rows, linear_scores, threads_to_predict, view, weighted_rows
+from hornbeam._numeric import linear_scores, threads_to_predict, view
 from hornbeam._progress import progress_bar
+from hornbeam._rows import Rows, weighted_rows
 from hornbeam._svm.kernel import MAX_ERROR_SHARE, Kernel, plan_kernel
 from hornbeam._targets import Floats, Labels, class_weights, read_labels, read_weights
 from hornbeam._threads import one_blas_thread, thread_count
 
-MAX_CLASSES = 2000
+MAX_CLASSES = _core.max_paired_classes
 
 # The values of rows by pairs of classes that are held at once.
 MAX_PAIR_VALUES = 1 << 22

@@ -6,20 +6,22 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
 from hornbeam._estimator import Estimator
-from hornbeam._input import Blocks, Table, read_columns_for_fit
-from hornbeam._schema import NO_SCHEMA, Schema, learn_schema, resolve_columns
+from hornbeam._input import Blocks, Table, count_rows, read_columns_for_fit
+from hornbeam._schema import (
+    NO_SCHEMA,
+    Schema,
+    learn_schema,
+    resolve_columns,
+)
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
 
 # Below this many rows times trees, finding the number of threads takes longer than they save.
 MIN_THREADED_WALKS = 2048
-
-CATEGORICAL_CONSTRAINTS = {"categorical_features": ["array-like", StrOptions({"from_dtype"}), None]}
 
 
 class Training(NamedTuple):
@@ -28,10 +30,6 @@ class Training(NamedTuple):
     blocks: Blocks
     y: NDArray[Any]  # class indices or quantities, with a second axis if there are several outputs
     weights: Floats | None  # sample weight times class weight
-
-
-def count_rows(blocks: Blocks) -> int:
-    return len(blocks[1]) - 1 if isinstance(blocks[0], int) else len(blocks[0])
 
 
 def threads_to_walk(blocks: Blocks, forest: _core.Forest, n_jobs: int | None) -> int:
@@ -44,7 +42,7 @@ def path_matrix(nodes: _core.Nodes, leaves: NDArray[np.int64]) -> Any:
 
 
 def matches_columns(estimator: Any) -> bool:
-    """Whether a restored estimator's forest, schema and column names agree."""
+    """Whether a restored estimator's forest and schema agree with its columns."""
     fitted = vars(estimator)
     forest, schema = fitted.get("_forest"), fitted.get("_schema", NO_SCHEMA)
     if not (isinstance(forest, _core.Forest) and isinstance(schema, Schema)):
@@ -52,7 +50,6 @@ def matches_columns(estimator: Any) -> bool:
     columns = forest.task.columns
     return bool(
         fitted.get("n_features_in_") == columns
-        and np.size(fitted.get("feature_names_in_", range(columns))) == columns
         and all(0 <= column < columns for column in schema.encodings)
         and schema.count_levels(columns) == forest.task.levels
     )

@@ -10,8 +10,8 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from hornbeam import _core
 from hornbeam._estimator import Estimator
-from hornbeam._sampling import INT32_MAX
-from hornbeam._trees.base import CATEGORICAL_CONSTRAINTS
+from hornbeam._sampling import COUNT_OR_FRACTION, INT32_MAX, count_features
+from hornbeam._schema import CATEGORICAL_CONSTRAINTS
 from hornbeam._trees.supervised import SupervisedModel
 
 CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
@@ -24,20 +24,7 @@ REGRESSOR_CONSTRAINTS = {
     "criterion": [StrOptions({"squared_error", "friedman_mse", "absolute_error", "poisson"})],
 }
 LEVEL_CONSTRAINTS = {"level_penalty": [Interval(Real, 0, None, closed="left")]}
-COUNT_OR_FRACTION = [
-    Interval(Integral, 1, None, closed="left"),
-    Interval(RealNotInt, 0, 1, closed="right"),
-]
 FEATURE_COUNT = [*COUNT_OR_FRACTION, StrOptions({"sqrt", "log2"}), None]
-
-
-def count_features(wanted: float | str | None, columns: int) -> int:
-    """Resolve a count, a fraction or a rule. A count may be more than there are."""
-    if wanted is None:
-        return columns
-    if isinstance(wanted, str):
-        return max(1, int((math.sqrt if wanted == "sqrt" else math.log2)(columns)))
-    return int(wanted) if isinstance(wanted, Integral) else max(1, int(wanted * columns))
 
 
 class Cart(MultiOutputMixin, SupervisedModel):

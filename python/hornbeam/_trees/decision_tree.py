@@ -11,6 +11,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metadata_routing import UNUSED
 
 from hornbeam import _core
+from hornbeam._sampling import count_features
 from hornbeam._targets import Floats
 from hornbeam._trees.base import Training
 from hornbeam._trees.cart import (
@@ -18,7 +19,6 @@ from hornbeam._trees.cart import (
     LEVEL_CONSTRAINTS,
     REGRESSOR_CONSTRAINTS,
     Cart,
-    count_features,
 )
 from hornbeam._trees.docstrings import documented
 from hornbeam._trees.pruning import cross_validate_alpha, pruning_path

@@ -65,11 +65,6 @@ PARAMETERS = {
         "By feature, 1 if the prediction may only rise with it, -1 if only fall, and otherwise 0. "
         "For two classes, that is the probability of the second.",
     ),
-    "categorical_features": (
-        "array-like or None",
-        "Columns of numbers that are nominal, as names, indices or a mask. Columns of strings and "
-        "categories always are.",
-    ),
     "level_penalty": (
         "float",
         "How much a split on many levels is held back, in units of what their number would gain "

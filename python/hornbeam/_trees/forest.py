@@ -1,4 +1,4 @@
-"""What forests of either task and either splitter share: fitting, members and out-of-bag rows."""
+"""What forests of either task and either splitter share: fitting, and their members."""
 
 import json
 import zlib
@@ -10,37 +10,36 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import hstack
 from sklearn.metrics import r2_score
-from sklearn.utils import Bunch, Tags
+from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
-from hornbeam._input import Blocks
 from hornbeam._members import HasMembers, Members
-from hornbeam._out_of_bag import mean_votes
 from hornbeam._progress import progress_bar
-from hornbeam._sampling import INT32_MAX, Sampling, SamplingEnsemble, count_draws, draw_columns
+from hornbeam._sampling import (
+    INT32_MAX,
+    Sampling,
+    SamplingEnsemble,
+    count_draws,
+    count_features,
+    draw_columns,
+)
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
-from hornbeam._trees.base import Training, count_rows, describe_columns
-from hornbeam._trees.cart import (
-    CLASSIFIER_CONSTRAINTS,
-    FEATURE_COUNT,
-    REGRESSOR_CONSTRAINTS,
-    Cart,
-    count_features,
-)
+from hornbeam._trees.base import Training, describe_columns
+from hornbeam._trees.cart import CLASSIFIER_CONSTRAINTS, FEATURE_COUNT, REGRESSOR_CONSTRAINTS, Cart
 from hornbeam._trees.decision_tree import (
     DecisionTree,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
 )
+from hornbeam._trees.out_of_bag import OutOfBag, checksum_of
 from hornbeam._trees.supervised import TreeClassifier, TreeRegressor
 
 
-class Forest(HasMembers, SamplingEnsemble, Cart):
+class Forest(HasMembers, OutOfBag):
     bootstrap: bool
-    oob_score: bool | Callable[[Any, Any], float]
     max_samples: float | None
     max_features_per_tree: float | str | None
     _tree_settings: str  # as JSON, those of the last fit
@@ -77,7 +76,7 @@ class Forest(HasMembers, SamplingEnsemble, Cart):
             sampling = draft._sample(training)
             kept = draft._plan_members(self, sampling)
             draft._tree_settings = draft._describe_trees()
-            draft._target_checksum = _checksum(draft._number_targets(training.y))
+            draft._target_checksum = checksum_of(draft._number_targets(training.y))
             parts = [self._forest] if kept else []
             if kept < self.n_estimators:
                 parts.append(grow(draft, training, sampling, draft._seeds[kept:]))
@@ -95,48 +94,6 @@ class Forest(HasMembers, SamplingEnsemble, Cart):
         """Return a sparse matrix of rows by all trees' nodes, and where each tree's start."""
         paths = self._find_paths(X)
         return hstack(paths, "csr"), np.cumsum([0, *(own.shape[1] for own in paths)])
-
-    def oob_error_curve(self, X: Any, y: Any) -> Floats:
-        """Return the out-of-bag error of the first 1, 2, ... trees, given the training X and y.
-
-        It is the error rate or the mean squared error, over the rows that have a vote so far.
-        """
-        blocks, targets, sampling = self._read_training_again(X, y)
-        sampler, threads = sampling.sampler(), thread_count(self.n_jobs)
-        totals: Any = 0
-        voters: Any = 0
-        counts = True if sampling.weights is None else sampling.weights > 0
-        errors = []
-        for index in range(len(self._forest)):
-            tallies, voted = self._forest.tree(index).tally_out_of_bag(
-                blocks, self._votes_are_hard(), sampler, self._seeds[index : index + 1], threads
-            )
-            totals, voters = totals + tallies, voters + voted
-            decided = self._decide(totals / np.maximum(voters, 1)[:, np.newaxis])
-            losses = self._losses(decided, targets)[(voters > 0) & counts]
-            errors.append(losses.mean() if len(losses) else np.nan)
-        return np.array(errors)
-
-    def oob_permutation_importance(self, X: Any, y: Any) -> Bunch:
-        """Return how much shuffling each feature raises the trees' out-of-bag errors.
-
-        X and y are the training data. The result has `importances`, features by trees, and their
-        `importances_mean` and `importances_std`. The error is as in `oob_error_curve`.
-        """
-        blocks, targets, sampling = self._read_training_again(X, y)
-        rises = self._forest.loss_rises(
-            blocks,
-            targets.astype(np.float64).ravel(),
-            sampling.weights,
-            sampling.sampler(),
-            self._seeds,
-            thread_count(self.n_jobs),
-        ).T
-        return Bunch(
-            importances=rises,
-            importances_mean=np.nanmean(rises, axis=1),
-            importances_std=np.nanstd(rises, axis=1),
-        )
 
     @property
     def estimators_(self) -> list[Any]:
@@ -211,46 +168,6 @@ class Forest(HasMembers, SamplingEnsemble, Cart):
 
     def _describe_target(self) -> dict[str, Any]:
         return {}
-
-    def _score_out_of_bag(self, training: Training) -> None:
-        sampling, threads = self._known_sampling(), thread_count(self.n_jobs)
-        tallies, voters = self._forest.tally_out_of_bag(
-            training.blocks, self._votes_are_hard(), sampling.sampler(), self._seeds, threads
-        )
-        votes, voted = mean_votes(tallies, voters, sampling.weights)
-        predictions = self._keep_out_of_bag(votes)
-        metric = self.oob_score if callable(self.oob_score) else self._out_of_bag_metric
-        self.oob_score_ = metric(training.y[voted], predictions[voted]) if voted.any() else np.nan
-
-    def _keep_out_of_bag(self, votes: Floats) -> NDArray[Any]:
-        """Store the out-of-bag votes, and return the predictions that they make."""
-        raise NotImplementedError
-
-    def _out_of_bag_metric(self, y: NDArray[Any], predictions: NDArray[Any]) -> float:
-        raise NotImplementedError
-
-    def _read_training_again(self, X: Any, y: Any) -> tuple[Blocks, NDArray[Any], Sampling]:
-        blocks, _ = self._read_queries(X)
-        sampling = self._known_sampling()
-        if sampling.draws == 0:
-            raise ValueError("Out of bag estimation only available if bootstrap=True.")
-        targets = self._read_known_targets(y, count_rows(blocks))
-        if _checksum(targets) != self._target_checksum or not self._grew_on(blocks, sampling):
-            raise ValueError("Out-of-bag errors need the X and y of `fit`, in the same order.")
-        return blocks, targets, sampling
-
-    def _grew_on(self, blocks: Blocks, sampling: Sampling) -> bool:
-        """Whether the rows that the first and last trees drew fill their leaves as they did."""
-        for index in (0, len(self._forest) - 1):
-            tree, drawn = self._forest.tree(index), sampling.sampler().draw(self._seeds[[index]])[0]
-            nodes = _core.Nodes(tree).arrays()
-            leaves = tree.leaves(blocks, thread_count(self.n_jobs))[
-                np.flatnonzero(np.bincount(drawn)), 0
-            ]
-            sizes = np.where(nodes["feature"] < 0, nodes["n_node_samples"], 0)
-            if (np.bincount(leaves, minlength=len(sizes)) != sizes).any():
-                return False
-        return True
 
     def _drew_by(self, sampling: Sampling) -> bool:
         if (checksum := vars(self).get("_sampling_checksum")) is None:
@@ -392,7 +309,3 @@ class ForestRegressor(Forest, TreeRegressor):
         shape = np.size(vars(self).get("_training_targets", ())), len(self._forest)
         if np.shape(leaves) != shape or leaves.max() >= self._forest.largest_tree:
             raise ValueError("Damaged model: its training rows' leaves do not match its trees.")
-
-
-def _checksum(targets: NDArray[Any]) -> int:
-    return zlib.crc32(np.ascontiguousarray(targets, "<f8").data)

@@ -14,14 +14,23 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 from hornbeam import _core
 from hornbeam._docstrings import documenter
 from hornbeam._estimator import Estimator
-from hornbeam._input import Blocks, take_rows
+from hornbeam._input import Blocks, count_rows
 from hornbeam._members import HasMembers, Members
 from hornbeam._progress import progress_bar
-from hornbeam._sampling import INT32_MAX, Sampling, SamplingEnsemble, Seeds, draw_columns
+from hornbeam._sampling import (
+    COUNT_OR_FRACTION,
+    INT32_MAX,
+    Sampling,
+    SamplingEnsemble,
+    Seeds,
+    count_features,
+    draw_columns,
+)
+from hornbeam._schema import CATEGORICAL_CONSTRAINTS
+from hornbeam._slicing import take_rows
 from hornbeam._targets import Floats, read_weights
 from hornbeam._threads import thread_count
-from hornbeam._trees.base import CATEGORICAL_CONSTRAINTS, TreeModel, count_rows, describe_columns
-from hornbeam._trees.cart import COUNT_OR_FRACTION, count_features
+from hornbeam._trees.base import TreeModel, describe_columns
 from hornbeam._trees.decision_tree import DecisionTreeRegressor
 from hornbeam._trees.docstrings import PARAMETERS
 

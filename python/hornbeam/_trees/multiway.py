@@ -11,11 +11,12 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from hornbeam import _core
 from hornbeam._columns import Column
-from hornbeam._input import Table, take_rows
-from hornbeam._numeric import weighted_rows
+from hornbeam._input import Table
+from hornbeam._rows import weighted_rows
 from hornbeam._sampling import INT32_MAX
-from hornbeam._schema import Schema, learn_schema, resolve_columns
-from hornbeam._trees.base import CATEGORICAL_CONSTRAINTS, Training
+from hornbeam._schema import CATEGORICAL_CONSTRAINTS, Schema, learn_schema, resolve_columns
+from hornbeam._slicing import take_rows
+from hornbeam._trees.base import Training
 from hornbeam._trees.docstrings import PARAMETERS, documented_with
 from hornbeam._trees.single import SingleTree
 from hornbeam._trees.supervised import TreeClassifier

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
-from hornbeam._input import Blocks
+from hornbeam._input import Blocks, count_rows
 from hornbeam._schema import Schema
 from hornbeam._targets import (
     Floats,
@@ -20,7 +20,7 @@ from hornbeam._targets import (
     split_outputs,
 )
 from hornbeam._threads import thread_count
-from hornbeam._trees.base import Training, TreeModel, count_rows
+from hornbeam._trees.base import Training, TreeModel
 
 
 class SupervisedModel(TreeModel):

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam._trees.wording import Condition, Wording, printable
+from hornbeam._text import printable
+from hornbeam._trees.wording import Condition, Wording
 
 
 def export_text(

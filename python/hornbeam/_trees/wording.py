@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam._columns import Level
+from hornbeam._text import printable
 
 MISSING = "missing"
 
@@ -30,12 +31,6 @@ class Condition(NamedTuple):
             barred,
             self.takes_missing and other.takes_missing,
         )
-
-
-def printable(value: Any) -> str:
-    """The value as text on one line, with no control characters."""
-    text = str(value)
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 class Wording:

@@ -1,4 +1,4 @@
-#include "tree/logarithm.hpp"
+#include "core/logarithm.hpp"
 
 #include <array>
 #include <cstddef>

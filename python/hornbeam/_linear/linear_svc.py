@@ -13,8 +13,8 @@ from hornbeam._docstrings import documenter
 from hornbeam._input import read_for_fit
 from hornbeam._linear.base import LinearClassifier
 from hornbeam._linear.margins import fit_margins
-from hornbeam._numeric import weighted_rows
 from hornbeam._progress import progress_bar
+from hornbeam._rows import weighted_rows
 from hornbeam._sampling import INT32_MAX
 from hornbeam._targets import read_labels, read_weights, weigh_rows
 from hornbeam._threads import thread_count

@@ -1,0 +1,40 @@
+#include "bayes/naive_bayes.hpp"
+#include "bindings/convert.hpp"
+#include "bindings/families.hpp"
+
+namespace hornbeam {
+namespace {
+
+using namespace pybind11::literals;
+
+py::tuple moments(const Blocks& blocks, const Array<std::int32_t>& labels,
+                  const Maybe<double>& weights, std::int32_t classes, int threads) {
+  const ClassMoments found =
+      run_job(threads, [&, table = table_of(blocks), y = span_of(labels), own = span_of(weights)](
+                           Job& job) { return class_moments(job, table, y, own, classes); });
+  return py::make_tuple(array_of(found.weights), array_of(found.means), array_of(found.squares));
+}
+
+Array<double> likelihoods(const Blocks& blocks, std::int32_t classes, const Array<double>& peaks,
+                          const Array<double>& means, const Array<double>& factors,
+                          const Array<std::int32_t>& levels, const Array<double>& log_shares,
+                          int threads) {
+  const Table table = table_of(blocks);
+  const Likelihoods model{classes,          span_of(peaks),  span_of(means),
+                          span_of(factors), span_of(levels), span_of(log_shares)};
+  Array<double> sums({table.rows, std::int64_t{classes}});
+  run_job(threads,
+          [&, out = sums.mutable_data()](Job& job) { log_likelihoods(job, table, model, out); });
+  return sums;
+}
+
+}  // namespace
+
+void register_bayes(py::module_& module) {
+  module.def("class_moments", moments, "blocks"_a, "labels"_a, "weights"_a, "classes"_a,
+             "threads"_a);
+  module.def("log_likelihoods", likelihoods, "blocks"_a, "classes"_a, "peaks"_a, "means"_a,
+             "factors"_a, "levels"_a, "log_shares"_a, "threads"_a);
+}
+
+}  // namespace hornbeam
