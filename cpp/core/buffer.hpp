@@ -44,7 +44,7 @@ class Buffer {
     const std::size_t capacity = size > 2 * capacity_ ? size : 2 * capacity_;
     data_.reset();
     data_.reset(static_cast<T*>(::operator new((capacity * sizeof(T)) + slack_bytes, alignment)));
-    prefer_huge_pages(data_.get(), size * sizeof(T));
+    prefer_huge_pages(static_cast<void*>(data_.get()), size * sizeof(T));
     capacity_ = capacity;
   }
 

@@ -23,9 +23,9 @@ constexpr Duration first_pause = 50ms;
 constexpr Duration longest_pause = 3200ms;
 
 // Callers may race on these, which can only misjudge the speed.
-std::atomic<Duration> balance{0ms};
-std::atomic<Duration> next_pause{first_pause};
-std::atomic<Duration> pause_end{0ms};  // 0 outside a pause
+constinit std::atomic<Duration> balance{0ms};
+constinit std::atomic<Duration> next_pause{first_pause};
+constinit std::atomic<Duration> pause_end{0ms};  // 0 outside a pause
 
 }  // namespace
 

@@ -31,7 +31,7 @@ class DenseRow {
   }
 
   void add_to(double* weights, double factor) const {
-    kernels_.multiply({{&factor, 0, 0}, row_, weights, 0, {weights, 0, 1, row_.columns}});
+    kernels_.add_scaled(weights, row_.data, factor, row_.columns);
   }
 
   template <class Visit>

@@ -111,6 +111,8 @@ def class_weights(
     class_weight: Any, classes: NDArray[Any], labels: Labels, balance_by: Floats | None
 ) -> Floats:
     """Return each class's weight. "balanced" evens out the classes' totals of `balance_by`."""
+    if class_weight is None:
+        return np.ones(len(classes))
     if class_weight == "balanced":
         totals = np.bincount(labels, balance_by, len(classes))
         return np.asarray(totals.sum() / len(classes) / np.where(totals > 0, totals, np.inf))
