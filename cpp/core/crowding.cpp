@@ -20,7 +20,7 @@ constexpr Duration max_debt = 1ms;
 
 // Each retry that fails makes the pause longer.
 constexpr Duration first_pause = 50ms;
-constexpr Duration longest_pause = 3200ms;
+constexpr Duration longest_pause = 400ms;
 
 // Callers may race on these, which can only misjudge the speed.
 constinit std::atomic<Duration> balance{0ms};
