@@ -23,9 +23,9 @@ constexpr Duration first_pause = 50ms;
 constexpr Duration longest_pause = 400ms;
 
 // Callers may race on these, which can only misjudge the speed.
-constinit std::atomic<Duration> balance{0ms};
+constinit std::atomic<Duration> balance{Duration::zero()};
 constinit std::atomic<Duration> next_pause{first_pause};
-constinit std::atomic<Duration> pause_end{0ms};  // 0 outside a pause
+constinit std::atomic<Duration> pause_end{Duration::zero()};  // 0 outside a pause
 
 }  // namespace
 
