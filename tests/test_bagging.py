@@ -111,13 +111,15 @@ def test_a_member_that_takes_weights_knows_every_class_and_level():
     assert model.score(X, X[:, 0]) > 0.98
 
 
-@pytest.mark.parametrize("weights", [None, np.array([0, 1, 2, 5, 1, 1.0])])
+# Many light rows are drawn until they differ, and a few heavy ones by their times of arrival.
+@pytest.mark.parametrize("weights", [None, np.array([0, 1, 2, 5, 1, 1.0]), np.arange(24) % 4.0])
 def test_draws_without_replacement_have_the_right_odds(weights):
-    pairs = np.sort(_core.Sampler(6, weights, 2, False).draw(np.arange(20_000, dtype=np.uint32)))
-    odds = np.full(6, 1 / 6) if weights is None else weights / weights.sum()
+    rows = 6 if weights is None else len(weights)
+    pairs = np.sort(_core.Sampler(rows, weights, 2, False).draw(np.arange(20_000, dtype=np.uint32)))
+    odds = np.full(rows, 1 / rows) if weights is None else weights / weights.sum()
     in_turn = np.outer(odds / (1 - odds), odds)
     expected = np.triu(in_turn + in_turn.T, 1).ravel()
-    counts = np.bincount(pairs @ [6, 1], minlength=36)
+    counts = np.bincount(pairs @ [rows, 1], minlength=rows**2)
     assert not counts[expected == 0].any()
     assert stats.chisquare(counts[expected > 0], 20_000 * expected[expected > 0]).pvalue > 1e-3
 

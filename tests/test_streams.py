@@ -16,6 +16,7 @@ from sklearn.naive_bayes import BernoulliNB, GaussianNB
 
 import hornbeam as hb
 from helpers import HOEFFDING, MONDRIAN, STREAMS, mixed_table, output, run_python, table
+from hornbeam import _core
 
 
 def eager(cls, **settings):
@@ -176,6 +177,28 @@ def test_units_offsets_and_sparsity_change_nothing(cls):
     np.testing.assert_allclose(output(eager(cls).fit(moved, y), moved), expected, atol=1e-9)
     assert abs(output(eager(cls).fit(X + 2**31, y), X + 2**31) - expected).mean() < 1e-3
     np.testing.assert_array_equal(output(eager(cls).fit(sparse.csr_array(X), y), X), expected)
+
+
+@pytest.mark.parametrize("cls", STREAMS)
+def test_instruction_sets_change_nothing(cls, switch):
+    X, y = stream_for(cls) if cls in HOEFFDING else table(600, 19)
+    found = []
+    for name in _core.instruction_sets():
+        switch(name)
+        model = eager(cls).fit(X, y)
+        found.append((state_of(model), output(model, X).tobytes()))
+    assert all(own == found[0] for own in found)
+
+
+@pytest.mark.parametrize("cls", STREAMS)
+def test_a_record_of_numbers_is_its_row(cls):
+    X, y = table(300, 3)
+    model = eager(cls).fit(pd.DataFrame(X, columns=["a", "b", "c"]), y)
+    for a, b, c in [(0.5, -1.0, 2.0), (1, 0, np.float64(-2)), (2**70, np.float32(1), -1)]:
+        row = pd.DataFrame({"a": [float(a)], "b": [float(b)], "c": [float(c)]})
+        np.testing.assert_array_equal(output(model, {"c": c, "a": a, "b": b}), output(model, row))
+    with pytest.raises(ValueError, match="'b'"):
+        model.predict({"a": 0.5, "c": 2.0})
 
 
 def test_a_rising_column_does_not_deepen_the_tree_without_end():

@@ -2,6 +2,7 @@
 
 #include <pybind11/native_enum.h>
 
+#include <cmath>
 #include <limits>
 #include <memory>
 
@@ -56,11 +57,31 @@ py::object match_levels(const Blocks& column, const Array<double>& levels,
   return found;
 }
 
+// One row, or None unless each name's value is a float, or an integer that a float holds.
+py::object read_plain_record(const py::dict& record, const py::list& names) {
+  Array<double> row({std::size_t{1}, names.size()});
+  double* const values = row.mutable_data();
+  for (py::ssize_t j = 0; j < row.size(); ++j) {
+    const py::object name = names[j];
+    PyObject* value = PyDict_GetItem(record.ptr(), name.ptr());
+    if (value != nullptr && PyFloat_Check(value)) {
+      values[j] = PyFloat_AS_DOUBLE(value);
+      continue;
+    }
+    if (value == nullptr || !PyLong_CheckExact(value)) return py::none();
+    int overflow = 0;
+    values[j] = static_cast<double>(PyLong_AsLongLongAndOverflow(value, &overflow));
+    if (overflow != 0 || std::abs(values[j]) >= 0x1p53) return py::none();
+  }
+  return row;
+}
+
 }  // namespace
 
 void register_features(py::module_& module) {
   register_answers(module);
   module.def("match_levels", match_levels);
+  module.def("read_plain_record", read_plain_record);
   py::class_<Features>(module, "Features")
       .def(py::init([](const Blocks& blocks, const Maybe<double>& centres,
                        const Maybe<double>& factors) {

@@ -62,52 +62,37 @@ class SharedStream {
   std::atomic<std::int64_t> batches_ = 0;
 };
 
-Array<double> votes_for(const SharedStream& model, const StreamBatch& batch) {
-  return Array<double>({batch.table.rows, static_cast<std::int64_t>(
-                                              model.settings().classifies() ? batch.classes : 2)});
+Array<double> votes_for(const StreamBatch& batch) {
+  return Array<double>({batch.table.rows, static_cast<std::int64_t>(batch.answers)});
 }
 
-py::object learn_stream(SharedStream& model, const Blocks& blocks,
-                        const Array<std::uint8_t>& is_nominal, std::size_t classes,
-                        const Array<double>& targets, const Maybe<double>& weights,
-                        bool tests_first, int threads) {
-  const StreamBatch batch{table_of(blocks), span_of(is_nominal), classes, span_of(targets),
+py::object learn_stream(SharedStream& model, const Blocks& blocks, py::handle is_nominal,
+                        py::handle places, std::size_t answers, const Array<double>& targets,
+                        const Maybe<double>& weights, bool tests_first, int threads) {
+  const StreamBatch batch{table_of(blocks),
+                          view_of<std::uint8_t>(is_nominal),
+                          view_of<std::int64_t>(places),
+                          answers,
+                          span_of(targets),
                           span_of(weights)};
   if (!tests_first) {
     model.learn(batch, nullptr, threads);
     return py::none();
   }
-  Array<double> votes = votes_for(model, batch);
+  Array<double> votes = votes_for(batch);
   model.learn(batch, votes.mutable_data(), threads);
   return votes;
 }
 
-Array<double> predict_stream(SharedStream& model, const Blocks& blocks,
-                             const Array<std::uint8_t>& is_nominal, std::size_t classes,
-                             int threads) {
-  const StreamBatch batch{table_of(blocks), span_of(is_nominal), classes};
-  Array<double> votes = votes_for(model, batch);
+Array<double> predict_stream(SharedStream& model, const Blocks& blocks, py::handle is_nominal,
+                             py::handle places, std::size_t answers, int threads) {
+  const StreamBatch batch{table_of(blocks), view_of<std::uint8_t>(is_nominal),
+                          view_of<std::int64_t>(places), answers};
+  Array<double> votes = votes_for(batch);
   model.read(threads, [&, out = votes.mutable_data()](Job& job, const StreamModel& own) {
     own.predict(job, batch, out);
   });
   return votes;
-}
-
-// Column k of the votes goes to column places[k] of `width`.
-Array<double> place_votes(const Array<double>& votes, const Array<std::int64_t>& places,
-                          py::ssize_t width) {
-  const auto own = span_of(places);
-  require(votes.ndim() == 2 && votes.shape(1) == places.size() &&
-              std::ranges::all_of(own, [=](std::int64_t k) { return k >= 0 && k < width; }),
-          "The classes do not match the model's.");
-  Array<double> placed({votes.shape(0), width});
-  double* to = placed.mutable_data();
-  std::fill_n(to, placed.size(), 0.0);
-  const double* from = votes.data();
-  for (const double* end = to + placed.size(); to != end; to += width) {
-    for (const std::int64_t place : own) to[place] = *from++;
-  }
-  return placed;
 }
 
 template <auto Member>
@@ -139,7 +124,6 @@ void register_stream(py::module_& module) {
            "min_samples_split"_a = 2)
       .def_readonly("columns", &StreamSettings::columns)
       .def_readonly("criterion", &StreamSettings::criterion);
-  module.def("place_votes", place_votes);
   py::class_<SharedStream>(module, "StreamModel")
       .def(py::init([](StreamKind kind, const StreamSettings& settings) {
         return std::make_unique<SharedStream>(StreamModel(kind, settings));

@@ -10,6 +10,17 @@
 #include "core/require.hpp"
 
 namespace hornbeam {
+namespace {
+
+// Whether a draw finds a new row at least half the time, whichever rows have been taken.
+bool repeats_are_rare(std::span<const double> weights, double total, std::int32_t draws) {
+  const double light = total / 4 / draws;
+  double heavy_total = 0;
+  for (const double weight : weights) heavy_total += weight > light ? weight : 0;
+  return heavy_total <= total / 4;
+}
+
+}  // namespace
 
 Sampler::Sampler(std::int32_t rows, std::span<const double> weights, std::int32_t draws,
                  bool replace)
@@ -35,7 +46,7 @@ Sampler::Sampler(std::int32_t rows, std::span<const double> weights, std::int32_
           std::ranges::all_of(weights, [](double x) { return x == static_cast<std::int32_t>(x); });
     } else if (std::ranges::all_of(weights, [&](double x) { return x == weights[0]; })) {
       weights_ = {};
-    } else if (replace) {
+    } else if (replace || repeats_are_rare(weights, total, draws)) {
       build_odds(total);
     }
   }
@@ -68,6 +79,13 @@ void Sampler::build_odds(double total) {
   }
 }
 
+inline std::int32_t Sampler::draw_one(Random& random, std::int32_t rows) const {
+  const auto row = static_cast<std::int32_t>(random.below(rows));
+  if (odds_.empty()) return row;
+  const Odds odds = odds_[row];
+  return row + ((odds.alias - row) * (random.unit() >= odds.keep ? 1 : 0));
+}
+
 template <class Take>
 void Sampler::draw_distinct(Random random, const Take& take) const {
   if (weights_.empty()) {  // Floyd's method
@@ -77,6 +95,17 @@ void Sampler::draw_distinct(Random random, const Take& take) const {
       const std::int32_t row = taken[pick] ? last : pick;
       taken[row] = true;
       take(row);
+    }
+    return;
+  }
+  if (!odds_.empty()) {
+    std::vector<bool> taken(rows_);
+    for (std::int32_t left = draws_; left > 0;) {
+      const std::int32_t row = draw_one(random, rows_);
+      if (taken[row]) continue;
+      taken[row] = true;
+      take(row);
+      --left;
     }
     return;
   }
@@ -99,14 +128,7 @@ void Sampler::for_each_draw(Job& job, Random random, const Take& take) const {
   const std::int32_t rows = rows_;
   for (std::int32_t left = draws_; left > 0;) {
     const std::int32_t batch = std::min(left, 1 << 20);
-    for (std::int32_t i = 0; i < batch; ++i) {
-      auto row = static_cast<std::int32_t>(random.below(rows));
-      if (!odds_.empty()) {
-        const Odds odds = odds_[row];
-        row += (odds.alias - row) * (random.unit() >= odds.keep ? 1 : 0);
-      }
-      take(row);
-    }
+    for (std::int32_t i = 0; i < batch; ++i) take(draw_one(random, rows));
     left -= batch;
     job.checkpoint();
   }

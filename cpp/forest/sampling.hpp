@@ -42,6 +42,7 @@ class Sampler {
   };
 
   void build_odds(double total);
+  std::int32_t draw_one(Random& random, std::int32_t rows) const;
   template <class Take>
   void for_each_draw(Job& job, Random random, const Take& take) const;
   template <class Take>

@@ -5,6 +5,7 @@
 #include "kernels/dense_types.hpp"
 #include "kernels/pair_types.hpp"
 #include "kernels/split_types.hpp"
+#include "kernels/stream_types.hpp"
 #include "kernels/trunk_types.hpp"
 #include "kernels/walk_types.hpp"
 
@@ -27,6 +28,7 @@ struct Kernels {
   PairKernels<double> double_pairs;
   TrunkKernels<float> float_trunks;
   TrunkKernels<double> double_trunks;
+  StreamKernels streams;
 
   template <class Real>
   [[nodiscard]] const TrunkKernels<Real>& trunks() const {

@@ -9,6 +9,7 @@
 #include "kernels/rows.hpp"
 #include "kernels/score.hpp"
 #include "kernels/smo.hpp"
+#include "kernels/streams.hpp"
 #include "kernels/tally.hpp"
 #include "kernels/trunks.hpp"
 #include "kernels/units.hpp"
@@ -94,6 +95,10 @@ extern constinit const Kernels HORNBEAM_TABLE{
     .double_pairs = pair_kernels<double>,
     .float_trunks = trunk_kernels<float>,
     .double_trunks = trunk_kernels<double>,
+    .streams = {.add_moments = add_moments,
+                .log_posteriors = log_posteriors,
+                .step_linear = step_linear,
+                .sum_linear = sum_linear},
 };
 
 }  // namespace hornbeam

@@ -36,7 +36,9 @@ class Writer {
 
   template <class T>
   void write(T& field) {
-    if constexpr (std::is_floating_point_v<T>) {
+    if constexpr (std::is_array_v<T>) {
+      for (auto& item : field) write(item);
+    } else if constexpr (std::is_floating_point_v<T>) {
       reals.push_back(field);
     } else if constexpr (std::is_scalar_v<T>) {
       integers.push_back(static_cast<std::int64_t>(field));
@@ -76,7 +78,9 @@ class Reader {
 
   template <class T>
   void read(T& field) {
-    if constexpr (std::is_floating_point_v<T>) {
+    if constexpr (std::is_array_v<T>) {
+      for (auto& item : field) read(item);
+    } else if constexpr (std::is_floating_point_v<T>) {
       require_intact(!std::isnan(field = take(reals_)));
     } else if constexpr (std::is_scalar_v<T>) {
       const std::int64_t value = take(integers_);

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/split_types.hpp"
+#include "kernels/kernels.hpp"
 
 namespace hornbeam {
 
@@ -54,9 +54,16 @@ struct History {
 
 struct Context {
   const StreamSettings& settings;
-  const std::uint8_t* is_nominal;  // by column
   const History& history;
   std::size_t width;  // of a prediction: the classes, or a mean and a variance
+  const std::uint8_t* is_nominal = nullptr;  // by column
+  const double* blanks = nullptr;            // NaN for those, and 0 for the others
+  bool has_levels = false;
+  const StreamKernels& kernels = hornbeam::kernels().streams;
+
+  [[nodiscard]] WatchedRow whole_row(const double* values) const {
+    return {values, blanks, nullptr, settings.columns};
+  }
 };
 
 struct Example {

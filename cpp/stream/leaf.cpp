@@ -1,9 +1,7 @@
 #include "stream/leaf.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 #include "core/logarithm.hpp"
@@ -12,14 +10,8 @@
 namespace hornbeam {
 namespace {
 
-constexpr double linear_rate = 0.05;
-constexpr double max_standard_score = 5;
-constexpr double error_memory = 0.98;  // of the lead, in regression
-
-// A class's squares in a column start at this share of the squared range, so none is 0.
-constexpr double prior_squares = 1e-3;
-
-double square(double value) { return value * value; }
+constexpr double error_memory = 0.98;        // of the lead, in regression
+constexpr std::size_t overhead_bytes = 256;  // the allocator's, on an active leaf's vectors
 
 std::size_t highest(const double* values, std::size_t size) {
   std::size_t best = 0;
@@ -47,38 +39,6 @@ void add_target(const StreamSettings& settings, const Example& example, double c
 
 }  // namespace
 
-double LinearModel::standardised(const Context& context, const double* values,
-                                 std::size_t j) const {
-  const Moments& own = columns[j];
-  if (context.is_nominal[j] != 0 || std::isnan(values[j]) || !(own.squares > 0)) return 0;
-  const double score = (values[j] - own.mean) / std::sqrt(own.squares / own.weight);
-  return std::clamp(score, -max_standard_score, max_standard_score);
-}
-
-double LinearModel::predict(const Context& context, const double* values) const {
-  double total = 0;
-  for (std::size_t j = 0; j < columns.size(); ++j)
-    total += coefficients[j] * standardised(context, values, j);
-  return intercept + total;
-}
-
-void LinearModel::learn(const Context& context, const Example& example, double error,
-                        double usual_weight) {
-  // The step is scaled by the usual squared length of a row, or by this one's if that is more.
-  double squares = 0;
-  for (std::size_t j = 0; j < columns.size(); ++j) {
-    const double score = standardised(context, example.values, j);
-    squares += score * score;
-  }
-  const double length = 1 + std::max(squares, static_cast<double>(columns.size()));
-  const double step = std::min(1.0, linear_rate * example.weight / usual_weight) * error / length;
-  intercept += step;
-  for (std::size_t j = 0; j < columns.size(); ++j) {
-    coefficients[j] += step * standardised(context, example.values, j);
-    if (!std::isnan(example.values[j])) columns[j].add(example.values[j], example.weight);
-  }
-}
-
 void Leaf::activate(const StreamSettings& settings, Random& random) {
   std::vector<std::int32_t> all(settings.columns);
   std::iota(all.begin(), all.end(), 0);
@@ -87,9 +47,7 @@ void Leaf::activate(const StreamSettings& settings, Random& random) {
   tallies_.resize(columns_.size());
   widen(settings, settings.classifies() ? totals_.size() : std::size_t{target_channels});
   if (settings.classifies() || settings.leaf_rule == LeafRule::constant) return;
-  if (linear_.columns.empty()) linear_.intercept = centre_;
-  linear_.columns.resize(settings.columns);
-  linear_.coefficients.resize(settings.columns);
+  linear_.start(settings.columns, centre_);
 }
 
 void Leaf::rest() {
@@ -106,8 +64,7 @@ void Leaf::widen(const StreamSettings& settings, std::size_t channels) {
   for (Tally& tally : tallies_) tally.widen(sums_.size(), channels);
   sums_.resize(channels);
   if (!settings.classifies() || settings.leaf_rule == LeafRule::constant) return;
-  moments_.reserve(channels * columns_.size());
-  moments_.resize(channels * columns_.size());
+  bayes_.widen(columns_.size(), channels);
 }
 
 void Leaf::predict_constant(const Context& context, double* out) const {
@@ -119,82 +76,53 @@ void Leaf::predict_constant(const Context& context, double* out) const {
   out[0] = centre_ + (has_rows ? totals_[target_sum] / totals_[target_weight] : 0);
 }
 
-void Leaf::predict_by_model(const Context& context, const double* values, double* out) const {
-  if (context.settings.classifies()) return predict_by_bayes(context, values, out);
-  out[0] = linear_.predict(context, values);
+void Leaf::weigh_levels(const Context& context, const double* values, double* out) const {
+  const std::size_t classes = sums_.size();
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    const Tally& tally = tallies_[i];
+    if (context.is_nominal[columns_[i]] == 0 || tally.bins() < 2) continue;
+    const double* sums = tally.sums_of_level(values[columns_[i]], classes);
+    for (std::size_t k = 0; sums != nullptr && k < classes; ++k)
+      out[k] += std::log((sums[k] + 1) / (sums_[k] + static_cast<double>(tally.bins())));
+  }
 }
 
-// A likelihood is kept as sqrt(factor) exp(-distance / 2), which saves a logarithm in each column.
 void Leaf::predict_by_bayes(const Context& context, const double* values, double* out) const {
   const std::size_t classes = sums_.size();
-  const std::size_t watched = columns_.size();
-  const double unit = 1 / weight_of(context.settings, sums_);
-  const auto log_likelihoods = [&](const std::array<std::size_t, 2> pair) {
-    std::array<double, 2> factors{};
-    std::array<double, 2> distances{};
-    for (std::size_t c = 0; c < 2; ++c)
-      factors[c] = sums_[pair[c]] > 0 ? square(sums_[pair[c]] * unit) : 1;
-    for (std::size_t i = 0; i < watched; ++i) {
-      const Tally& tally = tallies_[i];
-      const double value = values[columns_[i]];
-      if (std::isnan(value) || tally.bins() < 2) continue;
-      // Two values are no Gaussian.
-      if (context.is_nominal[columns_[i]] != 0 || tally.bins() == 2) {
-        const double* sums = tally.sums_of_level(value, classes);
-        for (std::size_t c = 0; sums != nullptr && c < 2; ++c)
-          factors[c] *=
-              square((sums[pair[c]] + 1) / (sums_[pair[c]] + static_cast<double>(tally.bins())));
-      } else {
-        const double scale = std::max(square(tally.greatest() - tally.least()), 1e-280);
-        for (std::size_t c = 0; c < 2; ++c) {
-          const Moments& own = moments_[(pair[c] * watched) + i];
-          const double precision = own.weight / (own.squares + (prior_squares * scale));
-          distances[c] += square(value - own.mean) * precision;
-          factors[c] *= own.weight > 0 ? precision * scale : 1;
-        }
-      }
-      for (std::size_t c = 0; c < 2; ++c) {
-        if (factors[c] < 1e-100 || factors[c] > 1e100) [[unlikely]]
-          distances[c] -= std::log(std::exchange(factors[c], 1));
-      }
-    }
-    for (std::size_t c = 0; c < 2; ++c) {
-      out[pair[c]] = sums_[pair[c]] > 0
-                         ? std::max((std::log(factors[c]) - distances[c]) / 2, -1e300)
-                         : -std::numeric_limits<double>::infinity();
-    }
-  };
-  // Two classes at a time share the work on each column.
-  for (std::size_t k = 0; k < classes; k += 2) log_likelihoods({k, std::min(k + 1, classes - 1)});
-  const double best = *std::max_element(out, out + classes);
-  for (std::size_t k = 0; k < classes; ++k) out[k] = out[k] == best ? 1 : std::exp(out[k] - best);
+  bayes_.predict(context, watched(context, values), sums_, out);
+  if (context.has_levels) weigh_levels(context, values, out);
+  // With the best out of the way, which saves its exponential without a branch.
+  const std::size_t place = highest(out, classes);
+  const double best = std::exchange(out[place], out[0]);
+  for (std::size_t k = 1; k < classes; ++k) out[k] = std::exp(out[k] - best);
+  out[0] = out[place];
+  out[place] = 1;
   normalise(out, classes);
 }
 
 void Leaf::predict(const Context& context, const double* values, double* out) const {
   std::fill_n(out, context.width, 0);
-  if (prefers_model(context.settings)) return predict_by_model(context, values, out);
-  predict_constant(context, out);
+  if (!prefers_model(context.settings)) return predict_constant(context, out);
+  if (context.settings.classifies()) return predict_by_bayes(context, values, out);
+  out[0] = linear_.predict(context, values);
 }
 
 std::size_t Leaf::learn(const Context& context, const Example& example, double* out) {
   const StreamSettings& settings = context.settings;
   std::fill_n(out, context.width, 0);
   const bool prefers = prefers_model(settings);
-  if (has_model(settings)) {
-    predict_by_model(context, example.values, out);
-    if (settings.classifies()) {
-      const auto is_right = [&](const double* own) {
-        return highest(own, totals_.size()) == example.label() ? 1 : 0;
-      };
-      lead_ += example.weight * (is_right(out) - is_right(totals_.data()));
-    } else {
-      const double error = example.target - out[0];
-      linear_.learn(context, example, error, sums_[target_weight] / static_cast<double>(rows_));
-      const double mean_error =
-          example.target - centre_ - (totals_[target_sum] / totals_[target_weight]);
-      lead_ = (error_memory * lead_) + (mean_error * mean_error) - (error * error);
-    }
+  if (has_model(settings) && settings.classifies()) {
+    predict_by_bayes(context, example.values, out);
+    const auto is_right = [&](const double* own) {
+      return highest(own, totals_.size()) == example.label() ? 1 : 0;
+    };
+    lead_ += example.weight * (is_right(out) - is_right(totals_.data()));
+  } else if (has_model(settings)) {
+    out[0] = linear_.learn(context, example, sums_[target_weight] / static_cast<double>(rows_));
+    const double error = example.target - out[0];
+    const double mean_error =
+        example.target - centre_ - (totals_[target_sum] / totals_[target_weight]);
+    lead_ = (error_memory * lead_) + (mean_error * mean_error) - (error * error);
   }
   if (!prefers) predict_constant(context, out);
 
@@ -207,37 +135,42 @@ std::size_t Leaf::learn(const Context& context, const Example& example, double* 
     added += bytes() - before;
   }
   if (!settings.classifies() && totals_[target_weight] == 0)
-    linear_.intercept = centre_ = example.target;
+    linear_.set_intercept(centre_ = example.target);
   add_target(settings, example, centre_, totals_.data());
   if (!is_active()) return added;
 
   add_target(settings, example, centre_, sums_.data());
   ++rows_;
   waited_ += example.weight;
-  const std::size_t channels = sums_.size();
-  Moments* moments = moments_.empty() ? nullptr : &moments_[example.label() * columns_.size()];
+  if (bayes_.is_used()) bayes_.learn(context, watched(context, example.values), example);
+  return added + tally_row(context, example);
+}
+
+std::size_t Leaf::tally_row(const Context& context, const Example& example) {
+  const StreamSettings& settings = context.settings;
+  std::size_t added = 0;
   // Copies, which the compiler need not read again after every store.
+  const std::size_t channels = sums_.size();
   const double* const values = example.values;
-  const double weight = example.weight;
-  const std::size_t label = settings.classifies() ? example.label() : 0;
   const std::span<const std::int32_t> columns = columns_;
   const std::uint8_t* const nominal = context.is_nominal;
   Tally* const tallies = tallies_.data();
   const auto tally_all = [&](auto add) {
     for (std::size_t i = 0; i < columns.size(); ++i) {
       const double value = values[columns[i]];
-      if (nominal[columns[i]] != 0) {
+      if (nominal[columns[i]] != 0) [[unlikely]] {
         const std::size_t before = Tally::bytes(tallies[i].bins(), channels);
         add(tallies[i].sums_for(settings, value, true, channels));
         added += Tally::bytes(tallies[i].bins(), channels) - before;
-        continue;
+      } else if (value != 0) {
+        add(tallies[i].sums_for(settings, value, false, channels));
       }
-      add(tallies[i].sums_for(settings, value, false, channels));
-      if (moments != nullptr && !std::isnan(value)) moments[i].add(value, weight);
     }
   };
   if (settings.classifies()) {
-    tally_all([label, weight](double* sums) { sums[label] += weight; });
+    tally_all([label = example.label(), weight = example.weight](double* sums) {
+      sums[label] += weight;
+    });
   } else {
     tally_all([&](double* sums) { add_target(settings, example, centre_, sums); });
   }
@@ -253,10 +186,13 @@ Proposal Leaf::propose(const Context& context) {
     return {};
   Proposal best;
   double runner_up = 0;
+  std::vector<double> scratch(3 * sums_.size());
   for (std::size_t i = 0; i < columns_.size(); ++i) {
     const double before = best.gain;
     const bool is_nominal = context.is_nominal[columns_[i]] != 0;
-    const double own = tallies_[i].propose(settings, columns_[i], is_nominal, sums_, rows_, best);
+    if (!is_nominal) tallies_[i].add_zeros(settings, sums_, scratch);
+    const double own =
+        tallies_[i].propose(settings, columns_[i], is_nominal, sums_, rows_, scratch, best);
     runner_up = std::max(runner_up, std::min(own, before));
   }
   // Regression compares the gains' ratio, whose range is 1 whatever the target's unit.
@@ -303,12 +239,12 @@ std::size_t Leaf::bytes() const {
   std::size_t total = resting_bytes(totals_.size());
   if (!is_active()) return total;
   for (const Tally& tally : tallies_) total += Tally::bytes(tally.bins(), sums_.size());
-  return total + 128 + (moments_.size() * sizeof(Moments)) +
-         (linear_.columns.size() * (sizeof(Moments) + sizeof(double)));
+  return total + overhead_bytes + bayes_.bytes() + linear_.bytes();
 }
 
 std::size_t Leaf::bytes_to_activate(const StreamSettings& settings, std::size_t channels) {
-  return 128 + (settings.max_features * (Tally::bytes(0, channels) + (channels * sizeof(Moments))));
+  return overhead_bytes + (settings.max_features * Tally::bytes(0, channels)) +
+         (groups_of(settings.max_features) * (channels + 1) * sizeof(MomentGroup));
 }
 
 void Leaf::check(const StreamSettings& settings, std::size_t classes) const {
@@ -319,11 +255,9 @@ void Leaf::check(const StreamSettings& settings, std::size_t classes) const {
   require_intact(sums_.size() == (is_active() ? totals_.size() : 0) &&
                  (rows_ == 0 || !sums_.empty()));
   require_intact(tallies_.size() == columns_.size());
-  require_intact(moments_.size() ==
-                 (has_models && classifies ? sums_.size() * columns_.size() : 0));
-  require_intact(linear_.columns.size() ==
-                     (has_models && !classifies ? std::size_t(settings.columns) : 0) &&
-                 linear_.coefficients.size() == linear_.columns.size());
+  require_intact(!is_active() || std::ssize(columns_) == settings.max_features);
+  require_intact(bayes_.has_shape(has_models && classifies ? columns_.size() : 0, sums_.size()));
+  require_intact(linear_.has_shape(has_models && !classifies ? settings.columns : 0));
   for (const std::int32_t column : columns_)
     require_intact(column >= 0 && column < settings.columns);
   for (const Tally& tally : tallies_) tally.check(sums_.size());

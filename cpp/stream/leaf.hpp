@@ -9,28 +9,10 @@
 
 #include "core/random.hpp"
 #include "stream/example.hpp"
+#include "stream/leaf_models.hpp"
 #include "stream/tally.hpp"
 
 namespace hornbeam {
-
-// Normalised least mean squares on columns that are standardised as they come. Children inherit it.
-struct LinearModel {
-  std::vector<Moments> columns;
-  std::vector<double> coefficients;
-  double intercept = 0;
-
-  [[nodiscard]] double predict(const Context& context, const double* values) const;
-  void learn(const Context& context, const Example& example, double error, double usual_weight);
-
-  template <class Archive>
-  void store(Archive& archive) {
-    archive(columns, coefficients, intercept);
-  }
-
- private:
-  [[nodiscard]] double standardised(const Context& context, const double* values,
-                                    std::size_t j) const;
-};
 
 class Leaf {
  public:
@@ -68,7 +50,7 @@ class Leaf {
 
   template <class Archive>
   void store(Archive& archive) {
-    archive(depth_, centre_, totals_, columns_, sums_, rows_, waited_, tallies_, moments_, linear_,
+    archive(depth_, centre_, totals_, columns_, sums_, rows_, waited_, tallies_, bayes_, linear_,
             lead_);
   }
 
@@ -79,9 +61,15 @@ class Leaf {
   [[nodiscard]] bool prefers_model(const StreamSettings& settings) const {
     return has_model(settings) && (settings.leaf_rule == LeafRule::model || lead_ >= 0);
   }
+  [[nodiscard]] WatchedRow watched(const Context& context, const double* values) const {
+    const auto size = static_cast<std::int32_t>(columns_.size());
+    return {values, context.blanks, size < context.settings.columns ? columns_.data() : nullptr,
+            size};
+  }
   void predict_constant(const Context& context, double* out) const;
-  void predict_by_model(const Context& context, const double* values, double* out) const;
   void predict_by_bayes(const Context& context, const double* values, double* out) const;
+  void weigh_levels(const Context& context, const double* values, double* out) const;
+  std::size_t tally_row(const Context& context, const Example& example);
   void widen(const StreamSettings& settings, std::size_t channels);
 
   std::int32_t depth_ = 0;
@@ -93,7 +81,7 @@ class Leaf {
   std::int64_t rows_ = 0;              // likewise
   double waited_ = 0;                  // the weight since the last try to split
   std::vector<Tally> tallies_;
-  std::vector<Moments> moments_;  // by class and watched column
+  BayesModel bayes_;
   LinearModel linear_;
   double lead_ = 0;  // by how much the model has beaten the constant
 };

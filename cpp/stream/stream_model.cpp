@@ -15,6 +15,7 @@ namespace {
 
 constexpr std::size_t max_block_rows = 4096;
 constexpr std::size_t max_block_cells = 1 << 19;
+constexpr std::size_t cached_cells = 2048;
 constexpr double visits_per_thread = 200;
 
 // Squares of values, times weights, must add up without overflowing.
@@ -45,24 +46,51 @@ void read_rows(const StreamBatch& batch, std::size_t first, std::size_t rows, do
   }
 }
 
-void check_values(const double* values, std::size_t first, std::size_t rows, std::size_t columns,
-                  bool takes_gaps) {
-  for (std::size_t i = 0; i < rows * columns; ++i) {
-    if (std::abs(values[i]) <= max_size || (takes_gaps && std::isnan(values[i]))) continue;
-    const std::string what = std::isnan(values[i]) ? "NaN" : "infinity, or a value beyond 1e100";
-    throw std::invalid_argument("Input X contains " + what + " (row " +
-                                std::to_string(first + (i / columns)) + ", column " +
-                                std::to_string(i % columns) + ").");
+[[noreturn]] void refuse(double value, std::int64_t row, std::int32_t column) {
+  const std::string what = std::isnan(value) ? "NaN" : "infinity, or a value beyond 1e100";
+  throw std::invalid_argument("Input X contains " + what + " (row " + std::to_string(row) +
+                              ", column " + std::to_string(column) + ").");
+}
+
+bool is_allowed(double value, bool takes_gaps) {
+  return takes_gaps ? !(std::abs(value) > max_size) : std::abs(value) <= max_size;
+}
+
+void check_rows(const Table& table, std::int64_t first, std::int64_t end, bool takes_gaps) {
+  const auto check = [&](double value, std::int64_t row, std::int32_t column) {
+    if (is_allowed(value, takes_gaps)) [[likely]]
+      return;
+    refuse(value, row, column);
+  };
+  for (std::int64_t row = first; table.is_sparse() && row < end; ++row) {
+    for (auto at = table.sparse.starts[row]; at < table.sparse.starts[row + 1]; ++at)
+      check(table.sparse.values[at], row, table.sparse.indices[at]);
+  }
+  for (const Block& block : table.blocks) {
+    block.visit([&]<class T>(Cells<T> cells) {
+      if constexpr (std::is_floating_point_v<T>) {
+        if (sizeof(T) == sizeof(float) &&
+            is_plainly_finite(cells, first, end - first, block.columns))
+          return;
+        for (std::int64_t row = first; row < end; ++row) {
+          for (std::int32_t j = 0; j < block.columns; ++j)
+            check(cells(row, j), row, block.first_column + j);
+        }
+      }
+    });
   }
 }
 
 // `votes` are by tree, row and channel.
 void combine(const std::vector<double>& votes, std::size_t trees, std::size_t rows,
-             std::size_t width, bool classifies, double* out) {
+             const StreamBatch& batch, double* out) {
   const std::size_t stride = votes.size() / trees;
-  for (std::size_t i = 0; i < rows; ++i, out += width) {
+  const std::span<const std::int64_t> places = batch.places;
+  const std::size_t width = places.empty() ? 2 : places.size();
+  std::fill_n(out, rows * batch.answers, 0);
+  for (std::size_t i = 0; i < rows; ++i, out += batch.answers) {
     const double* own = &votes[i * width];
-    if (!classifies) {
+    if (places.empty()) {
       Moments means;
       double within = 0;
       for (std::size_t tree = 0; tree < trees; ++tree, own += stride) {
@@ -78,10 +106,11 @@ void combine(const std::vector<double>& votes, std::size_t trees, std::size_t ro
     for (std::size_t k = 0; k < width; ++k) {
       double sum = 0;
       for (std::size_t tree = 0; tree < trees; ++tree) sum += own[(tree * stride) + k];
-      total += out[k] = sum;
+      total += out[places[k]] = sum;
     }
-    if (total == 0) total = out[0] = 1;  // no tree has learned anything: the stream's first class
-    for (std::size_t k = 0; k < width; ++k) out[k] /= total;
+    // If no tree has learned anything, it is the stream's first class.
+    if (total == 0) total = out[places[0]] = 1;
+    for (const std::int64_t place : places) out[place] /= total;
   }
 }
 
@@ -126,7 +155,7 @@ StreamModel::StreamModel(Reader reader) {
       [&](auto& trees) {
         reader(trees);
         require_intact(std::ssize(trees) == settings_.trees && reader.is_done());
-        for (auto& tree : trees) tree.check({settings_, nullptr, history_, classes_});
+        for (auto& tree : trees) tree.check({settings_, history_, classes_});
       },
       trees_);
 }
@@ -140,51 +169,67 @@ Writer StreamModel::write() {
   return writer;
 }
 
-void StreamModel::check(const StreamBatch& batch) const {
+void StreamModel::check(Job& job, const StreamBatch& batch) const {
   require(!is_broken_, "The model ran out of memory within a batch, and cannot be used.");
   require(
       batch.table.columns == settings_.columns && std::ssize(batch.is_nominal) == settings_.columns,
       "X does not have the model's columns.");
-  require(batch.classes <= TrainingSet::max_classes, "Trees take at most 16,384 classes.");
-  require(batch.classes >= classes_ && (batch.classes > 0) == settings_.classifies(),
+  const std::size_t classes = batch.places.size();
+  require(classes <= TrainingSet::max_classes, "Trees take at most 16,384 classes.");
+  const auto is_answer = [&](std::size_t place) { return place < batch.answers; };
+  require(classes >= classes_ && (classes > 0) == settings_.classifies() &&
+              batch.answers >= width(batch) && std::ranges::all_of(batch.places, is_answer),
           "The classes do not match the model's.");
+  const std::int64_t block = 1 + (max_block_cells / settings_.columns);
+  for (std::int64_t first = 0; first < batch.table.rows; first += block) {
+    if (first > 0) job.checkpoint();
+    check_rows(batch.table, first, std::min(first + block, batch.table.rows), !keeps_history());
+  }
 }
 
-// Calls work(tree, first_row, rows, values, votes) for each tree and block.
+// Calls work(context, tree, first_row, rows, values, votes) for each tree and block.
 template <class Work>
-void StreamModel::by_blocks(Job& job, const StreamBatch& batch, bool is_checked, double* out,
+void StreamModel::by_blocks(Job& job, const StreamBatch& batch, double* out,
                             const Work& work) const {
   const std::size_t trees = settings_.trees;
   const std::size_t columns = settings_.columns;
   const std::size_t size = width(batch);
   const auto total = static_cast<std::size_t>(batch.table.rows);
+  // A lone tree has no threads to wake, so its block can stay in the first-level cache.
+  const std::size_t most = trees == 1 ? 1 + (cached_cells / columns) : max_block_rows;
   const std::size_t block = std::min(
-      total, std::clamp<std::size_t>(max_block_cells / std::max(columns * size / 4, trees * size),
-                                     16, max_block_rows));
-  std::vector<double> values(block * columns);
+      {total, most,
+       std::max<std::size_t>(max_block_cells / std::max(columns * size / 4, trees * size), 16)});
+  // The kernels read whole groups of columns.
+  std::vector<double> cells(((block + 1) * columns) + (2 * std::size_t{group_columns}));
+  const std::span blanks(cells.data(), columns + group_columns);
+  double* const values = cells.data() + blanks.size();
+  Context context{settings_, history_, size, batch.is_nominal.data(), blanks.data()};
+  for (std::size_t j = 0; j < blanks.size(); ++j) {
+    if (j < columns && batch.is_nominal[j] == 0) continue;
+    blanks[j] = std::numeric_limits<double>::quiet_NaN();
+    context.has_levels = context.has_levels || j < columns;
+  }
   std::vector<double> votes(trees * block * size);
   for (std::size_t first = 0; first < total; first += block) {
     const std::size_t rows = std::min(block, total - first);
-    read_rows(batch, first, rows, values.data());
-    if (!is_checked) check_values(values.data(), first, rows, columns, !keeps_history());
+    read_rows(batch, first, rows, values);
     job.checkpoint();
     const int threads = job.threads_for(static_cast<double>(rows * trees), visits_per_thread);
     parallel_for(job, trees, threads, [&](std::size_t tree, int /*worker*/) {
-      work(tree, first, rows, values.data(), &votes[tree * block * size]);
+      work(context, tree, first, rows, values, &votes[tree * block * size]);
     });
-    if (out != nullptr)
-      combine(votes, trees, rows, size, settings_.classifies(), out + (first * size));
+    if (out != nullptr) combine(votes, trees, rows, batch, out + (first * batch.answers));
   }
 }
 
 void StreamModel::predict(Job& job, const StreamBatch& batch, double* out) const {
-  check(batch);
-  const Context context{settings_, batch.is_nominal.data(), history_, width(batch)};
+  check(job, batch);
   std::visit(
       [&](const auto& trees) {
-        by_blocks(job, batch, false, out,
-                  [&](std::size_t tree, std::size_t, std::size_t rows, const double* values,
-                      double* votes) {
+        by_blocks(job, batch, out,
+                  [&](const Context& context, std::size_t tree, std::size_t, std::size_t rows,
+                      const double* values, double* votes) {
                     for (std::size_t i = 0; i < rows; ++i)
                       trees[tree].predict(context, values + (i * settings_.columns),
                                           votes + (i * context.width));
@@ -194,7 +239,7 @@ void StreamModel::predict(Job& job, const StreamBatch& batch, double* out) const
 }
 
 void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
-  check(batch);
+  check(job, batch);
   const auto count = static_cast<std::size_t>(batch.table.rows);
   const std::size_t columns = settings_.columns;
   require(batch.targets.size() == count &&
@@ -203,7 +248,7 @@ void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
   require(std::ranges::all_of(batch.targets,
                               [&](double own) {
                                 return settings_.classifies()
-                                           ? own >= 0 && own < static_cast<double>(batch.classes)
+                                           ? own >= 0 && own < static_cast<double>(width(batch))
                                            : std::abs(own) <= max_size;
                               }),
           "Input y contains NaN, infinity, or a value beyond 1e100.");
@@ -212,40 +257,30 @@ void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
       "Weights must be from 0 to 1e50.");
   require(!keeps_history() || history_.targets.size() + count <= TrainingSet::max_rows,
           "A Mondrian forest takes at most 1,000,000,000 rows.");
-  const std::size_t block =
-      std::clamp<std::size_t>(max_block_cells / 64 / columns, 1, std::max<std::size_t>(count, 1));
-  std::vector<double> buffer(block * columns);
-  const auto for_each_block = [&](const auto& use) {
-    for (std::size_t first = 0; first < count; first += block) {
-      job.checkpoint();
-      read_rows(batch, first, std::min(block, count - first), buffer.data());
-      use(first, std::min(block, count - first));
-    }
-  };
-  for_each_block([&](std::size_t first, std::size_t rows) {
-    check_values(buffer.data(), first, rows, columns, !keeps_history());
-  });
 
   const std::size_t leaf_bytes =
-      Leaf::bytes_to_activate(settings_, std::max<std::size_t>(batch.classes, 3));
+      Leaf::bytes_to_activate(settings_, std::max<std::size_t>(batch.places.size(), 3));
   require(keeps_history() || 3.0 * static_cast<double>(leaf_bytes) <= settings_.max_bytes,
           "max_memory is too small for a few leaves of this many columns and classes. Raise it.");
 
   is_broken_ = true;
-  classes_ = static_cast<std::uint32_t>(batch.classes);
+  classes_ = static_cast<std::uint32_t>(batch.places.size());
   if (keeps_history()) {
     history_.targets.insert(history_.targets.end(), batch.targets.begin(), batch.targets.end());
-    for_each_block([&](std::size_t, std::size_t rows) {
-      history_.values.insert(history_.values.end(), buffer.begin(),
-                             buffer.begin() + (rows * columns));
-    });
+    for (std::size_t first = 0, block = 1 + (max_block_cells / columns); first < count;
+         first += block) {
+      const std::size_t rows = std::min(block, count - first);
+      const std::size_t before = history_.values.size();
+      history_.values.resize(before + (rows * columns));
+      read_rows(batch, first, rows, &history_.values[before]);
+      job.checkpoint();
+    }
   }
-  const Context context{settings_, batch.is_nominal.data(), history_, width(batch)};
   std::visit(
       [&]<class Member>(std::vector<Member>& trees) {
-        by_blocks(job, batch, true, out,
-                  [&](std::size_t tree, std::size_t first, std::size_t rows, const double* values,
-                      double* vote) {
+        by_blocks(job, batch, out,
+                  [&](const Context& context, std::size_t tree, std::size_t first, std::size_t rows,
+                      const double* values, double* vote) {
                     for (std::size_t row = first; row < first + rows;
                          ++row, values += columns, vote += context.width) {
                       const double weight = batch.weights.empty() ? 1 : batch.weights[row];

@@ -23,7 +23,8 @@ enum class StreamKind : std::uint8_t { hoeffding, adaptive, mondrian };
 struct StreamBatch {
   Table table;
   std::span<const std::uint8_t> is_nominal;  // by column
-  std::size_t classes = 0;                   // all so far, with this batch's
+  std::span<const std::int64_t> places;      // in a row of answers, of each class so far
+  std::size_t answers = 2;                   // in a row: class shares, or a mean and a variance
   std::span<const double> targets{};
   std::span<const double> weights{};  // empty if all are 1
 };
@@ -35,11 +36,8 @@ class StreamModel {
 
   [[nodiscard]] const StreamSettings& settings() const { return settings_; }
   [[nodiscard]] std::size_t classes() const { return classes_; }
-  [[nodiscard]] std::size_t width(const StreamBatch& batch) const {
-    return settings_.classifies() ? batch.classes : 2;
-  }
 
-  // `out` is rows by `width`: class shares, or a mean and a variance.
+  // `out` is rows by answers.
   void predict(Job& job, const StreamBatch& batch, double* out) const;
 
   // Refuses a bad batch before it changes anything. Unless `out` is null, it gets what was
@@ -54,10 +52,12 @@ class StreamModel {
 
  private:
   template <class Work>
-  void by_blocks(Job& job, const StreamBatch& batch, bool is_checked, double* out,
-                 const Work& work) const;
+  void by_blocks(Job& job, const StreamBatch& batch, double* out, const Work& work) const;
+  [[nodiscard]] std::size_t width(const StreamBatch& batch) const {
+    return settings_.classifies() ? batch.places.size() : 2;
+  }
   void start(StreamKind kind);
-  void check(const StreamBatch& batch) const;
+  void check(Job& job, const StreamBatch& batch) const;
   [[nodiscard]] bool keeps_history() const { return trees_.index() == 2; }
 
   StreamSettings settings_;

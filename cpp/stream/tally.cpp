@@ -15,6 +15,7 @@ namespace hornbeam {
 namespace {
 
 constexpr double min_branch_share = 0.01;
+constexpr double rounding_share = 1e-9;
 
 // As in batch trees, each level past these is charged what it would gain by chance.
 constexpr std::size_t free_levels = 4;
@@ -127,15 +128,28 @@ double* Tally::open(const StreamSettings& settings, std::size_t bin, double valu
   return &*sums_at(bin > lightest ? bin - 1 : bin);
 }
 
+void Tally::add_zeros(const StreamSettings& settings, std::span<const double> totals,
+                      std::span<double> scratch) {
+  const std::size_t channels = totals.size();
+  for (std::size_t k = 0; k < channels; ++k) {
+    double tallied = 0;
+    for (std::size_t i = k; i < sums_.size(); i += channels) tallied += sums_[i];
+    scratch[k] = settings.classifies() ? std::max(totals[k] - tallied, 0.0) : totals[k] - tallied;
+  }
+  if (weight_of(settings, scratch.first(channels)) > rounding_share * weight_of(settings, totals))
+    add_to({sums_for(settings, 0, false, channels), channels}, scratch.data());
+}
+
 double Tally::propose(const StreamSettings& settings, std::int32_t column, bool is_nominal,
-                      std::span<const double> totals, std::int64_t rows, Proposal& best) const {
+                      std::span<const double> totals, std::int64_t rows, std::span<double> scratch,
+                      Proposal& best) const {
   const std::size_t channels = totals.size();
   const bool has_gaps = weight_of(settings, {sums_.data(), channels}) > 0;
   if (bins() + (has_gaps ? 1 : 0) < 2) return 0;
-  std::vector<double> scratch(3 * channels);
+  std::ranges::fill(scratch, 0);
   const std::span left(scratch.data(), channels);
   const std::span with_gaps(scratch.data() + channels, channels);
-  const CutScorer scorer(settings, totals, std::span(scratch).last(channels));
+  const CutScorer scorer(settings, totals, scratch.last(channels));
   add_to(with_gaps, sums_.data());
 
   std::vector<std::size_t> order;

@@ -4,6 +4,9 @@
 // the first two powers of the target. A numeric bin is an interval. A value that lies in none
 // starts its own, and then the lightest two neighbours merge. So bins follow a drifting column, and
 // the sums at every gap between them are exact. A nominal bin is one level.
+//
+// A number's zeros are not tallied as they come, which spares sparse rows most of their columns.
+// They are what the bins lack of the leaf's totals.
 #pragma once
 
 #include <algorithm>
@@ -45,8 +48,6 @@ class Tally {
   static constexpr std::size_t max_levels = 1024;  // later ones count as missing
 
   [[nodiscard]] std::size_t bins() const { return highs_.size(); }
-  [[nodiscard]] double least() const { return lows_.front(); }
-  [[nodiscard]] double greatest() const { return highs_.back(); }
 
   // The channels to which a row with this value is to be added.
   double* sums_for(const StreamSettings& settings, double value, bool is_nominal,
@@ -65,9 +66,13 @@ class Tally {
 
   void widen(std::size_t old_channels, std::size_t channels);
 
+  // Both need scratch for three rows of channels.
+  void add_zeros(const StreamSettings& settings, std::span<const double> totals,
+                 std::span<double> scratch);
   // Leaves `best` alone unless this column does better. Returns the column's own best gain.
   double propose(const StreamSettings& settings, std::int32_t column, bool is_nominal,
-                 std::span<const double> totals, std::int64_t rows, Proposal& best) const;
+                 std::span<const double> totals, std::int64_t rows, std::span<double> scratch,
+                 Proposal& best) const;
 
   [[nodiscard]] static std::size_t bytes(std::size_t bins, std::size_t channels) {
     // Vectors double as they grow, and the allocator adds a little to each.

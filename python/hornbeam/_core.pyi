@@ -213,7 +213,7 @@ class Wanted(enum.Enum):
 def best_columns(scores: NDArray[Any], /) -> _Indices: ...
 def softmax(logarithms: _Floats, /) -> _Floats: ...
 def match_levels(column: _Blocks, levels: _Floats, numbers: _Rows, /) -> _Rows | None: ...
-def place_votes(votes: _Floats, places: _Indices, width: int, /) -> _Floats: ...
+def read_plain_record(record: dict[Any, Any], names: list[Any], /) -> _Floats | None: ...
 
 class Activation(enum.Enum):
     identity = 0
@@ -524,7 +524,8 @@ class StreamModel:
         self,
         blocks: tuple[Any, ...],
         is_nominal: NDArray[np.uint8],
-        classes: int,
+        places: _Indices,
+        answers: int,
         targets: _Floats,
         weights: _Floats | None,
         tests_first: bool,
@@ -532,6 +533,12 @@ class StreamModel:
         /,
     ) -> _Floats | None: ...
     def predict(
-        self, blocks: tuple[Any, ...], is_nominal: NDArray[np.uint8], classes: int, threads: int, /
+        self,
+        blocks: tuple[Any, ...],
+        is_nominal: NDArray[np.uint8],
+        places: _Indices,
+        answers: int,
+        threads: int,
+        /,
     ) -> _Floats: ...
     def to_batch_tree(self, task: Task, places: list[int]) -> Forest: ...

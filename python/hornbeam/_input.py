@@ -164,10 +164,13 @@ def read_columns_for_fit(estimator: Any, X: Any) -> Table:
 
 def read_columns_for_predict(estimator: Any, X: Any, columns: int | None = None) -> Table:
     """As `read_for_predict`, with columns of any kind."""
-    names = vars(estimator).get("feature_names_in_")
-    columns = vars(estimator).get("n_features_in_", columns)
-    if names is None and _is_plain(X) and X.shape[1] == columns:
-        return Table((X,))
+    fitted = estimator.__dict__
+    names, columns = fitted.get("feature_names_in_"), fitted.get("n_features_in_", columns)
+    if names is None:
+        if _is_plain(X) and X.shape[1] == columns:
+            return Table((X,))
+    elif type(X) is dict and (row := _core.read_plain_record(X, names.tolist())) is not None:
+        return Table((row,), names)
     if rows := list_records(estimator, X):
         return table_of_rows(rows, names)
     table = _read(estimator, X)

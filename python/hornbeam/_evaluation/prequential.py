@@ -167,7 +167,7 @@ def _by_row(model: StreamEstimator, batches: Iterable[Any], classes: Any) -> Ite
     for X, y in _with_rows(batches):
         votes, truth = model._learn(X, y, None, classes, tests_first=True), np.array(y).ravel()
         if isinstance(model, StreamClassifier):
-            yield Tested(truth, None, model._in_class_order(votes), model.classes_)
+            yield Tested(truth, None, votes, model.classes_)
         else:
             yield Tested(truth.astype(float), votes[:, 0])
 

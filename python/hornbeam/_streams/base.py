@@ -29,6 +29,7 @@ MIN_THREADED_VISITS = 400
 # Up to this many labels are looked up one by one, which beats NumPy's cost for a call.
 FEW_LABELS = 32
 HEAD_ROWS = 1000
+NO_PLACES = np.empty(0, np.intp)
 
 
 def _as_column(y: Any) -> Any:
@@ -70,8 +71,9 @@ class StreamEstimator(Estimator):
     def _number_targets(self, y: Any, rows: int, classes: Any) -> Floats:
         return read_quantities(self, _as_column(y), rows)
 
-    def _count_classes(self) -> int:
-        return 0
+    def _answer_layout(self) -> tuple[NDArray[np.intp], int]:
+        """Where each class goes in a row of answers, and the length of that row."""
+        return NO_PLACES, 2
 
     def _learn(
         self,
@@ -83,7 +85,7 @@ class StreamEstimator(Estimator):
         anew: bool = False,
         tests_first: bool = False,
     ) -> Any:
-        """If it `tests_first`, return the core's votes on each row from just before learning it."""
+        """If it `tests_first`, return the votes on each row from just before learning it."""
         if anew or "_model" not in self.__dict__:
             with self._fitting() as draft:
                 return draft._take(
@@ -106,7 +108,7 @@ class StreamEstimator(Estimator):
                     "The first record has no keys, and it is the one that names the columns."
                 )
             self.feature_names_in_, self.n_features_in_ = np.array(list(first), object), len(first)
-            table = self._read_batch(X)._replace(names=list(first))
+            table = table_of_rows(list_records(self, X) or [], list(first), object)
         else:
             table = read_columns_for_fit(self, X)
         self._schema = NO_SCHEMA
@@ -120,9 +122,8 @@ class StreamEstimator(Estimator):
         return table
 
     def _read_batch(self, X: Any) -> Table:
-        if type(X) is not np.ndarray and (rows := list_records(self, X)):
-            is_plain = all(type(value) is float for row in rows for value in row)
-            return table_of_rows(rows, list(self.feature_names_in_), None if is_plain else object)
+        if self._schema.encodings and (rows := list_records(self, X)):
+            return table_of_rows(rows, list(self.feature_names_in_), object)
         return read_columns_for_predict(self, X)
 
     def _take(
@@ -151,7 +152,7 @@ class StreamEstimator(Estimator):
         return self._model.learn(
             blocks,
             self._is_nominal,
-            self._count_classes(),
+            *self._answer_layout(),
             targets,
             weights,
             tests_first,
@@ -165,8 +166,9 @@ class StreamEstimator(Estimator):
     def _vote(self, X: Any) -> Floats:
         self._require_fitted()
         blocks = self._schema.read(self, X)
+        places, answers = self._answer_layout()
         return self._model.predict(
-            blocks, self._is_nominal, self._count_classes(), self._threads(count_rows(blocks))
+            blocks, self._is_nominal, places, answers, self._threads(count_rows(blocks))
         )
 
     def _check_state(self) -> None:
@@ -201,13 +203,10 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's class probabilities, in the order of `classes_`."""
-        return self._in_class_order(self._vote(X))
+        return self._vote(X)
 
-    def _in_class_order(self, votes: Floats) -> Floats:
-        return _core.place_votes(votes, self._places, len(self.classes_))
-
-    def _count_classes(self) -> int:
-        return len(self._places)
+    def _answer_layout(self) -> tuple[NDArray[np.intp], int]:
+        return self._places, len(self.classes_)
 
     def _number_targets(self, y: Any, rows: int, classes: Any) -> Floats:
         y = _as_column(y)

@@ -212,7 +212,7 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
         count, columns = self._columns_per_tree, self.n_features_in_
         subsets = draw_columns(seeds, count, columns).ravel() if count != columns else None
         # Of a large table, only the rows that some tree draws are copied.
-        if sampling.weights is None and 4 * len(seeds) * sampling.draws < sampling.rows:
+        if 4 * len(seeds) * sampling.draws < sampling.rows:
             rows = np.sort(sampler.draw(seeds), axis=None)
             rows = rows[np.diff(rows, prepend=-1) > 0]
         else:

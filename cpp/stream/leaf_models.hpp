@@ -1,0 +1,79 @@
+// What an active Hoeffding leaf can predict by, besides its constant. Both read only numbers.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "kernels/kernels.hpp"
+#include "stream/example.hpp"
+
+namespace hornbeam {
+
+inline std::size_t groups_of(std::size_t columns) {
+  return (columns + group_columns - 1) / group_columns;
+}
+
+// Naive Bayes on the columns that the leaf watches.
+class BayesModel {
+ public:
+  [[nodiscard]] bool is_used() const { return !ranges_.empty(); }
+
+  void widen(std::size_t columns, std::size_t classes);
+
+  void learn(const Context& context, const WatchedRow& row, const Example& example) {
+    context.kernels.add_moments(row, example.weight, &moments_[example.label() * ranges_.size()],
+                                ranges_.data());
+  }
+
+  // Gives logarithms, less a constant.
+  void predict(const Context& context, const WatchedRow& row, const std::vector<double>& weights,
+               double* out) const {
+    const auto classes = static_cast<std::int32_t>(weights.size());
+    context.kernels.log_posteriors(row, {ranges_.data(), moments_.data(), weights.data(), classes},
+                                   out);
+  }
+
+  [[nodiscard]] std::size_t bytes() const {
+    return (ranges_.size() * sizeof(RangeGroup)) + (moments_.size() * sizeof(MomentGroup));
+  }
+  [[nodiscard]] bool has_shape(std::size_t columns, std::size_t classes) const {
+    return ranges_.size() == groups_of(columns) && moments_.size() == ranges_.size() * classes;
+  }
+
+  template <class Archive>
+  void store(Archive& archive) {
+    archive(ranges_, moments_);
+  }
+
+ private:
+  std::vector<RangeGroup> ranges_;
+  std::vector<MomentGroup> moments_;  // by class and group
+};
+
+// Normalised least mean squares on columns that are standardised as they come. Children inherit it.
+class LinearModel {
+ public:
+  // Does nothing to one that has started.
+  void start(std::size_t columns, double intercept);
+  void set_intercept(double intercept) { intercept_ = intercept; }
+
+  [[nodiscard]] double predict(const Context& context, const double* values) const;
+  // Returns what it predicted beforehand.
+  double learn(const Context& context, const Example& example, double usual_weight);
+
+  [[nodiscard]] std::size_t bytes() const { return groups_.size() * sizeof(LinearGroup); }
+  [[nodiscard]] bool has_shape(std::size_t columns) const {
+    return groups_.size() == groups_of(columns);
+  }
+
+  template <class Archive>
+  void store(Archive& archive) {
+    archive(groups_, intercept_);
+  }
+
+ private:
+  std::vector<LinearGroup> groups_;
+  double intercept_ = 0;
+};
+
+}  // namespace hornbeam
