@@ -160,18 +160,21 @@ def machine(threads):
     processor = facts.get("model name", platform.processor())
     if "cpu family" in facts:
         processor += f" (family {facts['cpu family']}, model {facts['model']})"
-    installed = {package.name.replace("_", "-"): package.version for package in distributions()}
-    versions = ", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed)
     return (
-        f"{processor}, {_core.instruction_set()}, {threads} threads, {platform.system()}, "
-        f"{_core.compiler}, Python {platform.python_version()}.\n{versions}."
+        f"Measured on {processor}, {_core.instruction_set()}, {threads} threads, "
+        f"{platform.system()}, {_core.compiler}, Python {platform.python_version()}."
     )
+
+
+def versions():
+    installed = {package.name.replace("_", "-"): package.version for package in distributions()}
+    return ", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed) + "."
 
 
 def report(results, threads, old_page=""):
     """Groups that were not run keep their sections of `old_page`."""
     method = (Path(__file__).parent / "method.md").read_text(encoding="utf-8")
-    parts = [method.strip(), "## Machine and versions", machine(threads)]
+    parts = [method.strip(), "## Versions", versions()]
     old_sections = dict(part.split("\n", 1) for part in old_page.split("\n## ")[1:])
     for group, title in TITLES.items():
         own = {key: value for key, value in results.items() if key.startswith(f"{group}/")}
@@ -191,4 +194,5 @@ def report(results, threads, old_page=""):
             )
         else:
             parts.append(details(own))
+        parts.append(machine(threads))
     return "\n\n".join(parts) + "\n"

@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from statistics import geometric_mean
 
-from bench.report import duration, machine, megabytes, table
+from bench.report import duration, machine, megabytes, table, versions
 from bench.sweep.cell import JOBS, ratio
 from bench.sweep.learners import FAMILIES
 from bench.sweep.shapes import SHAPES
@@ -80,7 +80,7 @@ def page(results, threads):
     modes = list(cells[0]["hornbeam"]["seconds"])
     parts = [
         (Path(__file__).parent / "method.md").read_text(encoding="utf-8").strip(),
-        machine(threads),
+        f"{machine(threads)}\n{versions()}",
         "## Geometric means of the ratios",
         means(by_family, modes),
         "## Cells that are slower than a peer in some mode",

@@ -84,10 +84,10 @@ def _weighed(trial: Trial, rows: Rows, name: str = "sample_weight") -> dict[str,
 
 
 def class_indices(classes: NDArray[Any], labels: Any) -> NDArray[np.intp]:
-    labels = np.asarray(labels)
-    are_indices = labels.dtype == np.intp and np.array_equal(classes, range(len(classes)))
-    if are_indices and labels.view(np.uintp).max(initial=0) < len(classes):
-        return labels
+    found = np.asarray(labels)
+    are_indices = found.dtype == np.intp and np.array_equal(classes, range(len(classes)))
+    if are_indices and found.view(np.uintp).max(initial=0) < len(classes):
+        return found
     found = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
     if (classes[found] != labels).any():
         raise ValueError("The estimator predicts labels that are not classes of y.")
