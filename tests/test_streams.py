@@ -201,6 +201,28 @@ def test_a_record_of_numbers_is_its_row(cls):
         model.predict({"a": 0.5, "c": 2.0})
 
 
+@pytest.mark.parametrize("form", ["records", "rows"])
+@pytest.mark.parametrize("cls", STREAMS)
+def test_single_rows_do_what_a_batch_does(cls, form):
+    X, y = table(400, 3)
+    y = np.where(np.arange(400) < 200, y % 2, y)  # a class comes late
+    rows = [X[i : i + 1] for i in range(400)]
+    if form == "records":
+        X = pd.DataFrame(X.astype(float), columns=["a", "b", "c"])
+        if cls in HOEFFDING:  # and so do a level and some gaps
+            X["town"] = np.where(y == 0, "Ayr", np.where(X.index < 300, "Ely", "Rye"))
+            X.loc[250::9, "b"] = np.nan
+        rows = [{k: v if v == v else None for k, v in own.items()} for own in X.to_dict("records")]
+    model = eager(cls)
+    for row, target in zip(rows, y.tolist(), strict=True):
+        output(model.partial_fit(row, target), row)
+    whole = eager(cls).fit(X, y)
+    assert state_of(model) == state_of(whole)
+    np.testing.assert_array_equal(
+        np.concatenate([output(model, r) for r in rows]), output(whole, X)
+    )
+
+
 def test_a_rising_column_does_not_deepen_the_tree_without_end():
     times = np.arange(80_000.0)
     assert (

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <type_traits>
 
 #include "core/parallel.hpp"
 #include "core/require.hpp"
@@ -93,6 +94,46 @@ class Strip {
   bool has_origins_ = false;
 };
 
+template <class Count>
+void score_tile(const Table& table, const Likelihoods& model, std::int64_t first, Count rows,
+                double* out) {
+  const std::size_t classes = model.classes;
+  std::array<double, std::size_t{tile_rows} * max_tile_columns> tile;
+  std::vector<double> totals(classes * rows);
+  const double* log_shares = model.log_shares.data();
+  for (std::int32_t column = 0; column < table.columns; ++column) {
+    if (column % max_tile_columns == 0) {
+      read_tile<false>(table, first, rows, column,
+                       std::min(max_tile_columns, table.columns - column), tile.data());
+    }
+    const double* __restrict values = tile.data() + (column % max_tile_columns * tile_rows);
+    const std::int32_t levels = model.levels[column];
+    for (std::int32_t i = 0; levels > 0 && i < rows; ++i) {
+      const std::int32_t level = level_of(values[i], levels);
+      for (std::size_t k = 0; level < levels && k < classes; ++k)
+        totals[(k * rows) + i] += log_shares[(level * classes) + k];
+    }
+    log_shares += levels * classes;
+    for (std::size_t k = 0, at = column * classes; levels == 0 && k < classes; ++k, ++at) {
+      double* __restrict own = totals.data() + (k * rows);
+      const double peak = model.peaks[at];
+      const double mean = model.means[at];
+      const double factor = model.factors[at];
+      for (std::int32_t i = 0; i < rows; ++i) {
+        const double deviation = (values[i] - mean) * factor;
+        const double term = peak - (deviation * deviation);
+        own[i] += is_present(values[i]) ? term : 0;
+      }
+    }
+  }
+  if (!std::ranges::all_of(totals, [](double x) { return std::isfinite(x); }))
+    refuse_infinities(table, first, rows);
+  for (std::size_t k = 0; k < classes; ++k) {
+    for (std::int32_t i = 0; i < rows; ++i)
+      out[((first + i) * classes) + k] = totals[(k * rows) + i];
+  }
+}
+
 }  // namespace
 
 // Threads share out the columns, so each sum is in the order of the rows.
@@ -150,40 +191,10 @@ void log_likelihoods(Job& job, const Table& table, const Likelihoods& model, dou
         const auto first = static_cast<std::int64_t>(task * tile_rows);
         const auto rows =
             static_cast<std::int32_t>(std::min<std::int64_t>(tile_rows, table.rows - first));
-        std::array<double, std::size_t{tile_rows} * max_tile_columns> tile;
-        std::vector<double> totals(classes * rows);
-        const double* log_shares = model.log_shares.data();
-        for (std::int32_t column = 0; column < table.columns; ++column) {
-          if (column % max_tile_columns == 0) {
-            read_tile<false>(table, first, rows, column,
-                             std::min(max_tile_columns, table.columns - column), tile.data());
-          }
-          const double* __restrict values = tile.data() + (column % max_tile_columns * tile_rows);
-          const std::int32_t levels = model.levels[column];
-          for (std::int32_t i = 0; levels > 0 && i < rows; ++i) {
-            const std::int32_t level = level_of(values[i], levels);
-            for (std::size_t k = 0; level < levels && k < classes; ++k)
-              totals[(k * rows) + i] += log_shares[(level * classes) + k];
-          }
-          log_shares += levels * classes;
-          for (std::size_t k = 0, at = column * classes; levels == 0 && k < classes; ++k, ++at) {
-            double* __restrict own = totals.data() + (k * rows);
-            const double peak = model.peaks[at];
-            const double mean = model.means[at];
-            const double factor = model.factors[at];
-            for (std::int32_t i = 0; i < rows; ++i) {
-              const double deviation = (values[i] - mean) * factor;
-              const double term = peak - (deviation * deviation);
-              own[i] += is_present(values[i]) ? term : 0;
-            }
-          }
-        }
-        if (!std::ranges::all_of(totals, [](double x) { return std::isfinite(x); }))
-          refuse_infinities(table, first, rows);
-        for (std::size_t k = 0; k < classes; ++k) {
-          for (std::int32_t i = 0; i < rows; ++i)
-            out[((first + i) * classes) + k] = totals[(k * rows) + i];
-        }
+        // Knowing that there is one row, the compiler drops the loops' set-up for each column.
+        if (rows == 1)
+          return score_tile(table, model, first, std::integral_constant<std::int32_t, 1>{}, out);
+        score_tile(table, model, first, rows, out);
       });
 }
 

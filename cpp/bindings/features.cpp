@@ -2,12 +2,12 @@
 
 #include <pybind11/native_enum.h>
 
-#include <cmath>
 #include <limits>
 #include <memory>
 
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
+#include "bindings/records.hpp"
 #include "data/answers.hpp"
 #include "data/levels.hpp"
 #include "data/products.hpp"
@@ -40,6 +40,13 @@ void register_answers(py::module_& module) {
     kernels().doubles.best_columns(rows, places.mutable_data());
     return places;
   });
+  // NumPy's own goes one number at a time, unless the processor has AVX-512.
+  module.def(
+      "exponentiate",
+      [](Array<double>& values) {
+        exponentiate({values.mutable_data(), static_cast<std::size_t>(values.size())});
+      },
+      py::arg("values").noconvert());
   module.def("softmax", [](const Array<double>& logarithms) {
     const Matrix<const double> rows = matrix_of(logarithms);
     Array<double> shares({rows.rows, rows.columns});
@@ -57,22 +64,9 @@ py::object match_levels(const Blocks& column, const Array<double>& levels,
   return found;
 }
 
-// One row, or None unless each name's value is a float, or an integer that a float holds.
-py::object read_plain_record(const py::dict& record, const py::list& names) {
+py::object read_plain_record(const py::dict& record, const py::tuple& names) {
   Array<double> row({std::size_t{1}, names.size()});
-  double* const values = row.mutable_data();
-  for (py::ssize_t j = 0; j < row.size(); ++j) {
-    const py::object name = names[j];
-    PyObject* value = PyDict_GetItem(record.ptr(), name.ptr());
-    if (value != nullptr && PyFloat_Check(value)) {
-      values[j] = PyFloat_AS_DOUBLE(value);
-      continue;
-    }
-    if (value == nullptr || !PyLong_CheckExact(value)) return py::none();
-    int overflow = 0;
-    values[j] = static_cast<double>(PyLong_AsLongLongAndOverflow(value, &overflow));
-    if (overflow != 0 || std::abs(values[j]) >= 0x1p53) return py::none();
-  }
+  if (!read_record(record, names, py::tuple(), row.mutable_data())) return py::none();
   return row;
 }
 

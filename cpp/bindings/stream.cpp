@@ -1,12 +1,11 @@
 #include <pybind11/native_enum.h>
 
-#include <atomic>
 #include <memory>
-#include <mutex>
-#include <shared_mutex>
 
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
+#include "bindings/shared_stream.hpp"
+#include "bindings/stream_shortcut.hpp"
 #include "forest/forest.hpp"
 #include "stream/stream_model.hpp"
 
@@ -14,57 +13,6 @@ namespace hornbeam {
 namespace {
 
 using namespace pybind11::literals;
-
-// A batch of under this many values times trees takes well under a second.
-constexpr double max_uninterrupted_work = 1e7;
-
-// The one model that changes in place, so the one that needs a lock. It is never awaited with the
-// GIL.
-class SharedStream {
- public:
-  explicit SharedStream(StreamModel model)
-      : model_(std::move(model)), settings_(model_.settings()) {}
-
-  [[nodiscard]] const StreamSettings& settings() const { return settings_; }
-
-  [[nodiscard]] std::int64_t batches() const { return batches_; }
-
-  template <class Use>
-  auto read(int threads, const Use& use) {
-    return run_job(threads, [&](Job& job) {
-      const std::shared_lock lock(mutex_);
-      return use(job, model_);
-    });
-  }
-
-  // A long batch is learned by a copy, so that Ctrl-C leaves the model as it was.
-  void learn(const StreamBatch& batch, double* out, int threads) {
-    const double work =
-        static_cast<double>(batch.table.rows) * settings_.trees * (batch.table.columns + 10);
-    run_job(threads, [&](Job& job) {
-      const std::unique_lock lock(mutex_);
-      if (work < max_uninterrupted_work) {
-        Job whole(threads);
-        model_.learn(whole, batch, out);
-      } else {
-        StreamModel draft = model_;
-        draft.learn(job, batch, out);
-        model_ = std::move(draft);
-      }
-      ++batches_;
-    });
-  }
-
- private:
-  StreamModel model_;
-  StreamSettings settings_;
-  std::shared_mutex mutex_;
-  std::atomic<std::int64_t> batches_ = 0;
-};
-
-Array<double> votes_for(const StreamBatch& batch) {
-  return Array<double>({batch.table.rows, static_cast<std::int64_t>(batch.answers)});
-}
 
 py::object learn_stream(SharedStream& model, const Blocks& blocks, py::handle is_nominal,
                         py::handle places, std::size_t answers, const Array<double>& targets,
@@ -86,13 +34,10 @@ py::object learn_stream(SharedStream& model, const Blocks& blocks, py::handle is
 
 Array<double> predict_stream(SharedStream& model, const Blocks& blocks, py::handle is_nominal,
                              py::handle places, std::size_t answers, int threads) {
-  const StreamBatch batch{table_of(blocks), view_of<std::uint8_t>(is_nominal),
-                          view_of<std::int64_t>(places), answers};
-  Array<double> votes = votes_for(batch);
-  model.read(threads, [&, out = votes.mutable_data()](Job& job, const StreamModel& own) {
-    own.predict(job, batch, out);
-  });
-  return votes;
+  return predict_batch(
+      model,
+      {table_of(blocks), view_of<std::uint8_t>(is_nominal), view_of<std::int64_t>(places), answers},
+      threads);
 }
 
 template <auto Member>
@@ -124,6 +69,12 @@ void register_stream(py::module_& module) {
            "min_samples_split"_a = 2)
       .def_readonly("columns", &StreamSettings::columns)
       .def_readonly("criterion", &StreamSettings::criterion);
+  py::class_<StreamShortcut>(module, "StreamShortcut")
+      .def(py::init<SharedStream&, py::tuple, py::tuple, std::optional<py::dict>,
+                    std::vector<std::int64_t>, std::size_t>(),
+           py::keep_alive<1, 2>())
+      .def("predict", &StreamShortcut::predict)
+      .def("learn", &StreamShortcut::learn);
   py::class_<SharedStream>(module, "StreamModel")
       .def(py::init([](StreamKind kind, const StreamSettings& settings) {
         return std::make_unique<SharedStream>(StreamModel(kind, settings));

@@ -42,7 +42,8 @@ class Shards {
  private:
   static constexpr std::size_t max_count = 32;
   static constexpr double min_cost = 1e6;
-  static constexpr double cost_per_thread = 2e6;
+  // Less would save a tenth of a small fit, but triple it just after one of NumPy's products.
+  static constexpr double cost_per_thread = 1e7;
   static constexpr double sum_cost = 1000;  // so that adding partial sums is a small part
   static constexpr double max_total_size = 0x1p25;
 

@@ -1,6 +1,7 @@
 #include "data/answers.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "core/finite.hpp"
@@ -32,6 +33,9 @@ void write_outputs(const Matrix<Real>& outputs, const double* line, double* to) 
       to[(i * columns) + k] = (to[(i * columns) + k] * scale) + offset;
   }
 }
+
+// The kernel's exponential stops short of 0.
+double zero_if_tiny(double value) { return value < 1e-300 ? 0 : value; }
 
 void normalise(double* row, std::int32_t columns) {
   const double total = std::reduce(row, row + columns);
@@ -79,7 +83,6 @@ void Answers::write(const Matrix<Real>& scores, std::int64_t first_row) const {
 
 void softmax(const Matrix<const double>& logarithms, double* shares) {
   constexpr std::int32_t piece = 64;
-  constexpr double least_share = 1e-300;  // the kernel's exponential stops short of 0
   const auto [data, stride, rows, columns] = logarithms;
   const Padded<double> room(std::min(rows, piece), columns);
   for (std::ptrdiff_t first = 0; first < rows; first += piece) {
@@ -92,9 +95,19 @@ void softmax(const Matrix<const double>& logarithms, double* shares) {
             "Input X has a value too far from every class to compare them.");
     copy_rows(own, shares + (first * columns));
   }
-  std::replace_if(
-      shares, shares + (std::ptrdiff_t{rows} * columns),
-      [](double own) { return own < least_share; }, 0.0);
+  std::transform(shares, shares + (std::ptrdiff_t{rows} * columns), shares, zero_if_tiny);
+}
+
+void exponentiate(std::span<double> values) {
+  constexpr std::size_t piece = 1024;
+  alignas(64) std::array<double, piece> room{};
+  for (std::size_t first = 0; first < values.size(); first += piece) {
+    const std::span own = values.subspan(first, std::min(piece, values.size() - first));
+    std::ranges::copy(own, room.begin());
+    kernels().doubles.finish(Output::poisson,
+                             {room.data(), 1, static_cast<std::int32_t>(own.size()), 1});
+    std::transform(room.begin(), room.begin() + own.size(), own.begin(), zero_if_tiny);
+  }
 }
 
 template void Answers::write(const Matrix<float>&, std::int64_t) const;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "kernels/dense_types.hpp"
 
@@ -27,5 +28,7 @@ struct Answers {
 
 // Turns each row of logarithms, which may be minus infinity, into shares that add up to 1.
 void softmax(const Matrix<const double>& logarithms, double* shares);
+
+void exponentiate(std::span<double> values);
 
 }  // namespace hornbeam

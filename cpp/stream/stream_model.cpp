@@ -214,7 +214,7 @@ void StreamModel::by_blocks(Job& job, const StreamBatch& batch, double* out,
   for (std::size_t first = 0; first < total; first += block) {
     const std::size_t rows = std::min(block, total - first);
     read_rows(batch, first, rows, values);
-    job.checkpoint();
+    if (first > 0) job.checkpoint();
     const int threads = job.threads_for(static_cast<double>(rows * trees), visits_per_thread);
     parallel_for(job, trees, threads, [&](std::size_t tree, int /*worker*/) {
       work(context, tree, first, rows, values, &votes[tree * block * size]);

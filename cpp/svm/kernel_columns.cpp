@@ -15,8 +15,20 @@ constexpr double function_cost = 24;
 constexpr double cost_per_thread = 1e6;
 constexpr double min_cached_cost = 160;
 
+// Past this, the rows of a working set that are never used cost more than its squares do.
+constexpr std::size_t max_copied_columns = 1024;
+
 // Rows that meet a panel while it is in cache, and between checks for Ctrl-C.
 constexpr std::size_t max_batch = std::size_t{12} * tile_rows;
+
+// Calls visit(first of the rows, tile) for each tile of the rows by `size` columns.
+template <class Real, class Visit>
+void for_each_tile(const TileSums<Real>& sums, RowList rows, std::int32_t size,
+                   const Visit& visit) {
+  const auto count = static_cast<std::int32_t>(rows.size());
+  for (std::int32_t row = 0; row < count; row += tile_rows)
+    visit(row, sums.tile(std::min(tile_rows, count - row), size));
+}
 
 }  // namespace
 
@@ -101,6 +113,23 @@ void KernelColumns<Real>::fill_square(const Matrix<Real>& square) {
 }
 
 template <class Real>
+bool KernelColumns<Real>::suits_copies() const {
+  return columns_.size() <= std::min(capacity_, max_copied_columns);
+}
+
+template <class Real>
+void KernelColumns<Real>::copy_square(std::span<const std::int32_t> places,
+                                      const Matrix<Real>& square) {
+  std::vector<std::int32_t> rows;
+  for (const std::int32_t place : places) rows.push_back(columns_[place]);
+  cache_rows(rows, [](Worker& /*worker*/, std::size_t /*first*/, std::int32_t /*size*/) {});
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    std::ranges::transform(places, square.data + (i * square.stride),
+                           [own = cached(rows[i])](std::int32_t place) { return own[place]; });
+  }
+}
+
+template <class Real>
 void KernelColumns<Real>::add_rows(RowList rows, std::span<const double> weights, double* totals) {
   weights_.assign(weights.begin(), weights.end());
   const std::size_t batch =
@@ -142,39 +171,38 @@ void KernelColumns<Real>::find_slots(RowList rows) {
 }
 
 template <class Real>
+template <class Then>
+void KernelColumns<Real>::cache_rows(RowList rows, const Then& then) {
+  find_slots(rows);
+  if (!misses_.empty()) load_rows(block_, function_, features_, misses_);
+  for_each_panel(misses_.size() + (rows.size() / 8), [&](Worker& worker, std::size_t first,
+                                                         std::int32_t size) {
+    const KernelPanel<Real>* panel = misses_.empty() ? nullptr : &panel_at(worker, first, size);
+    for_each_tile(worker.sums, misses_, size, [&](std::int32_t row, const Matrix<Real>& tile) {
+      panel->fill(block_, row, tile);
+      for (std::int32_t i = 0; i < tile.rows; ++i)
+        std::copy_n(tile.data + (i * tile.stride), size, cached(misses_[row + i]) + first);
+    });
+    then(worker, first, size);
+  });
+}
+
+template <class Real>
 void KernelColumns<Real>::add_batch(RowList rows, const Real* weights, double* totals) {
-  if (capacity_ > 0) find_slots(rows);
-  const RowList computed = capacity_ > 0 ? misses_ : rows;
-  if (!computed.empty()) load_rows(block_, function_, features_, computed);
-  for_each_panel(computed.size() + (rows.size() / 8), [&](Worker& worker, std::size_t first,
-                                                          std::int32_t size) {
-    const auto for_each_tile = [&](RowList own, const auto& visit) {
-      for (std::int32_t row = 0; row < std::ssize(own); row += tile_rows) {
-        visit(row, worker.sums.tile(
-                       std::min(tile_rows, static_cast<std::int32_t>(own.size()) - row), size));
-      }
-    };
-    const auto add = [&](std::int32_t row, const Matrix<Real>& tile) {
+  const bool is_cached = capacity_ > 0;
+  const auto add = [&](Worker& worker, std::size_t first, std::int32_t size) {
+    const KernelPanel<Real>* panel = is_cached ? nullptr : &panel_at(worker, first, size);
+    for_each_tile(worker.sums, rows, size, [&](std::int32_t row, const Matrix<Real>& tile) {
+      if (!is_cached) panel->fill(block_, row, tile);
+      for (std::int32_t i = 0; is_cached && i < tile.rows; ++i)
+        std::copy_n(cached(rows[row + i]) + first, size, tile.data + (i * tile.stride));
       worker.sums.add({weights + row, 0, 1}, tile,
                       [&](std::int32_t /*output*/) { return totals + first; });
-    };
-    const auto cached = [&](std::int32_t row) {
-      return cache_.data() + (slot_of_[row] * stride_) + first;
-    };
-    const KernelPanel<Real>* panel = computed.empty() ? nullptr : &panel_at(worker, first, size);
-    for_each_tile(computed, [&](std::int32_t row, const Matrix<Real>& tile) {
-      panel->fill(block_, row, tile);
-      if (capacity_ == 0) return add(row, tile);
-      for (std::int32_t i = 0; i < tile.rows; ++i)
-        std::copy_n(tile.data + (i * tile.stride), size, cached(computed[row + i]));
     });
-    for_each_tile(capacity_ > 0 ? rows : RowList(),
-                  [&](std::int32_t row, const Matrix<Real>& tile) {
-                    for (std::int32_t i = 0; i < tile.rows; ++i)
-                      std::copy_n(cached(rows[row + i]), size, tile.data + (i * tile.stride));
-                    add(row, tile);
-                  });
-  });
+  };
+  if (is_cached) return cache_rows(rows, add);
+  load_rows(block_, function_, features_, rows);
+  for_each_panel(rows.size(), add);
 }
 
 template class KernelColumns<float>;

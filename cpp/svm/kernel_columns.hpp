@@ -27,6 +27,11 @@ class KernelColumns {
   // Fills `square` with the values among the columns' own rows.
   void fill_square(const Matrix<Real>& square);
 
+  // Whether `copy_square` is open, and costs less than computing each square afresh.
+  [[nodiscard]] bool suits_copies() const;
+  // The same values as `fill_square` gives for some of the columns, by way of their whole rows.
+  void copy_square(std::span<const std::int32_t> places, const Matrix<Real>& square);
+
   // Adds each row's kernel values, times its weight, to `totals`.
   void add_rows(RowList rows, std::span<const double> weights, double* totals);
 
@@ -43,6 +48,12 @@ class KernelColumns {
   const KernelPanel<Real>& panel_at(Worker& worker, std::size_t first, std::size_t size);
   void add_batch(RowList rows, const Real* weights, double* totals);
   void find_slots(RowList rows);
+  // Calls then(worker, first column, size) while each panel's new values are still near.
+  template <class Then>
+  void cache_rows(RowList rows, const Then& then);
+  [[nodiscard]] Real* cached(std::int32_t row) const {
+    return cache_.data() + (slot_of_[row] * stride_);
+  }
 
   Job& job_;
   const Features& features_;

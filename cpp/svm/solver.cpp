@@ -242,8 +242,12 @@ bool Solver<Real>::improve(Problem& problem, const std::vector<std::int32_t>& wo
   for (const std::int32_t index : working) own.add(problem, index);
   const auto size = static_cast<std::int32_t>(working.size());
   const Matrix<Real> square{square_.view().data, square_.view().stride, size, size};
-  working_.assign(own.rows);
-  working_.fill_square(square);
+  if (all_.suits_copies()) {
+    all_.copy_square(working, square);
+  } else {
+    working_.assign(own.rows);
+    working_.fill_square(square);
+  }
 
   // Slopes are measured from the middle of the gap, where Real has the most digits for them.
   const double middle = (extremes.rising + extremes.falling) / 2;

@@ -70,9 +70,10 @@ class Estimator(BaseEstimator):
 
     def _derive(self, name: str, build: Callable[[], T]) -> T:
         """Build something from the fitted state once. It is never saved."""
-        derived: dict[str, T] = self.__dict__.setdefault("_derived", {})
+        derived: dict[str, T] = self.__dict__.get("_derived", {})
         if name not in derived:
             derived[name] = build()
+            self.__dict__.setdefault("_derived", derived)
         return derived[name]
 
     def _seed(self) -> int:

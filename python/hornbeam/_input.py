@@ -169,7 +169,7 @@ def read_columns_for_predict(estimator: Any, X: Any, columns: int | None = None)
     if names is None:
         if _is_plain(X) and X.shape[1] == columns:
             return Table((X,))
-    elif type(X) is dict and (row := _core.read_plain_record(X, names.tolist())) is not None:
+    elif type(X) is dict and (row := _core.read_plain_record(X, (*names.tolist(),))) is not None:
         return Table((row,), names)
     if rows := list_records(estimator, X):
         return table_of_rows(rows, names)

@@ -70,6 +70,7 @@ def quasi_newton(
     """Yield L-BFGS steps until none helps. `noise` is the objective's relative rounding error.
 
     A step is lengthened until the slope along it has fallen to `flattening` of what it was.
+    An objective with a preconditioner must never be negative.
     """
     point = _evaluate(objective, l1, start)
     slope = _least_subgradient(point, l1)
@@ -82,6 +83,9 @@ def quasi_newton(
         if l1 is not None:
             direction[(point.x == 0) & (direction * slope >= 0) & (l1 > 0)] = 0
         promised = float(slope @ direction)
+        if preconditioner is not None and -promised > 2 * point.value > 0:
+            # A parabola with that slope, and its bottom a whole step away, would fall under 0.
+            direction *= 2 * point.value / -promised
         found = (
             _search(objective, l1, point, slope, direction, noise, flattening)
             if promised < 0

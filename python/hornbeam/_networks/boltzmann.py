@@ -280,11 +280,18 @@ class DeepBeliefClassifier(NetworkClassifier):
         if np.isfinite(high - low).all():  # otherwise the core names the cell
             self._centres, self._factors = low, 1 / np.where(high - low > 1e-300, high - low, 1)
 
+    def _features(self, inputs: Inputs) -> _core.Features:
+        """Columns that start at 0 stay sparse when they are scaled."""
+        cells, centres, factors = inputs.table.sparse, self._centres, self._factors
+        if cells and centres is not None and factors is not None and not centres.any():
+            return view(Table(sparse=cells._replace(values=cells.values * factors[cells.indices])))
+        return super()._features(inputs)
+
     def _begin(self, inputs: Inputs, rows: Rows, answers: Answers) -> None:
         super()._begin(inputs, rows, answers)
         plain, threads = self._network.parameters(), thread_count(self.n_jobs)
         weights, biases = split_layers(plain, self._network.shapes)
-        features = dense_view(inputs.table) if self._centres is None else self._features(inputs)
+        features = dense_view(inputs.table) if self._centres is None else super()._features(inputs)
         sizes = (
             whole_sizes(self.hidden_layer_sizes, "hidden_layer_sizes") if self.pretrain_iter else []
         )

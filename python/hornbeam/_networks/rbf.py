@@ -107,7 +107,8 @@ class RBFNetwork(LayeredNetwork):
             centres, norms
         )
         units *= -0.5 / self.widths_**2
-        return view(Table((np.exp(units, out=units),)))
+        _core.exponentiate(units)
+        return view(Table((units,)))
 
     def _body(self) -> Body:
         return Body(len(self._unit_centres))

@@ -75,6 +75,28 @@ class StreamEstimator(Estimator):
         """Where each class goes in a row of answers, and the length of that row."""
         return NO_PLACES, 2
 
+    def _number_classes(self) -> dict[Any, float] | None:
+        return None
+
+    def _make_shortcut(self) -> _core.StreamShortcut | None:
+        self._require_fitted()
+        encodings = self._schema.encodings
+        if any(own.kind != "levels" or not own.levels for own in encodings.values()):
+            return None
+        levels = (
+            encodings[j].number_of if j in encodings else None
+            for j in range(max(encodings, default=-1) + 1)
+        )
+        places, answers = self._answer_layout()
+        return _core.StreamShortcut(
+            self._model,
+            tuple(vars(self).get("feature_names_in_", ())),
+            tuple(levels),
+            self._number_classes(),
+            places.tolist(),
+            answers,
+        )
+
     def _learn(
         self,
         X: Any,
@@ -91,6 +113,10 @@ class StreamEstimator(Estimator):
                 return draft._take(
                     draft._start(X), y, sample_weight, classes, tests_first, not anew
                 )
+        if sample_weight is None and classes is None and not tests_first:
+            shortcut = self._derive("shortcut", self._make_shortcut)
+            if shortcut is not None and shortcut.learn(X, y):
+                return None
         # The core changes in place, so it is the rest that must be put back.
         before, batches = self.__dict__.copy(), self._model.batches
         try:
@@ -136,11 +162,13 @@ class StreamEstimator(Estimator):
         is_part: bool = True,
     ) -> Any:
         if self._schema.encodings:
-            self._schema = widen_schema(self._schema, table)
+            before, self._schema = self._schema, widen_schema(self._schema, table)
             counts = self._schema.count_levels(self.n_features_in_) or [0] * self.n_features_in_
             if max(counts) > _core.max_levels:
                 raise ValueError(f"A column has over {_core.max_levels:,} levels.")
             self._is_nominal = np.array(counts, bool).view(np.uint8)
+            if self._schema is not before:
+                self._derived: dict[str, Any] = {}
         blocks = self._schema.encode(
             table if self._kind != _core.StreamKind.mondrian else table.as_numbers()
         )
@@ -164,7 +192,9 @@ class StreamEstimator(Estimator):
         return 1 if trees == 1 or rows * trees < MIN_THREADED_VISITS else thread_count(self.n_jobs)
 
     def _vote(self, X: Any) -> Floats:
-        self._require_fitted()
+        shortcut = self._derive("shortcut", self._make_shortcut)
+        if shortcut is not None and (votes := shortcut.predict(X)) is not None:
+            return votes
         blocks = self._schema.read(self, X)
         places, answers = self._answer_layout()
         return self._model.predict(
@@ -231,7 +261,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
             firsts = np.unique(indices, return_index=True)[1]
         old = np.searchsorted(self.classes_, known)
         self._places = np.array([*dict.fromkeys([*old, *places[np.argsort(firsts)]])], np.intp)
-        self._derived: dict[str, Any] = {}
+        self._derived = {}
         numbers_by_place = np.zeros(len(self.classes_))
         numbers_by_place[self._places] = np.arange(len(self._places))
         return np.asarray(numbers_by_place[places].take(indices))

@@ -1,0 +1,43 @@
+// The usual values of a dict, read without NumPy. Anything else is left to the Python layer.
+#pragma once
+
+#include <cmath>
+#include <limits>
+#include <optional>
+
+#include "bindings/convert.hpp"
+
+namespace hornbeam {
+
+// A float, or an integer that a float holds.
+inline std::optional<double> plain_number(PyObject* value) {
+  if (value == nullptr) return std::nullopt;
+  if (PyFloat_Check(value)) return PyFloat_AS_DOUBLE(value);
+  if (!PyLong_CheckExact(value)) return std::nullopt;
+  int overflow = 0;
+  const auto number = static_cast<double>(PyLong_AsLongLongAndOverflow(value, &overflow));
+  if (overflow != 0 || std::abs(number) >= 0x1p53) return std::nullopt;
+  return number;
+}
+
+// `levels` is empty, or has for each name None or a dict from strings to their numbers.
+inline bool read_record(py::handle record, const py::tuple& names, const py::tuple& levels,
+                        double* row) {
+  const std::size_t size = names.size();
+  const std::size_t listed = levels.size();
+  for (std::size_t j = 0; j < size; ++j) {
+    PyObject* value = PyDict_GetItem(record.ptr(), PyTuple_GET_ITEM(names.ptr(), j));
+    if (value == nullptr) return false;
+    if (j < listed && PyTuple_GET_ITEM(levels.ptr(), j) != Py_None) {
+      if (!PyUnicode_CheckExact(value)) return false;
+      value = PyDict_GetItem(PyTuple_GET_ITEM(levels.ptr(), j), value);
+    }
+    const std::optional<double> number =
+        value == Py_None ? std::numeric_limits<double>::quiet_NaN() : plain_number(value);
+    if (!number) return false;
+    row[j] = *number;
+  }
+  return true;
+}
+
+}  // namespace hornbeam
