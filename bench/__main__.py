@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bench.cases import CASES
 from bench.measure import fresh_processes, measure
-from bench.report import duration, report
+from bench.report import duration, measure_peak, report
 from hornbeam._threads import usable_cores
 
 
@@ -25,6 +25,8 @@ def main():
         parser.error(f"no such case or group: {', '.join(unknown)}. See --list.")
     keys = [key for key in CASES if not names or names & {key, key.split("/")[0]}]
 
+    if any(key.startswith("mlp/") for key in keys):
+        measure_peak(options.threads)
     results = {}
     with fresh_processes() as pool:
         for key in keys:

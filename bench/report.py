@@ -6,6 +6,7 @@ import re
 import statistics
 import subprocess
 import tempfile
+from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -125,15 +126,20 @@ def details(results):
     return table(header, rows)
 
 
-def arithmetic(results, threads):
-    """Each network's rate of arithmetic, against the peak that bench/peak.cpp measures."""
+@cache
+def measure_peak(threads):
+    """In GFLOP/s. Call it before any worker starts, which would take a core from it."""
     with tempfile.TemporaryDirectory() as folder:
         program, source = Path(folder) / "peak", Path(__file__).parent / "peak.cpp"
         flags = ["-O3", "-march=native", "-ffp-contract=fast", "-fopenmp"]
         subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", program], check=True)
-        peak = float(
-            subprocess.check_output(program, env=os.environ | {"OMP_NUM_THREADS": str(threads)})
-        )
+        settings = {"OMP_NUM_THREADS": str(threads), "OMP_PROC_BIND": "spread"}
+        return float(subprocess.check_output(program, env=os.environ | settings))
+
+
+def arithmetic(results, threads):
+    """Each network's rate of arithmetic, against the machine's peak."""
+    peak = measure_peak(threads)
     rates = {
         key: ours.operations / ours.seconds["fit"] / 1e9 for key, (ours, *_) in results.items()
     }

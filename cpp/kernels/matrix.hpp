@@ -78,7 +78,8 @@ void multiply_from(const Product<Real>& product, std::ptrdiff_t column) {
 template <class Real>
 void multiply(const Product<Real>& product) {
   // A long right factor goes in parts that stay in the second-level cache from tile to tile.
-  constexpr std::int32_t part_rows = 1024;
+  // Under a transposed left factor, whose every step is on a new line, they stay in the first.
+  const std::int32_t part_rows = product.left.column_stride > line_size<Real> ? 64 : 1024;
   if (product.right.rows < 2 * part_rows || product.out.rows <= tile_rows(tile_vectors))
     return multiply_from(product, 0);
   Product<Real> part = product;
