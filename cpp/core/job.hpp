@@ -55,8 +55,8 @@ class Job {
   int threads_;
   Poll poll_;
   std::thread::id caller_ = std::this_thread::get_id();
-  Clock::time_point
-      next_poll_;  // set by the first checkpoint, so that a call for one row reads no clock
+  // Set by the first checkpoint, so that a call for one row reads no clock.
+  Clock::time_point next_poll_;
   std::atomic<std::int64_t> progress_{0};
   std::atomic<bool> cancelled_{false};
 };

@@ -95,8 +95,10 @@ void Features::group(std::vector<Sequence> sequences) {
 }
 
 void Features::check(RowList picked) const {
-  const auto outside = [&](std::int32_t row) { return row < 0 || row >= examples(); };
-  require(std::count_if(picked.begin(), picked.end(), outside) == 0, "A row is out of range.");
+  const std::uint32_t last = examples() - 1;
+  std::uint32_t signs = 0;
+  for (const std::uint32_t row : picked) signs |= row | (last - row);
+  require(signs >> 31 == 0, "A row is out of range.");
 }
 
 RunScaling Features::scaling_from(std::int32_t column, bool is_shared) const {

@@ -10,8 +10,9 @@ namespace {
 // A tile's sums fill three quarters of the registers; the rest hold a row of the right factor.
 constexpr int tile_vectors = vector_registers / 8;
 
-// Narrow tiles are taller, to keep enough independent sums in flight.
-constexpr int tile_rows(int vectors) { return vectors == 1 ? 10 : 6; }
+// To keep enough independent sums in flight, narrow tiles are taller, and a lone row's are wider.
+constexpr int lone_row_vectors = 8;
+constexpr int tile_rows(int vectors) { return vectors > tile_vectors ? 1 : vectors == 1 ? 10 : 6; }
 
 // The product restricted to `Rows` rows from `row` and `Vectors` vectors from `column`.
 template <int Rows, int Vectors, class Real>
@@ -22,7 +23,7 @@ template <int Rows, int Vectors, class Real>
   const auto each = [&](auto act) {
 #pragma GCC unroll 16
     for (int i = 0; i < Rows; ++i) {
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (int j = 0; j < Vectors; ++j) act(i, j);
     }
   };
@@ -42,7 +43,7 @@ template <int Rows, int Vectors, class Real>
   for (std::int32_t k = product.right.rows; k > 0; --k, left += left_step, right += right_step) {
     __builtin_prefetch(left + line_size<Real>);  // for a transposed factor, a later tile's numbers
     Vector<Real> line[Vectors];
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int j = 0; j < Vectors; ++j) line[j] = load(right + (j * width));
     each([&](int i, int j) {
       sums[i][j] = multiply_add(broadcast(left[i * row_stride]), line[j], sums[i][j]);
@@ -77,6 +78,7 @@ void multiply_from(const Product<Real>& product, std::ptrdiff_t column) {
 
 template <class Real>
 void multiply(const Product<Real>& product) {
+  if (product.out.rows == 1) return multiply_from<Real, lone_row_vectors>(product, 0);
   // A long right factor goes in parts that stay in the second-level cache from tile to tile.
   // Under a transposed left factor, whose every step is on a new line, they stay in the first.
   const std::int32_t part_rows = product.left.column_stride > line_size<Real> ? 64 : 1024;
@@ -112,6 +114,16 @@ void dot_rows(const Matrix<const Real>& rows, const Real* vector, Real start, Re
   }
 }
 
+// Swaps the off-diagonal blocks of each size. Only the largest cross the halves of a register.
+template <int Block, class V>
+[[gnu::always_inline]] inline void transpose_square(V* square) {
+#pragma GCC unroll 16
+  for (int i = 0; i < lanes_of<V>; ++i) {
+    if ((i & Block) == 0) trade_runs<Block>(square[i], square[i + Block]);
+  }
+  if constexpr (Block > 1) transpose_square<Block / 2>(square);
+}
+
 template <class Real>
 void transpose(const Matrix<const Real>& from, Real* to, std::ptrdiff_t to_stride) {
   constexpr int size = lanes<Real>;
@@ -121,18 +133,7 @@ void transpose(const Matrix<const Real>& from, Real* to, std::ptrdiff_t to_strid
 #pragma GCC unroll 16
       for (int i = 0; i < size; ++i)
         square[i] = load(from.data + ((row + i) * from.stride) + column);
-      // Interleaving the two halves log2(size) times transposes a square.
-#pragma GCC unroll 4
-      for (int round = 1; round < size; round *= 2) {
-        Vector<Real> next[size];
-#pragma GCC unroll 16
-        for (int i = 0; i < size / 2; ++i) {
-          next[2 * i] = interleave<0>(square[i], square[i + (size / 2)]);
-          next[(2 * i) + 1] = interleave<size / 2>(square[i], square[i + (size / 2)]);
-        }
-#pragma GCC unroll 16
-        for (int i = 0; i < size; ++i) square[i] = next[i];
-      }
+      transpose_square<size / 2>(square);
 #pragma GCC unroll 16
       for (int i = 0; i < size; ++i) store(to + ((column + i) * to_stride) + row, square[i]);
     }
@@ -152,29 +153,43 @@ void add_scaled(Real* to, const Real* from, double factor, std::int32_t columns)
   }
 }
 
+// One sparse row's product with the columns from `column` on, in strips of at most `Vectors`.
+template <int Vectors, class Real>
+[[gnu::always_inline]] inline void multiply_sparse_row(const SparseRows& rows, std::int32_t row,
+                                                       const Matrix<const Real>& weights,
+                                                       const Real* bias, std::int32_t column,
+                                                       std::int32_t columns, Real* out) {
+  constexpr int width = lanes<Real>;
+  for (; column + ((Vectors - 1) * width) < columns; column += Vectors * width) {
+    Vector<Real> sums[Vectors];
+    for (int j = 0; j < Vectors; ++j) sums[j] = load(bias + column + (j * width));
+    for (std::int64_t entry = rows.starts[row]; entry < rows.starts[row + 1]; ++entry) {
+      const Real* line = weights.data + (rows.columns[entry] * weights.stride) + column;
+      const Vector<Real> value = broadcast(static_cast<Real>(rows.values[entry]));
+#pragma GCC unroll 8
+      for (int j = 0; j < Vectors; ++j) sums[j] += value * load(line + (j * width));
+    }
+    for (int j = 0; j < Vectors; ++j) store(out + column + (j * width), sums[j]);
+  }
+  if constexpr (Vectors > 1)
+    multiply_sparse_row<Vectors / 2>(rows, row, weights, bias, column, columns, out);
+}
+
 template <class Real>
 void multiply_sparse(const SparseRows& rows, const Matrix<const Real>& weights, const Real* bias,
                      const Matrix<Real>& out) {
-  const std::int32_t* columns = rows.columns;
-  const double* values = rows.values;
   for (std::ptrdiff_t i = 0; i < out.rows; ++i) {
-    const std::int64_t begin = rows.starts[rows.picked[i]];
-    const std::int64_t end = rows.starts[rows.picked[i] + 1];
-    const auto add_up = [&](auto total, auto weight_at) {
-      for (std::int64_t entry = begin; entry < end; ++entry) {
-        total += static_cast<Real>(values[entry]) *
-                 weight_at(weights.data + (columns[entry] * weights.stride));
-      }
-      return total;
-    };
-    Real* row = out.data + (i * out.stride);
-    if (out.columns == 1) {
-      *row = add_up(*bias, [](const Real* at) { return *at; });
+    const std::int32_t row = rows.picked[i];
+    Real* to = out.data + (i * out.stride);
+    if (out.columns > 1) {
+      multiply_sparse_row<lone_row_vectors>(rows, row, weights, bias, 0, out.columns, to);
       continue;
     }
-    for (std::int32_t j = 0; j < out.columns; j += lanes<Real>) {
-      store(row + j, add_up(load(bias + j), [j](const Real* at) { return load(at + j); }));
-    }
+    Real total = *bias;
+    for (std::int64_t entry = rows.starts[row]; entry < rows.starts[row + 1]; ++entry)
+      total += static_cast<Real>(rows.values[entry]) *
+               weights.data[rows.columns[entry] * weights.stride];
+    *to = total;
   }
 }
 

@@ -156,10 +156,13 @@ V slide(V a, V b) {
   return shuffle(a, b, [](int lane) { return lane + Offset; });
 }
 
-// a[First], b[First], a[First + 1], b[First + 1], ...
-template <int First, class V>
-V interleave(V a, V b) {
-  return shuffle(a, b, [](int lane) { return First + (lane / 2) + (lane % 2 * lanes_of<V>); });
+// Trades a's odd-numbered runs of `Run` lanes for b's even-numbered ones.
+template <int Run, class V>
+void trade_runs(V& a, V& b) {
+  const V first =
+      shuffle(a, b, [](int lane) { return (lane & Run) != 0 ? lanes_of<V> + lane - Run : lane; });
+  b = shuffle(a, b, [](int lane) { return (lane & Run) != 0 ? lanes_of<V> + lane : lane + Run; });
+  a = first;
 }
 
 // a * b + c, fused where the processor can.

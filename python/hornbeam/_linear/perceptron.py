@@ -27,6 +27,8 @@ from hornbeam._targets import (
 )
 from hornbeam._threads import thread_count
 
+MAX_TURNED_CELLS = 1 << 24
+
 PARAMETERS = {
     "penalty": ('{"l2", "l1", "elasticnet"} or None', "The kind of penalty."),
     "alpha": ("float", "The penalty's strength."),
@@ -184,6 +186,8 @@ class Perceptron(LinearClassifier):
             rows, held = hold_out(
                 rows, self.validation_fraction, labels, np.random.default_rng(seed)
             )
+        if epochs > 1 and len(table.blocks) == 1 and table.blocks[0].size <= MAX_TURNED_CELLS:
+            table = table.by_rows()  # shuffled rows would each take a cache line from every column
         features, threads = view(table), thread_count(self.n_jobs)
         ratio = {"l2": 0, "l1": 1}.get(self.penalty or "", self.l1_ratio)
         l2, l1 = (0, 0) if self.penalty is None else (self.alpha * (1 - ratio), self.alpha * ratio)
