@@ -218,3 +218,13 @@ def test_an_rbf_network_refuses_options_that_it_would_ignore():
         hb.RBFNetworkRegressor(solver="adam").partial_fit(X[:1], y[:1])
     with pytest.raises(ValueError, match="same n_centers"):
         small(hb.RBFNetworkRegressor, warm_start=True).fit(X, y).set_params(width=2).fit(X, y)
+
+
+def test_a_belief_network_reads_sparse_rows_as_dense_ones():
+    model = small(hb.DeepBeliefClassifier, dtype="float64")
+    dense = model.fit(DIGITS[:300], NUMBERS[:300]).predict_proba(DIGITS)
+    rows = sparse.csr_array(DIGITS)
+    np.testing.assert_allclose(model.predict_proba(rows), dense, atol=1e-10)
+    np.testing.assert_allclose(
+        model.fit(rows[:300], NUMBERS[:300]).predict_proba(rows), dense, atol=1e-8
+    )

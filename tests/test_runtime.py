@@ -168,6 +168,7 @@ LONG_CALLS = {
     "boosting": "hb.AdaBoostClassifier(n_estimators=10**6, **jobs).fit(X, y)",
     "stream": "hb.StreamingRandomForestClassifier(999, **jobs).fit(X, y)",
     "convolution": "hb.ConvNetClassifier(**jobs).fit(*wide)",
+    "one long batch": "hb.ConvNetClassifier((64, 64, 64), 9, **jobs).fit(*wide)",
     "boltzmann": "hb.BernoulliRBM(**jobs).fit(wide[0])",
     "shap": "model.shap_values(np.broadcast_to(X[0], (10**6, 10)))",
 }

@@ -76,9 +76,9 @@ def test_the_dual_is_solved(instruction_set, rows, settings):
     assert objective == pytest.approx(libsvms_objective(X, y, weights, **settings), rel=1e-5)
 
 
-@pytest.mark.parametrize("columns", [6, 200])
-def test_threads_and_the_cache_change_nothing(columns):
-    X, y = table(5000 if columns == 6 else 2000, columns, classes=2)
+@pytest.mark.parametrize(("rows", "columns"), [(5000, 6), (2000, 200), (600, 200)])
+def test_threads_and_the_cache_change_nothing(rows, columns):
+    X, y = table(rows, columns, classes=2)
     X[:, 0] *= 6
     first = SVC(gamma=0.2 / columns, cache_size=2, n_jobs=1).fit(X, y)
     assert first._is_single

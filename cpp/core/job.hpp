@@ -45,7 +45,7 @@ class Job {
   void checkpoint() {
     if (cancelled_.load(std::memory_order_relaxed)) throw Cancelled{};
     if (!poll_ || std::this_thread::get_id() != caller_ || Clock::now() < next_poll_) return;
-    if (next_poll_ != Clock::time_point()) poll_(progress_.load(std::memory_order_relaxed));
+    poll_(progress_.load(std::memory_order_relaxed));
     next_poll_ = Clock::now() + poll_interval;
   }
 
@@ -55,8 +55,7 @@ class Job {
   int threads_;
   Poll poll_;
   std::thread::id caller_ = std::this_thread::get_id();
-  // Set by the first checkpoint, so that a call for one row reads no clock.
-  Clock::time_point next_poll_;
+  Clock::time_point next_poll_ = Clock::now() + poll_interval;
   std::atomic<std::int64_t> progress_{0};
   std::atomic<bool> cancelled_{false};
 };

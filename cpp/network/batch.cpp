@@ -139,29 +139,29 @@ void Batch<Real>::by_chunks(const Part& part, const Visit& visit) {
 }
 
 template <class Real>
-Matrix<Real> Batch<Real>::predict(const Part& part) {
-  by_chunks(part, [&](const Part& own, TrunkPass<Real>* trunk) { forward(own, trunk, {}); });
+Matrix<Real> Batch<Real>::predict(Job& job, const Part& part) {
+  by_chunks(part, [&](const Part& own, TrunkPass<Real>* trunk) { forward(job, own, trunk, {}); });
   return some_rows(values_.back().view(), part.first, std::ssize(part.rows));
 }
 
 template <class Real>
-void Batch<Real>::learn(const Part& part, const Examples& examples, double total_weight,
+void Batch<Real>::learn(Job& job, const Part& part, const Examples& examples, double total_weight,
                         const Mirrors<Real>& mirrors, Dropout dropout) {
   by_chunks(part, [&](const Part& own, TrunkPass<Real>* trunk) {
-    forward(own, trunk, dropout);
+    forward(job, own, trunk, dropout);
     differentiate(own, examples, total_weight);
-    backward(own, trunk, mirrors, dropout);
+    backward(job, own, trunk, mirrors, dropout);
   });
 }
 
 template <class Real>
-void Batch<Real>::forward(const Part& part, TrunkPass<Real>* trunk, Dropout dropout) {
+void Batch<Real>::forward(Job& job, const Part& part, TrunkPass<Real>* trunk, Dropout dropout) {
   const DenseKernels<Real>& dense = kernels().dense<Real>();
   const auto values_of = [&](std::size_t i) {
     return some_rows(values_[i].view(), part.first, std::ssize(part.rows));
   };
   if (trunk != nullptr) {
-    trunk->forward(part.rows, values_of(0));
+    trunk->forward(job, part.rows, values_of(0));
     if (dropout.rate > 0)
       dense.activate(Activation::identity, for_layer(dropout, layers_.size(), part.first),
                      values_of(0));
@@ -212,8 +212,8 @@ void Batch<Real>::differentiate(const Part& part, const Examples& examples, doub
 }
 
 template <class Real>
-void Batch<Real>::backward(const Part& part, TrunkPass<Real>* trunk, const Mirrors<Real>& mirrors,
-                           Dropout dropout) {
+void Batch<Real>::backward(Job& job, const Part& part, TrunkPass<Real>* trunk,
+                           const Mirrors<Real>& mirrors, Dropout dropout) {
   Matrix<Real> deltas = some_rows(values_.back().view(), part.first, std::ssize(part.rows));
   for (std::size_t i = layers_.size(); i-- > (trunk == nullptr ? 1 : 0);) {
     const Matrix<Real> earlier = some_rows(deltas_[i].view(), part.first, deltas.rows);
@@ -228,7 +228,7 @@ void Batch<Real>::backward(const Part& part, TrunkPass<Real>* trunk, const Mirro
   if (trunk == nullptr) return;
   Real* gradient = trunk_gradients_.row(part.first / part_unit);
   std::fill_n(gradient, trunk_gradients_.view().stride, Real{0});
-  trunk->backward(constant(deltas), mirrors, gradient);
+  trunk->backward(job, constant(deltas), mirrors, gradient);
 }
 
 template <class Real>

@@ -48,10 +48,10 @@ class Batch {
   static double row_cost(const Network<Real>& network, const Features& features);
 
   // Returns the scores, from which the output function gives predictions.
-  Matrix<Real> predict(const Part& part);
+  Matrix<Real> predict(Job& job, const Part& part);
 
   // All the way forward and back. Each row's weight is divided by `total_weight`.
-  void learn(const Part& part, const Examples& examples, double total_weight,
+  void learn(Job& job, const Part& part, const Examples& examples, double total_weight,
              const Mirrors<Real>& mirrors, Dropout dropout);
 
   // These two follow `learn` on all of the batch's rows.
@@ -62,8 +62,8 @@ class Batch {
   // With a trunk, a part goes a *chunk* of `part_unit` rows at a time, each with its own gradient.
   template <class Visit>
   void by_chunks(const Part& part, const Visit& visit);
-  void forward(const Part& part, TrunkPass<Real>* trunk, Dropout dropout);
-  void backward(const Part& part, TrunkPass<Real>* trunk, const Mirrors<Real>& mirrors,
+  void forward(Job& job, const Part& part, TrunkPass<Real>* trunk, Dropout dropout);
+  void backward(Job& job, const Part& part, TrunkPass<Real>* trunk, const Mirrors<Real>& mirrors,
                 Dropout dropout);
   void differentiate(const Part& part, const Examples& examples, double total_weight);
   [[nodiscard]] LayerInput<Real> input_of(std::size_t layer, const Part& part) const;

@@ -138,9 +138,10 @@ class ConvolutionPass final : public TrunkPass<Real> {
                            capacity);
   }
 
-  void forward(RowList rows, const Matrix<Real>& out) override {
+  void forward(Job& job, RowList rows, const Matrix<Real>& out) override {
     const std::ptrdiff_t width = shapes_[0].width * shapes_[0].channels;
     for (std::int32_t image = 0; image < std::ssize(rows); ++image) {
+      job.checkpoint();
       features_.read(rows.subspan(image, 1), flat_.row(0), flat_.view().stride);
       for (std::ptrdiff_t y = 0; y < shapes_[0].height; ++y)
         std::copy_n(flat_.row(0) + (y * width), width,
@@ -153,9 +154,10 @@ class ConvolutionPass final : public TrunkPass<Real> {
     }
   }
 
-  void backward(const Matrix<const Real>& deltas, const Mirrors<Real>& mirrors,
+  void backward(Job& job, const Matrix<const Real>& deltas, const Mirrors<Real>& mirrors,
                 Real* gradient) override {
     for (std::int32_t image = 0; image < deltas.rows; ++image) {
+      job.checkpoint();
       std::copy_n(deltas.data + (image * deltas.stride), deltas.columns, last_cells_.row(0));
       for (std::size_t i = blocks_.size(); i-- > 0;) {
         Real* cells = i + 1 < blocks_.size() ? blocks_[i + 1].input_deltas() : last_cells_.row(0);

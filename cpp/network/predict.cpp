@@ -24,7 +24,7 @@ void predict(Job& job, const Network<Real>& network, const Features& features, R
         return std::make_unique<Batch<Real>>(network, features, capacity, false);
       },
       [&](Batch<Real>& batch, RowList rows, std::int64_t first) {
-        answers.write(batch.predict({0, rows}), first);
+        answers.write(batch.predict(job, {0, rows}), first);
       });
 }
 

@@ -31,10 +31,11 @@ class RecurrentPass final : public TrunkPass<Real> {
         zeros_(TrunkPass<Real>::max_rows, units_),
         slabs_(layer_.slabs(network.padded_size())) {}
 
-  void forward(RowList rows, const Matrix<Real>& out) override {
+  void forward(Job& job, RowList rows, const Matrix<Real>& out) override {
     plan(rows);
     std::fill_n(hidden_.row(0), rows.size() * hidden_.view().stride, Real{0});
     for (std::size_t time = 0; time < running_.size(); ++time) {
+      if (time % 64 == 0) job.checkpoint();
       const Matrix<Real> inputs = at(inputs_, time);
       picked_.resize(inputs.rows);
       for (std::int32_t i = 0; i < inputs.rows; ++i) {
@@ -56,12 +57,13 @@ class RecurrentPass final : public TrunkPass<Real> {
       std::copy_n(hidden_.row(i), units_, out.data + (order_[i] * out.stride));
   }
 
-  void backward(const Matrix<const Real>& deltas, const Mirrors<Real>& mirrors,
+  void backward(Job& job, const Matrix<const Real>& deltas, const Mirrors<Real>& mirrors,
                 Real* gradient) override {
     for (std::int32_t i = 0; i < deltas.rows; ++i)
       std::copy_n(deltas.data + (order_[i] * deltas.stride), units_, hidden_.row(i));
     std::fill_n(memory_deltas_.row(0), deltas.rows * memory_deltas_.view().stride, Real{0});
     for (std::size_t time = running_.size(); time-- > 0;) {
+      if (time % 64 == 0) job.checkpoint();
       const Matrix<Real> sums = at(sums_, time);
       if (is_lstm_) {
         kernels().trunks<Real>().lstm_backward(lstm_step(time, memory_deltas_.row(0)));
@@ -78,6 +80,7 @@ class RecurrentPass final : public TrunkPass<Real> {
     }
     const std::ptrdiff_t steps = starts_.back() + running_.back();
     for (std::ptrdiff_t first = 0; first < steps; first += gradient_steps) {
+      job.checkpoint();
       const auto part = [&](const Padded<Real>& all, std::int32_t columns) {
         return constant(some_columns(
             some_rows(all.view(), first, std::min<std::ptrdiff_t>(gradient_steps, steps - first)),

@@ -126,7 +126,7 @@ double Trainer<Real>::small_step(Job& job, RowList rows, double weight, const Up
     const std::size_t end = std::min(units * (index + 1) / parts * batch.part_unit, rows.size());
     const typename Batch<Real>::Part part{static_cast<std::int32_t>(begin),
                                           rows.subspan(begin, end - begin)};
-    batch.learn(part, examples_, weight, mirrors_, dropout);
+    batch.learn(job, part, examples_, weight, mirrors_, dropout);
   });
 
   const int threads = job.threads_for(
@@ -241,7 +241,7 @@ double Trainer<Real>::sum_shards(Job& job, RowList rows, double weight, Dropout 
     if (!batch) batch = std::make_unique<Batch<Real>>(network_, examples_.features, piece, true);
     const typename Batch<Real>::Part part{0, rows.subspan(first, count)};
     const Dropout own{dropout.rate, dropout.seed, static_cast<std::uint32_t>(first)};
-    batch->learn(part, examples_, weight, mirrors_, own);
+    batch->learn(job, part, examples_, weight, mirrors_, own);
     progress[shard].loss += batch->loss(count);
     Real* gradient = shard_gradients_[shard].reserve(size);
     if (!std::exchange(progress[shard].started, true)) std::fill_n(gradient, size, Real{0});

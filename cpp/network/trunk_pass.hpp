@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "core/job.hpp"
 #include "data/features.hpp"
 #include "network/network.hpp"
 
@@ -16,10 +17,10 @@ class TrunkPass {
 
   virtual ~TrunkPass() = default;
 
-  virtual void forward(RowList rows, const Matrix<Real>& out) = 0;
+  virtual void forward(Job& job, RowList rows, const Matrix<Real>& out) = 0;
 
   // Adds to `gradient`, which is laid out as the start of the network's parameters.
-  virtual void backward(const Matrix<const Real>& deltas, const Mirrors<Real>& mirrors,
+  virtual void backward(Job& job, const Matrix<const Real>& deltas, const Mirrors<Real>& mirrors,
                         Real* gradient) = 0;
 };
 
