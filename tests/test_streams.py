@@ -223,6 +223,28 @@ def test_single_rows_do_what_a_batch_does(cls, form):
     )
 
 
+@pytest.mark.parametrize("values", [[2**63 + 1, 2**63 + 2, -1], [2**53 + 1, 2**53, 0.5, 2**70]])
+@pytest.mark.parametrize("cls", [hb.HoeffdingTreeClassifier, hb.DecisionTreeClassifier])
+def test_integers_that_share_no_dtype_are_distinct_levels(cls, values):
+    labels = list(range(len(values)))
+    X = pd.DataFrame({"id": pd.Series(values * 40, dtype=object)})
+    model = cls(categorical_features=["id"]).fit(X, labels * 40)
+    assert model.predict([{"id": own} for own in values]).tolist() == labels
+    assert [model.predict({"id": own})[0] for own in values] == labels
+
+
+def test_a_large_integer_is_not_rounded_for_its_neighbours_sake():
+    X = pd.DataFrame({"time": np.array([2**60, 2**60 + 1])})
+    model = hb.DecisionTreeClassifier().fit(X, [0, 1])
+    assert model.predict([{"time": own} for own in (2**60, 2**60 + 1, 0.5)]).tolist() == [0, 1, 0]
+
+
+def test_dates_cannot_be_nominal():
+    X = pd.DataFrame({"day": pd.date_range("2020", periods=3)})
+    with pytest.raises(ValueError, match="holds dates, which cannot be nominal"):
+        hb.HoeffdingTreeClassifier(categorical_features=["day"]).fit(X, [0, 1, 0])
+
+
 def test_a_rising_column_does_not_deepen_the_tree_without_end():
     times = np.arange(80_000.0)
     assert (

@@ -184,6 +184,12 @@ def test_a_hopeless_problem_stops_with_a_warning():
         SVC(kernel="poly", gamma=1, degree=9).fit(X * 1e30, y)
 
 
+def test_the_cache_has_no_say_in_shrinking():
+    X, y = table(1500, 200, classes=2)
+    large, small = (SVC(kernel="sigmoid", cache_size=own).fit(X, y) for own in (200, 1))
+    np.testing.assert_array_equal(large.dual_coef_, small.dual_coef_)
+
+
 def test_a_cache_over_2_gigabytes_and_too_many_classes():
     X, y = table(600, 200)
     assert SVC(cache_size=1e5).fit(X, y).score(X, y) > 0.9

@@ -20,6 +20,8 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double working_gain = 0.1;
 constexpr double shrunken_gain = 0.03;
 
+constexpr double usual_cache_bytes = 200 << 20;
+
 constexpr std::int64_t steps_per_working_row = 50;
 
 // Halving or doubling these changes a usual fit's time by under 10%.
@@ -134,9 +136,9 @@ double Solver<Real>::intercept_of(const Problem& problem) {
 template <class Real>
 bool Solver<Real>::optimise(Problem& problem, double tolerance) {
   const std::size_t size = problem.rows.size();
-  // Shrinking empties the cache, which is a loss if that can hold every row.
-  const bool all_fit =
-      all_.repays_cache() && 1.0 * size * size * sizeof(Real) <= settings_.cache_bytes;
+  // Shrinking empties the cache, which is a loss if that can hold every row. It also changes the
+  // path to the solution, so the actual size of the cache has no say.
+  const bool all_fit = all_.repays_cache() && 1.0 * size * size * sizeof(Real) <= usual_cache_bytes;
   const bool shrinks = settings_.shrinks && size > 4 * working_size_ && !all_fit;
   std::vector<std::int32_t> working;
   std::vector<std::int32_t> active(size + 1);

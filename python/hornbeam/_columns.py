@@ -27,6 +27,7 @@ class Column(NamedTuple):
     values: NDArray[Any]  # numbers, whole seconds, or indices into `levels` with -1 for missing
     levels: tuple[Level, ...] = ()
     fractions: NDArray[np.float64] | None = None  # to add to whole values, with NaN for missing
+    exact: "Column | None" = None  # as levels, if `values` has had to round some integers
 
     def as_floats(self, origin: int = 0) -> NDArray[Any]:
         """The numbers less `origin`. Integers are rounded only after the subtraction."""
@@ -43,6 +44,8 @@ class Column(NamedTuple):
         """The same column, with each distinct number as a level."""
         if self.kind not in ("numbers", "empty"):
             return self
+        if self.exact is not None:
+            return self.exact
         gaps = np.isnan(self.values if self.fractions is None else self.fractions)
         distinct, indices = distinct_and_places(self.values[~gaps])
         codes = np.full(len(gaps), -1)
@@ -202,7 +205,8 @@ def _read_objects(values: list[Any], name: Any) -> Column:
     typed = _convert(kind, distinct, name)
     fractions = np.zeros(len(distinct)) if typed.fractions is None else typed.fractions
     whole = np.append(typed.values, typed.values.dtype.type(0))
-    return Column(kind, whole[codes], (), np.append(fractions, np.nan)[codes])
+    exact = Column("levels", codes, typed.levels) if typed.levels else None
+    return Column(kind, whole[codes], (), np.append(fractions, np.nan)[codes], exact)
 
 
 def _as_numpy_time(value: Any) -> Any:
@@ -221,6 +225,11 @@ def _convert(kind: Kind, values: list[Any], name: Any) -> Column:
             for dtype in (np.int64, np.uint64):
                 if np.iinfo(dtype).min <= min(values) and max(values) <= np.iinfo(dtype).max:
                     return Column(kind, np.array(values, dtype))
-        return Column(kind, np.array(values, np.float64))
+        floats = np.array(values, np.float64)
+        if not (np.abs(floats) >= EXACT_INTEGERS).any():
+            return Column(kind, floats)
+        levels = tuple(int(own) if isinstance(own, Integral) else float(own) for own in values)
+        lost = [own - int(float(own)) if isinstance(own, int) else 0 for own in levels]
+        return Column(kind, floats, levels, np.array(lost, np.float64))
     values = [_as_numpy_time(value) for value in values]
     return read_array(np.array(values, "m8" if kind == "durations" else "M8"), name)

@@ -234,6 +234,10 @@ def _read(estimator: Any, X: Any) -> Table:
         if min(frame.shape) > 0:
             return _read_frame(frame)
         X = np.empty(frame.shape)
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping) and not issparse(X[0]):
+        raise ValueError(
+            "This call takes no records. Make a table first, as with pandas.DataFrame(X)."
+        )
     array = as_array(X)
     if array.ndim != 2 or array.size == 0 or array.dtype.kind == "c":
         check_array(array, dtype=None, ensure_all_finite=False, estimator=estimator)  # raises

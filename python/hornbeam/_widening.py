@@ -53,6 +53,8 @@ def _widened(encoding: Encoding, column: Column, name: Any) -> Encoding:
             )
         learn_encoding(column, False, name)  # refuses a mix of numbers and strings
         encoding = Encoding("levels")
+    if not encoding.levels and column.kind in ("dates", "instants", "durations"):
+        learn_encoding(column, True, name)  # refuses it
     column = column.as_levels()
     if column.kind not in ("levels", "mixed") or all(
         own in encoding.number_of for own in column.levels

@@ -187,7 +187,10 @@ def _build_learner(options: Namespace) -> Any:
             return text
 
     if options.model not in classes:
-        raise ValueError(f"There is no model {options.model!r}. Choose from {', '.join(classes)}.")
+        raise ValueError(
+            f"There is no model {options.model!r} for a table with a target. "
+            f"Choose from {', '.join(classes)}."
+        )
     if stray := [own for own in options.set if "=" not in own]:
         raise ValueError(f"--set takes KEY=VALUE, not {stray[0]!r}.")
     learner = classes[options.model]()

@@ -215,9 +215,10 @@ class TrainedNetwork(TrainingOptions, Estimator):
             )
 
     def _warn_unfinished(self) -> None:
+        other = "" if self.target_loss is None else ", or target_loss out of reach"
         warnings.warn(
-            f"Maximum iterations ({self.max_iter}) or evaluations reached, or target_loss out of "
-            "reach: the optimization hasn't converged yet.",
+            f"{type(self).__name__}: Maximum iterations ({self.max_iter}) or evaluations reached"
+            f"{other}: the optimization hasn't converged yet.",
             ConvergenceWarning,
             stacklevel=5,
         )
