@@ -54,6 +54,10 @@ def ctrl_c_after(seconds):
     with contextlib.suppress(KeyboardInterrupt):
         try:
             yield heard
+        except RuntimeError as error:
+            # pybind11's words for a Ctrl-C that lands while NumPy is building its MemoryError.
+            if "MemoryError REPLACED BY KeyboardInterrupt" not in str(error):
+                raise
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
     heard.append(time.monotonic())
@@ -107,11 +111,16 @@ def bytes_lost_per_fit(cls):
     tiny = {"n_estimators": 2, "max_iter": 1, "hidden_layer_sizes": (3,), "n_centers": 3}
     tiny |= {"channels": (2,), "hidden_size": 2, "n_components": 2, "n_iter": 1}
     model = small(cls, **{name: tiny[name] for name in tiny.keys() & cls().get_params()})
-    for fits in (100, 1000):  # the first fill caches
+
+    def growth(fits):
         before = bytes_in_use()
         for _ in range(fits):
             output(model.fit(X, y), X)
-    return (bytes_in_use() - before) / fits
+        return (bytes_in_use() - before) / fits
+
+    # Python's caches can take a thousand fits to fill. A leak goes on after that.
+    growth(100)
+    return first if (first := growth(1000)) < 8 else growth(1000)
 
 
 @contextlib.contextmanager
