@@ -16,6 +16,8 @@ BARS = [
     ("Isolation forest", "fit and score", "Isolation forest, fit and score"),
     ("C4.5", "fit", "C4.5, fit"),
     ("Multilayer perceptrons", "fit", "MLP, fit"),
+    ("Convolutional, recurrent", "fit", "Convolutional, LSTM and RBM, fit"),
+    ("Streams", "fit", "Streams, test then train"),
     ("SVC with", "fit", "SVC, fit"),
     ("Classification forests", "fit", "Random forest, fit"),
     ("Classification forests", "predict", "Random forest, predict"),
@@ -29,7 +31,7 @@ BARS = [
 
 def draw_speed():
     sections = (DOCS / "performance.md").read_text(encoding="utf-8").split("\n## ")
-    ax = pyplot.subplots(figsize=(7.5, 4.2), layout="constrained")[1]
+    ax = pyplot.subplots(figsize=(7.5, 4.6), layout="constrained")[1]
     for place, (title, job, _) in enumerate(BARS):
         section = next(own for own in sections if own.startswith(title))
         ratios = [*map(float, re.findall(rf"\| {job} \|.*\*\*([\d.]+)x", section))]
