@@ -257,3 +257,20 @@ def test_the_environment_can_force_an_instruction_set():
     assert f"instruction set: {name}\n" in shown
     with pytest.raises(AssertionError, match=f"HORNBEAM_ISA is 'mmx'.*: {name}"):
         run_python("import hornbeam", env=os.environ | {"HORNBEAM_ISA": "mmx"})
+
+
+def test_threads_that_a_network_started_still_keep_tiny_numbers():
+    script = """
+    import numpy as np, hornbeam, warnings
+    warnings.simplefilter("ignore")
+    X = np.random.default_rng(0).random((400, 300))
+    network = hornbeam.MLPClassifier((300,), max_iter=1, standardize=False, n_jobs=2)
+    network.fit(X, X[:, 0] > 0.5)
+    forest = hornbeam.StreamingRandomForestClassifier(8, random_state=0)
+    states = [
+        forest.set_params(n_jobs=n).fit(X * 1e-160, X[:, 0] > 0.5)._model.to_arrays()["reals"]
+        for n in (1, 2)
+    ]
+    print(np.array_equal(*states))
+    """
+    assert run_python(script) == "True"

@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <condition_variable>
 #include <exception>
@@ -23,6 +24,8 @@ namespace {
 [[maybe_unused]] const int fork_handler =
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 #endif
+
+void restore_default_mode() { std::fesetenv(FE_DFL_ENV); }
 
 class Team {
  public:
@@ -90,11 +93,15 @@ void run_on_team(Job& job, std::size_t tasks, int threads,
   using Clock = std::chrono::steady_clock;
   std::atomic<Clock::rep> work = 0;
   const auto start = Clock::now();
+  // A thread is born with its parent's handling of denormals, which a network changes for a while.
+  std::fenv_t callers_mode{};
+  std::fegetenv(&callers_mode);
 #pragma omp parallel num_threads(threads) default(none) \
-    shared(job, tasks, threads, body, team, queues, work)
+    shared(job, tasks, threads, body, team, queues, work, callers_mode)
   {
     const int worker = omp_get_thread_num();
     const auto arrival = Clock::now();
+    if (worker != 0) std::fesetenv(&callers_mode);
     team.guard([&] {
       for (int i = 0; i < threads; ++i) {
         const int owner = (worker + i) % threads;
@@ -109,6 +116,7 @@ void run_on_team(Job& job, std::size_t tasks, int threads,
     if (worker == 0) {
       team.await(omp_get_num_threads() - 1);
     } else {
+      restore_default_mode();
       team.leave();
     }
   }
