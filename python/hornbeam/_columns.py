@@ -112,6 +112,10 @@ def read_array(array: NDArray[Any], name: Any) -> Column:
     return _read_objects(array.tolist(), name)
 
 
+def may_be_rounded(copy: NDArray[Any]) -> bool:
+    return bool((np.abs(copy) >= EXACT_INTEGERS).any())
+
+
 def as_core_numbers(array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype in CORE_DTYPES:
         return array
@@ -226,7 +230,7 @@ def _convert(kind: Kind, values: list[Any], name: Any) -> Column:
                 if np.iinfo(dtype).min <= min(values) and max(values) <= np.iinfo(dtype).max:
                     return Column(kind, np.array(values, dtype))
         floats = np.array(values, np.float64)
-        if not (np.abs(floats) >= EXACT_INTEGERS).any():
+        if not may_be_rounded(floats):
             return Column(kind, floats)
         levels = tuple(int(own) if isinstance(own, Integral) else float(own) for own in values)
         lost = [own - int(float(own)) if isinstance(own, int) else 0 for own in levels]

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_array, validate_data
 from hornbeam import _core
 from hornbeam._columns import (
     CORE_DTYPES,
-    EXACT_INTEGERS,
     Column,
     as_core_numbers,
+    may_be_rounded,
     read_array,
     read_series,
 )
@@ -190,6 +190,12 @@ def require_within_limits(rows: int, columns: int) -> None:
             raise ValueError(f"hornbeam takes at most {limit:,} {name}, but X has {count:,}.")
 
 
+def first_record(X: Any) -> Mapping[Any, Any] | None:
+    """None unless X is a dict or a list of them. SciPy's dok matrices are dicts too."""
+    first = X[0] if isinstance(X, list | tuple) and X else X
+    return first if isinstance(first, Mapping) and not issparse(first) else None
+
+
 def list_records(estimator: Any, X: Any) -> list[list[Any]] | None:
     """If X is a dict or a list of them, return its rows in the order of the estimator's names."""
     if isinstance(X, Mapping) and not issparse(X):
@@ -234,7 +240,7 @@ def _read(estimator: Any, X: Any) -> Table:
         if min(frame.shape) > 0:
             return _read_frame(frame)
         X = np.empty(frame.shape)
-    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping) and not issparse(X[0]):
+    if isinstance(X, list | tuple) and first_record(X) is not None:
         raise ValueError(
             "This call takes no records. Make a table first, as with pandas.DataFrame(X)."
         )
@@ -261,7 +267,7 @@ def as_array(X: Any, dtype: Any = None) -> NDArray[Any]:
     if is_list and np.ma.MaskedArray in set(map(type, X)):
         X = [as_array(own) for own in X]
     elif np.ma.is_masked(X):
-        fits_floats = X.dtype.kind in "biuf" and (X.dtype.kind == "f" or not _may_be_rounded(X))
+        fits_floats = X.dtype.kind in "biuf" and (X.dtype.kind == "f" or not may_be_rounded(X))
         return np.where(X.mask, np.nan, X.data if fits_floats else X.data.astype(object))
     try:
         array = np.asarray(X, dtype)
@@ -270,17 +276,13 @@ def as_array(X: Any, dtype: Any = None) -> NDArray[Any]:
             f"The rows of X must all have the same length, and images the same shape: {error}"
         ) from error
     # One string in a list turns all its numbers into strings, and one float rounds its integers.
-    if array.dtype.kind == "U" or (is_list and array.dtype.kind == "f" and _may_be_rounded(array)):
+    if array.dtype.kind == "U" or (is_list and array.dtype.kind == "f" and may_be_rounded(array)):
         return np.asarray(X, dtype=object)
     return array
 
 
 def _is_small(shape: tuple[int, int]) -> bool:
     return shape[0] <= MAX_COPIED_ROWS and shape[0] * shape[1] <= MAX_COPIED_CELLS
-
-
-def _may_be_rounded(copy: NDArray[Any]) -> bool:
-    return bool((np.abs(copy) >= EXACT_INTEGERS).any())
 
 
 def _read_array(array: NDArray[Any], names: Any) -> Table:
@@ -309,7 +311,7 @@ def _read_plain_pandas(frame: Any) -> Table | None:
     if _is_small(frame.shape):
         whole = frame.to_numpy(np.float64)
         is_long = [own.kind in "iu" and own.itemsize == 8 for own in by_column]
-        if not (any(is_long) and _may_be_rounded(whole[:, is_long])):
+        if not (any(is_long) and may_be_rounded(whole[:, is_long])):
             return Table((whole,), names)
     return Table(tuple(column.to_numpy()[:, np.newaxis] for _, column in frame.items()), names)
 
@@ -319,7 +321,7 @@ def _read_frame(frame: nw.DataFrame[Any]) -> Table:
     names = schema.names()
     if _is_small(frame.shape) and all(dtype.is_numeric() for dtype in schema.values()):
         whole = frame.to_numpy()
-        if whole.dtype in CORE_DTYPES and not _may_be_rounded(whole):
+        if whole.dtype in CORE_DTYPES and not may_be_rounded(whole):
             return Table((whole,), names)
     return _gather([read_series(series) for series in frame.iter_columns()], names)
 

@@ -1,12 +1,10 @@
 """What every streaming estimator shares: batches in, votes out."""
 
-from collections.abc import Mapping
 from numbers import Number
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
@@ -15,6 +13,7 @@ from hornbeam._estimator import Estimator
 from hornbeam._input import (
     Table,
     count_rows,
+    first_record,
     list_records,
     read_columns_for_fit,
     read_columns_for_predict,
@@ -127,8 +126,7 @@ class StreamEstimator(Estimator):
             raise
 
     def _start(self, X: Any) -> Table:
-        first = X[0] if isinstance(X, list | tuple) and X else X
-        if isinstance(first, Mapping) and not issparse(first):
+        if (first := first_record(X)) is not None:
             if not first:
                 raise ValueError(
                     "The first record has no keys, and it is the one that names the columns."
