@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from hornbeam import _core
 from hornbeam._docstrings import documenter
@@ -24,6 +23,7 @@ from hornbeam._input import (
 from hornbeam._numeric import linear_scores, threads_to_predict, view
 from hornbeam._rows import weighted_rows
 from hornbeam._schema import CATEGORICAL_CONSTRAINTS, Schema, learn_schema, resolve_columns
+from hornbeam._sklearn import Interval, StrOptions
 from hornbeam._targets import (
     Floats,
     Labels,

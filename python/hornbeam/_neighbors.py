@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix, issparse
 from sklearn.base import ClassifierMixin, MultiOutputMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from hornbeam import _core
 from hornbeam._docstrings import documenter
@@ -24,6 +23,7 @@ from hornbeam._numeric import (
     sample_rows,
     view,
 )
+from hornbeam._sklearn import Interval, StrOptions
 from hornbeam._targets import Floats, read_labels, split_outputs
 from hornbeam._threads import thread_count
 

@@ -4,7 +4,7 @@ import inspect
 from functools import cache
 from typing import Any
 
-from sklearn.utils._param_validation import make_constraint
+from hornbeam._sklearn import make_constraint
 
 
 @cache

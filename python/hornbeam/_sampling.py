@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils._param_validation import Interval, RealNotInt
 
 from hornbeam import _core
 from hornbeam._estimator import Estimator
+from hornbeam._sklearn import Interval, RealNotInt
 from hornbeam._targets import Floats
 
 COUNT_OR_FRACTION = [

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils._param_validation import StrOptions
 
 from hornbeam import _core
 from hornbeam._columns import EXACT_INTEGERS, Column, Kind, Level
 from hornbeam._input import Blocks, Table, list_records, read_columns_for_predict, table_of_rows
+from hornbeam._sklearn import StrOptions
 
 CATEGORICAL_CONSTRAINTS = {"categorical_features": ["array-like", StrOptions({"from_dtype"}), None]}
 

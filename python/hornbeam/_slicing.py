@@ -6,22 +6,22 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_array
 
 from hornbeam._input import as_array
+from hornbeam._sklearn import safe_indexing
 
 
 def take_rows(X: Any, rows: NDArray[Any]) -> Any:
     """Some rows of X, in the form that the user gave it."""
-    return _safe_indexing(_sliceable(X), rows)
+    return safe_indexing(_sliceable(X), rows)
 
 
 def take_columns(X: Any, columns: NDArray[Any]) -> Any:
     """The same for columns. A frame's names must differ, so a repeat leaves only an array."""
     if nw.dependencies.is_into_dataframe(X) and len(set(columns.tolist())) < len(columns):
         X = nw.from_native(X, eager_only=True).to_numpy()
-    return _safe_indexing(_sliceable(X), columns.tolist(), axis=1)
+    return safe_indexing(_sliceable(X), columns.tolist(), axis=1)
 
 
 def as_given(estimator: Any, X: Any) -> Any:

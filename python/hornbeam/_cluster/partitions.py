@@ -7,7 +7,8 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-from sklearn.utils.validation import _num_samples
+
+from hornbeam._sklearn import num_samples
 
 
 def is_array(X: Any) -> bool:
@@ -38,7 +39,7 @@ def require_same_rows(X: Any, other: Any) -> None:
     """For one partition of X, and its part of y or of the weights."""
     if other is None or isinstance(other, Real):
         return
-    if _num_samples(other) != _num_samples(X):
+    if num_samples(other) != num_samples(X):
         raise ValueError("X, y and sample_weight must be cut into partitions of the same lengths.")
     # Dask sorts and shuffles frames freely, so positions alone would pair the wrong rows.
     if hasattr(X, "iloc") and hasattr(other, "iloc") and not X.index.equals(other.index):
@@ -52,7 +53,7 @@ def map_method(model: Any, X: Any, method: str) -> Any:
     X = by_rows(X)
     # One row shows the results' shape and dtype, and brings any error out now.
     first = next(
-        filter(_num_samples, (dask.delayed(_head)(part).compute() for part in _delayed(X))), None
+        filter(num_samples, (dask.delayed(_head)(part).compute() for part in _delayed(X))), None
     )
     if first is None:
         raise ValueError("X has no rows.")
@@ -88,7 +89,7 @@ def _is_cut_alike(X: Any, other: Any) -> bool:
 def _cut_like(X: Any, other: Any) -> list[Any]:
     lengths = X.chunks[0] if is_array(X) else (np.nan,)
     if np.isnan(lengths).any():
-        lengths = dask.compute(*map(dask.delayed(_num_samples), _delayed(X)))
+        lengths = dask.compute(*map(dask.delayed(num_samples), _delayed(X)))
     (other,) = dask.compute(other, traverse=False)
     if (shape := np.shape(other))[:1] != (sum(lengths),):
         raise ValueError(f"X has {sum(lengths)} rows, but y or sample_weight has shape {shape}.")
@@ -102,7 +103,7 @@ def _head(part: Any) -> Any:
 
 
 def _apply(part: Any, model: Any, method: str, empty: Any) -> Any:
-    return getattr(model, method)(part) if _num_samples(part) else empty
+    return getattr(model, method)(part) if num_samples(part) else empty
 
 
 def _apply_to_frame(part: Any, model: Any, method: str, empty: Any) -> Any:

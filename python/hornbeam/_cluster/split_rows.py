@@ -10,7 +10,6 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils.validation import _num_samples
 
 from hornbeam import _core
 from hornbeam._cluster.partitions import aligned_partitions, require_same_rows
@@ -18,6 +17,7 @@ from hornbeam._cluster.tasks import Plan, grow, join
 from hornbeam._input import count_rows
 from hornbeam._sampling import Seeds
 from hornbeam._schema import Encoding, Schema
+from hornbeam._sklearn import num_samples
 from hornbeam._slicing import take_rows
 from hornbeam._state import State
 from hornbeam._targets import read_weights
@@ -90,7 +90,7 @@ def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, shards:
 
 def _survey(plan: Plan, X: Any, y: Any, sample_weight: Any) -> Survey:
     """One partition's columns, levels and classes."""
-    rows = _num_samples(X)
+    rows = num_samples(X)
     require_same_rows(X, y)
     require_same_rows(X, sample_weight)
     if rows == 0:
@@ -133,7 +133,7 @@ def _read_targets(
     plan: Plan, X: Any, y: Any, sample_weight: Any
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """Each row's targets, weight, and first output's class, which for regression is 0."""
-    forest, rows = plan.on_worker(), _num_samples(X)
+    forest, rows = plan.on_worker(), num_samples(X)
     first = forest._number_targets(np.zeros((1, forest.n_outputs_), np.int32))
     targets = forest._read_known_targets(y, rows) - first
     weights = np.broadcast_to(

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils._param_validation import StrOptions
 
 from hornbeam import _core
 from hornbeam._docstrings import documenter
@@ -16,6 +15,7 @@ from hornbeam._ensembles.boosting import Boosting, Round, Verdict
 from hornbeam._ensembles.committees import LOG_RANGE, Output, TreeCommittee, with_confidences
 from hornbeam._ensembles.docstrings import BOOSTING, BOOSTING_ATTRIBUTES
 from hornbeam._ensembles.teachers import Teacher
+from hornbeam._sklearn import StrOptions
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
 

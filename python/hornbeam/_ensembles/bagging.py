@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import _num_samples, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
 from hornbeam._docstrings import documenter
@@ -28,6 +27,7 @@ from hornbeam._sampling import (
     count_features,
     draw_columns,
 )
+from hornbeam._sklearn import HasMethods, Interval, StrOptions, num_samples
 from hornbeam._slicing import take_columns, take_rows
 from hornbeam._targets import Floats, read_outputs, read_weights, split_outputs
 from hornbeam._threads import thread_count
@@ -302,7 +302,7 @@ class BaggingRegressor(RegressorMixin, Bagging):
 
     def _read_target(self, y: Any, X: Any) -> NDArray[Any]:
         return (
-            read_outputs(self, y, _num_samples(X))
+            read_outputs(self, y, num_samples(X))
             if split_outputs(y)
             else super()._read_target(y, X)
         )

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, clone, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
-from sklearn.utils._param_validation import HasMethods
-from sklearn.utils.validation import _num_samples, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hornbeam import _core
 from hornbeam._ensembles.committees import Committee, ModelCommittee, TreeCommittee
@@ -19,6 +18,7 @@ from hornbeam._input import Blocks, list_records
 from hornbeam._members import HasMembers, Members
 from hornbeam._sampling import Seeds
 from hornbeam._schema import CATEGORICAL_CONSTRAINTS, Schema
+from hornbeam._sklearn import HasMethods, num_samples
 from hornbeam._slicing import as_given
 from hornbeam._targets import read_labels, read_quantities
 from hornbeam._trees.base import describe_columns, matches_columns
@@ -122,8 +122,8 @@ class Ensemble(HasMembers, Estimator):
     def _read_target(self, y: Any, X: Any) -> NDArray[Any]:
         """Return class indices or quantities."""
         if not is_classifier(self):
-            return read_quantities(self, y, _num_samples(X))
-        self.classes_, labels = read_labels(self, y, _num_samples(X))
+            return read_quantities(self, y, num_samples(X))
+        self.classes_, labels = read_labels(self, y, num_samples(X))
         self.n_classes_ = len(self.classes_)
         return labels
 

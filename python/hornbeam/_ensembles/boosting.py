@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import _num_samples, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
 from hornbeam._ensembles.base import Ensemble
@@ -19,6 +18,7 @@ from hornbeam._ensembles.teachers import Teacher
 from hornbeam._progress import progress_bar
 from hornbeam._rows import hold_out, weighted_rows
 from hornbeam._sampling import INT32_MAX, Sampling
+from hornbeam._sklearn import Interval, num_samples
 from hornbeam._slicing import take_rows
 from hornbeam._targets import Floats, read_known_labels, read_quantities, read_weights
 from hornbeam._threads import thread_count
@@ -188,7 +188,7 @@ class Boosting(Ensemble):
         self.validation_scores_ = np.array(scores) if scores else None
 
     def _read_validation(self, X: Any, y: Any) -> Validation:
-        rows = _num_samples(X)
+        rows = num_samples(X)
         if is_classifier(self):
             return Validation(X, read_known_labels(self, y, rows, self.classes_), None)
         return Validation(X, read_quantities(self, y, rows), None)

@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import _num_samples
 
 from hornbeam import _core
 from hornbeam._ensembles.spreading import spread
 from hornbeam._input import Blocks
+from hornbeam._sklearn import num_samples
 from hornbeam._slicing import take_columns
 from hornbeam._targets import Floats
 from hornbeam._trees.base import threads_to_walk
@@ -101,7 +101,7 @@ def ask(model: Any, X: Any, columns: Any, classes: NDArray[Any] | None, output: 
     """One model's contribution, rows by classes or outputs. Without probabilities, it votes."""
     if columns is not None:
         X = take_columns(X, columns)
-    rows = _num_samples(X)
+    rows = num_samples(X)
     if classes is None:
         return np.asarray(model.predict(X), np.float64).reshape(rows, -1)
     values = np.zeros((rows, len(classes)))

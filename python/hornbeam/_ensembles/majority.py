@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import StrOptions
 
 from hornbeam import _core
 from hornbeam._docstrings import documenter
@@ -15,6 +14,7 @@ from hornbeam._ensembles.teachers import Teacher
 from hornbeam._progress import progress_bar
 from hornbeam._rows import Rows, weighted_rows
 from hornbeam._sampling import COUNT_OR_FRACTION, Sampling, count_features
+from hornbeam._sklearn import StrOptions
 from hornbeam._targets import Floats, read_weights
 
 # Where all three differ, the third decides.

@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import _num_samples
 
 from hornbeam._estimator import Estimator
+from hornbeam._sklearn import num_samples
 from hornbeam._targets import Floats
 
 
@@ -22,7 +22,7 @@ class OneClass(ClassifierMixin, Estimator):
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        return self.classes_.repeat(_num_samples(X))
+        return self.classes_.repeat(num_samples(X))
 
     def predict_proba(self, X: Any) -> Floats:
-        return np.ones((_num_samples(X), 1))
+        return np.ones((num_samples(X), 1))

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import _num_samples
 
 from hornbeam._evaluation.comparison import Comparison
 from hornbeam._evaluation.evaluate import classifies, name_of, run_folds
@@ -14,6 +13,7 @@ from hornbeam._evaluation.folds import read_scoring, run_fold
 from hornbeam._evaluation.lineup import default_lineup
 from hornbeam._evaluation.trial import Trial, looks_like_classes, plan_trial
 from hornbeam._progress import progress_bar
+from hornbeam._sklearn import num_samples
 
 # Each rehearsal has this many times the rows of the last.
 GROWTH = 4
@@ -70,7 +70,7 @@ def compare(
         pos_label=pos_label,
         random_state=random_state,
     )
-    lineup = lineup or default_lineup(is_classification, _num_samples(X), random_state)
+    lineup = lineup or default_lineup(is_classification, num_samples(X), random_state)
     scorers = read_scoring(scoring, trial)
     reports, failures = [], {}
     with progress_bar(verbose, len(lineup), "learner") as progress:

@@ -6,12 +6,12 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import _num_samples
 
 from hornbeam._evaluation.figures import count_confusions, kappas
 from hornbeam._evaluation.folds import Scorers, read_scoring, run_fold
 from hornbeam._evaluation.report import Report
 from hornbeam._evaluation.trial import Trial, plan_trial
+from hornbeam._sklearn import num_samples
 from hornbeam._targets import read_labels
 
 
@@ -100,10 +100,10 @@ def agreement(a: Any, b: Any, y: Any = None) -> Agreement:
     Given the true labels, `error_reduction` is the share of b's errors that a saves: (accuracy of a
     - accuracy of b) / (1 - accuracy of b). Either is NaN where it would divide by 0.
     """
-    if _num_samples(a) == 0:
+    if num_samples(a) == 0:
         raise ValueError("There are no predictions to compare.")
     read = [
-        read_labels("agreement", own, _num_samples(a))
+        read_labels("agreement", own, num_samples(a))
         for own in ([a, b] if y is None else [a, b, y])
     ]
     if len({isinstance(classes[0], str) for classes, _ in read}) > 1:

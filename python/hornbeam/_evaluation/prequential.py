@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.utils.validation import _num_samples
 
 from hornbeam import _core
 from hornbeam._evaluation import figures
@@ -16,6 +15,7 @@ from hornbeam._evaluation.evaluate import classifies, name_of
 from hornbeam._evaluation.folds import Outcome, class_indices, class_scores, compute_figures
 from hornbeam._evaluation.report import Report
 from hornbeam._evaluation.trial import Trial, find_positive
+from hornbeam._sklearn import num_samples
 from hornbeam._slicing import as_given, take_rows
 from hornbeam._streams.base import StreamClassifier, StreamEstimator
 from hornbeam._targets import Floats
@@ -148,8 +148,8 @@ def prequential(
 
 
 def _cut(X: Any, y: NDArray[Any], size: int) -> Iterator[tuple[Any, Any]]:
-    if _num_samples(X) != len(y):
-        raise ValueError(f"X has {_num_samples(X)} rows, but y has {len(y)}.")
+    if num_samples(X) != len(y):
+        raise ValueError(f"X has {num_samples(X)} rows, but y has {len(y)}.")
     for start in range(0, len(y), size):
         rows = np.arange(start, min(start + size, len(y)))
         yield take_rows(X, rows), y[rows]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import model_selection
-from sklearn.utils.validation import _num_samples
 
 from hornbeam._columns import read_array
+from hornbeam._sklearn import num_samples
 from hornbeam._targets import Floats, read_labels, read_quantities, read_weights, split_outputs
 
 Rows = NDArray[np.intp]
@@ -50,7 +50,7 @@ def plan_trial(
     pos_label: Any,
     random_state: Any,
 ) -> Trial:
-    rows = _num_samples(X)
+    rows = num_samples(X)
     weights = read_weights(sample_weight, rows)
     splitter = _choose_splitter(cv, classifies, groups is not None, random_state)
     if not classifies:

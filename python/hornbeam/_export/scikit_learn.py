@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 from sklearn import ensemble, tree
-from sklearn.tree._tree import NODE_DTYPE, Tree
 from sklearn.utils.validation import check_is_fitted
 
+from hornbeam._sklearn import tree_internals
 from hornbeam._trees.decision_tree import DecisionTree
 from hornbeam._trees.forest import Forest
 
@@ -68,11 +68,13 @@ def _like(model: Any, module: Any) -> Any:
 
 def _convert_tree(model: DecisionTree) -> Any:
     nodes = model.tree_
-    records = np.zeros(nodes.node_count, NODE_DTYPE)
-    for field in NODE_DTYPE.names:
+    records = np.zeros(nodes.node_count, tree_internals().NODE_DTYPE)
+    for field in tree_internals().NODE_DTYPE.names:
         records[field] = getattr(nodes, NODE_FIELDS.get(field, field))
     converted = _like(model, tree)
-    converted.tree_ = Tree(nodes.n_features, nodes.n_classes.astype(np.intp), nodes.n_outputs)
+    converted.tree_ = tree_internals().Tree(
+        nodes.n_features, nodes.n_classes.astype(np.intp), nodes.n_outputs
+    )
     converted.tree_.__setstate__(
         {
             "max_depth": nodes.max_depth,

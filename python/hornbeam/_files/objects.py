@@ -11,10 +11,10 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils import Bunch
 
 from hornbeam._files import allowed
+from hornbeam._sklearn import BaseSearchCV
 from hornbeam._state import Arrays
 
 TENSOR_DTYPES = frozenset(np.dtype(code).newbyteorder("<") for code in "?bBhHiIqQefd")

@@ -5,13 +5,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils._param_validation import Interval
 
 from hornbeam._docstrings import documenter
 from hornbeam._input import read_for_fit
 from hornbeam._linear.base import LinearModel
 from hornbeam._linear.least_squares_solvers import Problem, solve_sparse, solve_tall, solve_wide
 from hornbeam._rows import shares_of, weighted_rows
+from hornbeam._sklearn import Interval
 from hornbeam._targets import Floats, read_outputs, read_weights
 from hornbeam._threads import one_blas_thread, thread_count
 

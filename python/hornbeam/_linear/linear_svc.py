@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from hornbeam import _core
 from hornbeam._docstrings import documenter
@@ -16,6 +15,7 @@ from hornbeam._linear.margins import fit_margins
 from hornbeam._progress import progress_bar
 from hornbeam._rows import weighted_rows
 from hornbeam._sampling import INT32_MAX
+from hornbeam._sklearn import Interval, StrOptions
 from hornbeam._targets import read_labels, read_weights, weigh_rows
 from hornbeam._threads import thread_count
 

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from hornbeam import _core
 from hornbeam._docstrings import documenter
@@ -20,6 +19,7 @@ from hornbeam._minimise import gradient_descent, quasi_newton
 from hornbeam._numeric import PROBABILITIES, is_mostly_zeros
 from hornbeam._progress import progress_bar
 from hornbeam._rows import weighted_rows
+from hornbeam._sklearn import Interval, StrOptions
 from hornbeam._targets import Floats, Labels, read_labels, read_weights, weigh_rows
 from hornbeam._threads import one_blas_thread, thread_count
 

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from hornbeam import _core
 from hornbeam._docstrings import documenter
@@ -16,6 +15,7 @@ from hornbeam._linear.base import LinearClassifier
 from hornbeam._numeric import linear_scores, view
 from hornbeam._progress import progress_bar
 from hornbeam._rows import Rows, hold_out, shares_of, weighted_rows
+from hornbeam._sklearn import Interval, StrOptions
 from hornbeam._targets import (
     Floats,
     Labels,

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils._param_validation import Interval
 
 from hornbeam import _core
 from hornbeam._docstrings import documenter
@@ -23,6 +22,7 @@ from hornbeam._networks.units import split_layers
 from hornbeam._numeric import dense_view, linear_scores, threads_to_predict, view
 from hornbeam._progress import progress_bar
 from hornbeam._rows import Rows, shares_of
+from hornbeam._sklearn import Interval
 from hornbeam._state import NETWORKS, Network
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count

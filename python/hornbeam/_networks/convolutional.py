@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval
 
 from hornbeam import _core
 from hornbeam._input import Table, as_array
@@ -19,6 +18,7 @@ from hornbeam._networks.layered import HIDDEN, Body, whole_sizes
 from hornbeam._networks.tasks import NetworkClassifier
 from hornbeam._numeric import ROUNDING, column_moments
 from hornbeam._rows import Rows
+from hornbeam._sklearn import Interval
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
 

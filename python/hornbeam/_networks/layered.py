@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,6 +18,7 @@ from hornbeam._networks.training import TrainedNetwork
 from hornbeam._networks.units import Layers, Units, split_layers
 from hornbeam._numeric import OUTPUTS, column_moments, threads_to_predict
 from hornbeam._rows import Rows, hold_out, shares_of, weighted_rows
+from hornbeam._sklearn import Interval, StrOptions
 from hornbeam._state import NETWORKS, Network
 from hornbeam._targets import Floats, Labels, read_weights
 from hornbeam._threads import thread_count

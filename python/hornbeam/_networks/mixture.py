@@ -7,13 +7,13 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy.special import log_softmax, logsumexp, ndtri
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils._param_validation import Interval
 
 from hornbeam import _core
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.layered import ACTIVATION, HIDDEN, Answers, Body
 from hornbeam._networks.tasks import NetworkRegressor
 from hornbeam._networks.units import Layers
+from hornbeam._sklearn import Interval
 from hornbeam._targets import Floats
 
 

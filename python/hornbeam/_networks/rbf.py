@@ -6,8 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import _num_samples
 
 from hornbeam import _core
 from hornbeam._input import Table
@@ -18,6 +16,7 @@ from hornbeam._networks.layered import Answers, Body, LayeredNetwork
 from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
 from hornbeam._numeric import column_moments, is_mostly_zeros, threads_to_predict, view
 from hornbeam._rows import Rows, shares_of
+from hornbeam._sklearn import Interval, num_samples
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
 
@@ -83,7 +82,7 @@ class RBFNetwork(LayeredNetwork):
         super()._restart_optimiser()
 
     def _fit_partially(self, X: Any, y: Any, sample_weight: Any, known: bool) -> None:
-        if not self.__sklearn_is_fitted__() and _num_samples(X) < self.n_centers:
+        if not self.__sklearn_is_fitted__() and num_samples(X) < self.n_centers:
             raise ValueError(
                 f"The first batch places the centres, so it needs n_centers={self.n_centers} rows."
             )

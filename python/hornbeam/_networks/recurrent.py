@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from hornbeam import _core
 from hornbeam._input import as_array, require_within_limits
@@ -19,6 +18,7 @@ from hornbeam._networks.layered import HIDDEN, REGRESSION_LOSS, Body, LayeredNet
 from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
 from hornbeam._networks.units import Layers
 from hornbeam._rows import Rows
+from hornbeam._sklearn import Interval, StrOptions
 
 # Copied at a time, so that Ctrl-C is heard.
 COPIED_CELLS = 1 << 22

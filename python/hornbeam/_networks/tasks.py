@@ -9,7 +9,6 @@ from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from hornbeam import _core
@@ -17,6 +16,7 @@ from hornbeam._input import Table
 from hornbeam._networks.layered import Answers, LayeredNetwork
 from hornbeam._numeric import CLASSES, OUTPUTS, PROBABILITIES, column_moments
 from hornbeam._rows import Rows
+from hornbeam._sklearn import StrOptions
 from hornbeam._targets import (
     Floats,
     agree_classes,

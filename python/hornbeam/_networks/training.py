@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, Options, StrOptions
 
 from hornbeam import _core
 from hornbeam._estimator import Estimator
@@ -17,6 +16,7 @@ from hornbeam._minimise import quasi_newton
 from hornbeam._networks.options import TrainingOptions
 from hornbeam._networks.units import split_layers
 from hornbeam._progress import progress_bar
+from hornbeam._sklearn import Interval, Options, StrOptions
 from hornbeam._state import Network
 from hornbeam._targets import Floats
 from hornbeam._threads import one_blas_thread, thread_count

@@ -5,9 +5,9 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from hornbeam import _core
+from hornbeam._sklearn import Interval, RealNotInt, StrOptions
 from hornbeam._streams.base import StreamEstimator, StreamRegressor, WeightedClassifier
 from hornbeam._streams.docstrings import document
 from hornbeam._trees.base import describe_columns

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils._param_validation import Interval
 
 from hornbeam import _core
+from hornbeam._sklearn import Interval
 from hornbeam._streams.base import StreamClassifier, StreamEstimator, StreamRegressor
 from hornbeam._streams.docstrings import document
 

@@ -14,7 +14,6 @@ from scipy.sparse import csr_matrix, issparse
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, assert_all_finite, check_array
-from sklearn.utils._param_validation import Hidden, Interval, StrOptions
 
 from hornbeam import _core
 from hornbeam._docstrings import documenter
@@ -29,6 +28,7 @@ from hornbeam._input import (
 from hornbeam._numeric import linear_scores, threads_to_predict, view
 from hornbeam._progress import progress_bar
 from hornbeam._rows import Rows, weighted_rows
+from hornbeam._sklearn import Hidden, Interval, StrOptions
 from hornbeam._svm.kernel import MAX_ERROR_SHARE, Kernel, plan_kernel
 from hornbeam._targets import Floats, Labels, class_weights, read_labels, read_weights
 from hornbeam._threads import one_blas_thread, thread_count

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from hornbeam import _core
 from hornbeam._estimator import Estimator
 from hornbeam._sampling import COUNT_OR_FRACTION, INT32_MAX, count_features
 from hornbeam._schema import CATEGORICAL_CONSTRAINTS
+from hornbeam._sklearn import Interval, RealNotInt, StrOptions
 from hornbeam._trees.supervised import SupervisedModel
 
 CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}

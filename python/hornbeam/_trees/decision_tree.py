@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import Bunch, Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metadata_routing import UNUSED
 
 from hornbeam import _core
 from hornbeam._sampling import count_features
+from hornbeam._sklearn import Interval, StrOptions
 from hornbeam._targets import Floats
 from hornbeam._trees.base import Training
 from hornbeam._trees.cart import (

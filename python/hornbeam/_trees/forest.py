@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from scipy.sparse import hstack
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
@@ -25,6 +24,7 @@ from hornbeam._sampling import (
     count_features,
     draw_columns,
 )
+from hornbeam._sklearn import Interval, RealNotInt, StrOptions
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
 from hornbeam._trees.base import Training, describe_columns

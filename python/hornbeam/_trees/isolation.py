@@ -8,8 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import _num_samples, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
 from hornbeam._docstrings import documenter
@@ -27,6 +26,7 @@ from hornbeam._sampling import (
     draw_columns,
 )
 from hornbeam._schema import CATEGORICAL_CONSTRAINTS
+from hornbeam._sklearn import Interval, StrOptions, num_samples
 from hornbeam._slicing import take_rows
 from hornbeam._targets import Floats, read_weights
 from hornbeam._threads import thread_count
@@ -113,9 +113,7 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Grow the trees. Weights are the rows' odds of being drawn; y is ignored."""
         with self._fitting() as draft:
-            weights = (
-                None if sample_weight is None else read_weights(sample_weight, _num_samples(X))
-            )
+            weights = None if sample_weight is None else read_weights(sample_weight, num_samples(X))
             if weights is not None and not weights.all():
                 draft._counted_rows = np.flatnonzero(weights)
                 X, weights = take_rows(X, draft._counted_rows), weights[draft._counted_rows]

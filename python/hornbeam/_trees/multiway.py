@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from hornbeam import _core
 from hornbeam._columns import Column
@@ -15,6 +14,7 @@ from hornbeam._input import Table
 from hornbeam._rows import weighted_rows
 from hornbeam._sampling import INT32_MAX
 from hornbeam._schema import CATEGORICAL_CONSTRAINTS, Schema, learn_schema, resolve_columns
+from hornbeam._sklearn import Interval, StrOptions
 from hornbeam._slicing import take_rows
 from hornbeam._trees.base import Training
 from hornbeam._trees.docstrings import PARAMETERS, documented_with
