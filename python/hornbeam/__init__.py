@@ -9,6 +9,7 @@ from hornbeam._evaluation.compare import compare
 from hornbeam._evaluation.evaluate import agreement, evaluate
 from hornbeam._evaluation.prequential import prequential
 from hornbeam._files.files import load, save
+from hornbeam._files.migrations import provide_pickled_names as _provide_pickled_names
 from hornbeam._linear.least_squares import LinearRegression
 from hornbeam._linear.linear_svc import LinearSVC
 from hornbeam._linear.logistic import LogisticRegression
@@ -86,3 +87,4 @@ __all__ = [
 for _name in __all__:
     if isinstance(_public := globals()[_name], type):
         _public.__module__ = __name__
+_provide_pickled_names()

@@ -8,11 +8,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
 from hornbeam import _core
+from hornbeam._files.migrations import FORMAT_VERSION, READABLE_FORMATS, Stored, upgrade
 from hornbeam._schema import Schema
-
-FORMAT_VERSION = 2
-# Format 1 is format 2 without what that added.
-READABLE_FORMATS = (1, 2)
 
 Arrays = dict[str, NDArray[Any]]
 Network = _core.Network32 | _core.Network64
@@ -81,8 +78,13 @@ def to_state(attributes: dict[str, Any], threads: int) -> State:
     return State(json.dumps({"format": FORMAT_VERSION, "attributes": entries}), arrays)
 
 
-def from_state(state: State, threads: int) -> dict[str, Any]:
-    """The inverse of `to_state`. The core checks every index, shape and range that it is given."""
+def from_state(
+    state: State, threads: int, cls: type | None = None, attributes: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """The inverse of `to_state`. The core checks every index, shape and range that it is given.
+
+    An estimator passes its class and its other attributes, which are upgraded and returned too.
+    """
     try:
         header = json.loads(state.json)
         if header["format"] not in READABLE_FORMATS:
@@ -92,9 +94,11 @@ def from_state(state: State, threads: int) -> dict[str, Any]:
             )
         # Arrays that come off the wire may start at any byte.
         arrays = {name: np.require(own, None, ["A", "E"]) for name, own in state.arrays.items()}
-        return {
-            name: _restore(name, entry, arrays, threads)
-            for name, entry in header["attributes"].items()
+        stored = Stored(cls, header["attributes"], arrays, dict(attributes or {}))
+        upgrade(stored, header["format"])
+        return stored.attributes | {
+            name: _restore(name, entry, stored.arrays, threads)
+            for name, entry in stored.entries.items()
         }
     except (AttributeError, LookupError, TypeError, OverflowError, json.JSONDecodeError) as error:
         raise ValueError(f"Damaged model: its description is invalid ({error!r}).") from error
@@ -119,13 +123,12 @@ def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> 
         return _core.StreamModel.from_arrays(parts["integers"], parts["reals"])
     if entry["kind"] == "network":
         return _restore_network(entry, parts)
-    task: dict[str, Any] = {"outputs": 1, "multiway": False, "levels": []} | entry
-    task["criterion"] = _core.Criterion[entry["criterion"]]
+    task = entry | {"criterion": _core.Criterion[entry["criterion"]]}
     return _core.Forest.from_arrays(_core.Task(*(task[key] for key in TASK_FIELDS)), parts, threads)
 
 
 def _restore_network(entry: dict[str, Any], parts: Arrays) -> Network:
-    trunk = _core.Trunk[entry.get("trunk", "none")], entry.get("trunk_shape", [])
+    trunk = _core.Trunk[entry["trunk"]], entry["trunk_shape"]
     size = sum(
         (inputs + 1) * outputs for inputs, outputs in _core.layer_shapes(entry["sizes"], *trunk)
     )
@@ -135,7 +138,7 @@ def _restore_network(entry: dict[str, Any], parts: Arrays) -> Network:
         raise ValueError("Damaged model: a parameter is not finite.")
     activation, output = _core.Activation[entry["activation"]], _core.Output[entry["output"]]
     network = NETWORKS[entry["dtype"]](
-        entry["sizes"], activation, output, *trunk, entry.get("components", 0)
+        entry["sizes"], activation, output, *trunk, entry["components"]
     )
     network.steps = entry["steps"]
     for slot, plain in parts.items():

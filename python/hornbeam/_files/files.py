@@ -13,8 +13,9 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from hornbeam import _core
+from hornbeam._files.migrations import FORMAT_VERSION, READABLE_FORMATS
 from hornbeam._files.objects import Encoder, decode
-from hornbeam._state import FORMAT_VERSION, READABLE_FORMATS, Arrays
+from hornbeam._state import Arrays
 
 # safetensors reads a header of at most 100 MB, in which each quote is escaped.
 MAX_DESCRIPTION_BYTES = 45_000_000

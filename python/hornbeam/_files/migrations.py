@@ -1,0 +1,95 @@
+"""The one place that upgrades what earlier releases stored, in model files and in pickles.
+
+A step is a function of a `Stored`, which it changes in place. It is listed in `STEPS` under the
+format that it leads to, and runs on every model of an earlier format, so it first checks whether
+the model concerns it. It runs before the core checks the arrays: where they are damaged it may
+raise any ordinary error, which the caller reports as damage.
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from types import ModuleType
+from typing import Any
+
+from numpy.typing import NDArray
+
+FORMAT_VERSION = 3
+READABLE_FORMATS = range(1, FORMAT_VERSION + 1)
+
+# The private names that released pickles hold, and where each is defined today.
+PICKLED_NAMES = {
+    "hornbeam._ensembles.one_class:OneClass": "hornbeam._ensembles.one_class:OneClass",
+    "hornbeam._evaluation.comparison:Comparison": "hornbeam._evaluation.comparison:Comparison",
+    "hornbeam._evaluation.encoder:NumericEncoder": "hornbeam._evaluation.encoder:NumericEncoder",
+    "hornbeam._evaluation.report:Report": "hornbeam._evaluation.report:Report",
+    "hornbeam._trees.structure:_restore": "hornbeam._trees.structure:_restore",
+}
+
+
+@dataclass
+class Stored:
+    """A fitted model in its stored form.
+
+    The dicts are a step's to change. The arrays in them may be read-only or shared, so a step
+    replaces an array rather than writing to it.
+    """
+
+    cls: type | None  # None for a part that is stored alone, such as a `tree_`
+    entries: dict[str, dict[str, Any]]  # by fitted attribute, as `to_state` describes it
+    arrays: dict[str, NDArray[Any]]
+    attributes: dict[str, Any]  # parameters, members, and fitted attributes that are None
+
+    def is_a(self, *names: str) -> bool:
+        """Whether the model's class, or a base of it, has one of these names."""
+        return any(base.__name__ in names for base in getattr(self.cls, "__mro__", ()))
+
+    def of_kind(self, kind: str) -> list[str]:
+        """The attributes that hold a "forest", "network", "stream", "schema" and so on."""
+        return [name for name, entry in self.entries.items() if entry["kind"] == kind]
+
+    def put_array(self, name: str, array: NDArray[Any]) -> None:
+        self.entries[name], self.arrays[name] = {"kind": "array"}, array
+
+    def put_plain(self, name: str, value: Any) -> None:
+        self.entries[name] = {"kind": "plain", "value": value}
+
+
+def upgrade(stored: Stored, version: int) -> None:
+    """Bring a model from format `version` to the current one."""
+    for later in range(version + 1, FORMAT_VERSION + 1):
+        for step in STEPS[later]:
+            step(stored)
+
+
+def provide_pickled_names() -> None:
+    """Let `pickle` find each name where a release had it, even if that module is gone."""
+    for released, current in PICKLED_NAMES.items():
+        module, name = released.split(":")
+        value = resolve_name(current)
+        for path in (module.rpartition(".")[0], module):
+            sys.modules.setdefault(path, ModuleType(path))
+        setattr(sys.modules[module], name, value)
+
+
+def _add_forest_task_fields(stored: Stored) -> None:
+    for name in stored.of_kind("forest"):
+        added: dict[str, Any] = {"outputs": 1, "multiway": False, "levels": []}
+        stored.entries[name] = added | stored.entries[name]
+
+
+def _add_plain_network_shape(stored: Stored) -> None:
+    for name in stored.of_kind("network"):
+        added: dict[str, Any] = {"trunk": "none", "trunk_shape": [], "components": 0}
+        stored.entries[name] = added | stored.entries[name]
+
+
+STEPS: dict[int, list[Callable[[Stored], None]]] = {
+    2: [
+        _add_forest_task_fields,
+    ],
+    3: [
+        _add_plain_network_shape,
+    ],
+}
