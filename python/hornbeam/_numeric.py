@@ -1,13 +1,12 @@
-"""What the numeric learners share: scaled views of a table, column moments, and linear scores."""
-
-from typing import NamedTuple
+"""What the numeric learners share: scaled views of a table and linear scores."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._input import Blocks, Table
 from hornbeam._rows import Rows
+from hornbeam._scaling import ROUNDING as ROUNDING
+from hornbeam._scaling import column_moments as column_moments
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
 
@@ -24,24 +23,21 @@ MIN_DENSIFIED_DENSITY = 0.2
 
 SAMPLE_ROWS = 32
 
-# Columns whose spread lies outside these bounds are measured again in a unit of their own.
-SQUARES_ARE_SAFE = 1e-100, 1e100
-
-# A column that varies by no more than this share of its size is constant but for rounding.
-ROUNDING = 1e-15
-
-
-class Moments(NamedTuple):
-    means: Floats
-    deviations: Floats
-    reach: Floats  # at least the largest distance from the mean, and at most thrice that
-    binary: NDArray[np.bool_]  # whether all of a column's values are 0 or 1
-
 
 def view(
     table: Table, centres: Floats | None = None, factors: Floats | None = None
 ) -> _core.Features:
-    """The table as the core reads it: each column less its centre, times its factor."""
+    """The table as the core reads it: each column less its centre, times its factor.
+
+    A sparse table stays sparse unless it is given centres.
+    """
+    if centres is None and factors is not None:
+        if table.sparse:
+            view(table)  # checks the indices
+            with np.errstate(over="ignore"):
+                values = table.sparse.values * factors[table.sparse.indices]
+            return view(table._replace(sparse=table.sparse._replace(values=values)))
+        centres = np.zeros(len(factors))
     return _core.Features(table.for_core, centres, factors)
 
 
@@ -81,31 +77,6 @@ def sample_medians(table: Table) -> Floats:
 def threads_to_predict(table: Table, parameters: int, n_jobs: int | None) -> int:
     rows = len(table.blocks[0]) if table.blocks else table.shape[0]
     return 1 if rows * (parameters + 100) < MIN_THREADED_COST else thread_count(n_jobs)
-
-
-def column_moments(table: Table, rows: Rows, shares: Floats, threads: int) -> Moments:
-    """Weighted moments that survive any offset or unit. A constant column has deviation 0."""
-    ones = np.ones(table.shape[1])
-
-    def sums(centres: Floats, factors: Floats, rows: Rows, shares: Floats) -> Floats:
-        return view(table, centres, factors).column_sums(rows, shares, threads).reshape(4, -1)
-
-    # Measuring from a row of the table keeps an offset from swamping the squares.
-    heaviest = shares.argmax()
-    origin = sums(0 * ones, ones, rows[heaviest : heaviest + 1], ones[:1])[0]
-    first, second, spread, not_binary = sums(origin, ones, rows, shares)
-    low, high = SQUARES_ARE_SAFE
-    unit = np.where((spread > high) | ((spread < low) & (spread > 1e-307)), spread, 1)
-    if (unit != 1).any():
-        first, second = sums(origin, 1 / unit, rows, shares)[:2]
-    deviations = np.sqrt(np.maximum(second - first**2, 0)) * unit
-    deviations[spread <= ROUNDING * np.abs(origin)] = 0
-    return Moments(
-        origin + first * unit,
-        deviations,
-        spread + np.abs(first * unit),
-        (not_binary == 0) & (unit == 1),
-    )
 
 
 def linear_scores(
