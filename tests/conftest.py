@@ -40,13 +40,14 @@ def instruction_set(request, switch):
 
 @pytest.fixture
 def real_data():
-    """A function that loads a named table as (X, y), or skips the test."""
+    """A function that loads a named table as (X, y), or skips the test. CI may not skip."""
     import pandas as pd
 
     def load(name):
         path = Path(os.environ.get("HORNBEAM_DATA", "")) / f"{name}.parquet"
         if not path.exists():
-            pytest.skip(f"HORNBEAM_DATA does not name a folder with {name}.parquet")
+            give_up = pytest.fail if os.environ.get("HORNBEAM_REQUIRE_DATA") else pytest.skip
+            give_up(f"HORNBEAM_DATA does not name a folder with {name}.parquet")
         X = pd.read_parquet(path)
         return X, X.pop("target")
 

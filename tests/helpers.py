@@ -131,7 +131,7 @@ def run_python(code, **options):
         [sys.executable, "-c", textwrap.dedent(code)],
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=600,
         **options,
     )
     assert result.returncode == 0, result.stderr

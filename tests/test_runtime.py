@@ -5,6 +5,7 @@ import sys
 from ast import literal_eval
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -152,6 +153,24 @@ print(os.wait()[1], (fit() == first).all())
     assert run_python(SETUP + script) == "0 True"
 
 
+@linux_only
+@pytest.mark.parametrize("variable", ["OMP_PROC_BIND=true", "OMP_PLACES=threads"])
+@pytest.mark.parametrize("first", ["hornbeam", "sklearn.ensemble"])
+def test_bound_threads_use_every_cpu(variable, first):
+    script = f"""
+import {first}
+{SETUP}
+before = set(os.listdir("/proc/self/task"))
+hornbeam.RandomForestClassifier(16, n_jobs=-1).fit(X, y)
+team = [0, *map(int, set(os.listdir("/proc/self/task")) - before)]
+print(len(team), len(set().union(*map(os.sched_getaffinity, team))))
+"""
+    name, value = variable.split("=")
+    threads, cpus = map(int, run_python(script, env=os.environ | {name: value}).split())
+    assert threads == min(usable_cores(), 16)
+    assert cpus >= threads
+
+
 LONG_CALLS = {
     "many trees": "model.set_params(n_estimators=10**6).fit(X, y)",
     "one deep tree": "model.set_params(n_estimators=1).fit(*zigzag)",
@@ -185,22 +204,25 @@ image = rng.integers(0, 256, (3000, 1), np.uint8)
 wide = np.broadcast_to(image, (3000, 9000)), np.arange(3000) // 3
 tall = np.broadcast_to(X[0, 0], (2 * 10**6, 999)), np.arange(2 * 10**6) % 3
 zigzag = np.arange(2e6)[:, None], np.arange(2 * 10**6) % 2
-results = dict()
+results, pressed = dict(), []
+def press_ctrl_c():
+    pressed.append(clock())
+    os.kill(os.getpid(), signal.SIGINT)
 for name, call in {LONG_CALLS!r}.items():
     model = hb.RandomForestClassifier(300, **jobs).fit(X[:200], y[:200])
     before = model.predict_proba(X[:200])
     model.bootstrap = "zigzag" not in call
-    start = time.monotonic()
-    threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+    threading.Timer(0.5, press_ctrl_c).start()
     try:
         exec(compile(call, name, "exec"))  # given a string, exec would mark the exit as by Ctrl-C
         sys.exit(name + " ended by itself")
     except KeyboardInterrupt:
-        delay = time.monotonic() - start - 0.5
+        delay = clock() - pressed.pop()
         results[name] = delay, bool((model.predict_proba(X[:200]) == before).all())
 print(results)
 """
-    return literal_eval(run_python("import sys\n" + SETUP + script))
+    imports = "import sys\nfrom trials import unloaded_clock as clock\n"
+    return literal_eval(run_python(imports + SETUP + script, cwd=Path(__file__).parent))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends itself a POSIX signal")

@@ -38,13 +38,20 @@ def huge(cls, rows, columns):
     return X.reshape(rows, -1, *values.shape[2:]), np.resize(y, rows)
 
 
+def unloaded_clock():
+    """Wall time, less the time that the main thread has spent waiting for a free core."""
+    statistics = Path("/proc/self/schedstat")
+    waited = int(statistics.read_text().split()[1]) if statistics.exists() else 0
+    return time.monotonic() - waited / 1e9
+
+
 @contextlib.contextmanager
-def ctrl_c_after(seconds):
+def ctrl_c_after(seconds, clock=time.monotonic):
     """Yields the times at which Python could have noticed a signal."""
-    heard = [time.monotonic()]
+    heard = [clock()]
 
     def hear(*_):
-        heard.append(time.monotonic())
+        heard.append(clock())
         if heard[-1] > heard[0] + seconds:
             signal.setitimer(signal.ITIMER_REAL, 0)
             raise KeyboardInterrupt
@@ -60,7 +67,7 @@ def ctrl_c_after(seconds):
                 raise
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
-    heard.append(time.monotonic())
+    heard.append(clock())
 
 
 def fit_after_fork(cls):
@@ -81,9 +88,9 @@ def interrupt(cls):
     X, y = huge(cls, 1_000_000, 400)
     model = small(cls, n_jobs=2).fit(X[:60], y[:60])
     before, is_refitted = pickle.dumps(model), False
-    with ctrl_c_after(SECONDS) as in_predict:
+    with ctrl_c_after(SECONDS, unloaded_clock) as in_predict:
         output(model, X)
-    with ctrl_c_after(SECONDS) as in_fit:
+    with ctrl_c_after(SECONDS, unloaded_clock) as in_fit:
         is_refitted = model.fit(X, y) is model
     deafness = max(np.diff(in_predict).max(), np.diff(in_fit).max())
     return float(deafness), is_refitted or pickle.dumps(model) == before

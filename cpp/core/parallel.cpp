@@ -8,22 +8,52 @@
 #include <condition_variable>
 #include <exception>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 #ifndef _WIN32
 #include <pthread.h>
 #endif
 
+#ifndef _WIN32
+// Only LLVM's and Intel's runtimes define this. They may also stand in for libgomp at run time.
+extern "C" [[gnu::weak]] int kmp_get_blocktime();  // NOLINT(readability-redundant-declaration)
+#endif
+
 namespace hornbeam {
 namespace {
 
+// A forked child inherits the runtime's record of its thread pool but not the threads, and would
+// wait for them forever. libgomp can release the pool before the fork. libomp cannot, and
+// scikit-learn turns off its own fork handler, so its children start threads of their own.
+constinit bool is_pool_lost = false;
+
 #ifndef _WIN32
-// A forked child inherits libgomp's record of the thread pool but not its threads, and would wait
-// for them forever. Releasing the pool first lets parent and child each start a new one.
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): a C function
 [[maybe_unused]] const int fork_handler =
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+    kmp_get_blocktime != nullptr
+        ? pthread_atfork(nullptr, nullptr, [] { is_pool_lost = true; })
+        : pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 #endif
+
+// Calls member(worker, size) on each thread of a team of at most `threads`. Only worker 0, the
+// caller, may rely on the size.
+template <class Member>
+void run_members(int threads, const Member& member) {
+  if (!is_pool_lost) {
+#pragma omp parallel num_threads(threads) default(none) shared(member)
+    member(omp_get_thread_num(), omp_get_num_threads());
+    return;
+  }
+  std::vector<std::thread> helpers;
+  helpers.reserve(threads);
+  try {
+    for (int worker = 1; worker < threads; ++worker) helpers.emplace_back(member, worker, threads);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer threads do the work
+  }
+  member(0, static_cast<int>(helpers.size()) + 1);
+  for (std::thread& helper : helpers) helper.join();
+}
 
 void restore_default_mode() { std::fesetenv(FE_DFL_ENV); }
 
@@ -96,10 +126,7 @@ void run_on_team(Job& job, std::size_t tasks, int threads,
   // A thread is born with its parent's handling of denormals, which a network changes for a while.
   std::fenv_t callers_mode{};
   std::fegetenv(&callers_mode);
-#pragma omp parallel num_threads(threads) default(none) \
-    shared(job, tasks, threads, body, team, queues, work, callers_mode)
-  {
-    const int worker = omp_get_thread_num();
+  run_members(threads, [&](int worker, int size) {
     const auto arrival = Clock::now();
     if (worker != 0) std::fesetenv(&callers_mode);
     team.guard([&] {
@@ -114,12 +141,12 @@ void run_on_team(Job& job, std::size_t tasks, int threads,
     });
     work += (Clock::now() - arrival).count();
     if (worker == 0) {
-      team.await(omp_get_num_threads() - 1);
+      team.await(size - 1);
     } else {
       restore_default_mode();
       team.leave();
     }
-  }
+  });
   note_parallel_loop(Clock::duration(work), Clock::now() - start);
   team.rethrow();
 }

@@ -1,6 +1,6 @@
 """The classic learners as scikit-learn estimators, over a fast C++ core."""
 
-from hornbeam import export
+from hornbeam import _openmp, export  # noqa: F401 (_openmp must load the core)
 from hornbeam._config import __version__, show_config
 from hornbeam._ensembles.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from hornbeam._ensembles.bagging import BaggingClassifier, BaggingRegressor

@@ -10,6 +10,7 @@ from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
 from hornbeam import _core
+from hornbeam._openmp import BOUND_CPUS
 
 # OpenMP ends the process if it cannot start a thread, so an absurd n_jobs must not reach it.
 MAX_THREADS_PER_CORE = 8
@@ -65,7 +66,8 @@ one_blas_thread = _OneBlasThread()
 def usable_cores() -> int:
     """The cores that affinity and any cgroup quota leave to this process."""
     affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    # Where OpenMP binds threads, the caller's affinity is only its own place.
+    cores = BOUND_CPUS or (len(affinity(0)) if affinity else os.cpu_count() or 1)
     return min(cores, cgroup_quota() or cores)
 
 
