@@ -1,13 +1,18 @@
 """One column of a frame or of an object array, typed as numbers, levels or times."""
 
 import datetime
+from collections.abc import Callable, Iterable
 from decimal import Decimal
-from numbers import Integral, Real
+from functools import partial
+from numbers import Real
 from typing import Any, Literal, NamedTuple
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
+
+from hornbeam._categories import Level as Level
+from hornbeam._categories import aliases_of, as_category, as_number, is_missing, merge_orders
 
 CORE_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
@@ -16,10 +21,12 @@ EXACT_INTEGERS = 2**53
 
 MIN_COUNTED = 500
 
+TIMES = "dates", "instants", "durations"
+
 # An instant is a date with a time zone. A mixed column has both strings and numbers, and
-# an empty one has neither a value nor a type.
-Kind = Literal["numbers", "levels", "mixed", "dates", "instants", "durations", "empty"]
-Level = str | int | float
+# an empty one has neither a value nor a type. Only an encoding is ordered: the column that it
+# encodes is one of levels.
+Kind = Literal["numbers", "levels", "ordered", "mixed", "dates", "instants", "durations", "empty"]
 
 
 class Column(NamedTuple):
@@ -28,6 +35,17 @@ class Column(NamedTuple):
     levels: tuple[Level, ...] = ()
     fractions: NDArray[np.float64] | None = None  # to add to whole values, with NaN for missing
     exact: "Column | None" = None  # as levels, if `values` has had to round some integers
+    aliases: tuple[tuple[str, ...], ...] = ()  # by level, if any has some
+    # Lists an ordered column's categories, unused ones too. Only a fit pays for that.
+    read_order: Callable[[], Iterable[Any]] | None = None
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.read_order is not None
+
+    def declared_order(self) -> tuple[Level, ...]:
+        assert self.read_order is not None
+        return tuple(dict.fromkeys(map(as_category, self.read_order())))
 
     def as_floats(self, origin: int = 0) -> NDArray[Any]:
         """The numbers less `origin`. Integers are rounded only after the subtraction."""
@@ -83,8 +101,9 @@ def read_series(series: nw.Series[Any]) -> Column:
         return read_array(native.to_numpy(), series.name)  # narwhals only guesses at objects
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         if is_pandas:
-            codes, distinct = native.factorize()
-            return _read_coded(codes, distinct.tolist(), series.name)
+            return _read_pandas_levels(native, series.name)
+        if nw.dependencies.is_pyarrow_chunked_array(native):
+            return _read_arrow_levels(native, series.name)
         return _read_levels(series)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         universal = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
@@ -124,46 +143,66 @@ def as_core_numbers(array: NDArray[Any]) -> NDArray[Any]:
     return array.astype(native if native in CORE_DTYPES else widened)
 
 
-def _read_levels(series: nw.Series[Any]) -> Column:
-    native = series.to_native()
-    if nw.dependencies.is_pyarrow_chunked_array(native):
-        plain = native.cast(getattr(native.type, "value_type", native.type))
-        encoded = plain.dictionary_encode().combine_chunks()
+def _read_pandas_levels(series: Any, name: Any) -> Column:
+    if hasattr(getattr(series.dtype, "pyarrow_dtype", None), "ordered"):  # an Arrow dictionary
+        return _read_arrow_levels(series.array.__arrow_array__(), name)
+    codes, distinct = series.factorize()
+    is_ordered = getattr(series.dtype, "ordered", False)
+    read_order = series.dtype.categories.tolist if is_ordered else None
+    return _read_coded(codes, distinct.tolist(), name, read_order)
+
+
+def _read_arrow_levels(column: Any, name: Any) -> Column:
+    if not hasattr(column.type, "ordered"):  # plain strings
+        encoded = column.dictionary_encode().combine_chunks()
         codes = encoded.indices.fill_null(-1).to_numpy()
-        return _read_coded(codes, encoded.dictionary.to_pylist(), series.name)
+        return _read_coded(codes, encoded.dictionary.to_pylist(), name)
+    # Each chunk has its own dictionary, which may hold nulls, repeats and values that are unused.
+    code_of: dict[Any, int] = {}
+    parts = []
+    for chunk in column.chunks:
+        used, places = distinct_and_places(chunk.indices.cast("int32").fill_null(-1).to_numpy())
+        dictionary = chunk.dictionary
+        values = (dictionary[index].as_py() if index >= 0 else None for index in used.tolist())
+        found = [-1 if is_missing(v) else code_of.setdefault(v, len(code_of)) for v in values]
+        parts.append(np.array(found, np.int32).take(places))
+    read_order = partial(_arrow_order, column) if column.type.ordered else None
+    return _read_coded(np.concatenate(parts), list(code_of), name, read_order)
+
+
+def _arrow_order(column: Any) -> tuple[Level, ...]:
+    dictionaries = (chunk.dictionary.to_pylist() for chunk in column.chunks)
+    return merge_orders([v for v in values if not is_missing(v)] for values in dictionaries)
+
+
+def _read_levels(series: nw.Series[Any]) -> Column:
+    dtype = series.dtype
+    read_order = (lambda: dtype.categories) if isinstance(dtype, nw.Enum) else None
     distinct = series.drop_nulls().unique().to_list()
     if not distinct:
-        return Column("levels", np.full(len(series), -1))
+        return Column("levels", np.full(len(series), -1), read_order=read_order)
     codes = series.cast(nw.String).replace_strict(
         distinct, range(len(distinct)), return_dtype=nw.Int32
     )
-    return _with_levels("levels", codes.fill_null(-1).to_numpy(), distinct)
+    return _read_coded(codes.fill_null(-1).to_numpy(), distinct, series.name, read_order)
 
 
-def _read_coded(codes: NDArray[Any], values: list[Any], name: Any) -> Column:
+def _read_coded(
+    codes: NDArray[Any], values: list[Any], name: Any, read_order: Any = None
+) -> Column:
     """Categories of times are times."""
-    if values and _kind_of(values[0]) in ("dates", "instants", "durations"):
+    if values and type(values[0]) is not str and _kind_of(values[0]) in TIMES:
         return _read_objects(np.array([*values, None], object)[codes].tolist(), name)
-    return _with_levels("levels", codes, values)
+    return _with_levels("levels", codes, values, read_order)
 
 
-def _with_levels(kind: Kind, codes: NDArray[Any], values: list[Any]) -> Column:
-    levels = tuple(value if type(value) is str else _as_level(value) for value in values)
-    return Column(kind, codes, levels)
-
-
-def _as_level(value: Any) -> Level:
-    """A form that can be stored, and that is equal where the values are."""
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, np.number | np.bool_):
-        value = value.item()
-    return value if isinstance(value, int | float) else str(value)
-
-
-def _is_missing(value: Any) -> bool:
-    pandas = nw.dependencies.get_pandas()
-    return value is None or (pandas is not None and value is pandas.NA) or bool(value != value)
+def _with_levels(
+    kind: Kind, codes: NDArray[Any], values: list[Any], read_order: Any = None
+) -> Column:
+    if set(map(type, values)) <= {str, int, float, bool}:
+        return Column(kind, codes, tuple(values), read_order=read_order)
+    levels, aliases = tuple(map(as_category, values)), tuple(map(aliases_of, values))
+    return Column(kind, codes, levels, aliases=aliases, read_order=read_order)
 
 
 def _kind_of(value: Any) -> Kind | None:
@@ -184,16 +223,17 @@ def _read_objects(values: list[Any], name: Any) -> Column:
         return Column(
             "empty" if float not in types or np.isnan(numbers).all() else "numbers", numbers
         )
+    if Decimal in types and any(issubclass(cls, np.integer) for cls in types):
+        # Comparing the two raises TypeError.
+        values = [value.item() if isinstance(value, np.integer) else value for value in values]
     try:
         index_of = dict.fromkeys(values, -1)
-        distinct = [value for value in index_of if not _is_missing(value)]
+        distinct = [value for value in index_of if not is_missing(value)]
         kinds = set(map(_kind_of, distinct))
     except TypeError:  # a list or a dict
         kinds = {None}
     if None in kinds:
-        stray = next(
-            v for v in values if _kind_of(v) is None and (np.ndim(v) or not _is_missing(v))
-        )
+        stray = next(v for v in values if _kind_of(v) is None and (np.ndim(v) or not is_missing(v)))
         raise TypeError(
             f"Column {name!r} of X holds {stray!r}. Each cell of the argument must be a string, "
             "a date or a real number."
@@ -225,14 +265,15 @@ def _as_numpy_time(value: Any) -> Any:
 
 def _convert(kind: Kind, values: list[Any], name: Any) -> Column:
     if kind == "numbers":
-        if values and all(isinstance(value, Integral) for value in values):
+        values = [value if type(value) is float else as_number(value) for value in values]
+        if values and all(isinstance(value, int) for value in values):
             for dtype in (np.int64, np.uint64):
                 if np.iinfo(dtype).min <= min(values) and max(values) <= np.iinfo(dtype).max:
                     return Column(kind, np.array(values, dtype))
         floats = np.array(values, np.float64)
         if not may_be_rounded(floats):
             return Column(kind, floats)
-        levels = tuple(int(own) if isinstance(own, Integral) else float(own) for own in values)
+        levels = tuple(values)
         lost = [own - int(float(own)) if isinstance(own, int) else 0 for own in levels]
         return Column(kind, floats, levels, np.array(lost, np.float64))
     values = [_as_numpy_time(value) for value in values]

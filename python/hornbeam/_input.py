@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array
 
 from hornbeam import _core
 from hornbeam._columns import (
@@ -18,6 +18,7 @@ from hornbeam._columns import (
     read_array,
     read_series,
 )
+from hornbeam._names import check_names, record_names
 
 # A table as the core takes it: two-dimensional arrays that lie side by side, or SparseRows.
 Blocks = tuple[Any, ...]
@@ -25,6 +26,20 @@ Blocks = tuple[Any, ...]
 # Up to this size, one copy of a frame is quicker than a call for each column.
 MAX_COPIED_ROWS = 1 << 13
 MAX_COPIED_CELLS = 1 << 20
+
+
+class NamedBlocks(tuple[Any, ...]):
+    """Blocks whose `names` the core puts into its errors, in place of column numbers."""
+
+    names: Any
+
+
+def with_names(blocks: Blocks, names: Any) -> Blocks:
+    if names is None:
+        return blocks
+    named = NamedBlocks(blocks)
+    named.names = names
+    return named
 
 
 class SparseRows(NamedTuple):
@@ -68,7 +83,9 @@ class Table(NamedTuple):
 
     @property
     def for_core(self) -> Blocks:
-        return self.sparse or self.blocks
+        if self.names is None:
+            return self.sparse or self.blocks
+        return self.sparse or with_names(self.blocks, self.names)
 
     def dtypes(self, X: Any) -> list[str]:
         """Those of the numbers in X, which this was read from: one in all, or one by column."""
@@ -90,6 +107,9 @@ class Table(NamedTuple):
             return self.columns[index]
         is_whole = len(self.blocks) == 1
         return Column("numbers", self.blocks[0][:, index] if is_whole else self.blocks[index][:, 0])
+
+    def ordered_columns(self) -> set[int]:
+        return {j for j, column in enumerate(self.columns) if column.is_ordered}
 
     def as_numbers(self) -> "Table":
         """The table for a learner that takes nothing else."""
@@ -152,13 +172,7 @@ def read_columns_for_fit(estimator: Any, X: Any) -> Table:
     table = _read(estimator, X)
     require_within_limits(*table.shape)
     estimator._input_dtypes = table.dtypes(X)
-    if table.names is None:
-        estimator.n_features_in_ = table.shape[1]
-    elif {*map(type, table.names)} == {str} and len({*table.names}) == len(table.names):
-        estimator.n_features_in_ = len(table.names)
-        estimator.feature_names_in_ = np.array(table.names, object)
-    else:
-        validate_data(estimator, X, skip_check_array=True)
+    record_names(estimator, table.names, table.shape[1])
     return table
 
 
@@ -175,9 +189,7 @@ def read_columns_for_predict(estimator: Any, X: Any, columns: int | None = None)
         return table_of_rows(rows, names)
     table = _read(estimator, X)
     if table.shape[1] != columns or table.names != (None if names is None else names.tolist()):
-        # scikit-learn words the error, or the warning about names.
-        checked = np.broadcast_to(0, table.shape) if table.names is None else X
-        validate_data(estimator, checked, reset=False, skip_check_array=True)
+        check_names(estimator, X, table.names, table.shape[1])
     return table
 
 

@@ -1,7 +1,8 @@
 """How a table's levels, times and large integers become the numbers that trees split."""
 
+import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -10,8 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._categories import without_twins
 from hornbeam._columns import EXACT_INTEGERS, Column, Kind, Level
-from hornbeam._input import Blocks, Table, list_records, read_columns_for_predict, table_of_rows
+from hornbeam._input import (
+    Blocks,
+    Table,
+    list_records,
+    read_columns_for_predict,
+    table_of_rows,
+    with_names,
+)
 from hornbeam._sklearn import StrOptions
 
 CATEGORICAL_CONSTRAINTS = {"categorical_features": ["array-like", StrOptions({"from_dtype"}), None]}
@@ -22,12 +31,25 @@ PLAIN_NUMBERS = frozenset({int, float, bool, type(None), np.float64, np.float32,
 # Up to this many records are encoded value by value, which beats NumPy's cost for each column.
 FEW_RECORDS = 256
 
+# A category is rare if it has fewer training rows than this. Where rare ones hold few of the rows,
+# new ones should be few as well, and a large enough batch that has mostly new ones is suspect.
+MIN_COMMON_ROWS = 5
+MAX_RARE_FRACTION = 0.1
+MIN_JUDGED_VALUES = 10
+
 
 @dataclass(frozen=True)
 class Encoding:
+    """An ordered encoding gives each category's position as a number, or NaN if it has none."""
+
     kind: Kind
     origin: int = 0  # a number, or seconds since 1970
     levels: tuple[Level | None, ...] = ()  # a last None stands for all that is missing or unseen
+    has_few_rare: bool = field(default=False, compare=False)
+
+    @property
+    def is_categorical(self) -> bool:
+        return self.kind in ("levels", "ordered")
 
     @staticmethod
     def in_order(levels: set[Any]) -> tuple[Level, ...]:
@@ -49,11 +71,11 @@ class Encoding:
     def _fractions(self) -> dict[Any, int]:
         return {_rounded(own): n for own, n in self.number_of.items() if isinstance(own, float)}
 
-    def _number(self, level: Level) -> int:
+    def find(self, level: Level) -> int | None:
         """A fraction is the same level whether it comes as a float32 or as a float64."""
         if not isinstance(level, float) or level in self.number_of or level.is_integer():
-            return self.number_of.get(level, self.missing)
-        return self._fractions.get(_rounded(level), self.missing)
+            return self.number_of.get(level)
+        return self._fractions.get(_rounded(level))
 
     @cached_property
     def _numeric_levels(self) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
@@ -76,24 +98,62 @@ class Encoding:
     def encode(self, column: Column, name: Any) -> NDArray[Any]:
         if self.kind == "empty":  # nothing was learned from it
             return np.full(len(column.values), np.nan)
-        is_nominal = self.kind == "levels"
-        if is_nominal and (matched := self._match_numbers(column)) is not None:
-            return matched
-        if is_nominal:
-            column = column.as_levels()
-        found = _holds(column.kind, column.levels)
-        if is_nominal and column.levels and (found <= self.holds or not self.holds):
-            numbers = [*map(self._number, column.levels)]
-            return np.take(np.array([*numbers, self.missing], np.int32), column.values)
-        if not is_nominal and column.kind == self.kind:
+        if self.is_categorical:
+            codes = self._encode_categories(column, name)
+            if self.kind == "levels":
+                return codes
+            return np.where(codes < 0, np.float32(np.nan), codes.astype(np.float32))
+        if column.kind == self.kind:
             return column.as_floats(self.origin)
-        if len(column.present()) == 0:
-            return np.full(len(column.values), self.missing if is_nominal else np.nan)
-        now = "categories" if found == self.holds else " and ".join(sorted(found))
-        raise ValueError(
-            f"Column {name!r} of X held {' and '.join(sorted(self.holds))} in fit, but "
-            f"now holds {now}."
-        )
+        self._require_empty(column, name)
+        return np.full(len(column.values), np.nan)
+
+    def _encode_categories(self, column: Column, name: Any) -> NDArray[np.int32]:
+        if (matched := self._match_numbers(column)) is not None:
+            return matched
+        column = column.as_levels()
+        if column.aliases:
+            column = column._replace(
+                levels=(*map(self._known_form, column.levels, column.aliases),)
+            )
+        found = _holds(column.kind, column.levels)
+        if not (column.levels and (found <= self.holds or not self.holds)):
+            self._require_empty(column, name)
+            return np.full(len(column.values), self.missing, np.int32)
+        numbers = [*map(self.find, column.levels), self.missing]
+        if None in numbers:
+            if self.has_few_rare and len(column.values) >= MIN_JUDGED_VALUES:
+                self._warn_if_mostly_unseen(column, [n is None for n in numbers[:-1]], name)
+            numbers = [self.missing if number is None else number for number in numbers]
+        return np.take(np.array(numbers, np.int32), column.values)
+
+    def _known_form(self, level: Level, aliases: tuple[str, ...]) -> Level:
+        if aliases and self.holds == {"strings"} and not isinstance(level, str):
+            level = aliases[0]
+        return next((form for form in (level, *aliases) if form in self.number_of), level)
+
+    def _warn_if_mostly_unseen(self, column: Column, is_unseen: list[bool], name: Any) -> None:
+        counts = _count_levels(column)
+        unseen_counts = counts * is_unseen
+        present, unseen = int(counts.sum()), int(unseen_counts.sum())
+        if present >= MIN_JUDGED_VALUES and 2 * unseen > present:
+            warnings.warn(
+                f"In column {name!r} of X, {unseen:,} of {present:,} values are categories that "
+                f"were not seen in fit, such as {column.levels[unseen_counts.argmax()]!r}, and "
+                f"are treated as missing. Check their spelling: fit saw values such as "
+                f"{self.levels[0]!r}.",
+                UserWarning,
+                stacklevel=2,
+            )
+
+    def _require_empty(self, column: Column, name: Any) -> None:
+        if len(column.present()):
+            found = _holds(column.kind, column.levels)
+            now = "categories" if found == self.holds else " and ".join(sorted(found))
+            raise ValueError(
+                f"Column {name!r} of X held {' and '.join(sorted(self.holds))} in fit, but "
+                f"now holds {now}."
+            )
 
 
 NUMBERS = Encoding("numbers")
@@ -123,16 +183,17 @@ class Schema:
             return table.for_core
         if table.sparse:
             raise ValueError("A sparse matrix cannot hold nominal columns or times.")
-        return tuple(
+        blocks = tuple(
             self[j].encode(table.column(j), table.name(j))[:, np.newaxis]
             for j in range(table.shape[1])
         )
+        return with_names(blocks, table.names)
 
     def read(self, estimator: Any, X: Any) -> Blocks:
         """Read and encode X, which must have the columns that the estimator was fitted on."""
         if self.encodings and (rows := list_records(estimator, X)):
             if len(rows) <= FEW_RECORDS and (encoded := self._encode_plain_rows(rows)):
-                return (np.array(encoded, np.float64),)
+                return with_names((np.array(encoded, np.float64),), estimator.feature_names_in_)
             return self.encode(table_of_rows(rows, list(estimator.feature_names_in_), object))
         return self.encode(read_columns_for_predict(estimator, X))
 
@@ -142,25 +203,39 @@ class Schema:
         for j, encoding in self.encodings.items():
             if "strings" not in encoding.holds:
                 return None
+            missing = encoding.missing if encoding.kind == "levels" else np.nan
+            # `encode` judges a batch with unseen categories.
+            is_judged = encoding.has_few_rare and len(rows) >= MIN_JUDGED_VALUES
             for row in encoded:
-                if type(row[j]) is not str and row[j] is not None:
+                value = row[j]
+                if value is not None and (
+                    type(value) is not str or (is_judged and value not in encoding.number_of)
+                ):
                     return None
-                row[j] = encoding.number_of.get(row[j], encoding.missing)
+                row[j] = encoding.number_of.get(value, missing)
         return encoded if all(PLAIN_NUMBERS.issuperset(map(type, row)) for row in encoded) else None
 
     def to_plain(self) -> list[Any]:
-        return [[j, own.kind, own.origin, own.levels] for j, own in self.encodings.items()]
+        return [
+            [j, encoding.kind, encoding.origin, list(encoding.levels), encoding.has_few_rare]
+            for j, encoding in self.encodings.items()
+        ]
 
     @classmethod
     def from_plain(cls, entries: list[Any]) -> "Schema":
-        return cls({int(j): Encoding(kind, int(at), tuple(own)) for j, kind, at, own in entries})
+        return cls(
+            {
+                int(j): Encoding(kind, int(origin), tuple(levels), any(has_few_rare))
+                for j, kind, origin, levels, *has_few_rare in entries
+            }
+        )
 
 
 NO_SCHEMA = Schema({})
 
 
 def learn_schema(table: Table, nominal: set[int]) -> Schema:
-    """`nominal` names the columns that are so besides those of strings and categories."""
+    """`nominal` names the columns to treat as unordered categories, whatever they hold."""
     if table.sparse:
         return Schema(dict.fromkeys(nominal, Encoding("levels")))
     needs_look = table.columns or any(map(_has_large_integers, table.blocks))
@@ -196,9 +271,14 @@ def _rounded(level: float) -> np.float32:
 
 
 def _holds(kind: Kind, levels: Sequence[Level | None]) -> set[str]:
-    if kind not in ("levels", "mixed"):
+    if kind not in ("levels", "ordered", "mixed"):
         return {{"instants": "dates with a time zone"}.get(kind, kind)}
     return {"strings" if own is str else "numbers" for own in set(map(type, levels)) - {type(None)}}
+
+
+def _count_levels(column: Column) -> NDArray[np.intp]:
+    shifted = np.add(column.values, 1, dtype=np.intp)
+    return np.bincount(shifted, minlength=len(column.levels) + 1)[1:]
 
 
 def _has_large_integers(values: NDArray[Any]) -> bool:
@@ -217,7 +297,14 @@ def learn_encoding(column: Column, is_nominal: bool, name: Any) -> Encoding:
     if is_nominal or column.kind == "levels":
         if column.kind not in ("numbers", "levels", "mixed", "empty"):
             raise ValueError(f"Column {name!r} of X holds {column.kind}, which cannot be nominal.")
-        return Encoding("levels", 0, Encoding.in_order(set(column.as_levels().levels)))
+        counts = _count_levels(column := column.as_levels())
+        has_few_rare = bool(
+            counts[counts < MIN_COMMON_ROWS].sum() < MAX_RARE_FRACTION * counts.sum()
+        )
+        if column.is_ordered and not is_nominal:
+            return Encoding("ordered", 0, column.declared_order(), has_few_rare)
+        levels = Encoding.in_order(without_twins(set(column.levels)))
+        return Encoding("levels", 0, levels, has_few_rare)
     if column.kind == "numbers" and not _has_large_integers(column.values):
         return NUMBERS
     # The median, because a marker such as 0 or -1 could leave the least far from all others.

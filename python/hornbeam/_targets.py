@@ -1,14 +1,18 @@
 """Reading y and the weights of rows."""
 
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
-from sklearn.utils import check_array, column_or_1d, compute_class_weight
+from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from hornbeam._categories import as_number, is_missing
 from hornbeam._columns import distinct_and_places
 
 Floats = NDArray[np.float64]
@@ -25,16 +29,15 @@ def read_labels(
     if getattr(getattr(y, "dtype", None), "name", None) == "category" and len(y) == rows:
         codes, distinct = y.factorize()  # far quicker than making an object for each row
         if codes.min() >= 0 and (labels := np.asarray(distinct)).dtype == object:
-            classes, indices = _encode_strings(labels)
+            classes, indices = _encode_objects(labels)
             return classes, indices[codes]
     y = _read_column(estimator, y, rows)
-    if y.dtype == object:
-        return _encode_strings(y)
-    classes, labels = distinct_and_places(y)
-    if y.dtype.kind == "f":
-        _require_finite(classes, "y")
-    continuous = y.dtype.kind == "f" and (classes != np.floor(classes)).any()
-    if continuous or y.dtype.kind not in "biufU" or (2 * len(classes) > rows and not is_part):
+    classes, labels = _encode_labels(y)
+    if y.dtype != object and (
+        y.dtype.kind not in "biufU"
+        or _is_continuous(classes)
+        or (2 * len(classes) > rows and not is_part)
+    ):
         check_classification_targets(y)  # slow, so only where it has something to say
     return classes, labels
 
@@ -43,7 +46,7 @@ def split_outputs(y: Any) -> list[Any] | None:
     """Return y's columns if it has several. A frame's keep their own dtypes."""
     if nw.dependencies.is_into_dataframe(y):
         columns = [own.to_numpy() for own in nw.from_native(y, eager_only=True).iter_columns()]
-    elif issparse(y) or len(getattr(y, "shape", ())) == 1 or (array := np.asanyarray(y)).ndim != 2:
+    elif issparse(y) or len(getattr(y, "shape", ())) == 1 or (array := _as_array(y)).ndim != 2:
         return None
     else:
         columns = list(array.T)
@@ -55,12 +58,14 @@ def read_quantities(estimator: Any, y: Any, rows: int) -> Floats:
     values = _read_column(estimator, y, rows)
     if values.dtype.kind in "mM":
         raise ValueError(f"y has dtype {values.dtype}. Convert it to numbers first.")
+    if values.dtype == object:
+        values = _objects_as_floats(values, "y")
     return _require_finite(np.require(values, np.float64, ["C", "A"]), "y")
 
 
 def read_outputs(estimator: Any, y: Any, rows: int) -> Floats:
     """Return a regression target of one or more columns as float64, in its own shape."""
-    values = y.toarray() if issparse(y) else np.asanyarray(y)
+    values = y.toarray() if issparse(y) else _as_array(y)
     if values.ndim != 2 or values.shape[1] == 0:
         return read_quantities(estimator, y, rows)
     return np.column_stack([read_quantities(estimator, column, rows) for column in values.T])
@@ -68,12 +73,23 @@ def read_outputs(estimator: Any, y: Any, rows: int) -> Floats:
 
 def read_known_labels(estimator: Any, y: Any, rows: int, classes: NDArray[Any]) -> Labels:
     """Return each row's index among classes that were fixed earlier."""
-    values = _read_column(estimator, y, rows)
-    distinct, inverse = np.unique(values, return_inverse=True)
+    distinct, inverse = _encode_labels(_read_column(estimator, y, rows))
     index_of = {label: index for index, label in enumerate(classes.tolist())}
     if unknown := [label for label in distinct.tolist() if label not in index_of]:
         raise ValueError(f"y has classes {unknown} that are not in `classes_`, {classes}.")
     return np.array([index_of[label] for label in distinct.tolist()], np.int32)[inverse]
+
+
+def require_labels(y: Any) -> None:
+    """Refuse a missing label that scikit-learn's metrics would take for the string "nan"."""
+    if isinstance(y, Sequence) and (array := _as_array(y)).dtype == object:
+        _require_present(array.flat, "y")
+
+
+def read_classes(classes: Any) -> NDArray[Any]:
+    """Return the `classes` argument of a `partial_fit`, sorted and without repeats."""
+    given = _as_array(classes if hasattr(classes, "__array__") else list(classes))
+    return _encode_labels(given.ravel(), "classes")[0]
 
 
 def agree_classes(estimator: Any, classes: Any) -> NDArray[Any]:
@@ -83,7 +99,7 @@ def agree_classes(estimator: Any, classes: Any) -> NDArray[Any]:
         if known is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         return np.asarray(known)
-    given = np.unique(np.asarray(classes))
+    given = read_classes(classes)
     if known is not None and not np.array_equal(given, known):
         raise ValueError(
             f"`classes={classes!r}` is not the same as on last call to partial_fit, was: {known!r}"
@@ -116,7 +132,15 @@ def class_weights(
     if class_weight == "balanced":
         totals = np.bincount(labels, balance_by, len(classes))
         return np.asarray(totals.sum() / len(classes) / np.where(totals > 0, totals, np.inf))
-    by_class: Floats = compute_class_weight(class_weight, classes=classes, y=classes)
+    names = classes.tolist()
+    unweighted = [label for label in names if label not in class_weight]
+    # A spare key is harmless, as when a fold lacks a class, unless it may be a misspelt label.
+    if unweighted and (spare := class_weight.keys() - set(names)):
+        raise ValueError(
+            f"The classes, {unweighted}, are not in class_weight, whose keys {list(spare)} are "
+            "not classes."
+        )
+    by_class = np.array([class_weight.get(label, 1) for label in names], np.float64)
     if not (np.isfinite(by_class) & (by_class >= 0)).all():
         raise ValueError(f"class_weight must be finite and not negative, got {class_weight}.")
     return by_class
@@ -148,7 +172,7 @@ def _read_column(estimator: Any, y: Any, rows: int) -> NDArray[Any]:
         raise ValueError("Sparse y is not supported. Pass one value per row.")
     if np.ma.is_masked(y):
         raise ValueError("Input y contains masked values. Drop the rows that have no target.")
-    column: NDArray[Any] = np.asarray(y)
+    column: NDArray[Any] = np.asarray(_as_array(y))
     if column.ndim == 2 and column.shape[1] > 1:
         raise ValueError(
             f"y has {column.shape[1]} columns, but {name} does not support multi-output targets. "
@@ -166,19 +190,68 @@ def _read_column(estimator: Any, y: Any, rows: int) -> NDArray[Any]:
     return column
 
 
-def _encode_strings(y: NDArray[Any]) -> tuple[NDArray[Any], Labels]:
+def _as_array(y: Any) -> NDArray[Any]:
+    array = np.asanyarray(y)
+    if array.dtype.kind in "SU" and isinstance(y, Sequence):
+        # NumPy turns whatever is beside a string into text, so that NaN would become "nan".
+        cells = y if array.ndim == 1 else np.asarray(y, object).ravel().tolist()
+        if not all(issubclass(cls, str | bytes) for cls in set(map(type, cells))):
+            objects = np.asarray(y, object)
+            return objects if any(map(is_missing, objects.flat)) else array
+    return array
+
+
+def _encode_labels(y: NDArray[Any], name: str = "y") -> tuple[NDArray[Any], Labels]:
+    if y.dtype.kind in "OT":
+        return _encode_objects(y, name)
+    classes, labels = distinct_and_places(y)
+    if y.dtype.kind == "f":
+        _require_finite(classes, name)
+    elif y.dtype.kind in "mM":
+        _require_present(classes, name)
+    return classes, labels
+
+
+def _encode_objects(y: NDArray[Any], name: str = "y") -> tuple[NDArray[Any], Labels]:
     """Hash the labels: sorting Python objects would take longer than many a fit."""
     values = y.tolist()
     distinct = set(values)
     if strays := [value for value in distinct if not isinstance(value, str)]:
+        _require_present(strays, name)
+        if len(strays) == len(distinct) and all(
+            isinstance(v, Real | Decimal | np.bool_) for v in strays
+        ):
+            numbers = np.array([*map(as_number, values)])
+            if numbers.dtype != object and not _is_continuous(numbers):
+                return _encode_labels(numbers, name)
         raise ValueError(
-            f"Unknown label type: y has dtype object, and holds {strays[0]!r}, which is not a "
-            "string. Drop rows whose label is missing, and give numbers a numeric dtype."
+            f"Unknown label type: {name} has dtype object, and holds {strays[0]!r}. Labels must "
+            "be all strings or all whole numbers."
         )
     classes = sorted(distinct)
     index_of = {label: index for index, label in enumerate(classes)}
     labels = np.fromiter(map(index_of.__getitem__, values), np.int32, len(values))
     return np.array(classes, dtype=object), labels
+
+
+def _is_continuous(values: NDArray[Any]) -> bool:
+    return values.dtype.kind == "f" and bool((values != np.floor(values)).any())
+
+
+def _objects_as_floats(values: NDArray[Any], name: str) -> Floats:
+    try:
+        return values.astype(np.float64)
+    except TypeError:
+        _require_present(values.tolist(), name)
+        raise
+
+
+def _require_present(values: Iterable[Any], name: str) -> None:
+    for value in filter(is_missing, values):
+        raise ValueError(
+            f"Input {name} contains NaN or another missing value ({value}). Drop the rows that "
+            "have no target."
+        )
 
 
 def _require_finite(values: NDArray[Any], name: str) -> NDArray[Any]:
