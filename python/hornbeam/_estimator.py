@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from hornbeam._concurrency import FitLock, pin_readers
 from hornbeam._parameters import are_valid, defaults_of
 from hornbeam._state import State, can_store, from_state, to_state
 from hornbeam._threads import thread_count
@@ -35,6 +36,13 @@ class Estimator(BaseEstimator):
     )
     # The attribute whose presence means that the estimator is fitted.
     _model_name: ClassVar[str]
+    # Streams do, and so must keep their own predictions consistent.
+    _learns_in_place: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if hasattr(cls, "partial_fit") and not cls._learns_in_place:
+            pin_readers(cls)
 
     @classmethod
     @cache
@@ -51,16 +59,19 @@ class Estimator(BaseEstimator):
         """Yield a copy to fit, and take over its attributes only if all goes well.
 
         The copy is unfitted, unless it is to `resume`. It then shares the fitted state, which it
-        must replace rather than change.
+        must replace rather than change. Fits of one estimator take turns, so look at its fitted
+        state, and at whether it has one, only inside the block.
         """
         if not are_valid(self) and not get_config()["skip_parameter_validation"]:
             self._validate_params()  # words the error
-        draft = object.__new__(type(self))
-        stale = {"_derived"} if resume else self._state_names | {"_derived"}
-        draft.__dict__.update(item for item in vars(self).items() if item[0] not in stale)
-        yield draft
-        draft.__dict__["_derived"] = {}  # so that predicting adds no attribute
-        self.__dict__ = draft.__dict__
+        turn = FitLock.of(self)
+        with turn.lock:
+            draft = object.__new__(type(self))
+            stale = {"_derived"} if resume else self._state_names | {"_derived"}
+            draft.__dict__.update(item for item in vars(self).items() if item[0] not in stale)
+            yield draft
+            draft.__dict__["_derived"] = {}  # so that predicting adds no attribute
+            self.__dict__ = draft.__dict__
 
     def _copy(self) -> Self:
         """A copy that shares the fitted state, which no method changes in place."""
@@ -70,11 +81,15 @@ class Estimator(BaseEstimator):
 
     def _derive(self, name: str, build: Callable[[], T]) -> T:
         """Build something from the fitted state once. It is never saved."""
-        derived: dict[str, T] = self.__dict__.get("_derived", {})
-        if name not in derived:
-            derived[name] = build()
-            self.__dict__.setdefault("_derived", derived)
-        return derived[name]
+        attributes = self.__dict__
+        derived: dict[str, T] = attributes.get("_derived", {})
+        if name in derived:
+            return derived[name]
+        built = build()
+        if self.__dict__ is attributes:  # or else it may come from another thread's later fit
+            derived[name] = built
+            attributes.setdefault("_derived", derived)
+        return built
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):

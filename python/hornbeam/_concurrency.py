@@ -1,0 +1,76 @@
+"""Fits that take turns, and predictions that see one fitted state from start to end.
+
+A fit never changes an estimator's attributes: it replaces the whole `__dict__` when it is done. So
+only fits need a lock, and a prediction needs only to hold on to the `__dict__` that it began with.
+"""
+
+import copy
+import functools
+import inspect
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+from weakref import WeakValueDictionary
+
+T = TypeVar("T")
+
+# How the names of the methods that only read a fitted state begin.
+READERS = ("predict", "decision_function", "transform", "score_samples", "sample", "gibbs")
+
+
+class FitLock:
+    """One estimator's lock. It exists only while a fit refers to it, so no copy has it."""
+
+    _by_estimator: ClassVar["WeakValueDictionary[int, FitLock]"] = WeakValueDictionary()
+    _registry_lock = threading.RLock()
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+
+    @classmethod
+    def of(cls, estimator: object) -> "FitLock":
+        with cls._registry_lock:
+            return cls._by_estimator.setdefault(id(estimator), cls())
+
+    @classmethod
+    def forget_all(cls) -> None:
+        """A forked child lacks the threads that would release them."""
+        cls._by_estimator, cls._registry_lock = WeakValueDictionary(), threading.RLock()
+
+
+os.register_at_fork(after_in_child=FitLock.forget_all)
+
+
+def pinned(estimator: T) -> T:
+    """The estimator with the attributes that it has now, whatever fits come later."""
+    view = object.__new__(type(estimator))
+    view.__dict__ = estimator.__dict__
+    return view
+
+
+def pin_readers(cls: type) -> None:
+    """Make each of our methods that only read run on a `pinned` estimator."""
+    for name in dir(cls):
+        if not name.startswith(READERS):
+            continue
+        member = inspect.getattr_static(cls, name)
+        method = getattr(member, "fn", member)  # which `available_if` may hold
+        is_ours = inspect.isfunction(method) and method.__module__.startswith("hornbeam.")
+        if not is_ours or hasattr(method, "is_pinned"):
+            continue
+        if member is method:
+            member = _on_pinned(method)
+        else:
+            member = copy.copy(member)
+            member.fn = _on_pinned(method)
+        setattr(cls, name, member)
+
+
+def _on_pinned(method: Callable[..., T]) -> Callable[..., T]:
+    @functools.wraps(method)
+    def read(self: Any, /, *args: Any, **kwargs: Any) -> T:
+        return method(pinned(self), *args, **kwargs)
+
+    vars(read)["is_pinned"] = True
+    return read
