@@ -32,7 +32,7 @@ class Estimator(BaseEstimator):
     }
     # All that a fit may set. Whatever a subclass or a user adds is left alone.
     _state_names: ClassVar[frozenset[str]] = frozenset(
-        {"n_features_in_", "feature_names_in_", "_input_dtypes"}
+        {"n_features_in_", "feature_names_in_", "_column_keys", "_input_dtypes"}
     )
     # The attribute whose presence means that the estimator is fitted.
     _model_name: ClassVar[str]
@@ -127,7 +127,8 @@ class Estimator(BaseEstimator):
         # Parameters that were added since the model was saved take their defaults.
         self.__dict__.update(defaults_of(cls) | state)
         if stored := self.__dict__.pop("_state", None):
-            self.__dict__.update(from_state(State(*stored), thread_count(None)), _derived={})
+            restored = from_state(State(*stored), thread_count(None), cls, vars(self))
+            self.__dict__ = restored | {"_derived": {}}
             names = vars(self).get("feature_names_in_")
             if names is not None and np.shape(names) != (vars(self).get("n_features_in_"),):
                 raise ValueError("Damaged model: its names do not match its columns.")
