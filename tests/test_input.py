@@ -2,6 +2,9 @@
 
 import datetime
 import tracemalloc
+import warnings
+from contextlib import nullcontext
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -12,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 
 from helpers import TREE_FAMILY, TREE_MODELS, fingerprint, output, small, table
 from hornbeam import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
+from hornbeam._alignment import check_row_order
 
 NAMES = list("abcdef")
 
@@ -261,3 +265,111 @@ def test_a_masked_array_keeps_its_large_integers_and_strings():
             X = np.ma.masked_array(values, mask)[:, np.newaxis]
             model = DecisionTreeRegressor().fit(X, y)
             np.testing.assert_array_equal(model.predict(X), y)
+
+
+@pytest.mark.parametrize("missing", [float("nan"), np.float32("nan"), None, pd.NA, pd.NaT])
+@pytest.mark.parametrize(
+    "holder",
+    [
+        list,
+        tuple,
+        lambda y: [[label, label] for label in y],
+        lambda y: np.array(y, object),
+        lambda y: pd.Series(y, dtype=object),
+        lambda y: pd.Series(y, dtype="category"),
+        lambda y: pd.DataFrame({"first": y[:1] * 3, "second": y}),
+    ],
+)
+@pytest.mark.parametrize("labels", [["no", "yes"], [0, 1], [False, True]])
+def test_a_missing_value_is_never_a_label(labels, holder, missing):
+    with pytest.raises(ValueError, match="NaN"):
+        DecisionTreeClassifier().fit([[1], [2], [3]], holder([*labels, missing]))
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        pl.Series(["no", "yes", None]),
+        pl.Series(["no", "yes", None], dtype=pl.Categorical),
+        pl.Series([False, True, None]),
+        pa.array(["no", "yes", None]),
+        pa.array(["no", "yes", None]).dictionary_encode(),
+        pa.chunked_array([pa.array(["no", "yes", None]).dictionary_encode()]),
+        pa.table({"y": pa.array(["no", "yes", None]).dictionary_encode()}),
+        pa.chunked_array([[0, 1, None]]),
+        pd.array(["no", "yes", None], "string"),
+        pd.array([0, 1, None], "Int64"),
+        np.array(["2020", "2021", "NaT"], "M8[Y]"),
+        [Decimal(0), Decimal(1), Decimal("NaN")],
+    ],
+)
+def test_a_null_is_never_a_label(y):
+    with pytest.raises(ValueError, match="NaN"):
+        DecisionTreeClassifier().fit([[1], [2], [3]], y)
+
+
+@pytest.mark.parametrize("holder", [list, pd.Series, pl.Series, pa.array])
+def test_decimal_targets(holder):
+    X, prices = [[1], [2], [3]], [Decimal("1.25"), Decimal("2.50"), Decimal("4.00")]
+    model = DecisionTreeRegressor().fit(X, holder(prices))
+    assert model.predict(X).tolist() == [1.25, 2.5, 4]
+    assert model.score(X, holder(prices)) == 1
+    codes = holder([price * 4 for price in prices])
+    model = DecisionTreeClassifier().fit(X, codes)
+    assert model.predict(X).tolist() == [5, 10, 16]
+    with pytest.raises(ValueError, match="Unknown label type"):
+        DecisionTreeClassifier().fit(X, holder(prices))
+    with pytest.raises(ValueError, match="NaN"):
+        DecisionTreeRegressor().fit(X, holder([*prices[1:], None]))
+
+
+@pytest.mark.parametrize(
+    ("fitted", "asked", "message"),
+    [
+        ([1, 2, 3], [1.0, 2.0, 3.0], None),
+        ([1, 2, 3], ["1", "2", "3"], None),
+        ([1, 2, 3], [0, 1, 2], None),
+        ([0, 1, 2], [1, 2, 3], None),
+        ([0, 1, 0], [0, 1, 0], None),
+        (pd.date_range("2020", periods=3), pd.date_range("2020", periods=3).date, None),
+        ([2, 0, 1], [0, 1, 2], "same order"),
+        (["1", "2", "3"], [3, 2, 1], "same order"),
+        ([1, 2, 3], ["3", "2", "1"], "same order"),
+        ([1, 2, 3], [2, 3, 4], "Not seen in fit: 4. Missing: 1."),
+    ],
+)
+def test_names_are_compared_by_value(fitted, asked, message):
+    model = DecisionTreeClassifier().fit(pd.DataFrame(np.eye(3), columns=fitted), [0, 1, 1])
+    expectation = pytest.raises(ValueError, match=message) if message else nullcontext()
+    with expectation, warnings.catch_warnings(action="error"):
+        assert model.score(pd.DataFrame(np.eye(3), columns=asked), [0, 1, 1]) == 1
+
+
+@pytest.mark.parametrize("names", [[5, 6], [("a", 1), ("a", 2)], pd.date_range("2020", periods=2)])
+def test_a_frame_of_strings_with_other_names(names):
+    X = pd.DataFrame([["a", "b"], ["b", "a"]], columns=pd.Index(names)).astype("category")
+    model = DecisionTreeClassifier().fit(X, [0, 1])
+    assert model.score(X, [0, 1]) == 1
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(X.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("of_X", "of_y", "warns"),
+    [
+        ([2, 0, 1], range(3), True),
+        (["a", "a", 1], [1, "a", "a"], True),
+        ([(0, "a"), (0, "b"), (1, "a")], [(1, "a"), (0, "b"), (0, "a")], True),
+        ([np.nan, 1, 2], [1, 2, np.nan], True),
+        ([2, 0, 1], [2.0, 0.0, 1.0], False),
+        ([7, 0, 1], range(3), False),
+        ([0, 0, 1], [1, 1, 0], False),
+        (pd.date_range("2020", periods=3), range(3), False),
+        ([(0, "a"), (0, "b"), (1, "a")], range(3), False),
+    ],
+)
+def test_only_a_reordered_index_is_warned_about(of_X, of_y, warns):
+    X, y = pd.DataFrame(np.eye(3), pd.Index(of_X)), pd.Series([0, 1, 1], pd.Index(of_y))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        check_row_order(X, y)
+    assert len(caught) == warns

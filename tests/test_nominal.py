@@ -111,6 +111,7 @@ def test_every_library_gives_the_same_model(cls):
         np.testing.assert_array_equal(output(model, records[row]), expected[row : row + 1])
 
 
+@pytest.mark.filterwarnings("ignore:In column .* not seen in fit")
 @pytest.mark.parametrize("cls", TREE_FAMILY)
 def test_an_unseen_level_goes_the_way_of_a_missing_one(cls):
     X, y = mixed_table()
@@ -134,8 +135,8 @@ STEP = np.arange(20)
         -(2**63) + STEP,
         np.uint64(2**64 - 20) + STEP.astype(np.uint64),
         np.append(0, 2**62 + STEP[1:]),
-        np.datetime64("2026-01-01", "ns") + STEP,
-        np.datetime64("0800-01-01") + STEP,
+        np.datetime64("2026-01-01", "ns") + STEP.astype("m8[ns]"),
+        np.datetime64("0800-01-01") + STEP.astype("m8[D]"),
         STEP.astype("m8[ns]") + np.timedelta64(900, "D"),
         [datetime.datetime(2026, 1, 1, 0, 0, 0, n, datetime.UTC) for n in range(20)],
         [2**62 + n for n in range(20)],

@@ -7,8 +7,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <exception>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "bindings/released_gil.hpp"
@@ -24,7 +26,8 @@ template <class T>
 using Array = py::array_t<T, py::array::c_style>;
 
 // Two-dimensional arrays that lie side by side, or a CSR matrix as (columns, starts, indices,
-// values). A tuple, so that no array is freed during a call.
+// values). A tuple, so that no array is freed during a call. Those of a frame are a subclass of
+// tuple that has `names`.
 using Blocks = py::tuple;
 
 template <class T>
@@ -94,6 +97,7 @@ inline Table table_of(const Blocks& blocks) {
   require(!blocks.empty(), "Expected a tuple of arrays.");
   if (py::isinstance<py::int_>(blocks[0])) return sparse_table_of(blocks);
   Table table;
+  if (!PyTuple_CheckExact(blocks.ptr())) table.names = blocks.ptr();
   for (const py::handle item : blocks) {
     require(py::isinstance<py::array>(item), "Expected a tuple of arrays.");
     const auto array = py::reinterpret_borrow<py::array>(item);
@@ -110,6 +114,20 @@ inline Table table_of(const Blocks& blocks) {
   require(table.blocks.size() == 1 || std::ssize(table.blocks) == table.columns,
           "Expected one array, or one for each column.");
   return table;
+}
+
+// Raises a BadCell as a ValueError that names the column. The call's arguments are still alive.
+inline void translate_bad_cell(std::exception_ptr error) {
+  try {
+    if (error) std::rethrow_exception(std::move(error));
+  } catch (const BadCell& cell) {
+    if (cell.names == nullptr) throw;
+    const py::object name =
+        py::handle(static_cast<PyObject*>(cell.names)).attr("names")[py::int_(cell.column)];
+    py::set_error(PyExc_ValueError, py::str(cell.what())
+                                        .attr("replace")(py::str("column {})").format(cell.column),
+                                                         py::str("column {!r})").format(name)));
+  }
 }
 
 // Runs work(job) without the GIL. The job notices Ctrl-C, and reports to `progress` unless that

@@ -1,10 +1,12 @@
 #include <pybind11/pybind11.h>
 
+#include "bindings/convert.hpp"
 #include "bindings/families.hpp"
 
 // NOLINTNEXTLINE: the macro's expansion is pybind11's
 PYBIND11_MODULE(_core, module) {
   module.doc() = "The compiled core of hornbeam. Private: its interface changes freely.";
+  pybind11::register_local_exception_translator(hornbeam::translate_bad_cell);
   hornbeam::register_runtime(module);
   hornbeam::register_growing(module);
   hornbeam::register_forest(module);

@@ -9,6 +9,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -101,6 +102,7 @@ struct Table {
   std::int32_t columns = 0;
   std::vector<Block> blocks;  // one in all, one for each column, or none if sparse
   SparseCells sparse{};
+  void* names = nullptr;  // the bindings' handle on a frame's column names
 
   [[nodiscard]] bool is_sparse() const { return blocks.empty(); }
 
@@ -122,10 +124,28 @@ inline std::int32_t level_of(double value, std::int32_t levels) {
   return value >= 0 && value < levels ? static_cast<std::int32_t>(value) : levels;
 }
 
-[[noreturn]] inline void refuse_infinity(std::int64_t row, std::int32_t column) {
-  throw std::invalid_argument("Input X contains infinity (row " + std::to_string(row) +
-                              ", column " + std::to_string(column) +
-                              "). Replace it with a finite value, or with NaN if it is missing.");
+// A value that a learner cannot take. The bindings put the column's name in place of its number.
+struct BadCell : std::invalid_argument {
+  BadCell(const std::string& message, void* column_names, std::int32_t index)
+      : std::invalid_argument(message), names(column_names), column(index) {}
+
+  void* names;
+  std::int32_t column;
+};
+
+[[noreturn]] inline void refuse_cell(const Table& table, std::int64_t row, std::int32_t column,
+                                     std::string_view what, std::string_view advice = {}) {
+  std::string message = "Input X contains " + std::string(what) + " (row " + std::to_string(row) +
+                        ", column " + std::to_string(column) + ").";
+  if (!advice.empty()) message.append(" ").append(advice);
+  throw BadCell(message, table.names, column);
+}
+
+// A sparse matrix has no names, and need not give its `table`.
+[[noreturn]] inline void refuse_infinity(std::int64_t row, std::int32_t column,
+                                         const Table& table = {}) {
+  refuse_cell(table, row, column, "infinity",
+              "Replace it with a finite value, or with NaN if it is missing.");
 }
 
 // A quick test, which also fails if neither the rows nor the columns are each in one piece.
@@ -159,7 +179,7 @@ inline void refuse_infinities(const Table& table, std::int64_t first_row, std::i
         if (is_plainly_finite(cells, first_row, rows, block.columns)) return;
         for (std::int64_t row = first_row; row < first_row + rows; ++row) {
           for (std::int32_t j = 0; j < block.columns; ++j) {
-            if (std::isinf(cells(row, j))) refuse_infinity(row, block.first_column + j);
+            if (std::isinf(cells(row, j))) refuse_infinity(row, block.first_column + j, table);
           }
         }
       }

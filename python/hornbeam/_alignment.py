@@ -7,7 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn import base
 
-from hornbeam._targets import require_labels
+from hornbeam._targets import labels_for_metrics
 
 
 def check_row_order(X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> None:
@@ -42,9 +42,8 @@ def _is_reordering(index: Any, other: Any) -> bool:
 class ClassifierMixin(base.ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of `predict` on these rows."""
-        require_labels(y)
         check_row_order(X, y, sample_weight)
-        return float(super().score(X, y, sample_weight))
+        return float(super().score(X, labels_for_metrics(y), sample_weight))
 
 
 class RegressorMixin(base.RegressorMixin):

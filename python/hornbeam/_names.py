@@ -1,6 +1,7 @@
 """The names of a frame's columns: recorded in `fit`, and checked at prediction."""
 
 import datetime
+from collections import Counter
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -36,13 +37,13 @@ def record_names(estimator: Any, names: list[Any] | None, count: int) -> None:
     fitted["n_features_in_"] = count
     if names is None:
         return
-    if len(set(names)) < count:
-        repeated = next(name for j, name in enumerate(names) if name in names[:j])
-        raise ValueError(f"Expected unique column names, but X has {repeated!r} more than once.")
-    if all(isinstance(name, str) for name in names):
-        fitted["feature_names_in_"] = np.array([*map(as_category, names)], object)
-    else:
+    if not all(isinstance(name, str) for name in names):
         fitted["_column_keys"] = [name if type(name) is int else _key(name) for name in names]
+    elif len(set(names)) < count:
+        repeated = Counter(names).most_common(1)[0][0]
+        raise ValueError(f"Expected unique column names, but X has {repeated!r} more than once.")
+    else:
+        fitted["feature_names_in_"] = np.array([*map(as_category, names)], object)
 
 
 def check_names(estimator: Any, X: Any, names: list[Any] | None, count: int) -> None:
@@ -50,13 +51,15 @@ def check_names(estimator: Any, X: Any, names: list[Any] | None, count: int) -> 
     fitted = vars(estimator)
     strings = fitted.get("feature_names_in_")
     known = fitted.get("_column_keys") if strings is None else strings.tolist()
+    types = {*map(type, names or ())}
+    is_strings = types == {str}
     if names is not None and known is not None:
-        if names == known:
+        if types <= {int, str} and names == known:
             return
         before, now = [*map(_key, known)], [*map(_key, names)]
         if before == now:
             return
-        was_strings, is_strings = strings is not None, {*map(type, names)} == {str}
+        was_strings = strings is not None
         if was_strings and is_strings:
             validate_data(estimator, X, reset=False, skip_check_array=True)  # words the error
         # A frame made from an array is numbered from 0, which says nothing about its columns.
@@ -65,8 +68,7 @@ def check_names(estimator: Any, X: Any, names: list[Any] | None, count: int) -> 
         if set(before) == set(now) or not (is_unnamed or is_unrelated):
             raise ValueError(_describe_mismatch(before, now))
     # scikit-learn words the error about the count, or the warning that one side has no names.
-    has_strings = names is not None and {*map(type, names)} == {str}
-    checked = X if has_strings else np.broadcast_to(0, (1, count))
+    checked = X if is_strings else np.broadcast_to(0, (1, count))
     validate_data(estimator, checked, reset=False, skip_check_array=True)
 
 

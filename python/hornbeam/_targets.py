@@ -45,6 +45,7 @@ def read_labels(
 def split_outputs(y: Any) -> list[Any] | None:
     """Return y's columns if it has several. A frame's keep their own dtypes."""
     if nw.dependencies.is_into_dataframe(y):
+        _refuse_arrow_nulls(y)
         columns = [own.to_numpy() for own in nw.from_native(y, eager_only=True).iter_columns()]
     elif issparse(y) or len(getattr(y, "shape", ())) == 1 or (array := _as_array(y)).ndim != 2:
         return None
@@ -80,10 +81,12 @@ def read_known_labels(estimator: Any, y: Any, rows: int, classes: NDArray[Any]) 
     return np.array([index_of[label] for label in distinct.tolist()], np.int32)[inverse]
 
 
-def require_labels(y: Any) -> None:
-    """Refuse a missing label that scikit-learn's metrics would take for the string "nan"."""
-    if isinstance(y, Sequence) and (array := _as_array(y)).dtype == object:
-        _require_present(array.flat, "y")
+def labels_for_metrics(y: Any) -> Any:
+    """y as `fit` reads it. scikit-learn's metrics would take NaN in a list for the label "nan"."""
+    if issparse(y) or (array := _as_array(y)).dtype != object:
+        return y
+    classes, labels = _encode_objects(array.ravel())
+    return classes[labels].reshape(array.shape)
 
 
 def read_classes(classes: Any) -> NDArray[Any]:
@@ -170,7 +173,7 @@ def _read_column(estimator: Any, y: Any, rows: int) -> NDArray[Any]:
         )
     if issparse(y):
         raise ValueError("Sparse y is not supported. Pass one value per row.")
-    if np.ma.is_masked(y):
+    if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         raise ValueError("Input y contains masked values. Drop the rows that have no target.")
     column: NDArray[Any] = np.asarray(_as_array(y))
     if column.ndim == 2 and column.shape[1] > 1:
@@ -191,6 +194,9 @@ def _read_column(estimator: Any, y: Any, rows: int) -> NDArray[Any]:
 
 
 def _as_array(y: Any) -> NDArray[Any]:
+    if type(y) is np.ndarray:
+        return y
+    _refuse_arrow_nulls(y)
     array = np.asanyarray(y)
     if array.dtype.kind in "SU" and isinstance(y, Sequence):
         # NumPy turns whatever is beside a string into text, so that NaN would become "nan".
@@ -199,6 +205,13 @@ def _as_array(y: Any) -> NDArray[Any]:
             objects = np.asarray(y, object)
             return objects if any(map(is_missing, objects.flat)) else array
     return array
+
+
+def _refuse_arrow_nulls(y: Any) -> None:
+    """NumPy would get one of a dictionary column's values in place of a null."""
+    for column in y.columns if nw.dependencies.is_pyarrow_table(y) else [y]:
+        if nw.dependencies.is_pyarrow_chunked_array(column) and column.null_count:
+            _require_present([None], "y")
 
 
 def _encode_labels(y: NDArray[Any], name: str = "y") -> tuple[NDArray[Any], Labels]:
