@@ -1,6 +1,7 @@
 """Every figure is scikit-learn's on the same folds, and nothing leaks."""
 
 import time
+from decimal import Decimal
 
 import joblib
 import numpy as np
@@ -9,15 +10,17 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse, stats
-from sklearn import metrics, model_selection
+from sklearn import config_context, metrics, model_selection
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.dummy import DummyClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import StandardScaler
 
 import hornbeam as hb
 from helpers import mixed_table, small, table
-from hornbeam._evaluation.encoder import NumericEncoder
+from hornbeam._evaluation.display import Grid
+from hornbeam._evaluation.trial import looks_like_classes
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -29,6 +32,10 @@ def classification_figures(model, X, y, weights, positive):
     labels = list(model.classes_) if positive is None else [positive]
     scored = given | {"labels": labels, "average": "macro", "zero_division": 0}
     columns = [(y == own, shares[:, list(model.classes_).index(own)]) for own in labels]
+    briers = [
+        metrics.brier_score_loss(y == label, column, **given)
+        for label, column in zip(model.classes_, shares.T, strict=True)
+    ]
     return {
         "accuracy": metrics.accuracy_score(y, predicted, **given),
         "error": metrics.zero_one_loss(y, predicted, **given),
@@ -44,7 +51,7 @@ def classification_figures(model, X, y, weights, positive):
             [metrics.average_precision_score(*own, **given) for own in columns]
         ),
         "log_loss": metrics.log_loss(y, shares, **given),
-        "brier": metrics.brier_score_loss(y, shares, **given, pos_label=model.classes_[1]),
+        "brier": np.sum(briers) / (2 if len(briers) == 2 else 1),
     }
 
 
@@ -242,7 +249,7 @@ def test_p_values_are_the_corrected_paired_test_with_holms_adjustment():
     X, y = table()
     learners = [hb.SVC(), hb.NaiveBayesClassifier(), hb.DecisionTreeClassifier(max_depth=1)]
     comparison = hb.compare(X, y, learners)
-    best, *others = (own.folds["accuracy"] for own in comparison.reports.values())
+    best, *others = (own.folds["roc_auc"] for own in comparison.reports.values())
     # The correction widens the plain test's error by the root of 1 + folds x test / training rows.
     raw = np.array(
         [2 * stats.t.sf(abs(stats.ttest_rel(best, own).statistic) / 1.5, 4) for own in others]
@@ -275,13 +282,111 @@ def test_learners_that_fail_or_are_too_slow_are_listed_and_the_others_finish():
     assert list(comparison.to_frame().index) == ["GridSearchCV", "Quadratic", "SVC"]
 
 
-def test_the_encoder_is_scikit_learns_scaler_and_one_hot():
-    X = pd.DataFrame({"size": [1.0, 2.0, np.nan, 7.0], "colour": ["red", "blue", "red", "green"]})
-    new = pd.DataFrame({"size": [np.nan, 4.0], "colour": ["mauve", "red"]})
-    scaled = StandardScaler().fit(X[["size"]]).transform(new[["size"]])
-    hot = OneHotEncoder(handle_unknown="ignore").fit(X[["colour"]]).transform(new[["colour"]])
-    expected = np.hstack([np.nan_to_num(scaled), np.isnan(scaled), hot.toarray()])
-    np.testing.assert_allclose(NumericEncoder().fit(X).transform(new), expected, rtol=1e-6)
+def rare_class_table(rows, fraction):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 4))
+    signal = X[:, 0] + X[:, 1] + rng.normal(size=rows) / 2
+    return X, np.where(signal > np.quantile(signal, 1 - fraction), "late", "on time")
+
+
+def test_guessing_the_commonest_class_does_not_win():
+    X, y = rare_class_table(600, 0.05)
+    learners = {"guess": DummyClassifier(), "finds": hb.LogisticRegression(class_weight="balanced")}
+    comparison = hb.compare(X, y, learners)
+    assert (comparison.metric, comparison.best) == ("roc_auc", "finds")
+    assert comparison.reports["finds"].pos_label == "late"
+    assert hb.compare(X, y, learners, scoring="accuracy").best == "guess"
+    assert hb.compare(*table(), learners).reports["guess"].mean["roc_auc"] == 0.5
+
+
+def test_without_roc_auc_for_all_another_metric_ranks():
+    X, y = table(30, classes=2)
+    comparison = hb.compare(X, y, [Quadratic(), hb.NaiveBayesClassifier()])
+    assert (comparison.metric, comparison.failures) == ("kappa", {})
+    comparison = hb.compare(X, y, [hb.NaiveBayesClassifier()], cv=model_selection.LeaveOneOut())
+    assert (comparison.metric, comparison.failures) == ("accuracy", {})
+
+
+@pytest.mark.parametrize(
+    ("common", "rare", "positive"),
+    [
+        *(("no", "yes", "yes"), ("on time", "late", "late"), (4, 2, 2), (1, -1, -1)),
+        *((1, 0, 1), (1.0, 0.0, 1), (True, False, True), ("1", "0", "1")),
+        ("TRUE", "FALSE", "TRUE"),
+    ],
+)
+def test_the_rarer_class_is_positive_unless_the_labels_say(common, rare, positive):
+    X, y = table(40)[0], [common] * 30 + [rare] * 10
+    assert hb.evaluate(DummyClassifier(), X, y).pos_label == positive
+    comparison = hb.compare(X, y, [DummyClassifier()], pos_label=common)
+    assert comparison.reports["DummyClassifier"].mean["recall"] == 1
+
+
+@pytest.mark.parametrize(
+    ("learner", "scoring"),
+    [(hb.NaiveBayesClassifier(), None), (hb.LinearRegression(), "rmse")],
+)
+def test_it_is_said_when_nothing_beats_the_baseline(learner, scoring):
+    X, y = table(classes=2)
+    useful = hb.compare(X, y, [learner], scoring=scoring)
+    assert useful.beats_baseline is True
+    assert "baseline" not in str(useful)
+    assert hb.compare(X, y, [learner], scoring=scoring, cv=0.3).beats_baseline is None
+    useless = hb.compare(X, np.random.default_rng(0).permutation(y), [learner], scoring=scoring)
+    assert useless.beats_baseline is False
+    assert "No learner beats the baseline" in str(useless)
+    assert "No learner beats the baseline" in useless._repr_html_()
+
+
+@pytest.mark.parametrize("container", [list, pd.Series, pl.Series, pa.array])
+def test_decimals_are_a_regression_target_unless_few_and_whole(container):
+    X, y = table(60)
+    prices = container([Decimal(f"{value:.2f}") for value in X[:, 0]])
+    comparison = hb.compare(X, prices, cv=2)
+    assert (comparison.metric, comparison.best) == ("r2", "LinearRegression")
+    assert looks_like_classes(container([Decimal(int(label)) for label in y]))
+
+
+@pytest.mark.parametrize("scaler_is_weighted", [None, False, True])
+def test_weights_reach_a_pipelines_learner_under_metadata_routing(scaler_is_weighted):
+    X, y = table()
+    weights = np.exp(X[:, 0])
+    model = make_pipeline(StandardScaler(), hb.LogisticRegression(C=0.01))
+    names = ["logisticregression", *["standardscaler"] * bool(scaler_is_weighted)]
+    params = {f"{name}__sample_weight": weights for name in names}
+    expected = model_selection.cross_val_predict(
+        model, X, y, cv=FOLDS, params=params, method="predict_proba"
+    )
+    with config_context(enable_metadata_routing=True):
+        if scaler_is_weighted is not None:
+            model[0].set_fit_request(sample_weight=scaler_is_weighted)
+        report = hb.evaluate(model, X, y, sample_weight=weights, scoring="f1_macro")
+        assert model[-1].get_metadata_routing().fit.requests["sample_weight"] is None
+    np.testing.assert_allclose(report.probabilities, expected)
+
+
+def test_tables_fit_a_terminal_and_lose_no_cell():
+    X, y = table(classes=12)
+    labels = np.array([f"class number {k}" for k in range(12)])[y]
+    learners = {"a long name " * 9: hb.SVC(), "twin": hb.SVC(), "bad": hb.SVC(C=-1)}
+    comparison = hb.compare(X, labels, learners | {"bayes": DummyClassifier()})
+    report = hb.evaluate(hb.NaiveBayesClassifier(), X, labels)
+    for result in (comparison, report, hb.evaluate(hb.LinearRegression(), X, y * 1e9)):
+        assert max(map(len, str(result).splitlines())) <= 80
+    assert f"{comparison.reports['bayes'].mean['log_loss']:.4f}" in str(comparison)
+    assert "these folds cannot tell" in str(comparison)
+    printed = str(report).split("Confusion matrix")[1].splitlines()
+    for k, row in zip(report.classes, report.confusion_matrix, strict=True):
+        lines = [line.split()[3:] for line in printed if line.startswith(f"{k} ")]
+        assert [int(cell) for line in lines for cell in line] == row.tolist()
+
+
+def test_a_column_has_one_number_format():
+    rows = [["a", 0.5, 2e7, 3, 1e-8], ["b", 1e-9, 12.0, 40, np.nan]]
+    assert Grid("", list("abcde"), rows).cells()[1:] == [
+        ["a", "0.5000", "2.000e+07", "3", "1.000e-08"],
+        ["b", "0.0000", "1.200e+01", "40", "-"],
+    ]
 
 
 def test_agreement():

@@ -32,6 +32,7 @@ __all__ = [
     "StrOptions",
     "empty_tree",
     "make_constraint",
+    "metadata_request_of",
     "num_samples",
     "safe_indexing",
     "tree_internals",
@@ -50,3 +51,8 @@ def empty_tree(columns: int, classes_by_output: NDArray[np.intp]) -> Any:
     if "split_kind" in internals.NODE_DTYPE.names:
         arguments.append(np.full(columns, -1, np.intp))
     return internals.Tree(*arguments)
+
+
+def metadata_request_of(estimator: Any) -> Any:
+    """What the estimator's own methods request, apart from what it routes to others."""
+    return estimator._get_metadata_request()

@@ -9,8 +9,9 @@ import numpy as np
 
 from hornbeam._evaluation.comparison import Comparison
 from hornbeam._evaluation.evaluate import classifies, name_of, run_folds
-from hornbeam._evaluation.folds import read_scoring, run_fold
-from hornbeam._evaluation.lineup import default_lineup
+from hornbeam._evaluation.folds import Scorers, read_scoring, run_fold
+from hornbeam._evaluation.lineup import baseline_for, default_lineup
+from hornbeam._evaluation.report import Report
 from hornbeam._evaluation.trial import Trial, looks_like_classes, plan_trial
 from hornbeam._progress import progress_bar
 from hornbeam._sklearn import num_samples
@@ -47,11 +48,11 @@ def compare(
         By default, a baseline and one learner of each family. Those that take only numbers get the
         table encoded and standardised within each fold.
     task : {"classification", "regression"} or None
-        By default that of the estimators. Without them, y is a quantity if it has fractions or over
-        30 distinct numbers.
+        By default that of the estimators. Without them, y is a regression target if it has
+        fractions or over 30 distinct numbers.
     scoring : str, list, dict, callable or None
-        The first is what ranks the learners. It may name any figure of a report. The default is
-        accuracy, or R².
+        The first is what ranks the learners. It may name any metric of a report. The default is
+        ROC AUC, with more than two classes the mean of each one's against the rest, or R².
     time_limit : float or None
         A learner is left out if runs on parts of the table suggest that its folds would take more
         seconds than this in all.
@@ -89,7 +90,29 @@ def compare(
                 failures[name] = f"{type(error).__name__}: {' '.join(str(error).split())}"
             if progress:
                 progress(done)
-    return Comparison(reports, failures, next(iter(scorers)), trial.folds)
+    baseline = _run_baseline(trial, scorers)
+    metric = next(iter(scorers)) if scorers else _default_metric(trial, reports)
+    return Comparison(reports, failures, metric, trial.folds, baseline)
+
+
+def _run_baseline(trial: Trial, scorers: Scorers) -> Report | None:
+    """Every comparison is judged against it, whether or not it is among the learners."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return run_folds(*baseline_for(trial.classes is not None), trial, scorers, 1, False)
+    except Exception:  # a user's scorer may need what the baseline lacks
+        return None
+
+
+def _default_metric(trial: Trial, reports: list[Report]) -> str:
+    """One that guessing the commonest class cannot win, and that every learner has."""
+    if trial.classes is None:
+        return "r2"
+    if not any(np.isnan(report.mean["roc_auc"]) for report in reports):
+        return "roc_auc"
+    # Kappa needs no scores, but like ROC AUC it needs two classes in a test fold.
+    is_mixed = any((trial.y[test] != trial.y[test[0]]).any() for _, test in trial.folds)
+    return "kappa" if is_mixed else "accuracy"
 
 
 def name_estimators(estimators: Any) -> dict[str, Any]:

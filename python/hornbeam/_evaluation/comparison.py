@@ -6,13 +6,13 @@ import numpy as np
 from scipy import stats
 
 from hornbeam._evaluation.display import Displayed, Grid, as_frame
-from hornbeam._evaluation.figures import LOSSES
+from hornbeam._evaluation.figures import LOSSES, REGRESSION, TIMES
 from hornbeam._evaluation.report import Report
 from hornbeam._evaluation.trial import Fold
 from hornbeam._targets import Floats
 
 SIGNIFICANCE = 0.05
-SHOWN = ("accuracy", "kappa", "f1", "roc_auc", "r2", "rmse", "mae", "fit_time", "predict_time")
+SHOWN = ("accuracy", "log_loss", "roc_auc", "f1", "kappa", *REGRESSION, "fit_time", "predict_time")
 
 
 class Comparison(Displayed):
@@ -25,21 +25,38 @@ class Comparison(Displayed):
     best : str or None
         The first of them.
     metric : str
-        The figure that they are ranked by.
+        The metric that they are ranked by.
     p_values : dict of floats
         For each one's difference from the best. NaN for the best, and with only one fold.
     failures : dict of str
         The learners that failed or were too slow, each with the reason.
+    baseline : str or None
+        The name of the learner that ignores X: the majority class, or the mean.
+    beats_baseline : bool or None
+        Whether any learner is better than that by more than noise. None if it cannot be tested.
+    notes : list of str
+        The sentences that are printed under the table.
     """
 
+    baseline: str | None = None
+    beats_baseline: bool | None = None
+
     def __init__(
-        self, reports: list[Report], failures: dict[str, str], metric: str, folds: list[Fold]
+        self,
+        reports: list[Report],
+        failures: dict[str, str],
+        metric: str,
+        folds: list[Fold],
+        baseline: Report | None,
     ) -> None:
         undefined = f"It gives no {metric} on these folds."
         failures = failures | {own.name: undefined for own in reports if np.isnan(own.mean[metric])}
         reports = [own for own in reports if own.name not in failures]
         sign = 1 if metric in LOSSES else -1
-        ranked = sorted(reports, key=lambda own: sign * own.mean[metric])
+        # On an easy table several learners reach a ROC AUC of 1, so accuracy settles ties.
+        ranked = sorted(
+            reports, key=lambda report: (sign * report.mean[metric], report.mean.get("error", 0))
+        )
         self.reports = {own.name: own for own in ranked}
         self.best = next(iter(self.reports), None)
         self.metric, self.failures, self._fold_count = metric, failures, len(folds)
@@ -51,6 +68,26 @@ class Comparison(Displayed):
         self.p_values = dict(
             zip(self.reports, [np.nan, *_holm(np.array(raw)).tolist()], strict=False)
         )
+        if baseline and ranked and metric not in TIMES and not np.isnan(baseline.mean[metric]):
+            self.baseline, self._baseline_mean = baseline.name, baseline.mean[metric]
+            gains = [sign * (baseline.folds[metric] - report.folds[metric]) for report in ranked]
+            self.beats_baseline = _is_any_gain_real(gains, overlap)
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if self.beats_baseline is False:
+            notes.append(
+                f"No learner beats the baseline ({self.baseline}, {self.metric} "
+                f"{self._baseline_mean:.4g}) by more than noise. These folds do not show that X "
+                "helps to predict y."
+            )
+        if "within noise" in map(self.verdict, self.reports):
+            notes.append(
+                '"within noise" means that these folds cannot tell the learner from the best. It '
+                "does not show that they are equal: more rows or repeated folds may separate them."
+            )
+        return notes
 
     def verdict(self, name: str) -> str:
         """Return "best", "worse", "within noise" or, if no test was possible, "untested"."""
@@ -102,6 +139,15 @@ class Comparison(Displayed):
                 Grid("Not ranked", ["learner", "reason"], [*map(list, self.failures.items())])
             )
         return grids
+
+
+def _is_any_gain_real(gains: list[Floats], overlap: float) -> bool | None:
+    """From each learner's gains by fold. None if one gains, but the folds are too few to test."""
+    p_values = _holm(np.array([_corrected_test(gain, overlap) for gain in gains]))
+    of_gainers = p_values[[np.nansum(gain) > 0 for gain in gains]]
+    if len(of_gainers) and np.isnan(of_gainers).all():
+        return None
+    return bool((of_gainers < SIGNIFICANCE).any())
 
 
 def _corrected_test(differences: Floats, overlap: float) -> float:

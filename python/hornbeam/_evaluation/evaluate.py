@@ -33,16 +33,18 @@ def evaluate(
     Parameters
     ----------
     cv : int, float, splitter or list of (train, test)
-        A number of shuffled folds, or the fraction to hold out once. Both keep the classes' shares.
+        A number of shuffled folds, or the fraction to hold out once. Both keep the classes'
+        proportions.
     groups : array-like or None
         Rows of one group are never on both sides of a fold.
     sample_weight : array-like or None
-        Weighs the rows in `fit` and in every figure.
+        Weighs the rows in `fit` and in every metric.
     pos_label : label or None
         The class that precision, recall, specificity, F1, ROC AUC and average precision are of. By
-        default it is the second of two; with more, they are means over the classes.
+        default it is the rarer of two, but 1 of 0 and 1, and True of booleans. With more classes,
+        they are means over the classes.
     scoring : str, list, dict, callable or None
-        More figures, as scikit-learn's scorers or their names.
+        More metrics, as scikit-learn's scorers or their names.
     random_state : int, RandomState or None
         Seeds the folds. The estimator keeps its own seed.
     n_jobs : int or None

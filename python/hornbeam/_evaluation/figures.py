@@ -74,6 +74,8 @@ def ranking_figures(
     scored = [own for own in present if positive in (None, own)]
     if len(present) < 2 or not scored:
         return {}
+    if np.isnan(scores).any():
+        raise ValueError("The estimator's probabilities or decision function contain NaN.")
     areas = np.mean([_areas(truth == own, scores[:, own], weights) for own in scored], axis=0)
     return {"roc_auc": float(areas[0]), "average_precision": float(areas[1])}
 
@@ -82,8 +84,13 @@ def _areas(
     is_positive: NDArray[Any], scores: Floats, weights: Floats | None
 ) -> tuple[float, float]:
     """Both from one sort: scikit-learn's two scores would take longer than a small fit."""
-    _, fp, _, tp, _ = metrics.confusion_matrix_at_thresholds(
-        is_positive, scores, sample_weight=weights
+    weights = np.ones(len(scores)) if weights is None else weights
+    order = np.flatnonzero(weights)
+    order = order[np.argsort(-scores[order])]
+    ranked = scores[order]
+    ends_of_ties = np.append(ranked[1:] != ranked[:-1], True)
+    tp, fp = (
+        (weights * side)[order].cumsum()[ends_of_ties] for side in (is_positive, ~is_positive)
     )
     recall_steps = np.diff(tp, prepend=0) / tp[-1]
     false_rates = (fp + np.append(0, fp[:-1])) / (2 * fp[-1])
@@ -93,11 +100,16 @@ def _areas(
 def probability_figures(
     truth: NDArray[Any], probabilities: Floats, weights: Floats | None
 ) -> dict[str, float]:
-    options = {"sample_weight": weights, "labels": np.arange(probabilities.shape[1])}
-    probabilities = probabilities.clip(0, 1)  # a sum of shares may round to just over 1
+    errors = probabilities.clip(0, 1)  # a sum of fractions may round to just over 1
+    true_cells = np.arange(len(truth)), truth
+    epsilon = np.finfo(float).eps
+    losses = -np.log(errors[true_cells].clip(epsilon, 1 - epsilon))
+    errors[true_cells] -= 1
+    # With two classes the Brier score counts only one of them.
+    squares = np.square(errors).sum(axis=1) / (2 if errors.shape[1] == 2 else 1)
     return {
-        "log_loss": metrics.log_loss(truth, probabilities, **options),
-        "brier": metrics.brier_score_loss(truth, probabilities, **options),
+        "log_loss": float(np.average(losses, weights=weights)),
+        "brier": float(np.average(squares, weights=weights)),
     }
 
 

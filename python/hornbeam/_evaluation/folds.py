@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
+from sklearn import get_config
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from hornbeam._evaluation import figures
 from hornbeam._evaluation.trial import Fold, Rows, Trial
+from hornbeam._sklearn import metadata_request_of
 from hornbeam._slicing import take_columns, take_rows
 from hornbeam._targets import Floats
 
-# By name. None is for a figure that every report has.
+# By name. None is for a metric that every report has.
 Scorers = dict[str, Any]
 
 
@@ -36,7 +38,7 @@ def read_scoring(scoring: Any, trial: Trial) -> Scorers:
         return {name: get_scorer(own) for name, own in scoring.items()}
     if callable(scoring):
         return {"score": scoring}
-    names = [scoring] if isinstance(scoring, str) else scoring or usual[:1]
+    names = [scoring] if isinstance(scoring, str) else scoring or ()
     return {name: None if name in usual else get_scorer(name) for name in names}
 
 
@@ -48,8 +50,9 @@ def run_fold(
     X_train, X_test = (take_rows(trial.X, rows) for rows in fold)
     if get_tags(model).input_tags.pairwise:
         X_train, X_test = (take_columns(own, train) for own in (X_train, X_test))
+    weights = {} if trial.weights is None else {_route_weights(model): trial.weights[train]}
     start = perf_counter()
-    model.fit(X_train, trial.y[train], **_weighed(trial, train, _name_of_weights(model)))
+    model.fit(X_train, trial.y[train], **weights)
     fitted = perf_counter()
     predictions = np.asarray(model.predict(X_test))
     times = {"fit_time": fitted - start, "predict_time": perf_counter() - fitted}
@@ -72,15 +75,29 @@ def run_fold(
     return outcome._replace(figures=found | times)
 
 
-def _name_of_weights(model: Any) -> str:
-    if isinstance(model, Pipeline):
+def _route_weights(model: Any) -> str:
+    """Return the parameter of the model's `fit` through which weights reach its learner."""
+    if get_config()["enable_metadata_routing"]:
+        for part in (model, *model.get_params().values()):
+            if isinstance(part, BaseEstimator):
+                _request_weights(part)
+    elif isinstance(model, Pipeline):
         name, last = model.steps[-1]
-        return f"{name}__{_name_of_weights(last)}"
+        return f"{name}__{_route_weights(last)}"
     return "sample_weight"
 
 
-def _weighed(trial: Trial, rows: Rows, name: str = "sample_weight") -> dict[str, Floats]:
-    return {} if trial.weights is None else {name: trial.weights[rows]}
+def _request_weights(part: Any) -> None:
+    """Where the user has not said, a learner takes weights and a transformer does not."""
+    request = metadata_request_of(part)
+    for method in ("fit", "score"):
+        if getattr(request, method).requests.get("sample_weight", False) is None:
+            is_learner = is_classifier(part) or is_regressor(part)
+            getattr(part, f"set_{method}_request")(sample_weight=is_learner)
+
+
+def _weighed(trial: Trial, rows: Rows) -> dict[str, Floats]:
+    return {} if trial.weights is None else {"sample_weight": trial.weights[rows]}
 
 
 def class_indices(classes: NDArray[Any], labels: Any) -> NDArray[np.intp]:

@@ -19,11 +19,15 @@ from hornbeam._trees.random_forest import RandomForestClassifier, RandomForestRe
 MIN_ROWS_TO_STOP_EARLY = 5000
 
 
+def baseline_for(classifies: bool) -> tuple[str, Any]:
+    """The name of the learner that ignores X, and that learner."""
+    return ("Majority class", DummyClassifier()) if classifies else ("Mean", DummyRegressor())
+
+
 def default_lineup(classifies: bool, rows: int, seed: Any) -> dict[str, Any]:
     network = {"early_stopping": rows >= MIN_ROWS_TO_STOP_EARLY, "random_state": seed}
     learners: list[Any]
     if classifies:
-        baseline = {"Majority class": DummyClassifier()}
         learners = [
             DecisionTreeClassifier(min_samples_leaf=5, random_state=seed),
             RandomForestClassifier(random_state=seed),
@@ -37,7 +41,6 @@ def default_lineup(classifies: bool, rows: int, seed: Any) -> dict[str, Any]:
             MLPClassifier(**network),
         ]
     else:
-        baseline = {"Mean": DummyRegressor()}
         learners = [
             DecisionTreeRegressor(min_samples_leaf=5, random_state=seed),
             RandomForestRegressor(random_state=seed),
@@ -45,4 +48,5 @@ def default_lineup(classifies: bool, rows: int, seed: Any) -> dict[str, Any]:
             LinearRegression(),
             MLPRegressor(**network),
         ]
-    return baseline | {type(own).__name__: with_encoding(own) for own in learners}
+    name, baseline = baseline_for(classifies)
+    return {name: baseline} | {type(own).__name__: with_encoding(own) for own in learners}

@@ -22,7 +22,7 @@ class Report(Displayed):
     Attributes
     ----------
     folds : dict of arrays
-        By name, each figure in each fold. NaN is for one that is not defined there.
+        By name, each metric in each fold. NaN is for one that is not defined there.
     mean, std : dict of floats
         Their mean and sample standard deviation, over the folds where they are defined.
     rows : ndarray
@@ -103,9 +103,12 @@ class Report(Displayed):
             f"{self.name}: {len(self.rows):,} test rows in {len(self.folds['fit_time'])} fold(s)"
         )
         title += "" if self.pos_label is None else f", positive class {self.pos_label}"
+        if self.classes is None:  # errors are in y's unit, so each needs a column's own format
+            rows = [["mean", *self.mean.values()], ["std", *self.std.values()]]
+            return [Grid(title, ["", *self.mean], rows)]
         rows = [[key, mean, self.std[key]] for key, mean in self.mean.items()]
-        grids = [Grid(title, ["figure", "mean", "std"], rows)]
-        if self.classes is None or len(self.classes) > MAX_PRINTED_CLASSES:
+        grids = [Grid(title, ["metric", "mean", "std"], rows)]
+        if len(self.classes) > MAX_PRINTED_CLASSES:
             return grids
         names = list(map(str, self.classes))
 

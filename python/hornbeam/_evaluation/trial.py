@@ -1,13 +1,14 @@
 """A table, its target and its folds: what every learner in an evaluation shares."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral, Number, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import model_selection
 
+from hornbeam._alignment import check_row_order
 from hornbeam._columns import read_array
 from hornbeam._sklearn import num_samples
 from hornbeam._targets import Floats, read_labels, read_quantities, read_weights, split_outputs
@@ -17,8 +18,10 @@ Fold = tuple[Rows, Rows]
 
 # Each fold has a confusion matrix.
 MAX_CLASSES = 2000
-# Whole numbers with more values than this are taken for a quantity.
+# Whole numbers with more values than this are taken for a regression target.
 MAX_NUMBERED_CLASSES = 30
+# Labels that say which of them is positive, as text in lower case.
+FALSE_AND_TRUE = {("0", "1"), ("0.0", "1.0"), ("false", "true")}
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,23 @@ class Trial:
 
 
 def looks_like_classes(y: Any) -> bool:
-    values = np.asarray(y)
-    if values.dtype.kind not in "iuf" or str(getattr(y, "dtype", "")) == "category":
+    if str(getattr(y, "dtype", "")) == "category":
+        return True
+    values = _unbox_numbers(y)
+    if values.dtype.kind not in "iuf":
         return True
     distinct = np.unique(values[np.isfinite(values)])
     return len(distinct) <= MAX_NUMBERED_CLASSES and bool((distinct % 1 == 0).all())
+
+
+def _unbox_numbers(y: Any) -> NDArray[Any]:
+    """Objects that are all numbers, such as a database's decimals, as floats. None is NaN."""
+    values = np.asarray(y)
+    if values.dtype == object and all(
+        value is None or isinstance(value, Number) for value in values.flat
+    ):
+        return values.astype(float)
+    return values
 
 
 def plan_trial(
@@ -51,6 +66,7 @@ def plan_trial(
     random_state: Any,
 ) -> Trial:
     rows = num_samples(X)
+    check_row_order(X, y, sample_weight, groups=groups)
     weights = read_weights(sample_weight, rows)
     splitter = _choose_splitter(cv, classifies, groups is not None, random_state)
     if not classifies:
@@ -63,15 +79,21 @@ def plan_trial(
             f"Each of y's {len(classes)} classes has fewer rows than the {cv} folds. "
             "If y is a quantity, the task is regression."
         )
-    y, positive = classes[labels], find_positive(classes, pos_label)
+    y = classes[labels]
+    positive = find_positive(classes, pos_label, y)
     return Trial(X, y, weights, _split(splitter, y, groups), classes, positive)
 
 
-def find_positive(classes: NDArray[Any], pos_label: Any) -> int | None:
+def find_positive(classes: NDArray[Any], pos_label: Any, y: Any = ()) -> int | None:
+    """The index of `pos_label`. By default, of two classes: 1 or true, or else the rarer in y."""
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise ValueError(f"y must have from 2 to {MAX_CLASSES:,} classes, not {len(classes):,}.")
+    if pos_label is None and len(classes) > 2:
+        return None
     if pos_label is None:
-        return 1 if len(classes) == 2 else None
+        if tuple(str(label).lower() for label in classes.tolist()) in FALSE_AND_TRUE:
+            return 1
+        return 0 if 2 * np.isin(y, classes[:1]).sum() < len(y) else 1
     if pos_label not in classes.tolist():
         raise ValueError(f"pos_label={pos_label!r} is not one of the classes, {classes.tolist()}.")
     return int(classes.tolist().index(pos_label))

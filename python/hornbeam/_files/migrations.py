@@ -13,6 +13,7 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 FORMAT_VERSION = 3
@@ -85,11 +86,23 @@ def _add_plain_network_shape(stored: Stored) -> None:
         stored.entries[name] = added | stored.entries[name]
 
 
+def _add_neutral_encodings(stored: Stored) -> None:
+    """An encoder left sparse columns as they were, and had no target encoding."""
+    if not stored.is_a("NumericEncoder"):
+        return
+    if "_means" in stored.entries:
+        stored.put_plain("_target_encoded", [])
+        stored.put_plain("_effects", [])
+    else:
+        stored.put_array("_sparse_scales", np.ones(stored.entries["n_features_in_"]["value"]))
+
+
 STEPS: dict[int, list[Callable[[Stored], None]]] = {
     2: [
         _add_forest_task_fields,
     ],
     3: [
         _add_plain_network_shape,
+        _add_neutral_encodings,
     ],
 }
