@@ -5,9 +5,12 @@ from hornbeam._config import __version__, show_config
 from hornbeam._ensembles.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from hornbeam._ensembles.bagging import BaggingClassifier, BaggingRegressor
 from hornbeam._ensembles.majority import MajorityBoostClassifier
+from hornbeam._ensembles.one_class import OneClass as _OneClass
 from hornbeam._evaluation.compare import compare
+from hornbeam._evaluation.encoder import NumericEncoder as _NumericEncoder
 from hornbeam._evaluation.evaluate import agreement, evaluate
 from hornbeam._evaluation.prequential import prequential
+from hornbeam._files.allowed import register as _register
 from hornbeam._files.files import load, save
 from hornbeam._files.migrations import provide_pickled_names as _provide_pickled_names
 from hornbeam._linear.least_squares import LinearRegression
@@ -87,4 +90,8 @@ __all__ = [
 for _name in __all__:
     if isinstance(_public := globals()[_name], type):
         _public.__module__ = __name__
+        _register(_public)
+# Model files also hold these, inside other models.
+_register(_OneClass)
+_register(_NumericEncoder)
 _provide_pickled_names()

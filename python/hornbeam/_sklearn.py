@@ -3,6 +3,8 @@
 No other module imports a private name, so a new release is reconciled here alone.
 """
 
+import inspect
+from collections import UserList
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -23,6 +25,7 @@ from sklearn.utils._param_validation import (
 from sklearn.utils.validation import _num_samples as num_samples
 
 __all__ = [
+    "STORED_PRIVATE_CLASSES",
     "BaseSearchCV",
     "HasMethods",
     "Hidden",
@@ -30,6 +33,8 @@ __all__ = [
     "Options",
     "RealNotInt",
     "StrOptions",
+    "attributes_to_restore",
+    "attributes_to_store",
     "empty_tree",
     "make_constraint",
     "metadata_request_of",
@@ -37,6 +42,12 @@ __all__ = [
     "safe_indexing",
     "tree_internals",
 ]
+
+# The private classes that a model file may hold, by module. A release need not have them all.
+STORED_PRIVATE_CLASSES = {
+    "calibration": "_CalibratedClassifier _SigmoidCalibration _TemperatureScaling",
+    "metrics._scorer": "_Scorer _CurveScorer",
+}
 
 
 def tree_internals() -> ModuleType:
@@ -56,3 +67,28 @@ def empty_tree(columns: int, classes_by_output: NDArray[np.intp]) -> Any:
 def metadata_request_of(estimator: Any) -> Any:
     """What the estimator's own methods request, apart from what it routes to others."""
     return estimator._get_metadata_request()
+
+
+def attributes_to_store(value: Any) -> dict[str, Any]:
+    """An object's state for a model file, without what only one release has."""
+    attributes = dict(value.__getstate__() or {})
+    name = type(value).__name__
+    if name == "_CurveScorer":  # only `fit` routes metadata, and it starts anew
+        attributes.pop("_metadata_request", None)
+    if name == "ColumnTransformer" and "transformers_" in attributes:
+        # 1.6 wraps the remainder's columns in a list that warns when it is read.
+        attributes["transformers_"] = [
+            (label, step, columns.data if isinstance(columns, UserList) else columns)
+            for label, step, columns in attributes["transformers_"]
+        ]
+    return attributes
+
+
+def attributes_to_restore(cls: type, stored: dict[str, Any]) -> dict[str, Any]:
+    """The stored attributes of one of scikit-learn's objects, with those that this release adds."""
+    defaults = {
+        name: parameter.default
+        for name, parameter in inspect.signature(cls).parameters.items()
+        if parameter.default is not parameter.empty and hasattr(cls, "get_params")
+    }
+    return defaults | stored

@@ -1,6 +1,7 @@
 """The only classes and functions that a model file may name.
 
-A name is looked up here and never imported, so a file cannot bring in code of its own.
+A name is looked up in these tables and never imported, so a file cannot bring in code of its own.
+Each is resolved when it is needed, so one that scikit-learn lacks affects only files that hold it.
 """
 
 from functools import cache
@@ -8,8 +9,11 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+import sklearn
 
-SCIKIT_LEARN = {
+from hornbeam._sklearn import STORED_PRIVATE_CLASSES
+
+PUBLIC_CLASSES = {
     "pipeline": "Pipeline FeatureUnion",
     "compose": "ColumnTransformer TransformedTargetRegressor make_column_selector",
     "impute": "SimpleImputer KNNImputer MissingIndicator",
@@ -17,15 +21,19 @@ SCIKIT_LEARN = {
         StandardScaler MinMaxScaler MaxAbsScaler RobustScaler Normalizer PowerTransformer
         QuantileTransformer Binarizer KBinsDiscretizer PolynomialFeatures FunctionTransformer
         OneHotEncoder OrdinalEncoder TargetEncoder LabelEncoder LabelBinarizer""",
-    "calibration": """
-        CalibratedClassifierCV _CalibratedClassifier _SigmoidCalibration _TemperatureScaling""",
+    "calibration": "CalibratedClassifierCV",
     "isotonic": "IsotonicRegression",
     "frozen": "FrozenEstimator",
     "model_selection": """
         FixedThresholdClassifier TunedThresholdClassifierCV KFold StratifiedKFold GroupKFold
         StratifiedGroupKFold ShuffleSplit StratifiedShuffleSplit RepeatedStratifiedKFold
         TimeSeriesSplit""",
-    "metrics._scorer": "_Scorer _CurveScorer",
+}
+SKLEARN_MODULES = {
+    f"sklearn.{name}": f"sklearn.{module}"
+    for table in (PUBLIC_CLASSES, STORED_PRIVATE_CLASSES)
+    for module, names in table.items()
+    for name in names.split()
 }
 SCALAR_TYPES: tuple[type, ...] = (
     bool,
@@ -40,19 +48,35 @@ SCALAR_TYPES: tuple[type, ...] = (
 )
 
 
-@cache
-def classes() -> dict[str, type]:
-    """Those whose instances are stored, as their attributes."""
-    import hornbeam  # here, because it imports this
-    from hornbeam._ensembles.one_class import OneClass
-    from hornbeam._evaluation.encoder import NumericEncoder
+_registered: dict[str, type] = {}
 
-    public = [own for own in map(vars(hornbeam).get, hornbeam.__all__) if isinstance(own, type)]
-    return {f"hornbeam.{cls.__name__}": cls for cls in (*public, OneClass, NumericEncoder)} | {
-        f"sklearn.{name}": getattr(import_module(f"sklearn.{module}"), name)
-        for module, names in SCIKIT_LEARN.items()
-        for name in names.split()
-    }
+
+def register(cls: type) -> None:
+    """Let model files hold instances of one of hornbeam's classes."""
+    _registered[f"hornbeam.{cls.__name__}"] = cls
+
+
+def name_of_class(cls: type) -> str | None:
+    """The name under which its instances are stored, or None if they cannot be."""
+    names = (f"{package}.{cls.__name__}" for package in ("hornbeam", "sklearn"))
+    return next((name for name in names if _find_class(name) is cls), None)
+
+
+def class_named(name: str) -> type:
+    if cls := _find_class(name):
+        return cls
+    if name in SKLEARN_MODULES:
+        raise ValueError(f"it needs {name}, which scikit-learn {sklearn.__version__} does not have")
+    raise ValueError(f"it names {name!r}, which this version of hornbeam does not open")
+
+
+def _find_class(name: str) -> type | None:
+    if name not in SKLEARN_MODULES:
+        return _registered.get(name)
+    try:
+        return getattr(import_module(SKLEARN_MODULES[name]), name.removeprefix("sklearn."), None)
+    except ImportError:
+        return None
 
 
 @cache
@@ -66,6 +90,7 @@ def constants() -> dict[str, Any]:
     ]
     return (
         {f"{cls.__module__}.{cls.__name__}": cls for cls in SCALAR_TYPES}
+        | dict.fromkeys(("numpy.bool", "numpy.bool_"), np.bool_)  # as NumPy 2 and 1 name it
         | {f"sklearn.{name}": getattr(metrics, name) for name in scores}
-        | {"sklearn.StratifiedKFold": classes()["sklearn.StratifiedKFold"]}
+        | {"sklearn.StratifiedKFold": class_named("sklearn.StratifiedKFold")}
     )

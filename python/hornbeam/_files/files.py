@@ -5,20 +5,16 @@ import json
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-import safetensors.numpy
-from safetensors import SafetensorError, safe_open
 
 from hornbeam import _core
 from hornbeam._files.migrations import FORMAT_VERSION, READABLE_FORMATS
 from hornbeam._files.objects import Encoder, decode
+from hornbeam._files.tensors import bytes_of, read_tensors, serialise
 from hornbeam._state import Arrays
-
-# safetensors reads a header of at most 100 MB, in which each quote is escaped.
-MAX_DESCRIPTION_BYTES = 45_000_000
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -26,46 +22,50 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     The model is one of hornbeam's estimators, or one of scikit-learn's pipelines, transformers or
     calibrators around them. Anything else is refused by name. If saving fails, a file that was
-    already at `path` stays as it was.
+    already at `path` stays as it was. The same model always gives the same bytes.
     """
     if not hasattr(model, "get_params"):
         raise TypeError(f"save(model, path) takes an estimator first, not {type(model).__name__}.")
     encoder = Encoder()
     description = json.dumps(encoder.encode(model, "The model"), separators=(",", ":"))
-    if len(description) > MAX_DESCRIPTION_BYTES:
-        raise ValueError("The model's names and levels take over 45 MB, too much for a model file.")
     metadata = {
         "hornbeam": _core.version,
         "format": str(FORMAT_VERSION),
         "model": description,
         "sha256": _checksum(description, encoder.tensors),
     }
-    replace_file(path, safetensors.numpy.save(encoder.tensors, metadata))
+    replace_file(path, *serialise(metadata, encoder.tensors))
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a file that `save` wrote. No code from the file is run, and all of it is checked."""
     path = os.fspath(path)
-    with open(path, "rb"):  # for the usual errors, which name the file
-        pass
-    try:
-        with safe_open(path, "np") as file:
-            metadata, names = file.metadata() or {}, file.keys()
-            _check_format(path, metadata)
-            tensors = {name: file.get_tensor(name) for name in names}
-    except (SafetensorError, TypeError, AttributeError) as error:
-        raise ValueError(
-            f"{path} is cut short or damaged, or is not a model file: {error}"
-        ) from error
+    with (
+        open(path, "rb") as file,
+        _as_damage(f"{path} is cut short or damaged, or is not a model file"),
+    ):
+        metadata, tensors = read_tensors(file)
+    _check_format(path, metadata)
     description = metadata.get("model", "")
     if metadata.get("sha256") != _checksum(description, tensors):
         raise ValueError(f"{path} is damaged: its checksum does not match its contents.")
+    with _as_damage(f"{path} is damaged, or holds what cannot be opened"):
+        model = decode(json.loads(description), tensors)
+        if not hasattr(model, "get_params"):
+            raise ValueError("it holds no estimator")
+    return model
+
+
+@contextmanager
+def _as_damage(message: str) -> Iterator[None]:
+    """Turn any error that a file's contents can cause into a ValueError."""
     try:
-        return decode(json.loads(description), tensors)
-    except MemoryError:
+        yield
+    except (MemoryError, OSError, Warning):
         raise
     except Exception as error:
-        raise ValueError(f"{path} is damaged, or holds what cannot be opened: {error!r}") from error
+        cause = str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"
+        raise ValueError(f"{message}: {cause}") from error
 
 
 def _check_format(path: str, metadata: dict[str, str]) -> None:
@@ -79,14 +79,14 @@ def _check_format(path: str, metadata: dict[str, str]) -> None:
 
 
 def _checksum(description: str, tensors: Arrays) -> str:
-    digest = hashlib.sha256(description.encode())
+    digest = hashlib.sha256(description.encode(errors="replace"))
     for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name} {tensor.dtype.str} {list(tensor.shape)}".encode())
-        digest.update(tensor.reshape(-1).view(np.uint8).data)
+        digest.update(f"{name} {tensor.dtype.str} {list(tensor.shape)}".encode(errors="replace"))
+        digest.update(bytes_of(tensor))
     return digest.hexdigest()
 
 
-def replace_file(name: str | os.PathLike[str], contents: bytes) -> None:
+def replace_file(name: str | os.PathLike[str], *contents: bytes | memoryview) -> None:
     """Write beside the file, then rename. `open`, unlike `tempfile`, honours the umask."""
     path = Path(os.path.realpath(name))
     if path.exists() and not path.is_file():
@@ -96,7 +96,7 @@ def replace_file(name: str | os.PathLike[str], contents: bytes) -> None:
         with draft.open("xb") as file:
             if path.exists():
                 shutil.copymode(path, draft)
-            file.write(contents)
+            file.writelines(contents)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

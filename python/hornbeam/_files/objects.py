@@ -7,17 +7,19 @@ the kind of its value.
 import math
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from hornbeam._files import allowed
-from hornbeam._sklearn import BaseSearchCV
+from hornbeam._files.tensors import DTYPES
+from hornbeam._sklearn import BaseSearchCV, attributes_to_restore, attributes_to_store
 from hornbeam._state import Arrays
 
-TENSOR_DTYPES = frozenset(np.dtype(code).newbyteorder("<") for code in "?bBhHiIqQefd")
+TENSOR_DTYPES = frozenset(DTYPES.values())
 COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 MAPPINGS: dict[str, Any] = {"dict": dict, "bunch": Bunch}
 SPANS: dict[str, Any] = {"range": range, "slice": slice}
@@ -32,9 +34,7 @@ class Encoder:
         self._kinds = {
             cls: kind for kind, cls in (COLLECTIONS | MAPPINGS | SPANS | MATRICES).items()
         }
-        self._names = {
-            id(own): name for name, own in (allowed.classes() | allowed.constants()).items()
-        }
+        self._constants = {id(value): name for name, value in sorted(allowed.constants().items())}
 
     def encode(self, value: Any, where: str) -> Any:
         """`where` says how the value is reached, for errors."""
@@ -46,7 +46,8 @@ class Encoder:
             return [self.encode(item, where) for item in value]
         kind = self._kinds.get(type(value), "")
         if kind in COLLECTIONS:
-            return {kind: self.encode(list(value), where)}
+            items = list(value) if kind == "tuple" else sorted(value, key=repr)
+            return {kind: self.encode(items, where)}
         if kind in MAPPINGS:
             return {kind: [self.encode(list(item), where) for item in value.items()]}
         if kind in SPANS:
@@ -72,14 +73,15 @@ class Encoder:
             return self._encode_array(value.to_numpy(), where)
         if pandas and value is pandas.NA:
             return {"missing": None}
-        if (name := self._names.get(id(value))) in allowed.constants():
+        if type(value) is MetadataRequest:
+            return {"requests": _list_requests(value)}
+        if name := self._constants.get(id(value)):
             return {"constant": name}
-        if (name := self._names.get(id(type(value)))) in allowed.classes():
-            state = dict(value.__getstate__() or {})
-            if name == "sklearn._CurveScorer":  # only `fit` routes metadata, and it starts anew
-                state.pop("_metadata_request", None)
+        if name := allowed.name_of_class(type(value)):
+            # Sorted, as the order in which attributes were set is no part of a model.
             attributes = {
-                key: self.encode(own, f"{type(value).__name__}.{key}") for key, own in state.items()
+                key: self.encode(item, f"{type(value).__name__}.{key}")
+                for key, item in sorted(attributes_to_store(value).items())
             }
             return {"object": [name, attributes]}
         raise TypeError(_refusal(value, where))
@@ -140,7 +142,11 @@ def _decode_other(kind: str, content: Any, tensors: Arrays) -> Any:
         case "dtype":
             return np.dtype(str(content))
         case "constant":
-            return _look_up(allowed.constants(), content)
+            if content not in allowed.constants():
+                raise ValueError(f"it names {content!r}, which cannot be opened here")
+            return allowed.constants()[content]
+        case "requests":
+            return _build_request(*content)
         case "missing":
             import pandas
 
@@ -154,17 +160,33 @@ def _decode_other(kind: str, content: Any, tensors: Arrays) -> Any:
     raise ValueError(f"{kind!r} is not a kind of value")
 
 
-def _look_up(table: dict[str, Any], name: str) -> Any:
-    if name not in table:
-        raise ValueError(f"it names {name!r}, which this version of hornbeam does not open")
-    return table[name]
+def _list_requests(request: MetadataRequest) -> list[Any]:
+    """The owner's name, and what `set_fit_request` and the like have set."""
+    owner = request.owner if isinstance(request.owner, str) else type(request.owner).__name__
+    requests = [
+        [method, parameter, alias]
+        for method, part in sorted(vars(request).items())
+        if hasattr(part, "requests")
+        for parameter, alias in sorted(part.requests.items())
+    ]
+    return [owner, requests]
+
+
+def _build_request(owner: str, requests: list[Any]) -> MetadataRequest:
+    request = MetadataRequest(owner=owner)
+    for method, parameter, alias in requests:
+        if method in vars(request):  # a later scikit-learn routes to more methods
+            vars(request)[method].add_request(param=parameter, alias=alias)
+    return request
 
 
 def _build(name: str, attributes: dict[str, Any]) -> Any:
-    cls = _look_up(allowed.classes(), name)
+    cls = allowed.class_named(name)
     if any(key.startswith("__") for key in attributes):
         raise ValueError("it sets a special attribute")
-    built = object.__new__(cls)
+    if name.startswith("sklearn."):
+        attributes = attributes_to_restore(cls, attributes)
+    built: Any = object.__new__(cls)
     if hasattr(cls, "__setstate__"):
         built.__setstate__(attributes)
     else:
