@@ -124,6 +124,19 @@ def test_equal_values_are_one_category(cls, kind):
         assert len(model.categories_[0]) == 2
 
 
+def test_an_arrow_table_of_the_bins_that_pandas_cut():
+    X = pd.DataFrame({"bin": pd.cut([1, 5, 11, 21, np.nan], [0, 2, 6, 12, 22])})
+    model = DecisionTreeRegressor().fit(pa.Table.from_pandas(X), np.arange(5))
+    assert model.predict(X).tolist() == [0, 1, 2, 3, 4]
+    assert model._schema == DecisionTreeRegressor().fit(X, np.arange(5))._schema
+
+
+@pytest.mark.parametrize("entry", [[0, "colours", 0, []], [0, "ordered", 0, [["a"]], True]])
+def test_a_damaged_schema_is_refused(entry):
+    with pytest.raises(ValueError, match="Damaged"):
+        Schema.from_plain([entry])
+
+
 def test_intervals_match_whether_their_ends_are_integers_or_floats():
     frames = [pd.DataFrame({"c": pd.cut([1, 3], ends)}) for ends in ([0, 2, 4], [0.0, 2.0, 4.0])]
     for fitted, asked in (frames, frames[::-1]):

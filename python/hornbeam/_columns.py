@@ -162,16 +162,24 @@ def _read_arrow_levels(column: Any, name: Any) -> Column:
     parts = []
     for chunk in column.chunks:
         used, places = distinct_and_places(chunk.indices.cast("int32").fill_null(-1).to_numpy())
-        dictionary = chunk.dictionary
-        values = (dictionary[index].as_py() if index >= 0 else None for index in used.tolist())
+        values = _arrow_values(chunk.dictionary, used.tolist())
         found = [-1 if is_missing(v) else code_of.setdefault(v, len(code_of)) for v in values]
         parts.append(np.array(found, np.int32).take(places))
     read_order = partial(_arrow_order, column) if column.type.ordered else None
     return _read_coded(np.concatenate(parts), list(code_of), name, read_order)
 
 
+def _arrow_values(dictionary: Any, indices: Iterable[int]) -> list[Any]:
+    if getattr(dictionary.type, "extension_name", "").startswith("pandas."):  # intervals, periods
+        values = dictionary.to_pandas().tolist()
+        return [values[index] if index >= 0 else None for index in indices]
+    return [dictionary[index].as_py() if index >= 0 else None for index in indices]
+
+
 def _arrow_order(column: Any) -> tuple[Level, ...]:
-    dictionaries = (chunk.dictionary.to_pylist() for chunk in column.chunks)
+    dictionaries = (
+        _arrow_values(chunk.dictionary, range(len(chunk.dictionary))) for chunk in column.chunks
+    )
     return merge_orders([v for v in values if not is_missing(v)] for values in dictionaries)
 
 

@@ -218,7 +218,7 @@ def list_records(estimator: Any, X: Any) -> list[list[Any]] | None:
     if names is None:
         raise ValueError(
             "Records are matched by name, but this model was fitted without feature names. "
-            "Fit it on a frame, or pass rows of numbers."
+            "Fit it on a frame whose column names are strings, or pass rows of numbers."
         )
     names = names.tolist()
     try:
@@ -282,7 +282,7 @@ def as_array(X: Any, dtype: Any = None) -> NDArray[Any]:
         fits_floats = X.dtype.kind in "biuf" and (X.dtype.kind == "f" or not may_be_rounded(X))
         return np.where(X.mask, np.nan, X.data if fits_floats else X.data.astype(object))
     try:
-        array = np.asarray(X, dtype)
+        array: NDArray[Any] = np.asarray(X, dtype)
     except ValueError as error:
         raise ValueError(
             f"The rows of X must all have the same length, and images the same shape: {error}"
@@ -335,7 +335,7 @@ def _read_frame(frame: nw.DataFrame[Any]) -> Table:
         whole = frame.to_numpy()
         if whole.dtype in CORE_DTYPES and not may_be_rounded(whole):
             return Table((whole,), names)
-    return _gather([read_series(series) for series in frame.iter_columns()], names)
+    return _gather([read_series(frame.get_column(name)) for name in names], names)
 
 
 def count_rows(blocks: Blocks) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ from hornbeam._sklearn import StrOptions
 CATEGORICAL_CONSTRAINTS = {"categorical_features": ["array-like", StrOptions({"from_dtype"}), None]}
 
 
+STORED_TYPES = frozenset({str, int, float, bool, type(None)})
 PLAIN_NUMBERS = frozenset({int, float, bool, type(None), np.float64, np.float32, np.int64})
 
 # Up to this many records are encoded value by value, which beats NumPy's cost for each column.
@@ -125,7 +126,7 @@ class Encoding:
             if self.has_few_rare and len(column.values) >= MIN_JUDGED_VALUES:
                 self._warn_if_mostly_unseen(column, [n is None for n in numbers[:-1]], name)
             numbers = [self.missing if number is None else number for number in numbers]
-        return np.take(np.array(numbers, np.int32), column.values)
+        return np.asarray(np.array(numbers, np.int32).take(column.values))
 
     def _known_form(self, level: Level, aliases: tuple[str, ...]) -> Level:
         if aliases and self.holds == {"strings"} and not isinstance(level, str):
@@ -223,6 +224,9 @@ class Schema:
 
     @classmethod
     def from_plain(cls, entries: list[Any]) -> "Schema":
+        for _, kind, _, levels, *_ in entries:
+            if kind not in get_args(Kind) or not STORED_TYPES.issuperset(map(type, levels)):
+                raise ValueError("Damaged model: a column's kind or categories are invalid.")
         return cls(
             {
                 int(j): Encoding(kind, int(origin), tuple(levels), any(has_few_rare))

@@ -197,12 +197,12 @@ def _as_array(y: Any) -> NDArray[Any]:
     if type(y) is np.ndarray:
         return y
     _refuse_arrow_nulls(y)
-    array = np.asanyarray(y)
+    array: NDArray[Any] = np.asanyarray(y)
     if array.dtype.kind in "SU" and isinstance(y, Sequence):
         # NumPy turns whatever is beside a string into text, so that NaN would become "nan".
         cells = y if array.ndim == 1 else np.asarray(y, object).ravel().tolist()
         if not all(issubclass(cls, str | bytes) for cls in set(map(type, cells))):
-            objects = np.asarray(y, object)
+            objects: NDArray[Any] = np.asarray(y, object)
             return objects if any(map(is_missing, objects.flat)) else array
     return array
 
