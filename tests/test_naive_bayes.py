@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 from scipy import sparse, stats
 from sklearn import naive_bayes
+from sklearn.datasets import load_digits
+from sklearn.model_selection import cross_val_score
 
 from helpers import mixed_table, table
 from hornbeam import NaiveBayesClassifier
@@ -20,7 +22,7 @@ def levels(X):
 @pytest.mark.parametrize(
     ("peer", "convert", "settings"),
     [
-        (naive_bayes.GaussianNB(), lambda X: X * [1, 1e-2, 1, 1, 30, 1], {}),
+        (naive_bayes.GaussianNB(), lambda X: X * [1, 0.4, 1, 1, 30, 1], {}),
         (
             naive_bayes.GaussianNB(priors=[0.5, 0.2, 0.3]),
             np.asfortranarray,
@@ -45,7 +47,7 @@ def test_single_kinds_are_scikit_learns(peer, convert, settings, weighted):
         np.testing.assert_allclose(
             getattr(ours, name)(unseen),
             getattr(peer, name)(unseen),
-            atol=1e-2 if weighted and hasattr(peer, "var_") else 1e-10,
+            atol=1e-5 if weighted and hasattr(peer, "var_") else 1e-10,
         )
     for name in {"theta_", "feature_count_", "category_count_", "class_count_"} & vars(peer).keys():
         np.testing.assert_allclose(getattr(ours, name), getattr(peer, name))
@@ -109,7 +111,7 @@ def test_a_time_since_1970_does_not_flatten_the_other_columns(unit):
 
 
 def test_gaussians_of_a_sparse_table_are_found_in_parts(monkeypatch):
-    monkeypatch.setattr("hornbeam._naive_bayes.DENSIFIED_CELLS", 100)
+    monkeypatch.setattr("hornbeam._bayes.gaussian.DENSIFIED_CELLS", 100)
     X, y = table()
     X[X < 0] = 0
     found = [
@@ -117,3 +119,86 @@ def test_gaussians_of_a_sparse_table_are_found_in_parts(monkeypatch):
         for own in (X, sparse.csr_array(X))
     ]
     np.testing.assert_allclose(*found)
+
+
+def in_batches(X, y, size, **settings):
+    model = NaiveBayesClassifier(**settings)
+    for first in range(0, len(y), size):
+        model.partial_fit(X[first : first + size], y[first : first + size], np.unique(y))
+    return model
+
+
+@pytest.mark.parametrize("size", [7, 300])
+@pytest.mark.parametrize("smoothing", [1e-9, 0.1])
+def test_larger_columns_do_not_flatten_the_others(size, smoothing):
+    X, y = table()
+    X /= X.std(axis=0)
+    scaled = X * [1e-6, 1, 1e3, 3e6, 1e-3, 1e40]
+    expected = naive_bayes.GaussianNB(var_smoothing=smoothing).fit(X, y).predict_proba(X)
+    model = in_batches(scaled, y, size, var_smoothing=smoothing)
+    np.testing.assert_allclose(model.predict_proba(scaled), expected, atol=1e-9)
+    np.testing.assert_allclose(model.epsilon_, smoothing * scaled.var(axis=0))
+
+
+@pytest.mark.parametrize("smoothing", [1e-9, 0.1])
+def test_rarely_lit_pixels_are_smoothed_like_the_others(smoothing):
+    X, y = load_digits(return_X_y=True)
+    ours, theirs = (
+        cross_val_score(cls(var_smoothing=smoothing), X, y).mean()
+        for cls in (NaiveBayesClassifier, naive_bayes.GaussianNB)
+    )
+    assert ours > theirs - 0.005
+
+
+@pytest.mark.parametrize("size", [1, 7, 300])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("less", [0, 1])
+def test_a_column_constant_but_for_rounding_is_left_out(size, dtype, less):
+    X, y = table()
+    total = np.random.default_rng(0).dirichlet([1] * 5, len(y)).astype(dtype).sum(axis=1) - less
+    assert np.ptp(total) > 0
+    total[5] = np.nan
+    X = X.astype(dtype)
+    model = in_batches(np.column_stack([X, total]), y, size)
+    np.testing.assert_allclose(
+        model.predict_proba(np.column_stack([X, total + 0.001])),
+        NaiveBayesClassifier().fit(X, y).predict_proba(X),
+        atol=1e-9,
+    )
+
+
+def test_a_constant_column_counts_once_it_varies():
+    model = NaiveBayesClassifier().partial_fit([[1], [1 + 2e-16]], [0, 0], [0, 1])
+    model.partial_fit([[1 + 1e-9], [1 + 1e-9]], [1, 1])
+    assert model.predict([[1], [1 + 1e-9]]).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("empty_rows", [0, 4])
+def test_ordered_categories_are_counted(empty_rows):
+    sizes = pd.Categorical(list("SMLMSMLM"), list("SML"), ordered=True)
+    X, y = pd.DataFrame({"size": sizes}), (sizes == "M").astype(int)
+    model = NaiveBayesClassifier()
+    if empty_rows:
+        model.partial_fit(pd.DataFrame({"size": [None] * empty_rows}), y[:empty_rows], [0, 1])
+    model.partial_fit(X, y, [0, 1])
+    counts = dict(zip(model.categories_[0], model.category_count_[0].T.tolist(), strict=True))
+    assert counts == {"S": [2, 0], "M": [0, 4], "L": [2, 0]}
+
+
+@pytest.mark.parametrize(
+    ("value", "numeric"),
+    [(-1, "multinomial"), (1e200, "auto"), (np.inf, "auto"), (np.inf, "multinomial")],
+)
+def test_errors_name_the_column(value, numeric):
+    X = pd.DataFrame({"kind": list("abab"), "age": [1, 2, 3, 4], "price": [1, 2, value, 4]})
+    with pytest.raises(ValueError, match="olumn 'price'"):
+        NaiveBayesClassifier(numeric=numeric).fit(X, [0, 1, 0, 1])
+
+
+def test_sparse_counts_skip_missing_values_and_refuse_infinity():
+    X = np.array([[1, np.nan, 0], [2, 3, 0], [0, 1, 5]])
+    model = NaiveBayesClassifier().fit(sparse.csr_array(X), [0, 0, 1], [2, 1, 0.5])
+    assert model.feature_count_.tolist() == [[4, 3, 0], [0, 0.5, 2.5]]
+    X[2, 1] = np.inf
+    with pytest.raises(ValueError, match=r"infinity \(row 2, column 1\)"):
+        model.fit(sparse.csr_array(X), [0, 0, 1], [1, 1, 0])

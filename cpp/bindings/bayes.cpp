@@ -1,3 +1,4 @@
+#include "bayes/counts.hpp"
 #include "bayes/naive_bayes.hpp"
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
@@ -13,6 +14,31 @@ py::tuple moments(const Blocks& blocks, const Array<std::int32_t>& labels,
       run_job(threads, [&, table = table_of(blocks), y = span_of(labels), own = span_of(weights)](
                            Job& job) { return class_moments(job, table, y, own, classes); });
   return py::make_tuple(array_of(found.weights), array_of(found.means), array_of(found.squares));
+}
+
+py::list categories(const Blocks& blocks, const Array<std::int32_t>& sizes,
+                    const Array<std::int32_t>& labels, const Maybe<double>& weights,
+                    std::int32_t classes, int threads) {
+  const Table table = table_of(blocks);
+  const LabelledRows rows{span_of(labels), span_of(weights), classes};
+  const auto counts = run_job(threads, [&, by_column = span_of(sizes)](Job& job) {
+    return count_categories(job, table, by_column, rows);
+  });
+  py::list arrays;
+  for (const std::vector<double>& column : counts) arrays.append(array_of(column));
+  return arrays;
+}
+
+Array<double> features(const Blocks& blocks, const Array<std::int32_t>& labels,
+                       const Maybe<double>& weights, std::int32_t classes) {
+  const Table table = table_of(blocks);
+  const LabelledRows rows{span_of(labels), span_of(weights), classes};
+  require(classes > 0, "Expected at least one class.");
+  Array<double> sums({classes, table.columns});
+  run_job(1, [&, out = std::span(sums.mutable_data(), sums.size())](Job& job) {
+    sum_by_class(job, table, rows, out);
+  });
+  return sums;
 }
 
 Array<double> likelihoods(const Blocks& blocks, std::int32_t classes, const Array<double>& peaks,
@@ -33,6 +59,9 @@ Array<double> likelihoods(const Blocks& blocks, std::int32_t classes, const Arra
 void register_bayes(py::module_& module) {
   module.def("class_moments", moments, "blocks"_a, "labels"_a, "weights"_a, "classes"_a,
              "threads"_a);
+  module.def("count_categories", categories, "blocks"_a, "sizes"_a, "labels"_a, "weights"_a,
+             "classes"_a, "threads"_a);
+  module.def("sum_by_class", features, "blocks"_a, "labels"_a, "weights"_a, "classes"_a);
   module.def("log_likelihoods", likelihoods, "blocks"_a, "classes"_a, "peaks"_a, "means"_a,
              "factors"_a, "levels"_a, "log_shares"_a, "threads"_a);
 }

@@ -1,6 +1,7 @@
 """The classic learners as scikit-learn estimators, over a fast C++ core."""
 
 from hornbeam import _openmp, export  # noqa: F401 (_openmp must load the core)
+from hornbeam._bayes.classifier import NaiveBayesClassifier
 from hornbeam._config import __version__, show_config
 from hornbeam._ensembles.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from hornbeam._ensembles.bagging import BaggingClassifier, BaggingRegressor
@@ -17,7 +18,6 @@ from hornbeam._linear.least_squares import LinearRegression
 from hornbeam._linear.linear_svc import LinearSVC
 from hornbeam._linear.logistic import LogisticRegression
 from hornbeam._linear.perceptron import Perceptron
-from hornbeam._naive_bayes import NaiveBayesClassifier
 from hornbeam._neighbors import KNeighborsClassifier
 from hornbeam._networks.boltzmann import BernoulliRBM, DeepBeliefClassifier
 from hornbeam._networks.convolutional import ConvNetClassifier

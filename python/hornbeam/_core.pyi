@@ -392,6 +392,7 @@ class MarginSolver(enum.Enum):
 class MarginSettings:
     loss: MarginLoss
     is_l1: bool
+    constant: float
     def __init__(
         self,
         *,
@@ -484,6 +485,17 @@ def find_neighbors(
 def class_moments(
     blocks: _Blocks, labels: NDArray[np.int32], weights: _Floats | None, classes: int, threads: int
 ) -> tuple[_Floats, _Floats, _Floats]: ...
+def count_categories(
+    blocks: _Blocks,
+    sizes: NDArray[np.int32],
+    labels: NDArray[np.int32],
+    weights: _Floats | None,
+    classes: int,
+    threads: int,
+) -> list[_Floats]: ...
+def sum_by_class(
+    blocks: _Blocks, labels: NDArray[np.int32], weights: _Floats | None, classes: int
+) -> _Floats: ...
 def log_likelihoods(
     blocks: _Blocks,
     classes: int,

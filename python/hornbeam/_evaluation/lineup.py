@@ -4,11 +4,11 @@ from typing import Any
 
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+from hornbeam._bayes.classifier import NaiveBayesClassifier
 from hornbeam._ensembles.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from hornbeam._evaluation.encoder import with_encoding
 from hornbeam._linear.least_squares import LinearRegression
 from hornbeam._linear.logistic import LogisticRegression
-from hornbeam._naive_bayes import NaiveBayesClassifier
 from hornbeam._neighbors import KNeighborsClassifier
 from hornbeam._networks.mlp import MLPClassifier, MLPRegressor
 from hornbeam._svm.svc import SVC

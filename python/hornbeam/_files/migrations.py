@@ -97,12 +97,31 @@ def _add_neutral_encodings(stored: Stored) -> None:
         stored.put_array("_sparse_scales", np.ones(stored.entries["n_features_in_"]["value"]))
 
 
+def _keep_shared_variance_smoothing(stored: Stored) -> None:
+    """Naive Bayes smoothed ordinary columns by the largest variance of any, and left none out."""
+    if not (stored.is_a("NaiveBayesClassifier") and "_moments" in stored.arrays):
+        return
+    weights, means, squares = stored.arrays["_moments"]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        total = weights.sum(axis=0)
+        mean = means[weights.argmax(axis=0), np.arange(len(total))]
+        mean += (weights * (means - mean)).sum(axis=0) / total
+        variance = (squares + weights * (means - mean) ** 2).sum(axis=0) / total
+    is_ordinary = np.hypot(mean, np.sqrt(variance)) < 1e8
+    is_ordinary[[entry[0] for entry in stored.entries["_schema"]["columns"]]] = False
+    variance[is_ordinary] = variance[is_ordinary].max(initial=0)
+    stored.put_array("epsilon_", stored.entries["_smoothing"]["value"][1] * variance)
+    stored.put_array("_is_constant", np.zeros(len(total), bool))
+    stored.put_array("_kept_values", np.empty((0, 9)))
+
+
 STEPS: dict[int, list[Callable[[Stored], None]]] = {
     2: [
         _add_forest_task_fields,
     ],
     3: [
         _add_plain_network_shape,
+        _keep_shared_variance_smoothing,
         _add_neutral_encodings,
     ],
 }
