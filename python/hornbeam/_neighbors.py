@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix, issparse
-from sklearn.base import ClassifierMixin, MultiOutputMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils import Tags
 
 from hornbeam import _core
+from hornbeam._alignment import ClassifierMixin, check_row_order
 from hornbeam._docstrings import documenter
 from hornbeam._estimator import Estimator
 from hornbeam._input import Table, read_for_fit, read_for_predict, table_of_matrix
@@ -38,6 +39,9 @@ NAMES = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 # A k-d tree wins with at least this many rows, times this factor for each column.
 TREE_ROWS, TREE_GROWTH = 40, 2.8
+
+# Rows are copied this many cells at a time, which lets Ctrl-C in and keeps a transpose in cache.
+COPIED_CELLS = 1 << 17
 
 PARAMETERS = {
     "n_neighbors": ("int", "How many neighbours vote."),
@@ -115,16 +119,18 @@ class KNeighborsClassifier(MultiOutputMixin, ClassifierMixin, Estimator):
         self._keep_parameters(locals())
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Keep the training rows. An array is not copied, so it must not be changed afterwards."""
+        """Keep a copy of the training rows."""
+        check_row_order(X, y)
         with self._fitting() as draft:
             draft._choose_metric()
             table = read_for_fit(draft, X)
             require_finite(table, thread_count(self.n_jobs))
             if table.sparse:
                 matrix = table.sparse.to_scipy()
-                draft._rows = csr_matrix(matrix) if is_mostly_zeros(table) else matrix.toarray()
+                is_kept = is_mostly_zeros(table)
+                draft._rows = csr_matrix(matrix, copy=True) if is_kept else matrix.toarray()
             else:
-                draft._rows = table.by_rows().blocks[0]
+                draft._rows = _copy_rows(table)
             draft.n_samples_fit_ = table.shape[0]
             found = [read_labels(self, own, table.shape[0]) for own in split_outputs(y) or [y]]
             draft.outputs_2d_ = len(found) > 1
@@ -283,3 +289,12 @@ class KNeighborsClassifier(MultiOutputMixin, ClassifierMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _copy_rows(table: Table) -> NDArray[Any]:
+    rows = np.empty(table.shape, np.result_type(*{block.dtype for block in table.blocks}))
+    step = max(1024, COPIED_CELLS // table.shape[1])
+    for first in range(0, len(rows), step):
+        chunk = slice(first, first + step)
+        np.concatenate([block[chunk] for block in table.blocks], axis=1, out=rows[chunk])
+    return rows

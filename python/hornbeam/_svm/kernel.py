@@ -9,8 +9,9 @@ import numpy as np
 
 from hornbeam import _core
 from hornbeam._input import Table
-from hornbeam._numeric import column_moments, is_mostly_zeros, sample_medians, view
+from hornbeam._numeric import is_mostly_zeros, sample_medians, view
 from hornbeam._rows import Rows
+from hornbeam._scaling import column_moments, dense_scales
 from hornbeam._targets import Floats
 
 FLOAT32_ROUNDING = 2.0**-24
@@ -89,5 +90,7 @@ def _variance(table: Table, threads: int) -> float:
     moments = column_moments(
         table, np.arange(rows, dtype=np.int32), np.full(rows, 1 / rows), threads
     )
+    if not moments.deviations.any():  # gamma must not magnify the rounding of constant columns
+        return float(min(dense_scales(moments.means, moments.deviations).max(), 1e150) ** 2)
     with np.errstate(over="ignore"):
         return float(np.square(moments.deviations).mean() + moments.means.var())

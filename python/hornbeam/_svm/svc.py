@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from itertools import combinations
 from numbers import Integral, Real
@@ -11,11 +12,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix, issparse
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, assert_all_finite, check_array
 
 from hornbeam import _core
+from hornbeam._alignment import ClassifierMixin, check_row_order
 from hornbeam._docstrings import documenter
 from hornbeam._estimator import Estimator
 from hornbeam._input import (
@@ -160,6 +161,7 @@ class SVC(ClassifierMixin, Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve each pair's dual. A row's bound is C times its weights; at 0 it is ignored."""
+        check_row_order(X, y, sample_weight)
         with self._fitting() as draft:
             if self.probability and self.probability != "deprecated":
                 raise ValueError(
@@ -167,7 +169,7 @@ class SVC(ClassifierMixin, Estimator):
                     "sklearn.calibration.CalibratedClassifierCV(SVC(), ensemble=False)."
                 )
             if callable(self.kernel):
-                draft._training_table = X if hasattr(X, "shape") else list(X)
+                draft._training_table = deepcopy(X if hasattr(X, "shape") else list(X))
                 if len(getattr(X, "shape", ())) == 2:
                     read_columns_for_fit(draft, X)
                 table = _read_kernel_matrix(self.kernel(X, X))
