@@ -117,3 +117,32 @@ def test_a_sparse_table_in_tiny_units_is_solved():
     X = sparse.random_array((600, 140), density=0.1, rng=0).tocsr() * 1e-12
     y = X @ np.arange(140.0)
     assert LinearRegression().fit(X, y).score(X, y) > 0.99999
+
+
+@pytest.mark.parametrize("shape", [(30, 100), (40, 300)])
+@pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize(("copies", "unit"), [(1, 1e14), (3, 1e100), (-60, 1e14)])
+def test_huge_columns_do_not_hide_the_others_in_a_wide_table(
+    shape, hold, positive, fit_intercept, copies, unit
+):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape)
+    y = X[:, -2:] @ [[2, 0], [1, 3]]
+    X[:, :copies] = X[:, :1] * unit
+    model = LinearRegression(positive=positive, fit_intercept=fit_intercept, tol=1e-10)
+    model.fit(hold(X), y, rng.uniform(0.5, 2, len(y)))
+    np.testing.assert_allclose(model.predict(X), y, atol=1e-6)
+
+
+def test_a_huge_column_leaves_the_shortest_solution_for_the_rest():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 300)) * 10 ** rng.uniform(-1, 1, 300), rng.normal(size=40)
+    # So huge a column costs no length, so the rest fit what it and the intercept cannot.
+    others = np.linalg.svd(np.column_stack([X[:, 0], np.ones(40)]))[0][:, 2:].T
+    expected = np.linalg.pinv(others @ X[:, 1:]) @ others @ y
+    X[:, 0] *= 1e14
+    model = LinearRegression().fit(X, y)
+    np.testing.assert_allclose(model.coef_[1:], expected, atol=1e-9)
+    assert model.rank_ == 39

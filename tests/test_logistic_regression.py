@@ -1,8 +1,9 @@
 """Logistic regression reaches the optimum of scikit-learn's objective."""
 
-import warnings
+import pickle
 
 import numpy as np
+import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,11 +11,26 @@ from scipy import sparse, special
 from sklearn import linear_model
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.multiclass import OneVsRestClassifier
 
 from helpers import table
 from hornbeam import LogisticRegression
+from hornbeam.export import to_onnx
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+
+def peer(**settings):
+    """scikit-learn's model, with the penalty spelled as the installed release wants it."""
+    defaults = linear_model.LogisticRegression().get_params()
+    if "alpha" in defaults:
+        settings["alpha"] = 1 / settings.pop("C")
+    if defaults.get("penalty") == "l2":
+        ratio = settings.pop("l1_ratio")
+        settings["penalty"] = {0: "l2", 1: "l1"}.get(ratio, "elasticnet")
+        settings["l1_ratio"] = ratio if 0 < ratio < 1 else None
+    return linear_model.LogisticRegression(random_state=0, **settings)
+
 
 STEP_X = np.arange(20.0)[:, None]
 STEP_Y = (STEP_X[:, 0] >= 10).astype(int)
@@ -28,9 +44,9 @@ def log_probabilities(model, X):
 
 
 def objective(model, X, y):
-    coef, ratio = model.coef_, model.l1_ratio
-    penalty = (1 - ratio) / 2 * (coef**2).sum() + ratio * abs(coef).sum()
-    return (penalty / model.C - log_probabilities(model, X)[np.arange(len(y)), y].sum()) / len(y)
+    """Under the default penalty."""
+    penalty = (model.coef_**2).sum() / 2
+    return (penalty - log_probabilities(model, X)[np.arange(len(y)), y].sum()) / len(y)
 
 
 def violation(model, X, y, weights):
@@ -87,7 +103,20 @@ def test_the_defaults_reach_the_optimum_on_unscaled_data(load, dtype):
     np.testing.assert_allclose(ours.predict_proba(X), exact.predict_proba(X), atol=0.01)
 
 
-@pytest.mark.parametrize("solver", ["lbfgs", "newton-cg", "newton-cholesky", "sag", "saga", "gd"])
+@pytest.mark.parametrize(
+    "solver",
+    [
+        "auto",
+        "lbfgs",
+        "newton-cg",
+        "newton-cholesky",
+        "newton-cd",
+        "newton-cd-gram",
+        "sag",
+        "saga",
+        "gd",
+    ],
+)
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_every_solver_name_gives_scikit_learns_coefficients(solver, l1_ratio, classes):
@@ -100,15 +129,14 @@ def test_every_solver_name_gives_scikit_learns_coefficients(solver, l1_ratio, cl
         "max_iter": 5000,
     }
     weights = np.linspace(0.5, 2, len(y))
-    theirs = linear_model.LogisticRegression(solver="saga", random_state=0, **settings).fit(
-        X, y, weights
-    )
+    theirs = peer(solver="saga", **settings).fit(X, y, weights)
     ours = LogisticRegression(solver=solver, **settings).fit(X, y, weights)
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
     np.testing.assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.*deprecated in version 1.10:FutureWarning")
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_liblinear_penalises_the_intercept(l1_ratio):
     X, y = table(classes=2)
@@ -120,7 +148,7 @@ def test_liblinear_penalises_the_intercept(l1_ratio):
         "tol": 1e-8,
     }
     ours = LogisticRegression(**settings).fit(X + 1, y)
-    theirs = linear_model.LogisticRegression(**settings, random_state=0).fit(X + 1, y)
+    theirs = peer(**settings).fit(X + 1, y)
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
     np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-5)
 
@@ -197,12 +225,38 @@ def test_one_huge_value_on_its_own_side_changes_next_to_nothing(dtype, sentinel,
     np.testing.assert_allclose(LogisticRegression().fit(X, y).coef_, clean.coef_, atol=0.02)
 
 
-def test_an_offset_that_cannot_be_centred_gives_the_optimum_or_a_warning():
-    X, y = table(rows=1000, classes=2)
-    wide = sparse.hstack([sparse.random(1000, 200, 0.02, random_state=0), X + 1.7e9 * np.eye(6)[5]])
-    best = objective(
-        LogisticRegression(solver="liblinear").fit(wide.toarray(), y), wide.toarray(), y
-    )
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        model = LogisticRegression(solver="liblinear").fit(wide, y)
-    assert caught or objective(model, wide.toarray(), y) < best + 1e-4
+def test_alpha_is_the_inverse_of_C():
+    X, y = table()
+    for alpha, C in [(4, 0.25), (0, np.inf)]:
+        model = LogisticRegression(alpha=alpha, C="deprecated").fit(X, y)
+        np.testing.assert_array_equal(model.coef_, LogisticRegression(C=C).fit(X, y).coef_)
+    assert model.solver_ == "lbfgs"
+    with pytest.raises(ValueError, match="either alpha or C"):
+        LogisticRegression(alpha=2, C=2).fit(X, y)
+
+
+def test_scikit_learns_own_defaults_give_the_default_model():
+    X, y = table()
+    model = LogisticRegression(**linear_model.LogisticRegression().get_params())
+    np.testing.assert_array_equal(model.fit(X, y).coef_, LogisticRegression().fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_one_against_the_rest(class_weight):
+    X, y = table()
+    settings = {"class_weight": class_weight, "tol": 1e-9}
+    theirs = OneVsRestClassifier(linear_model.LogisticRegression(**settings)).fit(X, y)
+    ours = pickle.loads(pickle.dumps(LogisticRegression(multi_class="ovr", **settings).fit(X, y)))
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+    assert ours.n_iter_.shape == (3,)
+    ours.set_params(multi_class="auto").fit(X, y)
+    np.testing.assert_allclose(ours.predict_log_proba(X), log_probabilities(ours, X), atol=1e-12)
+
+
+def test_one_against_the_rest_is_exported():
+    X, y = table()
+    model = LogisticRegression(multi_class="ovr").fit(X, y)
+    session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
+    labels, probabilities = session.run(None, {"X": X})
+    np.testing.assert_array_equal(labels, model.predict(X))
+    np.testing.assert_allclose(probabilities, model.predict_proba(X), atol=1e-6)

@@ -138,6 +138,7 @@ void register_margins(py::module_& module) {
       .def(py::init<MarginLoss, bool, double, bool, double, std::int32_t>(), py::kw_only(),
            "loss"_a, "is_l1"_a, "constant"_a, "penalises_constant"_a, "tolerance"_a, "max_steps"_a)
       .def_readonly("loss", &MarginSettings::loss)
+      .def_readonly("constant", &MarginSettings::constant)
       .def_readonly("is_l1", &MarginSettings::is_l1);
   module.def("fit_margins", fit_margins, "features"_a, "labels"_a, "own_weights"_a,
              "other_weights"_a, "first_label"_a, "models"_a, "solver"_a, "settings"_a, "seed"_a,

@@ -28,11 +28,13 @@ double evaluate(MarginLoss loss, double rounding, std::span<const double> weight
     return total;
   };
   if (loss == MarginLoss::hinge) {
+    // The first scores, 0, lie on the rounded part's edge, and count as in it: a step without their
+    // curvature would depend on the columns' units.
     return for_each_row([steepness = 1 / (2 * rounding), rounding](double margin) {
       const double reach = 1 + rounding - margin;
       const double pull = std::min(std::max(reach * steepness, 0.0), 1.0);
       return std::array{pull * (reach - (pull * rounding)), -pull,
-                        steepness * static_cast<int>((pull > 0) & (pull < 1))};
+                        steepness * static_cast<int>((reach > 0) & (reach <= 2 * rounding))};
     });
   }
   if (loss == MarginLoss::squared_hinge) {

@@ -12,6 +12,10 @@
 
 namespace hornbeam {
 
+// With no row on a hinge's rounded part, the step along a huge column would have no bound. The
+// column is then given about this fraction of the curvature that all rows together would give it.
+inline constexpr double hinge_damping = 1e-6;
+
 struct NewtonState {
   std::vector<double> coefficients;
   std::vector<double> move;

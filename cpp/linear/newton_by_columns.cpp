@@ -8,6 +8,7 @@ namespace {
 
 constexpr int max_sweeps = 200;
 constexpr int idle_period = 4;
+constexpr double least_curvature = 1e-12;
 
 // Sweeps end when one gains under this share of what all have. The model is only a guide.
 constexpr double least_share = 1e-2;
@@ -32,7 +33,8 @@ class ColumnModel final : public NewtonModel {
       // Most columns that stay at 0 in one sweep would in the next, so they sit out a few.
       for (const std::int32_t index : order_) {
         const Column& column = working_[index];
-        const bool is_idle = state.coefficients[column.index] + state.move[column.index] == 0;
+        const bool is_idle =
+            settings_.is_l1 && state.coefficients[column.index] + state.move[column.index] == 0;
         if (!is_idle || sweep % idle_period == 0) gained += improve(column, state);
       }
       gained += improve_constant(state);
@@ -57,7 +59,7 @@ class ColumnModel final : public NewtonModel {
     double weighted;  // times the row's curvature
   };
 
-  // The columns in use, and those of the others that pull hardest against the penalty.
+  // The columns in use, and those of the others that pull hardest against an L1 penalty.
   void choose(const NewtonState& state) {
     working_.clear();
     std::vector<Column> newcomers;
@@ -65,7 +67,7 @@ class ColumnModel final : public NewtonModel {
       double slope = 0;
       for (std::int64_t at = cells_.starts[j]; at < cells_.starts[j + 1]; ++at)
         slope += cells_.values[at] * state.slopes[cells_.indices[at]];
-      if (state.coefficients[j] != 0) {
+      if (state.coefficients[j] != 0 || !settings_.is_l1) {
         working_.push_back({j, slope, 0, 0, 0});
       } else if (std::abs(slope) > 1) {
         newcomers.push_back({j, slope, 0, 0, 0});
@@ -77,13 +79,15 @@ class ColumnModel final : public NewtonModel {
     packed_.clear();
     for (Column& column : working_) {
       column.begin = packed_.size();
-      column.curvature = 1e-12;
+      column.curvature = least_curvature;
       for (std::int64_t at = cells_.starts[column.index]; at < cells_.starts[column.index + 1];
            ++at) {
         const double weighted = cells_.values[at] * state.curvatures[cells_.indices[at]];
         packed_.push_back({cells_.indices[at], cells_.values[at], weighted});
         column.curvature += weighted * cells_.values[at];
       }
+      if (settings_.loss == MarginLoss::hinge && column.curvature == least_curvature)
+        column.curvature += hinge_damping * cells_.squared_norm(column.index);
       column.end = packed_.size();
     }
     order_.resize(working_.size());
@@ -109,7 +113,7 @@ class ColumnModel final : public NewtonModel {
   double improve_constant(NewtonState& state) const {
     const double unit = settings_.constant;
     double slope = 0;
-    double curvature = 1e-12;
+    double curvature = least_curvature;
     for (std::size_t i = 0; i < state.shifts.size(); ++i) {
       slope += unit * (state.slopes[i] + (state.curvatures[i] * state.shifts[i]));
       curvature += unit * unit * state.curvatures[i];
@@ -120,10 +124,13 @@ class ColumnModel final : public NewtonModel {
     return change * change * curvature;
   }
 
-  static double step(NewtonState& state, std::int32_t index, double slope, double curvature,
-                     double penalty) {
+  double step(NewtonState& state, std::int32_t index, double slope, double curvature,
+              double penalty) const {
     const double from = state.coefficients[index];
-    const double move = shrunken(from + state.move[index], slope, curvature, penalty) - from;
+    const double now = from + state.move[index];
+    const double next = settings_.is_l1 ? shrunken(now, slope, curvature, penalty)
+                                        : ((now * curvature) - slope) / (curvature + penalty);
+    const double move = next - from;
     return move - std::exchange(state.move[index], move);
   }
 

@@ -68,6 +68,7 @@ class RowModel final : public NewtonModel {
         hessian.row(i)[j] = gram_[(std::size_t{1} * i * size_) + j] * unit(i) * unit(j);
       hessian.row(i)[i] = std::max(hessian.row(i)[i], 0.0) + (settings_.is_l1 ? 1e-12 : 1);
     }
+    if (settings_.loss == MarginLoss::hinge) damp(hessian);
     if (settings_.is_l1) {
       descend(job, hessian, slopes, state);
     } else {
@@ -85,6 +86,14 @@ class RowModel final : public NewtonModel {
     if (count > 0) slopes = project(job, features_, rows_, amounts_, 1, false);
     slopes.push_back(settings_.constant * std::accumulate(amounts_.begin(), amounts_.end(), 0.0));
     return slopes;
+  }
+
+  void damp(Padded<double>& hessian) {
+    for (std::int32_t j = 0; j < size_; ++j) {
+      double& curvature = hessian.row(j)[j];
+      if (std::ssize(first_curvatures_) == j) first_curvatures_.push_back(curvature);
+      if (curvature == 1) curvature += hinge_damping * first_curvatures_[j];
+    }
   }
 
   // Only rows that cross the margin change it, and those become few.
@@ -171,6 +180,7 @@ class RowModel final : public NewtonModel {
   std::int32_t size_;
   std::vector<double> counted_;  // by row, its weight in gram_
   std::vector<double> gram_;
+  std::vector<double> first_curvatures_;
   std::vector<std::int32_t> rows_;
   std::vector<double> amounts_;
 };

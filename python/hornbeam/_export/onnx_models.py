@@ -136,6 +136,11 @@ def _add_linear(graph: Graph, model: Any) -> None:
     scores = _affine(graph, _read_numbers(graph, model, coef.shape[1]), coef.T, model.intercept_)
     if not is_classifier(model):
         return graph.output_numbers("prediction", scores, len(coef))
+    if isinstance(model, LogisticRegression) and model._is_one_vs_rest:
+        # The logarithm of each class's sigmoid, whose softmax rescales them to add up to 1.
+        odds = graph.apply("Exp", graph.apply("Neg", graph.apply("Abs", scores)))
+        excess = graph.apply("Log", graph.apply("Add", odds, 1.0))
+        scores = graph.apply("Sub", graph.apply("Min", scores, 0.0), excess)
     return _add_classes(
         graph, model.classes_, scores, len(coef), isinstance(model, LogisticRegression)
     )

@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
-from sklearn.base import ClassifierMixin
 
 from hornbeam import _core
+from hornbeam._alignment import ClassifierMixin
 from hornbeam._estimator import Estimator
 from hornbeam._input import read_for_predict
 from hornbeam._numeric import CLASSES, LINEAR, OUTPUTS, threads_to_predict

@@ -4,8 +4,9 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
+from hornbeam._alignment import RegressorMixin, check_row_order
 from hornbeam._docstrings import documenter
 from hornbeam._input import read_for_fit
 from hornbeam._linear.base import LinearModel
@@ -76,6 +77,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the weighted squared error. y may have several columns."""
+        check_row_order(X, y, sample_weight)
         with self._fitting() as draft, one_blas_thread:
             draft._solve(X, y, sample_weight)
         return self

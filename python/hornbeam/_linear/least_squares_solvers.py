@@ -13,8 +13,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
 from hornbeam._input import Table
-from hornbeam._numeric import ROUNDING, column_moments, linear_scores, view
+from hornbeam._linear.constants import find_uninformative, uninformative
+from hornbeam._numeric import linear_scores, view
 from hornbeam._rows import Rows
+from hornbeam._scaling import column_moments, dense_scales
 from hornbeam._targets import Floats
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -28,8 +30,10 @@ SETTLED = 1e-8
 # Enough rows to find an origin and a unit for each column.
 SAMPLE_ROWS = 256
 
-# Sparse columns are scaled if their values' sizes differ by more than this factor.
+# Iterative solvers scale the columns if their sizes differ by more than this factor.
 MAX_UNSCALED_RATIO = 1e3
+# In a wide table no column counts as more than this many times the median one.
+MAX_WIDE_RATIO = 1e6
 LSQR_GAVE_UP = 3, 6, 7  # its codes for a condition or iteration limit
 
 
@@ -67,6 +71,9 @@ def solve_tall(problem: Problem, positive: bool) -> Solution:
     offsets = products[-1, :-1] * centred
     gram = products[:-1, :-1] - np.outer(offsets, offsets)
     norms = np.sqrt(np.maximum(gram.diagonal(), 0))
+    shifts = products[-1, :-1]
+    deviations = np.sqrt(np.maximum(products.diagonal()[:-1] - shifts**2, 0)) * units
+    norms[find_uninformative(table, rows, origins + shifts * units, deviations, centred)] = 0
     factors = 1 / np.where(norms > 0, norms, np.inf)
     gram *= factors
     gram *= factors[:, np.newaxis]
@@ -127,8 +134,7 @@ def _roughly_standardised(problem: Problem) -> tuple[_core.Features, Floats, Flo
         table, np.ascontiguousarray(rows[::step]), sample, threads
     )
     origins = means * centred
-    units = np.hypot(deviations, means - origins)
-    units = np.where(units > 1e-300, units, 1)
+    units = dense_scales(means, np.hypot(deviations, means - origins))
     return view(table, origins, 1 / units), origins, units
 
 
@@ -181,15 +187,23 @@ def _singular_values(correlations: Floats, norms: Floats) -> Floats:
 def solve_wide(problem: Problem, positive: bool) -> Solution:
     """The shortest exact fit to a table with no more rows than columns."""
     table, rows, shares, targets, centred, _, threads, _ = problem
-    means = column_moments(table, rows, shares, threads).means * centred
+    moments = column_moments(table, rows, shares, threads)
+    means, is_dropped = moments.means * centred, uninformative(moments, centred)
+    sizes = np.hypot(moments.deviations, moments.means - means) * ~is_dropped
     roots = np.sqrt(shares)
     transposed = np.subtract(table.dense_rows(rows).T, means[:, np.newaxis], order="C")
+    is_constant = moments.deviations == 0
+    transposed[is_constant] = ((moments.means - means) * ~is_dropped)[is_constant, np.newaxis]
+    if centred:  # again, as the mean of a column with a huge offset is rounded
+        transposed -= (transposed @ shares)[:, np.newaxis]
     transposed *= roots
     unit = max(transposed.max(), -transposed.min()) or 1
     transposed /= unit
     targets = targets * roots[:, np.newaxis]
     if positive:
-        return Solution(_each_non_negative(transposed.T, targets) / unit, means)
+        factors = _balancing_factors(sizes / unit)[:, np.newaxis]
+        transposed *= factors
+        return Solution(_each_non_negative(transposed.T, targets) * factors / unit, means)
 
     columns = np.arange(len(transposed), dtype=np.int32)
     products = view(Table((transposed,))).gram(columns, None, False, threads)
@@ -200,11 +214,33 @@ def solve_wide(problem: Problem, positive: bool) -> Solution:
         # Centring leaves one direction empty, in which the targets have no part either.
         kernel += centred * values[0] * np.outer(roots, roots)
         coef = transposed @ scipy.linalg.solve(kernel, targets, assume_a="pos")
-        singular = np.sqrt(np.maximum(values, 0))
     else:
-        cutoff = 4 * EPSILON * len(columns)
-        coef, _, rank, singular = scipy.linalg.lstsq(transposed.T, targets, cond=cutoff)
-    return Solution(coef / unit, means, int(rank), singular * unit)
+        coef, rank = _solve_ill_conditioned(transposed.T, targets, sizes / unit, rank)
+    return Solution(coef / unit, means, rank, np.sqrt(np.maximum(values, 0)) * unit)
+
+
+def _solve_ill_conditioned(
+    X: Floats, targets: Floats, sizes: Floats, full_rank: int
+) -> tuple[Floats, int]:
+    """The shortest solution by an SVD, and the rank, with huge columns scaled down.
+
+    A huge column's coefficient adds next to nothing to the length, so that hardly changes it.
+    """
+
+    def solve(cap: float) -> tuple[Floats, int]:
+        factors = 1 / np.maximum(sizes, cap)
+        coef, _, rank, _ = np.linalg.lstsq(X * factors, targets, 4 * EPSILON * X.shape[1])
+        return coef * factors[:, np.newaxis], int(rank)
+
+    varying = sizes[sizes > 1e-300]
+    if not len(varying):
+        return np.zeros((X.shape[1], targets.shape[1])), 0
+    cap = min(varying.max(), MAX_WIDE_RATIO * np.median(varying))
+    coef, rank = solve(cap)
+    # Most columns may be huge, and still span too little.
+    if rank < full_rank and cap > MAX_WIDE_RATIO * varying.min():
+        return max((coef, rank), solve(varying.min()), key=lambda solved: solved[1])
+    return coef, rank
 
 
 def solve_sparse(problem: Problem) -> Solution:
@@ -213,8 +249,11 @@ def solve_sparse(problem: Problem) -> Solution:
     assert table.sparse
     view(table)  # checks the matrix
     X = table.sparse.to_scipy()[rows]
-    means = (X.T @ shares) * centred
-    factors = _sparse_factors(X, means)
+    means = X.T @ shares
+    spreads = _largest_distances(X, means)
+    is_dropped = find_uninformative(table, rows, means, spreads, centred)
+    factors = _balancing_factors((spreads + np.abs(means) * (not centred)) * ~is_dropped)
+    means *= centred
     roots = np.sqrt(shares)
     X = X.multiply(factors).multiply(roots[:, np.newaxis]).tocsr()
     X_transposed, centres = X.T.tocsr(), means * factors
@@ -234,14 +273,16 @@ def solve_sparse(problem: Problem) -> Solution:
     return Solution((np.array(solved) * factors * unit).T, means)
 
 
-def _sparse_factors(X: Any, means: Floats) -> Floats:
-    """0 for a constant column. For the others one factor, unless their units are far apart."""
-    sizes = np.zeros(X.shape[1])
-    np.maximum.at(sizes, X.indices, np.abs(X.data - means[X.indices]))
+def _largest_distances(X: Any, means: Floats) -> Floats:
+    distances = np.zeros(X.shape[1])
+    np.maximum.at(distances, X.indices, np.abs(X.data - means[X.indices]))
     has_zeros = np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]
-    sizes = np.maximum(sizes, np.abs(means) * has_zeros)
-    # The mean of a constant column is off by rounding that grows with the rows.
-    varies = sizes > ROUNDING * np.sqrt(X.shape[0]) * np.abs(means)
+    return np.asarray(np.maximum(distances, np.abs(means) * has_zeros))
+
+
+def _balancing_factors(sizes: Floats) -> Floats:
+    """0 for a column of size 0. For the others one factor, unless their units are far apart."""
+    varies = sizes > 1e-300
     if varies.any() and sizes[varies].max() > MAX_UNSCALED_RATIO * sizes[varies].min():
         return 1 / np.where(varies, sizes, np.inf)
     return np.asarray(varies / (sizes[varies].max(initial=0) or 1))

@@ -8,10 +8,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
+from hornbeam._alignment import check_row_order
 from hornbeam._docstrings import documenter
 from hornbeam._input import read_for_fit
 from hornbeam._linear.base import LinearClassifier
 from hornbeam._linear.margins import fit_margins
+from hornbeam._linear.offsets import cancel_offsets
 from hornbeam._progress import progress_bar
 from hornbeam._rows import weighted_rows
 from hornbeam._sampling import INT32_MAX
@@ -106,26 +108,42 @@ class LinearSVC(LinearClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the penalty plus C times the weighted loss, for each class against the rest."""
+        check_row_order(X, y, sample_weight)
         with self._fitting() as draft:
-            settings = self._settings()
+            if self.penalty == "l1" and self.loss == "hinge":
+                raise ValueError(
+                    "The combination of penalty='l1' and loss='hinge' is not supported."
+                )
             table = read_for_fit(draft, X)
             rows = table.shape[0]
             draft.classes_, labels = read_labels(self, y, rows)
             models, given = draft._count_outputs(), read_weights(sample_weight, rows)
             weights = weigh_rows(self.class_weight, draft.classes_, labels, given)
-            weighted_rows(rows, weights)
+            constant, is_l1 = self.intercept_scaling * self.fit_intercept, self.penalty == "l1"
+            weighted_rows(rows, weights)  # refuses a total of 0
+            counted = weighted_rows(rows, weights if models == 1 else given)
+            if basis := cancel_offsets(table, counted, constant, is_l1):
+                table, constant = basis.table, 0
             # As in liblinear, among several classes a weight counts only in the class's own model.
             own, other = (
                 self.C * (np.ones(rows) if part is None else part)
                 for part in (weights, weights if models == 1 else given)
             )
             with progress_bar(self.verbose, models, "class") as progress:
-                threads = thread_count(self.n_jobs)
                 found = fit_margins(
-                    table, labels, (own, other), models, settings, self._seed(), threads, progress
+                    table,
+                    labels,
+                    (own, other),
+                    models,
+                    self._settings(constant),
+                    self._seed(),
+                    thread_count(self.n_jobs),
+                    progress,
+                    suits_dual=basis is None,
                 )
-            draft.coef_ = np.ascontiguousarray(found.coefficients[:, :-1])
-            draft.intercept_ = found.coefficients[:, -1] * self.intercept_scaling
+            coef = np.ascontiguousarray(found.coefficients[:, :-1])
+            fitted = coef, found.coefficients[:, -1] * constant
+            draft.coef_, draft.intercept_ = basis.to_original(*fitted) if basis else fitted
             draft.n_iter_ = found.steps
             if not found.converged:
                 warnings.warn(
@@ -136,13 +154,11 @@ class LinearSVC(LinearClassifier):
                 )
         return self
 
-    def _settings(self) -> _core.MarginSettings:
-        if self.penalty == "l1" and self.loss == "hinge":
-            raise ValueError("The combination of penalty='l1' and loss='hinge' is not supported.")
+    def _settings(self, constant: float) -> _core.MarginSettings:
         return _core.MarginSettings(
             loss=_core.MarginLoss[self.loss],
             is_l1=self.penalty == "l1",
-            constant=self.intercept_scaling if self.fit_intercept else 0,
+            constant=constant,
             penalises_constant=True,
             tolerance=self.tol,
             max_steps=min(self.max_iter, INT32_MAX),

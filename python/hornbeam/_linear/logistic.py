@@ -3,38 +3,58 @@
 import warnings
 from itertools import islice
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy.special import log_expit
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
+from hornbeam._alignment import check_row_order
 from hornbeam._docstrings import documenter
 from hornbeam._input import Table, read_for_fit
 from hornbeam._linear.base import LinearClassifier
 from hornbeam._linear.curvature import Curvature
 from hornbeam._linear.logistic_problem import LogisticProblem
 from hornbeam._linear.margins import fit_margins
+from hornbeam._linear.offsets import Basis, cancel_offsets, centre_offsets
 from hornbeam._minimise import gradient_descent, quasi_newton
 from hornbeam._numeric import PROBABILITIES, is_mostly_zeros
 from hornbeam._progress import progress_bar
-from hornbeam._rows import weighted_rows
-from hornbeam._sklearn import Interval, StrOptions
+from hornbeam._rows import Rows, weighted_rows
+from hornbeam._sklearn import Hidden, Interval, StrOptions
 from hornbeam._targets import Floats, Labels, read_labels, read_weights, weigh_rows
 from hornbeam._threads import one_blas_thread, thread_count
 
-SOLVERS = {"lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga", "gd"}
+SOLVERS = {
+    *("auto", "lbfgs", "liblinear", "sag", "saga", "gd"),
+    *("newton-cg", "newton-cholesky", "newton-cd", "newton-cd-gram"),
+}
 LOGISTIC, SOFTMAX = _core.Output.logistic, _core.Output.softmax
 
 # When rounding leaves no step that helps, a gradient up to this still counts as the optimum.
 MAX_STALLED_SLOPE = 1e-2
+
+# scikit-learn's default for a parameter that it is retiring. It stands for the usual value.
+DEPRECATED = Hidden(StrOptions({"deprecated"}))
+
+Coefficients = tuple[Floats, Floats]  # coef_ and intercept_
+
+
+class Solution(NamedTuple):
+    coef: Floats
+    intercept: Floats
+    steps: int
+    converged: bool
+
 
 PARAMETERS = {
     "penalty": (
         '{"l2", "l1", "elasticnet"} or None',
         "scikit-learn's older way to choose the penalty. If given, it overrides `l1_ratio`.",
     ),
-    "C": ("float", "The inverse of the penalty's strength. Infinity means no penalty."),
+    "alpha": ("float", "The penalty's strength. 0 means no penalty."),
+    "C": ("float", "1 / alpha. Set only one of the two."),
     "l1_ratio": ("float", "0 for an L2 penalty, 1 for L1, and between them an elastic net."),
     "dual": ("bool", "Has no effect."),
     "tol": (
@@ -54,6 +74,10 @@ PARAMETERS = {
         'every penalty; "liblinear" also penalises the intercept.',
     ),
     "max_iter": ("int", "The most steps."),
+    "multi_class": (
+        '{"auto", "multinomial", "ovr"}',
+        '"ovr" fits each of three or more classes against the rest, and not all of them together.',
+    ),
     "warm_start": ("bool", "Whether `fit` starts from the present coefficients."),
 }
 
@@ -75,51 +99,61 @@ class LogisticRegression(LinearClassifier):
     intercept_ : ndarray
         The log odds at zero.
     n_iter_ : ndarray of shape (1,)
-        The steps taken.
+        The steps taken; with multi_class="ovr", by each class.
+    solver_ : str
+        `solver`, or for "auto" the method that was used: "lbfgs" or "newton-cd".
     {attributes}
     """
 
     penalty: str | None
-    C: float
+    alpha: float
+    C: float | str
     l1_ratio: float | None
     tol: float
     fit_intercept: bool
-    intercept_scaling: float
+    intercept_scaling: float | str
     class_weight: Any
     solver: str
     max_iter: int
+    multi_class: str
     verbose: int
     warm_start: bool
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **LinearClassifier._parameter_constraints,
         "penalty": [StrOptions({"l1", "l2", "elasticnet", "deprecated"}), None],
-        "C": [Interval(Real, 0, None, closed="right")],
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "C": [Interval(Real, 0, None, closed="right"), DEPRECATED],
         "l1_ratio": [Interval(Real, 0, 1, closed="both"), None],
-        "dual": ["boolean"],
+        "dual": ["boolean", DEPRECATED],
         "tol": [Interval(Real, 0, None, closed="left")],
         "fit_intercept": ["boolean"],
-        "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
+        "intercept_scaling": [Interval(Real, 0, None, closed="neither"), DEPRECATED],
         "class_weight": [dict, StrOptions({"balanced"}), None],
         "solver": [StrOptions(SOLVERS)],
         "max_iter": [Interval(Integral, 0, None, closed="left")],
+        "multi_class": [StrOptions({"auto", "multinomial", "ovr"}), DEPRECATED],
         "warm_start": ["boolean"],
     }
+    _state_names = LinearClassifier._state_names | {"solver_", "_is_one_vs_rest"}
+    _is_one_vs_rest = False
 
     def __init__(
         self,
         penalty: str | None = "deprecated",
         *,
-        C: float = 1.0,
+        alpha: float = 1.0,
+        C: float | str = 1.0,
         l1_ratio: float | None = 0.0,
-        dual: bool = False,
+        dual: bool | str = False,
         tol: float = 1e-4,
         fit_intercept: bool = True,
-        intercept_scaling: float = 1,
+        intercept_scaling: float | str = 1,
         class_weight: Any = None,
         random_state: Any = None,
-        solver: str = "lbfgs",
+        solver: str = "auto",
         max_iter: int = 100,
+        multi_class: str = "auto",
         verbose: int = 0,
         warm_start: bool = False,
         n_jobs: int | None = None,
@@ -128,26 +162,27 @@ class LogisticRegression(LinearClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the weighted log loss plus the penalty."""
+        check_row_order(X, y, sample_weight)
         with self._fitting() as draft, one_blas_thread:
-            table, labels, weights = draft._read_training(X, y, sample_weight)
-            resumes = self.warm_start and self.__sklearn_is_fitted__()
-            if not resumes and draft._suits_columns(table):
-                draft._solve_by_columns(table, labels, weights)
-                return self
-            problem = draft._pose(table, labels, weights)
-            if resumes:
-                start = problem.to_point(
-                    *draft._starting_point(self._dense_coef(), self.intercept_)
-                )
+            table = read_for_fit(draft, X)
+            draft.classes_, labels = read_labels(draft, y, table.shape[0])
+            weights, start = read_weights(sample_weight, len(labels)), None
+            if self.warm_start and self.__sklearn_is_fitted__():
+                start = draft._starting_point(self._dense_coef(), self.intercept_)
+            outputs = draft._count_outputs()
+            if self.multi_class == "ovr" and outputs > 1:
+                solutions = draft._fit_one_vs_rest(table, labels, weights, start)
             else:
-                # Curvature is highest here, so the first steps cannot overshoot.
-                start = np.zeros_like(problem.l2)
-            draft.coef_, draft.intercept_ = problem.to_coefficients(draft._solve(problem, start))
+                weights = weigh_rows(self.class_weight, draft.classes_, labels, weights)
+                solutions = [draft._fit_model(table, labels, weights, outputs, start)]
+            draft._keep(solutions)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's class probabilities, in the order of `classes_`."""
         self._require_fitted()
+        if self._is_one_vs_rest:
+            return _core.softmax(log_expit(self._apply(X)))
         return self._apply(X, PROBABILITIES, LOGISTIC if len(self.classes_) == 2 else SOFTMAX)
 
     def predict_log_proba(self, X: Any) -> Floats:
@@ -155,69 +190,110 @@ class LogisticRegression(LinearClassifier):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
-    def _read_training(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Table, Labels, Floats | None]:
-        table = read_for_fit(self, X)
-        rows = table.shape[0]
-        self.classes_, labels = read_labels(self, y, rows)
-        weights = weigh_rows(
-            self.class_weight, self.classes_, labels, read_weights(sample_weight, rows)
-        )
-        return table, labels, weights
-
     def _penalties(self) -> tuple[float, float]:
         """The strengths of the L2 and the L1 term."""
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError('penalty="elasticnet" needs an l1_ratio.')
+        inverse = 1 if isinstance(self.C, str) else self.C
+        if inverse != 1 and self.alpha != 1:
+            raise ValueError(
+                f"Set either alpha or C, which is 1 / alpha, but not both: got alpha={self.alpha} "
+                f"and C={self.C}."
+            )
         ratio = {"l2": 0, "l1": 1}.get(self.penalty or "", self.l1_ratio or 0)
-        strength = 0 if self.penalty is None else 1 / self.C
+        strength = 0 if self.penalty is None else self.alpha / inverse
         return strength * (1 - ratio), strength * ratio
 
-    def _suits_columns(self, table: Table) -> bool:
-        """Under an L1 penalty most sparse columns stay at 0, and coordinate descent skips them."""
-        l2, l1 = self._penalties()
-        return (
-            l1 > l2 == 0
-            and self._count_outputs() == 1
-            and self.solver != "gd"
-            and is_mostly_zeros(table)
-        )
+    def _penalised_constant(self) -> float:
+        """The value of the column that stands for a penalised intercept, or else 0."""
+        if not (self.fit_intercept and self.solver == "liblinear" and any(self._penalties())):
+            return 0
+        return 1 if isinstance(self.intercept_scaling, str) else self.intercept_scaling
 
-    def _solve_by_columns(self, table: Table, labels: Labels, weights: Floats | None) -> None:
-        weighted_rows(len(labels), weights)
-        is_penalised = self.solver == "liblinear"
-        constant = (self.intercept_scaling if is_penalised else 1) if self.fit_intercept else 0
+    def _fit_one_vs_rest(
+        self, table: Table, labels: Labels, weights: Floats | None, start: Coefficients | None
+    ) -> list[Solution]:
+        self._is_one_vs_rest = True
+        is_balanced = self.class_weight == "balanced"  # then within each model
+        if not is_balanced:
+            weights = weigh_rows(self.class_weight, self.classes_, labels, weights)
+        solutions = []
+        for k in range(len(self.classes_)):
+            is_class = (labels == k).astype(np.int32)
+            by_row = weigh_rows(
+                "balanced" if is_balanced else None, np.arange(2), is_class, weights
+            )
+            first = None if start is None else (start[0][[k]], start[1][[k]])
+            solutions.append(self._fit_model(table, is_class, by_row, 1, first))
+        return solutions
+
+    def _fit_model(
+        self,
+        table: Table,
+        labels: Labels,
+        weights: Floats | None,
+        outputs: int,
+        start: Coefficients | None,
+    ) -> Solution:
+        (l2, l1), constant = self._penalties(), self._penalised_constant()
+        has_intercept = bool(self.fit_intercept)
+        if basis := self._remove_offsets(table, weighted_rows(len(labels), weights)):
+            table, start = basis.table, start and basis.from_original(*start)
+            has_intercept, constant = has_intercept and not constant, 0
+        # Under an L1 penalty most sparse columns stay at 0, and coordinate descent skips them.
+        by_columns = l1 > l2 == 0 and outputs == 1 and self.solver != "gd" and start is None
+        if by_columns := by_columns and is_mostly_zeros(table):
+            found = self._solve_by_columns(table, labels, weights, has_intercept, constant)
+        else:
+            scale = (1 / constant if constant else 0) if has_intercept else None
+            threads = thread_count(self.n_jobs)
+            overlaps = (
+                basis.to_replaced @ basis.to_replaced.T
+                if basis and l1 and not has_intercept
+                else None
+            )
+            problem = LogisticProblem(
+                table, labels, weights, outputs, (l2, l1), scale, threads, overlaps
+            )
+            # Curvature is highest at 0, so the first steps from there cannot overshoot.
+            x = np.zeros_like(problem.l2) if start is None else problem.to_point(*start)
+            found = self._solve(problem, x)
+        method = "newton-cd" if by_columns else "lbfgs"
+        self.solver_ = method if self.solver == "auto" else self.solver
+        return Solution(*basis.to_original(*found[:2]), *found[2:]) if basis else found
+
+    def _remove_offsets(self, table: Table, rows: Rows) -> Basis | None:
+        constant = self._penalised_constant()
+        if self.fit_intercept and not constant:
+            # The problem itself centres any other table.
+            return centre_offsets(table, rows) if is_mostly_zeros(table) else None
+        return cancel_offsets(table, rows, constant, self._penalties()[1] > 0)
+
+    def _solve_by_columns(
+        self,
+        table: Table,
+        labels: Labels,
+        weights: Floats | None,
+        has_intercept: bool,
+        penalised_constant: float,
+    ) -> Solution:
+        constant = penalised_constant or float(has_intercept)
         settings = _core.MarginSettings(
             loss=_core.MarginLoss.logistic,
             is_l1=True,
             constant=constant,
-            penalises_constant=is_penalised,
+            penalises_constant=penalised_constant > 0,
             tolerance=self.tol,
             max_steps=min(self.max_iter, 2**31 - 1),
         )
-        own = self.C * (np.ones(len(labels)) if weights is None else weights)
+        costs = (np.ones(len(labels)) if weights is None else weights) / self._penalties()[1]
         with progress_bar(self.verbose, 1, "fit") as progress:
-            found = fit_margins(table, labels, (own, own), 1, settings, 0, 1, progress)
-        self.coef_, self.intercept_ = (
-            found.coefficients[:, :-1],
-            found.coefficients[:, -1] * constant,
-        )
-        self._report(found.steps, found.converged)
-
-    def _pose(self, table: Table, labels: Labels, weights: Floats | None) -> LogisticProblem:
-        intercept_penalty = 1 / self.intercept_scaling if self.solver == "liblinear" else 0
-        return LogisticProblem(
-            table,
-            labels,
-            weights,
-            self._count_outputs(),
-            self._penalties(),
-            intercept_penalty if self.fit_intercept else None,
-            thread_count(self.n_jobs),
+            found = fit_margins(table, labels, (costs, costs), 1, settings, 0, 1, progress)
+        return Solution(
+            found.coefficients[:, :-1], found.coefficients[:, -1] * constant, *found[1:]
         )
 
-    def _solve(self, problem: LogisticProblem, x: Floats) -> Floats:
+    def _solve(self, problem: LogisticProblem, x: Floats) -> Solution:
         if self.solver == "gd":
             steps = gradient_descent(problem, x, problem.l1)
         else:
@@ -238,16 +314,19 @@ class LogisticRegression(LinearClassifier):
                     converged = step.promised <= 10 * self.tol**2 and steepest <= 10 * self.tol
                 if converged:
                     break
-        self._report(count, converged or (count < self.max_iter and steepest <= MAX_STALLED_SLOPE))
-        return x
+        converged = converged or (count < self.max_iter and steepest <= MAX_STALLED_SLOPE)
+        return Solution(*problem.to_coefficients(x), count, converged)
 
-    def _report(self, count: int, converged: bool) -> None:
-        if not converged:
+    def _keep(self, solutions: list[Solution]) -> None:
+        coefs, intercepts, steps, converged = zip(*solutions, strict=True)
+        self.coef_, self.intercept_ = np.vstack(coefs), np.concatenate(intercepts)
+        self.n_iter_ = np.array(steps, np.int32)
+        if not all(converged):
+            count = steps[converged.index(False)]
             advice = "Raise max_iter or tol." if count == self.max_iter else "Centre the columns."
             warnings.warn(
                 f"LogisticRegression did not converge in {count} steps of max_iter="
                 f"{self.max_iter}. {advice}",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=3,
             )
-        self.n_iter_ = np.array([count], np.int32)

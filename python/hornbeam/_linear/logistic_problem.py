@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._input import Table
-from hornbeam._numeric import OUTPUTS, SAMPLE_ROWS, column_moments, is_mostly_zeros, view
+from hornbeam._input import SparseRows, Table
+from hornbeam._linear.constants import find_uninformative, uninformative
+from hornbeam._numeric import OUTPUTS, SAMPLE_ROWS, is_mostly_zeros, view
 from hornbeam._rows import shares_of, weighted_rows
+from hornbeam._scaling import column_moments
 from hornbeam._targets import Floats, Labels
 
 # A column has outliers if its standard deviation is this many times its typical one, in a sample.
@@ -39,8 +41,12 @@ class LogisticProblem:
         penalties: tuple[float, float],
         intercept_penalty: float | None,
         threads: int,
+        overlaps: Floats | None = None,
     ) -> None:
-        """`intercept_penalty` scales the intercept inside the penalty; None means no intercept."""
+        """`intercept_penalty` scales the intercept inside the penalty; None means no intercept.
+
+        With `overlaps`, the L2 term of the last columns is that quadratic form of them.
+        """
         count, columns = table.shape
         self.outputs, self.threads = outputs, threads
         self.rows = weighted_rows(count, weights)
@@ -51,7 +57,8 @@ class LogisticProblem:
         self.has_intercept = intercept_penalty is not None
         self.is_centred = intercept_penalty == 0
         self.centres, self.factors = np.zeros(columns), np.ones(columns)
-        self.sparse = None
+        self.sparse: Any = None
+        self.is_used = np.ones(columns, bool)
         if table.sparse and is_mostly_zeros(table):
             self.features = view(table)
             self.sparse = table.sparse.to_scipy()
@@ -62,12 +69,18 @@ class LogisticProblem:
             typical = _geometric_means(self.sparse.data, self.sparse.indices, columns)
             self.units = np.hypot(np.where(typical > 0, typical, 1), 2 * np.sqrt(l2))
             self.has_outliers = False
+            if l2 == l1 == 0:  # a penalty keeps rounding noise from being magnified
+                self._drop_sparse_constants(table, typical)
         else:
             self._scale_columns(table, l2)
 
         inside = np.append(self.factors, [intercept_penalty] if self.has_intercept else [])
         self.l2_by_column = l2 * inside * inside
         self.l2 = np.repeat(self.l2_by_column, outputs)
+        self.coupling = None  # what that form adds to the diagonal one
+        if overlaps is not None and l2 > 0:
+            last = self.factors[-len(overlaps) :]
+            self.coupling = l2 * (overlaps - np.eye(len(last))) * np.outer(last, last)
         self.l1 = np.repeat(l1 * inside, outputs) if l1 > 0 else None
         self.sums_to_zero = outputs > 1 and self.l1 is None  # over the classes, at the optimum
         self.noise = 1e-8 if self.single else 1e-15
@@ -77,8 +90,20 @@ class LogisticProblem:
         self.network = network_class([columns, outputs], _core.Activation.identity, output)
         self.trainer = self.network.trainer(self.features, labels, None, weights, self.rows)
 
+    def _drop_sparse_constants(self, table: Table, typical: Floats) -> None:
+        assert table.sparse
+        means = self.sparse.T @ self.shares
+        spreads = np.abs(typical - np.abs(means))
+        self.is_used = ~find_uninformative(table, self.rows, means, spreads, self.is_centred)
+        if not self.is_used.all():
+            matrix = table.sparse.to_scipy().multiply(self.is_used).tocsr()
+            self.features = view(Table(sparse=SparseRows.of(matrix)))
+            self.sparse = matrix[self.rows]
+
     def _scale_columns(self, table: Table, l2: float) -> None:
-        means, deviations, reach, _ = column_moments(table, self.rows, self.shares, self.threads)
+        moments = column_moments(table, self.rows, self.shares, self.threads)
+        means, deviations, reach, _ = moments
+        self.is_used = ~uninformative(moments, self.is_centred)
         sample = table.dense_rows(self.rows[:: 1 + len(self.rows) // SAMPLE_ROWS]).astype(
             np.float64
         )
@@ -90,6 +115,8 @@ class LogisticProblem:
         self.has_outliers = bool(outlying.any())
         if self.is_centred:
             self.centres = np.where(outlying, medians, means)
+        else:
+            typical = np.hypot(typical, medians)
         # With the penalty's curvature included, none exceeds that of a standardised column.
         spreads = np.hypot(np.hypot(deviations, means - self.centres), 2 * np.sqrt(l2))
         self.factors = 1 / np.where(spreads > 1e-300, spreads, 1)
@@ -99,7 +126,8 @@ class LogisticProblem:
         )
         # The other rows may need an outlier's score to be enormous, so its steps are not held back.
         self.reach = (reach + np.abs(means - self.centres)) * self.factors * ~outlying
-        self.features = view(table, self.centres, self.factors)
+        self.reach *= self.is_used
+        self.features = view(table, self.centres, self.factors * self.is_used)
         # Float32 arithmetic is as precise as float32 data, but only once that is centred.
         narrow = all(np.can_cast(block.dtype, np.float32) for block in table.blocks)
         self.single = narrow and self.is_centred and not (table.sparse or self.has_outliers)
@@ -111,6 +139,9 @@ class LogisticProblem:
         """The objective without its L1 term, and its gradient."""
         loss, gradient = self.trainer.evaluate(self._with_intercepts(x), self.threads)
         pull = self.l2 * x
+        if self.coupling is not None:
+            count = len(self.coupling) * self.outputs
+            pull[-count:] += (self.coupling @ x[-count:].reshape(-1, self.outputs)).ravel()
         return loss + float(pull @ x) / 2, gradient[: len(x)] + pull
 
     def steepest(self, slope: Floats) -> float:
@@ -126,14 +157,14 @@ class LogisticProblem:
         return self.network.predict(self.features, OUTPUTS, self.threads, self.rows)
 
     def to_point(self, coef: Floats, intercept: Floats) -> Floats:
-        x = np.vstack([(coef / self.factors).T, intercept + coef @ self.centres])
+        x = np.vstack([(coef * self.is_used / self.factors).T, intercept + coef @ self.centres])
         if self.sums_to_zero:
             x -= x.mean(axis=1, keepdims=True)
         return x.ravel()[: len(self.l2)]
 
     def to_coefficients(self, x: Floats) -> tuple[Floats, Floats]:
         point = self._with_intercepts(x).reshape(-1, self.outputs)
-        coef = np.ascontiguousarray(point[:-1].T * self.factors)
+        coef = np.ascontiguousarray(point[:-1].T * self.factors * self.is_used)
         intercept = point[-1] - coef @ self.centres
         if self.outputs > 1 and self.is_centred:
             intercept -= intercept.mean()

@@ -6,13 +6,16 @@ import numpy as np
 
 from hornbeam import _core
 from hornbeam._input import SparseRows, Table
-from hornbeam._numeric import dense_view, require_finite, view
+from hornbeam._numeric import dense_view, linear_scores, require_finite, view
 from hornbeam._progress import Progress
 from hornbeam._targets import Floats, Labels
 
 # The whole Hessian is used up to this many columns, if it costs no more than this many passes.
 MAX_HESSIAN_COLUMNS = 1024
 MAX_HESSIAN_PASSES = 3000
+
+# Unconverged dual descent has failed if it leaves this share of the objective that it began with.
+FAILED_SHARE = 0.5
 
 
 class MarginModels(NamedTuple):
@@ -30,19 +33,53 @@ def fit_margins(
     seed: int,
     threads: int,
     progress: Progress,
+    suits_dual: bool = True,
 ) -> MarginModels:
     """`weights` are each row's in its own class's model, and in the others."""
-    solver, features = _choose(table, settings)
     first_label = 1 if models == 1 else 0
-    fits = _core.fit_margins(
-        features, labels, *weights, first_label, models, solver, settings, seed, threads, progress
-    )
-    coefficients, steps, converged = zip(*fits, strict=True)
-    return MarginModels(np.array(coefficients), max(steps), all(converged))
+
+    def fit(solver: _core.MarginSolver, features: _core.Features) -> MarginModels:
+        fits = _core.fit_margins(
+            features,
+            labels,
+            *weights,
+            first_label,
+            models,
+            solver,
+            settings,
+            seed,
+            threads,
+            progress,
+        )
+        coefficients, steps, converged = zip(*fits, strict=True)
+        return MarginModels(np.array(coefficients), max(steps), all(converged))
+
+    def objectives(coefficients: Floats) -> Floats:
+        coef, intercept = coefficients[:, :-1], coefficients[:, -1] * settings.constant
+        scores = linear_scores(view(table), np.ascontiguousarray(coef), intercept, threads)
+        is_own = labels[:, np.newaxis] == first_label + np.arange(models)
+        losses = np.maximum(1 - np.where(is_own, scores, -scores), 0)
+        losses **= 1 if settings.loss == _core.MarginLoss.hinge else 2
+        losses *= np.where(is_own, weights[0][:, np.newaxis], weights[1][:, np.newaxis])
+        return np.asarray(losses.sum(axis=0) + np.square(coefficients).sum(axis=1) / 2)
+
+    solver, features = _choose(table, settings, suits_dual)
+    found = fit(solver, features)
+    if found.converged or solver != _core.MarginSolver.dual:
+        return found
+    # A huge column stalls dual descent, even at a model far worse than none. Newton's method
+    # ignores the columns' units, and only ever lowers the objective.
+    reached = objectives(found.coefficients)
+    if (reached <= FAILED_SHARE * objectives(0 * found.coefficients)).all():
+        return found
+    again = fit(*_choose(table, settings, False))
+    is_worse = reached < objectives(again.coefficients)
+    again.coefficients[is_worse] = found.coefficients[is_worse]
+    return again
 
 
 def _choose(
-    table: Table, settings: _core.MarginSettings
+    table: Table, settings: _core.MarginSettings, suits_dual: bool
 ) -> tuple[_core.MarginSolver, _core.Features]:
     rows, columns = table.shape
     row_size = len(table.sparse.values) / rows if table.sparse else columns
@@ -53,7 +90,7 @@ def _choose(
         and (columns <= 4 * rows or columns < 100)
     ):
         return _core.MarginSolver.newton_by_rows, dense_view(table)
-    if not settings.is_l1:
+    if suits_dual and not settings.is_l1:
         return _core.MarginSolver.dual, view(table if table.sparse else table.by_rows())
     require_finite(table, 1)
     matrix = table.as_sparse().sparse

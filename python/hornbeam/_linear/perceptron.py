@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
+from hornbeam._alignment import check_row_order
 from hornbeam._docstrings import documenter
 from hornbeam._input import Table, read_for_fit, read_for_predict
 from hornbeam._linear.base import LinearClassifier
@@ -129,6 +130,7 @@ class Perceptron(LinearClassifier):
         sample_weight: Any = None,
     ) -> Self:
         """Run epochs until the loss stops falling, from zero or from the given coefficients."""
+        check_row_order(X, y, sample_weight)
         with self._fitting() as draft:
             table = read_for_fit(draft, X)
             draft.classes_, labels = read_labels(draft, y, table.shape[0])
@@ -147,6 +149,7 @@ class Perceptron(LinearClassifier):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Run one epoch on these rows. The first call must name all `classes`."""
+        check_row_order(X, y, sample_weight)
         with self._fitting(resume=True) as draft:
             if self.early_stopping or self.class_weight == "balanced":
                 raise ValueError(
