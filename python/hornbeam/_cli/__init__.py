@@ -1,7 +1,12 @@
 """The `hornbeam` command."""
 
 import argparse
+import codecs
+import gc
+import io
+import os
 import sys
+import textwrap
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -9,20 +14,40 @@ from typing import Any
 import hornbeam
 from hornbeam._cli import commands
 
-FILE = "a CSV, TSV or Parquet file, with a row of column names"
+FILE = "a CSV, TSV, Excel or Parquet file with a row of column names, or - for standard input"
+EXTRA_PACKAGES = ("pandas", "pyarrow", "python_calamine")
+EXPLAINED = (ValueError, TypeError, OSError, ImportError, MemoryError, NotImplementedError)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:  # the process is ours, so spare it from scanning what was imported
+        gc.freeze()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = _parser().parse_args(arguments)
     try:
         with warnings.catch_warnings(record=True) as caught:
             options.run(options)
-    except (ValueError, TypeError, OSError, ImportError, MemoryError, NotImplementedError) as error:
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except EXPLAINED as error:
+        if isinstance(error, ModuleNotFoundError) and error.name in EXTRA_PACKAGES:
+            sys.exit('hornbeam: Reading files needs more packages: pip install "hornbeam[cli]"')
         sys.exit(f"hornbeam: {_one_line(error)}")
     except KeyboardInterrupt:
         sys.exit(130)
-    for message in dict.fromkeys(_one_line(own.message) for own in caught):
-        print(f"hornbeam: warning: {message}", file=sys.stderr)
+    for message in dict.fromkeys(_one_line(warning.message) for warning in caught):
+        print(textwrap.fill(f"hornbeam: warning: {message}", 80), file=sys.stderr)
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name} is not a known text encoding") from None
+    return codecs.lookup(name).name.removesuffix("-sig")
 
 
 def _one_line(message: Any) -> str:
@@ -66,12 +91,20 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("file", metavar="FILE", help=FILE)
     predict.add_argument("-o", "--output", metavar="OUT", help="the file to write (default: print)")
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    predict.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="a column to copy to the output, such as an identifier; may be repeated",
+    )
     for command in (compare, fit):
         _add_training_options(command)
     compare.add_argument("--folds", type=int, default=5, help="how many (default: 5)")
     compare.add_argument(
-        "--metric", help="what to rank by, such as roc_auc (default: accuracy or r2)"
+        "--metric", help="what to rank by, such as accuracy (default: roc_auc or r2)"
     )
+    compare.add_argument("--pos-label", metavar="CLASS", help="the positive one of two classes")
     compare.add_argument(
         "--time-limit",
         type=float,
@@ -80,7 +113,10 @@ def _parser() -> argparse.ArgumentParser:
         help="leave out a learner that would take longer (default: 120)",
     )
     for command in (compare, fit, predict):
-        command.add_argument("--encoding", default="utf-8", help="of the text (default: utf-8)")
+        command.add_argument(
+            "--encoding", type=_encoding, default="utf-8", help="of the text (default: utf-8)"
+        )
+        command.add_argument("--sheet", metavar="NAME", help="of a workbook (default: the first)")
         command.add_argument(
             "--decimal",
             choices=".,",
@@ -95,7 +131,14 @@ def _add_training_options(command: Any) -> None:
     several = {"action": "append", "default": [], "metavar": "COLUMN"}
     command.add_argument("--target", metavar="COLUMN", help="what to predict")
     command.add_argument("--drop", **several, help="a column to leave out; may be repeated")
-    command.add_argument("--nominal", **several, help="a column to read as levels; may be repeated")
+    command.add_argument(
+        "--nominal", **several, help="a column to read as categories; may be repeated"
+    )
+    command.add_argument(
+        "--numeric",
+        **several,
+        help="a column to read as numbers despite leading zeros; may be repeated",
+    )
     command.add_argument(
         "--task",
         choices=["classification", "regression"],

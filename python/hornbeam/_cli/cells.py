@@ -1,6 +1,6 @@
 """Typing a column of text over all its rows. What could be read in two ways is refused."""
 
-from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -9,145 +9,242 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute
 
-from hornbeam._cli.sheet import Sheet
+from hornbeam._cli.raw import Kind, RawTable
 
-NO_TEXT = r"\??"
-# Among text these may be real values, such as a country's code.
-NO_NUMBER = r"(?i)\??|na|n/a|n\.a\.|#n/a|nan|nat|null|none|-|\."
+# Among text, all but the first two may be real values, such as a country's code.
+MISSING = ["", "?", "NA", "N/A", "n.a.", "#N/A", "NaN", "NaT", "null", "None", "-", "."]
+MISSING_SPELLINGS = pa.array(
+    [case(text) for text in MISSING for case in (str, str.lower, str.upper)]
+)
 BOOLEAN = r"(?i)true|false"
-GROUPING = {".": r"[, '\x{a0}\x{202f}\x{2019}]", ",": r"[. '\x{a0}\x{202f}\x{2019}]"}
-NUMBERS = {
+GROUPING = {".": r"[,'\pZ\x{2019}]", ",": r"[.'\pZ\x{2019}]"}
+NUMBER = {
     mark: rf"[+\-\x{{2212}}]?((\d+|[1-9]\d{{0,2}}({grouping}\d{{3}})+)"
     rf"([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
     for mark, grouping in GROUPING.items()
 }
-LIKE_A_NUMBER = r"[(<>~'=+\-\x{2212}\p{Sc}\pZ]*[.,]?\d[\d.,'\pZ]*([eE][+-]?\d+)?[%)\-\p{Sc}\pZ]*"
-WITH_A_UNIT = r"([A-Z]{3}\pZ)?[+-]?\d[\d.,]*\pZ?[\pL°/²³]{0,5}"
-LIKE_A_DATE = r"\d{1,4}[-/. ](\d{1,2}|\pL{3,9})[-/. ]\d{1,4}([T ].*)?|\pL{3,9}\.? \d{1,2}, \d{4}"
-# Fewer values than this with a unit, such as 1st and 2nd, are levels.
-MIN_MEASUREMENTS = 20
+# What programs change in a text without changing what it says.
+TYPOGRAPHY = {
+    r"[\s\pZ]+": " ",
+    "[\u2018\u2019]": "'",
+    "[\u201c\u201d]": '"',
+    "[\u2013\u2014]": "-",
+    r"^(-?\d+)[.,]00?$": r"\1",
+}
+TIME = r"(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
+
+# Shapes that are not categories, whether or not they can be read.
+LIKE_A_TIME = r"(?i)-?(\d+ days?,? )?\d+:\d\d(:\d\d)?([.,]\d+)?\pZ?([ap]\.?m\.?|z|[+-][\d:]+)?"
+MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\pL{0,6}\.?"
+YEAR = r"(19|20)\d\d"
+LIKE_A_DATE = (
+    r"\d{1,4}([-/.]|\. )\d{1,2}([-/.]|\. )\d{1,4}([T ,].*)?|.*\pL\.? \d{1,2}, \d{4}([ ,].*)?"
+    r"|(\pL+,? )?\d{1,4}\.?[-/. ]\pL{3,9}\.?[-/. ]\d{1,4}([T ,].*)?|.*\d \d\d?:\d\d.*"
+    rf"|{YEAR}([-/]\d\d?|[- ]?[MQW]\d\d?|[- ]{MONTH})|(Q?\d\d?[-/ ]|\d\d\.){YEAR}"
+    rf"|{MONTH}[-/ ']*\d{{1,4}}|\d\d?[- ]{MONTH}|\d+年\d+月.*"
+)
+DIGITS, SIGNS = r"[.,]?\d[\d.,'\x{2019}\pZ]*", r"[()<>~'=%+\-\x{2212}\x{2013}\pZ]*"
+SYMBOL, WORD = r"\pL{0,3}\p{Sc}\pL{0,3}", r"\pL{1,3}[./]{0,2}"
+UNIT = r"[\pL°][\pL°/²³.]{0,4}"
+LIKE_A_NUMBER = rf"{SIGNS}({SYMBOL}{SIGNS})?{DIGITS}([eE][+-]?\d+)?{SIGNS}({SYMBOL}{SIGNS})?"
+# Letters beside a number make an amount if it has a fraction or thousands, or takes many values.
+# So "kr 12,50" and "0.5 kg" are amounts, and "A12", "E11.9" and "1st" are not.
+WITH_A_UNIT = rf"{SIGNS}({WORD}\pZ{SIGNS}{DIGITS}|{DIGITS}{SIGNS}{UNIT}){SIGNS}"
+AMOUNT = rf"{SIGNS}{WORD}{DIGITS}[.,]\d{{2,3}}{SIGNS}"
+MAX_CATEGORIES_WITH_A_UNIT = 20
+
+
+def matches(texts: Any, pattern: str) -> NDArray[np.bool_]:
+    return np.asarray(compute.match_substring_regex(texts, f"^(?:{pattern})$").fill_null(False))
+
+
+def _without_typography(texts: Any) -> Any:
+    for old, new in TYPOGRAPHY.items():
+        texts = compute.replace_substring_regex(texts, old, new)
+    return compute.utf8_normalize(texts, "NFD")
+
+
+class Collector:
+    """Gathers a column block by block: as numbers while its cells can be nothing else, and
+    otherwise as indices into its distinct texts. So a file's text is never in memory at once."""
+
+    def __init__(self, may_be_numbers: bool) -> None:
+        self.is_numeric, self.lost_text = may_be_numbers, False
+        self.is_bare = may_be_numbers  # so far without spaces, or words for missing values
+        self.mark = ""  # the decimal mark, once a cell has proved it
+        self.numbers = bytearray()  # which grows in place, where joining chunks would copy
+        self.chunks: list[Any] = []
+
+    def add(self, texts: Any) -> None:
+        if self.is_bare:
+            with suppress(ValueError):
+                return self._add_numbers(texts)
+        self.is_bare, texts = False, compute.utf8_trim_whitespace(texts)
+        if self.is_numeric:
+            with suppress(ValueError):
+                is_missing = compute.is_in(texts, MISSING_SPELLINGS)
+                return self._add_numbers(compute.if_else(is_missing, None, texts))
+            self.is_numeric, self.lost_text, self.mark = False, bool(self.numbers), ""
+        return self.chunks.append(texts.fill_null("").dictionary_encode())
+
+    def finish(self) -> Any:
+        if not self.is_numeric:
+            return pa.chunked_array(self.chunks).unify_dictionaries().combine_chunks()
+        numbers = np.frombuffer(self.numbers)
+        return pa.array(numbers) if self.mark else pa.array(numbers, pa.int64(), from_pandas=True)
+
+    def _add_numbers(self, texts: Any) -> None:
+        if not self.mark:
+            if compute.and_(
+                compute.greater_equal(texts, "00"), compute.less(texts, "1")
+            ).true_count:
+                raise ValueError("a leading zero")
+            with suppress(ValueError):  # the second cast refuses to round
+                return self.numbers.extend(np.asarray(texts.cast("int64").cast("float64")).data)
+            point, comma = (matches(texts, NUMBER[mark]) for mark in ".,")
+            if (point == comma).all():
+                raise ValueError("no cell settles the decimal mark")
+            self.mark = "." if (point > comma).any() else ","
+        if self.mark == ",":
+            texts = compute.replace_substring(compute.replace_substring(texts, ".", "?"), ",", ".")
+        if np.isinf(numbers := np.asarray(texts.cast("float64"))).any():
+            raise ValueError("infinity")
+        return self.numbers.extend(numbers.data)
 
 
 class Cells:
     """A column as its distinct texts, so that each is examined once."""
 
-    def __init__(self, sheet: Sheet, name: str) -> None:
-        self.sheet, self.name = sheet, name
-        encoded = sheet.columns[name].fill_null("").dictionary_encode()
-        self.texts, self.codes = encoded.dictionary, encoded.indices.to_numpy()
+    def __init__(self, table: RawTable, name: str) -> None:
+        self.table, self.name = table, name
+        column = table.columns[name]
+        if table.format == "parquet":
+            column = column.cast(pa.string()).fill_null("").dictionary_encode()
+        used = column.indices.dictionary_encode()  # skipped rows leave unused texts behind
+        self.texts, self.codes = column.dictionary.take(used.dictionary), used.indices.to_numpy()
+        missing = pa.array([*map(str.lower, MISSING)])
+        self.is_value = ~np.asarray(compute.is_in(compute.ascii_lower(self.texts), missing))
 
     def matches(self, pattern: str) -> NDArray[np.bool_]:
-        found = compute.match_substring_regex(self.texts, f"^(?:{pattern})$")
-        return np.asarray(found.to_numpy(zero_copy_only=False))
+        return matches(self.texts, pattern)
 
-    @cached_property
-    def is_value(self) -> NDArray[np.bool_]:
-        return ~self.matches(NO_NUMBER)
+    def all_match(self, pattern: str) -> bool:
+        first = self.texts.take(np.flatnonzero(self.is_value)[:1])  # settles most columns
+        return bool(matches(first, pattern).all() and self.matches(pattern)[self.is_value].all())
 
     @cached_property
     def marks(self) -> set[str]:
         """The decimal marks with which every value is a number."""
-        return {
-            mark for mark, pattern in NUMBERS.items() if self.matches(pattern)[self.is_value].all()
-        }
+        return {mark for mark, pattern in NUMBER.items() if self.all_match(pattern)}
 
-    def infer(self, decimal: str | None) -> Any:
-        is_boolean = self.matches(BOOLEAN)[self.is_value].all()
-        if self.marks or is_boolean or self._mostly(LIKE_A_NUMBER, but_not=LIKE_A_DATE):
-            return self.as_numbers(decimal)
-        if self._mostly(LIKE_A_DATE):
-            return self.as_dates()
-        is_measured = self.is_value.sum() > MIN_MEASUREMENTS or self._mostly(r"\d+[.,]\d+\pZ.*")
-        if is_measured and self._mostly(WITH_A_UNIT):
-            return self.as_numbers(decimal)
-        return self.as_levels()
+    @cached_property
+    def separators(self) -> set[str]:
+        return {mark for mark in ".," if self.matches(f".*[{mark}].*")[self.is_value].any()}
 
-    def as_levels(self) -> Any:
-        return self._by_row(self.texts, ~self.matches(NO_TEXT))
+    def infer(self) -> Kind:
+        if self.all_match(r"\d+") and self.matches(r"0\d+").any():
+            return "categories"
+        if self.marks or self.all_match(BOOLEAN):
+            return "numbers"
+        if self._mostly(self.matches(LIKE_A_DATE)):
+            return "dates"
+        if self._mostly(self.matches(LIKE_A_TIME)):
+            return "times"
+        has_unit = self.matches(WITH_A_UNIT)
+        if self.is_value.sum() <= MAX_CATEGORIES_WITH_A_UNIT:
+            has_unit = has_unit & self.matches(r".*\d[.,']\d.*").any()
+        is_amount = has_unit | self.matches(f"{LIKE_A_NUMBER}|{AMOUNT}")
+        return "numbers" if self._mostly(is_amount) else "categories"
 
-    def as_numbers(self, decimal: str | None) -> Any:
-        """`decimal` settles a column that both marks would read, such as 1,234."""
-        if self.is_value.any() and self.matches(BOOLEAN)[self.is_value].all():
+    def as_text(self, spellings: Any = None) -> Any:
+        """`spellings` replaces the distinct texts."""
+        encoded = (self.texts if spellings is None else spellings).dictionary_encode()
+        indices = self._by_row(encoded.indices, ~self.matches(r"\??"))
+        return pa.DictionaryArray.from_arrays(indices, encoded.dictionary)
+
+    def as_categories(self) -> Any:
+        keys = _without_typography(self.texts)
+        return self.as_text(self.texts.take(compute.index_in(keys, keys)))
+
+    def respell(self, categories: list[str]) -> Any:
+        """An unseen text is a known category if just one differs only in case or typography."""
+        known = pa.array(categories, pa.string())
+        found = compute.index_in(self.texts, known)
+        if found.null_count:
+            keys, mine = (compute.utf8_lower(_without_typography(v)) for v in (known, self.texts))
+            first, last = compute.index_in(mine, keys), compute.index_in(mine, keys[::-1])
+            is_only = compute.equal(compute.add(first, last), len(keys) - 1)
+            found = compute.coalesce(found, compute.if_else(is_only, first, None))
+        return self.as_text(compute.coalesce(known.take(found), self.texts))
+
+    def as_numbers(self, mark: str | None) -> Any:
+        if not self.marks and self.all_match(BOOLEAN):
             return self._by_row(pa.array(self.matches("(?i)true").astype(np.int64)), self.is_value)
         if not self.marks:
-            fits = max((self.matches(own) for own in NUMBERS.values()), key=np.count_nonzero)
-            raise self._refusal(
-                self.is_value & ~fits, "is not a number like the others. Correct it"
+            fits = max(map(self.matches, NUMBER.values()), key=np.count_nonzero)
+            raise self.refusal(~fits, "is not a plain number. Write it without a unit or a note")
+        if mark is None and self.separators:
+            raise self.refusal(
+                self.matches(".*[.,].*"),
+                "could be a fraction or thousands. Pass --decimal . or --decimal ,",
             )
-        if (
-            len(self.marks) > 1
-            and decimal is None
-            and (unsure := self.is_value & self.matches(".*[.,].*")).any()
-        ):
-            raise self._refusal(
-                unsure, "could be a fraction or thousands. Pass --decimal . or --decimal ,"
-            )
-        mark = decimal if decimal in self.marks else max(self.marks)
-        texts = compute.replace_substring_regex(self._values(), GROUPING[mark] + r"|^\+", "")
-        texts = compute.replace_substring(
-            compute.replace_substring(texts, mark, "."), "\u2212", "-"
-        )
-        try:
-            numbers = texts.cast(pa.int64())
-        except pa.ArrowInvalid:
-            numbers = texts.cast(pa.float64())
-        return self._by_row(numbers, self.is_value)
+        texts = self._values()
+        for old, new in ((GROUPING[mark or "."] + r"|^\+", ""), (",", "."), ("\u2212", "-")):
+            texts = compute.replace_substring_regex(texts, old, new)
+        if self.all_match(r"[^eE]*") and mark not in self.separators:
+            with suppress(ValueError):
+                return self._by_row(texts.cast(pa.int64()), self.is_value)
+        return self._by_row(texts.cast(pa.float64()), self.is_value)
 
     def as_dates(self) -> Any:
         texts = self._values()
-        for zone in (None, "UTC"):
-            for unit in ("us", "ns"):
-                if _can_cast(texts, dtype := pa.timestamp(unit, zone)):
-                    return self._by_row(texts.cast(dtype), self.is_value)
+        if self.all_match(r"\d{4}-\d\d"):
+            texts = compute.binary_join_element_wise(texts, "01", "-")
         is_zoned = self.matches(r".*\d:\d\d.*(Z|[+-]\d\d(:?\d\d)?)")
-        if is_zoned.any() and (is_bare := self.is_value & ~is_zoned).any():
-            raise self._refusal(is_bare, "has no time zone, but others do. Give all or none one")
-        stray = next(
-            i for i in range(len(texts)) if not _can_cast(texts[i : i + 1], pa.timestamp("us"))
-        )
-        is_stray = np.arange(len(texts)) == stray
-        raise self._refusal(
-            is_stray, "is not a date like 2024-01-31 or 2024-01-31 17:30. Write dates so"
+        if is_zoned.any() and not is_zoned[self.is_value].all():
+            raise self.refusal(~is_zoned, "has no time zone, but others do. Give all or none one")
+        unit = "ns" if self.matches(r".*\.\d{7}.*").any() else "us"
+        dtype = pa.timestamp(unit, "UTC" if is_zoned.any() else None)
+        with suppress(ValueError):
+            return self._by_row(texts.cast(dtype), self.is_value)
+        for stray in range(len(texts)):
+            try:
+                texts[stray].cast(dtype)
+            except ValueError:
+                break
+        raise self.refusal(
+            np.arange(len(texts)) == stray,
+            "is not a date like 2024-01-31, 2024-01-31 17:30 or 2024-01. Write dates so",
         )
 
-    def _mostly(self, pattern: str, but_not: str = "") -> bool:
+    def as_times(self) -> Any:
+        if not self.all_match(TIME):
+            raise self.refusal(~self.matches(TIME), "is not a time like 17:30. Write times so")
+        if (is_short := self.matches(r"\d+:\d+")).any() and not is_short[self.is_value].all():
+            raise self.refusal(is_short, "could be hours or minutes. Write all times as 17:30:00")
+        parts = compute.extract_regex(self._values(), TIME).flatten()
+        parts = [np.asarray(compute.utf8_lpad(part, 1, "0").cast(pa.float64())) for part in parts]
+        microseconds = np.nan_to_num(np.dot([3600e6, 60e6, 1e6], parts)).round()
+        return self._by_row(pa.array(microseconds.astype("m8[us]")), self.is_value)
+
+    def locate(self, is_meant: NDArray[np.bool_]) -> str:
+        row = int(is_meant[self.codes].argmax())
+        text = self.texts[self.codes[row]].as_py()
+        return f"{self.table.place(self.name, row)}: {text[:60] + '...' * (len(text) > 60)!r}"
+
+    def refusal(self, is_stray: NDArray[np.bool_], problem: str) -> ValueError:
+        return ValueError(
+            f"{self.locate(is_stray & self.is_value)} {problem} (or fit with the column under "
+            "--nominal or --drop)."
+        )
+
+    def _mostly(self, fits: NDArray[np.bool_]) -> bool:
         """Of the rows that have a value, or of the distinct values."""
-        fits = self.matches(pattern) & ~self.matches(but_not)
-        by_row = fits[self.codes][self.is_value[self.codes]]
-        return bool(max(fits[self.is_value].mean(), by_row.mean()) > 0.5)
+        fits, counts = fits[self.is_value], np.bincount(self.codes)[self.is_value]
+        return bool(max(fits.mean(), np.average(fits, weights=counts)) > 0.5)
 
     def _values(self) -> Any:
         return compute.if_else(self.is_value, self.texts, None)
 
     def _by_row(self, values: Any, is_present: NDArray[np.bool_]) -> Any:
-        return values.take(pa.array(self.codes, mask=~is_present[self.codes]))
-
-    def _refusal(self, is_stray: NDArray[np.bool_], problem: str) -> ValueError:
-        row = int(is_stray[self.codes].argmax())
-        text = self.texts[self.codes[row]].as_py()
-        return ValueError(
-            f"Column {self.name!r}, {self.sheet.place(row)}: {text!r} {problem} (or fit with the "
-            "column under --nominal or --drop)."
-        )
-
-
-def find_decimal_mark(
-    columns: Iterable[Cells], delimiter: str | None, usual: str | None
-) -> str | None:
-    """The one that the columns which can be read in only one way agree on, or else the `usual`."""
-    columns = list(columns)
-    if proven := {mark for own in columns if len(own.marks) == 1 for mark in own.marks}:
-        return proven.pop() if len(proven) == 1 else None
-    has_commas = any(own.marks and own.matches(".*,.*").any() for own in columns)
-    has_points = any(own.marks and own.matches(r".*\..*").any() for own in columns)
-    if usual and not (has_points if usual == "," else has_commas):
-        return usual  # the other mark would be thousands, which another file need not have
-    return None if has_commas or (has_points and delimiter == ";") else "."
-
-
-def _can_cast(texts: Any, dtype: Any) -> bool:
-    try:
-        texts.cast(dtype)
-    except pa.ArrowInvalid:
-        return False
-    return True
+        return compute.if_else(is_present, values, None).take(self.codes)

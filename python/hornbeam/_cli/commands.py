@@ -4,7 +4,6 @@ import ast
 import os
 import sys
 from argparse import Namespace
-from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,16 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_regressor
-from sklearn.datasets import load_digits
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 import hornbeam
-from hornbeam._cli.output import as_csv, as_json
+from hornbeam._cli.output import as_json, write
 from hornbeam._evaluation.encoder import with_encoding
 from hornbeam._evaluation.trial import Fold
-from hornbeam._files.files import replace_file
 from hornbeam._schema import NO_SCHEMA, Encoding
 
 
@@ -31,39 +28,48 @@ def compare(options: Namespace) -> None:
     if options.file is None:
         if options.target:
             raise ValueError("--target needs a FILE.")
+        from sklearn.datasets import load_digits  # slow to import
+
         X, y = load_digits(return_X_y=True)
         account: Any = "scikit-learn's digits: 1,797 rows, 64 columns, 10 classes"
         task, plain = "classification", {}
     else:
         _require_target(options)
         training = _tables().read_training(options, options.task)
-        X, y, account = training.X, training.y, training.reading
+        X, y, account = training.X, training.y, training.account
         task, plain = "classification" if training.classifies else "regression", account.to_plain()
         if options.time:
             settings["cv"] = _fold_by_time(training.order, options.folds)
         elif options.group:
             settings["groups"] = training.order
+    if options.pos_label is not None:
+        if task != "classification":
+            raise ValueError("--pos-label is for classification.")
+        settings["pos_label"] = _find_label(options.pos_label, y)
     if not options.json:
         print(account, end="\n\n", flush=True)
     result = hornbeam.compare(
         X, y, task=task, random_state=options.seed, verbose=sys.stderr.isatty(), **settings
     )
-    if not result.reports.keys() - {"Majority class", "Mean"}:
+    if not result.reports.keys() - {result.baseline}:
         raise ValueError(f"No learner finished. {next(iter(result.failures.values()))}")
     ranking = [
         {
             "learner": name,
             "verdict": result.verdict(name),
             "p_value": result.p_values[name],
-            "mean": own.mean,
-            "std": own.std,
+            "mean": report.mean,
+            "std": report.std,
         }
-        for name, own in result.reports.items()
+        for name, report in result.reports.items()
     ]
     plain |= {
         "task": task,
         "metric": result.metric,
         "ranking": ranking,
+        "baseline": result.baseline,
+        "beats_baseline": result.beats_baseline,
+        "notes": result.notes,
         "failures": result.failures,
     }
     print(as_json(plain) if options.json else f"{result}\n", end="")
@@ -71,6 +77,8 @@ def compare(options: Namespace) -> None:
 
 def fit(options: Namespace) -> None:
     """Fit one learner on all of a table, and save it."""
+    if options.output == "-":
+        raise ValueError("A model is saved to a file. Name one with -o.")
     _check_output(options.output, options.file)
     learner = _build_learner(options)
     task = (
@@ -86,16 +94,13 @@ def fit(options: Namespace) -> None:
         _require_target(options)
     training = _tables().read_training(options, task)
     if not options.json:
-        print(training.reading, end="\n\n", flush=True)
+        print(training.account, end="\n\n", flush=True)
     model = with_encoding(learner).fit(training.X, training.y)
-    if hasattr(learner, "verbose") and not any(own.startswith("verbose=") for own in options.set):
+    if hasattr(learner, "verbose") and not any(pair.startswith("verbose=") for pair in options.set):
         learner.verbose = 0
-    model.source_ = {
-        "target": options.target if task else None,
-        "decimal": training.reading.decimal,
-    }
+    model.source_ = {"target": options.target if task else None} | training.formats
     hornbeam.save(model, options.output)
-    plain = training.reading.to_plain() | {"model": options.model, "output": options.output}
+    plain = training.account.to_plain() | {"model": options.model, "output": options.output}
     print(
         as_json(plain) if options.json else f"Saved {options.model} to {options.output}\n", end=""
     )
@@ -112,36 +117,47 @@ def predict(options: Namespace) -> None:
         )
     if options.probabilities and not hasattr(model, "predict_proba"):
         raise ValueError(f"{options.model} gives no probabilities.")
+    tables = _tables()
+    from hornbeam._cli.csv_output import as_csv
+
     source, encodings = getattr(model, "source_", {}), _encodings(model)
-    X, reading = _tables().read_queries(options, encodings, source.get("decimal"))
+    X, kept, account = tables.read_queries(options, encodings, source)
     if None in encodings.values():
         X = X.to_pandas()
     name, predicted = source.get("target") or "prediction", model.predict(X)
+    name = f"predicted {name}" if name in kept else name
     columns = (
-        {name: predicted.tolist()}
+        {name: predicted}
         if predicted.ndim == 1
-        else {f"{name} {j}": own.tolist() for j, own in enumerate(predicted.T, 1)}
+        else {f"{name} {j}": output for j, output in enumerate(predicted.T, 1)}
     )
     if options.probabilities:
-        shares = zip(model.classes_, model.predict_proba(X).T, strict=True)
-        columns |= {f"P({label})": own.tolist() for label, own in shares}
-    text = (
-        as_json(reading.to_plain() | {"predictions": columns}) if options.json else as_csv(columns)
-    )
-    if not options.json:
-        print(reading, file=sys.stderr)
-    if options.output:
-        replace_file(options.output, text.encode())
+        by_class = zip(model.classes_, model.predict_proba(X).T, strict=True)
+        columns |= {f"P({label})": probabilities for label, probabilities in by_class}
+    del X
+    if both := kept.keys() & columns.keys():
+        raise ValueError(f"--keep {min(both)} has the name of a column of the output.")
+    if options.json:
+        lists = {name: column.tolist() for name, column in (kept | columns).items()}
+        write(as_json(account.to_plain() | {"predictions": lists}).encode(), options.output)
     else:
-        sys.stdout.write(text)
+        print(account, file=sys.stderr)
+        write(as_csv(kept | columns), options.output)
 
 
 def _tables() -> ModuleType:
-    if not find_spec("pyarrow"):
-        raise ImportError('Reading files needs more packages: pip install "hornbeam[cli]"')
-    from hornbeam._cli import tables
+    from hornbeam._cli import tables  # here, because it needs the `cli` extra
 
     return tables
+
+
+def _find_label(text: str, y: NDArray[Any]) -> Any:
+    """The class that is written as `text`."""
+    labels = {str(label): label for label in np.unique(y).tolist()}
+    if text not in labels:
+        listed = ", ".join(map(repr, list(labels)[:12]))
+        raise ValueError(f"--pos-label {text} is not a class. The target has {listed}.")
+    return labels[text]
 
 
 def _require_target(options: Namespace) -> None:
@@ -153,7 +169,8 @@ def _check_output(path: str, *inputs: str) -> None:
     """Before the work, and not after it."""
     if not Path(path).parent.is_dir():
         raise ValueError(f"The folder of {path} does not exist.")
-    if os.path.exists(path) and any(os.path.samefile(path, own) for own in inputs):
+    files = filter(os.path.isfile, inputs)
+    if os.path.isfile(path) and any(os.path.samefile(path, file) for file in files):
         raise ValueError(f"{path} is also an input, and would be overwritten.")
 
 
@@ -168,14 +185,13 @@ def _fold_by_time(ranks: NDArray[Any], count: int) -> list[Fold]:
 
 
 def _build_learner(options: Namespace) -> Any:
+    public = {name: getattr(hornbeam, name) for name in hornbeam.__all__}
     classes = {
-        name: own for name in hornbeam.__all__ if isinstance(own := getattr(hornbeam, name), type)
-    }
-
-    classes = {
-        name: own
-        for name, own in classes.items()
-        if hasattr(own, "predict") and get_tags(own()).input_tags.two_d_array
+        name: cls
+        for name, cls in public.items()
+        if isinstance(cls, type)
+        and hasattr(cls, "predict")
+        and get_tags(cls()).input_tags.two_d_array
     }
 
     def read_value(text: str) -> Any:
@@ -191,13 +207,13 @@ def _build_learner(options: Namespace) -> Any:
             f"There is no model {options.model!r} for a table with a target. "
             f"Choose from {', '.join(classes)}."
         )
-    if stray := [own for own in options.set if "=" not in own]:
+    if stray := [pair for pair in options.set if "=" not in pair]:
         raise ValueError(f"--set takes KEY=VALUE, not {stray[0]!r}.")
     learner = classes[options.model]()
     usual = {"random_state": options.seed, "verbose": int(sys.stderr.isatty())}
-    given = {key: read_value(text) for key, text in (own.split("=", 1) for own in options.set)}
+    given = {key: read_value(text) for key, text in (pair.split("=", 1) for pair in options.set)}
     members = {key.split("__")[0] for key in given if "__" in key}
-    if unset := [own for own in members if given.get(own, getattr(learner, own, 0)) is None]:
+    if unset := [key for key in members if given.get(key, getattr(learner, key, 0)) is None]:
         raise ValueError(f"Name the member too, as in --set {unset[0]}=DecisionTreeClassifier.")
     return learner.set_params(
         **{key: usual[key] for key in usual.keys() & learner.get_params()} | given

@@ -1,35 +1,35 @@
-"""Results as JSON and as CSV."""
+"""Results as JSON, and where results go."""
 
-import csv
-import io
 import json
 import math
-import re
+import os
+import sys
+from pathlib import Path
 from typing import Any
 
-# What a spreadsheet would run as a formula. A lone sign and a signed number are harmless.
-FORMULA = re.compile(r"\s*(?![+-]?[\d.]*$)[=+\-@].*|[\t\r].*", re.DOTALL)
+from hornbeam._files.files import replace_file
 
 
 def as_json(value: Any) -> str:
     return json.dumps(_without_nan(value), indent=2, allow_nan=False, default=str) + "\n"
 
 
-def as_csv(columns: dict[str, list[Any]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_as_cell, columns))
-    writer.writerows(zip(*(map(_as_cell, own) for own in columns.values()), strict=True))
-    return text.getvalue()
-
-
-def _as_cell(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and FORMULA.fullmatch(value) else value
+def write(contents: bytes, path: str | None) -> None:
+    """A file or a pipe gets UTF-8, and a terminal gets what it can show."""
+    if path is None or path == "-":
+        if sys.stdout.isatty():
+            sys.stdout.write(contents.decode())
+        else:
+            sys.stdout.buffer.write(contents)
+    elif os.path.exists(path) and not os.path.isfile(path):
+        Path(path).write_bytes(contents)
+    else:
+        replace_file(path, contents)
 
 
 def _without_nan(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_nan(own) for key, own in value.items()}
+        return {key: _without_nan(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_without_nan, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
