@@ -53,6 +53,7 @@ TITLES = {
     "streams": "Streams: test then train (as fit), and single records",
     "compare": "Comparing nine classifiers on five folds, by the best one's accuracy",
     "scripts": "Grid searches on two processes, and the import",
+    "command line": "The command line",  # written by bench.command_line
     "files": "Model files, beside scikit-learn's pickle",
     "dask": "Forests on a local Dask cluster",
     "busy": "Beside a busy process",
