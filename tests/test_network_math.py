@@ -11,7 +11,8 @@ from scipy import sparse, special
 from hornbeam import _core
 from hornbeam._input import Table, _read
 from hornbeam._networks.units import split_layers
-from hornbeam._numeric import column_moments, view
+from hornbeam._numeric import view
+from hornbeam._scaling import column_moments
 
 ACTIVATIONS = {
     "identity": lambda z: z,

@@ -6,7 +6,6 @@
 #include <limits>
 #include <numeric>
 #include <stdexcept>
-#include <string>
 #include <utility>
 
 #include "core/require.hpp"
@@ -43,13 +42,11 @@ bool is_consecutive(RowList picked) {
   return std::ranges::adjacent_find(picked, breaks) == picked.end();
 }
 
-void refuse_unless_finite(double value, std::int64_t row, std::int32_t column) {
+void refuse_unless_finite(double value, const Table& table, std::int64_t row, std::int32_t column) {
   if (std::isfinite(value)) return;
-  throw std::invalid_argument(std::string("Input X contains ") +
-                              (std::isnan(value) ? "NaN" : "infinity") + " (row " +
-                              std::to_string(row) + ", column " + std::to_string(column) +
-                              "). This model needs finite numbers: fill the gap, for example with "
-                              "sklearn.impute.SimpleImputer, or drop the row.");
+  refuse_cell(table, row, column, std::isnan(value) ? "NaN" : "infinity",
+              "This model needs finite numbers: fill in the missing value, for example with "
+              "sklearn.impute.SimpleImputer, or drop the row.");
 }
 
 }  // namespace
@@ -61,7 +58,7 @@ Features::Features(Table table, Scaling scaling) : table_(std::move(table)) {
   if (all_finite<double>(cells.values.data(), cells.starts.back())) return;
   for (std::int32_t row = 0; row < rows(); ++row) {
     for (std::int64_t entry = cells.starts[row]; entry < cells.starts[row + 1]; ++entry) {
-      refuse_unless_finite(cells.values[entry], row, cells.indices[entry]);
+      refuse_unless_finite(cells.values[entry], table_, row, cells.indices[entry]);
     }
   }
 }
@@ -226,7 +223,7 @@ void Features::dot(RowList picked, const double* weights, double start, double* 
 void Features::refuse_gaps(RowList picked) const {
   for (const std::int32_t row : picked) {
     for (std::int32_t column = 0; column < columns() && !table_.blocks.empty(); ++column) {
-      refuse_unless_finite(table_.at(row, column), row, column);
+      refuse_unless_finite(table_.at(row, column), table_, row, column);
     }
   }
 }

@@ -5,6 +5,12 @@
 #include "core/require.hpp"
 
 namespace hornbeam {
+namespace {
+
+// Rows between two checks for Ctrl-C.
+constexpr std::ptrdiff_t chunk_rows = 96;
+
+}  // namespace
 
 template <class Real>
 ContrastStep<Real>::ContrastStep(const Network<Real>& network, const Features& features,
@@ -22,36 +28,49 @@ ContrastStep<Real>::ContrastStep(const Network<Real>& network, const Features& f
 }
 
 template <class Real>
-void ContrastStep<Real>::run(RowList rows, const Mirrors<Real>& mirrors, Random random) {
+void ContrastStep<Real>::run(Job& job, RowList rows, const Mirrors<Real>& mirrors, Random random) {
   const DenseKernels<Real>& dense = kernels().dense<Real>();
   const Real* parameters = network_.data(Slot::values);
   const DenseLayer<Real>& layer = network_.layers()[1];
   const std::ptrdiff_t units = layer.outputs();
   const auto draw = [&](Real chance) { return static_cast<Real>(random.unit() < chance ? 1 : 0); };
+  const auto by_chunks = [&](std::ptrdiff_t count, const auto& visit) {
+    for (std::ptrdiff_t first = 0; first < count; first += chunk_rows) {
+      visit(first, std::min(chunk_rows, count - first));
+      job.checkpoint();
+    }
+  };
   rows_ = count_ + static_cast<std::int32_t>(rows.size());
 
-  for (std::ptrdiff_t i = 0; i < count_; ++i)
-    std::copy_n(&particles_[i * units], units, hidden_.row(i));
-  const Matrix<Real> dreamt = some_rows(visible_.view(), 0, count_);
-  layer.backward(parameters, mirrors.of(1), constant(some_rows(hidden_.view(), 0, count_)), dreamt);
-  for (std::ptrdiff_t i = 0; i < count_; ++i)
-    dense.add_scaled(visible_.row(i), parameters + network_.layers()[0].bias_offset(), 1,
-                     dreamt.columns);
-  dense.activate(Activation::logistic, {}, dreamt);
-  for (std::ptrdiff_t i = 0; i < count_; ++i)
-    std::transform(visible_.row(i), visible_.row(i) + dreamt.columns, visible_.row(i), draw);
+  by_chunks(count_, [&](std::ptrdiff_t first, std::ptrdiff_t size) {
+    for (std::ptrdiff_t i = first; i < first + size; ++i)
+      std::copy_n(&particles_[i * units], units, hidden_.row(i));
+    const Matrix<Real> dreamt = some_rows(visible_.view(), first, size);
+    layer.backward(parameters, mirrors.of(1), constant(some_rows(hidden_.view(), first, size)),
+                   dreamt);
+    for (std::ptrdiff_t i = first; i < first + size; ++i)
+      dense.add_scaled(visible_.row(i), parameters + network_.layers()[0].bias_offset(), 1,
+                       dreamt.columns);
+    dense.activate(Activation::logistic, {}, dreamt);
+    for (std::ptrdiff_t i = first; i < first + size; ++i)
+      std::transform(visible_.row(i), visible_.row(i) + dreamt.columns, visible_.row(i), draw);
+  });
 
-  features_.read(rows, visible_.row(count_), dreamt.stride);
-  const Matrix<Real> hidden = some_rows(hidden_.view(), 0, rows_);
-  layer.forward(parameters, {constant(some_rows(visible_.view(), 0, rows_)), {}}, hidden);
-  dense.activate(Activation::logistic, {}, hidden);
-  for (std::ptrdiff_t i = 0; i < rows_; ++i) {
-    Real* own = hidden_.row(i);
-    if (i < count_) std::transform(own, own + units, &particles_[i * units], draw);
-    const Real sign = *signs_.row(i) =
-        static_cast<Real>(i < count_ ? 1.0 / count_ : -1.0 / (rows_ - count_));
-    std::transform(own, own + units, own, [sign](Real value) { return value * sign; });
-  }
+  by_chunks(std::ssize(rows), [&](std::ptrdiff_t first, std::ptrdiff_t size) {
+    features_.read(rows.subspan(first, size), visible_.row(count_ + first), visible_.view().stride);
+  });
+  by_chunks(rows_, [&](std::ptrdiff_t first, std::ptrdiff_t size) {
+    const Matrix<Real> hidden = some_rows(hidden_.view(), first, size);
+    layer.forward(parameters, {constant(some_rows(visible_.view(), first, size)), {}}, hidden);
+    dense.activate(Activation::logistic, {}, hidden);
+    for (std::ptrdiff_t i = first; i < first + size; ++i) {
+      Real* row = hidden_.row(i);
+      if (i < count_) std::transform(row, row + units, &particles_[i * units], draw);
+      const Real sign = *signs_.row(i) =
+          static_cast<Real>(i < count_ ? 1.0 / count_ : -1.0 / (rows_ - count_));
+      std::transform(row, row + units, row, [sign](Real value) { return value * sign; });
+    }
+  });
 }
 
 template <class Real>

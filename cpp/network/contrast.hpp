@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <span>
 
+#include "core/job.hpp"
 #include "core/random.hpp"
 #include "data/features.hpp"
 #include "data/padded.hpp"
@@ -22,7 +23,7 @@ class ContrastStep {
 
   [[nodiscard]] std::int32_t capacity() const { return count_; }
 
-  void run(RowList rows, const Mirrors<Real>& mirrors, Random random);
+  void run(Job& job, RowList rows, const Mirrors<Real>& mirrors, Random random);
   void gradient(std::size_t layer, const Slab& slab, Real* out) const;
 
  private:

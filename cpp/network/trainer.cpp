@@ -23,6 +23,10 @@ constexpr double cost_per_thread = 4e6;
 // Updating a parameter costs about as much as this many multiply-adds.
 constexpr double update_cost = 32;
 
+// Multiply-adds in a pass, and slabs in an update, between two checks for Ctrl-C.
+constexpr double cost_per_checkpoint = 2e9;
+constexpr std::size_t slabs_per_checkpoint = 4;
+
 // Batches of more rows go by shards, so that memory does not grow with the batch.
 constexpr std::size_t max_small_batch = 1024;
 
@@ -120,13 +124,19 @@ double Trainer<Real>::small_step(Job& job, RowList rows, double weight, const Up
   const double cost = static_cast<double>(rows.size()) * row_cost_;
   const std::size_t units = (rows.size() + batch.part_unit - 1) / batch.part_unit;
   const auto parts = std::min<std::size_t>(job.threads_for(cost, cost_per_thread), units);
+  const std::size_t chunk =
+      batch.part_unit *
+      (1 + static_cast<std::size_t>(cost_per_checkpoint / row_cost_ / batch.part_unit));
   parallel_for(job, parts, static_cast<int>(parts), [&](std::size_t index, int /*worker*/) {
     const FlushDenormals flushing;
     const std::size_t begin = units * index / parts * batch.part_unit;
     const std::size_t end = std::min(units * (index + 1) / parts * batch.part_unit, rows.size());
-    const typename Batch<Real>::Part part{static_cast<std::int32_t>(begin),
-                                          rows.subspan(begin, end - begin)};
-    batch.learn(job, part, examples_, weight, mirrors_, dropout);
+    for (std::size_t first = begin; first < end; first += chunk) {
+      if (first > begin) job.checkpoint();
+      const typename Batch<Real>::Part part{static_cast<std::int32_t>(first),
+                                            rows.subspan(first, std::min(chunk, end - first))};
+      batch.learn(job, part, examples_, weight, mirrors_, dropout);
+    }
   });
 
   const int threads = job.threads_for(
@@ -160,7 +170,7 @@ double Trainer<Real>::large_step(Job& job, RowList rows, double weight, const Up
 template <class Real>
 void Trainer<Real>::contrast_step(Job& job, ContrastStep<Real>& contrast, RowList rows,
                                   const Update& update, Random random) {
-  contrast.run(rows, mirrors_, random);
+  contrast.run(job, rows, mirrors_, random);
   Real* gradient = whole_gradient_.reserve(network_.padded_size());
   // On this thread: the next step reads all the weights, which another's cache would then hold.
   update_slabs(job, 1, update, [&](const Placed& placed, int /*worker*/) {
@@ -212,7 +222,10 @@ double Trainer<Real>::update_slabs(Job& job, int threads, const Update& update,
     mirrors_.refresh(layer, slab);
   };
   if (threads == 1) {
-    for (std::size_t index = 0; index < slabs_.size(); ++index) update_slab(index, 0);
+    for (std::size_t index = 0; index < slabs_.size(); ++index) {
+      update_slab(index, 0);
+      if (index % slabs_per_checkpoint == slabs_per_checkpoint - 1) job.checkpoint();
+    }
   } else {
     parallel_for(job, slabs_.size(), threads, [&](std::size_t index, int worker) {
       const FlushDenormals flushing;
@@ -247,6 +260,7 @@ double Trainer<Real>::sum_shards(Job& job, RowList rows, double weight, Dropout 
     if (!std::exchange(progress[shard].started, true)) std::fill_n(gradient, size, Real{0});
     for (const auto& [layer, slab] : whole_slabs_) {
       batch->gradient(layer, slab, part.rows, true, gradient + slab.offset);
+      if (row_cost_ * static_cast<double>(count) > cost_per_checkpoint) job.checkpoint();
     }
   });
   double loss = 0;

@@ -33,12 +33,19 @@ def view(
     """
     if centres is None and factors is not None:
         if table.sparse:
-            view(table)  # checks the indices
-            with np.errstate(over="ignore"):
-                values = table.sparse.values * factors[table.sparse.indices]
-            return view(table._replace(sparse=table.sparse._replace(values=values)))
+            return view(scale_sparse(table, factors))
         centres = np.zeros(len(factors))
     return _core.Features(table.for_core, centres, factors)
+
+
+def scale_sparse(table: Table, factors: Floats) -> Table:
+    """A sparse table with each column times its factor."""
+    assert table.sparse
+    view(table)  # checks the indices
+    values = factors.take(table.sparse.indices, mode="clip")
+    with np.errstate(over="ignore"):
+        values *= table.sparse.values
+    return table._replace(sparse=table.sparse._replace(values=values))
 
 
 def dense_view(table: Table) -> _core.Features:

@@ -28,6 +28,15 @@ def shares_of(rows: Rows, weights: Floats | None) -> Floats:
     return np.asarray(own / own.sum())
 
 
+def total_weight(rows: Rows, weights: Floats | None) -> float:
+    return float(len(rows) if weights is None else weights[rows].sum())
+
+
+def sample_of(rows: Rows, most: int) -> Rows:
+    """At most so many of the rows, evenly spread."""
+    return np.ascontiguousarray(rows[:: -(-len(rows) // most)])
+
+
 def hold_out(
     rows: Rows, fraction: float, labels: Labels | None, random: np.random.Generator
 ) -> tuple[Rows, Rows]:

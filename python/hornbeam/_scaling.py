@@ -36,8 +36,8 @@ RESIDUE_BITS = 10
 # So few rows show that most columns vary.
 SCREENED_ROWS = 64
 
-# Sparse values of about this size or less, such as word counts, train well as they are.
-MAX_UNSCALED_SPARSE = 4.0
+# Values of about this size or less, such as word counts, train well as they are.
+MAX_UNSCALED = 4.0
 
 
 def is_constant(values: NDArray[Any]) -> bool:
@@ -138,6 +138,11 @@ def column_moments(table: Table, rows: Rows, shares: Floats, threads: int) -> Mo
     )
 
 
+def _identity(table: Table) -> tuple[Floats, Floats]:
+    """Centres and factors that change nothing, but let sparse rows be read in full."""
+    return np.zeros(table.shape[1]), np.ones(table.shape[1])
+
+
 def dense_scales(means: Floats, deviations: Floats) -> Floats:
     """What to divide centred columns by. A constant column's rounding stays as small as it was."""
     return np.where(deviations > MIN_DEVIATION, deviations, np.maximum(np.abs(means), 1))
@@ -164,7 +169,7 @@ def sparse_sizes(table: Table, rows: Rows, shares: Floats) -> tuple[Floats, Floa
 
 def sparse_scales(sizes: Floats) -> Floats:
     """What to divide sparse columns by, given their `sparse_sizes`."""
-    return np.where(sizes > MAX_UNSCALED_SPARSE, sizes, 1)
+    return np.where(sizes > MAX_UNSCALED, sizes, 1)
 
 
 class RunningMoments(NamedTuple):
@@ -184,13 +189,16 @@ class RunningMoments(NamedTuple):
         cls, table: Table, rows: Rows, shares: Floats, weight: float, threads: int
     ) -> "RunningMoments":
         """Those of one batch, whose rows weigh `weight` in all."""
-        means, deviations, _, binary = column_moments(table, rows, shares, threads)
-        anchors = table.dense_rows(rows[:1])[0].astype(np.float64)
+        anchors = _core.Features(table.for_core, *_identity(table)).read(rows[:1])[0]
+        if len(rows) == 1:
+            means, deviations, binary = anchors, 0 * anchors, (anchors == 0) | (anchors == 1)
+        else:
+            means, deviations, _, binary = column_moments(table, rows, shares, threads)
         return cls(np.full(len(means), weight), means, deviations, anchors, binary * 1.0)
 
     @classmethod
     def of_sparse(cls, table: Table, rows: Rows, shares: Floats, weight: float) -> "RunningMoments":
-        filled, sizes = sparse_sizes(table, rows, shares)
+        filled, sizes = sparse_sizes(table.as_sparse(), rows, shares)
         zeros = np.zeros(len(sizes))
         return cls(filled * weight, zeros, sizes, zeros, zeros)
 
@@ -204,9 +212,10 @@ class RunningMoments(NamedTuple):
         deviations = np.hypot(within, np.sqrt(old * new) * shift)
         if not within.all():
             gaps = np.abs(later.anchors - self.anchors)
-            for j in np.flatnonzero((within == 0) & may_be_constant(self.anchors, gaps)):
-                if gaps[j] == 0 or _is_constant_pair(self.anchors[j], later.anchors[j]):
-                    deviations[j] = 0
+            close = (within == 0) & (deviations > 0) & may_be_constant(self.anchors, gaps)
+            deviations[close & (gaps == 0)] = 0
+            for j in np.flatnonzero(close & (gaps > 0)):
+                deviations[j] *= not _is_constant_pair(self.anchors[j], later.anchors[j])
         means = self.means + new * shift
         return RunningMoments(weights, means, deviations, self.anchors, self.binary * later.binary)
 

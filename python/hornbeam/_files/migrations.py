@@ -115,6 +115,37 @@ def _keep_shared_variance_smoothing(stored: Stored) -> None:
     stored.put_array("_kept_values", np.empty((0, 9)))
 
 
+def _add_running_moments(stored: Stored) -> None:
+    """A network fixed its scaling at the start. Its moments are those that give that scaling."""
+    if not stored.is_a("LayeredNetwork") or not stored.attributes.get("standardize", True):
+        return
+    arrays, rows_seen = stored.arrays, max(stored.entries["t_"]["value"], 1)
+
+    def put_moments(name: str, means: Any, deviations: Any, binary: Any = 0) -> None:
+        fields = np.broadcast_arrays(rows_seen, means, deviations, means, binary)
+        stored.put_array(name, np.array(fields, np.float64))
+
+    if (offsets := arrays.get("_score_offsets")) is not None:
+        is_poisson = stored.entries["out_activation_"]["value"] == "exp"
+        means = np.exp(offsets) if is_poisson else offsets
+        put_moments("_target_moments", means, arrays["_score_scales"])
+    prefix = "_input" if stored.is_a("RBFNetwork") else ""
+    columns = stored.entries["n_features_in_"]["value"]
+    centres = arrays.get(f"{prefix}_centres", np.zeros(columns))
+    scales = 1 / arrays.get(f"{prefix}_factors", np.ones(columns))
+    untouched = (centres == 0) & (scales == 1)
+    if stored.is_a("DeepBeliefClassifier"):
+        stored.put_array("_column_ranges", np.array([centres, centres + scales]))
+        put_moments("_column_moments", centres + scales / 2, scales / 4)
+        if not centres.any():  # which keeps sparse rows sparse
+            stored.put_plain("_centres", None)
+            arrays.pop("_centres", None)
+    else:
+        reads_sparse = not stored.is_a("ConvNetClassifier", "RecurrentNetwork")
+        stored.put_plain("_is_sparse", reads_sparse and bool(untouched.all()))
+        put_moments("_column_moments", centres, scales, untouched)
+
+
 STEPS: dict[int, list[Callable[[Stored], None]]] = {
     2: [
         _add_forest_task_fields,
@@ -123,5 +154,6 @@ STEPS: dict[int, list[Callable[[Stored], None]]] = {
         _add_plain_network_shape,
         _keep_shared_variance_smoothing,
         _add_neutral_encodings,
+        _add_running_moments,
     ],
 }

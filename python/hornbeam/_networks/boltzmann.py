@@ -1,5 +1,6 @@
 """The restricted Boltzmann machine, and the deep belief network that stacks them."""
 
+import math
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -14,18 +15,23 @@ from hornbeam import _core
 from hornbeam._docstrings import documenter
 from hornbeam._estimator import Estimator
 from hornbeam._input import Table, read_for_fit, read_for_predict
+from hornbeam._networks.divergence import require_progress, tolerated_loss
 from hornbeam._networks.docstrings import documented
-from hornbeam._networks.inputs import Inputs
-from hornbeam._networks.layered import HIDDEN, Answers, whole_sizes
+from hornbeam._networks.inputs import Answers, Inputs
+from hornbeam._networks.layered import HIDDEN, whole_sizes
 from hornbeam._networks.tasks import NetworkClassifier
-from hornbeam._networks.units import split_layers
+from hornbeam._networks.units import Scaling, split_layers
 from hornbeam._numeric import dense_view, linear_scores, threads_to_predict, view
 from hornbeam._progress import progress_bar
-from hornbeam._rows import Rows, shares_of
+from hornbeam._rows import Rows, sample_of, shares_of
+from hornbeam._scaling import RunningMoments, dense_scales
 from hornbeam._sklearn import Interval
 from hornbeam._state import NETWORKS, Network
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
+
+# The rows on which a trained machine is checked.
+CHECKED_ROWS = 32
 
 PARAMETERS = {
     "n_components": ("int", "The number of hidden units."),
@@ -102,12 +108,13 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Run one epoch on these rows."""
-        resume = self.__sklearn_is_fitted__()
-        with self._fitting(resume) as draft:
+        with self._fitting(resume=True) as draft:
+            resume = draft.__sklearn_is_fitted__()
             table = (read_for_predict if resume else read_for_fit)(draft, X)
             if not resume:
                 draft._begin(table.shape[1], draft._precision(table, X))
-            draft._train(dense_view(table), np.arange(table.shape[0], dtype=np.int32), 1)
+            rows = np.arange(table.shape[0], dtype=np.int32)
+            draft._train(dense_view(table), rows, 1, partial=True)
         return self
 
     def transform(self, X: Any) -> NDArray[Any]:
@@ -182,8 +189,14 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         return network
 
     def _train(
-        self, features: _core.Features, rows: Rows, epochs: int, shuffle: bool = False
+        self,
+        features: _core.Features,
+        rows: Rows,
+        epochs: int,
+        shuffle: bool = False,
+        partial: bool = False,
     ) -> None:
+        start = self._copy()
         dtype = self.components_.dtype.name
         network, particles = self._network(dtype), self.h_samples_.astype(float).ravel()
         network.steps, trainer = self._steps, network.trainer(features, None, None, None, rows)
@@ -221,6 +234,18 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
             particles.reshape(self.h_samples_.shape).astype(dtype),
             network.steps,
         )
+        sample = features.read(sample_of(rows, CHECKED_ROWS))
+        if 0 <= sample.min() <= sample.max() <= 1:  # otherwise it has no loss
+            tolerated = tolerated_loss(math.log(2), partial)
+            if not (end := self._reconstruction_loss(sample)) <= tolerated:
+                advice = "Lower the learning rate."
+                require_progress(start._reconstruction_loss(sample), end, tolerated, advice)
+
+    def _reconstruction_loss(self, visible: Floats) -> float:
+        """The log loss per visible unit, after going to the hidden units and back."""
+        hidden = self._hidden_units((visible,), self.components_.dtype.name, 1, None)
+        scores = np.einsum("ik,kj->ij", hidden, self.components_) + self.intercept_visible_
+        return float(np.mean(np.logaddexp(0, scores) - visible * scores))
 
     def _check_state(self) -> None:
         shapes = [
@@ -267,31 +292,37 @@ class DeepBeliefClassifier(NetworkClassifier):
         "pretrain_rate": BernoulliRBM._parameter_constraints["learning_rate"],
         "pretrain_batch_size": BernoulliRBM._parameter_constraints["batch_size"],
     }
+    _state_names = NetworkClassifier._state_names | {"_column_ranges"}
 
-    def _measure_columns(self, table: Table, rows: Rows, shares: Floats) -> None:
-        """A visible unit is a probability, so each column is scaled to lie from 0 to 1."""
+    def _scales_as_sparse(self, table: Table) -> bool:
+        """Columns that start at 0 stay sparse all the same."""
+        return False
+
+    def _measure_columns(
+        self, inputs: Inputs, rows: Rows, weights: Floats | None
+    ) -> RunningMoments:
+        """Also keep each column's least and greatest value."""
+        moments, table = super()._measure_columns(inputs, rows, weights), inputs.table
         parts = (
             table.dense_rows(own)
             for own in np.array_split(rows, 1 + len(rows) * table.shape[1] // 2**22)
             if len(own)
         )
-        ends = np.array([(own.min(axis=0), own.max(axis=0)) for own in parts], float)
-        low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
-        if np.isfinite(high - low).all():  # otherwise the core names the cell
-            self._centres, self._factors = low, 1 / np.where(high - low > 1e-300, high - low, 1)
+        ends = [end for part in parts for end in (part.min(axis=0), part.max(axis=0))]
+        ends += [*vars(self).get("_column_ranges", ())]
+        self._column_ranges = np.array([np.min(ends, axis=0), np.max(ends, axis=0)], float)
+        return moments
 
-    def _features(self, inputs: Inputs) -> _core.Features:
-        """Columns that start at 0 stay sparse when they are scaled."""
-        cells, centres, factors = inputs.table.sparse, self._centres, self._factors
-        if cells and centres is not None and factors is not None and not centres.any():
-            return view(Table(sparse=cells._replace(values=cells.values * factors[cells.indices])))
-        return super()._features(inputs)
+    def _column_scaling(self, moments: RunningMoments) -> Scaling:
+        """A visible unit is a probability, so each column is scaled to lie from 0 to 1."""
+        low, high = self._column_ranges
+        return Scaling(low, 1 / dense_scales(low, np.where(moments.deviations > 0, high - low, 0)))
 
-    def _begin(self, inputs: Inputs, rows: Rows, answers: Answers) -> None:
-        super()._begin(inputs, rows, answers)
+    def _begin(self, inputs: Inputs, rows: Rows, answers: Answers, raw: bool) -> None:
+        super()._begin(inputs, rows, answers, raw)
         plain, threads = self._network.parameters(), thread_count(self.n_jobs)
         weights, biases = split_layers(plain, self._network.shapes)
-        features = dense_view(inputs.table) if self._centres is None else super()._features(inputs)
+        features = view(inputs.table, *self._scaling())
         sizes = (
             whole_sizes(self.hidden_layer_sizes, "hidden_layer_sizes") if self.pretrain_iter else []
         )

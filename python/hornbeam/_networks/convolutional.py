@@ -11,16 +11,16 @@ from scipy.sparse import issparse
 from sklearn.utils import Tags
 
 from hornbeam import _core
-from hornbeam._input import Table, as_array
+from hornbeam._input import as_array
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import Inputs
 from hornbeam._networks.layered import HIDDEN, Body, whole_sizes
 from hornbeam._networks.tasks import NetworkClassifier
-from hornbeam._numeric import ROUNDING, column_moments
+from hornbeam._networks.units import Scaling
 from hornbeam._rows import Rows
+from hornbeam._scaling import RunningMoments, dense_scales, is_constant
 from hornbeam._sklearn import Interval
 from hornbeam._targets import Floats
-from hornbeam._threads import thread_count
 
 
 @documented
@@ -56,6 +56,7 @@ class ConvNetClassifier(NetworkClassifier):
         "image_shape": ["array-like", None],
     }
     _state_names = NetworkClassifier._state_names | {"image_shape_"}
+    _can_recentre = False  # images are padded with the centre
 
     def _read(self, X: Any, known: bool) -> Inputs:
         if issparse(X):
@@ -94,20 +95,29 @@ class ConvNetClassifier(NetworkClassifier):
             (height, width, self.kernel_size, depth, *channels),
         )
 
-    def _measure_columns(self, table: Table, rows: Rows, shares: Floats) -> None:
-        """By channel, because the pixels share their weights."""
-        moments, depth = (
-            column_moments(table, rows, shares, thread_count(self.n_jobs)),
-            self.image_shape_[2],
+    def _measure_columns(
+        self, inputs: Inputs, rows: Rows, weights: Floats | None
+    ) -> RunningMoments:
+        """Every pixel gets its channel's moments, because the pixels share their weights."""
+        pixels, depth = super()._measure_columns(inputs, rows, weights), self.image_shape_[2]
+        means, deviations, anchors = (
+            part.reshape(-1, depth) for part in (pixels.means, pixels.deviations, pixels.anchors)
         )
-        means, deviations = (own.reshape(-1, depth) for own in moments[:2])
-        gaps = means - means[0]
-        centres = means[0] + gaps.mean(axis=0)
+        centres = means[0] + (means - means[0]).mean(axis=0)
         # Pixel by pixel, so that no square overflows.
         spreads = np.hypot.reduce(np.hypot(deviations, means - centres)) / math.sqrt(len(means))
-        varies = spreads > np.maximum(ROUNDING * np.abs(centres), 1e-300)
-        self._centres = np.tile(centres, len(means))
-        self._factors = np.tile(1 / np.where(varies, spreads, 1), len(means))
+        for channel in np.flatnonzero(~deviations.any(axis=0)):
+            spreads[channel] *= not is_constant(anchors[:, channel])
+        pooled = np.tile([centres, spreads, anchors[0], np.zeros(depth)], len(means))
+        return RunningMoments(pixels.weights, *pooled)
+
+    def _column_scaling(self, moments: RunningMoments) -> Scaling:
+        centres = self._scaling().centres if self.__sklearn_is_fitted__() else moments.means
+        offsets = np.where(moments.deviations > 0, moments.means - centres, 0)
+        return Scaling(centres, 1 / dense_scales(centres, np.hypot(moments.deviations, offsets)))
+
+    def _column_weights(self, weights: Floats) -> Floats:
+        return weights.reshape(-1, self.image_shape_[2], weights.shape[1])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -37,6 +37,11 @@ PARAMETERS = {
         "float or None",
         "Stop once `loss_` is at most this, and not at a plateau of the training loss.",
     ),
+    "early_stopping": (
+        'bool or "loss"',
+        "Whether to hold out `validation_fraction` of the rows, stop when their score no longer "
+        'improves, and keep the best epoch. "loss" goes by their loss instead.',
+    ),
     "warm_start": ("bool", "Whether `fit` starts from the present weights."),
     "momentum": ("float", 'The momentum of "sgd".'),
     "nesterovs_momentum": ("bool", "Whether that momentum is Nesterov's."),
@@ -45,8 +50,9 @@ PARAMETERS = {
     "epsilon": ("float", "Added to the root of Adam's mean square."),
     "standardize": (
         '"auto" or bool',
-        '"auto" trains on standardised columns and regression targets, but leaves sparse and 0/1 '
-        "columns alone. True includes the 0/1 columns, and False changes nothing.",
+        '"auto" trains on standardised columns and regression targets, but leaves 0/1 columns '
+        "alone and only scales large sparse ones down. True includes the 0/1 columns, and False "
+        "changes nothing.",
     ),
     "channels": ("sequence of int", "The filters in each block."),
     "kernel_size": ("int", "The side of a filter. Images are padded so that they keep their size."),

@@ -1,4 +1,4 @@
-"""What a network reads: rows of a table, or sequences of them."""
+"""What a network reads: rows of a table or sequences of them, and their targets."""
 
 from typing import NamedTuple
 
@@ -8,10 +8,18 @@ from hornbeam import _core
 from hornbeam._input import Table
 from hornbeam._numeric import view
 from hornbeam._rows import Rows
-from hornbeam._targets import Floats
+from hornbeam._targets import Floats, Labels
 
 # Enough to standardise by.
 MAX_MEASURED_STEPS = 1 << 22
+
+
+class Answers(NamedTuple):
+    """What is to be learned for each row: a class index, or a number for each output."""
+
+    labels: Labels | None
+    targets: Floats | None
+    weights: Floats | None
 
 
 class Inputs(NamedTuple):

@@ -1,4 +1,4 @@
-"""A network that ends in dense layers: its standardising, its starting weights, and `coefs_`."""
+"""A network that ends in dense layers: its `fit`, its starting weights, and `coefs_`."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -12,15 +12,21 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
-from hornbeam._input import Table, read_for_fit, read_for_predict
-from hornbeam._networks.inputs import Inputs
-from hornbeam._networks.training import TrainedNetwork
+from hornbeam._alignment import check_row_order
+from hornbeam._input import read_for_fit, read_for_predict
+from hornbeam._networks.divergence import MIN_GUESSING_LOSS, require_progress, tolerated_loss
+from hornbeam._networks.inputs import Answers, Inputs
+from hornbeam._networks.rescaling import learn_column_scale
+from hornbeam._networks.standardised import StandardisedNetwork
+from hornbeam._networks.stopping import Validation
+from hornbeam._networks.training import DIVERGENCE_ADVICE, Trainer
 from hornbeam._networks.units import Layers, Units, split_layers
-from hornbeam._numeric import OUTPUTS, column_moments, threads_to_predict
-from hornbeam._rows import Rows, hold_out, shares_of, weighted_rows
+from hornbeam._numeric import OUTPUTS, threads_to_predict
+from hornbeam._rows import Rows, hold_out, sample_of, weighted_rows
+from hornbeam._scaling import MAX_UNSCALED, RunningMoments
 from hornbeam._sklearn import Interval, StrOptions
 from hornbeam._state import NETWORKS, Network
-from hornbeam._targets import Floats, Labels, read_weights
+from hornbeam._targets import Floats, read_weights
 from hornbeam._threads import thread_count
 
 # The constraints of parameters that only some networks have.
@@ -32,13 +38,10 @@ ACTIVATION: dict[str, list[Any]] = {
 }
 REGRESSION_LOSS: dict[str, list[Any]] = {"loss": [StrOptions({"squared_error", "poisson"})]}
 
-
-class Answers(NamedTuple):
-    """What is to be learned for each row: a class index, or a number for each output."""
-
-    labels: Labels | None
-    targets: Floats | None
-    weights: Floats | None
+# The rows on which a trained network's loss is first checked.
+CHECKED_ROWS = 512
+# The epochs or batches whose mean loss is a network's present error.
+RECENT_LOSSES = 20
 
 
 class Body(NamedTuple):
@@ -59,6 +62,14 @@ def whole_sizes(sizes: Any, name: str) -> list[int]:
     return found
 
 
+def _is_worked_example(inputs: Inputs, rows: Rows, answers: Answers) -> bool:
+    """One row of small numbers is not standardised, so that a step can be checked by hand."""
+    if len(rows) > 1 or inputs.sequences is not None:
+        return False
+    targets = () if answers.targets is None else answers.targets[rows]
+    return bool(np.abs(np.append(inputs.table.dense_rows(rows), targets)).max() <= MAX_UNSCALED)
+
+
 class LayerList(list[Floats]):
     """Read-only copies of the layers' arrays. Replacing one writes them back to the model."""
 
@@ -76,25 +87,24 @@ class LayerList(list[Floats]):
         return list, (list(self),)
 
 
-class LayeredNetwork(TrainedNetwork):
+class LayeredNetwork(StandardisedNetwork):
     hidden_layer_sizes: Any = ()
     activation = "relu"
     n_outputs_: int
-    _centres: Floats | None
-    _factors: Floats | None
     _score_offsets: Floats | None
     _score_scales: Floats | None
+    _target_moments: Floats | None = None  # a RunningMoments, if the targets are standardised
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **TrainedNetwork._parameter_constraints,
+        **StandardisedNetwork._parameter_constraints,
         "warm_start": ["boolean"],
-        "early_stopping": ["boolean"],
+        "early_stopping": ["boolean", StrOptions({"loss"})],
         "validation_fraction": [Interval(Real, 0, 1, closed="left")],
         "standardize": [StrOptions({"auto"}), "boolean"],
         "dtype": [StrOptions(set(NETWORKS))],
     }
-    _state_names = TrainedNetwork._state_names | {
-        *("_centres", "_factors", "_score_offsets", "_score_scales"),
+    _state_names = StandardisedNetwork._state_names | {
+        *("_score_offsets", "_score_scales", "_target_moments"),
         *("n_outputs_", "n_layers_", "out_activation_"),
     }
     __metadata_request__fit: ClassVar = {"coefs_init": UNUSED, "intercepts_init": UNUSED}
@@ -115,6 +125,8 @@ class LayeredNetwork(TrainedNetwork):
         `X_val` and `y_val` turn on early stopping with those rows. `coefs_init` and
         `intercepts_init` are weights to start from, shaped like `coefs_` and `intercepts_`.
         """
+        check_row_order(X, y, sample_weight)
+        check_row_order(X_val, y_val)
         resume = self.warm_start and self.__sklearn_is_fitted__()
         with self._fitting(resume) as draft:
             if (X_val is None) != (y_val is None):
@@ -130,7 +142,7 @@ class LayeredNetwork(TrainedNetwork):
             if resume:
                 draft._restart_optimiser()
             else:
-                draft._begin(inputs, rows, answers)
+                draft._begin(inputs, rows, answers, raw=len(rows) == 1)
             if coefs_init is not None or intercepts_init is not None:
                 draft._assign(coefs_init, intercepts_init)
 
@@ -154,7 +166,10 @@ class LayeredNetwork(TrainedNetwork):
 
     def _fit_partially(self, X: Any, y: Any, sample_weight: Any, known: bool) -> None:
         if self.early_stopping:
-            raise ValueError("partial_fit does not support early_stopping=True.")
+            raise ValueError(
+                f"partial_fit does not support early_stopping={self.early_stopping!r}."
+            )
+        check_row_order(X, y, sample_weight)
         resume = self.__sklearn_is_fitted__()
         inputs = self._read(X, resume)
         answers = self._read_answers(y, inputs.examples, sample_weight, known)
@@ -164,14 +179,15 @@ class LayeredNetwork(TrainedNetwork):
         elif resume:
             self._network = self._network.copy()
         else:
-            self._begin(inputs, rows, answers)
+            self._begin(inputs, rows, answers, raw=_is_worked_example(inputs, rows, answers))
+        if resume and self.standardize:
+            self._learn_target_scale(answers, rows)
+            if self._column_moments is not None:
+                learn_column_scale(self, inputs, rows, answers)
         self._train(inputs, rows, answers, None, partial=True)
 
     def _read(self, X: Any, known: bool) -> Inputs:
         return Inputs((read_for_predict if known else read_for_fit)(self, X))
-
-    def _features(self, inputs: Inputs) -> _core.Features:
-        return inputs.features(self._centres, self._factors)
 
     def _body(self) -> Body:
         return Body(self.n_features_in_)
@@ -190,13 +206,20 @@ class LayeredNetwork(TrainedNetwork):
         """The core's output function, and scikit-learn's name for it."""
         raise NotImplementedError
 
-    def _measure_targets(self, answers: Answers, rows: Rows, shares: Floats) -> None:
+    def _begin_targets(self, answers: Answers, rows: Rows, raw: bool) -> None:
         """Set the offsets and scales of the scores, if they need any."""
+
+    def _learn_target_scale(self, answers: Answers, rows: Rows) -> None:
+        """Take in a later batch's targets, without changing the network's function."""
+
+    def _as_targets(self, outputs: Floats) -> Floats:
+        """The targets that these outputs would fit best."""
+        return outputs
 
     def _to_network_units(self, targets: Floats) -> Floats:
         return targets
 
-    def _score_outputs(self, outputs: Floats, answers: Answers) -> float:
+    def _validate(self, outputs: Floats, answers: Answers) -> Validation:
         raise NotImplementedError
 
     def _new_network(self) -> Network:
@@ -209,13 +232,12 @@ class LayeredNetwork(TrainedNetwork):
         self._solver = self.solver
         return NETWORKS[self.dtype](sizes, _core.Activation[self.activation], output, *body[1:])
 
-    def _begin(self, inputs: Inputs, rows: Rows, answers: Answers) -> None:
+    def _begin(self, inputs: Inputs, rows: Rows, answers: Answers, raw: bool) -> None:
+        self._score_offsets = self._score_scales = self._target_moments = None
+        self._begin_columns(inputs, rows, answers.weights, raw)
         self._network = self._new_network()
-        self._centres = self._factors = self._score_offsets = self._score_scales = None
-        if self.standardize and len(rows) > 1:
-            shares = shares_of(rows, answers.weights)
-            self._measure_columns(inputs.table, *inputs.rows_of(rows, shares))
-            self._measure_targets(answers, rows, shares)
+        if self.standardize:
+            self._begin_targets(answers, rows, raw)
         self.t_, self.loss_curve_ = 0, []
 
         # Glorot's uniform draws, in scikit-learn's order.
@@ -231,17 +253,6 @@ class LayeredNetwork(TrainedNetwork):
         self._network.set(_core.Slot.values, plain)
         self._epoch_seed = int(random.randint(2**31))
 
-    def _measure_columns(self, table: Table, rows: Rows, shares: Floats) -> None:
-        if table.sparse:
-            return
-        means, deviations, _, binary = column_moments(
-            table, rows, shares, thread_count(self.n_jobs)
-        )
-        untouched = binary & (self.standardize == "auto")
-        if not untouched.all():
-            self._centres = np.where(untouched, 0, means)
-            self._factors = 1 / np.where(untouched | (deviations < 1e-300), 1, deviations)
-
     def _restart_optimiser(self) -> None:
         old, self._network = self._network, self._new_network()
         if (self._network.shapes, self._network.trunk) != (old.shapes, old.trunk):
@@ -253,11 +264,11 @@ class LayeredNetwork(TrainedNetwork):
 
     def _validator(
         self, inputs: Inputs, answers: Answers, rows: Rows | None
-    ) -> Callable[[], float]:
+    ) -> Callable[[], Validation]:
         features, threads = self._features(inputs), thread_count(self.n_jobs)
         if rows is not None:
             answers = Answers(*(None if part is None else part[rows] for part in answers))  # type: ignore[arg-type]
-        return lambda: self._score_outputs(
+        return lambda: self._validate(
             self._network.predict(features, OUTPUTS, threads, rows), answers
         )
 
@@ -266,17 +277,64 @@ class LayeredNetwork(TrainedNetwork):
         inputs: Inputs,
         rows: Rows,
         answers: Answers,
-        validate: Callable[[], float] | None,
+        validate: Callable[[], Validation] | None,
         partial: bool,
     ) -> None:
+        features = self._features(inputs)
+        trainer = self._trainer(features, rows, answers)
+        if self.solver == "lbfgs":  # whose every step lowers the loss
+            weights = answers.weights
+            self._run_lbfgs(trainer, len(rows) if weights is None else float(weights.sum()))
+            return
+        start = self._network.copy()
+        self._run_epochs(trainer, len(rows), validate, partial)
+        self._require_progress(start, features, rows, answers, partial)
+
+    def _trainer(
+        self, features: _core.Features, rows: Rows, answers: Answers, network: Network | None = None
+    ) -> Trainer:
         labels, targets, weights = answers
         flat = None if targets is None else self._to_network_units(targets).ravel()
-        features = self._features(inputs)
-        trainer = self._network.trainer(features, labels, flat, weights, rows)
-        if self.solver == "lbfgs":
-            self._run_lbfgs(trainer, len(rows) if weights is None else float(weights.sum()))
-        else:
-            self._run_epochs(trainer, len(rows), validate, partial)
+        return (network or self._network).trainer(features, labels, flat, weights, rows)
+
+    def _mean_loss(self, inputs: Inputs, rows: Rows, answers: Answers) -> float:
+        """In the network's units, without penalties."""
+        trainer = self._trainer(self._features(inputs), rows, answers)
+        return trainer.evaluate(self._network.parameters(), thread_count(self.n_jobs))[0]
+
+    def _noise(self) -> float:
+        """A rise in the loss that is about as large as the network's present error."""
+        return 2 * float(np.mean(self.loss_curve_[-RECENT_LOSSES:] or 0)) / self._loss_unit()
+
+    def _require_progress(
+        self, start: Network, features: _core.Features, rows: Rows, answers: Answers, partial: bool
+    ) -> None:
+        """Raise ValueError if the network is far worse than its `start`, which this overwrites."""
+        lowest = tolerated_loss(MIN_GUESSING_LOSS, partial)
+        looks_well = self.loss_ / self._loss_unit() <= lowest
+        if looks_well and self._takes_small_steps():
+            return
+        first, last = start.parameters(), self._network.parameters()
+        threads = thread_count(self.n_jobs)
+
+        def loss(parameters: Floats, rows: Rows) -> float:
+            return self._trainer(features, rows, answers, start).evaluate(parameters, threads)[0]
+
+        # The last epoch's own loss does not show what its last steps did.
+        if looks_well and loss(last, sample_of(rows, CHECKED_ROWS)) <= lowest:
+            return
+        guessing = loss(np.zeros_like(last), rows)
+        if (
+            partial
+            and len(self.loss_curve_) > 1
+            and self._factors is None
+            and self._score_scales is None
+        ):
+            # Where the data are not standardised, the first loss shows what is usual.
+            guessing = max(guessing, self.loss_curve_[0] / self._loss_unit())
+        tolerated = tolerated_loss(guessing, partial)
+        if not (end := loss(last, rows)) <= tolerated:
+            require_progress(loss(first, rows), end, tolerated, DIVERGENCE_ADVICE)
 
     def _forward(
         self, X: Any, wanted: _core.Wanted = OUTPUTS, line: Floats | None = None
@@ -298,20 +356,22 @@ class LayeredNetwork(TrainedNetwork):
         is_dense, is_plain = self._network.trunk is _core.Trunk.none, not self._network.components
         return Units(
             self._centres if is_dense else None,
-            self._factors,
+            self._factors if is_dense else None,
             self._score_offsets if is_plain else None,
             self._score_scales,
         )
 
     def _user_layers(self) -> Layers:
-        def convert() -> Layers:
-            plain = self._network.parameters()
-            self._units().to_user(plain, self._network.shapes)
-            plain.flags.writeable = False
-            return split_layers(plain, self._network.shapes)
+        model = self._copy()  # which a partial_fit in another thread leaves alone
 
-        check_is_fitted(self)
-        return self._derive("layers", convert)
+        def convert() -> Layers:
+            plain = model._network.parameters()
+            model._units().to_user(plain, model._network.shapes)
+            plain.flags.writeable = False
+            return split_layers(plain, model._network.shapes)
+
+        check_is_fitted(model)
+        return model._derive("layers", convert)
 
     def _assign(self, coefs: Any, intercepts: Any) -> None:
         """Replace the weights, the biases or both, given in the user's units."""
@@ -367,3 +427,10 @@ class LayeredNetwork(TrainedNetwork):
             is_direct and network.sizes[0] != fitted.get("n_features_in_")
         ):
             raise ValueError("Damaged model: its layers do not match its columns or outputs.")
+        targets = fitted.get("_target_moments")
+        if targets is not None and np.shape(targets) != (
+            len(RunningMoments._fields),
+            self.n_outputs_,
+        ):
+            raise ValueError("Damaged model: its scaling does not match its outputs.")
+        super()._check_state()

@@ -9,8 +9,11 @@ from scipy.special import log_softmax, logsumexp, ndtri
 from sklearn.utils import Tags, check_random_state
 
 from hornbeam import _core
+from hornbeam._alignment import check_row_order
 from hornbeam._networks.docstrings import documented
-from hornbeam._networks.layered import ACTIVATION, HIDDEN, Answers, Body
+from hornbeam._networks.inputs import Answers
+from hornbeam._networks.layered import ACTIVATION, HIDDEN, Body
+from hornbeam._networks.stopping import Validation
 from hornbeam._networks.tasks import NetworkRegressor
 from hornbeam._networks.units import Layers
 from hornbeam._sklearn import Interval
@@ -54,11 +57,7 @@ class MixtureDensityRegressor(NetworkRegressor):
 
     def predict(self, X: Any) -> Floats:
         """Return the mixture's mean, which may lie between the answers."""
-        outputs, count = self._forward(X), self._network.components
-        means = outputs[:, count : count * (1 + self.n_outputs_)].reshape(len(outputs), count, -1)
-        mean = self._to_user_units(
-            np.einsum("ik,ikj->ij", _core.softmax(outputs[:, :count]), means)
-        )
+        mean = self._as_targets(self._forward(X))
         return mean[:, 0] if self.n_outputs_ == 1 else mean
 
     def predict_mixture(self, X: Any) -> Mixture:
@@ -86,10 +85,31 @@ class MixtureDensityRegressor(NetworkRegressor):
 
     def log_likelihood(self, X: Any, y: Any) -> Floats:
         """Return the logarithm of each row's density at its y, in y's units."""
-        outputs = self._forward(X)
-        targets = self._copy()._read_target(y, len(outputs), None, known=True).targets
-        scales = np.broadcast_to(self._target_line()[1], self.n_outputs_)
-        return np.asarray(self._log_densities(outputs, targets) - np.log(scales).sum())
+        check_row_order(X, y)
+        model = self._copy()  # which a partial_fit in another thread leaves alone
+        outputs = model._forward(X)
+        targets = model._read_target(y, len(outputs), None, known=True).targets
+        scales = np.broadcast_to(model._target_line()[1], model.n_outputs_)
+        return np.asarray(model._log_densities(outputs, targets) - np.log(scales).sum())
+
+    def _as_targets(self, outputs: Floats) -> Floats:
+        count = self._network.components
+        means = outputs[:, count : count * (1 + self.n_outputs_)].reshape(len(outputs), count, -1)
+        weights = _core.softmax(outputs[:, :count])
+        return self._to_user_units(np.einsum("ik,ikj->ij", weights, means))
+
+    def _fold_targets(
+        self, weights: Floats, biases: Floats, shifts: Floats, ratios: Floats
+    ) -> None:
+        count = self._network.components
+        shifts, ratios = np.tile(shifts, count), np.tile(ratios, count)
+        means = slice(count, count + len(ratios))
+        super()._fold_targets(weights[:, means], biases[means], shifts, ratios)
+        biases[means.stop :] += np.log(ratios)
+
+    def _noise(self) -> float:
+        """What a Gaussian loses when its mean is off by one deviation."""
+        return self.n_outputs_ / 2
 
     def _unpack(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
         count = self._network.components
@@ -121,10 +141,10 @@ class MixtureDensityRegressor(NetworkRegressor):
     def _loss_unit(self) -> float:
         return 1.0
 
-    def _score_outputs(self, outputs: Floats, answers: Answers) -> float:
-        return float(
-            np.average(self._log_densities(outputs, answers.targets), weights=answers.weights)
-        )
+    def _validate(self, outputs: Floats, answers: Answers) -> Validation:
+        densities = self._log_densities(outputs, answers.targets)
+        score = float(np.average(densities, weights=answers.weights))
+        return Validation(score, -score)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -20,7 +20,7 @@ class TrainingOptions:
     warm_start: bool = False
     momentum: float = 0.9
     nesterovs_momentum: bool = True
-    early_stopping: bool = False
+    early_stopping: bool | str = False
     validation_fraction: float = 0.1
     beta_1: float = 0.9
     beta_2: float = 0.999

@@ -12,10 +12,12 @@ from hornbeam._input import Table
 from hornbeam._networks.centres import Points, find_centres, squared_norms
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import Inputs
-from hornbeam._networks.layered import Answers, Body, LayeredNetwork
+from hornbeam._networks.layered import Body, LayeredNetwork
 from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
-from hornbeam._numeric import column_moments, is_mostly_zeros, threads_to_predict, view
+from hornbeam._networks.units import Scaling
+from hornbeam._numeric import is_mostly_zeros, scale_sparse, threads_to_predict, view
 from hornbeam._rows import Rows, shares_of
+from hornbeam._scaling import column_moments
 from hornbeam._sklearn import Interval, num_samples
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
@@ -38,38 +40,37 @@ class RBFNetwork(LayeredNetwork):
     alpha: float = field(default=0.001, kw_only=True)
     max_iter: int = field(default=1000, kw_only=True)
 
+    _can_fold = _can_recentre = False
+
     @property
     def centers_(self) -> Floats:
         self._require_fitted()
         return np.asarray(self._unit_centres / self._input_factors + self._input_centres)
 
-    def _begin(self, inputs: Inputs, rows: Rows, answers: Answers) -> None:
-        shares, columns = shares_of(rows, answers.weights), self.n_features_in_
-        self._centres = self._factors = None
+    def _begin_columns(self, inputs: Inputs, rows: Rows, weights: Floats | None, raw: bool) -> None:
+        """Also place the units. They lie from 0 to 1, and are not standardised in their turn."""
+        table, shares = inputs.table, shares_of(rows, weights)
         random, threads = check_random_state(self.random_state), thread_count(self.n_jobs)
-        if self.standardize:
-            super()._measure_columns(inputs.table, rows, shares)
-        if self._centres is None and not is_mostly_zeros(inputs.table):
-            # An offset would swamp the distances.
-            self._centres = column_moments(inputs.table, rows, shares, threads).means
+        self._set_scaling(Scaling(np.zeros(table.shape[1]), np.ones(table.shape[1])))
+        super()._begin_columns(inputs, rows, weights, raw)
+        centres, factors = self._scaling()
+        if is_mostly_zeros(table):
+            table = scale_sparse(table, factors)
+            features = view(table)
+        else:
+            if not centres.any():  # an offset would swamp the distances
+                centres = column_moments(table, rows, shares, threads).means
+            self._set_scaling(Scaling(centres, factors))
+            features = view(table, centres, factors)
         self._unit_settings = [int(self.n_centers), float(self.width)]
-        self._input_centres = np.zeros(columns) if self._centres is None else self._centres
-        self._input_factors = np.ones(columns) if self._factors is None else self._factors
         self._unit_centres = find_centres(
-            inputs.table,
-            self._standardised(inputs.table),
-            rows,
-            shares,
-            self.n_centers,
-            random,
-            threads,
+            table, features, rows, shares, self.n_centers, random, threads
         )
         between = np.sort(
             Points.of(self._unit_centres, threads).squared_distances(self._unit_centres)
         )
         spacing = between[:, 1 : NEIGHBOURS + 1].mean(axis=1) if len(between) > 1 else np.ones(1)
         self.widths_ = self.width * np.sqrt(np.where(spacing > 0, spacing, 1))
-        super()._begin(inputs, rows, answers)
 
     def _read(self, X: Any, known: bool) -> Inputs:
         if not known and self.early_stopping and self.solver == "lbfgs":
@@ -88,15 +89,24 @@ class RBFNetwork(LayeredNetwork):
             )
         super()._fit_partially(X, y, sample_weight, known)
 
-    def _measure_columns(self, table: Table, rows: Rows, shares: Floats) -> None:
-        """The units lie from 0 to 1. Standardising would inflate those that few rows reach."""
+    def _scaling(self) -> Scaling:
+        return Scaling(self._input_centres, self._input_factors)
+
+    def _set_scaling(self, scaling: Scaling) -> None:
+        self._input_centres, self._input_factors = scaling
+        self.__dict__.pop("_derived", None)
+
+    def _fold_columns(self, new: Scaling) -> None:
+        """A unit is round in the present units and in no others, so these stay."""
 
     def _standardised(self, table: Table) -> _core.Features:
-        scaling = self._input_centres, self._input_factors
-        is_plain = self._derive(
-            "is_plain", lambda: not scaling[0].any() and (scaling[1] == 1).all()
+        centres, factors = self._scaling()
+        is_centred, is_scaled = self._derive(
+            "scaling", lambda: (centres.any(), (factors != 1).any())
         )
-        return view(table) if is_plain else view(table, *scaling)
+        return view(
+            table, centres if is_centred else None, factors if is_centred or is_scaled else None
+        )
 
     def _features(self, inputs: Inputs) -> _core.Features:
         table, centres = inputs.table, self._unit_centres

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
@@ -130,6 +130,8 @@ def _with_names(steps: NDArray[Any], X: Any) -> Any:
     for own in X:
         if getattr(nw.from_native(own, pass_through=True), "columns", None) != frame.columns:
             raise ValueError(f"Every sequence must have the first one's columns, {frame.columns}.")
+    if nw.dependencies.is_pandas_dataframe(first):  # whose names need not be strings
+        return type(first)(steps, columns=first.columns, copy=False)
     return nw.from_numpy(steps, frame.columns, backend=frame.implementation).to_native()
 
 

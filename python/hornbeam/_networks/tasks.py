@@ -6,16 +6,21 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
-from sklearn.base import ClassifierMixin, RegressorMixin
+from scipy.special import kl_div
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from hornbeam import _core
+from hornbeam._alignment import ClassifierMixin, RegressorMixin
 from hornbeam._input import Table
-from hornbeam._networks.layered import Answers, LayeredNetwork
-from hornbeam._numeric import CLASSES, OUTPUTS, PROBABILITIES, column_moments
-from hornbeam._rows import Rows
+from hornbeam._networks.inputs import Answers
+from hornbeam._networks.layered import LayeredNetwork
+from hornbeam._networks.stopping import Validation
+from hornbeam._networks.units import has_drifted, split_layers
+from hornbeam._numeric import CLASSES, OUTPUTS, PROBABILITIES
+from hornbeam._rows import Rows, shares_of, total_weight
+from hornbeam._scaling import MIN_DEVIATION, RunningMoments
 from hornbeam._sklearn import StrOptions
 from hornbeam._targets import (
     Floats,
@@ -26,6 +31,9 @@ from hornbeam._targets import (
     read_quantities,
     weigh_rows,
 )
+
+# A float32 output can be exactly 0 or 1, which would make the validation loss infinite.
+MIN_PROBABILITY = 1e-7
 
 
 def _has_columns(y: Any) -> bool:
@@ -122,9 +130,26 @@ class NetworkClassifier(ClassifierMixin, ClassifierOptions, LayeredNetwork):
             return _core.Output.logistic, "logistic"
         return _core.Output.softmax, "softmax"
 
-    def _score_outputs(self, outputs: Floats, answers: Answers) -> float:
-        right = self._choose(outputs) == (answers.targets if self._multilabel else answers.labels)
-        return float(np.average(right.reshape(len(right), -1).all(axis=1), weights=answers.weights))
+    def _validate(self, outputs: Floats, answers: Answers) -> Validation:
+        labels, targets, weights = answers
+        if labels is None:
+            assert targets is not None
+            right = (self._choose(outputs) == targets).all(axis=1)
+            usual = np.average(targets, axis=0, weights=weights) > 0.5
+            guessed = np.average((targets == usual).all(axis=1), weights=weights)
+            chances = np.where(targets > 0, outputs, 1 - outputs)
+        else:
+            right = self._choose(outputs) == labels
+            counts = np.bincount(labels, weights)
+            guessed = counts.max() / counts.sum()
+            columns = outputs if outputs.shape[1] > 1 else np.hstack([1 - outputs, outputs])
+            chances = np.take_along_axis(columns, labels[:, np.newaxis], axis=1)
+            if self.loss == "squared_error":
+                chances /= np.maximum(columns.sum(axis=1, keepdims=True), MIN_PROBABILITY)
+        accuracy = float(np.average(right, weights=weights))
+        losses = -np.log(np.maximum(chances, MIN_PROBABILITY)).sum(axis=1)
+        is_telling = bool(1 - accuracy < (1 - guessed) / 2)
+        return Validation(accuracy, float(np.average(losses, weights=weights)), is_telling)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -169,16 +194,61 @@ class NetworkRegressor(RegressorMixin, LayeredNetwork):
             return _core.Output.poisson, "exp"
         return _core.Output.linear, "identity"
 
-    def _measure_targets(self, answers: Answers, rows: Rows, shares: Floats) -> None:
+    def _measure_targets(self, answers: Answers, rows: Rows) -> RunningMoments:
         assert answers.targets is not None
-        means, deviations, *_ = column_moments(Table((answers.targets,)), rows, shares, 1)
-        if self.loss == "poisson":
+        shares, weight = shares_of(rows, answers.weights), total_weight(rows, answers.weights)
+        return RunningMoments.of_dense(Table((answers.targets,)), rows, shares, weight, 1)
+
+    def _score_scaling(self, moments: RunningMoments) -> tuple[Floats, Floats]:
+        """The offsets and scales that suit these targets."""
+        means, deviations = moments.means, moments.deviations
+        if self.out_activation_ == "exp":
             # Adding to the score multiplies the prediction.
-            self._score_offsets = np.log(np.where(means > 0, means, 1))
-            self._score_scales = np.ones_like(means)
-        else:
-            self._score_offsets = means
-            self._score_scales = np.where(deviations > 1e-300, deviations, 1)
+            return np.log(np.where(means > 0, means, 1)), np.ones_like(means)
+        return means, np.where(deviations > MIN_DEVIATION, deviations, 1)
+
+    def _begin_targets(self, answers: Answers, rows: Rows, raw: bool) -> None:
+        moments = self._measure_targets(answers, rows)
+        self._target_moments = np.array(moments)
+        if not raw:
+            self._score_offsets, self._score_scales = self._score_scaling(moments)
+
+    def _learn_target_scale(self, answers: Answers, rows: Rows) -> None:
+        if self._target_moments is None:
+            return
+        earlier = RunningMoments(*self._target_moments)
+        moments = earlier.merged(self._measure_targets(answers, rows))
+        self._target_moments = np.array(moments)
+        offsets, scales = self._score_scaling(moments)
+        old_offsets = 0.0 if self._score_offsets is None else self._score_offsets
+        old_scales = 1.0 if self._score_scales is None else self._score_scales
+        shifts, ratios = (old_offsets - offsets) / scales, old_scales / scales
+        if not has_drifted(shifts, ratios).any():
+            return
+        if self._is_learning():
+            # A target that was constant had no unit, so the network has learned nothing in it.
+            has_woken = (earlier.deviations == 0) & (moments.deviations > 0)
+            shifts, ratios = np.where(has_woken, 0, shifts), np.where(has_woken, 1, ratios)
+        plain = self._network.parameters()
+        weights, biases = split_layers(plain, self._network.shapes)
+        self._fold_targets(weights[-1], biases[-1], shifts, ratios)
+        self._score_offsets, self._score_scales = offsets, scales
+        self._network.set(_core.Slot.values, plain)
+        # Every gradient changes with the loss's unit, so the optimiser's moments would mislead it.
+        self._network.steps = 0
+        for slot in (_core.Slot.means, _core.Slot.squares):
+            if self._network.get(slot) is not None:
+                self._network.set(slot, np.zeros_like(plain))
+
+    def _fold_targets(
+        self, weights: Floats, biases: Floats, shifts: Floats, ratios: Floats
+    ) -> None:
+        """Make the last layer predict each target times its ratio, plus its shift."""
+        weights *= ratios
+        biases[:] = biases * ratios + shifts
+
+    def _as_targets(self, outputs: Floats) -> Floats:
+        return self._to_user_units(outputs)
 
     def _target_line(self) -> tuple[Any, Any]:
         """The user's target is the first plus the second times the network's."""
@@ -204,7 +274,14 @@ class NetworkRegressor(RegressorMixin, LayeredNetwork):
             return float(np.mean(scale))
         return float(np.mean(scale**2)) / self.n_outputs_
 
-    def _score_outputs(self, outputs: Floats, answers: Answers) -> float:
+    def _validate(self, outputs: Floats, answers: Answers) -> Validation:
         assert answers.targets is not None
         targets = self._to_network_units(answers.targets)
-        return float(r2_score(targets, outputs, sample_weight=answers.weights))
+        if self.out_activation_ == "exp":
+            losses = kl_div(targets, np.maximum(outputs, MIN_PROBABILITY))
+        else:
+            losses = (outputs - targets) ** 2 / 2
+        return Validation(
+            float(r2_score(targets, outputs, sample_weight=answers.weights)),
+            float(np.average(losses.sum(axis=1), weights=answers.weights)),
+        )

@@ -14,6 +14,7 @@ from hornbeam import _core
 from hornbeam._estimator import Estimator
 from hornbeam._minimise import quasi_newton
 from hornbeam._networks.options import TrainingOptions
+from hornbeam._networks.stopping import BestEpoch, Validation
 from hornbeam._networks.units import split_layers
 from hornbeam._progress import progress_bar
 from hornbeam._sklearn import Interval, Options, StrOptions
@@ -27,6 +28,12 @@ AUTO_BATCH_SIZE = 200
 # The adaptive schedule divides the rate by the first at each plateau, until it is under the second.
 ADAPTIVE_DIVISOR = 5
 MIN_ADAPTIVE_RATE = 1e-6
+# No step of Adam moves a weight by more than a few times its rate.
+MAX_SMALL_RATE = 0.003
+# L-BFGS has stalled if no step helps although the gradient is over this share of the loss, or of 1.
+MIN_STALLED_GRADIENT = 0.5
+
+DIVERGENCE_ADVICE = "Lower learning_rate_init, or let standardize='auto' scale the data."
 
 
 class TrainedNetwork(TrainingOptions, Estimator):
@@ -78,7 +85,7 @@ class TrainedNetwork(TrainingOptions, Estimator):
         return 1.0
 
     def _run_epochs(
-        self, trainer: Trainer, rows: int, validate: Callable[[], float] | None, partial: bool
+        self, trainer: Trainer, rows: int, validate: Callable[[], Validation] | None, partial: bool
     ) -> None:
         size = min(
             rows, self.batch_size if not isinstance(self.batch_size, str) else AUTO_BATCH_SIZE
@@ -92,6 +99,7 @@ class TrainedNetwork(TrainingOptions, Estimator):
         self.best_validation_score_ = -np.inf if validate else None
         self.best_loss_ = None if validate else min(self.loss_curve_, default=np.inf)
         best_values, finished = None, partial
+        best = BestEpoch(by_loss=self.early_stopping == "loss")
         epochs = 1 if partial else self.max_iter
         with progress_bar(0 if partial else self.verbose, epochs, "epoch") as progress:
             for self.n_iter_ in range(1, epochs + 1):
@@ -105,9 +113,12 @@ class TrainedNetwork(TrainingOptions, Estimator):
                 self.t_ += rows
                 if progress:
                     progress(self.n_iter_)
-                if validate:
-                    gain = self._record_score(validate())
-                    if gain > 0:
+                if validate and self.validation_scores_ is not None:
+                    validation = validate()
+                    is_best, gain = best.offer(validation)
+                    self.validation_scores_.append(validation.score)
+                    if is_best:
+                        self.best_validation_score_ = validation.score
                         best_values = self._network.parameters()
                 else:
                     gain = self._record_loss() / unit
@@ -120,15 +131,6 @@ class TrainedNetwork(TrainingOptions, Estimator):
         self._require_finite(self._network.is_finite())
         if not finished:
             self._warn_unfinished()
-
-    def _record_score(self, score: float) -> float:
-        """Return by how much this validation score beats the best so far."""
-        assert self.validation_scores_ is not None
-        assert self.best_validation_score_ is not None
-        self.validation_scores_.append(score)
-        gain = score - self.best_validation_score_
-        self.best_validation_score_ = max(self.best_validation_score_, score)
-        return gain
 
     def _record_loss(self) -> float:
         """Return by how much the last loss beats the best so far."""
@@ -158,6 +160,18 @@ class TrainedNetwork(TrainingOptions, Estimator):
         if self.solver == "sgd" and self.learning_rate == "invscaling":
             return rate / math.pow(self.t_ + 1, self.power_t)
         return rate / math.pow(ADAPTIVE_DIVISOR, self._plateaus)
+
+    def _is_learning(self) -> bool:
+        """Whether the rate is high enough to be meant to change the model."""
+        return self.learning_rate_init > MIN_ADAPTIVE_RATE
+
+    def _takes_small_steps(self) -> bool:
+        """Whether the last steps of an epoch cannot have undone the others."""
+        return (
+            self.solver == "adam"
+            and self.learning_rate_init <= MAX_SMALL_RATE
+            and bool(self.standardize)
+        )
 
     def _update(self, epoch: int) -> _core.Update:
         adam = self.solver == "adam"
@@ -191,14 +205,16 @@ class TrainedNetwork(TrainingOptions, Estimator):
         noise = 1e-8 if isinstance(network, _core.Network32) else 1e-15
         self.n_iter_, finished = 0, False
         with one_blas_thread, progress_bar(self.verbose, self.max_iter, "step") as progress:
-            self.loss_ = objective(x)[0] * unit
+            value, gradient = objective(x)
+            self.loss_, steepest = value * unit, 0 if l1 is not None else np.abs(gradient).max()
             self._require_finite(math.isfinite(self.loss_ / unit))
             for step in islice(quasi_newton(objective, x, l1, noise=noise), self.max_iter):
                 x, self.loss_ = step.point.x, step.point.value * unit
                 self.n_iter_ += 1
                 if progress:
                     progress(self.n_iter_)
-                flat = self.target_loss is None and np.abs(step.slope).max() <= self.tol
+                steepest = np.abs(step.slope).max()
+                flat = self.target_loss is None and steepest <= self.tol
                 finished = flat or self._reached_target()
                 if finished or evaluations >= self.max_fun:
                     break
@@ -206,12 +222,21 @@ class TrainedNetwork(TrainingOptions, Estimator):
         exhausted = self.n_iter_ == self.max_iter or evaluations >= self.max_fun
         if not finished and (exhausted or self.target_loss is not None):
             self._warn_unfinished()
+        elif not finished and steepest > max(
+            MIN_STALLED_GRADIENT * max(abs(self.loss_) / unit, 1), self.tol
+        ):
+            warnings.warn(
+                f"{type(self).__name__}: L-BFGS stalled after {self.n_iter_} steps, far from a "
+                "minimum. Let standardize='auto' scale the data, or use solver='adam'.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
 
     def _require_finite(self, is_finite: bool) -> None:
         if not is_finite:
             raise ValueError(
-                "Training diverged: the loss or the parameter weights became non-finite. Lower "
-                "learning_rate_init, or let standardize='auto' scale the data."
+                "Training diverged: the loss or the parameter weights became non-finite. "
+                + DIVERGENCE_ADVICE
             )
 
     def _warn_unfinished(self) -> None:
