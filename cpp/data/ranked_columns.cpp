@@ -66,7 +66,7 @@ template <class Real>
 class Ranker {
  public:
   // Copies `count` columns out of the block, in the given row order.
-  void read(const Block& block, std::int32_t first, std::int32_t count,
+  void read(Job& job, const Block& block, std::int32_t first, std::int32_t count,
             std::span<const std::int32_t> order) {
     size_ = order.size();
     stride_ = ((size_ + 31) / 32 * 32) + 16;  // odd in cache lines, to spread over the cache's sets
@@ -74,6 +74,7 @@ class Ranker {
     block.visit([&, stride = stride_](auto cells) {
       constexpr std::size_t rows_ahead = 16;
       for (std::size_t i = 0; i < order.size(); ++i) {
+        checkpoint_at(job, i);
         const std::int32_t later = order[std::min(i + rows_ahead, order.size() - 1)];
         __builtin_prefetch(cells.address(later, first));
         __builtin_prefetch(cells.address(later, first + count - 1));
@@ -168,6 +169,7 @@ class Ranker {
     };
     ranks[sorted[0].index] = 0;
     for (std::size_t i = 1; i < sorted.size(); ++i) {
+      checkpoint_at(job, i);
       rank += differ(sorted[i - 1], sorted[i]) ? 1 : 0;
       ranks[sorted[i].index] = rank;
     }
@@ -226,7 +228,7 @@ std::vector<RankedColumn> rank_columns(Job& job, const Table& table,
     const std::int32_t first = tasks[task].second;
     const std::int32_t count = std::min(group, block.columns - first);
     const auto rank_group = [&](auto& ranker) {
-      ranker.read(block, first, count, order);
+      ranker.read(job, block, first, count, order);
       for (std::int32_t j = 0; j < count; ++j) {
         const std::int32_t column = block.first_column + first + j;
         const std::int32_t levels = plan.levels_of(column);

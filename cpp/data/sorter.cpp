@@ -101,7 +101,7 @@ std::span<const Sorter::Item> Sorter::sort(Job& job, std::span<const Real> value
     return ordered_bits(values[a.index]) < ordered_bits(values[b.index]);
   };
   for (std::size_t begin = 0, end = 0; begin < size; begin = end) {
-    while (end < size && items[end].prefix == items[begin].prefix) ++end;
+    while (end < size && items[end].prefix == items[begin].prefix) checkpoint_at(job, end++);
     if (std::is_sorted(items + begin, items + end, by_value)) continue;
     if (end - begin < min_radix_size) {
       std::stable_sort(items + begin, items + end, by_value);

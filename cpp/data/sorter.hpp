@@ -9,6 +9,13 @@
 
 namespace hornbeam {
 
+// For step `step` of a pass over rows, whose steps are too short to read the clock in each.
+inline void checkpoint_at(Job& job, std::size_t step) {
+  constexpr std::size_t period = 1 << 16;
+  if (step % period == period - 1) [[unlikely]]
+    job.checkpoint();
+}
+
 // A stable radix sort of floats, doubles or keys. Both zeros are equal; NaNs are equal and come
 // last.
 class Sorter {

@@ -19,19 +19,20 @@ constexpr double entries_per_thread = 10'000;
 SparseRanks::SparseRanks(Job& job, const Table& table, std::span<const std::int32_t> order,
                          Keep keep)
     : column_starts_(table.columns + 1), row_starts_(order.size() + 1), keys_(table.columns) {
-  transpose(table, order);
+  transpose(job, table, order);
   rank(job);
   if (keep == Keep::ranks) values_ = std::vector<double>();
-  list_rows();
+  list_rows(job);
 }
 
 // Leaves each column's values in values_, by entry.
-void SparseRanks::transpose(const Table& table, std::span<const std::int32_t> order) {
+void SparseRanks::transpose(Job& job, const Table& table, std::span<const std::int32_t> order) {
   const SparseCells& cells = table.sparse;
   const auto for_each_entry = [&](const auto& visit) {
     for (std::int32_t position = 0; position < std::ssize(order); ++position) {
       const std::int32_t row = order[position];
       for (std::int64_t i = cells.starts[row]; i < cells.starts[row + 1]; ++i) {
+        checkpoint_at(job, i);
         require(i == cells.starts[row] || cells.indices[i - 1] < cells.indices[i],
                 "The sparse matrix claims to be canonical, but its indices do not rise.");
         if (std::isinf(cells.values[i])) refuse_infinity(row, cells.indices[i]);
@@ -84,11 +85,15 @@ void SparseRanks::rank(Job& job) {
   });
 }
 
-void SparseRanks::list_rows() {
+void SparseRanks::list_rows(Job& job) {
   by_row_.resize(by_column_.size());
   std::vector<std::int64_t> next = row_starts_;
+  std::size_t listed = 0;
   for (std::int32_t index = 0; index < std::ssize(keys_); ++index) {
-    for (const Entry& entry : column(index)) by_row_[next[entry.index]++] = {index, entry.key};
+    for (const Entry& entry : column(index)) {
+      checkpoint_at(job, listed++);
+      by_row_[next[entry.index]++] = {index, entry.key};
+    }
   }
 }
 

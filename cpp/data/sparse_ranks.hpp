@@ -54,9 +54,9 @@ class SparseRanks {
     return column_starts_[column] + column;
   }
 
-  void transpose(const Table& table, std::span<const std::int32_t> order);
+  void transpose(Job& job, const Table& table, std::span<const std::int32_t> order);
   void rank(Job& job);
-  void list_rows();
+  void list_rows(Job& job);
 
   std::vector<std::int64_t> column_starts_;
   std::vector<Entry> by_column_;

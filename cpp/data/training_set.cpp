@@ -41,6 +41,7 @@ TrainingSet::TrainingSet(Job& job, Table source, ColumnPlan column_plan,
   for (std::int32_t row = 0; row < size(); ++row) ++class_ends[label_of(row, 0)];
   std::exclusive_scan(class_ends.begin(), class_ends.end(), class_ends.begin(), 0);
   for (std::int32_t row = 0; row < size(); ++row) {
+    checkpoint_at(job, row);
     const std::size_t position = class_ends[label_of(row, 0)]++;
     order[position] = row;
     for (std::int32_t output = 0, first = 0; output < outputs;
@@ -68,6 +69,7 @@ TrainingSet::TrainingSet(Job& job, Table source, ColumnPlan column_plan,
     std::ranges::transform(Sorter().sort(job, first_output), order.begin(), &Sorter::Item::index);
   }
   for (std::size_t position = 0, cell = 0; position < order.size(); ++position) {
+    checkpoint_at(job, position);
     const double* own = row_targets.data() + (std::ptrdiff_t{order[position]} * outputs);
     for (std::int32_t output = 0; output < outputs; ++output) targets[cell++] = own[output];
   }

@@ -101,11 +101,13 @@ LeafTargets::LeafTargets(Job& job, std::span<const std::int32_t> leaves,
       if (starts.size() < leaf_of(row) + 3) starts.resize(leaf_of(row) + 3);
       ++starts[leaf_of(row) + 2];
     }
+    job.checkpoint();
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
     std::vector<double> totals(starts.size());
     std::vector<Member>& members = trees_[tree].rows;
     members.resize(order.size());
     for (std::int32_t rank = 0; rank < std::ssize(order); ++rank) {
+      checkpoint_at(job, rank);
       const std::size_t leaf = leaf_of(order[rank]);
       members[starts[leaf + 1]++] = {rank,
                                      totals[leaf] += weights.empty() ? 1 : weights[order[rank]]};

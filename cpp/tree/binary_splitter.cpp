@@ -1,6 +1,7 @@
 // Splits nodes in two: draws columns, lets them compete, and partitions the rows in place.
 
 #include <algorithm>
+#include <cmath>
 #include <type_traits>
 
 #include "core/parallel.hpp"
@@ -49,7 +50,7 @@ class BinarySplitter final : public Splitter {
     score_ = cut.score + candidates_[0].penalty(column);
     // The tolerance lets through a decrease that equals the limit but for rounding.
     const double least = settings_.min_impurity_decrease * (1 - 1e-12);
-    if (least > 0 && decrease() < least) return;
+    if (least > 0 && root_decrease() < std::sqrt(least)) return;
 
     const Partition parts = kernels_.partition(
         division.keys, rows.size, division.cut, division.left_from, rows.positions, rows.counts,
@@ -62,7 +63,7 @@ class BinarySplitter final : public Splitter {
     draw_.drop_constant(node.columns);
   }
 
-  [[nodiscard]] double decrease() const override { return node_.decrease(score_); }
+  [[nodiscard]] double root_decrease() const override { return node_.root_decrease(score_); }
 
   Tree finish(Draft& draft) override { return hornbeam::finish(draft, rows_, growth_); }
 

@@ -75,7 +75,7 @@ void TreeBuilder::grow_best_first() {
   for (std::int32_t leaves = 1; leaves < growth_.settings.max_leaf_nodes; ++leaves) {
     for (OpenNode node; open_count_ > 0;) {
       pop_into(node);
-      if (split(node)) trials[{-splitter_->decrease(), node.index}] = node;
+      if (split(node)) trials[{-splitter_->root_decrease(), node.index}] = node;
     }
     if (trials.empty()) break;
     open_children(trials.begin()->second);

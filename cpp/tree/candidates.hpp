@@ -100,9 +100,15 @@ class alignas(64) Candidates {
     } else if (at_random_) {
       cut_at_random(column, cut.draw(), keys_.data(), division);
     } else {
-      division.has_missing = columns_.keys(column, keys_.data()).high == missing;
-      division.missing_left = cut.ordering() == 1;
-      if (division.missing_left) division.left_from = missing;
+      const KeyRange range = columns_.keys(column, keys_.data());
+      division.has_missing = range.high == missing;
+      if (cut.key < range.low) {
+        // Missing values alone. They must go right, as no value lies under such a threshold.
+        division.cut = missing - 1;
+      } else if (cut.ordering() == 1) {
+        division.missing_left = true;
+        division.left_from = missing;
+      }
     }
     return division;
   }
@@ -145,7 +151,10 @@ class alignas(64) Candidates {
     }
     const Key high = kernels_.place_missing(next_keys(), size_, range, next_keys() + stride_);
     add({range.low, high + 1}, Cut::precedence_of(draw), column);
-    if (high > range.low) add({range.low - 1, high}, Cut::precedence_of(draw, 1), column);
+    // A constraint may refuse missing values alone on the right, and allow them on the left.
+    if (high > range.low || growth_.settings.direction_of(column) != 0) {
+      add({range.low - 1, high}, Cut::precedence_of(draw, 1), column);
+    }
     return true;
   }
 

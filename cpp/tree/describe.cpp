@@ -160,16 +160,20 @@ class NodeStatistics {
 Description describe(Job& job, const LinkedTree& tree, double* values) {
   Description found{std::vector<double>(tree.size()), std::vector<double>(tree.task.columns)};
   NodeStatistics statistics(job, tree);
+  // Weights in a unit near their total, so that no product with an impurity overflows or vanishes.
+  const double total_weight = tree.nodes[0].weight;
+  const double unit = total_weight > 0 ? std::ldexp(1.0, std::ilogb(total_weight)) : 1;
   statistics.visit(0, [&](std::ptrdiff_t index, double impurity, const auto& write_values) {
     found.impurities[index] = impurity;
     if (values != nullptr) write_values(values + (index * tree.task.width()));
     const Node& node = tree.nodes[index];
     double decrease = 0;
     for (const std::int32_t child : tree.children(node)) {
-      decrease += tree.nodes[child].weight * (impurity - found.impurities[child]);
+      decrease += tree.nodes[child].weight / unit * (impurity - found.impurities[child]);
     }
     // A decrease within rounding of 0 is 0: normalising could otherwise make it everything.
-    if (decrease > 1e-14 * node.weight * impurity) found.importances[node.column] += decrease;
+    if (decrease > 1e-14 * (node.weight / unit) * impurity)
+      found.importances[node.column] += decrease;
   });
   for (double& impurity : found.impurities)
     impurity = impurity * statistics.unit() * statistics.unit();

@@ -10,12 +10,15 @@ namespace hornbeam {
 namespace {
 
 // In short passes, so that the cache misses overlap.
-std::vector<double> thresholds_of(const std::vector<DraftSplit>& splits, const TrainingSet& data) {
+std::vector<double> thresholds_of(const std::vector<DraftSplit>& splits, const Growth& growth) {
+  const TrainingSet& data = growth.data;
+  WorkMeter meter(growth);
   constexpr std::size_t batch = 256;
   std::array<std::array<std::int32_t, 2>, batch> rows;
   std::array<std::array<double, 2>, batch> values;
   std::vector<double> thresholds(splits.size());
   for (std::size_t first = 0; first < splits.size(); first += batch) {
+    meter.count(batch);
     const DraftSplit* split = splits.data() + first;
     const std::size_t count = std::min(batch, splits.size() - first);
     const auto is_open = [&](std::size_t i) { return split[i].below != DraftSplit::no_row; };
@@ -137,9 +140,10 @@ void Draft::restart(std::int32_t rows) {
 }
 
 Tree finish(const Draft& draft, const Rows& rows, const Growth& growth) {
-  const std::vector<double> thresholds = thresholds_of(draft.splits, growth.data);
+  const std::vector<double> thresholds = thresholds_of(draft.splits, growth);
   Tree tree = with_room_for(draft.splits.size(), growth.data);
   const std::size_t width = growth.task.width();
+  WorkMeter meter(growth);
   std::vector<std::int32_t> pending{0};
   while (!pending.empty()) {
     const std::int32_t index = pending.back();
@@ -153,6 +157,7 @@ Tree finish(const Draft& draft, const Rows& rows, const Growth& growth) {
     }
     switch (node.kind) {
       case DraftNode::Kind::leaf: {
+        meter.count((std::int64_t{node.size} * growth.task.outputs) + growth.task.width());
         const Rows own = rows.slice(node.begin, node.size);
         if (recorded.empty()) {
           add_leaf_of_rows(tree, own, growth);

@@ -21,7 +21,7 @@ class FirstCut {
     [[nodiscard]] static double perfect_gain() { return 0; }
     [[nodiscard]] static double no_gain() { return 0; }
     [[nodiscard]] static double weight() { return 0; }
-    [[nodiscard]] static double decrease(double /*score*/) { return 0; }
+    [[nodiscard]] static double root_decrease(double /*score*/) { return 0; }
 
    private:
     Rows rows_{};

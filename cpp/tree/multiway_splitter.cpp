@@ -254,7 +254,7 @@ class MultiwaySplitter final : public Splitter {
     node.columns.resize(kept);
   }
 
-  [[nodiscard]] double decrease() const override { return 0; }  // never grown best first
+  [[nodiscard]] double root_decrease() const override { return 0; }  // never grown best first
 
   Tree finish(Draft& draft) override {
     return prune_by_errors(growth_, draft, pieces_, pieces_.assign(rows_));

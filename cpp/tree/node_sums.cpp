@@ -198,19 +198,17 @@ double NodeSums<Sum>::perfect_gain() const {
 }
 
 template <class Sum>
-double NodeSums<Sum>::decrease(double score) const {
-  const double share_per_unit = weight_unit_ / tree_weight_;
+double NodeSums<Sum>::root_decrease(double score) const {
+  const auto root = [&](double gain) {
+    return std::sqrt(std::max(gain, 0.0) * (weight_unit_ / tree_weight_));
+  };
   const double weight = scoring_.weight;
   switch (scoring_.criterion) {
-    case Criterion::gini:
-      return score * (scoring_.target_channels == 2 ? 2 : 1) / weight * share_per_unit;
-    case Criterion::entropy:
-      return (weighted_entropy() + score) * std::numbers::log2e * share_per_unit;
-    case Criterion::misclassification: return std::floor(score) * share_per_unit;
-    default: break;
+    case Criterion::gini: return root(score * (scoring_.target_channels == 2 ? 2 : 1) / weight);
+    case Criterion::entropy: return root((weighted_entropy() + score) * std::numbers::log2e);
+    case Criterion::misclassification: return root(std::floor(score));
+    default: return root(score / weight) / target_scale_[1] / target_scale_[0];
   }
-  const double target_unit = 1 / target_scale_[0] / target_scale_[1];
-  return score / weight * share_per_unit * target_unit * target_unit;
 }
 
 template class NodeSums<std::int32_t>;

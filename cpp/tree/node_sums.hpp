@@ -41,8 +41,8 @@ class NodeSums {
   }
   [[nodiscard]] double weight() const { return scoring_.weight; }
 
-  // The fall in impurity that a score stands for, times the node's share of the tree's weight.
-  [[nodiscard]] double decrease(double score) const;
+  // What a score stands for, as Splitter::root_decrease.
+  [[nodiscard]] double root_decrease(double score) const;
 
  private:
   [[nodiscard]] double weighted_entropy() const;

@@ -11,12 +11,14 @@
 
 namespace hornbeam {
 
-NodeTargets::NodeTargets(const Growth& growth)
-    : task(growth.task),
+NodeTargets::NodeTargets(const Growth& shared)
+    : growth(shared),
+      task(growth.task),
       stride(round_up(task.outputs, output_group)),
       centres(task.outputs),
       sorted(task.criterion == Criterion::absolute_error ? task.outputs : 0),
       data_(growth.data),
+      meter_(growth),
       number_of_(task.classes, -1) {}
 
 void NodeTargets::load(const std::int32_t* positions) {
@@ -36,6 +38,7 @@ void NodeTargets::load_labels() {
   labels.resize(weights.size() * task.outputs);
   std::int32_t* out = labels.data();
   for (std::int32_t row = 0; row < size(); ++row) {
+    meter_.count(task.outputs);
     std::int32_t output = 0;
     for (const std::int32_t label : data_.labels_at(positions_[row])) {
       if (number_of_[label] < 0) {
@@ -56,6 +59,7 @@ void NodeTargets::load_values() {
   values.assign(stride * size(), 0);
   double largest = std::numeric_limits<double>::min();
   for (std::int32_t row = 0; row < size(); ++row) {
+    meter_.count(task.outputs);
     double* own = values.data() + (row * stride);
     for (std::int32_t output = 0; output < task.outputs; ++output) {
       own[output] = target(row, output) - centres[output];
@@ -67,11 +71,16 @@ void NodeTargets::load_values() {
 
   for (std::int32_t output = 0; output < std::ssize(sorted); ++output) {
     sorted[output].resize(size());
-    std::iota(sorted[output].begin(), sorted[output].end(), 0);
-    if (output == 0) continue;  // rows are in order of the first
-    std::ranges::sort(sorted[output], {}, [&](std::int32_t row) {
-      return std::pair(values[(row * stride) + output], row);
-    });
+    if (output == 0) {  // rows are in order of the first
+      std::iota(sorted[0].begin(), sorted[0].end(), 0);
+      continue;
+    }
+    output_values_.resize(size());
+    for (std::int32_t row = 0; row < size(); ++row) {
+      output_values_[row] = values[(row * stride) + output];
+    }
+    std::ranges::transform(sorter_.sort<double>(*growth.job, output_values_),
+                           sorted[output].begin(), &Sorter::Item::index);
   }
 }
 
@@ -79,6 +88,7 @@ double NodeTargets::summarise(double* node_values) const {
   if (task.classes > 0) return summarise_classes(node_values);
   double cost = 0;
   for (std::int32_t output = 0; output < task.outputs; ++output) {
+    meter_.count(size());
     cost += sorted.empty() ? summarise_mean(output, node_values[output])
                            : summarise_median(output, node_values[output]);
   }
@@ -141,6 +151,11 @@ double NodeTargets::in_user_units(double cost) const {
   cost /= task.outputs;
   if (task.criterion == Criterion::entropy) return cost * std::numbers::log2e;
   return task.criterion == Criterion::squared_error ? cost * scale * scale : cost * scale;
+}
+
+double NodeTargets::root_in_user_units(double cost) const {
+  if (task.criterion != Criterion::squared_error) return std::sqrt(in_user_units(cost));
+  return std::sqrt(cost / task.outputs) * scale;
 }
 
 }  // namespace hornbeam

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "data/sorter.hpp"
 #include "tree/growth.hpp"
 
 namespace hornbeam {
@@ -14,7 +15,7 @@ class NodeTargets {
   // Rows of `values` are padded to this, so that loops over outputs need no tail.
   static constexpr std::int32_t output_group = 4;
 
-  explicit NodeTargets(const Growth& growth);
+  explicit NodeTargets(const Growth& shared);
 
   // `weights` must be filled first, with one for each position.
   void load(const std::int32_t* positions);
@@ -25,9 +26,12 @@ class NodeTargets {
 
   // What one unit of that cost is in the user's terms, as a mean over the outputs.
   [[nodiscard]] double in_user_units(double cost) const;
+  // The square root of that, which is finite and above 0 for targets of any size.
+  [[nodiscard]] double root_in_user_units(double cost) const;
 
   [[nodiscard]] std::int32_t size() const { return static_cast<std::int32_t>(weights.size()); }
 
+  const Growth& growth;
   const Task& task;
   std::vector<double> weights;
   double weight = 0;
@@ -57,6 +61,9 @@ class NodeTargets {
   double summarise_median(std::int32_t output, double& median) const;
 
   const TrainingSet& data_;
+  mutable WorkMeter meter_;
+  Sorter sorter_;
+  std::vector<double> output_values_;
   const std::int32_t* positions_ = nullptr;
   std::vector<std::int32_t> number_of_;  // by class, or -1
 };

@@ -20,6 +20,11 @@ double load_rows(NodeTargets& targets, const Rows& rows) {
   return unit;
 }
 
+bool sets_missing_apart(const DraftSplit& split, const TrainingSet& data) {
+  if (split.above == DraftSplit::no_row) return std::isinf(split.threshold);
+  return std::isnan(data.table.at(data.order[split.above], split.column));
+}
+
 }  // namespace
 
 ScanNode::ScanNode(const Growth& growth)
@@ -56,8 +61,8 @@ double ScanNode::perfect_gain() const {
   return targets_.summarise(values.data());
 }
 
-double ScanNode::decrease(double score) const {
-  return score > 0 ? targets_.in_user_units(score * share_per_unit_) : 0;
+double ScanNode::root_decrease(double score) const {
+  return score > 0 ? targets_.root_in_user_units(score * share_per_unit_) : 0;
 }
 
 void ScanNode::record(Draft& draft, const Rows& rows) {
@@ -95,8 +100,9 @@ void ScanNode::record_children(Draft& draft, std::int32_t parent, const Rows& ro
   }
   Bounds left = bounds_;
   Bounds right = bounds_;
-  const auto& directions = growth_.settings.monotonic_cst;
-  if (const int direction = directions.empty() ? 0 : directions[split.column]; direction != 0) {
+  // Missing values are neither higher nor lower than others, so setting them apart orders nothing.
+  const int direction = growth_.settings.direction_of(split.column);
+  if (direction != 0 && !sets_missing_apart(split, growth_.data)) {
     const double middle = (centre_of(draft, first) / 2) + (centre_of(draft, first + 1) / 2);
     (direction > 0 ? left : right).upper = std::clamp(middle, bounds_.lower, bounds_.upper);
     (direction > 0 ? right : left).lower = std::clamp(middle, bounds_.lower, bounds_.upper);
@@ -112,8 +118,7 @@ void ScanSearch::begin(const Node& node) {
 }
 
 void ScanSearch::add(const Ordering& ordering, std::int32_t column) {
-  const auto& directions = growth_.settings.monotonic_cst;
-  search(ordering, directions.empty() ? 0 : directions[column], 0);
+  search(ordering, growth_.settings.direction_of(column), 0);
 }
 
 void ScanSearch::search(const Ordering& ordering, int direction, double penalty) {

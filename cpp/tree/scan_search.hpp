@@ -30,7 +30,7 @@ class ScanNode {
   [[nodiscard]] double perfect_gain() const;
   [[nodiscard]] static double no_gain() { return 0; }
   [[nodiscard]] double weight() const { return targets_.weight; }
-  [[nodiscard]] double decrease(double score) const;
+  [[nodiscard]] double root_decrease(double score) const;
 
   void record_root(Draft& draft, const Rows& rows, Bounds bounds);
   // `rows` are the whole draft's.

@@ -133,16 +133,19 @@ class MeanTotals {
 class RunningMedian {
  public:
   void start(const NodeTargets& node, std::int32_t output, SortedRows rows, bool backwards) {
+    WorkMeter meter(node.growth);
     const std::int32_t size = node.size();
     links_.resize(size + 2);
     place_of_.resize(size);
     for (std::int32_t place = 1; place <= size; ++place) {
+      meter.count(1);
       const std::int32_t row = node.sorted[output][place - 1];
       place_of_[row] = place;
       links_[place] = {place - 1, place + 1, node.weights[row],
                        node.values[(row * node.stride) + output]};
     }
     for (std::int32_t i = 0; i < size; ++i) {
+      meter.count(1);
       median_ = place_of_[rows[backwards ? i : size - 1 - i].index];  // ends as the first to come
       const Link& link = links_[median_];
       links_[link.lower].higher = link.higher;
@@ -238,7 +241,7 @@ class MedianTotals {
 template <class Totals>
 class ScannerOf final : public Scanner {
  public:
-  explicit ScannerOf(const NodeTargets& node) : node_(node), totals_(node) {}
+  explicit ScannerOf(const NodeTargets& node) : node_(node), totals_(node), meter_(node.growth) {}
 
   [[gnu::flatten]] Scan scan(SortedRows rows, bool centred) override {
     ScannedCut* const first = cuts_.reserve(rows.size());
@@ -275,6 +278,7 @@ class ScannerOf final : public Scanner {
   }
 
   void add(const Sorter::Item& item) {
+    meter_.count(node_.task.outputs);
     const double weight = node_.weights[item.index];
     weight_ += weight;
     totals_.add(item.index, weight);
@@ -287,6 +291,7 @@ class ScannerOf final : public Scanner {
 
   const NodeTargets& node_;
   Totals totals_;
+  WorkMeter meter_;
   double weight_ = 0;
   Buffer<ScannedCut> cuts_;
 };

@@ -54,6 +54,10 @@ struct TreeSettings {
   double confidence = 0;
   double confidence_deviations = 0;  // the normal quantile of 1 - confidence
   bool raises_subtrees = true;
+
+  [[nodiscard]] int direction_of(std::int32_t column) const {
+    return monotonic_cst.empty() ? 0 : monotonic_cst[column];
+  }
 };
 
 }  // namespace hornbeam

@@ -34,8 +34,9 @@ class Splitter {
   // Adds the node's split and its children to the draft, unless it is to be a leaf.
   virtual void split(Draft& draft, OpenNode& node) = 0;
 
-  // The last split's fall in impurity, times its node's share of the tree's weight.
-  [[nodiscard]] virtual double decrease() const = 0;
+  // The square root of the last split's fall in impurity times its node's share of the tree's
+  // weight. The fall itself overflows or vanishes where targets are huge or tiny.
+  [[nodiscard]] virtual double root_decrease() const = 0;
 
   virtual Tree finish(Draft& draft) = 0;
 };

@@ -47,7 +47,7 @@ void check_splits(const Tree& tree, const Task& task) {
   }
   require(unfilled == 0, "Damaged model: a tree is incomplete.");
   require(counts.empty() && levels.empty(), "Damaged model: it lists levels that no split tests.");
-  require(sized_and_all(tree.thresholds, splits, [](double x) { return x > -INFINITY; }),
+  require(sized_and_all(tree.thresholds, splits, [](double x) { return !std::isnan(x); }),
           "Damaged model: thresholds are missing or invalid.");
   require(sized_and_all(tree.missing_left, splits, [](std::uint8_t flag) { return flag <= 1; }),
           "Damaged model: the sides for missing values are missing or invalid.");
