@@ -166,3 +166,22 @@ def test_scikit_learn_predicts_the_same_on_float32(cls, outputs):
 def test_scikit_learn_has_no_hard_vote():
     with pytest.raises(ValueError, match="hard"):
         to_sklearn(small(hb.RandomForestClassifier, voting="hard").fit(*table()))
+
+
+def ordered_table(categories):
+    rng = np.random.default_rng(0)
+    codes = rng.choice([-1, 0, 1, 3, 4], 300)
+    X = pd.DataFrame({"size": pd.Categorical.from_codes(codes, categories, ordered=True)})
+    return X.assign(noise=rng.random(300)), (codes % 4 > 0) * 1 + (rng.random(300) < 0.2)
+
+
+@pytest.mark.parametrize("categories", [["XS", "S", "M", "L", "XL"], [30.0, 10.0, 50.0, 20.0, 5.0]])
+@pytest.mark.parametrize("cls", [hb.RandomForestClassifier, hb.ExtraTreesRegressor])
+def test_ordered_categories_go_to_onnx_by_position_and_not_to_scikit_learn(cls, categories):
+    X, y = ordered_table(categories)
+    model = small(cls).fit(X, y)
+    X = X.astype({"size": type(categories[0]) if categories[0] != "XS" else object})
+    X.loc[::7, "size"], X.loc[1::7, "size"] = categories[2], categories[2] * 3  # unused, unseen
+    assert_onnx_agrees(model, X)
+    with pytest.raises(ValueError, match="'size', which holds ordered categories"):
+        to_sklearn(model)

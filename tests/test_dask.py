@@ -101,6 +101,22 @@ def test_rows_that_dask_reordered_are_never_paired_by_position(client):
         assert fit_forest(forest, dd.from_pandas(frame, 3), y).score(frame, labels) > 0.75
 
 
+def test_an_ordered_column_keeps_its_order_across_partitions(client):
+    codes, sizes = np.repeat([0, 1, 2, 4], 50), ["XS", "S", "M", "L", "XL"]
+    frame = pd.DataFrame({"size": pd.Categorical.from_codes(codes, sizes, ordered=True)})
+    forest = small(hb.RandomForestRegressor)
+    found = fit_forest(forest, dd.from_pandas(frame, 4), codes * 10.0, shards=2)
+    assert found.predict(pd.DataFrame({"size": sizes})).tolist() == [0, 10, 20, 20, 40]
+
+
+def test_heavy_rows_are_scored_out_of_bag_as_in_a_local_fit(client):
+    X, y = table(classes=20)
+    forest = small(hb.RandomForestClassifier, class_weight="balanced", oob_score=True)
+    found = fit_forest(forest, X, y == 0).oob_decision_function_
+    np.testing.assert_array_equal(found, forest.fit(X, y == 0).oob_decision_function_)
+    np.testing.assert_allclose(found.sum(axis=1), 1)
+
+
 def test_sparse_partitions(client):
     X, y = table()
     blocks = da.from_array(X, (101, -1)).map_blocks(sparse.csr_matrix)

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -32,6 +33,10 @@ class Sampling(NamedTuple):
 
     def sampler(self) -> _core.Sampler:
         return _core.Sampler(*self)
+
+    def is_uneven(self) -> bool:
+        """Whether the rows that can be drawn differ in their odds."""
+        return self.weights is not None and bool(np.ptp(self.weights[self.weights > 0]) > 0)
 
     def equals(self, other: "Sampling | None") -> bool:
         return other is not None and all(
@@ -69,13 +74,21 @@ class SamplingEnsemble(Estimator):
         if (sampling := self._sampling()) is None:
             raise ValueError(
                 "It is unknown which rows the members drew. That needs the same rows, weights and "
-                "max_samples in every fit of a warm_start, no assignment to estimators_, and no "
-                "Dask collection as X."
+                "max_samples, in the same order, in every fit of a warm_start, no assignment to "
+                "estimators_, and no Dask collection as X."
             )
         return sampling
 
-    def _plan_members(self, old: "SamplingEnsemble", sampling: Sampling) -> int:
-        """Store the seeds and the sampling. Return how many of `old`'s members are kept."""
+    def _plan_members(
+        self,
+        old: "SamplingEnsemble",
+        sampling: Sampling,
+        has_same_rows: Callable[[], bool] = lambda: True,
+    ) -> int:
+        """Store the seeds and the sampling. Return how many of `old`'s members are kept.
+
+        `has_same_rows` says whether the data is what `old` was fitted on, in the same order.
+        """
         self._seeds = _core.tree_seeds(self._seed(), self.n_estimators)
         kept = len(old._seeds) if self._resumes(old) else 0
         if self.n_estimators < kept:
@@ -91,7 +104,7 @@ class SamplingEnsemble(Estimator):
                 "Warm-start fitting without increasing n_estimators does not fit new trees.",
                 stacklevel=4,
             )
-        if not kept or old._drew_by(sampling):
+        if not kept or (old._drew_by(sampling) and (not sampling.draws or has_same_rows())):
             self._sample_shape = [sampling.rows, sampling.draws, bool(sampling.replace)]
             if sampling.draws and sampling.weights is not None:
                 self._sample_weights = sampling.weights.copy()
@@ -140,7 +153,7 @@ def draw_columns(seeds: Seeds, count: int, columns: int, replace: bool = False) 
 
 
 def _require_same_problem(old: Any, new: Any) -> None:
-    for name in ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_"):
+    for name in ("n_features_in_", "feature_names_in_", "_column_keys", "n_outputs_", "classes_"):
         before, now = vars(old).get(name), vars(new).get(name)
         if before is None or now is None:
             continue

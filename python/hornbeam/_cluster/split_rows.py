@@ -1,17 +1,17 @@
 """A forest whose table is spread over a cluster: each tree learns from one shard of the rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import dask
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from hornbeam import _core
+from hornbeam._categories import merge_orders, without_twins
 from hornbeam._cluster.partitions import aligned_partitions, require_same_rows
 from hornbeam._cluster.tasks import Plan, grow, join
 from hornbeam._input import count_rows
@@ -30,6 +30,7 @@ REFUSED = ("oob_score", "warm_start", "quantiles")
 SURVEYED = (
     "n_features_in_",
     "feature_names_in_",
+    "_column_keys",
     "n_outputs_",
     "classes_",
     "_schema",
@@ -105,16 +106,11 @@ def _agree(forest: Forest, surveys: Sequence[dict[str, Any]]) -> None:
     if not surveys:
         raise ValueError("X has no rows.")
     forest.__dict__.update(surveys[0])
-    encodings: dict[int, Encoding] = {}
+    parts: dict[int, list[Encoding]] = {}
     for survey in surveys:
-        for column, own in survey["_schema"].encodings.items():
-            known = encodings.setdefault(column, own)
-            if known.kind == "empty":
-                encodings[column] = own
-            elif known.kind == own.kind == "levels":
-                encodings[column] = replace(
-                    known, levels=Encoding.in_order({*known.levels, *own.levels})
-                )
+        for column, encoding in survey["_schema"].encodings.items():
+            parts.setdefault(column, []).append(encoding)
+    encodings = {column: _merge_encodings(found) for column, found in parts.items()}
     # A column is empty only if it is so everywhere; elsewhere it may hold plain numbers.
     forest._schema = Schema(
         {
@@ -127,6 +123,19 @@ def _agree(forest: Forest, surveys: Sequence[dict[str, Any]]) -> None:
     if isinstance(forest, TreeClassifier):
         found = [own["classes_"] if forest.n_outputs_ > 1 else [own["classes_"]] for own in surveys]
         forest._set_classes([np.unique(np.concatenate(own)) for own in zip(*found, strict=True)])
+
+
+def _merge_encodings(parts: list[Encoding]) -> Encoding:
+    """One column's, from those of its partitions."""
+    parts = [part for part in parts if part.kind != "empty"] or parts
+    orders: list[Any] = [part.levels for part in parts]
+    if not parts[0].is_categorical:
+        return parts[0]
+    has_few_rare = all(part.has_few_rare for part in parts)
+    if all(part.kind == "ordered" for part in parts):
+        return Encoding("ordered", 0, merge_orders(orders), has_few_rare)
+    categories = without_twins(set().union(*orders))
+    return Encoding("levels", 0, Encoding.in_order(categories), has_few_rare)
 
 
 def _read_targets(

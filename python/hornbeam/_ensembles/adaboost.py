@@ -7,15 +7,15 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from hornbeam import _core
+from hornbeam._alignment import ClassifierMixin, RegressorMixin
 from hornbeam._docstrings import documenter
 from hornbeam._ensembles.boosting import Boosting, Round, Verdict
 from hornbeam._ensembles.committees import LOG_RANGE, Output, TreeCommittee, with_confidences
 from hornbeam._ensembles.docstrings import BOOSTING, BOOSTING_ATTRIBUTES
 from hornbeam._ensembles.teachers import Teacher
-from hornbeam._sklearn import StrOptions
+from hornbeam._sklearn import Hidden, StrOptions
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
 
@@ -50,7 +50,10 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Boosting._parameter_constraints,
-        "algorithm": [StrOptions({"samme", "m1", "real"})],
+        "algorithm": [
+            StrOptions({"samme", "m1", "real"}),
+            Hidden(StrOptions({"SAMME", "deprecated"})),  # scikit-learn 1.6 and 1.7 for "samme"
+        ],
         "resample": ["boolean"],
     }
     _state_names = Boosting._state_names | {"_is_real"}
@@ -122,7 +125,7 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
         if self._is_real:
             return self._judge_confidences(outputs, y, error)
         # SAMME asks only that a member beat one guess among the classes.
-        rivals = self.n_classes_ - 1 if self.algorithm == "samme" else 1
+        rivals = 1 if self.algorithm == "m1" else self.n_classes_ - 1
         if error == 0 or error >= rivals / (rivals + 1) - ROUNDING:
             return Verdict(error)
         vote = self.learning_rate * math.log(rivals * (1 - error) / error)

@@ -1,22 +1,24 @@
 """Bagging: members that each learn from their own rows and columns, and are averaged."""
 
+import zlib
+from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
+import joblib
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
+from hornbeam._alignment import ClassifierMixin, RegressorMixin, check_row_order
 from hornbeam._docstrings import documenter
 from hornbeam._ensembles.base import Ensemble, Lesson
-from hornbeam._ensembles.committees import Output, ask
+from hornbeam._ensembles.committees import ModelCommittee, Output, ask
 from hornbeam._ensembles.docstrings import BAGGING, BAGGING_ATTRIBUTES
-from hornbeam._ensembles.teachers import ModelTeacher
-from hornbeam._out_of_bag import mean_votes
+from hornbeam._ensembles.teachers import ModelTeacher, Teacher
+from hornbeam._out_of_bag import Fold, mean_votes, split_folds
 from hornbeam._progress import progress_bar
 from hornbeam._sampling import (
     COUNT_OR_FRACTION,
@@ -31,8 +33,12 @@ from hornbeam._sklearn import HasMethods, Interval, StrOptions, num_samples
 from hornbeam._slicing import take_columns, take_rows
 from hornbeam._targets import Floats, read_outputs, read_weights, split_outputs
 from hornbeam._threads import thread_count
+from hornbeam._trees.magnitudes import r_squared
 
 documented = documenter(BAGGING, BAGGING_ATTRIBUTES)
+
+# How much of X a warm start compares with the last fit's.
+CHECKED_CELLS, MIN_CHECKED_ROWS = 1 << 14, 64
 
 
 class Bagging(SamplingEnsemble, Ensemble):
@@ -42,6 +48,7 @@ class Bagging(SamplingEnsemble, Ensemble):
     bootstrap_features: bool
     oob_score: bool
     _columns: NDArray[np.int32]  # by member; absent if each reads all
+    _data_checksum: str
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Ensemble._parameter_constraints,
@@ -57,17 +64,21 @@ class Bagging(SamplingEnsemble, Ensemble):
     _state_names = (
         Ensemble._state_names
         | SamplingEnsemble._state_names
-        | {"_columns", "oob_score_", "oob_decision_function_", "oob_prediction_"}
+        | {"_columns", "_data_checksum", "oob_score_", "oob_decision_function_", "oob_prediction_"}
     )
     _default_depth = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the members. Weights are the rows' odds of being drawn."""
+        check_row_order(X, y, sample_weight)
         with self._fitting() as draft:
             schema = vars(self).get("_schema") if self._resumes(self) else None
             lesson, y = draft._read_table(X, schema), draft._read_target(y, X)
             sampling = draft._sample(len(y), read_weights(sample_weight, len(y)))
-            kept = draft._plan_members(self, sampling)
+            draft._data_checksum = _checksum_rows(X, y, draft.n_features_in_)
+            kept = draft._plan_members(
+                self, sampling, lambda: vars(self).get("_data_checksum") == draft._data_checksum
+            )
             columns = draft._draw_columns(self, kept, lesson)
             members = [] if not kept else [self._forest] if lesson.tree else list(self._models)
             if kept < self.n_estimators:
@@ -161,15 +172,41 @@ class Bagging(SamplingEnsemble, Ensemble):
                     )
                     tallies[rows] += ask(self._models[index], X, own, classes, self._output())
                     voters[rows] += 1
-        votes, voted = mean_votes(tallies, voters, sampling.weights)
+        count = count_features(self.max_features, self.n_features_in_)
+        teacher = cache(lambda: self._teacher(lesson, y, count))
+        votes, voted = mean_votes(
+            tallies,
+            voters,
+            sampling,
+            split_folds(sampling, y, self._seeds),
+            lambda fold: self._sum_fold_votes(teacher(), fold, count),
+        )
         self._keep_out_of_bag(votes)
         self.oob_score_ = self._score_votes(y[voted], votes[voted]) if voted.any() else np.nan
+
+    def _sum_fold_votes(self, teacher: Teacher, fold: Fold, count: int) -> Floats:
+        """Fit a fold's members, each to `count` columns, and add up their votes for its rows."""
+        columns = None
+        if self._member_columns() is not None:
+            columns = draw_columns(fold.seeds, count, self.n_features_in_, self.bootstrap_features)
+        members = teacher.teach_all(fold.sampling, fold.seeds, columns, None)
+        if not isinstance(teacher, ModelTeacher):
+            return teacher.committee(members).total(teacher.data, self._output())[fold.rows]
+        committee = ModelCommittee(members, self._member_classes(), self.n_jobs, columns)
+        return committee.total(take_rows(teacher.data, fold.rows), self._output())
 
     def _keep_out_of_bag(self, votes: Floats) -> None:
         raise NotImplementedError
 
     def _score_votes(self, y: NDArray[Any], votes: Floats) -> float:
         raise NotImplementedError
+
+
+def _checksum_rows(X: Any, y: NDArray[Any], columns: int) -> str:
+    """Of y and a fixed sample of X's rows: enough to notice other rows, or another order."""
+    count = min(max(CHECKED_CELLS // columns, MIN_CHECKED_ROWS), len(y))
+    rows = _core.Sampler(len(y), None, count, False).draw(np.zeros(1, np.uint32))[0]
+    return str(joblib.hash((take_rows(X, np.sort(rows)), zlib.crc32(np.ascontiguousarray(y).data))))
 
 
 def _members_decide(bagging: "BaggingClassifier") -> bool:
@@ -311,7 +348,7 @@ class BaggingRegressor(RegressorMixin, Bagging):
         self.oob_prediction_ = _by_output(votes)
 
     def _score_votes(self, y: NDArray[Any], votes: Floats) -> float:
-        return float(r2_score(y, votes))
+        return r_squared(y, votes)
 
 
 def _by_output(values: Floats) -> Floats:

@@ -1,14 +1,15 @@
 """What boosting and bagging share: a member to copy, one table to teach it on, and the result."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any, ClassVar, NamedTuple
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, clone, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
 from hornbeam._ensembles.committees import Committee, ModelCommittee, TreeCommittee
@@ -16,6 +17,7 @@ from hornbeam._ensembles.teachers import ModelTeacher, Teacher, TreeTeacher
 from hornbeam._estimator import Estimator
 from hornbeam._input import Blocks, list_records
 from hornbeam._members import HasMembers, Members
+from hornbeam._names import check_columns, record_columns
 from hornbeam._sampling import Seeds
 from hornbeam._schema import CATEGORICAL_CONSTRAINTS, Schema
 from hornbeam._sklearn import HasMethods, num_samples
@@ -94,7 +96,7 @@ class Ensemble(HasMembers, Estimator):
             or vars(first).get("ccp_alpha") == "cv"
         ):
             X = as_given(self, X)
-            validate_data(self, X, skip_check_array=True)
+            record_columns(self, X)
             if nw.dependencies.is_into_dataframe(X):
                 self._frame_library = nw.from_native(X).implementation.value
             return Lesson(X)
@@ -102,9 +104,7 @@ class Ensemble(HasMembers, Estimator):
         tree._validate_params()
         tree.n_jobs = self.n_jobs
         blocks = tree._read_table(X, schema)
-        shared = {"n_features_in_", "feature_names_in_", "_input_dtypes", "_schema"} & vars(
-            tree
-        ).keys()
+        shared = (Estimator._state_names | {"_schema"}) & vars(tree).keys()
         self.__dict__.update({name: vars(tree)[name] for name in shared})
         return Lesson(blocks, tree)
 
@@ -134,7 +134,10 @@ class Ensemble(HasMembers, Estimator):
     def _teacher(self, lesson: Lesson, y: NDArray[Any], columns: int | None = None) -> Teacher:
         classes = self._member_classes()
         if lesson.tree is None:
-            return ModelTeacher(self._checked_templates(), lesson.data, y, classes, self.n_jobs)
+            templates, X = self._checked_templates(), lesson.data
+            if not all(isinstance(template, Estimator) for template in templates):
+                X, y = deepcopy((X, y))  # other libraries' models may keep views of them
+            return ModelTeacher(templates, X, y, classes, self.n_jobs)
         lesson.tree.n_outputs_ = y[0].size
         if classes is not None:
             lesson.tree._set_classes([classes])
@@ -169,7 +172,7 @@ class Ensemble(HasMembers, Estimator):
             )
             return nw.from_dict(columns, backend=self._frame_library).to_native()
         X = as_given(self, X)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        check_columns(self, X)
         return X
 
     def _list_members(self) -> Members:

@@ -8,10 +8,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
+from hornbeam._alignment import check_row_order
 from hornbeam._ensembles.base import Ensemble
 from hornbeam._ensembles.committees import Output
 from hornbeam._ensembles.teachers import Teacher
@@ -22,6 +23,7 @@ from hornbeam._sklearn import Interval, num_samples
 from hornbeam._slicing import take_rows
 from hornbeam._targets import Floats, read_known_labels, read_quantities, read_weights
 from hornbeam._threads import thread_count
+from hornbeam._trees.magnitudes import r_squared
 
 # No row's share of the weight falls under this, so that it can still come back.
 MIN_SHARE = np.finfo(np.float64).eps
@@ -78,6 +80,8 @@ class Boosting(Ensemble):
         """Boost. `X_val` and `y_val` turn on early stopping, in place of held-out rows."""
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together.")
+        check_row_order(X, y, sample_weight)
+        check_row_order(X_val, y_val)
         with self._fitting() as draft:
             seed = self._seed()
             lesson, y = draft._read_table(X), draft._read_target(y, X)
@@ -105,6 +109,7 @@ class Boosting(Ensemble):
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """Yield the accuracy or R² after each round."""
+        check_row_order(X, y, sample_weight)
         return (self._score(y, own, sample_weight) for own in self.staged_predict(X))
 
     @property
@@ -121,8 +126,9 @@ class Boosting(Ensemble):
         return self.estimator_weights_[: len(self._seeds)]
 
     def _score(self, y: Any, predicted: Any, weights: Any) -> float:
-        metric = accuracy_score if is_classifier(self) else r2_score
-        return float(metric(y, predicted, sample_weight=weights))
+        if is_classifier(self):
+            return float(accuracy_score(y, predicted, sample_weight=weights))
+        return r_squared(y, predicted, weights)
 
     def _rounds(
         self, teacher: Teacher, y: NDArray[Any], shares: Floats, seed: int

@@ -4,9 +4,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
 
 from hornbeam import _core
+from hornbeam._alignment import ClassifierMixin, check_row_order
 from hornbeam._docstrings import documenter
 from hornbeam._ensembles.base import Ensemble
 from hornbeam._ensembles.docstrings import PARAMETERS
@@ -84,6 +84,7 @@ class MajorityBoostClassifier(ClassifierMixin, Ensemble):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the members. They see their rows' weights; rows of weight 0 are ignored."""
+        check_row_order(X, y, sample_weight)
         with self._fitting() as draft, progress_bar(self.verbose, 1, "fit"):
             lesson, y = draft._read_table(X), draft._read_target(y, X)
             draft._train(draft._teacher(lesson, y), y, read_weights(sample_weight, len(y)))

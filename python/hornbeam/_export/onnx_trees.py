@@ -29,14 +29,15 @@ def read_columns(graph: Graph, model: Any) -> str:
     dtypes = [np.dtype(own) for own in vars(model).get("_input_dtypes", ["float64"])]
     for j, own in schema.encodings.items():
         if own.kind != "empty" and (
-            own.kind != "levels" or len(own.holds) > 1 or not _are_doubles(own.levels)
+            not own.is_categorical or len(own.holds) > 1 or not _are_doubles(own.levels)
         ):
             held = {
                 "numbers": "integers over 2^53",
-                "levels": "levels of several types, or over 2^53",
+                **dict.fromkeys(("levels", "ordered"), "categories of several types, or over 2^53"),
             }
             raise ValueError(
-                f"ONNX cannot test column {names[j]!r}, which holds {held.get(own.kind, own.kind)}."
+                f"ONNX cannot test column {model._name_column(j)!r}, which holds "
+                f"{held.get(own.kind, own.kind)}."
             )
     if any(map(_has_strings, schema.encodings.values())):
         columns = [
@@ -45,7 +46,7 @@ def read_columns(graph: Graph, model: Any) -> str:
         ]
     else:
         X = graph.input("X", np.result_type(*dtypes), count)
-        if not schema.count_levels(count):
+        if not any(own.is_categorical for own in schema.encodings.values()):
             return graph.as_doubles(X)
         columns = graph.apply_several("Split", count, X, axis=1, num_outputs=count)
     numbers = (_as_numbers(graph, own, schema[j]) for j, own in enumerate(columns))
@@ -61,7 +62,10 @@ def _as_numbers(graph: Graph, column: str, encoding: Encoding) -> str:
             column, keys = graph.as_doubles(column), {"keys_tensor": tensor(encoding.levels, float)}
         places = range(len(encoding.levels))
         column = graph.apply("LabelEncoder", column, values_int64s=places, default_int64=-1, **keys)
-    return graph.as_doubles(column)
+    column = graph.as_doubles(column)
+    if encoding.kind != "ordered":
+        return column
+    return graph.apply("Where", graph.apply("Less", column, 0.0), np.nan, column)
 
 
 def leaf_values(

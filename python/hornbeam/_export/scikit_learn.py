@@ -6,11 +6,12 @@ import numpy as np
 from sklearn import ensemble, tree
 from sklearn.utils.validation import check_is_fitted
 
-from hornbeam._sklearn import tree_internals
+from hornbeam._sklearn import empty_tree, tree_internals
 from hornbeam._trees.decision_tree import DecisionTree
 from hornbeam._trees.forest import Forest
 
 NODE_FIELDS = {"left_child": "children_left", "right_child": "children_right"}
+HELD = {"numbers": "integers over 2^53", "levels": "categories", "ordered": "ordered categories"}
 COPIED = (
     "n_features_in_",
     "feature_names_in_",
@@ -30,8 +31,7 @@ def convert(model: Any) -> Any:
     check_is_fitted(model)
     for column, encoding in model._schema.encodings.items():
         if encoding.kind != "empty":
-            name = getattr(model, "feature_names_in_", range(model.n_features_in_))[column]
-            held = "integers over 2^53" if encoding.kind == "numbers" else encoding.kind
+            name, held = model._name_column(column), HELD.get(encoding.kind, encoding.kind)
             raise ValueError(
                 f"scikit-learn's trees cannot test column {name!r}, which holds {held}."
             )
@@ -63,18 +63,18 @@ def _like(model: Any, module: Any) -> Any:
     vars(converted).update(
         shared, **{name: vars(model)[name] for name in COPIED if name in vars(model)}
     )
+    if "categorical_features" in shared:  # from scikit-learn 1.10 on
+        converted.is_categorical_ = None
     return converted
 
 
 def _convert_tree(model: DecisionTree) -> Any:
     nodes = model.tree_
     records = np.zeros(nodes.node_count, tree_internals().NODE_DTYPE)
-    for field in tree_internals().NODE_DTYPE.names:
+    for field in set(tree_internals().NODE_DTYPE.names) - {"left_cat_bitset"}:
         records[field] = getattr(nodes, NODE_FIELDS.get(field, field))
     converted = _like(model, tree)
-    converted.tree_ = tree_internals().Tree(
-        nodes.n_features, nodes.n_classes.astype(np.intp), nodes.n_outputs
-    )
+    converted.tree_ = empty_tree(nodes.n_features, nodes.n_classes.astype(np.intp))
     converted.tree_.__setstate__(
         {
             "max_depth": nodes.max_depth,

@@ -19,6 +19,7 @@ from hornbeam._schema import (
 )
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
+from hornbeam._trees.magnitudes import weighted_mean
 
 # Below this many rows times trees, finding the number of threads takes longer than they save.
 MIN_THREADED_WALKS = 2048
@@ -116,11 +117,18 @@ class TreeModel(Estimator):
             nodes = _core.Nodes(self._forest, index)
             arrays = nodes.arrays()
             weights = np.where(arrays["feature"] < 0, arrays["weighted_n_node_samples"], 0)
-            return np.asarray(np.average(nodes.values(), axis=0, weights=weights))
+            return weighted_mean(nodes.values(), weights)
 
         trees = range(len(self._forest))
         mean = self._derive("expected", lambda: np.mean([*map(of_tree, trees)], axis=0))
         return self._by_output(mean.copy())
+
+    @property
+    def is_categorical_(self) -> NDArray[np.bool_] | None:
+        """Which features are categorical, or None if none is."""
+        check_is_fitted(self)
+        mask = np.array([self._schema[j].is_categorical for j in range(self.n_features_in_)])
+        return mask if mask.any() else None
 
     def _by_output(self, values: Floats) -> Any:
         """Shape the core's last axis, of classes or outputs, as users expect it."""
@@ -137,6 +145,11 @@ class TreeModel(Estimator):
 
     def _learn_schema(self, table: Table) -> Schema:
         return learn_schema(table, resolve_columns(self.categorical_features, table))
+
+    def _name_column(self, column: int) -> Any:
+        """A column as the user knows it: by name if X was a frame, or else by index."""
+        names = vars(self).get("feature_names_in_", vars(self).get("_column_keys"))
+        return column if names is None else names[column]
 
     def _count_levels(self) -> list[int]:
         return self._schema.count_levels(self.n_features_in_)
@@ -183,8 +196,9 @@ def _require_known_levels(found: Schema, known: Schema, table: Table) -> None:
             raise ValueError(
                 f"warm_start cannot take in column {table.name(column)!r}, which was empty."
             )
-        if new := set(encoding.levels) - {None, *known[column].levels}:
+        known_levels = known[column]
+        if new := [x for x in encoding.levels if x is not None and known_levels.find(x) is None]:
             raise ValueError(
                 f"warm_start needs the same levels, but column {table.name(column)!r} now has "
-                f"{new.pop()!r}."
+                f"{new[0]!r}."
             )

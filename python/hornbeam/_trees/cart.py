@@ -105,5 +105,8 @@ class Cart(MultiOutputMixin, SupervisedModel):
             )
         for column in np.flatnonzero(directions).tolist():
             if self._schema[column].kind == "levels":
-                raise ValueError(f"monotonic_cst constrains column {column}, which is nominal.")
+                raise ValueError(
+                    f"monotonic_cst constrains column {self._name_column(column)!r}, which is "
+                    "nominal: its categories have no order."
+                )
         return [int(direction) for direction in directions] if directions.any() else []

@@ -90,6 +90,8 @@ feature_importances_ : ndarray
     Each feature's share of the decrease in impurity.
 expected_value_ : float or ndarray
     The prediction from which `shap_values` start.
+is_categorical_ : ndarray or None
+    Which features are categorical, or None if none is.
 n_outputs_ : int
     The number of columns of y.
 """

@@ -9,17 +9,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import hstack
-from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
 from hornbeam._members import HasMembers, Members
-from hornbeam._progress import progress_bar
+from hornbeam._progress import Progress, progress_bar
 from hornbeam._sampling import (
     INT32_MAX,
     Sampling,
     SamplingEnsemble,
+    Seeds,
     count_draws,
     count_features,
     draw_columns,
@@ -34,7 +34,8 @@ from hornbeam._trees.decision_tree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
 )
-from hornbeam._trees.out_of_bag import OutOfBag, checksum_of
+from hornbeam._trees.magnitudes import r_squared
+from hornbeam._trees.out_of_bag import Grow, OutOfBag, checksum_of
 from hornbeam._trees.supervised import TreeClassifier, TreeRegressor
 
 
@@ -74,9 +75,12 @@ class Forest(HasMembers, OutOfBag):
             schema = self._schema if self._resumes(self) else None
             training = draft._read_training(X, y, sample_weight, schema)
             sampling = draft._sample(training)
-            kept = draft._plan_members(self, sampling)
+            targets = draft._number_targets(training.y)
+            kept = draft._plan_members(
+                self, sampling, lambda: self._was_fitted_on(training.blocks, targets, sampling)
+            )
             draft._tree_settings = draft._describe_trees()
-            draft._target_checksum = checksum_of(draft._number_targets(training.y))
+            draft._target_checksum = checksum_of(targets)
             parts = [self._forest] if kept else []
             if kept < self.n_estimators:
                 parts.append(grow(draft, training, sampling, draft._seeds[kept:]))
@@ -140,14 +144,21 @@ class Forest(HasMembers, OutOfBag):
         return Sampling(rows, weights, 0)
 
     def _grow(self, training: Training, sampling: Sampling, seeds: Any) -> _core.Forest:
+        with progress_bar(self.verbose, len(seeds), "tree") as progress:
+            return self._prepare_growth(training)(sampling, seeds, progress)
+
+    def _prepare_growth(self, training: Training) -> Grow:
         columns = self.n_features_in_
         count = min(count_features(self.max_features_per_tree, columns), columns)
-        subsets = draw_columns(seeds, count, columns).ravel() if count < columns else None
-        sampler, settings = sampling.sampler(), self._settings(sampling.rows, count)
-        with progress_bar(self.verbose, len(seeds), "tree") as progress:
-            grower = self._grower(training.blocks, training.y, settings)
-            self._columns_with_gaps = grower.columns_with_gaps()
-            return grower.grow(sampler, seeds, subsets, thread_count(self.n_jobs), progress)
+        grower = self._grower(training.blocks, training.y, self._settings(len(training.y), count))
+        self._columns_with_gaps = grower.columns_with_gaps()
+
+        def grow(sampling: Sampling, seeds: Seeds, progress: Progress) -> _core.Forest:
+            subsets = draw_columns(seeds, count, columns).ravel() if count < columns else None
+            threads = thread_count(self.n_jobs)
+            return grower.grow(sampling.sampler(), seeds, subsets, threads, progress)
+
+        return grow
 
     def _finish(self, training: Training) -> None:
         """Do what is left of `fit` once the trees are grown."""
@@ -177,11 +188,6 @@ class Forest(HasMembers, OutOfBag):
             checksum
             == (own if sampling.weights is None else zlib.crc32(sampling.weights.data, own))
         )
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_sampling" in vars(self):  # format 1 has only a checksum of the sampling
-            self._sampling_checksum = self.__dict__.pop("_sampling")
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -300,7 +306,7 @@ class ForestRegressor(Forest, TreeRegressor):
         return np.asarray(self.oob_prediction_)
 
     def _out_of_bag_metric(self, y: NDArray[Any], predictions: NDArray[Any]) -> float:
-        return float(r2_score(y, predictions))
+        return r_squared(y, predictions)
 
     def _check_state(self) -> None:
         super()._check_state()

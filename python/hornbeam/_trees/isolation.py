@@ -11,6 +11,7 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
+from hornbeam._alignment import check_row_order
 from hornbeam._docstrings import documenter
 from hornbeam._estimator import Estimator
 from hornbeam._input import Blocks, count_rows
@@ -112,6 +113,7 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Grow the trees. Weights are the rows' odds of being drawn; y is ignored."""
+        check_row_order(X, None, sample_weight)
         with self._fitting() as draft:
             weights = None if sample_weight is None else read_weights(sample_weight, num_samples(X))
             if weights is not None and not weights.all():

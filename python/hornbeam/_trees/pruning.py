@@ -2,12 +2,14 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import is_classifier
 from sklearn.utils import Bunch
 
 from hornbeam import _core
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
 from hornbeam._trees.base import Training
+from hornbeam._trees.magnitudes import SQUARABLE_EXPONENT, rescaled
 from hornbeam._trees.supervised import SupervisedModel
 
 FOLDS = 10
@@ -36,9 +38,18 @@ def node_losses(
     leaves: NDArray[np.int64],
     targets: NDArray[np.generic],
     weights: Floats,
+    largest_target: float = 0,
 ) -> Floats:
-    """What each node, as a leaf, would lose on the rows that pass through it."""
+    """What each node, as a leaf, would lose on the rows that pass through it.
+
+    The unit keeps squares finite. It is the same for all trees whose targets are within
+    `largest_target` in size.
+    """
     decided = model._decide(nodes.values())
+    if not is_classifier(model):
+        decided, targets, _ = rescaled(
+            decided, targets, np.array(largest_target), exponent=SQUARABLE_EXPONENT
+        )
     depth = int(nodes.arrays()["depth"].max()) + 1
     step = max(1, MAX_VISITS // (depth * model.n_outputs_))
     losses = np.zeros(len(nodes))
@@ -64,6 +75,8 @@ def cross_validate_alpha(
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(weights))
     rows = rows[np.argsort(targets[rows, 0], kind="stable")]
     totals = np.zeros(len(tried))
+    # Twice, as rounding may take a mean past the largest target.
+    largest, (fractions,) = 2.0 * np.abs(targets).max(), rescaled(weights)
     for fold in range(min(FOLDS, len(rows)) if len(steps) > 1 else 0):
         held, rest = rows[fold::FOLDS], weights.copy()
         rest[held] = 0
@@ -71,7 +84,7 @@ def cross_validate_alpha(
             _core.Sampler(count, rest, 0), seed, thread_count(model.n_jobs)
         )
         nodes = _core.Nodes(own)
-        losses = node_losses(model, nodes, leaves[held], targets[held], weights[held])
+        losses = node_losses(model, nodes, leaves[held], targets[held], fractions[held], largest)
         totals += _totals(nodes, losses, tried)
     best = np.flatnonzero(totals <= totals.min() + 1e-12 * totals.max())[-1]  # the smallest tree
     return float(tried[best] if best + 1 < len(tried) else steps[-1])

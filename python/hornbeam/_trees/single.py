@@ -10,11 +10,13 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
+from hornbeam._alignment import check_row_order
 from hornbeam._progress import progress_bar
 from hornbeam._targets import read_weights
 from hornbeam._threads import thread_count
 from hornbeam._trees import graphviz, text
 from hornbeam._trees.base import Training, with_columns
+from hornbeam._trees.magnitudes import rescaled
 from hornbeam._trees.pruning import node_losses
 from hornbeam._trees.structure import TreeStructure
 from hornbeam._trees.supervised import SupervisedModel
@@ -54,12 +56,14 @@ class SingleTree(SupervisedModel):
         keep the values that the training rows gave them.
         """
         self._refuse_if_member()
+        check_row_order(X_val, y_val, sample_weight)
         leaves = self.apply(X_val)
         targets = self._read_known_targets(y_val, len(leaves))
         weights = read_weights(1 if sample_weight is None else sample_weight, len(leaves))
         assert weights is not None
         nodes = _core.Nodes(self._forest)
-        self._forest = nodes.pruned_by_costs(node_losses(self, nodes, leaves, targets, weights))
+        losses = node_losses(self, nodes, leaves, targets, rescaled(weights)[0])
+        self._forest = nodes.pruned_by_costs(losses)
         self.__dict__["_derived"] = {}
         return self
 

@@ -12,6 +12,7 @@ from hornbeam._schema import NO_SCHEMA, Schema
 from hornbeam._state import Arrays, State, from_state, to_state
 from hornbeam._targets import Floats
 from hornbeam._trees.base import path_matrix
+from hornbeam._trees.magnitudes import weighted_mean
 
 
 class TreeStructure:
@@ -57,6 +58,12 @@ class TreeStructure:
         """Each node's class shares or means, with shape (node_count, n_outputs, max_n_classes)."""
         return _read_only(self._padded(self._nodes.values()))
 
+    @cached_property
+    def split_kind(self) -> NDArray[np.int8]:
+        """-1 at a leaf, 0 at a threshold, and 1 at a split into sets of categories."""
+        kinds = np.where(self.feature < 0, -1, np.isnan(self.threshold))
+        return _read_only(kinds.astype(np.int8))
+
     def children(self, node: int) -> list[int]:
         """Return a node's children, from left to right."""
         return self._nodes.children(node)
@@ -100,7 +107,7 @@ class TreeStructure:
         if normalize:
             return shares
         leaves = self.children_left < 0
-        remaining = np.average(self.impurity[leaves], weights=self.weighted_n_node_samples[leaves])
+        remaining = weighted_mean(self.impurity[leaves], self.weighted_n_node_samples[leaves])
         return shares * float(self.impurity[0] - remaining)
 
     @cached_property

@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
+from hornbeam._alignment import ClassifierMixin, RegressorMixin, check_row_order
 from hornbeam._input import Blocks, count_rows
 from hornbeam._schema import Schema
 from hornbeam._targets import (
@@ -40,6 +40,7 @@ class SupervisedModel(TreeModel):
     def _read_training(
         self, X: Any, y: Any, sample_weight: Any, schema: Schema | None = None
     ) -> Training:
+        check_row_order(X, y, sample_weight)
         blocks = self._read_table(X, schema)
         rows = count_rows(blocks)
         columns = split_outputs(y) or [y]
@@ -70,6 +71,11 @@ class SupervisedModel(TreeModel):
     def _number_targets(self, y: NDArray[Any]) -> NDArray[Any]:
         """The same, from the y of a Training."""
         return y.reshape(len(y), -1)
+
+    def _unnumber_targets(self, targets: NDArray[Any]) -> NDArray[Any]:
+        """The inverse of `_number_targets`."""
+        y = targets - self._number_targets(np.zeros_like(targets[:1]))
+        return np.asarray(y[:, 0] if self.n_outputs_ == 1 else y)
 
     def _read_known(self, output: int, y: Any, rows: int) -> NDArray[Any]:
         raise NotImplementedError
@@ -178,8 +184,9 @@ class TreeClassifier(ClassifierMixin, SupervisedModel):
 
     def _rank(self, blocks: Blocks, y: NDArray[Any], method: _core.Method) -> _core.TrainingSet:
         counts = [len(classes) for classes in self._all_classes()]
+        labels = y.astype(np.int32, copy=False).ravel()
         return _core.TrainingSet.with_labels(
-            blocks, self._count_levels(), method, y.ravel(), counts, thread_count(self.n_jobs)
+            blocks, self._count_levels(), method, labels, counts, thread_count(self.n_jobs)
         )
 
     def _matches_target(self, task: _core.Task) -> bool:

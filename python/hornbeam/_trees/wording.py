@@ -21,6 +21,10 @@ class Condition(NamedTuple):
     barred: frozenset[Level | None] = frozenset()  # those that are not
     takes_missing: bool = True
 
+    @property
+    def is_only_missing(self) -> bool:
+        return self.low == np.inf or self.high == -np.inf
+
     def merged(self, other: "Condition") -> "Condition":
         allowed = [own.only for own in (self, other) if own.only is not None]
         barred = self.barred | other.barred
@@ -88,7 +92,7 @@ class Wording:
             return f"{name} {self._among(column, condition.only, '=', 'in')}"
         if condition.barred:
             return f"{name} {self._among(column, condition.barred, '!=', 'not in')}"
-        if condition.low == np.inf:
+        if condition.is_only_missing:
             return f"{name} is {MISSING}"
         low, high = (self._value(column, bound) for bound in condition[:2])
         if condition.low == -np.inf:
@@ -97,7 +101,9 @@ class Wording:
 
     def takes_gaps(self, column: int, condition: Condition) -> bool:
         """Whether it is worth saying that missing values go along: the training rows had some."""
-        return condition.takes_missing and condition.low < np.inf and column in self._with_gaps
+        return (
+            condition.takes_missing and not condition.is_only_missing and column in self._with_gaps
+        )
 
     def branch(self, node: int) -> str:
         return self.phrase(self.tree.feature[self.tree.parent[node]], self.condition(node))
@@ -140,6 +146,8 @@ class Wording:
         encoding = self._model._schema[column]
         if not np.isfinite(threshold):
             return ""
+        if encoding.kind == "ordered":
+            return self.level(encoding.levels[int(threshold)])
         if encoding.kind == "numbers" and encoding.origin:
             return str(encoding.origin + int(np.floor(threshold)))
         if encoding.kind == "numbers":
