@@ -93,19 +93,33 @@ def describe_edge(words: Wording, node: int) -> str:
     return caption
 
 
-def node_colours(words: Wording) -> list[str]:
-    """A hue for each class, deeper where it leads clearly; for regression, where it is high."""
+def node_colours(words: Wording, fill_colors: Any = None) -> list[str]:
+    """A hue for each class, deeper where it leads clearly; for regression, where it is high.
+
+    `fill_colors` replaces the hues with one of Matplotlib's colours for each class.
+    """
     tree = words.tree
-    hues = np.zeros(tree.node_count)
+    leaders = np.zeros(tree.node_count, np.intp)
     if words.classes is not None and tree.n_outputs == 1:
         shares = np.sort(np.pad(tree.value[:, 0], ((0, 0), (1, 0))))
         depths = (shares[:, -1] - shares[:, -2]) / (1 - shares[:, -2])
-        hues = tree.value[:, 0].argmax(axis=1) / tree.max_n_classes
+        leaders = tree.value[:, 0].argmax(axis=1)
     else:
         measure = tree.value[:, 0, 0] if tree.n_outputs == 1 else -tree.impurity
         depths = (measure - measure.min()) / (np.ptp(measure) or 1)
-    colours = (
-        colorsys.hsv_to_rgb(0.07 + h, 0.7 * d, 1 - 0.1 * d)
-        for h, d in zip(hues, depths, strict=True)
-    )
+    if fill_colors is None:
+        colours = [
+            colorsys.hsv_to_rgb(0.07 + hue, 0.7 * depth, 1 - 0.1 * depth)
+            for hue, depth in zip(leaders / tree.max_n_classes, depths, strict=True)
+        ]
+    else:
+        from matplotlib.colors import to_rgb  # an optional dependency
+
+        if len(fill_colors) != tree.n_classes[0]:
+            raise ValueError(
+                f"fill_colors has {len(fill_colors)} elements, but the tree needs "
+                f"{tree.n_classes[0]}: one for each class, or one for regression."
+            )
+        palette = np.array([*map(to_rgb, fill_colors)])
+        colours = (1 - depths[:, np.newaxis] * (1 - palette[leaders])).tolist()
     return ["#" + "".join(f"{round(255 * part):02x}" for part in colour) for colour in colours]

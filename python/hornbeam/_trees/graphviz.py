@@ -25,6 +25,7 @@ def export_graphviz(
     special_characters: bool = False,
     precision: int = 3,
     fontname: str = "helvetica",
+    fill_colors: Any = None,
 ) -> str | None:
     """Return a tree as DOT source, or write it to `out_file`, a path or a text file.
 
@@ -43,7 +44,7 @@ def export_graphviz(
         precision,
     )
     tree = words.tree
-    colours = node_colours(words) if filled else None
+    colours = node_colours(words, fill_colors) if filled else None
     style = ", ".join(name for name, on in (("filled", filled), ("rounded", rounded)) if on)
     font = f"fontname={_quoted(fontname)}"
     lines = ["digraph Tree {", f'node [shape=box, style="{style}", {font}] ;', f"edge [{font}] ;"]
