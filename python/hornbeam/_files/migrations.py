@@ -146,11 +146,26 @@ def _add_running_moments(stored: Stored) -> None:
         put_moments("_column_moments", centres, scales, untouched)
 
 
+def _rename_sampling_checksum(stored: Stored) -> None:
+    if stored.is_a("Forest") and "_sampling" in stored.entries:
+        stored.entries["_sampling_checksum"] = stored.entries.pop("_sampling")
+
+
+def _replace_nan_thresholds(stored: Stored) -> None:
+    """No value is at most NaN, so such a split sent only missing values left, as -inf does."""
+    for name in stored.of_kind("forest"):
+        thresholds = stored.arrays.get(f"{name}.thresholds")
+        if thresholds is not None and (is_nan := np.isnan(thresholds)).any():
+            stored.arrays[f"{name}.thresholds"] = np.where(is_nan, -np.inf, thresholds)
+
+
 STEPS: dict[int, list[Callable[[Stored], None]]] = {
     2: [
         _add_forest_task_fields,
+        _rename_sampling_checksum,
     ],
     3: [
+        _replace_nan_thresholds,
         _add_plain_network_shape,
         _keep_shared_variance_smoothing,
         _add_neutral_encodings,
