@@ -4,6 +4,8 @@ import json
 import os
 import pickle
 import stat
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +14,8 @@ import pytest
 import safetensors.numpy
 from safetensors import safe_open
 from scipy import sparse
-from sklearn import compose, impute, model_selection, preprocessing
-from sklearn.base import is_classifier
+from sklearn import calibration, compose, config_context, impute, model_selection, preprocessing
+from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier as ForeignTree
@@ -81,6 +83,10 @@ def test_a_round_trip_keeps_every_bit(cls, path):
     assert type(copy) is cls
     assert vars(copy).keys() == vars(model).keys()
     np.testing.assert_array_equal(output(copy, X), output(model, X), strict=True)
+    first = path.read_bytes()
+    for equal in (model, copy, small(cls).fit(X, y)):
+        hb.save(equal, path)
+        assert path.read_bytes() == first
 
 
 @pytest.mark.parametrize("cls", EVERY)
@@ -162,6 +168,7 @@ def prepared(learner):
         *(
             CalibratedClassifierCV(prepared(hb.SVC()), method=method, cv=2)
             for method in ("sigmoid", "isotonic", "temperature")
+            if method != "temperature" or hasattr(calibration, "_TemperatureScaling")
         ),
         CalibratedClassifierCV(
             hb.C45Classifier(), cv=model_selection.RepeatedStratifiedKFold(n_repeats=1)
@@ -194,6 +201,110 @@ def test_what_is_foreign_is_refused_by_name_and_the_old_file_stays(model, messag
     with pytest.raises(TypeError, match=message):
         hb.save(model, path)
     assert path.read_bytes() == b"old"
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("release", ["1.9.1", "1.10.0"])
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+def test_steps_from_another_scikit_learn_predict_as_they_did(method, release, path):
+    model = hb.load(FIXTURES / "releases" / f"{method}-{release}.safetensors")
+    for copy in (model, reopened(model, path), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_allclose(copy.predict_proba(model.rows), model.expected, atol=1e-5)
+    X, y = table(classes=2)
+    assert clone(model).fit(X, y).score(X, y) > 0.6
+
+
+def test_an_imputer_as_scikit_learn_1_6_stored_it_transforms(path):
+    X = table(missing=0.2)[0]
+    imputer = impute.SimpleImputer().fit(X)
+    expected = imputer.transform(X)
+    vars(imputer).pop("_fill_dtype", None)
+    np.testing.assert_array_equal(reopened(imputer, path).transform(X), expected)
+
+
+def test_the_remainder_of_a_column_transformer_survives(path):
+    X = pd.DataFrame(table()[0]).add_prefix("x")
+    scaled = (preprocessing.StandardScaler(), ["x1"])
+    model = compose.make_column_transformer(scaled, remainder="passthrough").fit(X)
+    np.testing.assert_array_equal(reopened(model, path).transform(X), model.transform(X))
+
+
+def test_a_set_is_saved_in_one_order(path):
+    saved = set()
+    for items in ([0, 8, 16], [16, 8, 0]):  # which collide, and so keep their order in a set
+        model = hb.SVC()
+        model.note = set(items)
+        hb.save(model, path)
+        saved.add(path.read_bytes())
+    assert len(saved) == 1
+
+
+def test_the_safetensors_library_reads_what_is_saved_and_writes_what_is_loaded(path):
+    model = hb.SVC()
+    model.arrays = [np.arange(6).astype(code).reshape(2, 3) for code in "?bBhHiIqQefd"]
+    model.arrays += [np.empty((0, 4)), np.array(2.5)]
+    hb.save(model, path)
+    metadata, tensors = read_parts(path)
+    write_with_checksum(path, metadata, tensors)
+    for number, (found, array) in enumerate(zip(hb.load(path).arrays, model.arrays, strict=True)):
+        np.testing.assert_array_equal(tensors[str(number)], array, strict=True)
+        np.testing.assert_array_equal(found, array, strict=True)
+
+
+def test_metadata_requests_survive(path):
+    X, y = table()
+    weights = np.exp(X[:, 0])
+    with config_context(enable_metadata_routing=True):
+        model = make_pipeline(
+            preprocessing.StandardScaler().set_fit_request(sample_weight=False),
+            hb.LogisticRegression().set_fit_request(sample_weight="importance"),
+        ).fit(X, y, importance=weights)
+        copy = clone(reopened(model, path)).fit(X, y, importance=weights)
+    np.testing.assert_array_equal(output(copy, X), output(model, X))
+
+
+def test_a_class_that_scikit_learn_lacks_affects_only_files_that_hold_it(path, monkeypatch):
+    X, y = table()
+    hb.save(CalibratedClassifierCV(hb.SVC(), cv=2).fit(X, y), path)
+    monkeypatch.delattr(calibration, "_SigmoidCalibration")
+    with pytest.raises(ValueError, match=r"_SigmoidCalibration, which scikit-learn .* not have"):
+        hb.load(path)
+    model = CalibratedClassifierCV(hb.SVC(), method="isotonic", cv=2).fit(X, y)
+    np.testing.assert_array_equal(output(reopened(model, path), X), output(model, X))
+
+
+WITH_LITTLE_MEMORY = """
+import pathlib, resource, sys
+import numpy as np
+import hornbeam as hb
+
+def attempt(spare_megabytes, action):
+    used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (used + spare_megabytes * 2**20, before[1]))
+    try:
+        action()
+        print("done")
+    except MemoryError:
+        print("refused")
+    resource.setrlimit(resource.RLIMIT_AS, before)
+
+path, model = pathlib.Path(sys.argv[1]), hb.SVC()
+model.large = np.ones((3000, 3000))  # 72 MB
+attempt(20, lambda: hb.save(model, path))
+attempt(20, lambda: hb.load(path))
+attempt(100, lambda: hb.load(path))
+model.large = model.large.T  # which has to be copied
+attempt(20, lambda: hb.save(model, path))
+assert hb.load(path).large.all() and model.large.all() and list(path.parent.iterdir()) == [path]
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="ASan aborts by design")
+def test_too_little_memory_is_a_memory_error_and_loses_nothing(path):
+    printed = subprocess.check_output([sys.executable, "-c", WITH_LITTLE_MEMORY, path], text=True)
+    assert printed.split() == ["done", "refused", "done", "refused"]
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(path, monkeypatch):
@@ -264,6 +375,7 @@ def test_other_files_are_named_for_what_they_are(path):
         {"constant": "builtins.eval"},
         {"object": ["hornbeam.SVC", {"__class__": 1}]},
         {"raw": ["0", "O", [1]]},
+        {"tensor": "0"},
     ],
 )
 def test_a_file_can_name_only_what_is_listed(description, path):
@@ -291,6 +403,27 @@ def with_another_digit(text, rng):
     return text[:place] + rng.choice(["0", "1", "3", "70", "-1", "99999999999"]) + text[place + 1 :]
 
 
+def with_another_node(text, rng):
+    """The JSON with one value removed or replaced, also within a string that holds JSON."""
+    tree = json.loads(text)
+
+    def places(node):
+        for key in list(node) if isinstance(node, dict) else range(len(node)):
+            yield node, key
+            if isinstance(node[key], dict | list):
+                yield from places(node[key])
+
+    every = list(places(tree))
+    node, key = every[rng.integers(len(every))]
+    if isinstance(node[key], str) and node[key].startswith("{"):
+        node[key] = with_another_node(node[key], rng)
+    elif rng.random() < 0.4:
+        del node[key]
+    else:
+        node[key] = [None, "x", -1, 0.5, True, [], [[]], {}][rng.integers(8)]
+    return json.dumps(tree)
+
+
 def mutants(cls, X, y, path, rng):
     """Ways to open a model with one thing changed, past the checksum."""
     model = small(cls).fit(X, y)
@@ -300,8 +433,8 @@ def mutants(cls, X, y, path, rng):
     header, arrays = state["_state"]
 
     def spoil(text, arrays):
-        if rng.random() < 0.3:
-            return with_another_digit(text, rng), arrays
+        if rng.random() < 0.6:
+            return rng.choice([with_another_digit, with_another_node])(text, rng), arrays
         name = rng.choice(
             sorted(name for name, array in arrays.items() if array.size and array.dtype != object)
         )

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,8 @@ import pandas as pd
 import pytest
 
 from helpers import FORESTS, TREE_MODELS, fingerprint, output, small, table
-from hornbeam import RandomForestClassifier
+from hornbeam import SVC, RandomForestClassifier
+from hornbeam._files.migrations import PICKLED_NAMES, provide_pickled_names
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -59,6 +61,34 @@ def test_format_1_still_opens(cls):
 def test_the_nodes_of_a_tree_can_be_pickled():
     nodes = small(RandomForestClassifier).fit(*table())[0].tree_
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(nodes)).value, nodes.value)
+
+
+@pytest.mark.parametrize("released", PICKLED_NAMES)
+def test_pickle_finds_the_private_names_of_released_pickles(released):
+    module, name = released.split(":")
+    assert callable(pickle.loads(f"c{module}\n{name}\n.".encode()))
+
+
+def test_pickle_finds_a_name_whose_module_is_gone(monkeypatch):
+    monkeypatch.setitem(PICKLED_NAMES, "hornbeam._gone.forests:Old", "hornbeam:SVC")
+    provide_pickled_names()
+    try:
+        assert pickle.loads(b"chornbeam._gone.forests\nOld\n.") is SVC
+    finally:
+        del sys.modules["hornbeam._gone"], sys.modules["hornbeam._gone.forests"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [('"classes_": {', '"clashes_": {'), ('"levels", 0', '"bevels", 0'), ('"a"', "[]")],
+)
+def test_a_damaged_description_is_refused_at_once(old, new):
+    X = pd.DataFrame({"letter": list("abab")})
+    state = small(RandomForestClassifier).fit(X, [0, 1, 0, 1]).__getstate__()
+    header, arrays = state["_state"]
+    assert old in header
+    with pytest.raises(ValueError, match="Damaged model"):
+        restored(RandomForestClassifier, state | {"_state": (header.replace(old, new), arrays)})
 
 
 def test_a_newer_format_is_refused():

@@ -39,6 +39,7 @@ __all__ = [
     "make_constraint",
     "metadata_request_of",
     "num_samples",
+    "release_that_stored",
     "safe_indexing",
     "tree_internals",
 ]
@@ -77,18 +78,38 @@ def attributes_to_store(value: Any) -> dict[str, Any]:
         attributes.pop("_metadata_request", None)
     if name == "ColumnTransformer" and "transformers_" in attributes:
         # 1.6 wraps the remainder's columns in a list that warns when it is read.
-        attributes["transformers_"] = [
+        *steps, remainder = (
             (label, step, columns.data if isinstance(columns, UserList) else columns)
-            for label, step, columns in attributes["transformers_"]
-        ]
+            for label, step, columns in (*attributes["transformers_"], attributes["_remainder"])
+        )
+        attributes |= {"transformers_": steps, "_remainder": remainder}
     return attributes
 
 
 def attributes_to_restore(cls: type, stored: dict[str, Any]) -> dict[str, Any]:
     """The stored attributes of one of scikit-learn's objects, with those that this release adds."""
-    defaults = {
-        name: parameter.default
-        for name, parameter in inspect.signature(cls).parameters.items()
-        if parameter.default is not parameter.empty and hasattr(cls, "get_params")
-    }
-    return defaults | stored
+    attributes = dict(stored)
+    constraints = getattr(cls, "_parameter_constraints", {})
+    for name, parameter in inspect.signature(cls).parameters.items():
+        is_settable = hasattr(cls, "get_params") and parameter.default is not parameter.empty
+        if is_settable and (
+            name not in stored or _is_foreign_default(stored[name], constraints.get(name))
+        ):
+            attributes[name] = parameter.default
+    if "_fit_dtype" in stored:  # an imputer, which has both from 1.8
+        attributes.setdefault("_fill_dtype", stored["_fit_dtype"])
+    return attributes
+
+
+def _is_foreign_default(value: Any, constraints: Any) -> bool:
+    """Whether a parameter has another release's default, which this one refuses."""
+    return (
+        isinstance(value, str | tuple)
+        and repr(value) in ("'deprecated'", "'warn'", "('X_val',)")
+        and isinstance(constraints, list)
+        and not any(make_constraint(rule).is_satisfied_by(value) for rule in constraints)
+    )
+
+
+def release_that_stored(attributes: dict[str, Any]) -> str:
+    return str(attributes["_sklearn_version"])

@@ -1,13 +1,14 @@
 """A fitted model's state as named arrays plus JSON: the one form in which models are stored."""
 
 import json
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
 from hornbeam import _core
+from hornbeam._columns import Kind
 from hornbeam._files.migrations import FORMAT_VERSION, READABLE_FORMATS, Stored, upgrade
 from hornbeam._schema import Schema
 
@@ -44,7 +45,7 @@ def can_store(value: Any) -> bool:
 def to_state(attributes: dict[str, Any], threads: int) -> State:
     entries: dict[str, Any] = {}
     arrays: Arrays = {}
-    for name, value in attributes.items():
+    for name, value in sorted(attributes.items()):  # so that equal models give equal bytes
         if isinstance(value, _core.Forest):
             task = {field: getattr(value.task, field) for field in TASK_FIELDS}
             entries[name] = {"kind": "forest", **task, "criterion": value.task.criterion.name}
@@ -75,7 +76,8 @@ def to_state(attributes: dict[str, Any], threads: int) -> State:
             arrays |= {f"{name}.{index}": array for index, array in enumerate(value)}
         else:
             entries[name] = {"kind": "plain", "value": value}
-    return State(json.dumps({"format": FORMAT_VERSION, "attributes": entries}), arrays)
+    header = {"format": FORMAT_VERSION, "names": list(entries), "attributes": entries}
+    return State(json.dumps(header), arrays)
 
 
 def from_state(
@@ -92,6 +94,8 @@ def from_state(
                 f"This model is in format {header['format']!r}, but hornbeam {_core.version} reads "
                 f"formats up to {FORMAT_VERSION}. Upgrade hornbeam."
             )
+        if header["format"] >= 3:
+            _check_entries(header["names"], header["attributes"])
         # Arrays that come off the wire may start at any byte.
         arrays = {name: np.require(own, None, ["A", "E"]) for name, own in state.arrays.items()}
         stored = Stored(cls, header["attributes"], arrays, dict(attributes or {}))
@@ -104,6 +108,23 @@ def from_state(
         raise ValueError(f"Damaged model: its description is invalid ({error!r}).") from error
 
 
+def _check_entries(names: list[str], entries: dict[str, Any]) -> None:
+    """A pickle has no checksum, and a lost attribute would otherwise show only when it is used."""
+    if names != list(entries):
+        raise ValueError("Damaged model: its attributes are not those that were stored.")
+    if not all(can_store(entry["value"]) for entry in entries.values() if entry["kind"] == "plain"):
+        raise ValueError("Damaged model: an attribute has a value that is never stored.")
+
+
+def _restore_schema(columns: list[Any]) -> Schema:
+    schema = Schema.from_plain(columns)
+    for encoding in schema.encodings.values():
+        types = set(map(type, encoding.levels))
+        if encoding.kind not in get_args(Kind) or types & {list, dict}:
+            raise ValueError("Damaged model: a column's kind or categories are invalid.")
+    return schema
+
+
 def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> Any:
     if entry["kind"] == "array":
         return arrays[name]
@@ -112,7 +133,7 @@ def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> 
     if entry["kind"] == "arrays":
         return [arrays[f"{name}.{index}"] for index in range(entry["count"])]
     if entry["kind"] == "schema":
-        return Schema.from_plain(entry["columns"])
+        return _restore_schema(entry["columns"])
     prefix = f"{name}."
     parts = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
     if entry["kind"] == "sparse":

@@ -15,8 +15,14 @@ from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from hornbeam._files import allowed
+from hornbeam._files.calibration import keep_calibrator_scores
 from hornbeam._files.tensors import DTYPES
-from hornbeam._sklearn import BaseSearchCV, attributes_to_restore, attributes_to_store
+from hornbeam._sklearn import (
+    BaseSearchCV,
+    attributes_to_restore,
+    attributes_to_store,
+    release_that_stored,
+)
 from hornbeam._state import Arrays
 
 TENSOR_DTYPES = frozenset(DTYPES.values())
@@ -186,6 +192,9 @@ def _build(name: str, attributes: dict[str, Any]) -> Any:
         raise ValueError("it sets a special attribute")
     if name.startswith("sklearn."):
         attributes = attributes_to_restore(cls, attributes)
+    if name == "sklearn.CalibratedClassifierCV":
+        members = attributes.get("calibrated_classifiers_", [])
+        keep_calibrator_scores(members, release_that_stored(attributes))
     built: Any = object.__new__(cls)
     if hasattr(cls, "__setstate__"):
         built.__setstate__(attributes)
