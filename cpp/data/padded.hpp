@@ -52,6 +52,21 @@ class Padded {
     std::fill_n(view_.data, size, Real{0});
   }
 
+  // For a huge matrix, whose first touch takes seconds: calls `pause` every few megabytes.
+  template <class Pause>
+  static Padded in_steps(std::int32_t rows, std::int32_t columns, const Pause& pause) {
+    constexpr std::ptrdiff_t step = 1 << 20;
+    Padded matrix;
+    const std::ptrdiff_t stride = stride_for(columns);
+    const std::ptrdiff_t size = rows * stride;
+    matrix.view_ = {matrix.storage_.reserve(size), stride, rows, columns};
+    for (std::ptrdiff_t first = 0; first < size; first += step) {
+      std::fill_n(matrix.view_.data + first, std::min(step, size - first), Real{0});
+      pause();
+    }
+    return matrix;
+  }
+
   [[nodiscard]] const Matrix<Real>& view() const { return view_; }
   [[nodiscard]] Real* row(std::ptrdiff_t index) const {
     return view_.data + (index * view_.stride);

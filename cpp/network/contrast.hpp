@@ -19,7 +19,8 @@ template <class Real>
 class ContrastStep {
  public:
   // `particles` holds their hidden units, and is kept up to date.
-  ContrastStep(const Network<Real>& network, const Features& features, std::span<double> particles);
+  ContrastStep(Job& job, const Network<Real>& network, const Features& features,
+               std::span<double> particles);
 
   [[nodiscard]] std::int32_t capacity() const { return count_; }
 

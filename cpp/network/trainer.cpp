@@ -88,7 +88,7 @@ double Trainer<Real>::run(Job& job, const Epoch& epoch) {
   max_gradient_ = epoch.max_gradient;
   std::optional<ContrastStep<Real>> contrast;
   if (network_.architecture().trunk == Trunk::boltzmann) {
-    contrast.emplace(network_, examples_.features, epoch.particles);
+    contrast.emplace(job, network_, examples_.features, epoch.particles);
     require(std::cmp_less_equal(size, contrast->capacity()),
             "A batch has more rows than particles.");
   } else if (size <= max_small_batch && size > shared_capacity_) {

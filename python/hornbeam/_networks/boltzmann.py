@@ -17,7 +17,7 @@ from hornbeam._estimator import Estimator
 from hornbeam._input import Table, read_for_fit, read_for_predict
 from hornbeam._networks.divergence import require_progress, tolerated_loss
 from hornbeam._networks.docstrings import documented
-from hornbeam._networks.inputs import Answers, Inputs
+from hornbeam._networks.inputs import Answers, Inputs, copy_in_steps
 from hornbeam._networks.layered import HIDDEN, whole_sizes
 from hornbeam._networks.tasks import NetworkClassifier
 from hornbeam._networks.units import Scaling, split_layers
@@ -198,7 +198,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     ) -> None:
         start = self._copy()
         dtype = self.components_.dtype.name
-        network, particles = self._network(dtype), self.h_samples_.astype(float).ravel()
+        network, particles = self._network(dtype), copy_in_steps(self.h_samples_, "float64").ravel()
         network.steps, trainer = self._steps, network.trainer(features, None, None, None, rows)
         update = _core.Update(
             optimiser=_core.Optimiser.plain,
@@ -231,7 +231,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
             biases,
         )
         self.h_samples_, self._steps = (
-            particles.reshape(self.h_samples_.shape).astype(dtype),
+            copy_in_steps(particles.reshape(self.h_samples_.shape), dtype),
             network.steps,
         )
         sample = features.read(sample_of(rows, CHECKED_ROWS))

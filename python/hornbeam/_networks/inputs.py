@@ -1,8 +1,9 @@
 """What a network reads: rows of a table or sequences of them, and their targets."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from hornbeam import _core
 from hornbeam._input import Table
@@ -12,6 +13,16 @@ from hornbeam._targets import Floats, Labels
 
 # Enough to standardise by.
 MAX_MEASURED_STEPS = 1 << 22
+
+COPIED_CELLS = 1 << 22
+
+
+def copy_in_steps(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """A copy in C order, made a few rows at a time so that Ctrl-C is heard."""
+    copy, step = np.empty(array.shape, dtype), 1 + COPIED_CELLS * len(array) // (array.size + 1)
+    for first in range(0, len(array), step):
+        copy[first : first + step] = array[first : first + step]
+    return copy
 
 
 class Answers(NamedTuple):

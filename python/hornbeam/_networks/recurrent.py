@@ -13,15 +13,12 @@ from sklearn.utils import Tags
 from hornbeam import _core
 from hornbeam._input import as_array, require_within_limits
 from hornbeam._networks.docstrings import documented
-from hornbeam._networks.inputs import Inputs
+from hornbeam._networks.inputs import Inputs, copy_in_steps
 from hornbeam._networks.layered import HIDDEN, REGRESSION_LOSS, Body, LayeredNetwork
 from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
 from hornbeam._networks.units import Layers
 from hornbeam._rows import Rows
 from hornbeam._sklearn import Interval, StrOptions
-
-# Copied at a time, so that Ctrl-C is heard.
-COPIED_CELLS = 1 << 22
 
 SHAPES = "an array of shape (n, steps, features), or a list of arrays of shape (steps, features)"
 CONSTRAINTS: dict[str, list[Any]] = {
@@ -141,10 +138,7 @@ def _as_steps(X: Any) -> tuple[NDArray[Any], Rows, Rows]:
         X = as_array(X)
         require_within_limits(X.shape[0] * X.shape[1], X.shape[2])
         if not X.flags.c_contiguous:  # such as sliding windows
-            whole, step = np.empty(X.shape, X.dtype), 1 + COPIED_CELLS * len(X) // (X.size + 1)
-            for first in range(0, len(X), step):
-                whole[first : first + step] = X[first : first + step]
-            X = whole
+            X = copy_in_steps(X, X.dtype)
         steps, lengths = X.reshape(X.shape[0] * X.shape[1], X.shape[2]), np.full(len(X), X.shape[1])
     elif issparse(X) or len(getattr(X, "shape", (1,))) != 1 or not hasattr(X, "__iter__"):
         raise ValueError(
