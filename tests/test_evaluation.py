@@ -20,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 import hornbeam as hb
 from helpers import mixed_table, small, table
 from hornbeam._evaluation.display import Grid
+from hornbeam._evaluation.lineup import default_lineup
 from hornbeam._evaluation.trial import looks_like_classes
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -305,6 +306,12 @@ def test_without_roc_auc_for_all_another_metric_ranks():
     assert (comparison.metric, comparison.failures) == ("kappa", {})
     comparison = hb.compare(X, y, [hb.NaiveBayesClassifier()], cv=model_selection.LeaveOneOut())
     assert (comparison.metric, comparison.failures) == ("accuracy", {})
+
+
+def test_the_default_network_learns_a_rare_class():
+    X, y = rare_class_table(6000, 0.01)
+    network = default_lineup(True, len(y), 0)["MLPClassifier"]
+    assert hb.evaluate(network, X, y, cv=0.3).mean["roc_auc"] > 0.95
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,22 @@ def test_the_curves_of_a_report(report):
     np.testing.assert_allclose(plot.plot_calibration(report).lines[-1].get_data(), expected[::-1])
 
 
+def test_curves_are_of_the_rarer_class():
+    X, y = table()
+    report = hb.evaluate(hb.LogisticRegression(), X, np.where(y == 0, "late", "on time"))
+    precision, recall, _ = metrics.precision_recall_curve(y == 0, report.probabilities[:, 0])
+    np.testing.assert_array_equal(
+        plot.plot_precision_recall(report).lines[-1].get_data(), [recall, precision]
+    )
+
+
+def test_a_trees_classes_take_the_given_colours():
+    tree = hb.DecisionTreeClassifier().fit([[0], [1]], [0, 1])
+    plot.plot_tree(tree, filled=True, fill_colors=["red", "blue"])
+    fills = [text.get_bbox_patch().get_facecolor()[:3] for text in pyplot.gca().texts]
+    assert {(1, 0, 0), (0, 0, 1)} <= set(fills)
+
+
 def test_the_confusion_matrix(report):
     ax = plot.plot_confusion_matrix(report)
     expected = metrics.confusion_matrix(report.truth, report.predictions)
@@ -58,7 +74,7 @@ def test_a_comparison_and_many_classes():
     X, y = table()
     comparison = hb.compare(X, y, {AWKWARD: hb.SVC(), "Bayes": hb.NaiveBayesClassifier()})
     means = [line.get_xdata()[0] for line in plot.plot_comparison(comparison).lines[1::2]]
-    assert means == [own.mean["accuracy"] for own in comparison.reports.values()]
+    assert means == [own.mean["roc_auc"] for own in comparison.reports.values()]
     assert len(plot.plot_roc(comparison, pos_label=2).get_legend().texts) == 2
     assert len(plot.plot_roc(comparison.reports["Bayes"]).get_legend().texts) == 3
     with pytest.raises(ValueError, match="pos_label"):

@@ -25,7 +25,7 @@ def baseline_for(classifies: bool) -> tuple[str, Any]:
 
 
 def default_lineup(classifies: bool, rows: int, seed: Any) -> dict[str, Any]:
-    network = {"early_stopping": rows >= MIN_ROWS_TO_STOP_EARLY, "random_state": seed}
+    stops_early = rows >= MIN_ROWS_TO_STOP_EARLY
     learners: list[Any]
     if classifies:
         learners = [
@@ -38,7 +38,8 @@ def default_lineup(classifies: bool, rows: int, seed: Any) -> dict[str, Any]:
             LogisticRegression(),
             KNeighborsClassifier(),
             SVC(),
-            MLPClassifier(**network),
+            # Accuracy hardly moves while a network learns a rare class.
+            MLPClassifier(early_stopping="loss" if stops_early else False, random_state=seed),
         ]
     else:
         learners = [
@@ -46,7 +47,7 @@ def default_lineup(classifies: bool, rows: int, seed: Any) -> dict[str, Any]:
             RandomForestRegressor(random_state=seed),
             AdaBoostRegressor(random_state=seed),
             LinearRegression(),
-            MLPRegressor(**network),
+            MLPRegressor(early_stopping=stops_early, random_state=seed),
         ]
     name, baseline = baseline_for(classifies)
     return {name: baseline} | {type(own).__name__: with_encoding(own) for own in learners}

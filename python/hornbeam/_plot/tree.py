@@ -30,6 +30,7 @@ def plot_tree(
     precision: int = 3,
     ax: Any = None,
     fontsize: float | None = None,
+    fill_colors: Any = None,
 ) -> Any:
     """Draw any of hornbeam's single trees, with the options of `sklearn.tree.plot_tree`.
 
@@ -49,7 +50,7 @@ def plot_tree(
     tree, shown = words.tree, list(texts)
     deepest = int(tree.depth[shown].max())
     places, slots = _lay_out(tree, shown, deepest)
-    colours = node_colours(words) if filled else ["white"] * tree.node_count
+    colours = node_colours(words, fill_colors) if filled else ["white"] * tree.node_count
 
     ax = pyplot.gca() if ax is None else ax
     ax.clear()
