@@ -197,8 +197,6 @@ def test_a_record_of_numbers_is_its_row(cls):
     for a, b, c in [(0.5, -1.0, 2.0), (1, 0, np.float64(-2)), (2**70, np.float32(1), -1)]:
         row = pd.DataFrame({"a": [float(a)], "b": [float(b)], "c": [float(c)]})
         np.testing.assert_array_equal(output(model, {"c": c, "a": a, "b": b}), output(model, row))
-    with pytest.raises(ValueError, match="'b'"):
-        model.predict({"a": 0.5, "c": 2.0})
 
 
 @pytest.mark.parametrize("form", ["records", "rows"])

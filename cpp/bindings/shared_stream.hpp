@@ -1,8 +1,14 @@
 #pragma once
 
+#ifndef _WIN32
+#include <pthread.h>
+#endif
+
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <shared_mutex>
+#include <utility>
 
 #include "bindings/convert.hpp"
 #include "stream/stream_model.hpp"
@@ -12,60 +18,107 @@ namespace hornbeam {
 // A batch of under this many values times trees takes well under a second.
 constexpr double max_uninterrupted_work = 1e7;
 
+// A fork waits until no model is half changed. Nothing that holds the gate waits for the GIL.
+struct ForkGate {
+  std::shared_mutex changing;
+  std::int64_t forks = 0;  // that led to this process
+
+  static ForkGate& get() {
+    static ForkGate gate;
+#ifndef _WIN32
+    [[maybe_unused]] static const int handlers =
+        pthread_atfork([] { gate.changing.lock(); }, [] { gate.changing.unlock(); },
+                       [] {
+                         std::construct_at(&gate.changing);
+                         ++gate.forks;
+                       });
+#endif
+    return gate;
+  }
+};
+
 // The one model that changes in place, so the one that needs a lock. It is never awaited with the
 // GIL.
+//
+// The estimator holds the columns, categories and classes by which rows are encoded. Each change to
+// those is a new *revision*, and a call that was prepared for an earlier one is declined.
 class SharedStream {
  public:
   explicit SharedStream(StreamModel model)
-      : model_(std::move(model)), settings_(model_.settings()) {}
+      : model_(std::move(model)), trees_(model_.settings().trees) {}
 
-  [[nodiscard]] const StreamSettings& settings() const { return settings_; }
-
-  [[nodiscard]] std::int64_t batches() const { return batches_; }
+  [[nodiscard]] std::int64_t revision() const { return revision_; }
 
   template <class Use>
   auto read(int threads, const Use& use) {
+    renew_locks_after_fork();
     return run_job(threads, [&](Job& job) {
-      const std::shared_lock lock(mutex_);
+      std::unique_lock turn(locks_.turnstile);
+      const std::shared_lock lock(locks_.model);
+      turn.unlock();
       return use(job, model_);
     });
   }
 
+  // Returns None if it is declined.
+  py::object predict(const StreamBatch& batch, std::int64_t revision, int threads) {
+    Array<double> votes = votes_for(batch);
+    const bool is_done =
+        read(threads, [&, out = votes.mutable_data()](Job& job, const StreamModel& model) {
+          if (revision != revision_) return false;
+          model.predict(job, batch, out);
+          return true;
+        });
+    if (!is_done) return py::none();
+    return votes;
+  }
+
   // A long batch is learned by a copy, so that Ctrl-C leaves the model as it was.
-  void learn(const StreamBatch& batch, double* out, int threads) {
-    const double work =
-        static_cast<double>(batch.table.rows) * settings_.trees * (batch.table.columns + 10);
-    run_job(threads, [&](Job& job) {
-      const std::unique_lock lock(mutex_);
+  bool learn(const StreamBatch& batch, std::int64_t revision, std::int64_t next_revision,
+             double* out, int threads) {
+    const double work = static_cast<double>(batch.table.rows) * trees_ * (batch.table.columns + 10);
+    renew_locks_after_fork();
+    return run_job(threads, [&](Job& job) {
+      const std::scoped_lock turn(locks_.turnstile);
+      const std::scoped_lock lock(locks_.model);
+      if (revision != revision_) return false;
+      std::shared_lock changing(gate_->changing, std::defer_lock);
       if (work < max_uninterrupted_work) {
         Job whole(threads);
+        changing.lock();
         model_.learn(whole, batch, out);
       } else {
         StreamModel draft = model_;
         draft.learn(job, batch, out);
+        changing.lock();
         model_ = std::move(draft);
       }
-      ++batches_;
+      revision_.store(next_revision, std::memory_order_release);
+      return true;
     });
   }
 
+  static Array<double> votes_for(const StreamBatch& batch) {
+    return Array<double>({batch.table.rows, static_cast<std::int64_t>(batch.answers)});
+  }
+
  private:
+  struct Locks {
+    std::shared_mutex model;
+    std::mutex turnstile;  // so that overlapping predictions cannot keep a batch waiting for ever
+  };
+
+  // A child lacks the threads that would release them. The GIL guards this.
+  void renew_locks_after_fork() {
+    if (std::exchange(forks_, gate_->forks) != gate_->forks) std::construct_at(&locks_);
+  }
+
   StreamModel model_;
-  StreamSettings settings_;
-  std::shared_mutex mutex_;
-  std::atomic<std::int64_t> batches_ = 0;
+  std::int32_t trees_;
+  std::atomic<std::int64_t> revision_ = 0;
+  Locks locks_;
+  ForkGate* gate_ = &ForkGate::get();
+  std::int64_t forks_ = gate_->forks;
 };
-
-inline Array<double> votes_for(const StreamBatch& batch) {
-  return Array<double>({batch.table.rows, static_cast<std::int64_t>(batch.answers)});
-}
-
-inline Array<double> predict_batch(SharedStream& model, const StreamBatch& batch, int threads) {
-  Array<double> votes = votes_for(batch);
-  model.read(threads, [&, out = votes.mutable_data()](Job& job, const StreamModel& own) {
-    own.predict(job, batch, out);
-  });
-  return votes;
-}
 
 }  // namespace hornbeam

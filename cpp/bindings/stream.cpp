@@ -14,30 +14,32 @@ namespace {
 
 using namespace pybind11::literals;
 
-py::object learn_stream(SharedStream& model, const Blocks& blocks, py::handle is_nominal,
-                        py::handle places, std::size_t answers, const Array<double>& targets,
-                        const Maybe<double>& weights, bool tests_first, int threads) {
+// The caller keeps out other batches that could change the revision.
+py::object learn_stream(SharedStream& model, std::int64_t next_revision, const Blocks& blocks,
+                        py::handle is_nominal, py::handle places, std::size_t answers,
+                        const Array<double>& targets, const Maybe<double>& weights,
+                        const std::vector<NewColumn>& new_columns, bool tests_first, int threads) {
   const StreamBatch batch{table_of(blocks),
                           view_of<std::uint8_t>(is_nominal),
                           view_of<std::int64_t>(places),
                           answers,
                           span_of(targets),
-                          span_of(weights)};
-  if (!tests_first) {
-    model.learn(batch, nullptr, threads);
-    return py::none();
-  }
-  Array<double> votes = votes_for(batch);
-  model.learn(batch, votes.mutable_data(), threads);
-  return votes;
+                          span_of(weights),
+                          new_columns};
+  std::optional<Array<double>> votes;
+  if (tests_first) votes = SharedStream::votes_for(batch);
+  require(model.learn(batch, model.revision(), next_revision,
+                      votes ? votes->mutable_data() : nullptr, threads),
+          "Another estimator is changing the same model.");
+  return py::cast(votes);
 }
 
-Array<double> predict_stream(SharedStream& model, const Blocks& blocks, py::handle is_nominal,
-                             py::handle places, std::size_t answers, int threads) {
-  return predict_batch(
-      model,
+py::object predict_stream(SharedStream& model, std::int64_t revision, const Blocks& blocks,
+                          py::handle is_nominal, py::handle places, std::size_t answers,
+                          int threads) {
+  return model.predict(
       {table_of(blocks), view_of<std::uint8_t>(is_nominal), view_of<std::int64_t>(places), answers},
-      threads);
+      revision, threads);
 }
 
 template <auto Member>
@@ -70,8 +72,8 @@ void register_stream(py::module_& module) {
       .def_readonly("columns", &StreamSettings::columns)
       .def_readonly("criterion", &StreamSettings::criterion);
   py::class_<StreamShortcut>(module, "StreamShortcut")
-      .def(py::init<SharedStream&, py::tuple, py::tuple, std::optional<py::dict>,
-                    std::vector<std::int64_t>, std::size_t>(),
+      .def(py::init<SharedStream&, std::int64_t, py::tuple, py::tuple, std::vector<std::int64_t>,
+                    bool, std::optional<py::dict>, std::vector<std::int64_t>, std::size_t>(),
            py::keep_alive<1, 2>())
       .def("predict", &StreamShortcut::predict)
       .def("learn", &StreamShortcut::learn);
@@ -100,8 +102,9 @@ void register_stream(py::module_& module) {
                    {std::make_shared<const PackedTree>(own.to_batch_tree(task, places), task)}};
              });
            })
-      .def_property_readonly("settings", &SharedStream::settings)
-      .def_property_readonly("batches", &SharedStream::batches)
+      .def_property_readonly("settings", property_of<&StreamModel::settings>)
+      .def_property_readonly("revision", &SharedStream::revision)
+      .def_property_readonly("rows", property_of<&StreamModel::rows>)
       .def_property_readonly("classes", property_of<&StreamModel::classes>)
       .def_property_readonly("leaves", property_of<&StreamModel::leaves>)
       .def_property_readonly("bytes", property_of<&StreamModel::bytes>)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "bindings/records.hpp"
@@ -12,16 +13,22 @@ namespace hornbeam {
 // times as long as a Hoeffding tree does, so it gets only what is declined here.
 class StreamShortcut {
  public:
-  StreamShortcut(SharedStream& model, py::tuple names, py::tuple levels,
+  // `levels` has for each column None or a dict from strings to their numbers. Only those under the
+  // column's count of levels belong to this revision.
+  StreamShortcut(SharedStream& model, std::int64_t revision, py::tuple names, py::tuple levels,
+                 std::vector<std::int64_t> level_counts, bool takes_missing,
                  std::optional<py::dict> labels, std::vector<std::int64_t> places,
                  std::size_t answers)
       : model_(model),
+        revision_(revision),
         names_(std::move(names)),
         levels_(std::move(levels)),
+        level_counts_(std::move(level_counts)),
+        takes_missing_(takes_missing),
         labels_(std::move(labels)),
         places_(std::move(places)),
         answers_(answers),
-        is_nominal_(model.settings().columns) {
+        is_nominal_(level_counts_.size()) {
     require((names_.empty() || names_.size() == is_nominal_.size()) &&
                 levels_.size() <= is_nominal_.size(),
             "The names do not match the model's columns.");
@@ -30,9 +37,9 @@ class StreamShortcut {
 
   [[nodiscard]] py::object predict(py::handle row) const {
     std::vector<double> values;
-    const std::optional<StreamBatch> batch = read(row, values);
+    const std::optional<StreamBatch> batch = read(row, false, values);
     if (!batch) return py::none();
-    return predict_batch(model_, *batch, 1);
+    return model_.predict(*batch, revision_, 1);
   }
 
   [[nodiscard]] bool learn(py::handle row, py::handle answer) const {
@@ -42,21 +49,32 @@ class StreamShortcut {
         plain_number(labels_ ? PyDict_GetItem(labels_->ptr(), own) : own);
     if (!target || !std::isfinite(*target)) return false;
     std::vector<double> values;
-    std::optional<StreamBatch> batch = read(row, values);
+    std::optional<StreamBatch> batch = read(row, true, values);
     if (!batch) return false;
     batch->targets = {&*target, 1};
-    model_.learn(*batch, nullptr, 1);
-    return true;
+    return model_.learn(*batch, revision_, revision_, nullptr, 1);
   }
 
  private:
-  std::optional<StreamBatch> read(py::handle row, std::vector<double>& values) const {
-    const std::int32_t columns = model_.settings().columns;
+  // The Python layer adds a new key's column, and names the column of a value that is refused.
+  bool read_values(py::handle row, bool learns, std::vector<double>& values) const {
+    const std::optional<std::size_t> found = read_present(row, names_, levels_, values.data());
+    if (!found || (learns && std::cmp_not_equal(*found, PyDict_Size(row.ptr())))) return false;
+    for (std::size_t j = 0; j < values.size(); ++j) {
+      if (!is_allowed(values[j], takes_missing_) ||
+          (is_nominal_[j] != 0 && values[j] >= static_cast<double>(level_counts_[j])))
+        return false;
+    }
+    return true;
+  }
+
+  std::optional<StreamBatch> read(py::handle row, bool learns, std::vector<double>& values) const {
+    const auto columns = static_cast<std::int32_t>(is_nominal_.size());
     StreamBatch batch{{1, columns, {}}, is_nominal_, places_, answers_};
     if (!names_.empty()) {
       if (!PyDict_CheckExact(row.ptr())) return std::nullopt;
       values.resize(columns);
-      if (!read_record(row, names_, levels_, values.data())) return std::nullopt;
+      if (!read_values(row, learns, values)) return std::nullopt;
       batch.table.blocks = {{reinterpret_cast<const std::byte*>(values.data()), Dtype::f64, 0,
                              sizeof(double), 0, columns}};
       return batch;
@@ -74,8 +92,11 @@ class StreamShortcut {
   }
 
   SharedStream& model_;
+  std::int64_t revision_;
   py::tuple names_;
   py::tuple levels_;
+  std::vector<std::int64_t> level_counts_;
+  bool takes_missing_;
   std::optional<py::dict> labels_;  // a classifier's, with their numbers
   std::vector<std::int64_t> places_;
   std::size_t answers_;

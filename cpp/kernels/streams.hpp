@@ -1,6 +1,7 @@
 // The models in a Hoeffding leaf, for one row, with a column in each lane.
 #pragma once
 
+#include "core/rounding.hpp"
 #include "kernels/functions.hpp"
 #include "kernels/stream_types.hpp"
 #include "simd/vector.hpp"
@@ -58,6 +59,18 @@ inline Doubles unless_missing(Doubles witness, Doubles value, Doubles otherwise)
   return witness >= -__builtin_inf() ? value : otherwise;
 }
 
+// A column that has had one value keeps it while the others differ only by rounding, so that the
+// noise is never standardised. `sole` is that value, or NaN.
+[[gnu::always_inline]] inline Doubles without_noise(Doubles x, Doubles sole) {
+  const Doubles gaps = max(magnitude(x - sole), Doubles{});
+  if (sum(gaps) == 0) [[likely]]
+    return x;
+  for (int lane = 0; lane < lanes<double>; ++lane) {
+    if (gaps[lane] > 0 && equal_but_for_rounding(x[lane], sole[lane])) x[lane] = sole[lane];
+  }
+  return x;
+}
+
 inline void add_values(Doubles x, double weight, MomentGroup& own, int offset) {
   const Doubles mean = load(own.means + offset);
   const Doubles before = load(own.weights + offset);
@@ -71,10 +84,11 @@ inline void add_values(Doubles x, double weight, MomentGroup& own, int offset) {
 inline void add_moments(const WatchedRow& row, double weight, MomentGroup* moments,
                         RangeGroup* ranges) {
   for_each_part(row, [&](std::int32_t group, int, int offset, Doubles x) {
-    add_values(x, weight, moments[group], offset);
     RangeGroup& range = ranges[group];
     const Doubles low = load(range.lows + offset);
     const Doubles high = load(range.highs + offset);
+    x = without_noise(x, low == high ? low : broadcast(__builtin_nan("")));
+    add_values(x, weight, moments[group], offset);
     const Doubles stray = low < high ? min(magnitude(x - low), magnitude(x - high)) : Doubles{};
     store(range.strays + offset, max(stray, load(range.strays + offset)));
     store(range.lows + offset, min(x, low));
@@ -177,6 +191,10 @@ inline void step_linear(const WatchedRow& row, double weight, double step, Linea
     auto& [moments, coefficients] = groups[group];
     store(coefficients + offset,
           load(coefficients + offset) + (step * standard_scores(x, moments, offset)));
+    const Doubles varied = broadcast(__builtin_nan(""));
+    const Doubles first =
+        load(moments.weights + offset) > 0 ? load(moments.means + offset) : varied;
+    x = without_noise(x, load(moments.squares + offset) > 0 ? varied : first);
     add_values(x, weight, moments, offset);
   });
 }

@@ -52,6 +52,15 @@ class AdaptiveTree {
   }
   void learn(const Context& context, const Example& example, double* out);
 
+  void add_column(const StreamSettings& settings) {
+    tree_.add_column(settings);
+    for (HoeffdingTree& tree : background_) tree.add_column(settings);
+  }
+  void scale_weights(const StreamSettings& settings, double factor) {
+    tree_.scale_weights(settings, factor);
+    for (HoeffdingTree& tree : background_) tree.scale_weights(settings, factor);
+  }
+
   [[nodiscard]] std::size_t leaves() const { return tree_.leaves(); }
   [[nodiscard]] std::size_t bytes() const {
     return tree_.bytes() + (background_.empty() ? 0 : background_[0].bytes());

@@ -40,6 +40,15 @@ void HoeffdingTree::learn(const Context& context, const Example& example, double
     review(context.settings);
 }
 
+void HoeffdingTree::add_column(const StreamSettings& settings) {
+  leaf_bytes_ = 0;
+  for (Leaf& leaf : leaves_) {
+    if (leaf.is_active()) leaf.add_column(settings, random_);
+    leaf_bytes_ += leaf.bytes();
+  }
+  if (static_cast<double>(bytes()) > settings.max_bytes) review(settings);
+}
+
 void HoeffdingTree::try_split(const Context& context, std::size_t node) {
   const StreamSettings& settings = context.settings;
   const std::int32_t place = nodes_[node].child;

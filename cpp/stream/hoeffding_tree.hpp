@@ -27,6 +27,12 @@ class HoeffdingTree {
   // Writes what it predicted for the example beforehand.
   void learn(const Context& context, const Example& example, double* out);
 
+  // The last column of the settings is new, and was missing in all rows so far.
+  void add_column(const StreamSettings& settings);
+  void scale_weights(const StreamSettings& settings, double factor) {
+    for (Leaf& leaf : leaves_) leaf.scale_weights(settings, factor);
+  }
+
   [[nodiscard]] std::size_t leaves() const { return leaves_.size(); }
   [[nodiscard]] std::size_t bytes() const { return node_bytes() + leaf_bytes_; }
 

@@ -6,6 +6,7 @@
 
 #include "core/logarithm.hpp"
 #include "stream/archive.hpp"
+#include "stream/weight_unit.hpp"
 
 namespace hornbeam {
 namespace {
@@ -56,6 +57,29 @@ void Leaf::rest() {
   resting.centre_ = centre_;
   resting.totals_ = std::move(totals_);
   *this = std::move(resting);
+}
+
+void Leaf::add_column(const StreamSettings& settings, Random& random) {
+  linear_.widen(settings.columns);
+  if (std::ssize(columns_) >= settings.max_features &&
+      random.unit() * settings.columns >= settings.max_features)
+    return;
+  columns_.push_back(settings.columns - 1);
+  tallies_.emplace_back().start_with_missing(sums_);
+  if (bayes_.is_used()) bayes_.widen(columns_.size(), sums_.size());
+}
+
+void Leaf::scale_weights(const StreamSettings& settings, double factor) {
+  if (totals_.empty()) return;
+  // A leaf that has had rows keeps some weight to divide by.
+  factor = std::max(factor, std::min(WeightUnit::min_weight / weight_of(settings, totals_), 1.0));
+  for (double& sum : totals_) sum *= factor;
+  for (double& sum : sums_) sum *= factor;
+  for (Tally& tally : tallies_) tally.scale_weights(factor);
+  bayes_.scale_weights(factor);
+  linear_.scale_weights(factor);
+  waited_ *= factor;
+  if (settings.classifies()) lead_ *= factor;
 }
 
 void Leaf::widen(const StreamSettings& settings, std::size_t channels) {
@@ -255,7 +279,7 @@ void Leaf::check(const StreamSettings& settings, std::size_t classes) const {
   require_intact(sums_.size() == (is_active() ? totals_.size() : 0) &&
                  (rows_ == 0 || !sums_.empty()));
   require_intact(tallies_.size() == columns_.size());
-  require_intact(!is_active() || std::ssize(columns_) == settings.max_features);
+  require_intact(!is_active() || std::ssize(columns_) <= settings.columns);
   require_intact(bayes_.has_shape(has_models && classifies ? columns_.size() : 0, sums_.size()));
   require_intact(linear_.has_shape(has_models && !classifies ? settings.columns : 0));
   for (const std::int32_t column : columns_)

@@ -23,6 +23,9 @@ class Leaf {
 
   void activate(const StreamSettings& settings, Random& random);
   void rest();
+  // Watches the last column of the settings too, with the chance that it would have been drawn.
+  void add_column(const StreamSettings& settings, Random& random);
+  void scale_weights(const StreamSettings& settings, double factor);
 
   // Both write `context.width` numbers. `learn` writes what it predicted beforehand, and returns
   // the bytes that it added.

@@ -2,11 +2,17 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 namespace hornbeam {
 namespace {
 
 constexpr double linear_rate = 0.05;
+
+void scale(MomentGroup& moments, double factor) {
+  for (double& weight : moments.weights) weight *= factor;
+  for (double& sum : moments.squares) sum *= factor;
+}
 
 }  // namespace
 
@@ -14,9 +20,24 @@ void BayesModel::widen(std::size_t columns, std::size_t classes) {
   RangeGroup empty{};
   std::ranges::fill(empty.lows, std::numeric_limits<double>::infinity());
   std::ranges::fill(empty.highs, -std::numeric_limits<double>::infinity());
+  const std::size_t groups = ranges_.size();
   ranges_.resize(groups_of(columns), empty);
+  if (groups > 0 && groups < ranges_.size()) {
+    std::vector<MomentGroup> wider(classes * ranges_.size());
+    for (std::size_t i = 0; i < moments_.size(); ++i)
+      wider[(i / groups * ranges_.size()) + (i % groups)] = moments_[i];
+    moments_ = std::move(wider);
+  }
   moments_.reserve(classes * ranges_.size());
   moments_.resize(classes * ranges_.size());
+}
+
+void BayesModel::scale_weights(double factor) {
+  for (MomentGroup& moments : moments_) scale(moments, factor);
+}
+
+void LinearModel::scale_weights(double factor) {
+  for (LinearGroup& group : groups_) scale(group.moments, factor);
 }
 
 void LinearModel::start(std::size_t columns, double intercept) {

@@ -19,6 +19,7 @@ class BayesModel {
   [[nodiscard]] bool is_used() const { return !ranges_.empty(); }
 
   void widen(std::size_t columns, std::size_t classes);
+  void scale_weights(double factor);
 
   void learn(const Context& context, const WatchedRow& row, const Example& example) {
     context.kernels.add_moments(row, example.weight, &moments_[example.label() * ranges_.size()],
@@ -56,6 +57,10 @@ class LinearModel {
   // Does nothing to one that has started.
   void start(std::size_t columns, double intercept);
   void set_intercept(double intercept) { intercept_ = intercept; }
+  void widen(std::size_t columns) {
+    if (!groups_.empty()) groups_.resize(groups_of(columns));
+  }
+  void scale_weights(double factor);
 
   [[nodiscard]] double predict(const Context& context, const double* values) const;
   // Returns what it predicted beforehand.

@@ -8,6 +8,7 @@
 
 #include "core/logarithm.hpp"
 #include "stream/archive.hpp"
+#include "stream/column_range.hpp"
 
 namespace hornbeam {
 namespace {
@@ -16,10 +17,11 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double discount_rate_per_column = 10;  // as in the paper
 constexpr std::int32_t moment_channels = 3;
 
-// The scales are looked at whenever the rows have grown by the one factor, and renewed if a
-// column's range has grown by the other.
+// The scales are looked at whenever the rows have grown by the first factor, and renewed if a
+// column's range has grown by the second. It shrinks when some values turn out to be outliers.
 constexpr double review_growth = 1.25;
 constexpr double max_range_growth = 2;
+constexpr double max_range_shrinkage = 4;
 
 double draw_wait(Random& random, double rate) {
   return rate > 0 ? -natural_logarithm(1 - random.unit()) / rate : infinity;
@@ -220,10 +222,11 @@ void MondrianTree::review_scales(const Context& context) {
   std::vector<double> factors(columns());
   bool is_stale = false;
   for (std::size_t j = 0; j < columns(); ++j) {
-    const double range = box[columns() + j] - box[j];
+    const double range = robust_range(
+        {row_of(context, 0) + j, columns(), next_row_.size(), box[j], box[columns() + j]});
     factors[j] = range > 1e-300 ? 1 / range : 0;
     is_stale = is_stale || factors_[j] > max_range_growth * factors[j] ||
-               (factors_[j] == 0 && factors[j] > 0);
+               factors[j] > max_range_shrinkage * factors_[j];
   }
   if (!is_stale) return;
   // Apart, so that running out of memory leaves this tree whole.

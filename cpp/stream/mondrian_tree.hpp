@@ -5,8 +5,8 @@
 // above it, so the tree has the distribution of one grown on all its rows at once. A leaf whose
 // rows share a class, or are too few, is *paused*: it lists its rows, and is grown when that ends.
 //
-// Widths are shares of each column's range. When the ranges have changed much, the tree is grown
-// again, so that no column's unit matters.
+// Widths are fractions of each column's range without its outliers. When the ranges have changed
+// much, the tree is grown again, so that no column's unit matters.
 #pragma once
 
 #include <cstdint>

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
-#include <string>
 #include <type_traits>
 
 #include "core/parallel.hpp"
@@ -17,10 +16,6 @@ constexpr std::size_t max_block_rows = 4096;
 constexpr std::size_t max_block_cells = 1 << 19;
 constexpr std::size_t cached_cells = 2048;
 constexpr double visits_per_thread = 200;
-
-// Squares of values, times weights, must add up without overflowing.
-constexpr double max_size = 1e100;
-constexpr double max_weight = 1e50;
 
 void read_rows(const StreamBatch& batch, std::size_t first, std::size_t rows, double* out) {
   const Table& table = batch.table;
@@ -46,21 +41,12 @@ void read_rows(const StreamBatch& batch, std::size_t first, std::size_t rows, do
   }
 }
 
-[[noreturn]] void refuse(double value, std::int64_t row, std::int32_t column) {
-  const std::string what = std::isnan(value) ? "NaN" : "infinity, or a value beyond 1e100";
-  throw std::invalid_argument("Input X contains " + what + " (row " + std::to_string(row) +
-                              ", column " + std::to_string(column) + ").");
-}
-
-bool is_allowed(double value, bool takes_gaps) {
-  return takes_gaps ? !(std::abs(value) > max_size) : std::abs(value) <= max_size;
-}
-
 void check_rows(const Table& table, std::int64_t first, std::int64_t end, bool takes_gaps) {
   const auto check = [&](double value, std::int64_t row, std::int32_t column) {
     if (is_allowed(value, takes_gaps)) [[likely]]
       return;
-    refuse(value, row, column);
+    refuse_cell(table, row, column,
+                std::isnan(value) ? "NaN" : "infinity, or a value beyond 1e100");
   };
   for (std::int64_t row = first; table.is_sparse() && row < end; ++row) {
     for (auto at = table.sparse.starts[row]; at < table.sparse.starts[row + 1]; ++at)
@@ -153,7 +139,8 @@ StreamModel::StreamModel(Reader reader) {
     require_intact(!settings_.classifies() || (label >= 0 && label < classes_));
   std::visit(
       [&](auto& trees) {
-        reader(trees);
+        reader(trees, weight_unit_);
+        weight_unit_.check();
         require_intact(std::ssize(trees) == settings_.trees && reader.is_done());
         for (auto& tree : trees) tree.check({settings_, history_, classes_});
       },
@@ -166,35 +153,38 @@ Writer StreamModel::write() {
   auto kind = static_cast<StreamKind>(trees_.index());
   writer(kind, settings_, classes_, history_.values, history_.targets);
   std::visit(writer, trees_);
+  writer(weight_unit_);
   return writer;
 }
 
 void StreamModel::check(Job& job, const StreamBatch& batch) const {
   require(!is_broken_, "The model ran out of memory within a batch, and cannot be used.");
-  require(
-      batch.table.columns == settings_.columns && std::ssize(batch.is_nominal) == settings_.columns,
-      "X does not have the model's columns.");
+  require(batch.table.columns == settings_.columns + std::ssize(batch.new_columns) &&
+              batch.table.columns <= Table::max_columns &&
+              std::ssize(batch.is_nominal) == batch.table.columns,
+          "X does not have the model's columns.");
   const std::size_t classes = batch.places.size();
   require(classes <= TrainingSet::max_classes, "Trees take at most 16,384 classes.");
   const auto is_answer = [&](std::size_t place) { return place < batch.answers; };
   require(classes >= classes_ && (classes > 0) == settings_.classifies() &&
               batch.answers >= width(batch) && std::ranges::all_of(batch.places, is_answer),
           "The classes do not match the model's.");
-  const std::int64_t block = 1 + (max_block_cells / settings_.columns);
+  const std::int64_t block = 1 + (max_block_cells / batch.table.columns);
   for (std::int64_t first = 0; first < batch.table.rows; first += block) {
     if (first > 0) job.checkpoint();
     check_rows(batch.table, first, std::min(first + block, batch.table.rows), !keeps_history());
   }
 }
 
-// Calls work(context, tree, first_row, rows, values, votes) for each tree and block.
+// Calls work(context, tree, first_row, rows, values, votes) for each tree and block. Rows are as
+// wide as the table, which may have columns that the trees do not have yet.
 template <class Work>
-void StreamModel::by_blocks(Job& job, const StreamBatch& batch, double* out,
-                            const Work& work) const {
+void StreamModel::by_blocks(Job& job, const StreamBatch& batch, std::size_t begin, std::size_t end,
+                            double* out, const Work& work) const {
   const std::size_t trees = settings_.trees;
-  const std::size_t columns = settings_.columns;
+  const std::size_t columns = batch.table.columns;
   const std::size_t size = width(batch);
-  const auto total = static_cast<std::size_t>(batch.table.rows);
+  const auto total = end - begin;
   // A lone tree has no threads to wake, so its block can stay in the first-level cache.
   const std::size_t most = trees == 1 ? 1 + (cached_cells / columns) : max_block_rows;
   const std::size_t block = std::min(
@@ -206,13 +196,14 @@ void StreamModel::by_blocks(Job& job, const StreamBatch& batch, double* out,
   double* const values = cells.data() + blanks.size();
   Context context{settings_, history_, size, batch.is_nominal.data(), blanks.data()};
   for (std::size_t j = 0; j < blanks.size(); ++j) {
-    if (j < columns && batch.is_nominal[j] == 0) continue;
+    const bool is_known = std::cmp_less(j, settings_.columns);
+    if (is_known && batch.is_nominal[j] == 0) continue;
     blanks[j] = std::numeric_limits<double>::quiet_NaN();
-    context.has_levels = context.has_levels || j < columns;
+    context.has_levels = context.has_levels || is_known;
   }
   std::vector<double> votes(trees * block * size);
-  for (std::size_t first = 0; first < total; first += block) {
-    const std::size_t rows = std::min(block, total - first);
+  for (std::size_t first = begin; first < end; first += block) {
+    const std::size_t rows = std::min(block, end - first);
     read_rows(batch, first, rows, values);
     if (first > 0) job.checkpoint();
     const int threads = job.threads_for(static_cast<double>(rows * trees), visits_per_thread);
@@ -227,7 +218,7 @@ void StreamModel::predict(Job& job, const StreamBatch& batch, double* out) const
   check(job, batch);
   std::visit(
       [&](const auto& trees) {
-        by_blocks(job, batch, out,
+        by_blocks(job, batch, 0, batch.table.rows, out,
                   [&](const Context& context, std::size_t tree, std::size_t, std::size_t rows,
                       const double* values, double* votes) {
                     for (std::size_t i = 0; i < rows; ++i)
@@ -249,19 +240,35 @@ void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
                               [&](double own) {
                                 return settings_.classifies()
                                            ? own >= 0 && own < static_cast<double>(width(batch))
-                                           : std::abs(own) <= max_size;
+                                           : std::abs(own) <= max_stream_value;
                               }),
           "Input y contains NaN, infinity, or a value beyond 1e100.");
   require(
-      std::ranges::all_of(batch.weights, [](double own) { return own >= 0 && own <= max_weight; }),
-      "Weights must be from 0 to 1e50.");
+      std::ranges::all_of(batch.weights, [](double own) { return own >= 0 && std::isfinite(own); }),
+      "Weights must be finite and not negative.");
+  StreamSettings widest = settings_;
+  std::size_t last_row = 0;
+  for (const auto& [row, max_features] : batch.new_columns) {
+    ++widest.columns;
+    widest.max_features = max_features;
+    require(!keeps_history() && std::exchange(last_row, row) <= row && row < count,
+            "A column cannot be added there.");
+    check_settings(widest);
+  }
   require(!keeps_history() || history_.targets.size() + count <= TrainingSet::max_rows,
           "A Mondrian forest takes at most 1,000,000,000 rows.");
 
   const std::size_t leaf_bytes =
-      Leaf::bytes_to_activate(settings_, std::max<std::size_t>(batch.places.size(), 3));
+      Leaf::bytes_to_activate(widest, std::max<std::size_t>(batch.places.size(), 3));
   require(keeps_history() || 3.0 * static_cast<double>(leaf_bytes) <= settings_.max_bytes,
           "max_memory is too small for a few leaves of this many columns and classes. Raise it.");
+
+  std::vector<WeightUnit::Counted> weights;
+  if (!batch.weights.empty() || !weight_unit_.add_unweighted(count)) {
+    weights.resize(count);
+    for (std::size_t row = 0; row < count; ++row)
+      weights[row] = weight_unit_.add(batch.weights.empty() ? 1 : batch.weights[row]);
+  }
 
   is_broken_ = true;
   classes_ = static_cast<std::uint32_t>(batch.places.size());
@@ -276,27 +283,60 @@ void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
       job.checkpoint();
     }
   }
+  std::size_t begin = 0;
+  for (const auto& [row, max_features] : batch.new_columns) {
+    learn_rows(job, batch, weights, std::exchange(begin, row), row, out);
+    add_column(max_features);
+  }
+  learn_rows(job, batch, weights, begin, count, out);
+  is_broken_ = false;
+}
+
+// `weights` is empty if all are 1.
+void StreamModel::learn_rows(Job& job, const StreamBatch& batch,
+                             std::span<const WeightUnit::Counted> weights, std::size_t begin,
+                             std::size_t end, double* out) {
+  const std::size_t columns = batch.table.columns;
   std::visit(
       [&]<class Member>(std::vector<Member>& trees) {
-        by_blocks(job, batch, out,
+        by_blocks(job, batch, begin, end, out,
                   [&](const Context& context, std::size_t tree, std::size_t first, std::size_t rows,
                       const double* values, double* vote) {
                     for (std::size_t row = first; row < first + rows;
                          ++row, values += columns, vote += context.width) {
-                      const double weight = batch.weights.empty() ? 1 : batch.weights[row];
                       if constexpr (std::is_same_v<Member, MondrianTree>) {
                         if (out != nullptr) trees[tree].predict(context, values, vote);
                         trees[tree].learn(context);
-                      } else if (weight > 0) {
-                        trees[tree].learn(context, {values, batch.targets[row], weight}, vote);
                       } else {
+                        const auto [weight, conversion] =
+                            weights.empty() ? WeightUnit::Counted{1, 1} : weights[row];
+                        if (weight > 0 && conversion == 1) [[likely]] {
+                          trees[tree].learn(context, {values, batch.targets[row], weight}, vote);
+                          continue;
+                        }
                         trees[tree].predict(context, values, vote);
+                        if (weight == 0) continue;
+                        trees[tree].scale_weights(settings_, conversion);
+                        std::vector<double> later_vote(context.width);
+                        trees[tree].learn(context, {values, batch.targets[row], weight},
+                                          later_vote.data());
                       }
                     }
                   });
       },
       trees_);
-  is_broken_ = false;
+}
+
+void StreamModel::add_column(std::int32_t max_features) {
+  ++settings_.columns;
+  settings_.max_features = max_features;
+  std::visit(
+      [&]<class Member>(std::vector<Member>& trees) {
+        if constexpr (!std::is_same_v<Member, MondrianTree>) {
+          for (Member& tree : trees) tree.add_column(settings_);
+        }
+      },
+      trees_);
 }
 
 std::vector<std::int64_t> StreamModel::leaves() const {

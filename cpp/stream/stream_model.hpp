@@ -4,8 +4,10 @@
 // votes are added in the trees' order, so neither the threads nor the batches change anything.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -15,10 +17,22 @@
 #include "stream/archive.hpp"
 #include "stream/hoeffding_tree.hpp"
 #include "stream/mondrian_tree.hpp"
+#include "stream/weight_unit.hpp"
 
 namespace hornbeam {
 
 enum class StreamKind : std::uint8_t { hoeffding, adaptive, mondrian };
+
+// Squares of values, times weights, must add up without overflowing.
+constexpr double max_stream_value = 1e100;
+
+inline bool is_allowed(double value, bool takes_missing) {
+  return takes_missing ? !(std::abs(value) > max_stream_value)
+                       : std::abs(value) <= max_stream_value;
+}
+
+// The row of a batch at which a column is added, and `max_features` from then on.
+using NewColumn = std::pair<std::size_t, std::int32_t>;
 
 struct StreamBatch {
   Table table;
@@ -26,7 +40,8 @@ struct StreamBatch {
   std::span<const std::int64_t> places;      // in a row of answers, of each class so far
   std::size_t answers = 2;                   // in a row: class shares, or a mean and a variance
   std::span<const double> targets{};
-  std::span<const double> weights{};  // empty if all are 1
+  std::span<const double> weights{};         // empty if all are 1
+  std::span<const NewColumn> new_columns{};  // the last ones of the table
 };
 
 class StreamModel {
@@ -36,6 +51,7 @@ class StreamModel {
 
   [[nodiscard]] const StreamSettings& settings() const { return settings_; }
   [[nodiscard]] std::size_t classes() const { return classes_; }
+  [[nodiscard]] double rows() const { return weight_unit_.rows(); }
 
   // `out` is rows by answers.
   void predict(Job& job, const StreamBatch& batch, double* out) const;
@@ -52,7 +68,11 @@ class StreamModel {
 
  private:
   template <class Work>
-  void by_blocks(Job& job, const StreamBatch& batch, double* out, const Work& work) const;
+  void by_blocks(Job& job, const StreamBatch& batch, std::size_t begin, std::size_t end,
+                 double* out, const Work& work) const;
+  void learn_rows(Job& job, const StreamBatch& batch, std::span<const WeightUnit::Counted> weights,
+                  std::size_t begin, std::size_t end, double* out);
+  void add_column(std::int32_t max_features);
   [[nodiscard]] std::size_t width(const StreamBatch& batch) const {
     return settings_.classifies() ? batch.places.size() : 2;
   }
@@ -63,6 +83,7 @@ class StreamModel {
   StreamSettings settings_;
   std::uint32_t classes_ = 0;
   History history_;
+  WeightUnit weight_unit_;
   std::variant<std::vector<HoeffdingTree>, std::vector<AdaptiveTree>, std::vector<MondrianTree>>
       trees_;
   bool is_broken_ = false;

@@ -65,6 +65,10 @@ class Tally {
   }
 
   void widen(std::size_t old_channels, std::size_t channels);
+  void start_with_missing(std::span<const double> sums) { sums_.assign(sums.begin(), sums.end()); }
+  void scale_weights(double factor) {
+    for (double& sum : sums_) sum *= factor;
+  }
 
   // Both need scratch for three rows of channels.
   void add_zeros(const StreamSettings& settings, std::span<const double> totals,

@@ -1,15 +1,19 @@
 """A schema that grows with the stream, and does not depend on how that is cut into batches."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from hornbeam._columns import EXACT_INTEGERS, Column
+from hornbeam._columns import EXACT_INTEGERS, Column, Level
 from hornbeam._input import Table
-from hornbeam._schema import NUMBERS, Encoding, Schema, learn_encoding
+from hornbeam._schema import NUMBERS, Encoding, Schema, _holds, learn_encoding
 
 UNKNOWN = Encoding("empty")
+
+# Adds categories, none of which it has, to an encoding.
+Extend = Callable[[Encoding, list[Level]], Encoding]
 
 
 def start_schema(table: Table, nominal: set[int]) -> Schema:
@@ -21,22 +25,36 @@ def start_schema(table: Table, nominal: set[int]) -> Schema:
     return Schema({j: Encoding("levels") if j in nominal else UNKNOWN for j in columns})
 
 
-def widen_schema(schema: Schema, table: Table) -> Schema:
-    """Take in new levels, and the kinds of columns that have had no value so far."""
+def _with_categories(encoding: Encoding, categories: list[Level]) -> Encoding:
+    return replace(encoding, levels=tuple(dict.fromkeys((*encoding.levels, *categories))))
+
+
+def without_unknown(schema: Schema) -> Schema:
+    """For a sparse matrix, whose columns are all numbers."""
+    known = {j: encoding for j, encoding in schema.encodings.items() if encoding.kind != "empty"}
+    return schema if len(known) == len(schema.encodings) else Schema(known)
+
+
+def widen_schema(
+    schema: Schema, table: Table, extend: Extend = _with_categories, keeps_order: bool = False
+) -> Schema:
+    """Take in new categories, and the kinds of columns that have had no value so far."""
     if table.sparse:
-        return Schema({j: own for j, own in schema.encodings.items() if own != UNKNOWN})
+        return without_unknown(schema)
     changed = {
         j: wider
         for j, own in schema.encodings.items()
-        if own.kind in ("empty", "levels")
-        and (wider := _widened(own, table.column(j), table.name(j))) is not own
+        if own.kind in ("empty", "levels", "ordered")
+        and (wider := _widened(own, table.column(j), table.name(j), extend, keeps_order)) is not own
     }
     if not changed:
         return schema
     return Schema({j: own for j, own in (schema.encodings | changed).items() if own != NUMBERS})
 
 
-def _widened(encoding: Encoding, column: Column, name: Any) -> Encoding:
+def _widened(
+    encoding: Encoding, column: Column, name: Any, extend: Extend, keeps_order: bool
+) -> Encoding:
     if encoding.kind == "empty":
         if (
             column.kind == "numbers"
@@ -51,17 +69,29 @@ def _widened(encoding: Encoding, column: Column, name: Any) -> Encoding:
             return Encoding(
                 column.kind, int(present[0]) if is_large or column.kind != "numbers" else 0
             )
-        learn_encoding(column, False, name)  # refuses a mix of numbers and strings
+        learned = learn_encoding(column, False, name)  # refuses a mix of numbers and strings
+        if keeps_order and learned.kind == "ordered":
+            return Encoding("ordered", 0, learned.levels)
         encoding = Encoding("levels")
-    if not encoding.levels and column.kind in ("dates", "instants", "durations"):
+    if not encoding.holds and column.kind in ("dates", "instants", "durations"):
         learn_encoding(column, True, name)  # refuses it
     column = column.as_levels()
-    if column.kind not in ("levels", "mixed") or all(
-        own in encoding.number_of for own in column.levels
-    ):
+    if column.kind not in ("levels", "mixed"):
+        return encoding
+    found = column.levels
+    if column.aliases:
+        found = tuple(map(encoding._known_form, found, column.aliases))
+    if all(encoding.find(category) is not None for category in found):
         return encoding
     codes, firsts = np.unique(column.present(), return_index=True)
-    in_order = (column.levels[code] for code in codes[np.argsort(firsts)].tolist())
-    wider = replace(encoding, levels=tuple(dict.fromkeys((*encoding.levels, *in_order))))
-    # A column that changes kind is left for `encode` to refuse.
-    return wider if not encoding.levels or wider.holds == encoding.holds else encoding
+    in_order = (found[code] for code in codes[np.argsort(firsts)].tolist())
+    new = [category for category in in_order if encoding.find(category) is None]
+    if not new or (encoding.holds and not _holds("levels", new) <= encoding.holds):
+        return encoding  # a column that changes kind is left for `encode` to refuse
+    if encoding.kind == "ordered":
+        raise ValueError(
+            f"Column {name!r} of X has the category {new[0]!r}, which is not in the order that its "
+            "first batch declared. Declare all categories there, or name the column in "
+            "categorical_features to ignore its order."
+        )
+    return extend(encoding, new)

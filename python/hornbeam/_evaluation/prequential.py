@@ -110,7 +110,7 @@ def prequential(
     classes : array-like or None
         All the labels, which other classifiers need if X is an iterable.
     pos_label : label or None
-        As in `evaluate`.
+        As in `evaluate`: by default 1 or true, or else the rarer of two classes.
     windows : int
         How many equal parts of the stream `over_time` has.
     """
@@ -136,7 +136,7 @@ def prequential(
     truth = np.concatenate([own.truth for own in parts])
     rows = np.arange(len(truth))
     known = model.classes_ if is_classifier else None
-    positive = None if known is None else find_positive(known, pos_label)
+    positive = None if known is None else find_positive(known, pos_label, truth)
     trial = Trial(None, truth, None, [(rows[:skipped], rows[skipped:])], known, positive)
     outcome = _join(
         parts if isinstance(model, StreamEstimator) else parts[1:], trial, len(truth) - skipped

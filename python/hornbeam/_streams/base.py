@@ -1,34 +1,57 @@
-"""What every streaming estimator shares: batches in, votes out."""
+"""What every streaming estimator shares: batches in, votes out.
 
+The core's model changes in place, while the columns, categories and classes by which rows are
+encoded are attributes. A batch that changes those prepares them on a copy of the estimator, gives
+the model a new revision, and then replaces `__dict__`. The model declines a call that was prepared
+for another revision, which then waits for the batch to end and starts again.
+"""
+
+import itertools
+import os
 from numbers import Number
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from hornbeam import _core
+from hornbeam._alignment import ClassifierMixin, RegressorMixin, check_row_order
+from hornbeam._concurrency import FitLock, pinned
 from hornbeam._estimator import Estimator
-from hornbeam._input import (
-    Table,
-    count_rows,
-    first_record,
-    list_records,
-    read_columns_for_fit,
-    read_columns_for_predict,
-    table_of_rows,
-)
-from hornbeam._schema import NO_SCHEMA, Schema, resolve_columns
-from hornbeam._targets import Floats, read_labels, read_quantities, read_weights
+from hornbeam._input import Table, count_rows
+from hornbeam._schema import Schema
+from hornbeam._streams.reading import read_first_batch, read_later_batch, read_to_predict
+from hornbeam._streams.vocabulary import count_categories, extend_in_place, forget_refused
+from hornbeam._targets import Floats, read_classes, read_labels, read_quantities, read_weights
 from hornbeam._threads import thread_count
-from hornbeam._widening import start_schema, widen_schema
+from hornbeam._widening import widen_schema
 
 MIN_THREADED_VISITS = 400
 # Up to this many labels are looked up one by one, which beats NumPy's cost for a call.
 FEW_LABELS = 32
 HEAD_ROWS = 1000
 NO_PLACES = np.empty(0, np.intp)
+
+# By id, each estimator whose batch is with the core, and its attributes for after that batch.
+_staged: dict[int, tuple["StreamEstimator", dict[str, Any]]] = {}
+
+
+def _publish(key: int) -> None:
+    """Give an estimator its staged attributes if its model has learned the batch."""
+    if key in _staged:
+        estimator, attributes = _staged[key]
+        if attributes["_model"].revision == attributes["_derived"]["revision"]:
+            estimator.__dict__ = attributes
+        del _staged[key]
+
+
+def _publish_all() -> None:
+    for key in list(_staged):
+        _publish(key)
+
+
+os.register_at_fork(after_in_child=_publish_all)
 
 
 def _as_column(y: Any) -> Any:
@@ -38,10 +61,8 @@ def _as_column(y: Any) -> Any:
 
 def _union(*labels: NDArray[Any]) -> NDArray[Any]:
     labels = tuple(own for own in labels if len(own))
-    if len({isinstance(own[0], str) for own in labels}) > 1 or any(
-        (own != own).any() for own in labels
-    ):
-        raise ValueError("The labels of a stream must be all strings or all numbers, and not NaN.")
+    if len({isinstance(own[0], str) for own in labels}) > 1:
+        raise ValueError("The labels of a stream must be all strings or all numbers.")
     every = np.concatenate(labels)
     if every.dtype.kind == "f" and all(own.dtype.kind in "biu" for own in labels):
         whole = [label for own in labels for label in own.tolist()]  # NumPy would round them
@@ -56,7 +77,10 @@ class StreamEstimator(Estimator):
     _kind: ClassVar[_core.StreamKind]
 
     _state_names = Estimator._state_names | {"_model", "_schema", "_is_nominal"}
+    # What a batch replaces if it changes how rows are encoded.
+    _layout_names: ClassVar[tuple[str, ...]] = ("_schema",)
     _model_name = "_model"
+    _learns_in_place = True
 
     @property
     def memory_bytes_(self) -> int:
@@ -64,8 +88,19 @@ class StreamEstimator(Estimator):
         self._require_fitted()
         return self._model.bytes
 
-    def _settings(self) -> dict[str, Any]:
+    @property
+    def _takes_any_column(self) -> bool:
+        return self._kind != _core.StreamKind.mondrian
+
+    @property
+    def _revision(self) -> int:
+        return int(vars(self).get("_derived", {}).get("revision", 0))
+
+    def _settings(self, columns: int) -> dict[str, Any]:
         raise NotImplementedError
+
+    def _count_features(self, columns: int) -> int:
+        return columns
 
     def _number_targets(self, y: Any, rows: int, classes: Any) -> Floats:
         return read_quantities(self, _as_column(y), rows)
@@ -77,11 +112,22 @@ class StreamEstimator(Estimator):
     def _number_classes(self) -> dict[Any, float] | None:
         return None
 
+    def _shortcut(self, attributes: dict[str, Any]) -> _core.StreamShortcut | None:
+        """The one for these attributes, which are or were the estimator's."""
+        try:
+            return attributes["_derived"]["shortcut"]  # type: ignore[no-any-return]
+        except KeyError:
+            view = object.__new__(type(self))
+            view.__dict__ = attributes
+            return view._derive("shortcut", view._make_shortcut)
+
     def _make_shortcut(self) -> _core.StreamShortcut | None:
         self._require_fitted()
-        encodings = self._schema.encodings
-        if any(own.kind != "levels" or not own.levels for own in encodings.values()):
-            return None
+        encodings, counts = self._schema.encodings, [0] * self.n_features_in_
+        for j, encoding in encodings.items():
+            counts[j] = count_categories(encoding)
+            if encoding.kind != "levels" or counts[j] == 0:
+                return None
         levels = (
             encodings[j].number_of if j in encodings else None
             for j in range(max(encodings, default=-1) + 1)
@@ -89,8 +135,11 @@ class StreamEstimator(Estimator):
         places, answers = self._answer_layout()
         return _core.StreamShortcut(
             self._model,
+            self._revision,
             tuple(vars(self).get("feature_names_in_", ())),
             tuple(levels),
+            counts,
+            self._takes_any_column,
             self._number_classes(),
             places.tolist(),
             answers,
@@ -107,97 +156,107 @@ class StreamEstimator(Estimator):
         tests_first: bool = False,
     ) -> Any:
         """If it `tests_first`, return the votes on each row from just before learning it."""
-        if anew or "_model" not in self.__dict__:
-            with self._fitting() as draft:
-                return draft._take(
-                    draft._start(X), y, sample_weight, classes, tests_first, not anew
-                )
-        if sample_weight is None and classes is None and not tests_first:
-            shortcut = self._derive("shortcut", self._make_shortcut)
+        attributes = self.__dict__
+        is_plain = sample_weight is None and classes is None and not (anew or tests_first)
+        if is_plain and "_model" in attributes:
+            shortcut = self._shortcut(attributes)
             if shortcut is not None and shortcut.learn(X, y):
                 return None
-        # The core changes in place, so it is the rest that must be put back.
-        before, batches = self.__dict__.copy(), self._model.batches
-        try:
-            return self._take(self._read_batch(X), y, sample_weight, classes, tests_first)
-        except BaseException:
-            if self._model.batches == batches:  # Ctrl-C may also come just after the batch
-                self.__dict__ = before
-            raise
-
-    def _start(self, X: Any) -> Table:
-        if (first := first_record(X)) is not None:
-            if not first:
-                raise ValueError(
-                    "The first record has no keys, and it is the one that names the columns."
+        check_row_order(X, y, sample_weight)
+        turn = FitLock.of(self)
+        with turn.lock:
+            _publish(id(self))
+            if anew or "_model" not in self.__dict__:
+                with self._fitting() as draft:
+                    table, first_rows = read_first_batch(draft, X)
+                    draft._start(draft.n_features_in_ - len(first_rows))
+                    batch = draft._encode(table, first_rows, y, sample_weight, classes, not anew)
+                    return draft._model.learn(0, *batch, tests_first, self._threads(table.shape[0]))
+            draft = self._copy()
+            table, first_rows = read_later_batch(draft, X)
+            batch = draft._encode(table, first_rows, y, sample_weight, classes, True)
+            revision = self._model.revision
+            try:
+                if any(vars(draft)[name] is not vars(self)[name] for name in self._layout_names):
+                    revision += 1
+                    vars(draft)["_derived"] = {"revision": revision}
+                    _staged[id(self)] = self, vars(draft)
+                return self._model.learn(
+                    revision, *batch, tests_first, self._threads(table.shape[0])
                 )
-            self.feature_names_in_, self.n_features_in_ = np.array(list(first), object), len(first)
-            table = table_of_rows(list_records(self, X) or [], list(first), object)
-        else:
-            table = read_columns_for_fit(self, X)
-        self._schema = NO_SCHEMA
-        if self._kind != _core.StreamKind.mondrian:
-            nominal = resolve_columns(vars(self)["categorical_features"], table)
-            self._schema = start_schema(table, nominal)
+            finally:
+                _publish(id(self))  # Ctrl-C may also come just after the batch
+
+    def _start(self, columns: int) -> None:
         self._is_nominal = np.zeros(self.n_features_in_, np.uint8)
         self._model = _core.StreamModel(
-            self._kind, _core.StreamSettings(columns=self.n_features_in_, **self._settings())
+            self._kind, _core.StreamSettings(columns=columns, **self._settings(columns))
         )
-        return table
 
-    def _read_batch(self, X: Any) -> Table:
-        if self._schema.encodings and (rows := list_records(self, X)):
-            return table_of_rows(rows, list(self.feature_names_in_), object)
-        return read_columns_for_predict(self, X)
-
-    def _take(
+    def _encode(
         self,
         table: Table,
+        first_rows: list[int],
         y: Any,
         sample_weight: Any,
         classes: Any,
-        tests_first: bool,
-        is_part: bool = True,
-    ) -> Any:
+        is_part: bool,
+    ) -> tuple[Any, ...]:
+        """Take in what is new in a batch, and return it as the core takes it.
+
+        `first_rows` has the row at which each new column arrives.
+        """
+        columns = self.n_features_in_
         if self._schema.encodings:
-            before, self._schema = self._schema, widen_schema(self._schema, table)
-            counts = self._schema.count_levels(self.n_features_in_) or [0] * self.n_features_in_
-            if max(counts) > _core.max_levels:
-                raise ValueError(f"A column has over {_core.max_levels:,} levels.")
-            self._is_nominal = np.array(counts, bool).view(np.uint8)
-            if self._schema is not before:
-                self._derived: dict[str, Any] = {}
-        blocks = self._schema.encode(
-            table if self._kind != _core.StreamKind.mondrian else table.as_numbers()
-        )
+            forget_refused(self._schema)
+            self._schema = widen_schema(self._schema, table, extend_in_place, keeps_order=True)
+            self._is_nominal = np.zeros(columns, np.uint8)
+            for j, encoding in self._schema.encodings.items():
+                self._is_nominal[j] = encoding.kind == "levels"
+                if count_categories(encoding) > _core.max_levels:
+                    raise ValueError(
+                        f"Column {table.name(j)!r} of X has over {_core.max_levels:,} categories."
+                    )
+        blocks = self._schema.encode(table if self._takes_any_column else table.as_numbers())
         rows = count_rows(blocks)
-        targets, weights = (
-            self._number_targets(y, rows, classes),
-            read_weights(sample_weight, rows, is_part),
-        )
-        return self._model.learn(
-            blocks,
-            self._is_nominal,
-            *self._answer_layout(),
-            targets,
-            weights,
-            tests_first,
-            self._threads(rows),
-        )
+        targets = self._number_targets(y, rows, classes)
+        weights = read_weights(sample_weight, rows, is_part)
+        widths = enumerate(first_rows, columns - len(first_rows) + 1)
+        new_columns = [(row, self._count_features(width)) for width, row in widths]
+        return blocks, self._is_nominal, *self._answer_layout(), targets, weights, new_columns
 
     def _threads(self, rows: int) -> int:
         trees: int = getattr(self, "n_estimators", 1)
         return 1 if trees == 1 or rows * trees < MIN_THREADED_VISITS else thread_count(self.n_jobs)
 
-    def _vote(self, X: Any) -> Floats:
-        shortcut = self._derive("shortcut", self._make_shortcut)
+    def _vote(self, X: Any) -> tuple[Floats, dict[str, Any]]:
+        """Return the votes, and the attributes that go with them."""
+        attributes = self.__dict__
+        shortcut = self._shortcut(attributes)
         if shortcut is not None and (votes := shortcut.predict(X)) is not None:
-            return votes
-        blocks = self._schema.read(self, X)
-        places, answers = self._answer_layout()
+            return votes, attributes
+        view = pinned(self)
+        if (votes := view._vote_at(view._revision, X)) is not None:
+            return votes, vars(view)
+        turn = FitLock.of(self)
+        with turn.lock:
+            _publish(id(self))
+            votes = self._vote_at(self._model.revision, X)
+            assert votes is not None
+            return votes, vars(self)
+
+    def _vote_at(self, revision: int, X: Any) -> Floats | None:
+        blocks = read_to_predict(self, X)
+        threads = self._threads(count_rows(blocks))
         return self._model.predict(
-            blocks, self._is_nominal, places, answers, self._threads(count_rows(blocks))
+            revision, blocks, self._is_nominal, *self._answer_layout(), threads
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        turn = FitLock.of(self)
+        with turn.lock:
+            _publish(id(self))
+            return super().__getstate__()
 
     def _check_state(self) -> None:
         fitted = vars(self)
@@ -214,7 +273,7 @@ class StreamEstimator(Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self._kind != _core.StreamKind.mondrian
+        tags.input_tags.allow_nan = self._takes_any_column
         return tags
 
 
@@ -223,15 +282,17 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
     _places: NDArray[np.intp]  # in classes_, of each class in order of its first row
 
     _state_names = StreamEstimator._state_names | {"classes_", "_places"}
+    _layout_names = (*StreamEstimator._layout_names, "classes_", "_places")
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class of each row; among equals, the first in `classes_`."""
-        best = _core.best_columns(self.predict_proba(X))
-        return self.classes_.take(best)
+        votes, attributes = self._vote(X)
+        classes: NDArray[Any] = attributes["classes_"]
+        return classes.take(_core.best_columns(votes))
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's class probabilities, in the order of `classes_`."""
-        return self._vote(X)
+        return self._vote(X)[0]
 
     def _answer_layout(self) -> tuple[NDArray[np.intp], int]:
         return self._places, len(self.classes_)
@@ -244,28 +305,34 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
             if (
                 type(labels) is list
                 and len(labels) == rows
-                and all(type(own) is not list and own in numbers for own in labels)
+                and all(
+                    isinstance(own, str | Number | np.generic) and own in numbers for own in labels
+                )
             ):
                 return np.array([numbers[own] for own in labels])
         present, indices = read_labels(self, y, rows, is_part=True)
-        known = self.classes_[self._places] if "classes_" in vars(self) else present[:0]
-        given = present[:0] if classes is None else np.array(list(classes))
-        self.classes_ = _union(vars(self).get("classes_", known), present, given)
-        present, known = present.astype(self.classes_.dtype), known.astype(self.classes_.dtype)
-        places = np.searchsorted(self.classes_, present)
+        before = vars(self).get("classes_", present[:0])
+        old = vars(self).get("_places", NO_PLACES)
+        every = _union(before, present, present[:0] if classes is None else read_classes(classes))
+        if len(every) > len(before) or every.dtype != before.dtype:
+            old = np.searchsorted(every, before[old].astype(every.dtype))
+            self.classes_, self._places = every, old
+        places = np.searchsorted(every, present.astype(every.dtype))
         # The first rows nearly always hold every class, which saves sorting them all.
         seen, firsts = np.unique(indices[:HEAD_ROWS], return_index=True)
         if len(seen) < len(present):
             firsts = np.unique(indices, return_index=True)[1]
-        old = np.searchsorted(self.classes_, known)
-        self._places = np.array([*dict.fromkeys([*old, *places[np.argsort(firsts)]])], np.intp)
-        self._derived = {}
+        in_order = places[np.argsort(firsts)]
+        has_come = np.zeros(len(every), bool)
+        has_come[old] = True
+        if len(new := in_order[~has_come[in_order]]):
+            self._places = np.concatenate([old, new])
         numbers_by_place = np.zeros(len(self.classes_))
         numbers_by_place[self._places] = np.arange(len(self._places))
         return np.asarray(numbers_by_place[places].take(indices))
 
     def _number_classes(self) -> dict[Any, float]:
-        return {own: float(n) for n, own in enumerate(self.classes_[self._places].tolist())}
+        return dict(zip(self.classes_[self._places].tolist(), itertools.count()))
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -284,7 +351,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
 class StreamRegressor(RegressorMixin, StreamEstimator):
     def predict(self, X: Any) -> Any:
         """Return the predicted quantity for each row."""
-        return self._vote(X)[:, 0].copy()
+        return self._vote(X)[0][:, 0].copy()
 
 
 class WeightedClassifier(StreamClassifier):

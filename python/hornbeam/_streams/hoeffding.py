@@ -7,9 +7,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from hornbeam import _core
+from hornbeam._concurrency import FitLock
 from hornbeam._sklearn import Interval, RealNotInt, StrOptions
 from hornbeam._streams.base import StreamEstimator, StreamRegressor, WeightedClassifier
 from hornbeam._streams.docstrings import document
+from hornbeam._streams.vocabulary import frozen
 from hornbeam._trees.base import describe_columns
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -43,14 +45,14 @@ class HoeffdingModel(StreamEstimator):
         "categorical_features": ["array-like", None],
     }
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self, columns: int) -> dict[str, Any]:
         return {
             "criterion": _core.Criterion[getattr(self, "criterion", "squared_error")],
             "grace_period": self.grace_period,
             "delta": self.delta,
             "tau": self.tau,
             "max_depth": min(self.max_depth, 2**30),
-            "max_features": self.n_features_in_,
+            "max_features": self._count_features(columns),
             "leaf_rule": LEAF_RULES[self.leaf_prediction],
             "max_bytes": self.max_memory * 1e6,
         }
@@ -59,13 +61,18 @@ class HoeffdingModel(StreamEstimator):
 class HoeffdingTree(HoeffdingModel):
     def to_decision_tree(self) -> Any:
         """Return the tree as it stands as a batch tree, whose leaves give their shares or mean."""
-        self._require_fitted()
+        turn = FitLock.of(self)
+        with turn.lock:
+            self._require_fitted()
+            return self._to_batch_tree()
+
+    def _to_batch_tree(self) -> Any:
         classes, places = getattr(self, "classes_", ()), getattr(self, "_places", np.empty(0, int))
         columns, criterion = self.n_features_in_, self._model.settings.criterion
         task = _core.Task(
             columns, len(classes), criterion, 1, False, self._schema.count_levels(columns)
         )
-        like = describe_columns(self) | {"n_outputs_": 1}
+        like = describe_columns(self) | {"n_outputs_": 1, "_schema": frozen(self._schema)}
         like |= {"classes_": classes, "n_classes_": len(classes)} if len(classes) else {}
         like |= {name: own for name, own in vars(self).items() if name == "feature_names_in_"}
         batch = (DecisionTreeClassifier if len(classes) else DecisionTreeRegressor)(
@@ -236,11 +243,10 @@ class StreamingRandomForestClassifier(WeightedClassifier, HoeffdingModel):
         self._require_fitted()
         return self._model.drifts
 
-    def _settings(self) -> dict[str, Any]:
-        return super()._settings() | {
+    def _settings(self, columns: int) -> dict[str, Any]:
+        return super()._settings(columns) | {
             "trees": self.n_estimators,
             "seed": self._seed(),
-            "max_features": self._count_features(),
             "max_bytes": self.max_memory
             * 1e6
             / (2 * self.n_estimators),  # each may have a background
@@ -249,9 +255,9 @@ class StreamingRandomForestClassifier(WeightedClassifier, HoeffdingModel):
             "drift_delta": self.drift_delta or 0,
         }
 
-    def _count_features(self) -> int:
+    def _count_features(self, columns: int) -> int:
         """As in the paper, one more than the root."""
-        wanted, columns = self.max_features, self.n_features_in_
+        wanted = self.max_features
         if isinstance(wanted, str):
             wanted = round((math.sqrt if wanted == "sqrt" else math.log2)(columns)) + 1
         elif not isinstance(wanted, Integral):

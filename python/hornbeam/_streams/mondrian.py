@@ -29,7 +29,7 @@ class MondrianForest(StreamEstimator):
         self._learn(X, y, None, anew=True)
         return self
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self, columns: int) -> dict[str, Any]:
         return {
             "criterion": _core.Criterion["gini" if is_classifier(self) else "squared_error"],
             "trees": self.n_estimators,
@@ -99,5 +99,5 @@ class MondrianForestRegressor(StreamRegressor, MondrianForest):
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return each row's mean and, if asked, the standard deviation of its target about it."""
-        means, variances = self._vote(X).T.copy()
+        means, variances = self._vote(X)[0].T.copy()
         return (means, np.sqrt(variances)) if return_std else means
