@@ -109,7 +109,7 @@ class StreamEstimator(Estimator):
         """Where each class goes in a row of answers, and the length of that row."""
         return NO_PLACES, 2
 
-    def _number_classes(self) -> dict[Any, float] | None:
+    def _number_classes(self) -> dict[Any, int] | None:
         return None
 
     def _shortcut(self, attributes: dict[str, Any]) -> _core.StreamShortcut | None:
@@ -309,7 +309,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
                     isinstance(own, str | Number | np.generic) and own in numbers for own in labels
                 )
             ):
-                return np.array([numbers[own] for own in labels])
+                return np.array([numbers[own] for own in labels], float)
         present, indices = read_labels(self, y, rows, is_part=True)
         before = vars(self).get("classes_", present[:0])
         old = vars(self).get("_places", NO_PLACES)
@@ -331,7 +331,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
         numbers_by_place[self._places] = np.arange(len(self._places))
         return np.asarray(numbers_by_place[places].take(indices))
 
-    def _number_classes(self) -> dict[Any, float]:
+    def _number_classes(self) -> dict[Any, int]:
         return dict(zip(self.classes_[self._places].tolist(), itertools.count()))
 
     def _check_state(self) -> None:
