@@ -76,7 +76,7 @@ def test_a_late_key_may_be_named_as_categorical_and_follow_a_frame():
     model.partial_fit({"a": 0.0}, 0).partial_fit(
         [{"shop": k % 3} for k in range(300)], [k % 3 == 1 for k in range(300)]
     )
-    assert "shop in {" in model.export_rules()
+    assert "shop = 1" in model.export_rules()
     model = hb.HoeffdingTreeRegressor().fit(pd.DataFrame({"a": np.float32([0, 1])}), [0, 1])
     assert model.partial_fit({"b": 1.0}, 2).feature_names_in_.tolist() == ["a", "b"]
 
@@ -171,11 +171,11 @@ def test_wild_weights_stay_finite(cls):
 
 def test_one_huge_weight_does_not_stop_other_leaves():
     X = np.random.default_rng(0).normal(size=(12_000, 2))
-    y, weights = X[:, 0] * X[:, 1] + X[:, 0] > 0, np.ones(12_000)
-    weights[4000] = 1e12
+    y, weights = np.sin(3 * X[:, 0]) > X[:, 1], np.ones(12_000)
+    weights[1500] = 1e12
     model = eager(hb.HoeffdingTreeClassifier).fit(X, y, weights)
-    early = eager(hb.HoeffdingTreeClassifier).fit(X[:4001], y[:4001], weights[:4001])
-    assert model.get_n_leaves() > 1.2 * early.get_n_leaves()
+    early = eager(hb.HoeffdingTreeClassifier).fit(X[:1501], y[:1501], weights[:1501])
+    assert model.get_n_leaves() > 2 * early.get_n_leaves()
 
 
 @pytest.mark.parametrize("outlier", [-9999, 1e99])

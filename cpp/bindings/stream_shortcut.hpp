@@ -45,8 +45,11 @@ class StreamShortcut {
   [[nodiscard]] bool learn(py::handle row, py::handle answer) const {
     PyObject* own = answer.ptr();
     if (PyList_CheckExact(own) && PyList_GET_SIZE(own) == 1) own = PyList_GET_ITEM(own, 0);
-    const std::optional<double> target =
-        plain_number(labels_ ? PyDict_GetItem(labels_->ptr(), own) : own);
+    if (labels_) {
+      own = PyDict_GetItemWithError(labels_->ptr(), own);
+      PyErr_Clear();  // a batch's labels cannot be hashed
+    }
+    const std::optional<double> target = plain_number(own);
     if (!target || !std::isfinite(*target)) return false;
     std::vector<double> values;
     std::optional<StreamBatch> batch = read(row, true, values);
