@@ -129,7 +129,8 @@ class Estimator(BaseEstimator):
         if stored := self.__dict__.pop("_state", None):
             restored = from_state(State(*stored), thread_count(None), cls, vars(self))
             self.__dict__ = restored | {"_derived": {}}
-            names = vars(self).get("feature_names_in_")
-            if names is not None and np.shape(names) != (vars(self).get("n_features_in_"),):
-                raise ValueError("Damaged model: its names do not match its columns.")
+            for attribute in ("feature_names_in_", "_column_keys"):
+                names = vars(self).get(attribute)
+                if names is not None and np.shape(names) != (vars(self).get("n_features_in_"),):
+                    raise ValueError("Damaged model: its names do not match its columns.")
             self._check_state()
