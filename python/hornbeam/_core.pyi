@@ -524,7 +524,8 @@ class StreamSettings:
 
 class StreamModel:
     settings: StreamSettings
-    batches: int
+    revision: int
+    rows: float
     classes: int
     leaves: list[int]
     bytes: int
@@ -535,34 +536,40 @@ class StreamModel:
     def to_arrays(self) -> dict[str, NDArray[Any]]: ...
     def learn(
         self,
+        next_revision: int,
         blocks: tuple[Any, ...],
         is_nominal: NDArray[np.uint8],
         places: _Indices,
         answers: int,
         targets: _Floats,
         weights: _Floats | None,
+        new_columns: list[tuple[int, int]],
         tests_first: bool,
         threads: int,
         /,
     ) -> _Floats | None: ...
     def predict(
         self,
+        revision: int,
         blocks: tuple[Any, ...],
         is_nominal: NDArray[np.uint8],
         places: _Indices,
         answers: int,
         threads: int,
         /,
-    ) -> _Floats: ...
+    ) -> _Floats | None: ...
     def to_batch_tree(self, task: Task, places: list[int]) -> Forest: ...
 
 class StreamShortcut:
     def __init__(
         self,
         model: StreamModel,
+        revision: int,
         names: tuple[Any, ...],
         levels: tuple[dict[Any, int] | None, ...],
-        labels: dict[Any, float] | None,
+        level_counts: list[int],
+        takes_missing: bool,
+        labels: dict[Any, int] | None,
         places: list[int],
         answers: int,
         /,

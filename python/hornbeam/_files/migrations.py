@@ -159,6 +159,12 @@ def _replace_nan_thresholds(stored: Stored) -> None:
             stored.arrays[f"{name}.thresholds"] = np.where(is_nan, -np.inf, thresholds)
 
 
+def _add_stream_weight_unit(stored: Stored) -> None:
+    """Weights counted as rows, and no record was kept of their size."""
+    for name in stored.of_kind("stream"):
+        stored.arrays[f"{name}.reals"] = np.append(stored.arrays[f"{name}.reals"], [0, 1, 0, 1.0])
+
+
 STEPS: dict[int, list[Callable[[Stored], None]]] = {
     2: [
         _add_forest_task_fields,
@@ -167,6 +173,7 @@ STEPS: dict[int, list[Callable[[Stored], None]]] = {
     3: [
         _replace_nan_thresholds,
         _add_plain_network_shape,
+        _add_stream_weight_unit,
         _keep_shared_variance_smoothing,
         _add_neutral_encodings,
         _add_running_moments,
