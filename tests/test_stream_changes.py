@@ -199,7 +199,8 @@ def test_a_column_constant_but_for_rounding_is_constant(cls, dtype, offset):
     assert np.ptp(total) > 0
     settings = {"grace_period": 1e9} if cls in HOEFFDING else {}
     noisy, exact = (
-        eager(cls, **settings).fit(np.c_[X, column], y) for column in (total, np.full(500, total[0]))
+        eager(cls, **settings).fit(np.c_[X, column], y)
+        for column in (total, np.full(500, total[0]))
     )
     later = np.c_[X, parts.round(3).sum(axis=1) - offset]
     np.testing.assert_allclose(output(noisy, later), output(exact, later))
