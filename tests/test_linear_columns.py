@@ -184,3 +184,16 @@ def test_no_model_changes_with_the_callers_arrays(model, hold):
     for array in (X, y, weights, getattr(given, "data", X), getattr(model, "priors", X)):
         np.asarray(array)[:] = 1
     np.testing.assert_array_equal(output(model, unseen), expected)
+
+
+@pytest.mark.parametrize(
+    "cls", [KNeighborsClassifier, SVC, LinearSVC, LinearRegression, LogisticRegression, Perceptron]
+)
+def test_errors_name_a_frames_column(cls):
+    X, y = with_times(3, 1.7e9 * (cls is LinearSVC))
+    X = pd.DataFrame(X, columns=list("abcdef"))
+    model = cls().fit(X, y)
+    X.loc[7, "e"] = np.nan
+    for call in (lambda: model.predict(X), lambda: model.fit(X, y)):
+        with pytest.raises(ValueError, match="row 7, column 'e'"):
+            call()

@@ -1,5 +1,8 @@
 """Least squares against an SVD, on every route."""
 
+import signal
+import threading
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,6 +13,7 @@ from sklearn.datasets import load_diabetes
 from sklearn.preprocessing import PolynomialFeatures
 
 from hornbeam import LinearRegression
+from hornbeam._linear import algebra
 
 
 @given(
@@ -32,9 +36,18 @@ def test_it_is_scikit_learns_solution(
     theirs = linear_model.LinearRegression(fit_intercept=fit_intercept).fit(X, y, weights)
     ours = LinearRegression(fit_intercept=fit_intercept, tol=1e-12 if is_sparse else 1e-6)
     ours.fit(sparse.csc_array(X) if is_sparse else X, y, weights)
-    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-8, strict=True)
-    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-8, strict=True)
-    np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-8, strict=True)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-8)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-8)
+    np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-8)
+    for ours_value, value in [
+        (ours.predict(X), theirs.predict(X)),
+        (ours.coef_, theirs.coef_),
+        (ours.intercept_, theirs.intercept_),
+    ]:
+        assert (np.shape(ours_value), np.result_type(ours_value)) == (
+            np.shape(value),
+            np.result_type(value),
+        )
     if not is_sparse:
         assert ours.rank_ == theirs.rank_
         size = len(ours.singular_)
@@ -114,7 +127,7 @@ def test_a_large_sparse_table_with_constant_and_huge_columns():
 
 
 def test_a_sparse_table_in_tiny_units_is_solved():
-    X = sparse.random_array((600, 140), density=0.1, rng=0).tocsr() * 1e-12
+    X = sparse.random(600, 140, density=0.1, random_state=0).tocsr() * 1e-12
     y = X @ np.arange(140.0)
     assert LinearRegression().fit(X, y).score(X, y) > 0.99999
 
@@ -146,3 +159,42 @@ def test_a_huge_column_leaves_the_shortest_solution_for_the_rest():
     model = LinearRegression().fit(X, y)
     np.testing.assert_allclose(model.coef_[1:], expected, atol=1e-9)
     assert model.rank_ == 39
+
+
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("dependent", [False, True])
+@pytest.mark.parametrize("shape", [(1, 200), (300, 1), (200, 60), (25, 20), (40, 200), (130, 140)])
+def test_the_routes_for_large_tables_give_the_same_fit(monkeypatch, positive, dependent, shape):
+    rng = np.random.default_rng(0)
+    X, y = rng.random(shape) + rng.random((shape[0], 1)), rng.normal(size=(shape[0], 3))
+    y[:, 1], y[:, 2] = X.sum(axis=1) * 1e-9, 0
+    if dependent:
+        X[:, ::3], X[::4] = X[:, -1:], X[-1]
+    model = LinearRegression(positive=positive, fit_intercept=not dependent)
+    expected = model.fit(X, y).predict(X)
+    monkeypatch.setattr(algebra, "MAX_SHORT_COST", 0)
+    units = [1, 1e-9, 1]
+    np.testing.assert_allclose(model.fit(X, y).predict(X) / units, expected / units, atol=1e-8)
+    assert model.coef_.min() >= 0 or not positive
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="sends itself a POSIX signal")
+def test_ctrl_c_does_not_wait_for_lapack(monkeypatch):
+    monkeypatch.setattr(algebra, "MAX_SHORT_COST", 0)
+    released, finished = threading.Event(), threading.Event()
+
+    def slow(_):
+        released.wait(0.2)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        released.wait(10)
+        finished.set()
+
+    monkeypatch.setattr(np.linalg, "eigvalsh", slow)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            LinearRegression().fit([[0], [1], [2]], [0, 1, 2])
+        assert not finished.is_set()
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        released.set()

@@ -129,7 +129,9 @@ def test_every_solver_name_gives_scikit_learns_coefficients(solver, l1_ratio, cl
         "max_iter": 5000,
     }
     weights = np.linspace(0.5, 2, len(y))
-    theirs = peer(solver="saga", **settings).fit(X, y, weights)
+    # Spelled out, as scikit-learn 1.6 balances the rows and not their weights.
+    balanced = dict(enumerate(weights.sum() / classes / np.bincount(y, weights)))
+    theirs = peer(solver="saga", **settings | {"class_weight": balanced}).fit(X, y, weights)
     ours = LogisticRegression(solver=solver, **settings).fit(X, y, weights)
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
     np.testing.assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)

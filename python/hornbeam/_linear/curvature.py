@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import get_lapack_funcs
 
 from hornbeam import _core
+from hornbeam._linear.algebra import cholesky
 from hornbeam._linear.logistic_problem import LogisticProblem
 from hornbeam._minimise import Mask
 from hornbeam._targets import Floats
@@ -97,13 +98,13 @@ class Cholesky:
         self.scales = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
         scaled = self.matrix[self.free][:, self.free] * self.scales[:, np.newaxis]
         unit = np.multiply(scaled, self.scales, out=np.empty(scaled.shape, self.dtype))
-        factorise, self.substitute = get_lapack_funcs(("potrf", "potrs"), (unit,))
+        (self.substitute,) = get_lapack_funcs(("potrs",), (unit,))
         # Columns may depend on each other, so the diagonal is raised until rounding cannot matter.
         jitter = 30 * np.finfo(unit.dtype).eps
         while jitter < 1e3:
             np.fill_diagonal(unit, 1 + jitter)
-            self.lower, failed = factorise(unit.T, lower=True, clean=False)
-            if not failed:
+            self.lower = cholesky(unit)
+            if self.lower is not None:
                 return
             jitter *= 100
         raise ValueError("X has values too large for logistic regression.")

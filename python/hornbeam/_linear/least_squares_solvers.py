@@ -5,14 +5,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 from scipy.linalg import lapack
-from scipy.optimize import nnls
 from scipy.sparse.linalg import LinearOperator, lsqr
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
 from hornbeam._input import Table
+from hornbeam._linear.algebra import cholesky, interruptibly, non_negative_least_squares
 from hornbeam._linear.constants import find_uninformative, uninformative
 from hornbeam._numeric import linear_scores, view
 from hornbeam._rows import Rows
@@ -123,7 +122,8 @@ def _shortening(
     noise = min(1e-6, 100 * EPSILON / conditioning)
     directions = np.where(np.abs(null_space) < noise, 0, null_space) * scales
     directions /= np.abs(directions).max(axis=0)
-    return np.asarray(-directions @ scipy.linalg.lstsq(directions, solution * scales)[0] / scales)
+    amounts = interruptibly(np.linalg.lstsq, directions, solution * scales, EPSILON)[0]
+    return np.asarray(-directions @ amounts / scales)
 
 
 def _roughly_standardised(problem: Problem) -> tuple[_core.Features, Floats, Floats]:
@@ -148,12 +148,11 @@ def _inverse(gram: Floats, tol: float) -> tuple[Callable[[Floats], Floats], floa
     size = len(gram)
     if size == 0:
         return np.asarray, 1, gram
-    lower, failed = lapack.dpotrf(gram.T, lower=True, clean=False)
-    if not failed:
+    if (lower := cholesky(gram)) is not None:
         conditioning = lapack.dpocon(lower, np.abs(gram).sum(axis=0).max(), uplo="L")[0]
         if conditioning > 100 * _cutoff(size, tol):
             return lambda b: lapack.dpotrs(lower, b, lower=True)[0], conditioning, gram[:, :0]
-    values, vectors = np.linalg.eigh(gram)
+    values, vectors = interruptibly(np.linalg.eigh, gram)
     kept = values >= min(1, _cutoff(size, tol)) * values[-1]
     basis, inverses = vectors[:, kept], 1 / values[kept, np.newaxis]
     return (
@@ -164,23 +163,19 @@ def _inverse(gram: Floats, tol: float) -> tuple[Callable[[Floats], Floats], floa
 
 
 def _non_negative(gram: Floats, correlations: Floats, tol: float) -> Floats:
-    values, vectors = np.linalg.eigh(gram)
+    values, vectors = interruptibly(np.linalg.eigh, gram)
     kept = values > _cutoff(len(gram), tol) * values[-1]
     if not kept.any():
         return np.zeros_like(correlations)
     roots, basis = np.sqrt(values[kept, np.newaxis]), vectors[:, kept].T
     reduced = basis @ correlations / roots
-    return _each_non_negative(roots * basis, reduced)
-
-
-def _each_non_negative(matrix: Floats, targets: Floats) -> Floats:
-    return np.column_stack([nnls(matrix, target)[0] for target in targets.T])
+    return non_negative_least_squares(roots * basis, reduced)
 
 
 def _singular_values(correlations: Floats, norms: Floats) -> Floats:
     largest = norms.max() or 1
     relative = norms / largest
-    values = np.linalg.eigvalsh(correlations * relative * relative[:, np.newaxis])
+    values = interruptibly(np.linalg.eigvalsh, correlations * relative * relative[:, np.newaxis])
     return np.asarray(np.sqrt(np.maximum(values[::-1], 0)) * largest)
 
 
@@ -203,17 +198,19 @@ def solve_wide(problem: Problem, positive: bool) -> Solution:
     if positive:
         factors = _balancing_factors(sizes / unit)[:, np.newaxis]
         transposed *= factors
-        return Solution(_each_non_negative(transposed.T, targets) * factors / unit, means)
+        return Solution(non_negative_least_squares(transposed.T, targets) * factors / unit, means)
 
     columns = np.arange(len(transposed), dtype=np.int32)
     products = view(Table((transposed,))).gram(columns, None, False, threads)
     kernel = products.reshape(len(rows) + 1, -1)[:-1, :-1]
-    values = np.linalg.eigvalsh(kernel)[::-1]
+    values = interruptibly(np.linalg.eigvalsh, kernel)[::-1]
     rank = len(rows) - centred
+    lower = None
     if rank > 0 and values[rank - 1] > MIN_UNREFINED * values[0]:
         # Centring leaves one direction empty, in which the targets have no part either.
-        kernel += centred * values[0] * np.outer(roots, roots)
-        coef = transposed @ scipy.linalg.solve(kernel, targets, assume_a="pos")
+        lower = cholesky(kernel + centred * values[0] * np.outer(roots, roots))
+    if lower is not None:
+        coef = transposed @ lapack.dpotrs(lower, targets, lower=True)[0]
     else:
         coef, rank = _solve_ill_conditioned(transposed.T, targets, sizes / unit, rank)
     return Solution(coef / unit, means, rank, np.sqrt(np.maximum(values, 0)) * unit)
@@ -229,7 +226,9 @@ def _solve_ill_conditioned(
 
     def solve(cap: float) -> tuple[Floats, int]:
         factors = 1 / np.maximum(sizes, cap)
-        coef, _, rank, _ = np.linalg.lstsq(X * factors, targets, 4 * EPSILON * X.shape[1])
+        coef, _, rank, _ = interruptibly(
+            np.linalg.lstsq, X * factors, targets, 4 * EPSILON * X.shape[1]
+        )
         return coef * factors[:, np.newaxis], int(rank)
 
     varying = sizes[sizes > 1e-300]
