@@ -126,9 +126,25 @@ def test_parameter_validation(cls):
     estimator_checks.check_param_validation(cls.__name__, small(cls))
 
 
+# scikit-learn's releases spell these defaults in different ways, which must all give our model.
+RESPELLED = {
+    hornbeam.LogisticRegression: {
+        *("C", "dual", "intercept_scaling", "l1_ratio", "multi_class", "penalty", "solver")
+    },
+    hornbeam.SVC: {"probability"},
+}
+
+
 @pytest.mark.parametrize("cls", DROP_INS)
 def test_parameters_and_defaults_are_scikit_learns(cls):
-    assert peer_of(cls)().get_params().items() <= cls().get_params().items()
+    theirs, ours = peer_of(cls)().get_params(), cls().get_params()
+    assert theirs.keys() <= ours.keys()
+    if differing := {name for name in theirs if theirs[name] != ours[name]}:
+        assert differing <= RESPELLED.get(cls, set())
+        X, y = table()
+        np.testing.assert_array_equal(
+            output(cls(**theirs).fit(X, y), X), output(cls().fit(X, y), X)
+        )
     for name in inspect.signature(cls).parameters:
         assert f"\n{name} : " in cls.__doc__
 
