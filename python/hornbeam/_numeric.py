@@ -5,8 +5,6 @@ import numpy as np
 from hornbeam import _core
 from hornbeam._input import Blocks, Table
 from hornbeam._rows import Rows
-from hornbeam._scaling import ROUNDING as ROUNDING
-from hornbeam._scaling import column_moments as column_moments
 from hornbeam._targets import Floats
 from hornbeam._threads import thread_count
 

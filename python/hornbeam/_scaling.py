@@ -202,11 +202,11 @@ class RunningMoments(NamedTuple):
         zeros = np.zeros(len(sizes))
         return cls(filled * weight, zeros, sizes, zeros, zeros)
 
-    def merged(self, later: "RunningMoments") -> "RunningMoments":
+    def merged(self, later: "RunningMoments", repeats: int = 1) -> "RunningMoments":
         """Chan, Golub and LeVeque's update, in a form that squares nothing."""
-        weights = self.weights + later.weights
+        weights = self.weights + later.weights * repeats
         divisor = np.where(weights > 0, weights, 1)
-        old, new = self.weights / divisor, later.weights / divisor
+        old, new = self.weights / divisor, later.weights * repeats / divisor
         shift = later.means - self.means
         within = np.hypot(np.sqrt(old) * self.deviations, np.sqrt(new) * later.deviations)
         deviations = np.hypot(within, np.sqrt(old * new) * shift)

@@ -32,6 +32,8 @@ from hornbeam._threads import thread_count
 
 # The rows on which a trained machine is checked.
 CHECKED_ROWS = 32
+# No step moves a weight by more than the rate, so up to this one a batch needs no check.
+MAX_SAFE_RATE = 0.1
 
 PARAMETERS = {
     "n_components": ("int", "The number of hidden units."),
@@ -234,6 +236,8 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
             copy_in_steps(particles.reshape(self.h_samples_.shape), dtype),
             network.steps,
         )
+        if partial and self.learning_rate <= MAX_SAFE_RATE:
+            return
         sample = features.read(sample_of(rows, CHECKED_ROWS))
         if 0 <= sample.min() <= sample.max() <= 1:  # otherwise it has no loss
             tolerated = tolerated_loss(math.log(2), partial)

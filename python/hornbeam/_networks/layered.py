@@ -16,7 +16,7 @@ from hornbeam._alignment import check_row_order
 from hornbeam._input import read_for_fit, read_for_predict
 from hornbeam._networks.divergence import MIN_GUESSING_LOSS, require_progress, tolerated_loss
 from hornbeam._networks.inputs import Answers, Inputs
-from hornbeam._networks.rescaling import learn_column_scale
+from hornbeam._networks.rescaling import learn_scale
 from hornbeam._networks.standardised import StandardisedNetwork
 from hornbeam._networks.stopping import Validation
 from hornbeam._networks.training import DIVERGENCE_ADVICE, Trainer
@@ -38,8 +38,8 @@ ACTIVATION: dict[str, list[Any]] = {
 }
 REGRESSION_LOSS: dict[str, list[Any]] = {"loss": [StrOptions({"squared_error", "poisson"})]}
 
-# The rows on which a trained network's loss is first checked.
-CHECKED_ROWS = 512
+# The rows on which a trained network's loss is first checked, after `fit` and after a batch.
+CHECKED_ROWS = 512, 32
 # The epochs or batches whose mean loss is a network's present error.
 RECENT_LOSSES = 20
 
@@ -181,9 +181,7 @@ class LayeredNetwork(StandardisedNetwork):
         else:
             self._begin(inputs, rows, answers, raw=_is_worked_example(inputs, rows, answers))
         if resume and self.standardize:
-            self._learn_target_scale(answers, rows)
-            if self._column_moments is not None:
-                learn_column_scale(self, inputs, rows, answers)
+            learn_scale(self, inputs, rows, answers)
         self._train(inputs, rows, answers, None, partial=True)
 
     def _read(self, X: Any, known: bool) -> Inputs:
@@ -209,7 +207,7 @@ class LayeredNetwork(StandardisedNetwork):
     def _begin_targets(self, answers: Answers, rows: Rows, raw: bool) -> None:
         """Set the offsets and scales of the scores, if they need any."""
 
-    def _learn_target_scale(self, answers: Answers, rows: Rows) -> None:
+    def _learn_target_scale(self, answers: Answers, rows: Rows, repeats: int) -> None:
         """Take in a later batch's targets, without changing the network's function."""
 
     def _as_targets(self, outputs: Floats) -> Floats:
@@ -312,7 +310,7 @@ class LayeredNetwork(StandardisedNetwork):
         """Raise ValueError if the network is far worse than its `start`, which this overwrites."""
         lowest = tolerated_loss(MIN_GUESSING_LOSS, partial)
         looks_well = self.loss_ / self._loss_unit() <= lowest
-        if looks_well and self._takes_small_steps():
+        if looks_well and self._takes_small_steps(partial):
             return
         first, last = start.parameters(), self._network.parameters()
         threads = thread_count(self.n_jobs)
@@ -321,7 +319,7 @@ class LayeredNetwork(StandardisedNetwork):
             return self._trainer(features, rows, answers, start).evaluate(parameters, threads)[0]
 
         # The last epoch's own loss does not show what its last steps did.
-        if looks_well and loss(last, sample_of(rows, CHECKED_ROWS)) <= lowest:
+        if looks_well and loss(last, sample_of(rows, CHECKED_ROWS[partial])) <= lowest:
             return
         guessing = loss(np.zeros_like(last), rows)
         if (

@@ -1,13 +1,14 @@
-"""How `partial_fit` keeps learning the scale of the columns.
+"""How `partial_fit` keeps learning the scale of its data.
 
-The moments take in every batch. When a column's scale or centre has drifted from them, the network
-moves to the new units, and its first layer takes up the change, so that its function is the same.
+The moments take in later batches. When a column's scale or centre has drifted from them, the
+network moves to the new units. Its first layer takes up the change, so its function is the same.
 
 That alone would make an idle column ruinous once it wakes: its weights are mostly their random
 start, and would be magnified by its growth. So the training step on the batch that wakes it first
 drops that noise, by keeping those weights as they are in the network's units.
 """
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,12 +16,17 @@ import numpy as np
 from hornbeam._input import Table
 from hornbeam._networks.inputs import Answers, Inputs
 from hornbeam._networks.units import Scaling, has_drifted
-from hornbeam._numeric import OUTPUTS, scale_sparse
+from hornbeam._numeric import OUTPUTS, scale_sparse, view
 from hornbeam._rows import Rows, sample_of, shares_of
 from hornbeam._scaling import Flags, RunningMoments
 
 if TYPE_CHECKING:
     from hornbeam._networks.layered import LayeredNetwork
+
+# Measuring a small batch takes longer than training on it. So after this many batches, only one in
+# so many of those without large values is measured, and it counts for them all.
+SETTLED_BATCHES = 32
+USUAL_BATCH_STRIDE = 16
 
 # The rows on which two networks are compared, and the steps in each if they are sequences.
 PROBE_ROWS = 128
@@ -35,13 +41,39 @@ WILD_ALLOWANCE = 0.05
 MIN_SETTLED_ROWS = 30
 
 
-def learn_column_scale(
-    model: "LayeredNetwork", inputs: Inputs, rows: Rows, answers: Answers
-) -> None:
+def learn_scale(model: "LayeredNetwork", inputs: Inputs, rows: Rows, answers: Answers) -> None:
     """Take in a batch. The model must be a draft with a network of its own."""
+    repeats = 1
+    if model.t_ >= SETTLED_BATCHES * len(rows) and _is_usual(model, inputs, rows, answers):
+        # Multiples of an irrational number keep in step with no cycle in the data.
+        if len(model.loss_curve_) * math.sqrt(2) % 1 >= 1 / USUAL_BATCH_STRIDE:
+            return
+        repeats = USUAL_BATCH_STRIDE
+    model._learn_target_scale(answers, rows, repeats)
+    if model._column_moments is not None:
+        _learn_column_scale(model, inputs, rows, answers, repeats)
+
+
+def _is_usual(model: "LayeredNetwork", inputs: Inputs, rows: Rows, answers: Answers) -> bool:
+    """Whether all of a batch's numbers are of ordinary size in the network's units."""
+    targets = answers.targets
+    if targets is not None and np.abs(model._to_network_units(targets)).max() > WILD_DEVIATIONS:
+        return False
+    scaling = model._scaling()
+    if model._is_sparse and inputs.table.sparse:
+        cells = scale_sparse(inputs.table, scaling.factors).sparse
+        return cells is not None and np.abs(cells.values).max(initial=0) <= WILD_DEVIATIONS
+    rows, shares = inputs.rows_of(rows, shares_of(rows, None))
+    sums = view(inputs.table, *scaling).column_sums(rows, shares, 1)
+    return bool(sums.reshape(4, -1)[2].max() <= WILD_DEVIATIONS)
+
+
+def _learn_column_scale(
+    model: "LayeredNetwork", inputs: Inputs, rows: Rows, answers: Answers, repeats: int
+) -> None:
     assert model._column_moments is not None
     earlier = RunningMoments(*model._column_moments)
-    moments = earlier.merged(model._measure_columns(inputs, rows, answers.weights))
+    moments = earlier.merged(model._measure_columns(inputs, rows, answers.weights), repeats)
     model._column_moments = np.array(moments)
     old, new = model._scaling(), model._column_scaling(moments)
     if new.is_same(old):

@@ -213,11 +213,11 @@ class NetworkRegressor(RegressorMixin, LayeredNetwork):
         if not raw:
             self._score_offsets, self._score_scales = self._score_scaling(moments)
 
-    def _learn_target_scale(self, answers: Answers, rows: Rows) -> None:
+    def _learn_target_scale(self, answers: Answers, rows: Rows, repeats: int) -> None:
         if self._target_moments is None:
             return
         earlier = RunningMoments(*self._target_moments)
-        moments = earlier.merged(self._measure_targets(answers, rows))
+        moments = earlier.merged(self._measure_targets(answers, rows), repeats)
         self._target_moments = np.array(moments)
         offsets, scales = self._score_scaling(moments)
         old_offsets = 0.0 if self._score_offsets is None else self._score_offsets

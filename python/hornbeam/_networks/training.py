@@ -165,13 +165,13 @@ class TrainedNetwork(TrainingOptions, Estimator):
         """Whether the rate is high enough to be meant to change the model."""
         return self.learning_rate_init > MIN_ADAPTIVE_RATE
 
-    def _takes_small_steps(self) -> bool:
-        """Whether the last steps of an epoch cannot have undone the others."""
-        return (
-            self.solver == "adam"
-            and self.learning_rate_init <= MAX_SMALL_RATE
-            and bool(self.standardize)
-        )
+    def _takes_small_steps(self, partial: bool) -> bool:
+        """Whether the last steps of an epoch cannot have undone the others.
+
+        At such a rate SGD can diverge only gradually, which the next batch's loss shows.
+        """
+        is_small = self.learning_rate_init <= MAX_SMALL_RATE and bool(self.standardize)
+        return is_small and (partial or self.solver == "adam")
 
     def _update(self, epoch: int) -> _core.Update:
         adam = self.solver == "adam"
