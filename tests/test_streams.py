@@ -95,6 +95,8 @@ def test_any_other_learner_goes_by_batch():
     np.testing.assert_array_equal(report.predictions, np.concatenate(expected))
     with pytest.raises(TypeError, match="no partial_fit"):
         hb.prequential(hb.SVC(), X, y)
+    with pytest.raises(ValueError, match=r"NaN|missing"):
+        hb.prequential(GaussianNB(), X, ["a", "b", "a", "b", np.nan] * 50)
 
 
 @pytest.mark.parametrize("cls", STREAMS)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from hornbeam import _core
+from hornbeam._alignment import check_row_order
 from hornbeam._evaluation import figures
 from hornbeam._evaluation.evaluate import classifies, name_of
 from hornbeam._evaluation.folds import Outcome, class_indices, class_scores, compute_figures
@@ -18,7 +19,7 @@ from hornbeam._evaluation.trial import Trial, find_positive
 from hornbeam._sklearn import num_samples
 from hornbeam._slicing import as_given, take_rows
 from hornbeam._streams.base import StreamClassifier, StreamEstimator
-from hornbeam._targets import Floats
+from hornbeam._targets import Floats, read_labels
 
 # Each window has a confusion matrix.
 MAX_CONFUSION_CELLS = 10**7
@@ -125,8 +126,10 @@ def prequential(
     if isinstance(model, StreamEstimator):
         skipped, parts = 1, list(_by_row(model, X if y is None else [(X, y)], classes))
     else:
-        if is_classifier and classes is None and y is not None:
-            classes = np.unique(np.asarray(y))
+        check_row_order(X, y, None)
+        if is_classifier and y is not None:
+            present, labels = read_labels(model, y, num_samples(y), is_part=True)
+            y, classes = present[labels], present if classes is None else classes
         batches = X if y is None else _cut(as_given(model, X), np.asarray(y), batch_size)
         parts = list(_by_batch(model, batches, {"classes": classes} if is_classifier else {}))
         skipped = len(parts[0].truth) if parts else 0
