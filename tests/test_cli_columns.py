@@ -124,6 +124,13 @@ def test_times_months_and_long_integers_keep_their_order(run, cells, asked):
     assert len(predict(run, as_file(["", "NA"]))) == 2
 
 
+@pytest.mark.parametrize("form", ["{}", "2024-01-01 10:00:00.{:06}", "{}:30"])
+def test_one_stray_among_many_distinct_values_is_found(run, form):
+    cells = [form.format(k) for k in range(20_000)]
+    with pytest.raises(SystemExit, match="line 12347: 'soon'"):
+        fit(run, as_file([*cells[:12_345], "soon", *cells[12_345:]]))
+
+
 def test_minutes_or_hours_is_not_guessed(run):
     with pytest.raises(SystemExit, match="line 3: '59:30' could be hours or minutes"):
         fit(run, as_file(["1:02:03", "59:30"]))

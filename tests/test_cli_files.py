@@ -186,7 +186,7 @@ def test_standard_input(run, monkeypatch, form):
     assert run("", "predict", "model", "-", "-o", "-").split()[1:] == FRAME["late"].tolist()
 
 
-def test_a_workbooks_sheets_and_types(run, capsys):
+def test_a_workbooks_sheets_and_types(run):
     hour = datetime.timedelta(hours=1)
     rows = [
         ["x", "typed", "at", "late"],
@@ -202,8 +202,19 @@ def test_a_workbooks_sheets_and_types(run, capsys):
     assert predict(run, "took\n17:59\n18:01\n") == ["a", "b"]
     with pytest.raises(SystemExit, match="'x', row 4: 'many'"):
         fit(run, book, "--sheet", "Bad")
+    with pytest.raises(SystemExit, match=r"no column 'took'.*'Laps'.*--sheet"):
+        predict(run, book)
     with pytest.raises(SystemExit, match=r"no sheet 'Other'.*'First', 'Laps'"):
         fit(run, book, "--sheet", "Other")
+
+
+def test_a_workbooks_numbers_stay_numbers_beside_text_with_decimal_commas(run):
+    def threshold(low, high, *options):
+        rows = [["x", "z", "late"], [low, "0,5", "a"], [high, "0,5", "b"]]
+        return fit(run, as_workbook({"Only": rows}), *options)[0].tree_.threshold[0]
+
+    assert threshold("1.234", "1.236") == 1235
+    assert threshold(1.234, 1.236, "--decimal", ",") == pytest.approx(1.235)
 
 
 def test_a_cell_longer_than_a_block(run):

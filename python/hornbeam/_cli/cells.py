@@ -32,6 +32,7 @@ TYPOGRAPHY = {
     r"^(-?\d+)[.,]00?$": r"\1",
 }
 TIME = r"(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
+ZONED = r".*\d:\d\d.*(Z|[+-]\d\d(:?\d\d)?)"
 
 # Shapes that are not categories, whether or not they can be read.
 LIKE_A_TIME = r"(?i)-?(\d+ days?,? )?\d+:\d\d(:\d\d)?([.,]\d+)?\pZ?([ap]\.?m\.?|z|[+-][\d:]+)?"
@@ -59,6 +60,8 @@ def matches(texts: Any, pattern: str) -> NDArray[np.bool_]:
 
 
 def _without_typography(texts: Any) -> Any:
+    if not compute.match_substring_regex(texts, r"[^ -~]|  |[.,]00?$").true_count:
+        return texts
     for old, new in TYPOGRAPHY.items():
         texts = compute.replace_substring_regex(texts, old, new)
     return compute.utf8_normalize(texts, "NFD")
@@ -146,20 +149,19 @@ class Cells:
             return "categories"
         if self.marks or self.all_match(BOOLEAN):
             return "numbers"
-        if self._mostly(self.matches(LIKE_A_DATE)):
+        if self._mostly(LIKE_A_DATE):
             return "dates"
-        if self._mostly(self.matches(LIKE_A_TIME)):
+        if self._mostly(LIKE_A_TIME):
             return "times"
-        has_unit = self.matches(WITH_A_UNIT)
-        if self.is_value.sum() <= MAX_CATEGORIES_WITH_A_UNIT:
-            has_unit = has_unit & self.matches(r".*\d[.,']\d.*").any()
-        is_amount = has_unit | self.matches(f"{LIKE_A_NUMBER}|{AMOUNT}")
-        return "numbers" if self._mostly(is_amount) else "categories"
+        has_many = self.is_value.sum() > MAX_CATEGORIES_WITH_A_UNIT
+        unit = f"|{WITH_A_UNIT}" if has_many or self.matches(r".*\d[.,']\d.*").any() else ""
+        return "numbers" if self._mostly(f"{LIKE_A_NUMBER}|{AMOUNT}{unit}") else "categories"
 
     def as_text(self, spellings: Any = None) -> Any:
         """`spellings` replaces the distinct texts."""
+        is_present = ~np.asarray(compute.is_in(self.texts, pa.array(MISSING[:2])))
         encoded = (self.texts if spellings is None else spellings).dictionary_encode()
-        indices = self._by_row(encoded.indices, ~self.matches(r"\??"))
+        indices = self._by_row(encoded.indices, is_present)
         return pa.DictionaryArray.from_arrays(indices, encoded.dictionary)
 
     def as_categories(self) -> Any:
@@ -200,16 +202,16 @@ class Cells:
         texts = self._values()
         if self.all_match(r"\d{4}-\d\d"):
             texts = compute.binary_join_element_wise(texts, "01", "-")
-        is_zoned = self.matches(r".*\d:\d\d.*(Z|[+-]\d\d(:?\d\d)?)")
-        if is_zoned.any() and not is_zoned[self.is_value].all():
+        has_zone = matches(texts.drop_null()[:1], ZONED).any()
+        for unit in ("us", "ns"):
+            dtype = pa.timestamp(unit, "UTC" if has_zone else None)
+            with suppress(ValueError):
+                return self._by_row(texts.cast(dtype), self.is_value)
+        if (is_zoned := self.matches(ZONED)).any() and not is_zoned[self.is_value].all():
             raise self.refusal(~is_zoned, "has no time zone, but others do. Give all or none one")
-        unit = "ns" if self.matches(r".*\.\d{7}.*").any() else "us"
-        dtype = pa.timestamp(unit, "UTC" if is_zoned.any() else None)
-        with suppress(ValueError):
-            return self._by_row(texts.cast(dtype), self.is_value)
         for stray in range(len(texts)):
             try:
-                texts[stray].cast(dtype)
+                texts[stray].cast(pa.timestamp("us", dtype.tz))
             except ValueError:
                 break
         raise self.refusal(
@@ -238,10 +240,14 @@ class Cells:
             "--nominal or --drop)."
         )
 
-    def _mostly(self, fits: NDArray[np.bool_]) -> bool:
-        """Of the rows that have a value, or of the distinct values."""
-        fits, counts = fits[self.is_value], np.bincount(self.codes)[self.is_value]
-        return bool(max(fits.mean(), np.average(fits, weights=counts)) > 0.5)
+    def _mostly(self, pattern: str) -> bool:
+        """Of the distinct values, or of the rows that have one. This only picks the type that
+        every row must then have, so a sample will do."""
+        for codes in (np.flatnonzero(self.is_value), self.codes[self.is_value[self.codes]]):
+            sample = np.random.default_rng(0).choice(codes, min(len(codes), 5000), replace=False)
+            if matches(self.texts.take(sample), pattern).mean() > 0.5:
+                return True
+        return False
 
     def _values(self) -> Any:
         return compute.if_else(self.is_value, self.texts, None)

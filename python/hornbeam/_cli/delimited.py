@@ -40,8 +40,11 @@ class DelimitedText:
             self._rewrite()  # pyarrow takes no space before a quote
 
     def read(self) -> RawTable:
-        kinds = {j: self.request.kind(name) for j, name in enumerate(self.names)}
-        needed = {j: kind in ("any", "numbers") for j, kind in kinds.items() if kind != "unused"}
+        needed = {
+            j: self.request.may_be_numbers(name)
+            for j, name in enumerate(self.names)
+            if self.request.needs(name)
+        }
         try:
             table, columns, last = self._scan(needed)
         except pa.ArrowInvalid:  # unless a row is malformed, one is longer than a block
@@ -140,11 +143,8 @@ class DelimitedText:
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row from the header on, with its first line. Raises at one that is malformed."""
-        lines, line, width = (
-            islice(self._lines(), self.above, None),
-            self.above + 1,
-            len(self.names),
-        )
+        lines = islice(self._lines(), self.above, None)
+        line, width = self.above + 1, len(self.names)
         rows = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         try:
             for row in rows:

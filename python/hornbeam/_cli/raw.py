@@ -23,6 +23,9 @@ class Request(NamedTuple):
     def needs(self, name: str) -> bool:
         return self.kind(name) != "unused"
 
+    def may_be_numbers(self, name: str) -> bool:
+        return self.kind(name) in ("any", "numbers")
+
     def spell(self, header: Sequence[str]) -> list[str]:
         """A name that is not there exactly matches one that differs only in case or spacing."""
         names = [name if name in self.named else name.strip() for name in header]
@@ -45,7 +48,7 @@ class RawTable:
     lines: NDArray[np.int64]  # where each row starts, from 1
     format: str  # "text", "workbook" or "parquet"
     delimiter: str = ","
-    marks: dict[str, str] = field(default_factory=dict)  # of columns that are already numbers
+    marks: dict[str, str] = field(default_factory=dict)  # decimal marks that are certain
     skipped: dict[str, list[int]] = field(default_factory=dict)  # lines, by the reason
     unnamed: list[int] = field(default_factory=list)  # positions of columns without a name
     indexes: list[str] = field(default_factory=list)  # columns that the file calls a row index

@@ -25,7 +25,7 @@ def read_file(options: Namespace, request: Request) -> RawTable:
         )
     signature = pa.input_stream(source).read(4)
     if signature in WORKBOOK_SIGNATURES:
-        return DelimitedText(_read_workbook(source, options), request, "workbook").read()
+        return _read_workbook(source, options, request)
     if options.sheet is not None:
         raise ValueError(f"--sheet is for workbooks, and {options.file} is not one.")
     if signature == b"PAR1":
@@ -56,8 +56,8 @@ def _read_parquet(source: Any, request: Request) -> RawTable:
     return table
 
 
-def _read_workbook(source: Any, options: Namespace) -> Any:
-    """One sheet as CSV, since it has the titles, notes and mixed columns that text has."""
+def _read_workbook(source: Any, options: Namespace, request: Request) -> RawTable:
+    """A sheet is read as CSV, since it has the titles, notes and mixed columns that text has."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -70,9 +70,19 @@ def _read_workbook(source: Any, options: Namespace) -> Any:
         raise ValueError(
             f"{options.file} is not a readable workbook ({error}). If it is an archive, unpack it."
         ) from None
-    if options.sheet is None and len(book.sheet_names) > 1:
-        warnings.warn(f"Read the first of the sheets {listed}. --sheet picks one.", stacklevel=1)
-    return as_csv_buffer((map(_as_written, row) for row in rows), ",")
+    is_first = options.sheet is None and len(book.sheet_names) > 1
+    hint = f"Read the first of the sheets {listed}. --sheet picks one." * is_first
+    contents = as_csv_buffer((map(_as_written, row) for row in rows), ",")
+    try:
+        table = (text := DelimitedText(contents, request, "workbook")).read()
+    except ValueError as error:
+        raise ValueError(f"{error} {hint}") from None
+    if hint:
+        warnings.warn(hint, stacklevel=1)
+    for name, cells in zip(text.names, zip(*rows[text.top :], strict=True), strict=False):
+        if request.may_be_numbers(name) and any(type(cell) is float and cell % 1 for cell in cells):
+            table.marks[name] = "."  # whatever the cells that hold text have
+    return table
 
 
 def _as_written(cell: Any) -> Any:

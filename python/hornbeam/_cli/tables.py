@@ -37,7 +37,7 @@ class Typer:
         self.formats = {name: [mark, False] for name, mark in table.marks.items()}
         self.proven = {*table.marks.values()}
         for name, column in table.columns.items():
-            may_prove = request.kind(name) in ("any", "numbers") and table.format != "parquet"
+            may_prove = request.may_be_numbers(name) and table.format != "parquet"
             if may_prove and is_text(column) and len(marks := self.cells(name).marks) == 1:
                 self.proven |= marks
         self.file_mark = decimal or (min(self.proven) if len(self.proven) == 1 else None)
@@ -69,10 +69,10 @@ class Typer:
 
     def _choose_mark(self, cells: Cells) -> str | None:
         """None if the column reads with either decimal mark, and nothing says which."""
-        if len(cells.marks) == 1 or self.decimal:
-            return min(cells.marks) if len(cells.marks) == 1 else self.decimal
-        if self.table.format == "workbook" and cells.separators == {"."}:
-            return "."
+        if len(cells.marks) == 1:
+            return min(cells.marks)
+        if given := self.table.marks.get(cells.name, self.decimal):
+            return given
         formats, usual = self.fitted.get("number_formats", {}), self.fitted.get("decimal")
         mark, had_thousands = formats.get(cells.name, (usual, False))
         is_as_fitted = self.proven <= {usual, *(known for known, _ in formats.values())}
