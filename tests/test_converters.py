@@ -46,19 +46,21 @@ def column_of(series):
     return series.astype(object).fillna("").to_numpy()[:, np.newaxis]
 
 
+def assert_same_array(found, expected, tolerance):
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(found, expected, atol=tolerance)
+
+
 def assert_onnx_agrees(model, X, tolerance=1e-12):
     found = run_onnx(model, X)
     if "prediction" in found:
-        np.testing.assert_allclose(
-            found["prediction"], model.predict(X), atol=tolerance, strict=True
-        )
+        assert_same_array(found["prediction"], model.predict(X), tolerance)
         return
     np.testing.assert_array_equal(found["label"], model.predict(X))
     if "probabilities" in found:
         np.testing.assert_allclose(found["probabilities"], model.predict_proba(X), atol=tolerance)
     else:
-        scores = model.decision_function(X)
-        np.testing.assert_allclose(found["scores"], scores, atol=1e-9, strict=True)
+        assert_same_array(found["scores"], model.decision_function(X), 1e-9)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8])
@@ -79,6 +81,7 @@ def test_onnx_trees_on_levels_that_are_known_missing_or_unseen(cls):
     assert_onnx_agrees(model, X)
 
 
+@pytest.mark.filterwarnings("ignore:In column . of X")
 def test_onnx_trees_on_numbered_levels():
     rng = np.random.default_rng(0)
     X = rng.choice([-3, 0, 0.5, 7, 31, 32, 33, 64, 2.0**40, np.nan], (600, 3))

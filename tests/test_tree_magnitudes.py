@@ -51,6 +51,12 @@ def test_cross_validated_pruning(criterion, unit, weight_unit):
     )
 
 
+@pytest.mark.parametrize("unit", [HUGE, TINY])
+def test_no_alpha_can_be_chosen_for_squares_that_are_out_of_range(unit):
+    with pytest.raises(ValueError, match="targets are too"):
+        hb.DecisionTreeRegressor(ccp_alpha="cv").fit(X, Y * unit)
+
+
 @FACTORS
 @pytest.mark.parametrize("cls", [hb.RandomForestRegressor, hb.BaggingRegressor])
 def test_out_of_bag_scores(cls, unit, weight_unit):

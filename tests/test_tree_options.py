@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from scipy import sparse, stats
 from sklearn import ensemble, tree
 from sklearn.base import clone, is_classifier
@@ -26,6 +27,8 @@ from hornbeam import (
     RandomForestRegressor,
     _core,
 )
+
+SKLEARN_RELEASE = tuple(map(int, sklearn.__version__.split(".")[:2]))
 
 
 def problem(cls, outputs=1, rows=600):
@@ -56,6 +59,8 @@ def problem(cls, outputs=1, rows=600):
     ],
 )
 def test_a_tree_is_scikit_learns(cls, outputs, settings):
+    if settings.get("criterion") == "absolute_error" and SKLEARN_RELEASE < (1, 8):
+        pytest.skip("older releases choose other absolute-error splits than current ones")
     X, y, weights = problem(cls, outputs)
     settings = {"min_samples_leaf": 12, "max_depth": 5, **settings}
     ours = cls(**settings).fit(X, y, weights)
@@ -214,7 +219,9 @@ def test_a_sparse_table_gives_the_dense_ones_model(model):
     weights = rng.uniform(0.5, 2, len(y))
     dense = clone(model).fit(X, y, weights)
     cells = sparse.coo_array(X)
-    halves = sparse.coo_array((np.tile(cells.data / 2, 2), np.tile(cells.coords, 2)), X.shape)
+    halves = sparse.coo_array(
+        (np.tile(cells.data / 2, 2), np.tile((cells.row, cells.col), 2)), X.shape
+    )
     for given in (sparse.csr_matrix(X), sparse.csc_array(X), halves):
         assert fingerprint(clone(model).fit(given, y, weights)) == fingerprint(dense)
         np.testing.assert_array_equal(output(dense, given), output(dense, X))

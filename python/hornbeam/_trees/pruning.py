@@ -14,6 +14,9 @@ from hornbeam._trees.supervised import SupervisedModel
 
 FOLDS = 10
 
+# Alphas are small fractions of the root's impurity. Under this, they would round to 0.
+SMALLEST_IMPURITY = 1e-290
+
 # Pairs of a row and a node on its path, times outputs, that are scored at once.
 MAX_VISITS = 1 << 20
 
@@ -65,7 +68,10 @@ def cross_validate_alpha(
     model: SupervisedModel, training: Training, grower: _core.Grower, tree: _core.Forest, seed: int
 ) -> float:
     """Breiman's method: one tree per fold is scored at an alpha from each step of `tree`'s path."""
-    steps = np.unique(pruning_path(tree).ccp_alphas)
+    path = pruning_path(tree)
+    if tree.largest_tree > 1 and path.impurities[-1] < SMALLEST_IMPURITY and not tree.task.classes:
+        raise ValueError('The targets are too small for ccp_alpha="cv". Multiply them by a factor.')
+    steps = np.unique(path.ccp_alphas)
     # The last stands for all that leave only the root.
     tried = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.inf)
     count = len(training.y)
