@@ -10,6 +10,7 @@ from sklearn import neural_network
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
+from sklearn.utils.validation import has_fit_parameter
 
 from helpers import output, table
 from hornbeam import MLPClassifier, MLPRegressor
@@ -49,9 +50,13 @@ def test_without_shuffling_it_follows_scikit_learn_step_for_step(settings, task)
     name = "MLPRegressor" if task in ("regression", "poisson") else "MLPClassifier"
     shared = {"hidden_layer_sizes": (9, 5), "shuffle": False, "random_state": 0, "max_iter": 8}
     shared |= settings | ({"loss": "poisson"} if task == "poisson" else {})
-    weights = np.linspace(0.5, 2, len(X))
-    ours = globals()[name](**shared, standardize=False, dtype="float64").fit(X, y, weights)
-    theirs = getattr(neural_network, name)(**shared).fit(X, y, weights)
+    weights = [np.linspace(0.5, 2, len(X))]
+    if not has_fit_parameter(getattr(neural_network, name)(), "sample_weight"):
+        weights = []
+        if task == "poisson":
+            pytest.skip("scikit-learn 1.6 has neither sample weights nor this loss")
+    ours = globals()[name](**shared, standardize=False, dtype="float64").fit(X, y, *weights)
+    theirs = getattr(neural_network, name)(**shared).fit(X, y, *weights)
     np.testing.assert_allclose(ours.loss_curve_, theirs.loss_curve_, rtol=1e-9)
     np.testing.assert_allclose(flat(ours), flat(theirs), atol=1e-9)
     np.testing.assert_allclose(output(ours, X), output(theirs, X), atol=1e-9)
