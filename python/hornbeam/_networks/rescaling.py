@@ -62,7 +62,7 @@ def _is_usual(model: "LayeredNetwork", inputs: Inputs, rows: Rows, answers: Answ
     scaling = model._scaling()
     if model._is_sparse and inputs.table.sparse:
         cells = scale_sparse(inputs.table, scaling.factors).sparse
-        return cells is not None and np.abs(cells.values).max(initial=0) <= WILD_DEVIATIONS
+        return cells is not None and bool(np.abs(cells.values).max(initial=0) <= WILD_DEVIATIONS)
     rows, shares = inputs.rows_of(rows, shares_of(rows, None))
     sums = view(inputs.table, *scaling).column_sums(rows, shares, 1)
     return bool(sums.reshape(4, -1)[2].max() <= WILD_DEVIATIONS)

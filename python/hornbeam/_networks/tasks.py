@@ -74,7 +74,8 @@ class NetworkClassifier(ClassifierMixin, ClassifierOptions, LayeredNetwork):
         if self._multilabel:
             return (self._forward(X) > 0.5).astype(np.int64)
         # A lone class has an output all the same, which may point past it.
-        return self.classes_.take(self._forward(X, CLASSES), mode="clip")
+        labels: NDArray[Any] = self.classes_.take(self._forward(X, CLASSES), mode="clip")
+        return labels
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the probability of each class, or of each label."""

@@ -214,7 +214,7 @@ class TrainedNetwork(TrainingOptions, Estimator):
                 if progress:
                     progress(self.n_iter_)
                 steepest = np.abs(step.slope).max()
-                flat = self.target_loss is None and steepest <= self.tol
+                flat = self.target_loss is None and bool(steepest <= self.tol)
                 finished = flat or self._reached_target()
                 if finished or evaluations >= self.max_fun:
                     break
