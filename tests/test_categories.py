@@ -185,3 +185,37 @@ def test_unseen_categories_that_are_no_surprise_pass_in_silence(fitted, asked):
     with warnings.catch_warnings(action="error"):
         model.predict(pd.DataFrame({"c": asked}))
         model.predict([{"c": value} for value in asked])
+
+
+@pytest.mark.parametrize("library", ORDERED)
+def test_a_stream_splits_by_the_declared_order(library):
+    values, positions = sizes(2000)
+    model = small(hornbeam.HoeffdingTreeClassifier)
+    for part in (slice(1), slice(1, None)):
+        model.partial_fit(ORDERED[library](values[part]), positions[part] >= 3)
+    assert model.predict([{"size": size} for size in SIZES]).tolist() == [0, 0, 0, 1, 1, 1]
+    assert model.predict({"size": "XL"})
+
+
+def test_naive_bayes_ignores_the_order():
+    values, positions = sizes()
+    ordered, plain = ORDERED["pandas"](values), pd.DataFrame({"size": values})
+    np.testing.assert_array_equal(
+        NaiveBayesClassifier().fit(ordered, positions % 2).predict_proba(ordered),
+        NaiveBayesClassifier().fit(plain, positions % 2).predict_proba(plain),
+    )
+
+
+def test_a_stream_keeps_equal_values_as_one_category():
+    model = small(hornbeam.HoeffdingTreeClassifier, categorical_features=["c"])
+    for values in EQUAL["fractions"] + EQUAL["whole"]:
+        for label, value in enumerate(values):
+            model.partial_fit({"c": value}, label)
+    assert list(model._schema[0].levels) == [0.1, 0.7, 0, 1]
+
+
+def test_a_stream_warns_of_a_batch_of_unseen_categories():
+    values, y = sizes(2000)
+    model = hornbeam.HoeffdingTreeClassifier().fit(pd.DataFrame({"size": values}), y)
+    with pytest.warns(UserWarning, match="not seen in fit"):
+        model.predict(pd.DataFrame({"size": ["?"] * 50}))
