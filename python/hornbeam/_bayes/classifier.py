@@ -152,7 +152,7 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class of each row."""
         best = _core.best_columns(self.predict_joint_log_proba(X))
-        return self.classes_.take(best)
+        return np.asarray(self.classes_.take(best))
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's class probabilities, in the order of `classes_`."""
@@ -308,8 +308,11 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
             expected["feature_count_"] = shape
         if "_moments" in fitted:
             expected |= {"_moments": (3, *shape), "epsilon_": shape[1:], "_is_constant": shape[1:]}
-            expected["_kept_values"] = (*np.shape(fitted.get("_kept_values"))[:1], 1 + KEPT_VALUES)
-        if any(np.shape(fitted.get(name)) != size for name, size in expected.items()):
+            expected["_kept_values"] = (
+                *np.shape(fitted.get("_kept_values", ()))[:1],
+                1 + KEPT_VALUES,
+            )
+        if any(np.shape(fitted.get(name, ())) != size for name, size in expected.items()):
             raise ValueError("Damaged model: its counts do not match its classes or columns.")
 
     def __sklearn_tags__(self) -> Tags:

@@ -52,7 +52,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class with the highest score."""
         best = self._apply(X, CLASSES)
-        return self.classes_.take(best)
+        return np.asarray(self.classes_.take(best))
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix, which saves space after an L1 penalty."""

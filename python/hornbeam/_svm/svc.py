@@ -192,7 +192,7 @@ class SVC(ClassifierMixin, Estimator):
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         best = self._reduce_pairs(X, self._choose)
-        return self.classes_.take(best)
+        return np.asarray(self.classes_.take(best))
 
     def decision_function(self, X: Any) -> Floats:
         """Return a score for each class or pair; for two classes, one that favours the second."""
