@@ -44,7 +44,7 @@ def test_the_curves_of_a_report(report):
     np.testing.assert_array_equal(
         plot.plot_precision_recall(report).lines[-1].get_data(), [recall, precision]
     )
-    expected = calibration.calibration_curve(truth, shares, n_bins=10)
+    expected = calibration.calibration_curve(truth, shares, n_bins=10, strategy="uniform")
     np.testing.assert_allclose(plot.plot_calibration(report).lines[-1].get_data(), expected[::-1])
 
 

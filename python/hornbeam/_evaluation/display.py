@@ -1,13 +1,12 @@
 """Results that print as tables, in a terminal and in a notebook."""
 
 import html
+import math
 import textwrap
 from collections.abc import Sequence
 from itertools import zip_longest
 from numbers import Integral, Real
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from hornbeam._text import printable
 
@@ -89,10 +88,10 @@ def _format_column(values: Sequence[Any]) -> list[str]:
     numbers = [value for value in values if isinstance(value, Real)]
     if all(isinstance(number, Integral) for number in numbers):
         return [*map(printable, values)]
-    largest = max((abs(float(number)) for number in numbers if np.isfinite(number)), default=0)
+    largest = max((abs(float(number)) for number in numbers if math.isfinite(number)), default=0)
     spec = ".4f" if largest == 0 or 1e-3 <= largest < 1e6 else ".3e"
     return [
-        ("-" if np.isnan(value) else format(value, spec))
+        ("-" if math.isnan(value) else format(value, spec))
         if isinstance(value, Real)
         else printable(value)
         for value in values
