@@ -1,6 +1,5 @@
 """Every figure is scikit-learn's on the same folds, and nothing leaks."""
 
-import time
 from decimal import Decimal
 
 import joblib
@@ -262,9 +261,11 @@ def test_p_values_are_the_corrected_paired_test_with_holms_adjustment():
 
 
 class Quadratic(ClassifierMixin, BaseEstimator):
+    clock = 0.0  # in place of real time, which a busy machine would distort
+
     def fit(self, X, y):
         assert len(y) < 10_000, "it should not have got this far"
-        time.sleep((len(y) / 10_000) ** 2)
+        Quadratic.clock += (len(y) / 10_000) ** 2
         self.classes_ = np.unique(y)
         return self
 
@@ -272,7 +273,8 @@ class Quadratic(ClassifierMixin, BaseEstimator):
         return self.classes_[:1].repeat(len(X))
 
 
-def test_learners_that_fail_or_are_too_slow_are_listed_and_the_others_finish():
+def test_learners_that_fail_or_are_too_slow_are_listed_and_the_others_finish(monkeypatch):
+    monkeypatch.setattr("hornbeam._evaluation.folds.perf_counter", lambda: Quadratic.clock)
     X, y = table(25_000, 2)
     search = model_selection.GridSearchCV(hb.DecisionTreeClassifier(), {"max_depth": [1, 3]}, cv=2)
     comparison = hb.compare(X, y, [Quadratic(), hb.SVC(C=-1), search], time_limit=10)
