@@ -4,9 +4,11 @@ import textwrap
 
 import numpy as np
 import pandas as pd
+import sklearn
 
 import hornbeam
 
+SKLEARN_RELEASE = tuple(map(int, sklearn.__version__.split(".")[:2]))
 PUBLIC = [own for own in map(vars(hornbeam).get, hornbeam.__all__) if isinstance(own, type)]
 TREES = [hornbeam.DecisionTreeClassifier, hornbeam.DecisionTreeRegressor]
 FORESTS = [hornbeam.RandomForestClassifier, hornbeam.RandomForestRegressor]

@@ -20,6 +20,7 @@ from helpers import (
     HOEFFDING,
     MORE_NETWORKS,
     NETWORKS,
+    SKLEARN_RELEASE,
     STREAMS,
     TREE_FAMILY,
     output,
@@ -128,6 +129,9 @@ def test_parameter_validation(cls):
 
 # scikit-learn's releases spell these defaults in different ways, which must all give our model.
 RESPELLED = {
+    hornbeam.AdaBoostClassifier: {"algorithm"},
+    hornbeam.BaggingClassifier: {"max_samples"},
+    hornbeam.BaggingRegressor: {"max_samples"},
     hornbeam.LogisticRegression: {
         *("C", "dual", "intercept_scaling", "l1_ratio", "multi_class", "penalty", "solver")
     },
@@ -142,8 +146,9 @@ def test_parameters_and_defaults_are_scikit_learns(cls):
     if differing := {name for name in theirs if theirs[name] != ours[name]}:
         assert differing <= RESPELLED.get(cls, set())
         X, y = table()
+        seed = {"random_state": 0} if "random_state" in ours else {}
         np.testing.assert_array_equal(
-            output(cls(**theirs).fit(X, y), X), output(cls().fit(X, y), X)
+            output(cls(**theirs | seed).fit(X, y), X), output(cls(**seed).fit(X, y), X)
         )
     for name in inspect.signature(cls).parameters:
         assert f"\n{name} : " in cls.__doc__
@@ -180,7 +185,8 @@ def test_fitted_attributes_are_scikit_learns(cls):
     ],
 )
 def test_a_tree_without_ties_is_scikit_learns(cls, criterion, limits):
-    X, y = table(rows=2000, missing=0.05)
+    # Older releases store other impurities below some splits with missing values.
+    X, y = table(rows=2000, missing=0.05 if SKLEARN_RELEASE >= (1, 8) else 0)
     X = X.astype(np.float32)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
     ours = cls(criterion=criterion, **limits).fit(X, y, weights)

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn
 from scipy import sparse, stats
 from sklearn import ensemble, tree
 from sklearn.base import clone, is_classifier
@@ -11,6 +10,7 @@ from sklearn.base import clone, is_classifier
 from helpers import (
     EXTRA_TREES,
     FORESTS,
+    SKLEARN_RELEASE,
     TREE_FAMILY,
     TREES,
     fingerprint,
@@ -27,8 +27,6 @@ from hornbeam import (
     RandomForestRegressor,
     _core,
 )
-
-SKLEARN_RELEASE = tuple(map(int, sklearn.__version__.split(".")[:2]))
 
 
 def problem(cls, outputs=1, rows=600):
