@@ -151,6 +151,14 @@ def test_categories_that_older_files_hold_as_text_still_match(values):
     assert model.predict(X).tolist() == [0, 1]
 
 
+def test_large_decimals_match_their_rounded_form_only_where_older_files_hold_that():
+    X = np.array([[Decimal(5)], [Decimal(2**60 + 1)]])
+    model = DecisionTreeClassifier(categorical_features=[0]).fit([[5], [2**60]], [0, 1])
+    assert model._schema.read(model, X)[0].tolist() == [[0], [-1]]
+    model._schema = Schema.from_plain([[0, "levels", 0, [5.0, 2.0**60]]])
+    assert model.predict(X).tolist() == [0, 1]
+
+
 @pytest.mark.parametrize("cls", [*TREE_FAMILY, hornbeam.ID3Classifier, NaiveBayesClassifier])
 def test_a_batch_of_mostly_unseen_categories_is_warned_about(cls):
     values, y = sizes()

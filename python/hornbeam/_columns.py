@@ -35,7 +35,7 @@ class Column(NamedTuple):
     levels: tuple[Level, ...] = ()
     fractions: NDArray[np.float64] | None = None  # to add to whole values, with NaN for missing
     exact: "Column | None" = None  # as levels, if `values` has had to round some integers
-    aliases: tuple[tuple[str, ...], ...] = ()  # by level, if any has some
+    aliases: tuple[tuple[Level, ...], ...] = ()  # by level, if any has some
     # Lists an ordered column's categories, unused ones too. Only a fit pays for that.
     read_order: Callable[[], Iterable[Any]] | None = None
 
@@ -258,6 +258,10 @@ def _read_objects(values: list[Any], name: Any) -> Column:
     fractions = np.zeros(len(distinct)) if typed.fractions is None else typed.fractions
     whole = np.append(typed.values, typed.values.dtype.type(0))
     exact = Column("levels", codes, typed.levels) if typed.levels else None
+    if Decimal in types and kind == "numbers" and may_be_rounded(typed.values):
+        # Formats 1 and 2 hold such decimals rounded to floats.
+        rounded = tuple((float(v),) if isinstance(v, Decimal) else () for v in distinct)
+        exact = Column("levels", codes, tuple(map(as_number, distinct)), aliases=rounded)
     return Column(kind, whole[codes], (), np.append(fractions, np.nan)[codes], exact)
 
 

@@ -128,10 +128,15 @@ class Encoding:
             numbers = [self.missing if number is None else number for number in numbers]
         return np.asarray(np.array(numbers, np.int32).take(column.values))
 
-    def _known_form(self, level: Level, aliases: tuple[str, ...]) -> Level:
-        if aliases and self.holds == {"strings"} and not isinstance(level, str):
-            level = aliases[0]
-        return next((form for form in (level, *aliases) if form in self.number_of), level)
+    def _known_form(self, level: Level, aliases: tuple[Level, ...]) -> Level:
+        if level in self.number_of:
+            return level
+        for alias in aliases:
+            number = self.number_of.get(alias)
+            if number is not None and type(self.levels[number]) is type(alias):
+                return alias
+        is_text = aliases and isinstance(aliases[0], str) and not isinstance(level, str)
+        return aliases[0] if is_text and self.holds == {"strings"} else level
 
     def _warn_if_mostly_unseen(self, column: Column, is_unseen: list[bool], name: Any) -> None:
         counts = _count_levels(column)
