@@ -33,13 +33,13 @@ if(HORNBEAM_SANITIZE)
 endif()
 include_directories(cpp)
 
-file(GLOB core_sources CONFIGURE_DEPENDS cpp/*/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/cpp/(bindings/[^/]*|kernels/target.cpp)$")
 add_library(core STATIC ${core_sources})
 target_link_libraries(core PUBLIC OpenMP::OpenMP_CXX)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC would copy small structs as vectors just after writing their fields, which stalls.
-  set_property(SOURCE cpp/tree/binary_splitter.cpp cpp/tree/builder.cpp cpp/tree/node_sums.cpp cpp/tree/split_search.cpp
+  set_property(SOURCE cpp/tree/build/binary_splitter.cpp cpp/tree/build/builder.cpp cpp/tree/split/node_sums.cpp cpp/tree/split/split_search.cpp
     PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
   # Otherwise it will not vectorise a loop that skips NaN.
   set_property(SOURCE cpp/bayes/naive_bayes.cpp PROPERTY COMPILE_OPTIONS -fno-trapping-math)

@@ -7,7 +7,7 @@ from pathlib import Path
 from bench.cases import CASES
 from bench.measure import fresh_processes, measure
 from bench.report import duration, measure_peak, report
-from hornbeam._threads import usable_cores
+from hornbeam._base.threads import usable_cores
 
 
 def main():

@@ -16,7 +16,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from bench.report import TITLES, duration, machine, megabytes, report, table
-from hornbeam._threads import usable_cores
+from hornbeam._base.threads import usable_cores
 
 # The model is a small one, so that reading and writing are most of what is timed.
 COMMANDS = {

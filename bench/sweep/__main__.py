@@ -9,7 +9,7 @@ from bench.sweep.cell import measure_shape, read_results
 from bench.sweep.learners import LEARNERS
 from bench.sweep.page import page
 from bench.sweep.shapes import SHAPES
-from hornbeam._threads import usable_cores
+from hornbeam._base.threads import usable_cores
 
 
 def main():

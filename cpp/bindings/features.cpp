@@ -1,4 +1,4 @@
-#include "data/features.hpp"
+#include "dense/features.hpp"
 
 #include <pybind11/native_enum.h>
 
@@ -8,9 +8,9 @@
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
 #include "bindings/records.hpp"
-#include "data/answers.hpp"
-#include "data/levels.hpp"
-#include "data/products.hpp"
+#include "data/categories.hpp"
+#include "dense/answers.hpp"
+#include "dense/products.hpp"
 
 namespace hornbeam {
 

@@ -1,4 +1,4 @@
-#include "forest/forest.hpp"
+#include "serving/forest.hpp"
 
 #include <pybind11/stl.h>
 
@@ -7,10 +7,10 @@
 #include "bindings/forest_state.hpp"
 #include "core/parallel.hpp"
 #include "forest/permutation.hpp"
-#include "forest/predict.hpp"
-#include "forest/quantiles.hpp"
-#include "forest/shap.hpp"
-#include "tree/describe.hpp"
+#include "serving/predict.hpp"
+#include "serving/quantiles.hpp"
+#include "serving/shap.hpp"
+#include "tree/model/describe.hpp"
 
 namespace hornbeam {
 namespace {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bindings/convert.hpp"
-#include "forest/forest.hpp"
+#include "serving/forest.hpp"
 
 namespace hornbeam {
 

@@ -4,7 +4,7 @@
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
 #include "forest/grower.hpp"
-#include "tree/isolation.hpp"
+#include "tree/model/isolation.hpp"
 
 namespace hornbeam {
 namespace {

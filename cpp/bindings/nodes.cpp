@@ -2,9 +2,9 @@
 
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
-#include "forest/forest.hpp"
-#include "tree/describe.hpp"
-#include "tree/prune.hpp"
+#include "serving/forest.hpp"
+#include "tree/model/describe.hpp"
+#include "tree/prune/prune.hpp"
 
 namespace hornbeam {
 namespace {

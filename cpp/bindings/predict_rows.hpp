@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "bindings/convert.hpp"
-#include "data/answers.hpp"
-#include "data/features.hpp"
+#include "dense/answers.hpp"
+#include "dense/features.hpp"
 
 namespace hornbeam {
 

@@ -6,7 +6,7 @@
 #include "bindings/families.hpp"
 #include "bindings/shared_stream.hpp"
 #include "bindings/stream_shortcut.hpp"
-#include "forest/forest.hpp"
+#include "serving/forest.hpp"
 #include "stream/stream_model.hpp"
 
 namespace hornbeam {

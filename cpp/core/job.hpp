@@ -8,7 +8,7 @@
 #include <thread>
 #include <utility>
 
-#include "core/crowding.hpp"
+#include "core/contention.hpp"
 
 namespace hornbeam {
 

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "core/parallel.hpp"
-#include "data/padded.hpp"
+#include "kernels/padded.hpp"
 
 namespace hornbeam {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "core/parallel.hpp"
 #include "core/require.hpp"
-#include "forest/predict.hpp"
+#include "serving/predict.hpp"
 
 namespace hornbeam {
 namespace {

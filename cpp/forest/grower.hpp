@@ -7,10 +7,10 @@
 
 #include "core/job.hpp"
 #include "data/sorter.hpp"
-#include "forest/forest.hpp"
 #include "forest/sampling.hpp"
-#include "tree/builder.hpp"
-#include "tree/growth.hpp"
+#include "serving/forest.hpp"
+#include "tree/build/builder.hpp"
+#include "tree/build/growth.hpp"
 
 namespace hornbeam {
 

@@ -5,8 +5,8 @@
 
 #include "core/job.hpp"
 #include "core/table.hpp"
-#include "forest/forest.hpp"
 #include "forest/sampling.hpp"
+#include "serving/forest.hpp"
 
 namespace hornbeam {
 

@@ -6,8 +6,8 @@
 #include <limits>
 #include <utility>
 
-#include "core/logarithm.hpp"
 #include "core/require.hpp"
+#include "kernels/logarithm.hpp"
 
 namespace hornbeam {
 namespace {

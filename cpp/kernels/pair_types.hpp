@@ -1,7 +1,7 @@
 // What SVMs and nearest neighbours hand to their kernels. Plain aggregates: see kernels/target.cpp.
 //
 // Both work on *tiles*: matrices with an entry for each pair of a row from a block and a row from
-// a panel. See data/panel.hpp.
+// a panel. See dense/panel.hpp.
 #pragma once
 
 #include <cstdint>

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/job.hpp"
-#include "data/features.hpp"
+#include "dense/features.hpp"
 
 namespace hornbeam {
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/require.hpp"
-#include "data/padded.hpp"
+#include "kernels/padded.hpp"
 #include "linear/margins.hpp"
 
 namespace hornbeam {

@@ -10,7 +10,7 @@
 
 #include "core/job.hpp"
 #include "core/random.hpp"
-#include "data/features.hpp"
+#include "dense/features.hpp"
 
 namespace hornbeam {
 

@@ -2,8 +2,8 @@
 #include <utility>
 
 #include "core/parallel.hpp"
-#include "data/padded.hpp"
-#include "data/products.hpp"
+#include "dense/products.hpp"
+#include "kernels/padded.hpp"
 #include "linear/newton.hpp"
 
 namespace hornbeam {

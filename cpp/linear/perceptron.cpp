@@ -7,7 +7,7 @@
 #include "core/parallel.hpp"
 #include "core/random.hpp"
 #include "core/require.hpp"
-#include "data/padded.hpp"
+#include "kernels/padded.hpp"
 
 namespace hornbeam {
 namespace {

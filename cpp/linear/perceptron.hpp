@@ -5,7 +5,7 @@
 #include <span>
 
 #include "core/job.hpp"
-#include "data/features.hpp"
+#include "dense/features.hpp"
 
 namespace hornbeam {
 

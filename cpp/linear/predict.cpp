@@ -5,8 +5,8 @@
 #include <type_traits>
 
 #include "core/require.hpp"
-#include "data/padded.hpp"
-#include "data/row_pieces.hpp"
+#include "dense/row_pieces.hpp"
+#include "kernels/padded.hpp"
 
 namespace hornbeam {
 namespace {

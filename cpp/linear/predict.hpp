@@ -5,8 +5,8 @@
 #include <span>
 
 #include "core/job.hpp"
-#include "data/answers.hpp"
-#include "data/features.hpp"
+#include "dense/answers.hpp"
+#include "dense/features.hpp"
 
 namespace hornbeam {
 

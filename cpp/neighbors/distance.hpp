@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "data/features.hpp"
-#include "data/padded.hpp"
+#include "dense/features.hpp"
+#include "kernels/padded.hpp"
 
 namespace hornbeam {
 

@@ -13,7 +13,7 @@
 
 #include "core/parallel.hpp"
 #include "core/require.hpp"
-#include "data/panel.hpp"
+#include "dense/panel.hpp"
 
 namespace hornbeam {
 namespace {

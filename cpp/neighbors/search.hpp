@@ -8,7 +8,7 @@
 #include <cstdint>
 
 #include "core/job.hpp"
-#include "data/features.hpp"
+#include "dense/features.hpp"
 #include "neighbors/distance.hpp"
 
 namespace hornbeam {

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "data/features.hpp"
-#include "data/padded.hpp"
+#include "dense/features.hpp"
+#include "kernels/padded.hpp"
 #include "network/network.hpp"
 #include "network/trunk_pass.hpp"
 

@@ -9,8 +9,8 @@
 
 #include "core/job.hpp"
 #include "core/random.hpp"
-#include "data/features.hpp"
-#include "data/padded.hpp"
+#include "dense/features.hpp"
+#include "kernels/padded.hpp"
 #include "network/network.hpp"
 
 namespace hornbeam {

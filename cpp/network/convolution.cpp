@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "data/padded.hpp"
+#include "kernels/padded.hpp"
 #include "network/trunk_pass.hpp"
 
 namespace hornbeam {

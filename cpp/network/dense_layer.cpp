@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "data/padded.hpp"
+#include "kernels/padded.hpp"
 
 namespace hornbeam {
 namespace {

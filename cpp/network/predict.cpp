@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "data/row_pieces.hpp"
+#include "dense/row_pieces.hpp"
 #include "network/batch.hpp"
 
 namespace hornbeam {

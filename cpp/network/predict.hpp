@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/job.hpp"
-#include "data/answers.hpp"
-#include "data/features.hpp"
+#include "dense/answers.hpp"
+#include "dense/features.hpp"
 #include "network/network.hpp"
 
 namespace hornbeam {

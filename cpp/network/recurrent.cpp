@@ -7,7 +7,7 @@
 #include <numeric>
 #include <vector>
 
-#include "data/padded.hpp"
+#include "kernels/padded.hpp"
 #include "network/trunk_pass.hpp"
 
 namespace hornbeam {

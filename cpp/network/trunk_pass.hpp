@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "core/job.hpp"
-#include "data/features.hpp"
+#include "dense/features.hpp"
 #include "network/network.hpp"
 
 namespace hornbeam {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "core/logarithm.hpp"
+#include "kernels/logarithm.hpp"
 
 namespace hornbeam {
 namespace {

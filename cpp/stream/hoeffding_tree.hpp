@@ -11,7 +11,7 @@
 
 #include "core/random.hpp"
 #include "stream/leaf.hpp"
-#include "tree/tree.hpp"
+#include "tree/model/tree.hpp"
 
 namespace hornbeam {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/logarithm.hpp"
+#include "kernels/logarithm.hpp"
 #include "stream/archive.hpp"
 #include "stream/weight_unit.hpp"
 

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <utility>
 
-#include "core/logarithm.hpp"
+#include "kernels/logarithm.hpp"
 #include "stream/archive.hpp"
 #include "stream/column_range.hpp"
 

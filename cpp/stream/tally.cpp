@@ -6,10 +6,10 @@
 #include <numeric>
 #include <utility>
 
-#include "core/logarithm.hpp"
 #include "data/training_set.hpp"
+#include "kernels/logarithm.hpp"
 #include "stream/archive.hpp"
-#include "tree/impurity.hpp"
+#include "tree/model/impurity.hpp"
 
 namespace hornbeam {
 namespace {

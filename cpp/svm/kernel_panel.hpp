@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "data/panel.hpp"
+#include "dense/panel.hpp"
 
 namespace hornbeam {
 

@@ -1,8 +1,9 @@
 """The classic learners as scikit-learn estimators, over a fast C++ core."""
 
-from hornbeam import _openmp, export  # noqa: F401 (_openmp must load the core)
+from hornbeam import export  # noqa: F401 (_openmp must load the core)
+from hornbeam._base import openmp as _openmp
+from hornbeam._base.config import __version__, show_config
 from hornbeam._bayes.classifier import NaiveBayesClassifier
-from hornbeam._config import __version__, show_config
 from hornbeam._ensembles.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from hornbeam._ensembles.bagging import BaggingClassifier, BaggingRegressor
 from hornbeam._ensembles.majority import MajorityBoostClassifier
@@ -11,20 +12,20 @@ from hornbeam._evaluation.compare import compare
 from hornbeam._evaluation.encoder import NumericEncoder as _NumericEncoder
 from hornbeam._evaluation.evaluate import agreement, evaluate
 from hornbeam._evaluation.prequential import prequential
-from hornbeam._files.allowed import register as _register
-from hornbeam._files.files import load, save
-from hornbeam._files.migrations import provide_pickled_names as _provide_pickled_names
 from hornbeam._linear.least_squares import LinearRegression
 from hornbeam._linear.linear_svc import LinearSVC
 from hornbeam._linear.logistic import LogisticRegression
 from hornbeam._linear.perceptron import Perceptron
-from hornbeam._neighbors import KNeighborsClassifier
+from hornbeam._neighbors.classifier import KNeighborsClassifier
 from hornbeam._networks.boltzmann import BernoulliRBM, DeepBeliefClassifier
 from hornbeam._networks.convolutional import ConvNetClassifier
 from hornbeam._networks.mixture import MixtureDensityRegressor
 from hornbeam._networks.mlp import MLPClassifier, MLPRegressor
 from hornbeam._networks.rbf import RBFNetworkClassifier, RBFNetworkRegressor
 from hornbeam._networks.recurrent import RecurrentClassifier, RecurrentRegressor
+from hornbeam._persistence.allowed import register as _register
+from hornbeam._persistence.files import load, save
+from hornbeam._persistence.migrations import provide_pickled_names as _provide_pickled_names
 from hornbeam._streams.hoeffding import (
     HoeffdingTreeClassifier,
     HoeffdingTreeRegressor,

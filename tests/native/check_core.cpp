@@ -17,8 +17,8 @@
 #include "check_networks.hpp"
 #include "core/random.hpp"
 #include "forest/grower.hpp"
-#include "forest/predict.hpp"
 #include "kernels/dispatch.hpp"
+#include "serving/predict.hpp"
 
 namespace hornbeam {
 namespace {

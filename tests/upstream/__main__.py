@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import hornbeam
-from hornbeam._estimator import Estimator
+from hornbeam._base.estimator import Estimator
 
 SUITES = {
     "tree": ["tree", "monotonic_tree"],

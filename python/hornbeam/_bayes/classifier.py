@@ -9,24 +9,25 @@ from scipy.special import log_softmax
 from sklearn.utils import Tags
 
 from hornbeam import _core
-from hornbeam._alignment import ClassifierMixin, check_row_order
+from hornbeam._base.docstrings import documenter
+from hornbeam._base.estimator import Estimator
+from hornbeam._base.numeric import linear_scores, threads_to_predict
+from hornbeam._base.sklearn_private import Interval, StrOptions
+from hornbeam._base.threads import thread_count
 from hornbeam._bayes import counts, gaussian
 from hornbeam._bayes.constants import KEPT_VALUES, find_constants
 from hornbeam._bayes.likelihoods import Likelihoods
-from hornbeam._docstrings import documenter
-from hornbeam._estimator import Estimator
-from hornbeam._input import SparseRows, Table, read_columns_for_fit, read_columns_for_predict
-from hornbeam._numeric import linear_scores, threads_to_predict
-from hornbeam._rows import weighted_rows
-from hornbeam._schema import (
+from hornbeam._data.alignment import ClassifierMixin, check_row_order
+from hornbeam._data.input import SparseRows, Table, read_columns_for_fit, read_columns_for_predict
+from hornbeam._data.rows import weighted_rows
+from hornbeam._data.schema import (
     CATEGORICAL_CONSTRAINTS,
     Encoding,
     Schema,
     learn_schema,
     resolve_columns,
 )
-from hornbeam._sklearn import Interval, StrOptions
-from hornbeam._targets import (
+from hornbeam._data.targets import (
     Floats,
     Labels,
     agree_classes,
@@ -34,8 +35,7 @@ from hornbeam._targets import (
     read_labels,
     read_weights,
 )
-from hornbeam._threads import thread_count
-from hornbeam._widening import UNKNOWN, widen_schema
+from hornbeam._data.widening import UNKNOWN, widen_schema
 
 PARAMETERS = {
     "numeric": (

@@ -6,9 +6,9 @@ Moments cannot tell, so a few values of each column that comes into question are
 import numpy as np
 
 from hornbeam._bayes.gaussian import pooled
-from hornbeam._input import Table
-from hornbeam._scaling import Flags, is_constant, may_be_constant
-from hornbeam._targets import Floats
+from hornbeam._data.input import Table
+from hornbeam._data.scaling import Flags, is_constant, may_be_constant
+from hornbeam._data.targets import Floats
 
 KEPT_VALUES = 8
 SCREENED_VALUES = 64

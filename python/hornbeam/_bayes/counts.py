@@ -4,8 +4,8 @@ import numpy as np
 
 from hornbeam import _core
 from hornbeam._bayes.gaussian import class_moments
-from hornbeam._input import Blocks, Table
-from hornbeam._targets import Floats, Labels
+from hornbeam._data.input import Blocks, Table
+from hornbeam._data.targets import Floats, Labels
 
 
 def add_categories(

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._input import Blocks, Table
-from hornbeam._numeric import view
-from hornbeam._targets import Floats, Labels
+from hornbeam._base.numeric import view
+from hornbeam._data.input import Blocks, Table
+from hornbeam._data.targets import Floats, Labels
 
 DENSIFIED_CELLS = 1 << 20
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._bayes.counts import log_probabilities
 from hornbeam._bayes.gaussian import dense_chunks
-from hornbeam._input import Table
-from hornbeam._scaling import Flags
-from hornbeam._targets import Floats
+from hornbeam._data.input import Table
+from hornbeam._data.scaling import Flags
+from hornbeam._data.targets import Floats
 
 # Without smoothing, a column may be constant within one class.
 MIN_VARIANCE = 1e-200

@@ -17,9 +17,9 @@ from sklearn.utils import get_tags
 
 import hornbeam
 from hornbeam._cli.output import as_json, write
+from hornbeam._data.schema import NO_SCHEMA, Encoding
 from hornbeam._evaluation.encoder import with_encoding
 from hornbeam._evaluation.trial import Fold
-from hornbeam._schema import NO_SCHEMA, Encoding
 
 
 def compare(options: Namespace) -> None:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from hornbeam._files.files import replace_file
+from hornbeam._persistence.files import replace_file
 
 
 def as_json(value: Any) -> str:

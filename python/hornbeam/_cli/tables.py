@@ -15,8 +15,8 @@ from hornbeam._cli.account import Account, is_text
 from hornbeam._cli.cells import BOOLEAN, Cells
 from hornbeam._cli.raw import Kind, RawTable, Request, loosely
 from hornbeam._cli.reader import read_file
+from hornbeam._data.schema import Encoding
 from hornbeam._evaluation.trial import MAX_NUMBERED_CLASSES, looks_like_classes
-from hornbeam._schema import Encoding
 
 # What pandas and R call a column that had no name, and one that they made of the row index.
 PLACEHOLDER = re.compile(r"Unnamed: \d+(\.\d+)*|\.\.\.\d+|__index_level_\d+__")

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
 from hornbeam import _core
-from hornbeam._alignment import ClassifierMixin, RegressorMixin
-from hornbeam._docstrings import documenter
+from hornbeam._base.docstrings import documenter
+from hornbeam._base.sklearn_private import Hidden, StrOptions
+from hornbeam._base.threads import thread_count
+from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
+from hornbeam._data.targets import Floats
 from hornbeam._ensembles.boosting import Boosting, Round, Verdict
 from hornbeam._ensembles.committees import LOG_RANGE, Output, TreeCommittee, with_confidences
 from hornbeam._ensembles.docstrings import BOOSTING, BOOSTING_ATTRIBUTES
 from hornbeam._ensembles.teachers import Teacher
-from hornbeam._sklearn import Hidden, StrOptions
-from hornbeam._targets import Floats
-from hornbeam._threads import thread_count
 
 documented = documenter(BOOSTING, BOOSTING_ATTRIBUTES)
 

@@ -12,15 +12,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
-from hornbeam._alignment import ClassifierMixin, RegressorMixin, check_row_order
-from hornbeam._docstrings import documenter
-from hornbeam._ensembles.base import Ensemble, Lesson
-from hornbeam._ensembles.committees import ModelCommittee, Output, ask
-from hornbeam._ensembles.docstrings import BAGGING, BAGGING_ATTRIBUTES
-from hornbeam._ensembles.teachers import ModelTeacher, Teacher
-from hornbeam._out_of_bag import Fold, mean_votes, split_folds
-from hornbeam._progress import progress_bar
-from hornbeam._sampling import (
+from hornbeam._base.docstrings import documenter
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.sampling import (
     COUNT_OR_FRACTION,
     INT32_MAX,
     Sampling,
@@ -29,11 +23,17 @@ from hornbeam._sampling import (
     count_features,
     draw_columns,
 )
-from hornbeam._sklearn import HasMethods, Interval, StrOptions, num_samples
-from hornbeam._slicing import take_columns, take_rows
-from hornbeam._targets import Floats, read_outputs, read_weights, split_outputs
-from hornbeam._threads import thread_count
+from hornbeam._base.sklearn_private import HasMethods, Interval, StrOptions, num_samples
+from hornbeam._base.slicing import take_columns, take_rows
+from hornbeam._base.threads import thread_count
+from hornbeam._data.alignment import ClassifierMixin, RegressorMixin, check_row_order
+from hornbeam._data.targets import Floats, read_outputs, read_weights, split_outputs
+from hornbeam._ensembles.base import Ensemble, Lesson
+from hornbeam._ensembles.committees import ModelCommittee, Output, ask
+from hornbeam._ensembles.docstrings import BAGGING, BAGGING_ATTRIBUTES
+from hornbeam._ensembles.teachers import ModelTeacher, Teacher
 from hornbeam._trees.magnitudes import r_squared
+from hornbeam._trees.out_of_bag_scores import Fold, mean_votes, split_folds
 
 documented = documenter(BAGGING, BAGGING_ATTRIBUTES)
 

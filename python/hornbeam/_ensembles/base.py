@@ -12,19 +12,19 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
+from hornbeam._base.estimator import Estimator
+from hornbeam._base.sampling import Seeds
+from hornbeam._base.sklearn_private import HasMethods, num_samples
+from hornbeam._base.slicing import as_given
+from hornbeam._data.input import Blocks, list_records
+from hornbeam._data.names import check_columns, record_columns
+from hornbeam._data.schema import CATEGORICAL_CONSTRAINTS, Schema
+from hornbeam._data.targets import read_labels, read_quantities
 from hornbeam._ensembles.committees import Committee, ModelCommittee, TreeCommittee
 from hornbeam._ensembles.teachers import ModelTeacher, Teacher, TreeTeacher
-from hornbeam._estimator import Estimator
-from hornbeam._input import Blocks, list_records
-from hornbeam._members import HasMembers, Members
-from hornbeam._names import check_columns, record_columns
-from hornbeam._sampling import Seeds
-from hornbeam._schema import CATEGORICAL_CONSTRAINTS, Schema
-from hornbeam._sklearn import HasMethods, num_samples
-from hornbeam._slicing import as_given
-from hornbeam._targets import read_labels, read_quantities
 from hornbeam._trees.base import describe_columns, matches_columns
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from hornbeam._trees.members import HasMembers, Members
 from hornbeam._trees.multiway import C45Classifier, ID3Classifier
 
 # A subclass may have a `fit` of its own, and so is treated as any other estimator.

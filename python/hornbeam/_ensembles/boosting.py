@@ -12,17 +12,17 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
-from hornbeam._alignment import check_row_order
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.sampling import INT32_MAX, Sampling
+from hornbeam._base.sklearn_private import Interval, num_samples
+from hornbeam._base.slicing import take_rows
+from hornbeam._base.threads import thread_count
+from hornbeam._data.alignment import check_row_order
+from hornbeam._data.rows import hold_out, weighted_rows
+from hornbeam._data.targets import Floats, read_known_labels, read_quantities, read_weights
 from hornbeam._ensembles.base import Ensemble
 from hornbeam._ensembles.committees import Output
 from hornbeam._ensembles.teachers import Teacher
-from hornbeam._progress import progress_bar
-from hornbeam._rows import hold_out, weighted_rows
-from hornbeam._sampling import INT32_MAX, Sampling
-from hornbeam._sklearn import Interval, num_samples
-from hornbeam._slicing import take_rows
-from hornbeam._targets import Floats, read_known_labels, read_quantities, read_weights
-from hornbeam._threads import thread_count
 from hornbeam._trees.magnitudes import r_squared
 
 # No row's share of the weight falls under this, so that it can still come back.

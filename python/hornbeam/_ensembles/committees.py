@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._base.sklearn_private import num_samples
+from hornbeam._base.slicing import take_columns
+from hornbeam._data.input import Blocks
+from hornbeam._data.targets import Floats
 from hornbeam._ensembles.spreading import spread
-from hornbeam._input import Blocks
-from hornbeam._sklearn import num_samples
-from hornbeam._slicing import take_columns
-from hornbeam._targets import Floats
 from hornbeam._trees.base import threads_to_walk
 
 # What a member contributes for each class or output: a vote for one class, its probabilities or

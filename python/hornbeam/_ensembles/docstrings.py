@@ -1,6 +1,6 @@
 """The parameter descriptions that boosting and bagging share."""
 
-from hornbeam._docstrings import Descriptions
+from hornbeam._base.docstrings import Descriptions
 
 PARAMETERS: Descriptions = {
     "random_state": ("int, RandomState or None", "Seeds the draws, and every member."),

@@ -6,16 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._alignment import ClassifierMixin, check_row_order
-from hornbeam._docstrings import documenter
+from hornbeam._base.docstrings import documenter
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.sampling import COUNT_OR_FRACTION, Sampling, count_features
+from hornbeam._base.sklearn_private import StrOptions
+from hornbeam._data.alignment import ClassifierMixin, check_row_order
+from hornbeam._data.rows import Rows, weighted_rows
+from hornbeam._data.targets import Floats, read_weights
 from hornbeam._ensembles.base import Ensemble
 from hornbeam._ensembles.docstrings import PARAMETERS
 from hornbeam._ensembles.teachers import Teacher
-from hornbeam._progress import progress_bar
-from hornbeam._rows import Rows, weighted_rows
-from hornbeam._sampling import COUNT_OR_FRACTION, Sampling, count_features
-from hornbeam._sklearn import StrOptions
-from hornbeam._targets import Floats, read_weights
 
 # Where all three differ, the third decides.
 VOTES = np.array([1, 1, 1 + 1e-9])

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
-from hornbeam._estimator import Estimator
-from hornbeam._sklearn import num_samples
-from hornbeam._targets import Floats
+from hornbeam._base.estimator import Estimator
+from hornbeam._base.sklearn_private import num_samples
+from hornbeam._data.targets import Floats
 
 
 class OneClass(ClassifierMixin, Estimator):

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
 
-from hornbeam._estimator import Estimator
-from hornbeam._threads import one_blas_thread, thread_count
+from hornbeam._base.estimator import Estimator
+from hornbeam._base.threads import one_blas_thread, thread_count
 
 T = TypeVar("T")
 

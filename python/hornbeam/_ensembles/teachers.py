@@ -9,15 +9,15 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
 from hornbeam import _core
+from hornbeam._base.progress import Progress
+from hornbeam._base.sampling import Sampling, Seeds
+from hornbeam._base.slicing import take_columns, take_rows
+from hornbeam._base.threads import thread_count
+from hornbeam._data.input import Blocks
+from hornbeam._data.targets import Floats
 from hornbeam._ensembles.committees import ModelCommittee, Output, TreeCommittee, ask, confidence
 from hornbeam._ensembles.one_class import OneClass
 from hornbeam._ensembles.spreading import spread
-from hornbeam._input import Blocks
-from hornbeam._progress import Progress
-from hornbeam._sampling import Sampling, Seeds
-from hornbeam._slicing import take_columns, take_rows
-from hornbeam._targets import Floats
-from hornbeam._threads import thread_count
 from hornbeam._trees.single import SingleTree
 
 

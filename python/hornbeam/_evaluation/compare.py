@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.sklearn_private import num_samples
 from hornbeam._evaluation.comparison import Comparison
 from hornbeam._evaluation.evaluate import classifies, name_of, run_folds
 from hornbeam._evaluation.folds import Scorers, read_scoring, run_fold
 from hornbeam._evaluation.lineup import baseline_for, default_lineup
 from hornbeam._evaluation.report import Report
 from hornbeam._evaluation.trial import Trial, looks_like_classes, plan_trial
-from hornbeam._progress import progress_bar
-from hornbeam._sklearn import num_samples
 
 # Each rehearsal has this many times the rows of the last.
 GROWTH = 4

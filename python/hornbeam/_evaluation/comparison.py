@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from hornbeam._data.targets import Floats
 from hornbeam._evaluation.display import Displayed, Grid, as_frame
 from hornbeam._evaluation.figures import LOSSES, REGRESSION, TIMES
 from hornbeam._evaluation.report import Report
 from hornbeam._evaluation.trial import Fold
-from hornbeam._targets import Floats
 
 SIGNIFICANCE = 0.05
 SHOWN = ("accuracy", "log_loss", "roc_auc", "f1", "kappa", *REGRESSION, "fit_time", "predict_time")

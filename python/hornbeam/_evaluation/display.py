@@ -8,7 +8,7 @@ from itertools import zip_longest
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-from hornbeam._text import printable
+from hornbeam._base.text import printable
 
 TERMINAL_WIDTH = 80
 # Text is wrapped into the rest of a line if at least this much is left.

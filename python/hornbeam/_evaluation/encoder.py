@@ -8,14 +8,14 @@ from scipy.sparse import issparse
 from sklearn.base import TransformerMixin, is_classifier
 from sklearn.pipeline import Pipeline
 
-from hornbeam._estimator import Estimator
+from hornbeam._base.estimator import Estimator
+from hornbeam._base.sklearn_private import StrOptions
+from hornbeam._data.input import Table, read_columns_for_fit
+from hornbeam._data.scaling import column_moments, dense_scales, sparse_scales, sparse_sizes
+from hornbeam._data.schema import learn_schema
+from hornbeam._data.targets import read_labels, read_outputs
 from hornbeam._evaluation.target_encoding import TargetEffects, class_targets
 from hornbeam._evaluation.trial import looks_like_classes
-from hornbeam._input import Table, read_columns_for_fit
-from hornbeam._scaling import column_moments, dense_scales, sparse_scales, sparse_sizes
-from hornbeam._schema import learn_schema
-from hornbeam._sklearn import StrOptions
-from hornbeam._targets import read_labels, read_outputs
 
 # A column of up to this many categories is one-hot encoded. In a column of more, a category gets
 # its own indicator only if it has its even part of the rows, and this many.

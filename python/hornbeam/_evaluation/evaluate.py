@@ -7,12 +7,12 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
+from hornbeam._base.sklearn_private import num_samples
+from hornbeam._data.targets import read_labels
 from hornbeam._evaluation.figures import count_confusions, kappas
 from hornbeam._evaluation.folds import Scorers, read_scoring, run_fold
 from hornbeam._evaluation.report import Report
 from hornbeam._evaluation.trial import Trial, plan_trial
-from hornbeam._sklearn import num_samples
-from hornbeam._targets import read_labels
 
 
 def evaluate(

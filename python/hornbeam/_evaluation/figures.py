@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import metrics
 
-from hornbeam._targets import Floats
+from hornbeam._data.targets import Floats
 
 CLASSIFICATION = (
     *("accuracy", "error", "precision", "recall", "specificity", "f1", "kappa"),

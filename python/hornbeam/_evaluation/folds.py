@@ -12,11 +12,11 @@ from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from hornbeam._base.sklearn_private import metadata_request_of
+from hornbeam._base.slicing import take_columns, take_rows
+from hornbeam._data.targets import Floats
 from hornbeam._evaluation import figures
 from hornbeam._evaluation.trial import Fold, Rows, Trial
-from hornbeam._sklearn import metadata_request_of
-from hornbeam._slicing import take_columns, take_rows
-from hornbeam._targets import Floats
 
 # By name. None is for a metric that every report has.
 Scorers = dict[str, Any]

@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from hornbeam import _core
-from hornbeam._alignment import check_row_order
+from hornbeam._base.sklearn_private import num_samples
+from hornbeam._base.slicing import as_given, take_rows
+from hornbeam._data.alignment import check_row_order
+from hornbeam._data.targets import Floats, read_labels
 from hornbeam._evaluation import figures
 from hornbeam._evaluation.evaluate import classifies, name_of
 from hornbeam._evaluation.folds import Outcome, class_indices, class_scores, compute_figures
 from hornbeam._evaluation.report import Report
 from hornbeam._evaluation.trial import Trial, find_positive
-from hornbeam._sklearn import num_samples
-from hornbeam._slicing import as_given, take_rows
 from hornbeam._streams.base import StreamClassifier, StreamEstimator
-from hornbeam._targets import Floats, read_labels
 
 # Each window has a confusion matrix.
 MAX_CONFUSION_CELLS = 10**7

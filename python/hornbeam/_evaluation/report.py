@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam._data.targets import Floats
 from hornbeam._evaluation.display import Displayed, Grid, as_frame
 from hornbeam._evaluation.figures import figures_by_class
 from hornbeam._evaluation.folds import Outcome, confusion_of
 from hornbeam._evaluation.trial import Trial
-from hornbeam._targets import Floats
 
 MAX_PRINTED_CLASSES = 30
 

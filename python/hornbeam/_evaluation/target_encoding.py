@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._targets import Floats
+from hornbeam._data.targets import Floats
 
 # With more classes than this, each class is a point in this many dimensions.
 MAX_TARGET_COLUMNS = 50

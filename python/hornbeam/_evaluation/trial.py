@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import model_selection
 
-from hornbeam._alignment import check_row_order
-from hornbeam._columns import read_array
-from hornbeam._sklearn import num_samples
-from hornbeam._targets import Floats, read_labels, read_quantities, read_weights, split_outputs
+from hornbeam._base.sklearn_private import num_samples
+from hornbeam._data.alignment import check_row_order
+from hornbeam._data.columns import read_array
+from hornbeam._data.targets import Floats, read_labels, read_quantities, read_weights, split_outputs
 
 Rows = NDArray[np.intp]
 Fold = tuple[Rows, Rows]

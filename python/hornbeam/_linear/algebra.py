@@ -13,8 +13,8 @@ import scipy.linalg
 from numpy.typing import NDArray
 from scipy.optimize import nnls
 
-from hornbeam._targets import Floats
-from hornbeam._threads import one_blas_thread
+from hornbeam._base.threads import one_blas_thread
+from hornbeam._data.targets import Floats
 
 T = TypeVar("T")
 

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
 from hornbeam import _core
-from hornbeam._alignment import ClassifierMixin
-from hornbeam._estimator import Estimator
-from hornbeam._input import read_for_predict
-from hornbeam._numeric import CLASSES, LINEAR, OUTPUTS, threads_to_predict
-from hornbeam._targets import Floats
+from hornbeam._base.estimator import Estimator
+from hornbeam._base.numeric import CLASSES, LINEAR, OUTPUTS, threads_to_predict
+from hornbeam._data.alignment import ClassifierMixin
+from hornbeam._data.input import read_for_predict
+from hornbeam._data.targets import Floats
 
 
 class LinearModel(Estimator):

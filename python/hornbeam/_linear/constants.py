@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from hornbeam._input import Table
-from hornbeam._rows import Rows
-from hornbeam._scaling import Flags, Moments, constant_columns, may_be_constant
-from hornbeam._targets import Floats
+from hornbeam._data.input import Table
+from hornbeam._data.rows import Rows
+from hornbeam._data.scaling import Flags, Moments, constant_columns, may_be_constant
+from hornbeam._data.targets import Floats
 
 
 def _is_redundant(means: Floats, spreads: Floats, has_intercept: bool) -> Flags:

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.linalg import get_lapack_funcs
 
 from hornbeam import _core
+from hornbeam._base.minimise import Mask
+from hornbeam._data.targets import Floats
 from hornbeam._linear.algebra import cholesky
 from hornbeam._linear.logistic_problem import LogisticProblem
-from hornbeam._minimise import Mask
-from hornbeam._targets import Floats
 
 # Costs are in multiply-adds at the matrix kernel's speed.
 CALL_COST = 1e7  # a few NumPy calls

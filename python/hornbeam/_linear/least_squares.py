@@ -6,15 +6,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from hornbeam._alignment import RegressorMixin, check_row_order
-from hornbeam._docstrings import documenter
-from hornbeam._input import read_for_fit
+from hornbeam._base.docstrings import documenter
+from hornbeam._base.sklearn_private import Interval
+from hornbeam._base.threads import one_blas_thread, thread_count
+from hornbeam._data.alignment import RegressorMixin, check_row_order
+from hornbeam._data.input import read_for_fit
+from hornbeam._data.rows import shares_of, weighted_rows
+from hornbeam._data.targets import Floats, read_outputs, read_weights
 from hornbeam._linear.base import LinearModel
 from hornbeam._linear.least_squares_solvers import Problem, solve_sparse, solve_tall, solve_wide
-from hornbeam._rows import shares_of, weighted_rows
-from hornbeam._sklearn import Interval
-from hornbeam._targets import Floats, read_outputs, read_weights
-from hornbeam._threads import one_blas_thread, thread_count
 
 # Up to this many columns even a sparse or wide table is solved by its normal equations.
 MAX_DIRECT_COLUMNS = 128

@@ -10,13 +10,13 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
-from hornbeam._input import Table
+from hornbeam._base.numeric import linear_scores, view
+from hornbeam._data.input import Table
+from hornbeam._data.rows import Rows
+from hornbeam._data.scaling import column_moments, dense_scales
+from hornbeam._data.targets import Floats
 from hornbeam._linear.algebra import cholesky, interruptibly, non_negative_least_squares
 from hornbeam._linear.constants import find_uninformative, uninformative
-from hornbeam._numeric import linear_scores, view
-from hornbeam._rows import Rows
-from hornbeam._scaling import column_moments, dense_scales
-from hornbeam._targets import Floats
 
 EPSILON = float(np.finfo(np.float64).eps)
 

@@ -8,18 +8,18 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
-from hornbeam._alignment import check_row_order
-from hornbeam._docstrings import documenter
-from hornbeam._input import read_for_fit
+from hornbeam._base.docstrings import documenter
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.sampling import INT32_MAX
+from hornbeam._base.sklearn_private import Interval, StrOptions
+from hornbeam._base.threads import thread_count
+from hornbeam._data.alignment import check_row_order
+from hornbeam._data.input import read_for_fit
+from hornbeam._data.rows import weighted_rows
+from hornbeam._data.targets import read_labels, read_weights, weigh_rows
 from hornbeam._linear.base import LinearClassifier
 from hornbeam._linear.margins import fit_margins
 from hornbeam._linear.offsets import cancel_offsets
-from hornbeam._progress import progress_bar
-from hornbeam._rows import weighted_rows
-from hornbeam._sampling import INT32_MAX
-from hornbeam._sklearn import Interval, StrOptions
-from hornbeam._targets import read_labels, read_weights, weigh_rows
-from hornbeam._threads import thread_count
 
 PARAMETERS = {
     "penalty": ('{"l2", "l1"}', '"l1" sets many coefficients to 0, and needs the squared hinge.'),

@@ -10,21 +10,21 @@ from scipy.special import log_expit
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
-from hornbeam._alignment import check_row_order
-from hornbeam._docstrings import documenter
-from hornbeam._input import Table, read_for_fit
+from hornbeam._base.docstrings import documenter
+from hornbeam._base.minimise import gradient_descent, quasi_newton
+from hornbeam._base.numeric import PROBABILITIES, is_mostly_zeros
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.sklearn_private import Hidden, Interval, StrOptions
+from hornbeam._base.threads import one_blas_thread, thread_count
+from hornbeam._data.alignment import check_row_order
+from hornbeam._data.input import Table, read_for_fit
+from hornbeam._data.rows import Rows, weighted_rows
+from hornbeam._data.targets import Floats, Labels, read_labels, read_weights, weigh_rows
 from hornbeam._linear.base import LinearClassifier
 from hornbeam._linear.curvature import Curvature
 from hornbeam._linear.logistic_problem import LogisticProblem
 from hornbeam._linear.margins import fit_margins
 from hornbeam._linear.offsets import Basis, cancel_offsets, centre_offsets
-from hornbeam._minimise import gradient_descent, quasi_newton
-from hornbeam._numeric import PROBABILITIES, is_mostly_zeros
-from hornbeam._progress import progress_bar
-from hornbeam._rows import Rows, weighted_rows
-from hornbeam._sklearn import Hidden, Interval, StrOptions
-from hornbeam._targets import Floats, Labels, read_labels, read_weights, weigh_rows
-from hornbeam._threads import one_blas_thread, thread_count
 
 SOLVERS = {
     *("auto", "lbfgs", "liblinear", "sag", "saga", "gd"),

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._input import SparseRows, Table
+from hornbeam._base.numeric import OUTPUTS, SAMPLE_ROWS, is_mostly_zeros, view
+from hornbeam._data.input import SparseRows, Table
+from hornbeam._data.rows import shares_of, weighted_rows
+from hornbeam._data.scaling import column_moments
+from hornbeam._data.targets import Floats, Labels
 from hornbeam._linear.constants import find_uninformative, uninformative
-from hornbeam._numeric import OUTPUTS, SAMPLE_ROWS, is_mostly_zeros, view
-from hornbeam._rows import shares_of, weighted_rows
-from hornbeam._scaling import column_moments
-from hornbeam._targets import Floats, Labels
 
 # A column has outliers if its standard deviation is this many times its typical one, in a sample.
 MAX_USUAL_DEVIATION = 100

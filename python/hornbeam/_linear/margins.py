@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._input import SparseRows, Table
-from hornbeam._numeric import dense_view, linear_scores, require_finite, view
-from hornbeam._progress import Progress
-from hornbeam._targets import Floats, Labels
+from hornbeam._base.numeric import dense_view, linear_scores, require_finite, view
+from hornbeam._base.progress import Progress
+from hornbeam._data.input import SparseRows, Table
+from hornbeam._data.targets import Floats, Labels
 
 # The whole Hessian is used up to this many columns, if it costs no more than this many passes.
 MAX_HESSIAN_COLUMNS = 1024

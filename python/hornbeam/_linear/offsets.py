@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from hornbeam._input import SparseRows, Table
-from hornbeam._numeric import SAMPLE_ROWS, require_finite
-from hornbeam._rows import Rows
-from hornbeam._scaling import is_constant
-from hornbeam._targets import Floats
+from hornbeam._base.numeric import SAMPLE_ROWS, require_finite
+from hornbeam._data.input import SparseRows, Table
+from hornbeam._data.rows import Rows
+from hornbeam._data.scaling import is_constant
+from hornbeam._data.targets import Floats
 
 Columns = NDArray[np.intp]
 

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
-from hornbeam._alignment import check_row_order
-from hornbeam._docstrings import documenter
-from hornbeam._input import Table, read_for_fit, read_for_predict
-from hornbeam._linear.base import LinearClassifier
-from hornbeam._numeric import linear_scores, view
-from hornbeam._progress import progress_bar
-from hornbeam._rows import Rows, hold_out, shares_of, weighted_rows
-from hornbeam._sklearn import Interval, StrOptions
-from hornbeam._targets import (
+from hornbeam._base.docstrings import documenter
+from hornbeam._base.numeric import linear_scores, view
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.sklearn_private import Interval, StrOptions
+from hornbeam._base.threads import thread_count
+from hornbeam._data.alignment import check_row_order
+from hornbeam._data.input import Table, read_for_fit, read_for_predict
+from hornbeam._data.rows import Rows, hold_out, shares_of, weighted_rows
+from hornbeam._data.targets import (
     Floats,
     Labels,
     agree_classes,
@@ -26,7 +26,7 @@ from hornbeam._targets import (
     read_labels,
     read_weights,
 )
-from hornbeam._threads import thread_count
+from hornbeam._linear.base import LinearClassifier
 
 MAX_TURNED_CELLS = 1 << 24
 

@@ -12,23 +12,23 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 
 from hornbeam import _core
-from hornbeam._docstrings import documenter
-from hornbeam._estimator import Estimator
-from hornbeam._input import Table, read_for_fit, read_for_predict
+from hornbeam._base.docstrings import documenter
+from hornbeam._base.estimator import Estimator
+from hornbeam._base.numeric import dense_view, linear_scores, threads_to_predict, view
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.sklearn_private import Interval
+from hornbeam._base.threads import thread_count
+from hornbeam._data.input import Table, read_for_fit, read_for_predict
+from hornbeam._data.rows import Rows, sample_of, shares_of
+from hornbeam._data.scaling import RunningMoments, dense_scales
+from hornbeam._data.targets import Floats
 from hornbeam._networks.divergence import require_progress, tolerated_loss
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import Answers, Inputs, copy_in_steps
 from hornbeam._networks.layered import HIDDEN, whole_sizes
 from hornbeam._networks.tasks import NetworkClassifier
 from hornbeam._networks.units import Scaling, split_layers
-from hornbeam._numeric import dense_view, linear_scores, threads_to_predict, view
-from hornbeam._progress import progress_bar
-from hornbeam._rows import Rows, sample_of, shares_of
-from hornbeam._scaling import RunningMoments, dense_scales
-from hornbeam._sklearn import Interval
-from hornbeam._state import NETWORKS, Network
-from hornbeam._targets import Floats
-from hornbeam._threads import thread_count
+from hornbeam._persistence.state import NETWORKS, Network
 
 # The rows on which a trained machine is checked.
 CHECKED_ROWS = 32

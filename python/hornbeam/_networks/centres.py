@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
 from hornbeam import _core
-from hornbeam._input import Table, table_of_matrix
-from hornbeam._numeric import CLASSES, LINEAR, is_mostly_zeros, linear_scores, view
-from hornbeam._rows import Rows
-from hornbeam._targets import Floats
+from hornbeam._base.numeric import CLASSES, LINEAR, is_mostly_zeros, linear_scores, view
+from hornbeam._data.input import Table, table_of_matrix
+from hornbeam._data.rows import Rows
+from hornbeam._data.targets import Floats
 
 # The centres only have to cover the data, so a sample and a few rounds do.
 ROWS_PER_CENTRE = 40

@@ -11,16 +11,16 @@ from scipy.sparse import issparse
 from sklearn.utils import Tags
 
 from hornbeam import _core
-from hornbeam._input import as_array
+from hornbeam._base.sklearn_private import Interval
+from hornbeam._data.input import as_array
+from hornbeam._data.rows import Rows
+from hornbeam._data.scaling import RunningMoments, dense_scales, is_constant
+from hornbeam._data.targets import Floats
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import Inputs
 from hornbeam._networks.layered import HIDDEN, Body, whole_sizes
 from hornbeam._networks.tasks import NetworkClassifier
 from hornbeam._networks.units import Scaling
-from hornbeam._rows import Rows
-from hornbeam._scaling import RunningMoments, dense_scales, is_constant
-from hornbeam._sklearn import Interval
-from hornbeam._targets import Floats
 
 
 @documented

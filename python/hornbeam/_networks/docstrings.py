@@ -1,6 +1,6 @@
 """The parameter descriptions that networks share."""
 
-from hornbeam._docstrings import documenter
+from hornbeam._base.docstrings import documenter
 
 PARAMETERS = {
     "hidden_layer_sizes": ("sequence of int", "The units in each hidden layer. May be empty."),

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from hornbeam import _core
-from hornbeam._input import Table
-from hornbeam._numeric import view
-from hornbeam._rows import Rows
-from hornbeam._targets import Floats, Labels
+from hornbeam._base.numeric import view
+from hornbeam._data.input import Table
+from hornbeam._data.rows import Rows
+from hornbeam._data.targets import Floats, Labels
 
 # Enough to standardise by.
 MAX_MEASURED_STEPS = 1 << 22

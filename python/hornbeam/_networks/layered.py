@@ -12,8 +12,14 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
-from hornbeam._alignment import check_row_order
-from hornbeam._input import read_for_fit, read_for_predict
+from hornbeam._base.numeric import OUTPUTS, threads_to_predict
+from hornbeam._base.sklearn_private import Interval, StrOptions
+from hornbeam._base.threads import thread_count
+from hornbeam._data.alignment import check_row_order
+from hornbeam._data.input import read_for_fit, read_for_predict
+from hornbeam._data.rows import Rows, hold_out, sample_of, weighted_rows
+from hornbeam._data.scaling import MAX_UNSCALED, RunningMoments
+from hornbeam._data.targets import Floats, read_weights
 from hornbeam._networks.divergence import MIN_GUESSING_LOSS, require_progress, tolerated_loss
 from hornbeam._networks.inputs import Answers, Inputs
 from hornbeam._networks.rescaling import learn_scale
@@ -21,13 +27,7 @@ from hornbeam._networks.standardised import StandardisedNetwork
 from hornbeam._networks.stopping import Validation
 from hornbeam._networks.training import DIVERGENCE_ADVICE, Trainer
 from hornbeam._networks.units import Layers, Units, split_layers
-from hornbeam._numeric import OUTPUTS, threads_to_predict
-from hornbeam._rows import Rows, hold_out, sample_of, weighted_rows
-from hornbeam._scaling import MAX_UNSCALED, RunningMoments
-from hornbeam._sklearn import Interval, StrOptions
-from hornbeam._state import NETWORKS, Network
-from hornbeam._targets import Floats, read_weights
-from hornbeam._threads import thread_count
+from hornbeam._persistence.state import NETWORKS, Network
 
 # The constraints of parameters that only some networks have.
 HIDDEN: dict[str, list[Any]] = {

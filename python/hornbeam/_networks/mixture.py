@@ -9,15 +9,15 @@ from scipy.special import log_softmax, logsumexp, ndtri
 from sklearn.utils import Tags, check_random_state
 
 from hornbeam import _core
-from hornbeam._alignment import check_row_order
+from hornbeam._base.sklearn_private import Interval
+from hornbeam._data.alignment import check_row_order
+from hornbeam._data.targets import Floats
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import Answers
 from hornbeam._networks.layered import ACTIVATION, HIDDEN, Body
 from hornbeam._networks.stopping import Validation
 from hornbeam._networks.tasks import NetworkRegressor
 from hornbeam._networks.units import Layers
-from hornbeam._sklearn import Interval
-from hornbeam._targets import Floats
 
 
 class Mixture(NamedTuple):

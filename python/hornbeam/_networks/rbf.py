@@ -8,19 +8,19 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from hornbeam import _core
-from hornbeam._input import Table
+from hornbeam._base.numeric import is_mostly_zeros, scale_sparse, threads_to_predict, view
+from hornbeam._base.sklearn_private import Interval, num_samples
+from hornbeam._base.threads import thread_count
+from hornbeam._data.input import Table
+from hornbeam._data.rows import Rows, shares_of
+from hornbeam._data.scaling import column_moments
+from hornbeam._data.targets import Floats
 from hornbeam._networks.centres import Points, find_centres, squared_norms
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import Inputs
 from hornbeam._networks.layered import Body, LayeredNetwork
 from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
 from hornbeam._networks.units import Scaling
-from hornbeam._numeric import is_mostly_zeros, scale_sparse, threads_to_predict, view
-from hornbeam._rows import Rows, shares_of
-from hornbeam._scaling import column_moments
-from hornbeam._sklearn import Interval, num_samples
-from hornbeam._targets import Floats
-from hornbeam._threads import thread_count
 
 CONSTRAINTS: dict[str, list[Any]] = {
     "n_centers": [Interval(Integral, 1, 2**14, closed="both")],

@@ -11,14 +11,14 @@ from scipy.sparse import issparse
 from sklearn.utils import Tags
 
 from hornbeam import _core
-from hornbeam._input import as_array, require_within_limits
+from hornbeam._base.sklearn_private import Interval, StrOptions
+from hornbeam._data.input import as_array, require_within_limits
+from hornbeam._data.rows import Rows
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import Inputs, copy_in_steps
 from hornbeam._networks.layered import HIDDEN, REGRESSION_LOSS, Body, LayeredNetwork
 from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
 from hornbeam._networks.units import Layers
-from hornbeam._rows import Rows
-from hornbeam._sklearn import Interval, StrOptions
 
 SHAPES = "an array of shape (n, steps, features), or a list of arrays of shape (steps, features)"
 CONSTRAINTS: dict[str, list[Any]] = {

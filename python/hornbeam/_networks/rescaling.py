@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hornbeam._input import Table
+from hornbeam._base.numeric import OUTPUTS, scale_sparse, view
+from hornbeam._data.input import Table
+from hornbeam._data.rows import Rows, sample_of, shares_of
+from hornbeam._data.scaling import Flags, RunningMoments
 from hornbeam._networks.inputs import Answers, Inputs
 from hornbeam._networks.units import Scaling, has_drifted
-from hornbeam._numeric import OUTPUTS, scale_sparse, view
-from hornbeam._rows import Rows, sample_of, shares_of
-from hornbeam._scaling import Flags, RunningMoments
 
 if TYPE_CHECKING:
     from hornbeam._networks.layered import LayeredNetwork

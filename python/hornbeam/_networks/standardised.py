@@ -5,14 +5,14 @@ from typing import ClassVar
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._input import Table
+from hornbeam._base.threads import thread_count
+from hornbeam._data.input import Table
+from hornbeam._data.rows import Rows, shares_of, total_weight
+from hornbeam._data.scaling import RunningMoments, dense_scales, sparse_scales
+from hornbeam._data.targets import Floats
 from hornbeam._networks.inputs import Inputs
 from hornbeam._networks.training import TrainedNetwork
 from hornbeam._networks.units import Scaling, split_layers
-from hornbeam._rows import Rows, shares_of, total_weight
-from hornbeam._scaling import RunningMoments, dense_scales, sparse_scales
-from hornbeam._targets import Floats
-from hornbeam._threads import thread_count
 
 
 class StandardisedNetwork(TrainedNetwork):

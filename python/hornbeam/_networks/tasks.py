@@ -12,17 +12,13 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from hornbeam import _core
-from hornbeam._alignment import ClassifierMixin, RegressorMixin
-from hornbeam._input import Table
-from hornbeam._networks.inputs import Answers
-from hornbeam._networks.layered import LayeredNetwork
-from hornbeam._networks.stopping import Validation
-from hornbeam._networks.units import has_drifted, split_layers
-from hornbeam._numeric import CLASSES, OUTPUTS, PROBABILITIES
-from hornbeam._rows import Rows, shares_of, total_weight
-from hornbeam._scaling import MIN_DEVIATION, RunningMoments
-from hornbeam._sklearn import StrOptions
-from hornbeam._targets import (
+from hornbeam._base.numeric import CLASSES, OUTPUTS, PROBABILITIES
+from hornbeam._base.sklearn_private import StrOptions
+from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
+from hornbeam._data.input import Table
+from hornbeam._data.rows import Rows, shares_of, total_weight
+from hornbeam._data.scaling import MIN_DEVIATION, RunningMoments
+from hornbeam._data.targets import (
     Floats,
     agree_classes,
     read_known_labels,
@@ -31,6 +27,10 @@ from hornbeam._targets import (
     read_quantities,
     weigh_rows,
 )
+from hornbeam._networks.inputs import Answers
+from hornbeam._networks.layered import LayeredNetwork
+from hornbeam._networks.stopping import Validation
+from hornbeam._networks.units import has_drifted, split_layers
 
 # A float32 output can be exactly 0 or 1, which would make the validation loss infinite.
 MIN_PROBABILITY = 1e-7

@@ -11,16 +11,16 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
-from hornbeam._estimator import Estimator
-from hornbeam._minimise import quasi_newton
+from hornbeam._base.estimator import Estimator
+from hornbeam._base.minimise import quasi_newton
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.sklearn_private import Interval, Options, StrOptions
+from hornbeam._base.threads import one_blas_thread, thread_count
+from hornbeam._data.targets import Floats
 from hornbeam._networks.options import TrainingOptions
 from hornbeam._networks.stopping import BestEpoch, Validation
 from hornbeam._networks.units import split_layers
-from hornbeam._progress import progress_bar
-from hornbeam._sklearn import Interval, Options, StrOptions
-from hornbeam._state import Network
-from hornbeam._targets import Floats
-from hornbeam._threads import one_blas_thread, thread_count
+from hornbeam._persistence.state import Network
 
 Trainer = _core.Trainer32 | _core.Trainer64
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam._scaling import Flags
-from hornbeam._targets import Floats
+from hornbeam._data.scaling import Flags
+from hornbeam._data.targets import Floats
 
 Shapes = list[tuple[int, int]]  # each layer's inputs and outputs
 Layers = tuple[list[Floats], list[Floats]]  # the weights, inputs by outputs, and the biases

@@ -16,16 +16,16 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from hornbeam import _core
-from hornbeam._alignment import ClassifierMixin, RegressorMixin, check_row_order
-from hornbeam._concurrency import FitLock, pinned
-from hornbeam._estimator import Estimator
-from hornbeam._input import Table, count_rows
-from hornbeam._schema import Schema
+from hornbeam._base.concurrency import FitLock, pinned
+from hornbeam._base.estimator import Estimator
+from hornbeam._base.threads import thread_count
+from hornbeam._data.alignment import ClassifierMixin, RegressorMixin, check_row_order
+from hornbeam._data.input import Table, count_rows
+from hornbeam._data.schema import Schema
+from hornbeam._data.targets import Floats, read_classes, read_labels, read_quantities, read_weights
+from hornbeam._data.widening import widen_schema
 from hornbeam._streams.reading import read_first_batch, read_later_batch, read_to_predict
 from hornbeam._streams.vocabulary import count_categories, extend_in_place, forget_refused
-from hornbeam._targets import Floats, read_classes, read_labels, read_quantities, read_weights
-from hornbeam._threads import thread_count
-from hornbeam._widening import widen_schema
 
 MIN_THREADED_VISITS = 400
 # Up to this many labels are looked up one by one, which beats NumPy's cost for a call.

@@ -1,6 +1,6 @@
 """The parameter descriptions that streaming estimators share."""
 
-from hornbeam._docstrings import Descriptions, documenter
+from hornbeam._base.docstrings import Descriptions, documenter
 from hornbeam._trees.docstrings import PARAMETERS as TREE_PARAMETERS
 
 PARAMETERS: Descriptions = {

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._concurrency import FitLock
-from hornbeam._sklearn import Interval, RealNotInt, StrOptions
+from hornbeam._base.concurrency import FitLock
+from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions
 from hornbeam._streams.base import StreamEstimator, StreamRegressor, WeightedClassifier
 from hornbeam._streams.docstrings import document
 from hornbeam._streams.vocabulary import frozen

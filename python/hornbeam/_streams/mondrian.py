@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from hornbeam import _core
-from hornbeam._sklearn import Interval
+from hornbeam._base.sklearn_private import Interval
 from hornbeam._streams.base import StreamClassifier, StreamEstimator, StreamRegressor
 from hornbeam._streams.docstrings import document
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from hornbeam._input import (
+from hornbeam._data.input import (
     Blocks,
     Table,
     first_record,
@@ -15,9 +15,9 @@ from hornbeam._input import (
     require_within_limits,
     table_of_rows,
 )
-from hornbeam._schema import MIN_JUDGED_VALUES, NO_SCHEMA, Encoding, Schema, resolve_columns
+from hornbeam._data.schema import MIN_JUDGED_VALUES, NO_SCHEMA, Encoding, Schema, resolve_columns
+from hornbeam._data.widening import UNKNOWN, start_schema, without_unknown
 from hornbeam._streams.vocabulary import warning_of_unseen
-from hornbeam._widening import UNKNOWN, start_schema, without_unknown
 
 Record = Mapping[Any, Any]
 

@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._columns import Column, Level
-from hornbeam._schema import Encoding, Schema, _holds, _rounded
+from hornbeam._data.columns import Column, Level
+from hornbeam._data.schema import Encoding, Schema, _holds, _rounded
 
 # With this many rows for each category so far, new ones should be rare.
 MIN_ROWS_PER_CATEGORY = 50

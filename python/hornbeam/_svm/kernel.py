@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._input import Table
-from hornbeam._numeric import is_mostly_zeros, sample_medians, view
-from hornbeam._rows import Rows
-from hornbeam._scaling import column_moments, dense_scales
-from hornbeam._targets import Floats
+from hornbeam._base.numeric import is_mostly_zeros, sample_medians, view
+from hornbeam._data.input import Table
+from hornbeam._data.rows import Rows
+from hornbeam._data.scaling import column_moments, dense_scales
+from hornbeam._data.targets import Floats
 
 FLOAT32_ROUNDING = 2.0**-24
 

@@ -16,23 +16,23 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, assert_all_finite, check_array
 
 from hornbeam import _core
-from hornbeam._alignment import ClassifierMixin, check_row_order
-from hornbeam._docstrings import documenter
-from hornbeam._estimator import Estimator
-from hornbeam._input import (
+from hornbeam._base.docstrings import documenter
+from hornbeam._base.estimator import Estimator
+from hornbeam._base.numeric import linear_scores, threads_to_predict, view
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.sklearn_private import Hidden, Interval, StrOptions
+from hornbeam._base.threads import one_blas_thread, thread_count
+from hornbeam._data.alignment import ClassifierMixin, check_row_order
+from hornbeam._data.input import (
     Table,
     read_columns_for_fit,
     read_for_fit,
     read_for_predict,
     table_of_matrix,
 )
-from hornbeam._numeric import linear_scores, threads_to_predict, view
-from hornbeam._progress import progress_bar
-from hornbeam._rows import Rows, weighted_rows
-from hornbeam._sklearn import Hidden, Interval, StrOptions
+from hornbeam._data.rows import Rows, weighted_rows
+from hornbeam._data.targets import Floats, Labels, class_weights, read_labels, read_weights
 from hornbeam._svm.kernel import MAX_ERROR_SHARE, Kernel, plan_kernel
-from hornbeam._targets import Floats, Labels, class_weights, read_labels, read_weights
-from hornbeam._threads import one_blas_thread, thread_count
 
 MAX_CLASSES = _core.max_paired_classes
 

@@ -9,16 +9,16 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
-from hornbeam._estimator import Estimator
-from hornbeam._input import Blocks, Table, count_rows, read_columns_for_fit
-from hornbeam._schema import (
+from hornbeam._base.estimator import Estimator
+from hornbeam._base.threads import thread_count
+from hornbeam._data.input import Blocks, Table, count_rows, read_columns_for_fit
+from hornbeam._data.schema import (
     NO_SCHEMA,
     Schema,
     learn_schema,
     resolve_columns,
 )
-from hornbeam._targets import Floats
-from hornbeam._threads import thread_count
+from hornbeam._data.targets import Floats
 from hornbeam._trees.magnitudes import weighted_mean
 
 # Below this many rows times trees, finding the number of threads takes longer than they save.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam._text import printable
+from hornbeam._base.text import printable
 from hornbeam._trees.wording import Wording
 
 CUT = ["(...)"]  # the text of a node below max_depth

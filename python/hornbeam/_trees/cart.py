@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from hornbeam import _core
-from hornbeam._estimator import Estimator
-from hornbeam._sampling import COUNT_OR_FRACTION, INT32_MAX, count_features
-from hornbeam._schema import CATEGORICAL_CONSTRAINTS
-from hornbeam._sklearn import Interval, RealNotInt, StrOptions
+from hornbeam._base.estimator import Estimator
+from hornbeam._base.sampling import COUNT_OR_FRACTION, INT32_MAX, count_features
+from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions
+from hornbeam._data.schema import CATEGORICAL_CONSTRAINTS
 from hornbeam._trees.supervised import SupervisedModel
 
 CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}

@@ -10,9 +10,9 @@ from sklearn.utils import Bunch, Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from hornbeam import _core
-from hornbeam._sampling import count_features
-from hornbeam._sklearn import Interval, StrOptions
-from hornbeam._targets import Floats
+from hornbeam._base.sampling import count_features
+from hornbeam._base.sklearn_private import Interval, StrOptions
+from hornbeam._data.targets import Floats
 from hornbeam._trees.base import Training
 from hornbeam._trees.cart import (
     CLASSIFIER_CONSTRAINTS,

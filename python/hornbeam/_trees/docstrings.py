@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from hornbeam._docstrings import documenter
+from hornbeam._base.docstrings import documenter
 
 PARAMETERS = {
     "n_estimators": ("int", "The number of trees."),

@@ -13,9 +13,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
-from hornbeam._members import HasMembers, Members
-from hornbeam._progress import Progress, progress_bar
-from hornbeam._sampling import (
+from hornbeam._base.progress import Progress, progress_bar
+from hornbeam._base.sampling import (
     INT32_MAX,
     Sampling,
     SamplingEnsemble,
@@ -24,9 +23,9 @@ from hornbeam._sampling import (
     count_features,
     draw_columns,
 )
-from hornbeam._sklearn import Interval, RealNotInt, StrOptions
-from hornbeam._targets import Floats
-from hornbeam._threads import thread_count
+from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions
+from hornbeam._base.threads import thread_count
+from hornbeam._data.targets import Floats
 from hornbeam._trees.base import Training, describe_columns
 from hornbeam._trees.cart import CLASSIFIER_CONSTRAINTS, FEATURE_COUNT, REGRESSOR_CONSTRAINTS, Cart
 from hornbeam._trees.decision_tree import (
@@ -35,6 +34,7 @@ from hornbeam._trees.decision_tree import (
     DecisionTreeRegressor,
 )
 from hornbeam._trees.magnitudes import r_squared
+from hornbeam._trees.members import HasMembers, Members
 from hornbeam._trees.out_of_bag import Grow, OutOfBag, checksum_of
 from hornbeam._trees.supervised import TreeClassifier, TreeRegressor
 

@@ -11,13 +11,10 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
-from hornbeam._alignment import check_row_order
-from hornbeam._docstrings import documenter
-from hornbeam._estimator import Estimator
-from hornbeam._input import Blocks, count_rows
-from hornbeam._members import HasMembers, Members
-from hornbeam._progress import progress_bar
-from hornbeam._sampling import (
+from hornbeam._base.docstrings import documenter
+from hornbeam._base.estimator import Estimator
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.sampling import (
     COUNT_OR_FRACTION,
     INT32_MAX,
     Sampling,
@@ -26,14 +23,17 @@ from hornbeam._sampling import (
     count_features,
     draw_columns,
 )
-from hornbeam._schema import CATEGORICAL_CONSTRAINTS
-from hornbeam._sklearn import Interval, StrOptions, num_samples
-from hornbeam._slicing import take_rows
-from hornbeam._targets import Floats, read_weights
-from hornbeam._threads import thread_count
+from hornbeam._base.sklearn_private import Interval, StrOptions, num_samples
+from hornbeam._base.slicing import take_rows
+from hornbeam._base.threads import thread_count
+from hornbeam._data.alignment import check_row_order
+from hornbeam._data.input import Blocks, count_rows
+from hornbeam._data.schema import CATEGORICAL_CONSTRAINTS
+from hornbeam._data.targets import Floats, read_weights
 from hornbeam._trees.base import TreeModel, describe_columns
 from hornbeam._trees.decision_tree import DecisionTreeRegressor
 from hornbeam._trees.docstrings import PARAMETERS
+from hornbeam._trees.members import HasMembers, Members
 
 USUAL_SAMPLE = 256
 

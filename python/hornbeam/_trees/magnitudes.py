@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import r2_score
 
-from hornbeam._targets import Floats
+from hornbeam._data.targets import Floats
 
 # Sums of squares of values up to 2^this are finite, and far smaller squares are still above 0.
 SQUARABLE_EXPONENT = 400

@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.utils import Tags
 
 from hornbeam import _core
-from hornbeam._columns import Column
-from hornbeam._input import Table
-from hornbeam._rows import weighted_rows
-from hornbeam._sampling import INT32_MAX
-from hornbeam._schema import CATEGORICAL_CONSTRAINTS, Schema, learn_schema, resolve_columns
-from hornbeam._sklearn import Interval, StrOptions
-from hornbeam._slicing import take_rows
+from hornbeam._base.sampling import INT32_MAX
+from hornbeam._base.sklearn_private import Interval, StrOptions
+from hornbeam._base.slicing import take_rows
+from hornbeam._data.columns import Column
+from hornbeam._data.input import Table
+from hornbeam._data.rows import weighted_rows
+from hornbeam._data.schema import CATEGORICAL_CONSTRAINTS, Schema, learn_schema, resolve_columns
 from hornbeam._trees.base import Training
 from hornbeam._trees.docstrings import PARAMETERS, documented_with
 from hornbeam._trees.single import SingleTree

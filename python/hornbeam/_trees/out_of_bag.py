@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
 from hornbeam import _core
-from hornbeam._input import Blocks, count_rows
-from hornbeam._out_of_bag import Fold, mean_votes, split_folds
-from hornbeam._progress import Progress
-from hornbeam._sampling import Sampling, SamplingEnsemble, Seeds
-from hornbeam._targets import Floats
-from hornbeam._threads import thread_count
+from hornbeam._base.progress import Progress
+from hornbeam._base.sampling import Sampling, SamplingEnsemble, Seeds
+from hornbeam._base.threads import thread_count
+from hornbeam._data.input import Blocks, count_rows
+from hornbeam._data.targets import Floats
 from hornbeam._trees.base import Training
 from hornbeam._trees.cart import Cart
+from hornbeam._trees.out_of_bag_scores import Fold, mean_votes, split_folds
 
 # Rows with less chance than this of being out of a tree's sample are too seldom seen there.
 MIN_CHANCE = 0.05

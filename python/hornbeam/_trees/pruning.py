@@ -6,8 +6,8 @@ from sklearn.base import is_classifier
 from sklearn.utils import Bunch
 
 from hornbeam import _core
-from hornbeam._targets import Floats
-from hornbeam._threads import thread_count
+from hornbeam._base.threads import thread_count
+from hornbeam._data.targets import Floats
 from hornbeam._trees.base import Training
 from hornbeam._trees.magnitudes import SQUARABLE_EXPONENT, rescaled
 from hornbeam._trees.supervised import SupervisedModel

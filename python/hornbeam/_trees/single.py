@@ -10,10 +10,10 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
-from hornbeam._alignment import check_row_order
-from hornbeam._progress import progress_bar
-from hornbeam._targets import read_weights
-from hornbeam._threads import thread_count
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.threads import thread_count
+from hornbeam._data.alignment import check_row_order
+from hornbeam._data.targets import read_weights
 from hornbeam._trees import graphviz, text
 from hornbeam._trees.base import Training, with_columns
 from hornbeam._trees.magnitudes import rescaled

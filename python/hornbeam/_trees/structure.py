@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._columns import Level
-from hornbeam._schema import NO_SCHEMA, Schema
-from hornbeam._state import Arrays, State, from_state, to_state
-from hornbeam._targets import Floats
+from hornbeam._data.columns import Level
+from hornbeam._data.schema import NO_SCHEMA, Schema
+from hornbeam._data.targets import Floats
+from hornbeam._persistence.state import Arrays, State, from_state, to_state
 from hornbeam._trees.base import path_matrix
 from hornbeam._trees.magnitudes import weighted_mean
 

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
-from hornbeam._alignment import ClassifierMixin, RegressorMixin, check_row_order
-from hornbeam._input import Blocks, count_rows
-from hornbeam._schema import Schema
-from hornbeam._targets import (
+from hornbeam._base.threads import thread_count
+from hornbeam._data.alignment import ClassifierMixin, RegressorMixin, check_row_order
+from hornbeam._data.input import Blocks, count_rows
+from hornbeam._data.schema import Schema
+from hornbeam._data.targets import (
     Floats,
     class_weights,
     read_known_labels,
@@ -19,7 +20,6 @@ from hornbeam._targets import (
     read_weights,
     split_outputs,
 )
-from hornbeam._threads import thread_count
 from hornbeam._trees.base import Training, TreeModel
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam._text import printable
+from hornbeam._base.text import printable
 from hornbeam._trees.wording import Condition, Wording
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from hornbeam._columns import Level
-from hornbeam._text import printable
+from hornbeam._base.text import printable
+from hornbeam._data.columns import Level
 
 MISSING = "missing"
 

@@ -1,0 +1,116 @@
+#include "dense/answers.hpp"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "core/finite.hpp"
+#include "core/require.hpp"
+#include "kernels/kernels.hpp"
+#include "kernels/padded.hpp"
+
+namespace hornbeam {
+namespace {
+
+template <class Real, class Out>
+void copy_rows(const Matrix<Real>& from, Out* to) {
+  if (from.stride == from.columns) {
+    std::copy_n(from.data, from.rows * from.stride, to);
+    return;
+  }
+  for (std::ptrdiff_t i = 0; i < from.rows; ++i)
+    std::copy_n(from.data + (i * from.stride), from.columns, to + (i * from.columns));
+}
+
+template <class Real>
+void write_outputs(const Matrix<Real>& outputs, const double* line, double* to) {
+  copy_rows(outputs, to);
+  const std::ptrdiff_t columns = outputs.columns;
+  for (std::ptrdiff_t k = 0; line != nullptr && k < columns; ++k) {
+    const double offset = line[k];
+    const double scale = line[columns + k];
+    for (std::ptrdiff_t i = 0; i < outputs.rows; ++i)
+      to[(i * columns) + k] = (to[(i * columns) + k] * scale) + offset;
+  }
+}
+
+// The kernel's exponential stops short of 0.
+double zero_if_tiny(double value) { return value < 1e-300 ? 0 : value; }
+
+void normalise(double* row, std::int32_t columns) {
+  const double total = std::reduce(row, row + columns);
+  for (std::int32_t k = 0; k < columns; ++k) row[k] /= total;
+}
+
+template <class Real>
+void write_probabilities(const Matrix<Real>& outputs, double* to) {
+  if (outputs.columns > 1) {
+    copy_rows(outputs, to);
+    for (std::ptrdiff_t i = 0; i < outputs.rows; ++i)
+      normalise(to + (i * outputs.columns), outputs.columns);
+    return;
+  }
+  for (std::ptrdiff_t i = 0; i < outputs.rows; ++i) {
+    to[(2 * i) + 1] = outputs.data[i * outputs.stride];
+    to[2 * i] = 1 - to[(2 * i) + 1];
+  }
+}
+
+}  // namespace
+
+template <class Real>
+void Answers::write(const Matrix<Real>& scores, std::int64_t first_row) const {
+  const DenseKernels<Real>& dense = kernels().dense<Real>();
+  const auto [values, stride, rows, columns] = scores;
+  if (output != Output::linear) dense.finish(output, scores);
+  require(all_finite<Real>(values, rows * stride),
+          "A prediction overflowed: X has values too large for this model.");
+  switch (wanted) {
+    case Wanted::outputs:
+      return write_outputs(scores, line, static_cast<double*>(data) + (first_row * columns));
+    case Wanted::own_outputs:
+      return copy_rows(scores, static_cast<Real*>(data) + (first_row * columns));
+    case Wanted::probabilities:
+      return write_probabilities(scores,
+                                 static_cast<double*>(data) + (first_row * std::max(columns, 2)));
+    case Wanted::classes: break;
+  }
+  std::int64_t* classes = static_cast<std::int64_t*>(data) + first_row;
+  if (columns > 1) return dense.best_columns(constant(scores), classes);
+  const Real middle = output == Output::linear ? 0 : 0.5;
+  for (std::ptrdiff_t i = 0; i < rows; ++i) classes[i] = values[i * stride] > middle ? 1 : 0;
+}
+
+void softmax(const Matrix<const double>& logarithms, double* shares) {
+  constexpr std::int32_t piece = 64;
+  const auto [data, stride, rows, columns] = logarithms;
+  const Padded<double> room(std::min(rows, piece), columns);
+  for (std::ptrdiff_t first = 0; first < rows; first += piece) {
+    const Matrix<double> own =
+        some_rows(room.view(), 0, std::min<std::ptrdiff_t>(piece, rows - first));
+    for (std::ptrdiff_t i = 0; i < own.rows; ++i)
+      std::copy_n(data + ((first + i) * stride), columns, room.row(i));
+    kernels().doubles.finish(Output::softmax, own);
+    require(all_finite<double>(own.data, own.rows * own.stride),
+            "Input X has a value too far from every class to compare them.");
+    copy_rows(own, shares + (first * columns));
+  }
+  std::transform(shares, shares + (std::ptrdiff_t{rows} * columns), shares, zero_if_tiny);
+}
+
+void exponentiate(std::span<double> values) {
+  constexpr std::size_t piece = 1024;
+  alignas(64) std::array<double, piece> room{};
+  for (std::size_t first = 0; first < values.size(); first += piece) {
+    const std::span own = values.subspan(first, std::min(piece, values.size() - first));
+    std::ranges::copy(own, room.begin());
+    kernels().doubles.finish(Output::poisson,
+                             {room.data(), 1, static_cast<std::int32_t>(own.size()), 1});
+    std::transform(room.begin(), room.begin() + own.size(), own.begin(), zero_if_tiny);
+  }
+}
+
+template void Answers::write(const Matrix<float>&, std::int64_t) const;
+template void Answers::write(const Matrix<double>&, std::int64_t) const;
+
+}  // namespace hornbeam

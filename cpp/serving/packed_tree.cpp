@@ -1,0 +1,232 @@
+#include "serving/packed_tree.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "core/require.hpp"
+
+namespace hornbeam {
+namespace {
+
+constexpr std::size_t max_swept_nodes = 1024;
+
+// As the encode kernels do for rows.
+Code code_of(float value) {
+  const auto magnitude = std::bit_cast<Code>(std::abs(value));
+  return std::signbit(value) ? zero_code - magnitude : zero_code + magnitude;
+}
+
+float value_of(Code code) {
+  return code < zero_code ? -std::bit_cast<float>(zero_code - code)
+                          : std::bit_cast<float>(code - zero_code);
+}
+
+bool is_float(double value) {
+  return std::isinf(value) || (std::abs(value) <= std::numeric_limits<float>::max() &&
+                               static_cast<float>(value) == value);
+}
+
+}  // namespace
+
+PackedTree::PackedTree(Tree tree, const Task& task)
+    : layout_(task.columns), size_(tree.columns.size()), mixed_starts_{0} {
+  if (task.multiway) {
+    multiway_ = std::make_unique<Multiway>(std::move(tree), task);
+    return;
+  }
+  rest_ = std::move(tree);
+  const std::vector<std::int32_t> columns = std::exchange(rest_.columns, {});
+  const std::vector<double> thresholds = std::exchange(rest_.thresholds, {});
+  const std::vector<std::uint8_t> missing_left = std::exchange(rest_.missing_left, {});
+  nodes_.resize(size_);
+  tests_levels_.resize(rest_.levels.empty() ? 0 : size_ / 2);
+  const std::int32_t* next_level = rest_.levels.data();
+  const std::int32_t* next_count = rest_.level_counts.data();
+  struct Gap {
+    std::uint32_t place;
+    std::uint32_t depth;
+  };
+  std::vector<Gap> unfilled{{0, 0}};
+  std::uint32_t splits = 0;
+  std::uint32_t leaves = 0;
+  double rows = 0;
+  double steps = 0;
+  for (const std::int32_t column : columns) {
+    const auto [place, depth] = unfilled.back();
+    unfilled.pop_back();
+    if (column != Tree::leaf) {
+      const std::uint32_t left = (2 * splits) + 1;
+      WideNode split{thresholds[splits], column, left - place, missing_left[splits] != 0, {}};
+      if (task.levels_of(column) > 0) {
+        tests_levels_[splits] = true;
+        split.levels = {next_level, next_level + *next_count};
+        next_level += *next_count++;
+      }
+      const PackedNode packed = pack_split(split, place, task.levels_of(column));
+      nodes_[place] = packed;
+      ++splits;
+      unfilled.push_back({left + 1, depth + 1});
+      unfilled.push_back({left, depth + 1});
+      continue;
+    }
+    rows += rest_.leaves.rows[leaves];
+    steps += static_cast<double>(rest_.leaves.rows[leaves]) * depth;
+    std::uint32_t payload = leaves++;
+    if (task.classes > 0) {
+      const std::int32_t label = rest_.leaves.labels[payload];
+      payload = label >= 0 ? label : task.classes + mixed_starts_.size() - 1;
+      if (label < 0) mixed_starts_.push_back(mixed_starts_.back() + -label);
+    }
+    nodes_[place] = {payload, LinkLayout::leaf_link};
+  }
+  usual_depth_ = static_cast<std::int32_t>(std::ceil(steps / rows));
+  spread_shares(task.classes);
+  find_majorities(task.classes);
+  if (sets_ > 0) nodes_.resize(nodes_.size() + (short_list / 2));
+  nodes_.shrink_to_fit();
+}
+
+// Of a tree whose leaves are all pure, the payloads are the classes, and no list is needed.
+void PackedTree::find_majorities(std::int32_t classes) {
+  const std::vector<double>& shares = rest_.leaves.mixed_shares;
+  if (shares.empty()) return;
+  majorities_.resize(classes);
+  std::iota(majorities_.begin(), majorities_.end(), 0);
+  for (std::size_t leaf = 1; leaf < mixed_starts_.size(); ++leaf) {
+    const auto most = std::max_element(shares.begin() + mixed_starts_[leaf - 1],
+                                       shares.begin() + mixed_starts_[leaf]);
+    majorities_.push_back(rest_.leaves.mixed_classes[most - shares.begin()]);
+  }
+}
+
+// Adding a whole row of shares needs no branch on the kind of leaf or its number of classes.
+void PackedTree::spread_shares(std::size_t classes) {
+  const std::size_t mixed = mixed_starts_.size() - 1;
+  const std::size_t size = (classes + mixed) * classes;
+  const bool mostly_pure = 32 * mixed < rest_.leaves.rows.size();
+  const bool mostly_zeros = size > (4 * rest_.leaves.mixed_shares.size()) + 512;
+  if (mostly_pure || mostly_zeros) return;
+  dense_shares_.resize(size);
+  for (std::size_t label = 0; label < classes; ++label) dense_shares_[label * (classes + 1)] = 1;
+  for (std::size_t leaf = 0; leaf < mixed; ++leaf) {
+    double* shares = dense_shares_.data() + ((classes + leaf) * classes);
+    for (std::uint32_t entry = mixed_starts_[leaf]; entry < mixed_starts_[leaf + 1]; ++entry) {
+      shares[rest_.leaves.mixed_classes[entry]] = rest_.leaves.mixed_shares[entry];
+    }
+  }
+}
+
+Code PackedTree::pack_levels(const WideNode& split, std::uint32_t place, std::int32_t levels) {
+  const bool is_list =
+      split.levels.back() / 32 > std::max<std::ptrdiff_t>(8, 2 * std::ssize(split.levels));
+  std::vector<std::uint32_t> words(is_list ? 0 : ((split.levels.back() + 1) / 32) + 2);
+  for (const std::uint32_t level : split.levels) {
+    if (is_list) {
+      words.push_back(level + 1);
+    } else {
+      words[(level + 1) / 32] |= 1U << ((level + 1) % 32);
+    }
+  }
+  if (levels <= max_few_levels) return split.missing_left ? words[0] : ~words[0];
+  const LevelSet set{static_cast<std::uint32_t>(words.size()), is_list, split.missing_left};
+  ++sets_;
+  const std::size_t header = nodes_.size();
+  require(header < std::numeric_limits<Code>::max(), "The tree's splits list too many levels.");
+  nodes_.resize(header + 1 + ((words.size() + 1) / 2));
+  nodes_[header] = std::bit_cast<PackedNode>(set);
+  std::memcpy(&nodes_[header + 1], words.data(), words.size() * sizeof(words[0]));
+  return static_cast<Code>(header - place);
+}
+
+PackedNode PackedTree::pack_split(const WideNode& split, std::uint32_t place, std::int32_t levels) {
+  if ((levels > 0 || is_float(split.threshold)) &&
+      split.distance >> (32 - layout_.distance_shift) == 0) {
+    return {levels > 0 ? pack_levels(split, place, levels)
+                       : code_of(static_cast<float>(split.threshold)),
+            (split.distance << layout_.distance_shift) |
+                (split.missing_left ? layout_.missing_left : 0) | (split.column + 1)};
+  }
+  wide_.push_back(split);
+  return {static_cast<Code>(wide_.size() - 1), layout_.wide_link()};
+}
+
+WideNode PackedTree::unpack_split(const PackedNode& node) const {
+  if (node.link == layout_.wide_link()) return wide(&node);
+  return {value_of(node.threshold),
+          static_cast<std::int32_t>(node.link & (layout_.missing_left - 1)) - 1,
+          node.link >> layout_.distance_shift,
+          (node.link & layout_.missing_left) != 0,
+          {}};
+}
+
+// Calls visit(place, split), with a null split at a leaf.
+template <class Visit>
+void PackedTree::in_preorder(const Visit& visit) const {
+  std::vector<std::uint32_t> pending{0};
+  while (!pending.empty()) {
+    const std::uint32_t place = pending.back();
+    pending.pop_back();
+    if (nodes_[place].link == LinkLayout::leaf_link) {
+      visit(place, nullptr);
+      continue;
+    }
+    const WideNode split = unpack_split(nodes_[place]);
+    visit(place, &split);
+    pending.push_back(place + split.distance + 1);
+    pending.push_back(place + split.distance);
+  }
+}
+
+Tree PackedTree::unpack() const {
+  if (multiway_) return multiway_->tree.tree;
+  Tree tree = rest_;
+  tree.columns.reserve(size());
+  tree.thresholds.reserve(size() / 2);
+  tree.missing_left.reserve(size() / 2);
+  in_preorder([&](std::uint32_t /*place*/, const WideNode* split) {
+    tree.columns.push_back(split != nullptr ? split->column : Tree::leaf);
+    if (split == nullptr) return;
+    const bool tests_levels = !tests_levels_.empty() && tests_levels_[tree.thresholds.size()];
+    tree.thresholds.push_back(tests_levels ? 0 : split->threshold);
+    tree.missing_left.push_back(split->missing_left ? 1 : 0);
+  });
+  return tree;
+}
+
+void PackedTree::plan_sweep() const {
+  const auto first_leaf = [&](std::uint32_t place) {
+    while (nodes_[place].link != LinkLayout::leaf_link)
+      place += nodes_[place].link >> layout_.distance_shift;
+    return static_cast<std::int32_t>(place);
+  };
+  in_preorder([&](std::uint32_t place, const WideNode* split) {
+    if (split == nullptr) return;
+    sweep_steps_.push_back({nodes_[place].link,
+                            static_cast<std::int32_t>(nodes_[place].threshold ^ zero_code),
+                            first_leaf(place), first_leaf(place + split->distance + 1)});
+  });
+}
+
+std::span<const SweepStep> PackedTree::sweep_steps(std::int32_t lanes) const {
+  // A vector's step costs about half as much as a walker's, and setting a walker off costs two.
+  const bool is_quicker = size_ / 2 <= std::size_t{2} * lanes * (usual_depth_ + 2);
+  if (!is_quicker || size_ > max_swept_nodes || has_wide_nodes() || !tests_levels_.empty())
+    return {};
+  std::call_once(planned_, [&] { plan_sweep(); });
+  return sweep_steps_;
+}
+
+const std::vector<std::int32_t>& PackedTree::preorder_numbers() const {
+  std::call_once(numbered_, [&] {
+    preorder_numbers_.resize(size());
+    std::int32_t next = 0;
+    in_preorder([&](std::uint32_t place, const WideNode*) { preorder_numbers_[place] = next++; });
+  });
+  return preorder_numbers_;
+}
+
+}  // namespace hornbeam

@@ -1,0 +1,127 @@
+// The form of a tree that predicts: 8-byte nodes with adjacent children (see walk_types.hpp).
+//
+// A split that does not fit in 8 bytes (no float32 separates its values, or its children are too
+// far away) is a *wide* node: a stop whose payload indexes a side table.
+//
+// A multiway tree sends a row down several branches at once, which walkers cannot follow. It is
+// kept as a LinkedTree instead.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "kernels/walk_types.hpp"
+#include "tree/model/linked_tree.hpp"
+#include "tree/model/tree.hpp"
+
+namespace hornbeam {
+
+// How a link is divided. Slot 0 of a row's codes is for stops, and column c is in slot c + 1. The
+// bit above the slot is set if missing values go left: it selects a second copy of the row, which
+// exists only when values are missing, and in which they are lowest rather than highest.
+struct LinkLayout {
+  explicit LinkLayout(std::int32_t columns)
+      : distance_shift(std::bit_width(static_cast<std::uint32_t>(columns)) + 1),
+        missing_left(1U << (distance_shift - 1)) {}
+
+  static constexpr std::uint32_t leaf_link = 0;
+  [[nodiscard]] std::uint32_t wide_link() const { return missing_left; }
+
+  std::uint32_t distance_shift;
+  std::uint32_t missing_left;
+};
+
+struct WideNode {
+  double threshold;
+  std::int32_t column;
+  std::uint32_t distance;
+  bool missing_left;
+  std::span<const std::int32_t> levels;
+};
+
+// A leaf's payload is its index for regression. For classification it is its class if it is pure,
+// and otherwise the number of classes plus its index among the mixed leaves.
+class PackedTree {
+ public:
+  PackedTree(Tree tree, const Task& task);
+  PackedTree(const PackedTree&) = delete;
+  PackedTree& operator=(const PackedTree&) = delete;
+
+  [[nodiscard]] Tree unpack() const;
+
+  // Null unless the tree is multiway. If it is, only `unpack` and `size` may be used besides.
+  [[nodiscard]] const LinkedTree* multiway() const {
+    return multiway_ ? &multiway_->tree : nullptr;
+  }
+
+  [[nodiscard]] const PackedNode* root() const { return nodes_.data(); }
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] const WideNode& wide(const PackedNode* stop) const {
+    return wide_[stop->threshold];
+  }
+  [[nodiscard]] bool has_wide_nodes() const { return !wide_.empty(); }
+  [[nodiscard]] bool has_many_sets() const { return 24 * sets_ > size_; }
+  [[nodiscard]] const Leaves& leaves() const { return rest_.leaves; }
+
+  // The depth at which a training row met its leaf, on average and rounded up.
+  [[nodiscard]] std::int32_t usual_depth() const { return usual_depth_; }
+
+  // By payload, a leaf's mean or all its class shares. Null if that would be mostly zeros.
+  [[nodiscard]] const double* dense_values() const {
+    if (!leaves().means.empty()) return leaves().means.data();
+    return dense_shares_.empty() ? nullptr : dense_shares_.data();
+  }
+
+  // Mixed leaf i has the entries from mixed_starts()[i] to mixed_starts()[i + 1].
+  [[nodiscard]] const std::uint32_t* mixed_starts() const { return mixed_starts_.data(); }
+
+  // By payload, a leaf's heaviest class. Empty if every leaf is pure.
+  [[nodiscard]] std::span<const std::uint16_t> majorities() const { return majorities_; }
+
+  // Empty unless sweeping the tree is quicker than walking it, with vectors of `lanes` rows.
+  [[nodiscard]] std::span<const SweepStep> sweep_steps(std::int32_t lanes) const;
+
+  // Each packed node's place in preorder. Built on first use.
+  [[nodiscard]] const std::vector<std::int32_t>& preorder_numbers() const;
+
+ private:
+  struct Multiway {
+    Task task;
+    LinkedTree tree;
+
+    Multiway(Tree plain, Task own) : task(std::move(own)), tree(std::move(plain), task) {}
+  };
+
+  void spread_shares(std::size_t classes);
+  void find_majorities(std::int32_t classes);
+  PackedNode pack_split(const WideNode& split, std::uint32_t place, std::int32_t levels);
+  Code pack_levels(const WideNode& split, std::uint32_t place, std::int32_t levels);
+  void plan_sweep() const;
+  [[nodiscard]] WideNode unpack_split(const PackedNode& node) const;
+
+  template <class Visit>
+  void in_preorder(const Visit& visit) const;
+
+  LinkLayout layout_;
+  std::size_t size_;
+  std::unique_ptr<Multiway> multiway_;
+  std::vector<PackedNode> nodes_;  // followed by their level sets
+  std::vector<WideNode> wide_;
+  Tree rest_;                       // all but the columns, thresholds and sides for missing values
+  std::vector<bool> tests_levels_;  // by split; empty if none does
+  std::vector<std::uint16_t> majorities_;
+  std::vector<std::uint32_t> mixed_starts_;
+  std::vector<double> dense_shares_;
+  std::int32_t usual_depth_ = 0;
+  std::size_t sets_ = 0;
+  mutable std::once_flag planned_;
+  mutable std::vector<SweepStep> sweep_steps_;
+  mutable std::once_flag numbered_;
+  mutable std::vector<std::int32_t> preorder_numbers_;
+};
+
+}  // namespace hornbeam

@@ -1,0 +1,164 @@
+#include "serving/quantiles.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "core/parallel.hpp"
+#include "core/require.hpp"
+#include "data/sorter.hpp"
+
+namespace hornbeam {
+namespace {
+
+constexpr std::size_t rows_per_task = 64;
+constexpr double values_per_thread = 20'000;
+
+struct Weighed {
+  double value;
+  double weight;
+};
+
+// Quickselect, with partitions that do not branch on the values. Overwrites `items` and `spare`.
+double select(Weighed* items, Weighed* spare, std::size_t size, double wanted) {
+  for (std::uint64_t turn = 1;; ++turn) {
+    const double pivot = items[((turn * 0x9E3779B97F4A7C15) >> 32) * size >> 32].value;
+    std::size_t under = 0;
+    std::size_t over = 0;
+    double weight_under = 0;
+    double weight_up_to = 0;
+    for (std::size_t i = 0; i < size; ++i) {
+      const Weighed item = items[i];
+      const int is_under = item.value < pivot ? 1 : 0;
+      const int is_over = item.value > pivot ? 1 : 0;
+      items[under] = spare[over] = item;
+      under += is_under;
+      over += is_over;
+      weight_under += is_under * item.weight;
+      weight_up_to += (1 - is_over) * item.weight;
+    }
+    if (under > 0 && weight_under >= wanted) {
+      size = under;
+    } else if (over > 0 && weight_up_to < wanted) {
+      std::swap(items, spare);
+      size = over;
+      wanted -= weight_up_to;
+    } else {
+      return pivot;
+    }
+  }
+}
+
+// Calls body(first, end) for runs of rows.
+template <class Body>
+void for_each_run(Job& job, std::size_t rows, std::size_t values, const Body& body) {
+  const int threads = job.threads_for(static_cast<double>(values), values_per_thread);
+  parallel_for(job, (rows + rows_per_task - 1) / rows_per_task, threads,
+               [&](std::size_t task, int /*worker*/) {
+                 body(task * rows_per_task, std::min(rows, (task + 1) * rows_per_task));
+               });
+}
+
+// A share that is exactly the one wanted, but for rounding, counts.
+constexpr double nearly = 1 - 1e-12;
+
+}  // namespace
+
+void weighted_medians(Job& job, std::span<const double> values, std::span<const double> weights,
+                      double* medians) {
+  const std::size_t width = weights.size();
+  require(width > 0 && values.size() % width == 0, "The values and weights differ in number.");
+  const double half = std::accumulate(weights.begin(), weights.end(), 0.0) / 2 * nearly;
+  for_each_run(job, values.size() / width, values.size(), [&](std::size_t first, std::size_t end) {
+    std::vector<Weighed> items(2 * width);
+    for (std::size_t row = first; row < end; ++row) {
+      for (std::size_t i = 0; i < width; ++i) items[i] = {values[(row * width) + i], weights[i]};
+      medians[row] = select(items.data(), items.data() + width, width, half);
+    }
+  });
+}
+
+LeafTargets::LeafTargets(Job& job, std::span<const std::int32_t> leaves,
+                         std::span<const double> targets, std::span<const double> weights) {
+  require(!targets.empty() && !leaves.empty() && leaves.size() % targets.size() == 0 &&
+              (weights.empty() || weights.size() == targets.size()) &&
+              std::ranges::min(leaves) >= 0,
+          "Damaged model: its training rows' leaves are invalid.");
+  std::vector<std::size_t> order;
+  for (Sorter sorter; const Sorter::Item& item : sorter.sort(job, targets)) {
+    if (!weights.empty() && !(weights[item.index] > 0)) continue;
+    order.push_back(item.index);
+    targets_.push_back(targets[item.index]);
+  }
+  trees_.resize(leaves.size() / targets.size());
+  parallel_for(job, trees(), job.threads(), [&](std::size_t tree, int /*worker*/) {
+    const auto leaf_of = [&](std::size_t row) {
+      return std::size_t{1} * leaves[(row * trees()) + tree];
+    };
+    std::vector<std::int32_t>& starts = trees_[tree].starts;
+    for (const std::size_t row : order) {
+      if (starts.size() < leaf_of(row) + 3) starts.resize(leaf_of(row) + 3);
+      ++starts[leaf_of(row) + 2];
+    }
+    job.checkpoint();
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    std::vector<double> totals(starts.size());
+    std::vector<Member>& members = trees_[tree].rows;
+    members.resize(order.size());
+    for (std::int32_t rank = 0; rank < std::ssize(order); ++rank) {
+      checkpoint_at(job, rank);
+      const std::size_t leaf = leaf_of(order[rank]);
+      members[starts[leaf + 1]++] = {rank,
+                                     totals[leaf] += weights.empty() ? 1 : weights[order[rank]]};
+    }
+    for (Member& member : members) member.share /= totals[leaf_of(order[member.rank])];
+  });
+}
+
+// Bisects on the rank, so the time hardly grows with the leaves' sizes.
+void LeafTargets::predict(Job& job, std::span<const std::int64_t> leaves,
+                          std::span<const double> levels, double* quantiles) const {
+  require(leaves.size() % trees() == 0, "The leaves are of another number of trees.");
+  for_each_run(
+      job, leaves.size() / trees(), 16 * leaves.size(), [&](std::size_t first, std::size_t end) {
+        std::vector<std::span<const Member>> lists;
+        const auto weight_up_to = [&](std::int32_t rank) {
+          double total = 0;
+          for (const auto list : lists) {
+            const Member* last = list.data();
+            for (std::size_t size = list.size(); size > 1; size -= size / 2)
+              last += last[size / 2].rank <= rank ? size / 2 : 0;
+            total += last->share * static_cast<int>(last->rank <= rank);
+          }
+          return total;
+        };
+        for (std::size_t query = first; query < end; ++query) {
+          lists.clear();
+          for (std::size_t tree = 0; tree < trees(); ++tree) {
+            const auto& [starts, members] = trees_[tree];
+            const std::int64_t leaf = leaves[(query * trees()) + tree];
+            if (leaf < 0 || leaf + 1 >= std::ssize(starts) || starts[leaf] == starts[leaf + 1])
+              continue;
+            lists.emplace_back(members.data() + starts[leaf], members.data() + starts[leaf + 1]);
+          }
+          for (std::size_t i = 0; i < levels.size(); ++i) {
+            const double wanted =
+                std::max(levels[i] * static_cast<double>(lists.size()) * nearly, 1e-300);
+            std::int32_t low = 0;
+            for (auto high = static_cast<std::int32_t>(targets_.size()) - 1; low < high;) {
+              const std::int32_t middle = low + ((high - low) / 2);
+              if (weight_up_to(middle) >= wanted) {
+                high = middle;
+              } else {
+                low = middle + 1;
+              }
+            }
+            quantiles[(query * levels.size()) + i] =
+                lists.empty() ? std::numeric_limits<double>::quiet_NaN() : targets_[low];
+          }
+        }
+      });
+}
+
+}  // namespace hornbeam

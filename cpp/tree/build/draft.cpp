@@ -1,0 +1,189 @@
+#include "tree/build/draft.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "data/thresholds.hpp"
+
+namespace hornbeam {
+namespace {
+
+// In short passes, so that the cache misses overlap.
+std::vector<double> thresholds_of(const std::vector<DraftSplit>& splits, const Growth& growth) {
+  const TrainingSet& data = growth.data;
+  WorkMeter meter(growth);
+  constexpr std::size_t batch = 256;
+  std::array<std::array<std::int32_t, 2>, batch> rows;
+  std::array<std::array<double, 2>, batch> values;
+  std::vector<double> thresholds(splits.size());
+  for (std::size_t first = 0; first < splits.size(); first += batch) {
+    meter.count(batch);
+    const DraftSplit* split = splits.data() + first;
+    const std::size_t count = std::min(batch, splits.size() - first);
+    const auto is_open = [&](std::size_t i) { return split[i].below != DraftSplit::no_row; };
+    for (std::size_t i = 0; i < count; ++i) {
+      if (is_open(i)) rows[i] = {data.order[split[i].below], data.order[split[i].above]};
+    }
+    for (std::size_t i = 0; i < count; ++i) {
+      if (!is_open(i)) continue;
+      values[i] = {data.table.at(rows[i][0], split[i].column),
+                   data.table.at(rows[i][1], split[i].column)};
+    }
+    for (std::size_t i = 0; i < count; ++i) {
+      thresholds[first + i] =
+          is_open(i) ? threshold_between(values[i][0], values[i][1]) : split[i].threshold;
+    }
+  }
+  return thresholds;
+}
+
+void add_classes(Leaves& leaves, const Rows& rows, double weight, const TrainingSet& data) {
+  if (data.is_pure(rows.positions, rows.size)) {
+    leaves.labels.push_back(data.labels[rows.positions[0]]);
+    return;
+  }
+  std::int32_t classes = 0;
+  for (std::int32_t i = 0; i < rows.size; ++classes) {
+    const std::int32_t label = data.labels[rows.positions[i]];
+    const std::int32_t end = data.class_ends[label];
+    const auto size = static_cast<std::int32_t>(
+        std::lower_bound(rows.positions + i, rows.positions + rows.size, end) - rows.positions - i);
+    const double own = rows.slice(i, size).total_weight();
+    i += size;
+    leaves.mixed_classes.push_back(label);
+    leaves.mixed_shares.push_back(std::min(own / weight, 1.0));
+  }
+  leaves.labels.push_back(-classes);
+}
+
+// Adds one output's mean, and returns its standard deviation.
+double add_mean(Leaves& leaves, const Rows& rows, double weight, const TrainingSet& data,
+                std::int32_t output) {
+  const auto target = [&](std::int32_t i) { return data.targets_at(rows.positions[i])[output]; };
+  double range = target(rows.size - 1) - target(0);
+  for (std::int32_t i = 1; output > 0 && i < rows.size; ++i) {  // only the first is in order
+    range = std::max(range, std::abs(target(i) - target(0)));
+  }
+  double mean = target(rows.size / 2);
+  double variance = 0;  // in units of the range, so that no square overflows
+  if (range > 0) {
+    // A power of two, which keeps the products finite and whole numbers exact.
+    const double unit = std::ldexp(1.0, std::ilogb(weight));
+    double offset = 0;
+    for (std::int32_t i = 0; i < rows.size; ++i) {
+      offset += rows.weight(i) / unit * (target(i) - mean);
+    }
+    mean += offset / (weight / unit);
+    for (std::int32_t i = 0; i < rows.size; ++i) {
+      const double distance = (target(i) - mean) / range;
+      variance += rows.weight(i) / weight * distance * distance;
+    }
+  }
+  leaves.means.push_back(mean);
+  return range > 0 ? std::sqrt(variance) * range : 0;
+}
+
+void add_leaf_of_rows(Tree& tree, const Rows& rows, const Growth& growth) {
+  const TrainingSet& data = growth.data;
+  const double weight = rows.total_weight();
+  if (data.classes > 0 && data.outputs > 1) {
+    std::vector<double> shares(data.classes);
+    for (std::int32_t i = 0; i < rows.size; ++i) {
+      for (const auto label : data.labels_at(rows.positions[i])) shares[label] += rows.weight(i);
+    }
+    for (double& share : shares) share /= weight;
+    return add_leaf(tree, growth.task, rows.size, weight, shares, 0);
+  }
+  Leaves& leaves = tree.leaves;
+  tree.columns.push_back(Tree::leaf);
+  leaves.rows.push_back(rows.size);
+  leaves.weights.push_back(weight);
+  if (data.classes > 0) return add_classes(leaves, rows, weight, data);
+  if (growth.settings.method == Method::isolating) {  // a path length takes the mean's place
+    leaves.means.push_back(0);
+    leaves.deviations.push_back(0);
+    return;
+  }
+  double deviation = add_mean(leaves, rows, weight, data, 0);
+  for (std::int32_t output = 1; output < data.outputs; ++output) {
+    deviation = std::hypot(deviation, add_mean(leaves, rows, weight, data, output));
+  }
+  leaves.deviations.push_back(data.outputs > 1 ? deviation / std::sqrt(data.outputs) : deviation);
+}
+
+Tree with_room_for(std::size_t splits, const TrainingSet& data) {
+  Tree tree;
+  tree.columns.reserve((2 * splits) + 1);
+  tree.thresholds.reserve(splits);
+  tree.missing_left.reserve(splits);
+  tree.leaves.rows.reserve(splits + 1);
+  tree.leaves.weights.reserve(splits + 1);
+  if (data.classes > 0) {
+    tree.leaves.labels.reserve(splits + 1);
+  } else {
+    tree.leaves.means.reserve(splits + 1);
+    tree.leaves.deviations.reserve(splits + 1);
+  }
+  return tree;
+}
+
+}  // namespace
+
+void Draft::restart(std::int32_t rows) {
+  nodes.assign(1, {.begin = 0, .size = rows});
+  splits.clear();
+  levels.clear();
+  values.clear();
+  impurities.clear();
+  bounds.clear();
+}
+
+Tree finish(const Draft& draft, const Rows& rows, const Growth& growth) {
+  const std::vector<double> thresholds = thresholds_of(draft.splits, growth);
+  Tree tree = with_room_for(draft.splits.size(), growth.data);
+  const std::size_t width = growth.task.width();
+  WorkMeter meter(growth);
+  std::vector<std::int32_t> pending{0};
+  while (!pending.empty()) {
+    const std::int32_t index = pending.back();
+    const DraftNode& node = draft.nodes[index];
+    pending.pop_back();
+    std::span<const double> recorded;
+    if (!draft.values.empty() && node.kind != DraftNode::Kind::subtree) {
+      recorded = std::span(draft.values).subspan(index * width, width);
+      tree.node_values.insert(tree.node_values.end(), recorded.begin(), recorded.end());
+      tree.node_impurities.push_back(draft.impurities[index]);
+    }
+    switch (node.kind) {
+      case DraftNode::Kind::leaf: {
+        meter.count((std::int64_t{node.size} * growth.task.outputs) + growth.task.width());
+        const Rows own = rows.slice(node.begin, node.size);
+        if (recorded.empty()) {
+          add_leaf_of_rows(tree, own, growth);
+        } else {
+          add_leaf(tree, growth.task, own.size, own.total_weight(), recorded, 0);
+        }
+        break;
+      }
+      case DraftNode::Kind::split: {
+        const DraftSplit& split = draft.splits[node.index];
+        add_split(tree, split.column, thresholds[node.index], split.missing_left,
+                  draft.levels_of(split));
+        pending.push_back(split.first_child + 1);
+        pending.push_back(split.first_child);
+        break;
+      }
+      case DraftNode::Kind::subtree:
+        for_each_array([&](const char* /*name*/, auto array_of) {
+          const auto& part = array_of(draft.subtrees[node.index]);
+          array_of(tree).insert(array_of(tree).end(), part.begin(), part.end());
+        });
+        break;
+    }
+  }
+  for_each_array([&](const char* /*name*/, auto array_of) { array_of(tree).shrink_to_fit(); });
+  return tree;
+}
+
+}  // namespace hornbeam

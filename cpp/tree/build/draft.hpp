@@ -1,0 +1,78 @@
+// A tree while it grows: linked nodes, made in any order, with splits still in terms of rows.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "tree/build/growth.hpp"
+#include "tree/build/sample.hpp"
+#include "tree/model/tree.hpp"
+
+namespace hornbeam {
+
+struct DraftSplit {
+  static constexpr std::int32_t no_row = -1;
+
+  std::int32_t column = 0;
+  std::int32_t first_child = 0;  // children are adjacent
+  // The positions of rows on either side of a threshold that is yet to be placed.
+  std::int32_t below = no_row;
+  std::int32_t above = no_row;
+  double threshold = 0;
+  std::int32_t first_level = 0;  // in the draft's list
+  std::int32_t level_count = 0;
+  Key key = 0;  // in a multiway tree: the threshold's rank
+  bool missing_left = false;
+};
+
+struct DraftNode {
+  enum class Kind : std::uint8_t { leaf, split, subtree };
+
+  std::int32_t begin;  // its rows
+  std::int32_t size;
+  Kind kind = Kind::leaf;
+  std::int32_t index = 0;  // of its split or subtree
+};
+
+// What monotonic constraints leave to a node's value.
+struct Bounds {
+  double lower = -std::numeric_limits<double>::infinity();
+  double upper = std::numeric_limits<double>::infinity();
+};
+
+struct Draft {
+  std::vector<DraftNode> nodes;  // the root is first
+  std::vector<DraftSplit> splits;
+  std::vector<std::int32_t> levels;
+  std::vector<Tree> subtrees;  // parts that were grown separately
+
+  // By node, if they are recorded.
+  std::vector<double> values;
+  std::vector<double> impurities;
+  std::vector<Bounds> bounds;
+
+  void restart(std::int32_t rows);
+
+  // Makes `node` a split whose children are the next nodes to be added.
+  void attach(std::int32_t node, DraftSplit split) {
+    nodes[node].kind = DraftNode::Kind::split;
+    nodes[node].index = static_cast<std::int32_t>(splits.size());
+    split.first_child = static_cast<std::int32_t>(nodes.size());
+    splits.push_back(split);
+  }
+
+  [[nodiscard]] std::span<const std::int32_t> levels_of(const DraftSplit& split) const {
+    return std::span(levels).subspan(split.first_level, split.level_count);
+  }
+
+  [[nodiscard]] Bounds bounds_of(std::int32_t node) const {
+    return bounds.empty() ? Bounds{} : bounds[node];
+  }
+};
+
+// For a binary tree. `rows` are in the order in which growing left them.
+Tree finish(const Draft& draft, const Rows& rows, const Growth& growth);
+
+}  // namespace hornbeam

@@ -1,0 +1,187 @@
+#include "tree/split/category_order.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <numeric>
+
+#include "tree/split/cut.hpp"
+
+namespace hornbeam {
+namespace {
+
+// Separate sums for neighbouring rows, because an addition waits for the last one to the same sum.
+constexpr std::int32_t ways = 4;
+constexpr Key max_dense_levels = 64;
+
+}  // namespace
+
+LevelOrder::LevelOrder(const Growth& growth) : growth_(growth) {
+  if (growth.task.levels.empty()) return;
+  const std::size_t most = std::ranges::max(growth.task.levels) + 1;
+  sums_.resize(most);
+  key_of_.resize(most);
+  present_.reserve(most + 1);
+  means_.reserve(most);
+  rounded_means_.reserve(most);
+}
+
+void LevelOrder::load(const Rows& rows) {
+  size_ = rows.size;
+  double* weights = weights_.reserve(size_);
+  const double total = rows.total_weight();
+  // Shares of the total, so that no square or product overflows. None may vanish.
+  const double unit = total > 1e-300 ? 1 / total : 0;
+  for (std::int32_t i = 0, size = size_; i < size; ++i)
+    weights[i] = std::max(unit > 0 ? rows.weight(i) * unit : rows.weight(i) / total, 1e-300);
+  std::array<double, ways> squares{};
+  std::fill_n(weights + size_, ways, 0);
+  for (std::int32_t i = 0; i < size_; i += ways) {
+    for (std::int32_t way = 0; way < ways; ++way)
+      squares[way] += weights[i + way] * weights[i + way];
+  }
+  effective_rows_ = 1 / std::accumulate(squares.begin(), squares.end(), 0.0);
+  const bool one_will_do = growth_.task.outputs == 1 && growth_.task.classes <= 2;
+  rows_.reserve(std::size_t{1} * size_ * (one_will_do ? 1 : Cut::orderings_per_column));
+  tendencies_ = 0;
+  if (growth_.data.classes > 0) {
+    load_classes(rows);
+  } else {
+    load_targets(rows);
+  }
+}
+
+template <class Tendency>
+void LevelOrder::add_tendency(Tendency tendency) {
+  Sums* own = rows_.data() + (std::ptrdiff_t{size_} * tendencies_++);
+  const double* weights = weights_.data();
+  for (std::int32_t i = 0; i < size_; ++i) own[i] = {weights[i], weights[i] * tendency(i)};
+}
+
+// The heaviest classes, or with several outputs one class of each of the first that vary.
+void LevelOrder::load_classes(const Rows& rows) {
+  const TrainingSet& data = growth_.data;
+  const auto label = [&](std::int32_t i, std::int32_t output) {
+    return data.labels_at(rows.positions[i])[output];
+  };
+  const auto add_class = [&](std::int32_t output, std::int32_t own) {
+    add_tendency([&](std::int32_t i) { return label(i, output) == own ? 1.0 : 0.0; });
+  };
+  if (data.outputs == 1 && data.classes == 2) {  // each is one run of rows
+    const std::int32_t* end = std::partition_point(
+        rows.positions, rows.positions + size_,
+        [&](std::int32_t position) { return data.labels_at(position)[0] == label(0, 0); });
+    const auto firsts = static_cast<std::int32_t>(end - rows.positions);
+    if (firsts < size_) add_tendency([firsts](std::int32_t i) { return i < firsts ? 1.0 : 0.0; });
+    return;
+  }
+  if (data.outputs > 1) {
+    for (std::int32_t output = 0; output < data.outputs && tendencies_ < Cut::orderings_per_column;
+         ++output) {
+      std::int32_t other = size_ - 1;
+      while (other > 0 && label(other, output) == label(0, output)) --other;
+      if (other > 0) add_class(output, label(0, output));
+    }
+    return;
+  }
+  class_weights_.clear();
+  for (std::int32_t i = 0; i < size_; ++i) {
+    if (i == 0 || label(i, 0) != label(i - 1, 0)) class_weights_.emplace_back(0, label(i, 0));
+    class_weights_.back().first += weights_[i];
+  }
+  std::ranges::sort(class_weights_, std::greater{});
+  const std::size_t classes = class_weights_.size();
+  const std::size_t tried =
+      classes == 2 ? 1 : std::min<std::size_t>(classes, Cut::orderings_per_column);
+  for (std::size_t k = 0; k < tried; ++k) add_class(0, class_weights_[k].second);
+}
+
+void LevelOrder::load_targets(const Rows& rows) {
+  const TrainingSet& data = growth_.data;
+  for (std::int32_t output = 0; output < data.outputs && tendencies_ < Cut::orderings_per_column;
+       ++output) {
+    const auto target = [&](std::int32_t i) { return data.targets_at(rows.positions[i])[output]; };
+    const double centre = target(size_ / 2);
+    std::int32_t other = size_ - 1;
+    while (other >= 0 && target(other) == centre) --other;
+    if (other >= 0) add_tendency([&](std::int32_t i) { return target(i) - centre; });
+  }
+}
+
+std::int32_t LevelOrder::tally(const Key* levels, KeyRange range, std::int32_t tendency) {
+  Sums* sums = sums_.data();
+  for (const Key level : present()) sums[level] = {};
+  const Sums* rows = rows_.data() + (std::ptrdiff_t{size_} * tendency);
+  Key* next = present_.data();
+  if (const Key span = range.high - range.low + 1;
+      span <= max_dense_levels && size_ >= 16 + (2 * span)) {
+    std::array<Sums, std::size_t{ways} * max_dense_levels> parts;
+    std::fill_n(parts.begin(), ways * span, Sums{});
+    const auto add = [&, low = range.low](std::int32_t i, std::int32_t way) {
+      Sums& own = parts[((levels[i] - low) * ways) + way];
+      own = {own.weight + rows[i].weight, own.amount + rows[i].amount};
+    };
+    std::int32_t i = 0;
+    for (const std::int32_t size = size_; i + ways <= size; i += ways) {
+      for (std::int32_t way = 0; way < ways; ++way) add(i + way, way);
+    }
+    for (; i < size_; ++i) add(i, i % ways);
+    for (Key level = range.low; level <= range.high; ++level) {
+      Sums& total = sums[*next = level];
+      for (const Sums& own : std::span(parts).subspan((level - range.low) * ways, ways))
+        total = {total.weight + own.weight, total.amount + own.amount};
+      next += total.weight > 0 ? 1 : 0;
+    }
+    count_ = next - present_.data();
+    return static_cast<std::int32_t>(count_);
+  }
+  for (std::int32_t i = 0, size = size_; i < size; ++i) {
+    const Key level = *next = levels[i];
+    const Sums before = sums[level];
+    next += before.weight > 0 ? 0 : 1;
+    sums[level] = {before.weight + rows[i].weight, before.amount + rows[i].amount};
+  }
+  count_ = next - present_.data();
+  return static_cast<std::int32_t>(count_);
+}
+
+KeyRange LevelOrder::order_by_mean() {
+  const auto count = static_cast<std::int32_t>(count_);
+  double low = std::numeric_limits<double>::infinity();
+  double high = -low;
+  for (std::int32_t i = 0; i < count; ++i) {
+    const Sums& own = sums_[present_[i]];
+    means_[i] = own.amount / own.weight;
+    low = std::min(low, means_[i]);
+    high = std::max(high, means_[i]);
+  }
+  // Means within a billionth of their range count as equal.
+  constexpr Key steps = 1 << 30;
+  const double range = high > low ? high - low : 1;
+  for (std::int32_t i = 0; i < count; ++i) {
+    rounded_means_[i] = static_cast<Key>((means_[i] - low) / range * steps);
+  }
+  Key key = 0;
+  for (const auto& item : sorter_.sort(*growth_.job, rounded_means_.data(), count, {0, steps})) {
+    key_of_[present_[item.index]] = key++;
+  }
+  return {0, count - 1};
+}
+
+KeyRange LevelOrder::order_at_random(Random random) {
+  for (std::size_t right = 0; right == 0 || right == count_;) {
+    right = 0;
+    for (const Key level : present())
+      right += key_of_[level] = static_cast<Key>(random.next() >> 63);
+  }
+  return {0, 1};
+}
+
+void LevelOrder::write_keys(const Key* levels, Key* keys) const {
+  const Key* key_of = key_of_.data();
+  for (std::int32_t i = 0, size = size_; i < size; ++i) keys[i] = key_of[levels[i]];
+}
+
+}  // namespace hornbeam

@@ -1,0 +1,70 @@
+// Turns a nominal column into orderings of a node's rows, so that a set of levels is a cut.
+//
+// Levels are ordered by the mean of a *tendency*: the target, or whether a row is of some class.
+// For regression and for two classes the best set is a cut of that one ordering (Breiman et al.
+// 1984). With more classes or outputs, a few tendencies are tried. Missing counts as a level.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "core/random.hpp"
+#include "data/sorter.hpp"
+#include "tree/build/growth.hpp"
+#include "tree/build/sample.hpp"
+
+namespace hornbeam {
+
+class LevelOrder {
+ public:
+  explicit LevelOrder(const Growth& growth);
+
+  void load(const Rows& rows);
+  [[nodiscard]] std::int32_t tendencies() const { return tendencies_; }
+
+  // As many rows of equal weight would say as much as the node's do.
+  [[nodiscard]] double effective_rows() const { return effective_rows_; }
+
+  // `levels` has one for each row. Returns how many different ones there are.
+  std::int32_t tally(const Key* levels, KeyRange range, std::int32_t tendency);
+
+  // These give each level of the last tally a key, and return the keys' range.
+  KeyRange order_by_mean();
+  KeyRange order_at_random(Random random);
+
+  void write_keys(const Key* levels, Key* keys) const;
+
+  [[nodiscard]] std::span<const Key> present() const { return {present_.data(), count_}; }
+  [[nodiscard]] Key key_of(Key level) const { return key_of_[level]; }
+
+ private:
+  struct alignas(16) Sums {
+    double weight;
+    double amount;
+  };
+
+  void load_classes(const Rows& rows);
+  void load_targets(const Rows& rows);
+  template <class Tendency>
+  void add_tendency(Tendency tendency);
+
+  const Growth& growth_;
+  std::int32_t size_ = 0;
+  std::int32_t tendencies_ = 0;
+  double effective_rows_ = 0;
+  Buffer<double> weights_;  // by row
+  Buffer<Sums> rows_;       // by tendency and row
+  std::vector<std::pair<double, std::int32_t>> class_weights_;
+
+  std::vector<Sums> sums_;   // by level; zero outside the last tally
+  std::vector<Key> key_of_;  // by level
+  Buffer<Key> present_;
+  std::size_t count_ = 0;
+  Buffer<double> means_;
+  Buffer<Key> rounded_means_;
+  Sorter sorter_;
+};
+
+}  // namespace hornbeam

@@ -1,0 +1,217 @@
+#include "tree/split/node_sums.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <numeric>
+#include <type_traits>
+
+#include "kernels/logarithm.hpp"
+
+namespace hornbeam {
+namespace {
+
+double power_of_two_below(double value) {
+  return std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) & 0x7FF0000000000000);
+}
+
+// The step of a grid on which `total` is at most 2^51 steps. A power of two, so that whole numbers
+// and halves stay exact.
+double grid_step(double total) {
+  return std::max(power_of_two_below(total) * 0x1p-50, std::numeric_limits<double>::denorm_min());
+}
+
+}  // namespace
+
+template <class Sum>
+NodeSums<Sum>::NodeSums(const Growth& growth)
+    : data_(growth.data),
+      settings_(growth.settings),
+      channels_(data_.classes + 4),
+      totals_(channels_.size()),
+      whole_sums_(channels_.size()),
+      runs_(data_.classes + 1) {
+  row_set_.channels = channels_.data();
+  scoring_.criterion = settings_.criterion;
+  scoring_.totals = totals_.data();
+  scoring_.min_weight = 1;
+  scoring_.min_rows = settings_.min_samples_leaf;
+}
+
+template <class Sum>
+void NodeSums<Sum>::load(const Rows& rows, double tree_weight) {
+  rows_ = rows;
+  tree_weight_ = tree_weight;
+  row_set_.size = rows.size;
+  row_set_.channel_count = 0;
+  const Sum* weights = load_weights();
+  if (data_.classes > 0) {
+    add_class_channels(weights);
+  } else {
+    add_regression_channels(weights);
+  }
+  scoring_.target_channels = row_set_.channel_count;
+  if (settings_.min_samples_leaf > 1) {
+    const std::size_t padded = rows.size + max_lanes;
+    if (ones_.size() < padded) ones_.assign(padded, 1);
+    add_channel(ones_.data(), 0, rows.size, rows.size);
+  }
+  if (settings_.min_weight_fraction_leaf > 0) {
+    // A side that has exactly the least weight allowed must not lose by the grid's rounding.
+    const double rounding = rows.weights != nullptr ? rows.size : 0;
+    const double min_weight = settings_.min_weight_fraction_leaf * tree_weight / weight_unit_;
+    scoring_.min_weight = std::max(1.0, min_weight - rounding);
+  }
+  if (!data_.table.is_sparse()) return;
+  for (std::int32_t k = 0; k < row_set_.channel_count; ++k) {
+    const Channel<Sum>& channel = channels_[k];
+    whole_sums_[k] = std::reduce(channel.amounts + channel.begin, channel.amounts + channel.end);
+  }
+}
+
+template <class Sum>
+const Sum* NodeSums<Sum>::load_weights() {
+  if constexpr (std::is_same_v<Sum, std::int32_t>) {
+    return rows_.counts;  // their total comes with the classes'
+  } else {
+    const Rows rows = rows_;
+    Sum* weights = weights_.reserve(rows.size);
+    if (rows.weights == nullptr) {
+      weight_unit_ = 1;
+      std::copy_n(rows.counts, rows.size, weights);
+    } else {
+      const double unit = grid_step(rows.total_weight());
+      weight_unit_ = unit;
+      for (std::int32_t i = 0; i < rows.size; ++i) {
+        weights[i] = std::max<Sum>(static_cast<Sum>(rows.weight(i) / unit), 1);
+      }
+    }
+    scoring_.weight = static_cast<double>(std::reduce(weights, weights + rows.size));
+    return weights;
+  }
+}
+
+template <class Sum>
+void NodeSums<Sum>::add_channel(const Sum* amounts, std::int32_t begin, std::int32_t end,
+                                double total) {
+  channels_[row_set_.channel_count] = {amounts, begin, end, 0};
+  totals_[row_set_.channel_count++] = total;
+}
+
+template <class Sum>
+void NodeSums<Sum>::add_class_channels(const Sum* weights) {
+  const ClassRun* runs = runs_.data();
+  const std::int32_t count =
+      kernels_.find_classes(rows_.positions, rows_.counts, rows_.size, data_.labels.data(),
+                            data_.class_ends.data(), runs_.data());
+  for (std::int32_t k = 1; k <= count; ++k) {
+    const std::int32_t begin = runs[k - 1].end;
+    const std::int32_t end = runs[k].end;
+    if constexpr (std::is_same_v<Sum, std::int32_t>) {
+      add_channel(weights, begin, end, runs[k].count - runs[k - 1].count);
+    } else {
+      add_channel(weights, begin, end,
+                  static_cast<double>(std::reduce(weights + begin, weights + end)));
+    }
+  }
+  if constexpr (std::is_same_v<Sum, std::int32_t>) scoring_.weight = runs[count].count;
+  if (settings_.criterion == Criterion::misclassification) {
+    const double* totals = totals_.data();
+    scoring_.majority = static_cast<std::int32_t>(
+        std::max_element(totals, totals + row_set_.channel_count) - totals);
+  }
+}
+
+template <class Sum>
+void NodeSums<Sum>::add_regression_channels(const Sum* weights) {
+  const Rows rows = rows_;
+  const double* targets = data_.targets.data();
+  const std::int32_t middle = rows.size / 2;
+  const double centre = targets[rows.positions[middle]];
+  const double max_deficit = centre - targets[rows.positions[0]];
+  const double max_excess = targets[rows.positions[rows.size - 1]] - centre;
+  // The weight times the largest distance comes to under 2^51 steps. Two factors, both powers of
+  // two, because their product could overflow.
+  const double per_distance =
+      1 /
+      power_of_two_below(std::max({max_deficit, max_excess, std::numeric_limits<double>::min()}));
+  const double steps = 0x1p49 / power_of_two_below(scoring_.weight);
+  target_scale_ = {per_distance, steps};
+  scoring_.max_deficit = max_deficit * per_distance * steps;
+  scoring_.max_excess = max_excess * per_distance * steps;
+
+  const bool folded = scoring_.weight < (1 << folded_bits);
+  Sum* amounts = distances_.reserve(rows.size);
+  const auto add_side = [&](std::int32_t begin, std::int32_t end, double sign) {
+    Sum total = 0;
+    for (std::int32_t i = begin; i < end; ++i) {
+      const double distance = (targets[rows.positions[i]] - centre) * per_distance;
+      const auto amount =
+          static_cast<Sum>(distance * (sign * steps * static_cast<double>(weights[i])));
+      amounts[i] = folded ? (amount << folded_bits) + weights[i] : amount;
+      total += amount;
+    }
+    add_channel(amounts, begin, end, static_cast<double>(total));
+  };
+  add_side(0, middle, -1);
+  add_side(middle, rows.size, 1);
+  if (!folded) add_channel(weights, 0, rows.size, scoring_.weight);
+}
+
+template <class Sum>
+double NodeSums<Sum>::weighted_entropy() const {
+  double total = times_logarithm(scoring_.weight);
+  for (std::int32_t k = 0; k < scoring_.target_channels; ++k) total -= times_logarithm(totals_[k]);
+  return total;
+}
+
+// From the mean, weighted, and in the grid's steps.
+template <class Sum>
+double NodeSums<Sum>::squared_distances() const {
+  const int shift = scoring_.target_channels == weight_channel ? folded_bits : 0;
+  double squares = 0;
+  for (std::int32_t i = 0; i < rows_.size; ++i) {
+    const auto amount = static_cast<double>(distances_[i] >> shift);
+    squares += amount * amount / static_cast<double>(weights_[i]);
+  }
+  const double total = totals_[excess_channel] - totals_[deficit_channel];
+  return std::max(0.0, squares - (total * total / scoring_.weight));
+}
+
+template <class Sum>
+double NodeSums<Sum>::perfect_gain() const {
+  const double weight = scoring_.weight;
+  switch (scoring_.criterion) {
+    case Criterion::gini: {
+      double pairs = 0;
+      for (std::int32_t k = 0; k < scoring_.target_channels; ++k) {
+        pairs += totals_[k] * (weight - totals_[k]);
+      }
+      return scoring_.target_channels == 2 ? pairs / 2 : pairs;
+    }
+    case Criterion::entropy: return weighted_entropy();
+    case Criterion::misclassification: return weight - totals_[scoring_.majority] + 1;
+    default: return weight * squared_distances();
+  }
+}
+
+template <class Sum>
+double NodeSums<Sum>::root_decrease(double score) const {
+  const auto root = [&](double gain) {
+    return std::sqrt(std::max(gain, 0.0) * (weight_unit_ / tree_weight_));
+  };
+  const double weight = scoring_.weight;
+  switch (scoring_.criterion) {
+    case Criterion::gini: return root(score * (scoring_.target_channels == 2 ? 2 : 1) / weight);
+    case Criterion::entropy: return root((weighted_entropy() + score) * std::numbers::log2e);
+    case Criterion::misclassification: return root(std::floor(score));
+    default: return root(score / weight) / target_scale_[1] / target_scale_[0];
+  }
+}
+
+template class NodeSums<std::int32_t>;
+template class NodeSums<std::int64_t>;
+
+}  // namespace hornbeam

@@ -1,0 +1,73 @@
+// Turns a node's rows into the channels of whole numbers that the split kernels add up.
+//
+// Sum is int32 for a classifier whose weights are counts, and int64 otherwise. Real weights and
+// regression targets are put on a grid chosen afresh in each node, about 2^-51 of the node's total,
+// so that an outlier, an offset or a tiny weight higher up the tree costs no precision lower down.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "kernels/kernels.hpp"
+#include "tree/build/growth.hpp"
+#include "tree/build/sample.hpp"
+
+namespace hornbeam {
+
+template <class Sum>
+class NodeSums {
+ public:
+  explicit NodeSums(const Growth& growth);
+
+  // The node must not be pure. `tree_weight` is that of the whole tree's rows.
+  void load(const Rows& rows, double tree_weight);
+
+  [[nodiscard]] const Rows& rows() const { return rows_; }
+  [[nodiscard]] const RowSet<Sum>& row_set() const { return row_set_; }
+  [[nodiscard]] const Scoring& scoring() const { return scoring_; }
+
+  [[nodiscard]] bool is_too_light() const { return scoring_.weight < 2 * scoring_.min_weight; }
+
+  // By channel, the sum of its amounts. Only for a sparse table.
+  [[nodiscard]] const Sum* whole_sums() const { return whole_sums_.data(); }
+
+  // In the units of scores: what leaving both sides pure would gain, the score of gaining nothing,
+  // and the node's weight.
+  [[nodiscard]] double perfect_gain() const;
+  [[nodiscard]] double no_gain() const {
+    return scoring_.criterion == Criterion::entropy ? -weighted_entropy() : 0;
+  }
+  [[nodiscard]] double weight() const { return scoring_.weight; }
+
+  // What a score stands for, as Splitter::root_decrease.
+  [[nodiscard]] double root_decrease(double score) const;
+
+ private:
+  [[nodiscard]] double weighted_entropy() const;
+  [[nodiscard]] double squared_distances() const;
+  const Sum* load_weights();
+  void add_class_channels(const Sum* weights);
+  void add_regression_channels(const Sum* weights);
+  void add_channel(const Sum* amounts, std::int32_t begin, std::int32_t end, double total);
+
+  const TrainingSet& data_;
+  const TreeSettings& settings_;
+  const RowKernels& kernels_ = kernels().rows;
+  Rows rows_{};
+  RowSet<Sum> row_set_{};
+  Scoring scoring_{};
+  double tree_weight_ = 0;
+  double weight_unit_ = 1;
+  std::array<double, 2> target_scale_{};  // factors of the grid's steps per unit of target
+  std::vector<Channel<Sum>> channels_;
+  std::vector<double> totals_;
+  std::vector<Sum> whole_sums_;
+  std::vector<ClassRun> runs_;
+  Buffer<Sum> weights_;
+  Buffer<Sum> distances_;
+  std::vector<Sum> ones_;
+};
+
+}  // namespace hornbeam

@@ -1,0 +1,108 @@
+// Finds a node's exact best cut without sorting.
+//
+// Each candidate column comes as one or more *orderings* of the node's rows. An ordering with few
+// possible cuts is searched by *pairs*: each cut has a vector lane and the rows stream past. Any
+// other is searched by *buckets*: a histogram scores the cuts at the buckets' edges and puts a
+// ceiling on those inside. Only buckets whose ceiling reaches the best score so far are opened, and
+// searched in the same way.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "kernels/kernels.hpp"
+#include "tree/build/growth.hpp"
+#include "tree/split/cut.hpp"
+#include "tree/split/node_sums.hpp"
+
+namespace hornbeam {
+
+template <class Sum>
+class SplitSearch {
+ public:
+  using Node = NodeSums<Sum>;
+  static constexpr bool takes_sparse = true;
+
+  explicit SplitSearch(const Growth& growth);
+
+  void begin(const Node& node);
+
+  // The keys must last until the next flush.
+  void add(const Ordering& ordering, std::int32_t /*column*/);
+
+  // Searches at once, and takes `penalty` off each score.
+  void add_penalised(const Ordering& ordering, double penalty);
+
+  // Searches at once. `entries` are rows by rising index; all others, of which there must be some,
+  // have the key `zero`.
+  void add_sparse(std::span<const Entry> entries, Key zero, std::int32_t precedence);
+
+  // Searches the orderings that are still waiting. Only then is `best` final.
+  void flush();
+
+  [[nodiscard]] const Cut& best() const { return best_; }
+
+ private:
+  struct TableStorage {
+    Buffer<Sum> left;
+    Buffer<double> names;
+    Buffer<double> scores;
+
+    CutTable<Sum> reserve(std::int32_t channels, std::int32_t cuts);
+  };
+
+  struct Histogram {
+    Ordering ordering;
+    Buckets buckets;
+    CutTable<Sum> table;
+    TableStorage storage;
+  };
+
+  // The rows of some opened buckets.
+  struct Subset {
+    Buffer<std::int32_t> indices;
+    Buffer<Key> keys;
+    Buffer<Sum> amounts;
+    std::vector<Channel<Sum>> channels;
+    Histogram histogram;
+  };
+
+  Subset& subset_at(std::size_t depth);
+  // Gives the subset the channels of its first `size` indices into `rows`, with nothing before.
+  void take_rows(Subset& subset, std::int32_t size, const RowSet<Sum>& rows);
+  void search_now(const Ordering& ordering, const RowSet<Sum>& rows, std::size_t depth);
+  // The least score that could win.
+  [[nodiscard]] double floor() const { return best_.floor_under(penalty_); }
+  [[nodiscard]] bool suits_pairs(KeyRange range, std::int32_t rows) const;
+  [[nodiscard]] Buckets buckets_for(KeyRange range, const RowSet<Sum>& rows) const;
+  void consider(const CutTable<Sum>& table, const Ordering* orderings);
+  void search_pairs(const Ordering* orderings, std::int32_t count, const RowSet<Sum>& rows);
+  void score_edges(Histogram& histogram, const Ordering& ordering, const RowSet<Sum>& rows);
+  void refine(const Histogram& histogram, const RowSet<Sum>& rows, std::size_t depth);
+  // Searches the rows between the histogram's cuts `begin` and `end`.
+  void open(const Histogram& histogram, std::int32_t begin, std::int32_t end,
+            const RowSet<Sum>& rows, std::size_t depth);
+
+  WorkMeter meter_;
+  SearchStrategy strategy_;
+  const RowKernels& row_kernels_;
+  const SplitKernels<Sum>& kernels_;
+  const NodeSums<Sum>* node_ = nullptr;
+  Cut best_;
+  double penalty_ = 0;
+
+  // Orderings wait here to be searched together: pairs share vectors, and each histogram is
+  // refined against the best edge of all of them.
+  std::vector<Ordering> waiting_pairs_;
+  std::vector<Histogram> histograms_;
+  std::size_t histograms_used_ = 0;
+
+  TableStorage pair_table_;
+  Buffer<Sum> pair_scratch_;
+  std::vector<std::unique_ptr<Subset>> subsets_;  // by depth of refinement
+};
+
+}  // namespace hornbeam

@@ -1,0 +1,33 @@
+"""The build, and the instruction set chosen at import."""
+
+import os
+import platform
+from importlib.metadata import version
+
+from hornbeam import _core
+from hornbeam._base.threads import thread_count
+
+__version__ = _core.version
+
+if forced := os.environ.get("HORNBEAM_ISA"):
+    _core.use_instruction_set(forced.lower())
+
+
+def show_config() -> None:
+    """Print the build, the instruction set and threads in use, and the main dependencies."""
+    facts = {
+        "hornbeam": __version__,
+        "instruction set": _core.instruction_set(),
+        "can also run": ", ".join(
+            name for name in _core.instruction_sets() if name != _core.instruction_set()
+        )
+        or "no other",
+        "threads": thread_count(None),
+        "compiler": _core.compiler,
+        "OpenMP": _core.openmp_version,
+        "platform": platform.platform(),
+        "Python": platform.python_version(),
+        **{name: version(name) for name in ("numpy", "scipy", "scikit-learn")},
+    }
+    for name, value in facts.items():
+        print(f"{name + ':':<17}{value}")

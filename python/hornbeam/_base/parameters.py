@@ -1,0 +1,38 @@
+"""A class's parameters, looked up once. scikit-learn does it on every fit and every clone."""
+
+import inspect
+from functools import cache
+from typing import Any
+
+from hornbeam._base.sklearn_private import make_constraint
+
+
+@cache
+def parameters_of(cls: type) -> dict[str, Any]:
+    """Each one's default, or `inspect.Parameter.empty`."""
+    return {name: own.default for name, own in inspect.signature(cls).parameters.items()}
+
+
+def defaults_of(cls: type) -> dict[str, Any]:
+    return {
+        name: own for name, own in parameters_of(cls).items() if own is not inspect.Parameter.empty
+    }
+
+
+@cache
+def _checks_of(cls: Any) -> list[tuple[str, Any, list[Any]]]:
+    """For each parameter that has constraints: a value known to meet them, and their tests."""
+    checks = []
+    for name, default in parameters_of(cls).items():
+        if isinstance(constraints := cls._parameter_constraints.get(name), list):
+            tests = [make_constraint(own).is_satisfied_by for own in constraints]
+            checks.append((name, default if any(test(default) for test in tests) else tests, tests))
+    return checks
+
+
+def are_valid(estimator: Any) -> bool:
+    cls: type = type(estimator)
+    return all(
+        (value := getattr(estimator, name)) is valid or any(test(value) for test in tests)
+        for name, valid, tests in _checks_of(cls)
+    )

@@ -1,0 +1,104 @@
+"""How many threads a call may use."""
+
+import functools
+import math
+import os
+import threading
+from pathlib import Path
+
+from joblib.parallel import get_active_backend
+from threadpoolctl import ThreadpoolController
+
+from hornbeam import _core
+from hornbeam._base.openmp import BOUND_CPUS
+
+# OpenMP ends the process if it cannot start a thread, so an absurd n_jobs must not reach it.
+MAX_THREADS_PER_CORE = 8
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`. Negative values count back from the usable cores, as in joblib."""
+    cores = usable_cores()
+    if n_jobs is None:
+        backend, n_jobs = get_active_backend()
+        if backend.nesting_level and not _worker_has_limit():
+            return 1
+        if backend.nesting_level or n_jobs is None:
+            return min(cores, _core.openmp_thread_limit())
+    if n_jobs == 0:
+        raise ValueError("n_jobs == 0 has no meaning. Use None, a count of threads, or -1.")
+    if n_jobs < 0:
+        return max(1, cores + 1 + int(n_jobs))
+    return min(int(n_jobs), MAX_THREADS_PER_CORE * cores)
+
+
+class _OneBlasThread:
+    """A context in which BLAS and LAPACK use one thread. Several threads may be inside it.
+
+    Their results would otherwise depend on their thread count, and their idle threads would spin
+    on the cores that the core's need.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._inside = 0
+
+    @functools.cached_property
+    def _libraries(self) -> ThreadpoolController:
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._inside == 0:
+                self._limit = self._libraries.limit(limits=1)
+            self._inside += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if self._inside == 0:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
+
+
+def usable_cores() -> int:
+    """The cores that affinity and any cgroup quota leave to this process."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    # Where OpenMP binds threads, the caller's affinity is only its own place.
+    cores = BOUND_CPUS or (len(affinity(0)) if affinity else os.cpu_count() or 1)
+    return min(cores, cgroup_quota() or cores)
+
+
+@functools.cache
+def cgroup_quota(root: Path = Path("/")) -> int | None:
+    """The tightest CPU quota on this process's cgroup or its ancestors, in whole cores."""
+    quotas = []
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        group = Path(path.lstrip("/"))
+        for folder in (group, *group.parents):
+            if controllers:
+                files = root / "sys/fs/cgroup/cpu" / folder
+                limit = [_read(files / f"cpu.cfs_{part}_us") for part in ("quota", "period")]
+            else:
+                limit = _read(root / "sys/fs/cgroup" / folder / "cpu.max").split()
+            if limit and all(part.isdigit() for part in limit):
+                quotas.append(math.ceil(int(limit[0]) / int(limit[1])))
+    return min(quotas, default=None)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def _worker_has_limit() -> bool:
+    """Whether joblib has given this worker its own share of the cores."""
+    in_own_process = threading.current_thread() is threading.main_thread()
+    return in_own_process and "OMP_NUM_THREADS" in os.environ

@@ -1,0 +1,342 @@
+"""Reading X: arrays, frames and records become blocks of numbers that the core views in place."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, issparse
+from sklearn.utils.validation import check_array
+
+from hornbeam import _core
+from hornbeam._data.columns import (
+    CORE_DTYPES,
+    Column,
+    as_core_numbers,
+    may_be_rounded,
+    read_array,
+    read_series,
+)
+from hornbeam._data.names import check_names, record_names
+
+# A table as the core takes it: two-dimensional arrays that lie side by side, or SparseRows.
+Blocks = tuple[Any, ...]
+
+# Up to this size, one copy of a frame is quicker than a call for each column.
+MAX_COPIED_ROWS = 1 << 13
+MAX_COPIED_CELLS = 1 << 20
+
+
+class NamedBlocks(tuple[Any, ...]):
+    """Blocks whose `names` the core puts into its errors, in place of column numbers."""
+
+    names: Any
+
+
+def with_names(blocks: Blocks, names: Any) -> Blocks:
+    if names is None:
+        return blocks
+    named = NamedBlocks(blocks)
+    named.names = names
+    return named
+
+
+class SparseRows(NamedTuple):
+    """A CSR matrix in the dtypes that the core reads."""
+
+    columns: int
+    starts: NDArray[np.int64]
+    indices: NDArray[np.int32]
+    values: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, matrix: Any) -> "SparseRows":
+        """From a canonical CSR matrix."""
+        return cls(
+            int(matrix.shape[1]),
+            np.require(matrix.indptr, np.int64, ["C", "A"]),
+            np.require(matrix.indices, np.int32, ["C", "A"]),
+            np.require(matrix.data, np.float64, ["C", "A"]),
+        )
+
+    def to_scipy(self) -> Any:
+        shape = len(self.starts) - 1, self.columns
+        return csr_array((self.values, self.indices, self.starts), shape)
+
+
+class Table(NamedTuple):
+    """One of `blocks`, `sparse` and `columns` holds the cells."""
+
+    blocks: tuple[NDArray[Any], ...] = ()
+    names: list[Any] | None = None  # a frame's columns
+    sparse: SparseRows | None = None
+    columns: tuple[Column, ...] = ()  # if any is more than an array of numbers
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        if self.sparse:
+            return len(self.sparse.starts) - 1, self.sparse.columns
+        if self.columns:
+            return len(self.columns[0].values), len(self.columns)
+        return len(self.blocks[0]), sum(block.shape[1] for block in self.blocks)
+
+    @property
+    def for_core(self) -> Blocks:
+        if self.names is None:
+            return self.sparse or self.blocks
+        return self.sparse or with_names(self.blocks, self.names)
+
+    def dtypes(self, X: Any) -> list[str]:
+        """Those of the numbers in X, which this was read from: one in all, or one by column."""
+        if self.sparse:
+            return [X.dtype.name if X.dtype in CORE_DTYPES else "float64"]
+        own = [block.dtype.name for block in self.blocks] or [
+            column.values.dtype.name
+            if column.kind == "numbers" and column.fractions is None
+            else "float64"
+            for column in self.columns
+        ]
+        return own[:1] if len(set(own)) == 1 else own
+
+    def name(self, column: int) -> Any:
+        return column if self.names is None else self.names[column]
+
+    def column(self, index: int) -> Column:
+        if self.columns:
+            return self.columns[index]
+        is_whole = len(self.blocks) == 1
+        return Column("numbers", self.blocks[0][:, index] if is_whole else self.blocks[index][:, 0])
+
+    def ordered_columns(self) -> set[int]:
+        return {j for j, column in enumerate(self.columns) if column.is_ordered}
+
+    def as_numbers(self) -> "Table":
+        """The table for a learner that takes nothing else."""
+        if not self.columns:
+            return self
+        for index, column in enumerate(self.columns):
+            if column.kind not in ("numbers", "empty"):
+                held = (
+                    "strings or categories"
+                    if column.kind in ("levels", "mixed")
+                    else "dates or durations"
+                )
+                raise ValueError(
+                    f"Column {self.name(index)!r} of X holds {held}, but this model takes only "
+                    "numbers. Convert the column, for example with "
+                    "sklearn.preprocessing.OneHotEncoder, or drop it."
+                )
+        return Table(tuple(own.as_floats()[:, np.newaxis] for own in self.columns), self.names)
+
+    def by_rows(self) -> "Table":
+        """A dense table as one array whose rows are each in one piece; copied only if need be."""
+        if len(self.blocks) == 1 and self.blocks[0].strides[1] == self.blocks[0].itemsize:
+            return self
+        whole = self.blocks[0] if len(self.blocks) == 1 else np.hstack(self.blocks)
+        return Table((np.ascontiguousarray(whole),), self.names)
+
+    def as_sparse(self) -> "Table":
+        if self.sparse:
+            return self
+        return Table(sparse=SparseRows.of(csr_array(self.by_rows().blocks[0], dtype=np.float64)))
+
+    def dense_rows(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """A copy of some rows."""
+        if self.sparse:
+            return np.asarray(self.sparse.to_scipy()[rows].toarray())
+        parts = [block[rows] for block in self.blocks]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+def table_of_matrix(matrix: Any) -> Table:
+    """From an array or a CSR matrix that a model has kept."""
+    return Table(sparse=SparseRows.of(matrix)) if issparse(matrix) else Table((matrix,))
+
+
+def read_for_fit(estimator: Any, X: Any) -> Table:
+    """Read X as numbers, and set the estimator's `n_features_in_` and `feature_names_in_`."""
+    return read_columns_for_fit(estimator, X).as_numbers()
+
+
+def read_for_predict(estimator: Any, X: Any, columns: int | None = None) -> Table:
+    """Read X as numbers. It must have the columns that the estimator was fitted on.
+
+    `columns` is for a linear model whose coefficients were assigned rather than fitted.
+    """
+    return read_columns_for_predict(estimator, X, columns).as_numbers()
+
+
+def read_columns_for_fit(estimator: Any, X: Any) -> Table:
+    """As `read_for_fit`, with columns of any kind."""
+    table = _read(estimator, X)
+    require_within_limits(*table.shape)
+    estimator._input_dtypes = table.dtypes(X)
+    record_names(estimator, table.names, table.shape[1])
+    return table
+
+
+def read_columns_for_predict(estimator: Any, X: Any, columns: int | None = None) -> Table:
+    """As `read_for_predict`, with columns of any kind."""
+    fitted = estimator.__dict__
+    names, columns = fitted.get("feature_names_in_"), fitted.get("n_features_in_", columns)
+    if names is None:
+        if _is_plain(X) and X.shape[1] == columns:
+            return Table((X,))
+    elif type(X) is dict and (row := _core.read_plain_record(X, (*names.tolist(),))) is not None:
+        return Table((row,), names)
+    if rows := list_records(estimator, X):
+        return table_of_rows(rows, names)
+    table = _read(estimator, X)
+    if table.shape[1] != columns or table.names != (None if names is None else names.tolist()):
+        check_names(estimator, X, table.names, table.shape[1])
+    return table
+
+
+def require_within_limits(rows: int, columns: int) -> None:
+    for count, limit, name in (
+        (rows, _core.max_rows, "rows"),
+        (columns, _core.max_columns, "columns"),
+    ):
+        if count > limit:
+            raise ValueError(f"hornbeam takes at most {limit:,} {name}, but X has {count:,}.")
+
+
+def first_record(X: Any) -> Mapping[Any, Any] | None:
+    """None unless X is a dict or a list of them. SciPy's dok matrices are dicts too."""
+    first = X[0] if isinstance(X, list | tuple) and X else X
+    return first if isinstance(first, Mapping) and not issparse(first) else None
+
+
+def list_records(estimator: Any, X: Any) -> list[list[Any]] | None:
+    """If X is a dict or a list of them, return its rows in the order of the estimator's names."""
+    if isinstance(X, Mapping) and not issparse(X):
+        X = [X]
+    elif not (isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)):
+        return None
+    names = vars(estimator).get("feature_names_in_")
+    if names is None:
+        raise ValueError(
+            "Records are matched by name, but this model was fitted without feature names. "
+            "Fit it on a frame whose column names are strings, or pass rows of numbers."
+        )
+    names = names.tolist()
+    try:
+        return [[record[name] for name in names] for record in X]
+    except KeyError as error:
+        raise ValueError(
+            f"A record has no feature {error}. Give None for a value that is missing."
+        ) from None
+
+
+def table_of_rows(rows: list[list[Any]], names: Any, dtype: Any = None) -> Table:
+    array = as_array(rows, dtype)
+    if array.ndim != 2:
+        raise ValueError("A record holds one value per feature. For several rows, pass a list.")
+    return _read_array(array, names)
+
+
+def _is_plain(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in CORE_DTYPES and X.size > 0
+
+
+def _read(estimator: Any, X: Any) -> Table:
+    if _is_plain(X):
+        return Table((X,))
+    if issparse(X):
+        return _read_sparse(estimator, X)
+    if nw.dependencies.is_pandas_dataframe(X) and (table := _read_plain_pandas(X)):
+        return table
+    if nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        if min(frame.shape) > 0:
+            return _read_frame(frame)
+        X = np.empty(frame.shape)
+    if isinstance(X, list | tuple) and first_record(X) is not None:
+        raise ValueError(
+            "This call takes no records. Make a table first, as with pandas.DataFrame(X)."
+        )
+    array = as_array(X)
+    if array.ndim != 2 or array.size == 0 or array.dtype.kind == "c":
+        check_array(array, dtype=None, ensure_all_finite=False, estimator=estimator)  # raises
+    return _read_array(array, None)
+
+
+def _read_sparse(estimator: Any, X: Any) -> Table:
+    if X.ndim != 2 or min(X.shape) == 0 or X.dtype.kind == "c":
+        check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=estimator)  # raises
+    require_within_limits(*X.shape)
+    X = X.tocsr()
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return Table(sparse=SparseRows.of(X))
+
+
+def as_array(X: Any, dtype: Any = None) -> NDArray[Any]:
+    """A masked cell becomes a missing value."""
+    is_list = isinstance(X, list | tuple)
+    if is_list and np.ma.MaskedArray in set(map(type, X)):
+        X = [as_array(own) for own in X]
+    elif np.ma.is_masked(X):
+        fits_floats = X.dtype.kind in "biuf" and (X.dtype.kind == "f" or not may_be_rounded(X))
+        return np.where(X.mask, np.nan, X.data if fits_floats else X.data.astype(object))
+    try:
+        array: NDArray[Any] = np.asarray(X, dtype)
+    except ValueError as error:
+        raise ValueError(
+            f"The rows of X must all have the same length, and images the same shape: {error}"
+        ) from error
+    # One string in a list turns all its numbers into strings, and one float rounds its integers.
+    if array.dtype.kind == "U" or (is_list and array.dtype.kind == "f" and may_be_rounded(array)):
+        return np.asarray(X, dtype=object)
+    return array
+
+
+def _is_small(shape: tuple[int, int]) -> bool:
+    return shape[0] <= MAX_COPIED_ROWS and shape[0] * shape[1] <= MAX_COPIED_CELLS
+
+
+def _read_array(array: NDArray[Any], names: Any) -> Table:
+    if array.dtype.kind in "biuf":
+        return Table((as_core_numbers(array),), names)
+    labels = range(array.shape[1]) if names is None else names
+    return _gather(
+        [read_array(own, name) for own, name in zip(array.T, labels, strict=True)], names
+    )
+
+
+def _gather(columns: list[Column], names: Any) -> Table:
+    if all(column.kind == "numbers" and column.fractions is None for column in columns):
+        return Table(tuple(column.values[:, np.newaxis] for column in columns), names)
+    return Table(names=names, columns=tuple(columns))
+
+
+def _read_plain_pandas(frame: Any) -> Table | None:
+    """Read a frame of NumPy numbers directly: narwhals takes longer than many a prediction."""
+    dtypes = set(by_column := frame.dtypes.tolist())
+    if frame.empty or not dtypes <= CORE_DTYPES:
+        return None
+    names = frame.columns.tolist()
+    if len(dtypes) == 1:
+        return Table((frame.to_numpy(),), names)
+    if _is_small(frame.shape):
+        whole = frame.to_numpy(np.float64)
+        is_long = [own.kind in "iu" and own.itemsize == 8 for own in by_column]
+        if not (any(is_long) and may_be_rounded(whole[:, is_long])):
+            return Table((whole,), names)
+    return Table(tuple(column.to_numpy()[:, np.newaxis] for _, column in frame.items()), names)
+
+
+def _read_frame(frame: nw.DataFrame[Any]) -> Table:
+    schema = frame.schema
+    names = schema.names()
+    if _is_small(frame.shape) and all(dtype.is_numeric() for dtype in schema.values()):
+        whole = frame.to_numpy()
+        if whole.dtype in CORE_DTYPES and not may_be_rounded(whole):
+            return Table((whole,), names)
+    return _gather([read_series(frame.get_column(name)) for name in names], names)
+
+
+def count_rows(blocks: Blocks) -> int:
+    return len(blocks[1]) - 1 if isinstance(blocks[0], int) else len(blocks[0])

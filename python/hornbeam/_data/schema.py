@@ -1,0 +1,322 @@
+"""How a table's levels, times and large integers become the numbers that trees split."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._base.sklearn_private import StrOptions
+from hornbeam._data.categories import without_twins
+from hornbeam._data.columns import EXACT_INTEGERS, Column, Kind, Level
+from hornbeam._data.input import (
+    Blocks,
+    Table,
+    list_records,
+    read_columns_for_predict,
+    table_of_rows,
+    with_names,
+)
+
+CATEGORICAL_CONSTRAINTS = {"categorical_features": ["array-like", StrOptions({"from_dtype"}), None]}
+
+
+STORED_TYPES = frozenset({str, int, float, bool, type(None)})
+PLAIN_NUMBERS = frozenset({int, float, bool, type(None), np.float64, np.float32, np.int64})
+
+# Up to this many records are encoded value by value, which beats NumPy's cost for each column.
+FEW_RECORDS = 256
+
+# A category is rare if it has fewer training rows than this. Where rare ones hold few of the rows,
+# new ones should be few as well, and a large enough batch that has mostly new ones is suspect.
+MIN_COMMON_ROWS = 5
+MAX_RARE_FRACTION = 0.1
+MIN_JUDGED_VALUES = 10
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """An ordered encoding gives each category's position as a number, or NaN if it has none."""
+
+    kind: Kind
+    origin: int = 0  # a number, or seconds since 1970
+    levels: tuple[Level | None, ...] = ()  # a last None stands for all that is missing or unseen
+    has_few_rare: bool = field(default=False, compare=False)
+
+    @property
+    def is_categorical(self) -> bool:
+        return self.kind in ("levels", "ordered")
+
+    @staticmethod
+    def in_order(levels: set[Any]) -> tuple[Level, ...]:
+        return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
+
+    @cached_property
+    def number_of(self) -> dict[Level | None, int]:
+        return {level: number for number, level in enumerate(self.levels)}
+
+    @cached_property
+    def missing(self) -> int:
+        return self.number_of.get(None, -1)
+
+    @cached_property
+    def holds(self) -> set[str]:
+        return _holds(self.kind, self.levels)
+
+    @cached_property
+    def _fractions(self) -> dict[Any, int]:
+        return {_rounded(own): n for own, n in self.number_of.items() if isinstance(own, float)}
+
+    def find(self, level: Level) -> int | None:
+        """A fraction is the same level whether it comes as a float32 or as a float64."""
+        if not isinstance(level, float) or level in self.number_of or level.is_integer():
+            return self.number_of.get(level)
+        return self._fractions.get(_rounded(level))
+
+    @cached_property
+    def _numeric_levels(self) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
+        """Those that a float64 tells apart, rising, and their numbers with that of a gap."""
+        own = sorted(
+            level
+            for level in self.number_of
+            if isinstance(level, int | float) and abs(level) < EXACT_INTEGERS
+        )
+        return np.array(own, float), np.array([*map(self.number_of.get, own), self.missing], "i4")
+
+    def _match_numbers(self, column: Column) -> NDArray[np.int32] | None:
+        """The quick way, for plain numbers that are each exactly a level."""
+        if column.kind != "numbers" or column.fractions is not None:
+            return None
+        levels, numbers = self._numeric_levels
+        block = column.values[:, np.newaxis]
+        return _core.match_levels((block,), levels, numbers) if len(levels) else None
+
+    def encode(self, column: Column, name: Any) -> NDArray[Any]:
+        if self.kind == "empty":  # nothing was learned from it
+            return np.full(len(column.values), np.nan)
+        if self.is_categorical:
+            codes = self._encode_categories(column, name)
+            if self.kind == "levels":
+                return codes
+            return np.where(codes < 0, np.float32(np.nan), codes.astype(np.float32))
+        if column.kind == self.kind:
+            return column.as_floats(self.origin)
+        self._require_empty(column, name)
+        return np.full(len(column.values), np.nan)
+
+    def _encode_categories(self, column: Column, name: Any) -> NDArray[np.int32]:
+        if (matched := self._match_numbers(column)) is not None:
+            return matched
+        column = column.as_levels()
+        if column.aliases:
+            column = column._replace(
+                levels=(*map(self._known_form, column.levels, column.aliases),)
+            )
+        found = _holds(column.kind, column.levels)
+        if not (column.levels and (found <= self.holds or not self.holds)):
+            self._require_empty(column, name)
+            return np.full(len(column.values), self.missing, np.int32)
+        numbers = [*map(self.find, column.levels), self.missing]
+        if None in numbers:
+            if self.has_few_rare and len(column.values) >= MIN_JUDGED_VALUES:
+                self._warn_if_mostly_unseen(column, [n is None for n in numbers[:-1]], name)
+            numbers = [self.missing if number is None else number for number in numbers]
+        return np.asarray(np.array(numbers, np.int32).take(column.values))
+
+    def _known_form(self, level: Level, aliases: tuple[Level, ...]) -> Level:
+        if level in self.number_of:
+            return level
+        for alias in aliases:
+            number = self.number_of.get(alias)
+            if number is not None and type(self.levels[number]) is type(alias):
+                return alias
+        is_text = aliases and isinstance(aliases[0], str) and not isinstance(level, str)
+        return aliases[0] if is_text and self.holds == {"strings"} else level
+
+    def _warn_if_mostly_unseen(self, column: Column, is_unseen: list[bool], name: Any) -> None:
+        counts = _count_levels(column)
+        unseen_counts = counts * is_unseen
+        present, unseen = int(counts.sum()), int(unseen_counts.sum())
+        if present >= MIN_JUDGED_VALUES and 2 * unseen > present:
+            warnings.warn(
+                f"In column {name!r} of X, {unseen:,} of {present:,} values are categories that "
+                f"were not seen in fit, such as {column.levels[unseen_counts.argmax()]!r}, and "
+                f"are treated as missing. Check their spelling: fit saw values such as "
+                f"{self.levels[0]!r}.",
+                UserWarning,
+                stacklevel=2,
+            )
+
+    def _require_empty(self, column: Column, name: Any) -> None:
+        if len(column.present()):
+            found = _holds(column.kind, column.levels)
+            now = "categories" if found == self.holds else " and ".join(sorted(found))
+            raise ValueError(
+                f"Column {name!r} of X held {' and '.join(sorted(self.holds))} in fit, but "
+                f"now holds {now}."
+            )
+
+
+NUMBERS = Encoding("numbers")
+
+
+@dataclass(frozen=True)
+class Schema:
+    encodings: dict[int, Encoding]  # by column, for all but plain numbers
+
+    def __getitem__(self, column: int) -> Encoding:
+        return self.encodings.get(column, NUMBERS)
+
+    def select(self, columns: Iterable[int]) -> "Schema":
+        picked = enumerate(map(self.__getitem__, columns))
+        return Schema({place: encoding for place, encoding in picked if encoding is not NUMBERS})
+
+    def count_levels(self, columns: int) -> list[int]:
+        """As the core takes them: 0 for a numeric column, and nothing if all are."""
+        if all(encoding.kind != "levels" for encoding in self.encodings.values()):
+            return []
+        return [
+            max(len(self[j].levels), 1) if self[j].kind == "levels" else 0 for j in range(columns)
+        ]
+
+    def encode(self, table: Table) -> Blocks:
+        if not self.encodings and not table.columns:
+            return table.for_core
+        if table.sparse:
+            raise ValueError("A sparse matrix cannot hold nominal columns or times.")
+        blocks = tuple(
+            self[j].encode(table.column(j), table.name(j))[:, np.newaxis]
+            for j in range(table.shape[1])
+        )
+        return with_names(blocks, table.names)
+
+    def read(self, estimator: Any, X: Any) -> Blocks:
+        """Read and encode X, which must have the columns that the estimator was fitted on."""
+        if self.encodings and (rows := list_records(estimator, X)):
+            if len(rows) <= FEW_RECORDS and (encoded := self._encode_plain_rows(rows)):
+                return with_names((np.array(encoded, np.float64),), estimator.feature_names_in_)
+            return self.encode(table_of_rows(rows, list(estimator.feature_names_in_), object))
+        return self.encode(read_columns_for_predict(estimator, X))
+
+    def _encode_plain_rows(self, rows: list[list[Any]]) -> list[list[Any]] | None:
+        """Return None unless all values are numbers, or strings where strings were."""
+        encoded = [row.copy() for row in rows]
+        for j, encoding in self.encodings.items():
+            if "strings" not in encoding.holds:
+                return None
+            missing = encoding.missing if encoding.kind == "levels" else np.nan
+            # `encode` judges a batch with unseen categories.
+            is_judged = encoding.has_few_rare and len(rows) >= MIN_JUDGED_VALUES
+            for row in encoded:
+                value = row[j]
+                if value is not None and (
+                    type(value) is not str or (is_judged and value not in encoding.number_of)
+                ):
+                    return None
+                row[j] = encoding.number_of.get(value, missing)
+        return encoded if all(PLAIN_NUMBERS.issuperset(map(type, row)) for row in encoded) else None
+
+    def to_plain(self) -> list[Any]:
+        return [
+            [j, encoding.kind, encoding.origin, list(encoding.levels), encoding.has_few_rare]
+            for j, encoding in self.encodings.items()
+        ]
+
+    @classmethod
+    def from_plain(cls, entries: list[Any]) -> "Schema":
+        for _, kind, _, levels, *_ in entries:
+            if kind not in get_args(Kind) or not STORED_TYPES.issuperset(map(type, levels)):
+                raise ValueError("Damaged model: a column's kind or categories are invalid.")
+        return cls(
+            {
+                int(j): Encoding(kind, int(origin), tuple(levels), any(has_few_rare))
+                for j, kind, origin, levels, *has_few_rare in entries
+            }
+        )
+
+
+NO_SCHEMA = Schema({})
+
+
+def learn_schema(table: Table, nominal: set[int]) -> Schema:
+    """`nominal` names the columns to treat as unordered categories, whatever they hold."""
+    if table.sparse:
+        return Schema(dict.fromkeys(nominal, Encoding("levels")))
+    needs_look = table.columns or any(map(_has_large_integers, table.blocks))
+    found = {
+        j: learn_encoding(table.column(j), j in nominal, table.name(j))
+        for j in (range(table.shape[1]) if needs_look else sorted(nominal))
+    }
+    return Schema({j: encoding for j, encoding in found.items() if encoding != NUMBERS})
+
+
+def resolve_columns(picked: Any, table: Table) -> set[int]:
+    """Turn `categorical_features`, as names, indices or a mask, into indices."""
+    if picked is None or isinstance(picked, str):
+        return set()
+    items, count = list(picked), table.shape[1]
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != count:
+            raise ValueError(
+                f"categorical_features is a mask of {len(items)}, for {count} columns."
+            )
+        return {j for j, is_picked in enumerate(items) if is_picked}
+    index_of = {name: j for j, name in enumerate(table.names or ()) if isinstance(name, str)}
+    found = [index_of.get(item) if isinstance(item, str) else item for item in items]
+    for item, j in zip(items, found, strict=True):
+        if not (isinstance(j, Integral) and -count <= int(j) < count):
+            raise ValueError(f"categorical_features names {item!r}, which is not a column of X.")
+    return {int(j or 0) % count for j in found}
+
+
+def _rounded(level: float) -> np.float32:
+    with np.errstate(over="ignore"):
+        return np.float32(level)
+
+
+def _holds(kind: Kind, levels: Sequence[Level | None]) -> set[str]:
+    if kind not in ("levels", "ordered", "mixed"):
+        return {{"instants": "dates with a time zone"}.get(kind, kind)}
+    return {"strings" if own is str else "numbers" for own in set(map(type, levels)) - {type(None)}}
+
+
+def _count_levels(column: Column) -> NDArray[np.intp]:
+    shifted = np.add(column.values, 1, dtype=np.intp)
+    return np.bincount(shifted, minlength=len(column.levels) + 1)[1:]
+
+
+def _has_large_integers(values: NDArray[Any]) -> bool:
+    if values.dtype.kind not in "iu" or values.itemsize < 8:
+        return False
+    return max(-int(values.min(initial=0)), int(values.max(initial=0))) > EXACT_INTEGERS
+
+
+def learn_encoding(column: Column, is_nominal: bool, name: Any) -> Encoding:
+    if column.kind == "mixed" and not is_nominal:
+        text = next(level for level in column.levels if isinstance(level, str))
+        raise ValueError(
+            f"Column {name!r} of X mixes numbers with strings, such as {text!r}. Replace those "
+            "with None if they mean missing, or name the column in categorical_features."
+        )
+    if is_nominal or column.kind == "levels":
+        if column.kind not in ("numbers", "levels", "mixed", "empty"):
+            raise ValueError(f"Column {name!r} of X holds {column.kind}, which cannot be nominal.")
+        counts = _count_levels(column := column.as_levels())
+        has_few_rare = bool(
+            counts[counts < MIN_COMMON_ROWS].sum() < MAX_RARE_FRACTION * counts.sum()
+        )
+        if column.is_ordered and not is_nominal:
+            return Encoding("ordered", 0, column.declared_order(), has_few_rare)
+        levels = Encoding.in_order(without_twins(set(column.levels)))
+        return Encoding("levels", 0, levels, has_few_rare)
+    if column.kind == "numbers" and not _has_large_integers(column.values):
+        return NUMBERS
+    # The median, because a marker such as 0 or -1 could leave the least far from all others.
+    present = column.present()
+    origin = np.partition(present, len(present) // 2)[len(present) // 2] if len(present) else 0
+    return Encoding(column.kind, int(origin))

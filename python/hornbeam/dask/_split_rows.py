@@ -1,0 +1,210 @@
+"""A forest whose table is spread over a cluster: each tree learns from one shard of the rows."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+import dask
+from hornbeam import _core
+from hornbeam._base.sampling import Seeds
+from hornbeam._base.sklearn_private import num_samples
+from hornbeam._base.slicing import take_rows
+from hornbeam._data.categories import merge_orders, without_twins
+from hornbeam._data.input import count_rows
+from hornbeam._data.schema import Encoding, Schema
+from hornbeam._data.targets import read_weights
+from hornbeam._persistence.state import State
+from hornbeam._trees.base import Training
+from hornbeam._trees.forest import Forest
+from hornbeam._trees.supervised import TreeClassifier
+from hornbeam.dask._partitions import aligned_partitions, require_same_rows
+from hornbeam.dask._tasks import Plan, grow, join
+
+# These need one table of all the rows.
+REFUSED = ("oob_score", "warm_start", "quantiles")
+SURVEYED = (
+    "n_features_in_",
+    "feature_names_in_",
+    "_column_keys",
+    "n_outputs_",
+    "classes_",
+    "_schema",
+    "_input_dtypes",
+)
+# A class that too few trees saw would be outvoted, so its rows go to several shards.
+MIN_ROWS_OF_CLASS = 10
+
+
+class Survey(NamedTuple):
+    rows: int
+    attributes: dict[str, Any]
+
+
+class Turns(NamedTuple):
+    """How one partition is dealt out."""
+
+    shards: int
+    firsts: NDArray[Any]  # by class: the turn of its first row here
+    copies: NDArray[Any]  # by class: how many shards get each row
+
+
+def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, shards: int) -> Forest:
+    if not isinstance(shards, Integral) or shards < 1:
+        raise ValueError(f"shards must be a whole number above 0, got {shards!r}.")
+    with forest._fitting() as draft:
+        for name in REFUSED:
+            if getattr(forest, name, False):
+                raise ValueError(f"{name} needs X in memory, not as a Dask collection.")
+        with client.as_current():
+            partitions = aligned_partitions(X, y, sample_weight)
+        seed, plan = forest._seed(), dask.delayed(Plan.of(draft), traverse=False)
+        surveys = client.gather(
+            client.compute([dask.delayed(_survey)(plan, *own) for own in partitions])
+        )
+        partitions = [own for own, survey in zip(partitions, surveys, strict=True) if survey.rows]
+        _agree(draft, [survey.attributes for survey in surveys if survey.rows])
+
+        draft._seeds = _core.tree_seeds(seed, forest.n_estimators)
+        draft._tree_settings = draft._describe_trees()
+        count, plan = min(shards, forest.n_estimators), dask.delayed(Plan.of(draft), traverse=False)
+        tallies = np.array(
+            client.gather(client.compute([dask.delayed(_tally)(plan, *own) for own in partitions]))
+        )
+        if not tallies.any():
+            raise ValueError("Sample weights must contain at least one non-zero number.")
+        hands = [
+            dask.delayed(_deal, nout=count)(plan, *own, turns, seed)
+            for own, turns in zip(partitions, _plan_turns(tallies, count), strict=True)
+        ]
+        tasks = [
+            dask.delayed(_grow)(plan, [hand[shard] for hand in hands], seeds)
+            for shard, seeds in enumerate(np.array_split(draft._seeds, count))
+        ]
+        draft._forest = join(draft, client.gather(client.compute(tasks)))
+    return forest
+
+
+def _survey(plan: Plan, X: Any, y: Any, sample_weight: Any) -> Survey:
+    """One partition's columns, levels and classes."""
+    rows = num_samples(X)
+    require_same_rows(X, y)
+    require_same_rows(X, sample_weight)
+    if rows == 0:
+        return Survey(0, {})
+    forest = plan.on_worker()
+    forest.n_jobs, forest.class_weight = 1, None  # which may name classes that lie elsewhere
+    forest._read_training(X, y, None)
+    return Survey(rows, {name: vars(forest)[name] for name in SURVEYED if name in vars(forest)})
+
+
+def _agree(forest: Forest, surveys: Sequence[dict[str, Any]]) -> None:
+    if not surveys:
+        raise ValueError("X has no rows.")
+    forest.__dict__.update(surveys[0])
+    parts: dict[int, list[Encoding]] = {}
+    for survey in surveys:
+        for column, encoding in survey["_schema"].encodings.items():
+            parts.setdefault(column, []).append(encoding)
+    encodings = {column: _merge_encodings(found) for column, found in parts.items()}
+    # A column is empty only if it is so everywhere; elsewhere it may hold plain numbers.
+    forest._schema = Schema(
+        {
+            column: own
+            for column, own in sorted(encodings.items())
+            if own.kind != "empty"
+            or all(column in survey["_schema"].encodings for survey in surveys)
+        }
+    )
+    if isinstance(forest, TreeClassifier):
+        found = [own["classes_"] if forest.n_outputs_ > 1 else [own["classes_"]] for own in surveys]
+        forest._set_classes([np.unique(np.concatenate(own)) for own in zip(*found, strict=True)])
+
+
+def _merge_encodings(parts: list[Encoding]) -> Encoding:
+    """One column's, from those of its partitions."""
+    parts = [part for part in parts if part.kind != "empty"] or parts
+    orders: list[Any] = [part.levels for part in parts]
+    if not parts[0].is_categorical:
+        return parts[0]
+    has_few_rare = all(part.has_few_rare for part in parts)
+    if all(part.kind == "ordered" for part in parts):
+        return Encoding("ordered", 0, merge_orders(orders), has_few_rare)
+    categories = without_twins(set().union(*orders))
+    return Encoding("levels", 0, Encoding.in_order(categories), has_few_rare)
+
+
+def _read_targets(
+    plan: Plan, X: Any, y: Any, sample_weight: Any
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """Each row's targets, weight, and first output's class, which for regression is 0."""
+    forest, rows = plan.on_worker(), num_samples(X)
+    first = forest._number_targets(np.zeros((1, forest.n_outputs_), np.int32))
+    targets = forest._read_known_targets(y, rows) - first
+    weights = np.broadcast_to(
+        np.asarray(1 if sample_weight is None else sample_weight, np.float64), rows
+    )
+    return (
+        targets,
+        weights,
+        targets[:, 0] if isinstance(forest, TreeClassifier) else np.zeros(rows, int),
+    )
+
+
+def _tally(plan: Plan, X: Any, y: Any, sample_weight: Any) -> NDArray[Any]:
+    """The rows of each class that count."""
+    forest = plan.on_worker()
+    _, weights, classes = _read_targets(plan, X, y, sample_weight)
+    count = len(forest._all_classes()[0]) if isinstance(forest, TreeClassifier) else 1
+    return np.bincount(classes[weights != 0], minlength=count)
+
+
+def _plan_turns(tallies: NDArray[Any], shards: int) -> list[Turns]:
+    totals = tallies.sum(axis=0)
+    copies = np.minimum(-(-MIN_ROWS_OF_CLASS * shards // np.maximum(totals, 1)), shards)
+    dealt = (tallies * copies).T  # class by class, and within each partition by partition
+    firsts = (dealt.cumsum().reshape(dealt.shape) - dealt).T
+    return [Turns(shards, own, copies) for own in firsts]
+
+
+def _deal(plan: Plan, X: Any, y: Any, sample_weight: Any, turns: Turns, seed: int) -> list[Any]:
+    """Each class's rows, or all rows in order of a quantity, go to the shards in turn."""
+    targets, weights, classes = _read_targets(plan, X, y, sample_weight)
+    order = np.random.default_rng([seed, turns.firsts[0]]).permutation(np.flatnonzero(weights))
+    order = order[np.argsort(targets[order, 0], kind="stable")]
+    classes = classes[order]
+    ranks, copies = np.arange(len(order)) - np.searchsorted(classes, classes), turns.copies[classes]
+    first_shards = turns.firsts[classes] + ranks * copies
+    hands = (
+        np.sort(order[(shard - first_shards) % turns.shards < copies])
+        for shard in range(turns.shards)
+    )
+    return [
+        (take_rows(X, own), targets[own], None if sample_weight is None else weights[own])
+        for own in hands
+    ]
+
+
+def _grow(plan: Plan, hands: list[Any], seeds: Seeds) -> State:
+    forest = plan.on_worker()
+    tables, targets, weights = zip(*hands, strict=True)
+    blocks = forest._read_table(_stacked(tables), forest._schema)
+    y: NDArray[Any] = np.concatenate(
+        targets, dtype=np.int32 if isinstance(forest, TreeClassifier) else np.float64
+    )
+    y = y[:, 0] if forest.n_outputs_ == 1 else y
+    given = read_weights(
+        None if weights[0] is None else np.concatenate(weights), count_rows(blocks)
+    )
+    training = Training(blocks, y, forest._weigh(y, given))
+    return grow(forest, training, forest._sample(training), seeds)
+
+
+def _stacked(tables: Sequence[Any]) -> Any:
+    if nw.dependencies.is_pandas_dataframe(tables[0]):
+        return nw.dependencies.get_pandas().concat(tables)
+    return sparse.vstack(tables, "csr") if sparse.issparse(tables[0]) else np.concatenate(tables)

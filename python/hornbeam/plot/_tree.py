@@ -1,0 +1,111 @@
+"""A tree as boxes and lines."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+from matplotlib import pyplot
+
+from hornbeam._data.targets import Floats
+from hornbeam._trees.boxes import CUT, describe_boxes, describe_edge, node_colours
+from hornbeam.plot._axes import literal
+
+MAX_BOXES = 2000
+MAX_FONT_SIZE = 12
+LINE_LENGTH = 32
+
+
+def plot_tree(
+    decision_tree: Any,
+    *,
+    max_depth: int | None = None,
+    feature_names: Any = None,
+    class_names: Any = None,
+    label: str = "all",
+    filled: bool = False,
+    impurity: bool = True,
+    node_ids: bool = False,
+    proportion: bool = False,
+    rounded: bool = False,
+    precision: int = 3,
+    ax: Any = None,
+    fontsize: float | None = None,
+    fill_colors: Any = None,
+) -> Any:
+    """Draw any of hornbeam's single trees, with the options of `sklearn.tree.plot_tree`.
+
+    As there, it draws on the current axes by default, and sizes the text to fit them.
+    """
+    options = (
+        max_depth,
+        feature_names,
+        class_names,
+        label,
+        impurity,
+        node_ids,
+        proportion,
+        precision,
+    )
+    words, texts = describe_boxes(decision_tree, *options, MAX_BOXES)
+    tree, shown = words.tree, list(texts)
+    deepest = int(tree.depth[shown].max())
+    places, slots = _lay_out(tree, shown, deepest)
+    colours = node_colours(words, fill_colors) if filled else ["white"] * tree.node_count
+
+    ax = pyplot.gca() if ax is None else ax
+    ax.clear()
+    ax.set(xlim=(-0.5, slots - 0.5), ylim=(deepest + 0.5, -0.5))
+    ax.set_axis_off()
+    centred = {"ha": "center", "va": "center", "size": fontsize or MAX_FONT_SIZE}
+    boxes, captions = [], []
+    for node in shown:
+        depth, parent = tree.depth[node], tree.parent[node]
+        lines = [part for line in texts[node] for part in textwrap.wrap(line, LINE_LENGTH)]
+        frame = {
+            "boxstyle": "round" if rounded else "square",
+            "fc": "0.85" if texts[node] is CUT else colours[node],
+            "lw": 0.7,
+        }
+        boxes.append(
+            ax.text(places[node], depth, "\n".join(map(literal, lines)), bbox=frame, **centred)
+        )
+        if node > 0:
+            ax.plot(places[[parent, node]], [depth - 1, depth], color="0.4", lw=0.8)
+            if caption := describe_edge(words, node):
+                middle = places[[parent, node]].mean(), depth - 0.5
+                captions.append(
+                    ax.text(
+                        *middle,
+                        literal(caption),
+                        bbox={"fc": "white", "lw": 0, "pad": 1},
+                        **centred,
+                    )
+                )
+    if fontsize is None:
+        slot = ax.get_window_extent().size / (slots, deepest + 1) * (0.85, 0.62)
+        widths = _free_widths(places[shown], tree.depth[shown], slots)
+        room = slot * np.column_stack([widths, np.ones(len(shown))])
+        share = np.min(room / [box.get_window_extent().size for box in boxes])
+        for text in boxes + captions:
+            text.set_size(max(1, MAX_FONT_SIZE * min(1, share)))
+    return ax
+
+
+def _free_widths(places: Floats, depths: Any, slots: int) -> Floats:
+    """The slots that each box may cover without meeting one beside it, or the edge."""
+    apart = np.where(depths == depths[:, np.newaxis], abs(places - places[:, np.newaxis]), np.inf)
+    np.fill_diagonal(apart, 2 * np.minimum(places + 0.5, slots - 0.5 - places))
+    return np.asarray(apart.min(axis=1))
+
+
+def _lay_out(tree: Any, shown: list[int], deepest: int) -> tuple[Floats, int]:
+    """Each end has a slot of its own, and a split lies midway over its children."""
+    ends = [node for node in shown if tree.feature[node] < 0 or tree.depth[node] == deepest]
+    places = np.full(tree.node_count, np.nan)
+    places[ends] = np.arange(len(ends))
+    for node in reversed(shown):
+        if np.isnan(places[node]):
+            places[node] = (
+                places[tree.children_left[node]] + places[tree.children_right[node]]
+            ) / 2
+    return places, len(ends)

@@ -1,0 +1,95 @@
+"""The routes from rows to scores and from scores to answers, against NumPy."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse, special
+
+import hornbeam
+from helpers import fingerprint, mixed_table, small, table
+from hornbeam import _core
+from hornbeam._data.columns import distinct_and_places
+
+LAYOUTS = [
+    np.asarray,
+    np.asfortranarray,
+    lambda X: X.astype(np.float32),
+    lambda X: X.astype(np.float32, order="F"),
+    lambda X: X.astype(np.int16),
+    lambda X: X[::-1].copy()[::-1],
+    lambda X: pd.DataFrame(X).astype({0: np.float32}),
+]
+
+
+@given(st.integers(1, 200), st.integers(1, 70), st.sampled_from([1, 2, 7, 9, 41]))
+def test_linear_scores_are_numpys_in_any_batch_and_layout(instruction_set, rows, columns, outputs):
+    rng = np.random.default_rng(rows)
+    X = rng.integers(-3, 4, (rows, columns)).astype(float)
+    model = hornbeam.LinearRegression()
+    model.coef_, model.intercept_ = rng.normal(size=(outputs, columns)), rng.normal(size=outputs)
+    expected = model.predict(X)
+    np.testing.assert_allclose(expected, X @ model.coef_.T + model.intercept_, atol=1e-12)
+    for hold in LAYOUTS:
+        for count in (1, 2, 3, rows):
+            np.testing.assert_array_equal(model.predict(hold(X[:count])), expected[:count])
+    whole = model.predict(sparse.csr_array(X))
+    np.testing.assert_allclose(whole, expected, atol=1e-12)
+    np.testing.assert_array_equal(model.predict(sparse.csr_array(X[:1])), whole[:1])
+
+
+@pytest.mark.parametrize("hold", [own for own in LAYOUTS if own is not LAYOUTS[4]])
+@pytest.mark.parametrize("cell", [(0, 0), (70, 19), (99, 8)])
+def test_an_infinity_is_found_under_a_coefficient_of_zero(instruction_set, hold, cell):
+    X, y = table(100, 20, classes=2)
+    model = hornbeam.LogisticRegression(l1_ratio=1, C=1e-9).fit(X, y)
+    X[cell] = np.inf
+    with pytest.raises(ValueError, match=r"infinity \(row {}, column {}\)".format(*cell)):
+        model.predict_proba(hold(X))
+
+
+@given(st.integers(1, 40))
+def test_best_columns_are_the_first_highest(instruction_set, columns):
+    scores = np.random.default_rng(columns).integers(-9, 9, (50, columns)).astype(float)
+    np.testing.assert_array_equal(_core.best_columns(scores), scores.argmax(axis=1))
+    np.testing.assert_allclose(
+        _core.softmax(99 * scores), special.softmax(99 * scores, axis=1), atol=1e-300
+    )
+
+
+@given(st.sampled_from(["?", "u1", "i1", "i8", "u8", "f4"]), st.sampled_from([1, 2, 100, 10**6]))
+def test_distinct_values_are_numpys(dtype, spread):
+    values = np.random.default_rng(0).integers(-spread, spread, 999).astype(dtype)
+    for own in (values, values / 2):
+        for found, expected in zip(
+            distinct_and_places(own), np.unique(own, return_inverse=True), strict=True
+        ):
+            np.testing.assert_array_equal(found, expected)
+        assert distinct_and_places(own)[0].dtype == own.dtype
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+@pytest.mark.parametrize("rows", [150, 1500])  # in float64 and float32
+def test_an_svc_scores_a_lone_row_as_in_a_batch(instruction_set, kernel, rows):
+    X, y = table(rows, 9, classes=4)
+    model = hornbeam.SVC(kernel=kernel, decision_function_shape="ovo", tol=0.01).fit(X, y)
+    alone = [model.decision_function(row[np.newaxis])[0] for row in X[:9]]
+    np.testing.assert_array_equal(alone, model.decision_function(X[:9]))
+
+
+@pytest.mark.parametrize("cls", [hornbeam.ExtraTreesClassifier, hornbeam.ExtraTreesRegressor])
+def test_an_unscored_random_cut_is_the_scored_one(switch, cls):
+    X, y = table(missing=0.05)
+    for data in ((X, y), (sparse.csr_array(X * (X > 1)), y), mixed_table()):
+        found = []
+        for strategy in (_core.SearchStrategy.automatic, _core.SearchStrategy.pairs):
+            switch(_core.instruction_set(), strategy)
+            found.append(fingerprint(small(cls, max_features=1).fit(*data)))
+        assert found[0] == found[1]
+
+
+def test_isolating_in_place_equals_isolating_a_copy():
+    X = np.random.default_rng(0).integers(0, 50, (500, 5))
+    found = [fingerprint(small(hornbeam.IsolationForest).fit(hold(1.0 * X))) for hold in LAYOUTS]
+    assert all(own == found[0] for own in found)

@@ -1,0 +1,124 @@
+"""Nearest neighbours against brute force."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn import neighbors
+
+from helpers import table
+from hornbeam import KNeighborsClassifier
+from hornbeam._neighbors import classifier as _neighbors
+
+METRICS = [
+    {},
+    {"metric": "manhattan"},
+    {"metric": "chebyshev"},
+    {"p": 3},
+    {"p": 0.5},
+    {"metric": "cosine"},
+]
+TABLES = {
+    "normal": lambda rng, shape: rng.normal(size=shape),
+    "ties": lambda rng, shape: rng.integers(1, 3, shape).astype(float),
+    "offset": lambda rng, shape: rng.normal(size=shape) + 1.7e9,
+    "far clusters": lambda rng, shape: (
+        rng.normal(size=shape) + 1e7 * (rng.random((shape[0], 1)) < 0.5)
+    ),
+    "outliers": lambda rng, shape: np.where(rng.random(shape) < 0.01, 1e40, rng.normal(size=shape)),
+    "tiny": lambda rng, shape: rng.normal(size=shape) * 1e-60,
+}
+
+
+def brute_force(queries, X, metric="minkowski", p=2):
+    if metric == "minkowski":
+        return (np.abs(queries[:, None] - X) ** p).sum(axis=2) ** (1 / p)
+    return cdist(queries, X, {"manhattan": "cityblock"}.get(metric, metric))
+
+
+@pytest.mark.parametrize("metric", METRICS, ids=str)
+@given(
+    seed=st.integers(0, 2**32),
+    kind=st.sampled_from(list(TABLES)),
+    shape=st.tuples(st.sampled_from([40, 700]), st.sampled_from([2, 7, 33])),
+    count=st.sampled_from([1, 5, 40]),
+    queries=st.sampled_from([1, 70]),
+    by_tree=st.booleans(),
+)
+def test_neighbors_are_the_nearest(monkeypatch, metric, seed, kind, shape, count, queries, by_tree):
+    monkeypatch.setattr(_neighbors, "TREE_ROWS", 0 if by_tree else np.inf)
+    X, Q = np.split(
+        TABLES[kind](np.random.default_rng(seed), (shape[0] + queries, shape[1])), shape[:1]
+    )
+    distances, indices = (
+        KNeighborsClassifier(count, **metric).fit(X, np.zeros(len(X))).kneighbors(Q)
+    )
+    expected = brute_force(Q, X, **metric)
+    close = {"rtol": 1e-12, "atol": 1e-15 * (metric == {"metric": "cosine"})}
+    np.testing.assert_allclose(distances, np.sort(expected)[:, :count], **close)
+    np.testing.assert_allclose(distances, np.take_along_axis(expected, indices, 1), **close)
+    assert (np.diff(indices)[np.diff(distances) == 0] > 0).all()
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_few_columns_whose_squares_are_out_of_range(unit):
+    X, y = table(6000, 2)
+    distances, indices = KNeighborsClassifier().fit(X, y).kneighbors(X[:50] / 2)
+    scaled = KNeighborsClassifier().fit(X * unit, y).kneighbors(X[:50] / 2 * unit)
+    np.testing.assert_allclose(scaled[0], distances * unit)
+    np.testing.assert_array_equal(scaled[1], indices)
+
+
+@pytest.mark.parametrize("columns", [2, 12])  # a k-d tree, and the screen
+@pytest.mark.parametrize("metric", METRICS[:3], ids=str)
+def test_large_tables_on_any_threads(instruction_set, columns, metric):
+    X, y = table(6000, columns)
+    Q = table(300, columns, seed=1)[0]
+    expected = brute_force(Q, X, **metric).argsort()[:, :5]
+    for n_jobs, size in ((1, 300), (3, 300), (3, 2)):
+        model = KNeighborsClassifier(n_jobs=n_jobs, **metric).fit(X, y)
+        np.testing.assert_array_equal(
+            model.kneighbors(Q[:size], return_distance=False), expected[:size]
+        )
+
+
+@pytest.mark.parametrize("metric", METRICS, ids=str)
+def test_sparse_rows(metric):
+    X, y = table(200, 100)
+    X[:, 1:] *= np.random.default_rng(0).random((200, 99)) < 0.05
+    expected = np.sort(brute_force(X[150:], X[:150], **metric))[:, :5]
+    for fitted in (X[:150], sparse.csc_array(X[:150])):
+        for asked in (X[150:], sparse.csr_matrix(X[150:])):
+            found = KNeighborsClassifier(**metric).fit(fitted, y[:150]).kneighbors(asked)[0]
+            np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance", lambda d: np.exp(-d)])
+def test_votes_and_graphs_are_scikit_learns(weights):
+    X, y = table()
+    Q = np.vstack([X[:5], table(50, seed=1)[0]])
+    for target in (np.array(list("abc"))[y], np.column_stack([y, 2 - y])):
+        ours, theirs = (
+            cls(4, weights=weights).fit(X, target)
+            for cls in (KNeighborsClassifier, neighbors.KNeighborsClassifier)
+        )
+        for asked in (Q, None):
+            np.testing.assert_allclose(ours.predict_proba(asked), theirs.predict_proba(asked))
+            np.testing.assert_array_equal(ours.predict(asked), theirs.predict(asked))
+            np.testing.assert_allclose(
+                *(m.kneighbors_graph(asked, 3, "distance").toarray() for m in (ours, theirs))
+            )
+
+
+def test_zero_rows_duplicates_and_refusals():
+    X = np.array([[0, 0], [1, 0], [1, 0], [1, 0.0]])
+    model = KNeighborsClassifier(1, metric="cosine").fit(X, [0, 1, 1, 1])
+    distances, indices = model.kneighbors()
+    assert (distances[:, 0].tolist(), indices[:, 0].tolist()) == ([1, 0, 0, 0], [1, 2, 1, 1])
+    with pytest.raises(ValueError, match="n_neighbors = 5, n_samples_fit = 4"):
+        model.kneighbors(X, 5)
+    for settings in ({"metric": "hamming"}, {"metric_params": {"w": [1, 2]}}):
+        with pytest.raises(ValueError, match="metric"):
+            KNeighborsClassifier(**settings).fit(X, [0, 1, 1, 1])

@@ -1,0 +1,347 @@
+"""Networks whose data drift, whose training fails, or whose classes are rare."""
+
+import pickle
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import csr_array
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss, roc_auc_score
+
+import hornbeam as hb
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*Maximum iterations")
+
+NETWORKS = {
+    "classifier": hb.MLPClassifier(16),
+    "regressor": hb.MLPRegressor(hidden_layer_sizes=16),
+    "no hidden layer": hb.MLPRegressor(hidden_layer_sizes=(), solver="sgd"),
+    "poisson": hb.MLPRegressor(loss="poisson", hidden_layer_sizes=16),
+    "mixture": hb.MixtureDensityRegressor(2, 16),
+    "rbf": hb.RBFNetworkRegressor(10, solver="adam"),
+    "belief": hb.DeepBeliefClassifier(8, pretrain_iter=2),
+    "convolution": hb.ConvNetClassifier(4, hidden_layer_sizes=8, image_shape=(2, 2, 2)),
+    "lstm": hb.RecurrentRegressor(hidden_size=8),
+    "rnn": hb.RecurrentClassifier("rnn", 8),
+}
+
+
+def network(name, **parameters):
+    return clone(NETWORKS[name]).set_params(random_state=0, **parameters)
+
+
+def shaped(model, X):
+    return X.reshape(len(X), 2, -1) if "Recurrent" in type(model).__name__ else X
+
+
+def problem(rows, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(rows, 8))
+    return X, X @ np.linspace(0.1, 0.5, 8)
+
+
+def targets(model, y):
+    if is_classifier(model):
+        return y > 0
+    return np.abs(y) if getattr(model, "loss", "") == "poisson" else y
+
+
+def learn(model, X, y):
+    classes = {"classes": [False, True]} if is_classifier(model) else {}
+    return model.partial_fit(shaped(model, X), targets(model, y), **classes)
+
+
+def stream(model, X, y, first, size=32):
+    edges = range(first, len(y), size)
+    for rows in np.split(np.arange(len(y)), edges):
+        learn(model, X[rows], y[rows])
+    return model
+
+
+def outputs(model, X):
+    return (model.predict_proba if is_classifier(model) else model.predict)(shaped(model, X))
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("first", ["usual", "constant", "one row"])
+def test_a_new_scale_leaves_the_function_as_it_was(name, first):
+    X, y = problem(60)
+    model = network(name, dtype="float64", learning_rate_init=1e-15)
+    rows = {"usual": np.arange(60), "constant": np.zeros(60, int), "one row": [0]}[first]
+    if name == "rbf" and first == "one row":
+        model.set_params(n_centers=1)
+    learn(model, X[rows] + 5, y[rows] + 5)
+    before, factors = outputs(model, X + 5), model._scaling().factors
+    learn(model, X * np.logspace(-2, 2, 8) + 30, y * 50 - 7)
+    np.testing.assert_allclose(outputs(model, X + 5), before, rtol=1e-6, atol=1e-8)
+    assert name == "rbf" or (model._scaling().factors != factors).any()
+
+
+def test_a_mixture_keeps_its_deviations_in_a_new_scale():
+    X, y = problem(60)
+    Y = np.c_[y, -3 * y]
+    model = network("mixture", learning_rate_init=1e-15).partial_fit(X, Y)
+    before = model.predict_mixture(X)
+    after = model.partial_fit(X, Y * [4, 1] + 3).predict_mixture(X)
+    np.testing.assert_allclose(after.means, before.means, atol=1e-4)
+    np.testing.assert_allclose(after.deviations, before.deviations, rtol=0.02)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+@pytest.mark.parametrize(
+    "start", ["idle column", "long idle", "idle target", "constant", "one row", "clock"]
+)
+def test_an_unusual_first_batch_does_not_spoil_the_rest(start, unit):
+    X, y = problem(7000)
+    if start in ("idle column", "long idle"):
+        X[: 32 if start == "idle column" else 640, 7] *= 1e-3
+        y = X @ np.linspace(0.1, 0.5, 8)
+    elif start == "idle target":
+        X[:32] *= 1e-3
+        y[:32] *= 1e-3
+    elif start == "constant":
+        X[:32], y[:32] = X[0], y[0]
+    elif start == "clock":
+        X = np.c_[X, np.arange(len(X))]
+    X, y = (X + 10) * unit, (y - 3) * unit
+    model = stream(hb.MLPRegressor(random_state=0), X, y, 1 if start == "one row" else 32)
+    assert model.score(X[-1000:], y[-1000:]) > 0.95
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_every_network_learns_a_column_that_wakes(name):
+    X, y = problem(3000)
+    idle = X.copy()
+    idle[:32, 1::2] *= 1e-4
+    scores = [
+        stream(network(name, learning_rate_init=0.01), rows, y, 32).score(
+            shaped(NETWORKS[name], X), targets(NETWORKS[name], y)
+        )
+        for rows in (X, idle)
+    ]
+    assert scores[1] > scores[0] - 0.1
+
+
+def test_one_wild_value_does_not_erase_what_was_learned():
+    X, y = problem(4000)
+    model = stream(hb.MLPClassifier(random_state=0), X, y, 32)
+    before = model.score(X, y > 0)
+    wild = X[:32].copy()
+    wild[0, 7] = -1e5 * np.sign(y[0])
+    assert learn(model, wild, y[:32]).score(X, y > 0) > before - 0.02
+
+
+def test_the_running_scale_survives_a_pickle():
+    X, y = problem(200)
+    model = learn(network("regressor"), X[:1] * 9, y[:1])
+    restored = pickle.loads(pickle.dumps(model))
+    for each in (model, restored):
+        learn(each, X * 100, y)
+    np.testing.assert_array_equal(restored.predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        hb.MLPClassifier(solver="lbfgs"),
+        hb.MLPClassifier(),
+        hb.RBFNetworkClassifier(),
+        hb.MLPRegressor(solver="sgd", learning_rate_init=0.01),
+    ],
+)
+@pytest.mark.parametrize("empty_columns", [0, 100])
+def test_a_large_sparse_column_is_scaled_down(model, empty_columns):
+    X, y = problem(500)
+    X = csr_array(
+        np.c_[X, np.random.default_rng(1).random(500) * 1e7, np.zeros((500, empty_columns))]
+    )
+    model = clone(model).set_params(random_state=0).fit(X, targets(model, y))
+    assert model.score(X, targets(model, y)) > 0.93
+    np.testing.assert_allclose(outputs(model, X.toarray()), outputs(model, X), atol=1e-4)
+
+
+def test_a_sparse_column_that_appears_later_is_scaled_down():
+    X, y = problem(5000)
+    X = np.c_[X, (np.arange(5000) > 1000) * np.random.default_rng(1).random(5000) * 1e6]
+    model = stream(hb.MLPRegressor(random_state=0), csr_array(X), y, 32)
+    assert model.score(X, y) > 0.95
+    (first, second), (hidden, last) = model.coefs_, model.intercepts_
+    by_hand = np.maximum(X @ first + hidden, 0) @ second + last
+    np.testing.assert_allclose(model.predict(X), by_hand[:, 0], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_rounding_noise_is_not_magnified(name, dtype):
+    X, y = problem(100)
+    X = X.astype(dtype)
+    X[:, 1::2] = np.random.default_rng(1).dirichlet([1] * 30, (100, 4)).astype(dtype).sum(axis=2)
+    model = network(name, max_iter=3)
+    model.fit(shaped(model, X), targets(model, y))
+    moved = X.copy()
+    moved[:, 1::2] += 1e-3
+    np.testing.assert_allclose(outputs(model, moved), outputs(model, X), atol=0.02)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("partial", [False, True])
+def test_training_that_ends_far_worse_raises(name, partial):
+    X, y = problem(100)
+    y = y[::-1]  # which no network can fit by luck
+    model = network(name, solver="adam", learning_rate_init=300, max_iter=1)
+    with pytest.raises(ValueError, match="diverged"):
+        learn(model, X, y) if partial else model.fit(shaped(model, X), targets(model, y))
+    assert not model.__sklearn_is_fitted__()
+
+
+def test_no_rate_gives_a_model_far_worse_than_the_mean():
+    X, y = problem(300)
+    raised = 0
+    for seed, rate in enumerate(np.linspace(0.4, 0.9, 30)):
+        model = hb.MLPRegressor(solver="sgd", learning_rate_init=rate, random_state=seed)
+        try:
+            assert model.fit(X, y).score(X, y) >= -1
+        except ValueError:
+            raised += 1
+    assert 0 < raised < 30
+
+
+def test_a_boltzmann_machine_that_ends_far_worse_raises():
+    X = np.random.default_rng(0).random((100, 20)).round()
+    with pytest.raises(ValueError, match="diverged"):
+        hb.BernoulliRBM(8, learning_rate=500, random_state=0).fit(X)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("standardize", ["auto", False])
+def test_changed_data_are_no_false_alarm(name, standardize):
+    X, y = problem(200)
+    model = network(name, standardize=standardize, max_iter=20, warm_start=True)
+    model.fit(shaped(model, X), targets(model, y))
+    model.set_params(max_iter=1).fit(shaped(model, X), targets(model, -5 * y))
+    stream(model, X * 3, -10 * y, 1, 1)
+    assert np.isfinite(outputs(model, X)).all()
+
+
+def test_lbfgs_warns_when_it_stalls():
+    X, y = problem(300)
+    X[:, 0] = np.abs(X[:, 0]) * 1e9
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        hb.MLPClassifier(solver="lbfgs", standardize=False, random_state=0).fit(X, y > 0)
+
+
+@pytest.mark.parametrize("early_stopping", [True, "loss"])
+@pytest.mark.parametrize("seed", range(4))
+def test_early_stopping_learns_a_rare_class(early_stopping, seed):
+    X, y = problem(4000, seed)
+    y = y + np.random.default_rng(9).normal(size=len(y)) * 0.4 > 2.4
+    model = hb.MLPClassifier(early_stopping=early_stopping, random_state=seed).fit(X, y)
+    assert roc_auc_score(y, model.predict_proba(X)[:, 1]) > 0.95
+
+
+def test_early_stopping_by_loss_keeps_the_epoch_of_least_loss():
+    (X, y), (X_val, y_val) = problem(60), problem(80, 1)
+    y, y_val = (
+        np.digitize(y + X[::-1, 0], [-0.5, 0.5]),
+        np.digitize(y_val + X_val[::-1, 0], [-0.5, 0.5]),
+    )
+    model = network("classifier", early_stopping="loss", learning_rate_init=0.05)
+    model.fit(X, y, X_val=X_val, y_val=y_val)
+    stepped, losses = network("classifier", learning_rate_init=0.05), []
+    for _ in range(model.n_iter_):
+        stepped.partial_fit(X, y, classes=[0, 1, 2])
+        losses.append(log_loss(y_val, stepped.predict_proba(X_val)))
+    assert np.argmin(losses) < len(losses) - 10
+    assert log_loss(y_val, model.predict_proba(X_val)) == pytest.approx(min(losses), rel=1e-5)
+    assert model.best_validation_score_ == model.score(X_val, y_val)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_network_keeps_none_of_the_callers_arrays(name):
+    X, y = problem(40)
+    model, classes = network(name), np.array([False, True])
+    given = {"X": shaped(model, X.copy()), "y": targets(model, y.copy())}
+    given |= {"classes": classes} if is_classifier(model) else {}
+    before = pickle.dumps(model.partial_fit(**given))
+    for array in given.values():
+        array[...] = 0
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        path
+        for pattern in ("MLP*", "Mixture*", "ConvNet*", "DeepBelief*", "RBF*", "Recurrent*")
+        for path in sorted((Path(__file__).parents[1] / "fixtures" / "format2").glob(pattern))
+    ],
+    ids=lambda path: path.stem,
+)
+def test_a_released_model_goes_on_learning_its_scale(path):
+    model = hb.load(path).set_params(solver="adam", early_stopping=False, learning_rate_init=1e-15)
+    shape = (50, 2) if "Recurrent" in path.stem else (50,)
+    X = np.random.default_rng(0).normal(size=(*shape, model.n_features_in_))
+    if hasattr(model, "feature_names_in_"):
+        X = pd.DataFrame(X, columns=model.feature_names_in_)
+    predict = model.predict_proba if is_classifier(model) else model.predict
+    before, factors, y = predict(X), model._scaling().factors, model.predict(X)
+    model.partial_fit(X * 1000, y if is_classifier(model) else y * 100)
+    np.testing.assert_allclose(predict(X), before, rtol=1e-3, atol=1e-3)
+    assert "RBF" in path.stem or (model._scaling().factors < factors).all()
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_an_error_names_the_frames_column(name):
+    X, y = problem(40)
+    X[3, 5] = np.inf
+    model, X = network(name), pd.DataFrame(X, columns=list("abcdefgh"))
+    if "Recurrent" in type(model).__name__:
+        X = [X[row : row + 1] for row in range(40)]
+    with pytest.raises(ValueError, match="column 'f'"):
+        model.fit(X, targets(model, y))
+
+
+def test_sequences_may_be_frames_with_numbers_for_names():
+    X, y = problem(20)
+    frames = [pd.DataFrame(row.reshape(4, 2), columns=[2021, 2022]) for row in X]
+    model = network("lstm", max_iter=1).fit(frames, y)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict([frame[[2022, 2021]] for frame in frames])
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a POSIX timer")
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [
+        (hb.BernoulliRBM(2000, batch_size=3000, n_jobs=1), (3000, 2000)),
+        (
+            hb.MLPRegressor(
+                hidden_layer_sizes=(2500,) * 3, batch_size=1024, dtype="float64", n_jobs=1
+            ),
+            (1024, 9),
+        ),
+    ],
+)
+def test_signals_are_heard_within_a_huge_batch(model, shape):
+    X, heard = np.zeros(shape, np.float32), [time.process_time()]
+
+    def listen(*_):
+        heard.append(time.process_time())
+        if heard[-1] - heard[0] > 1.2:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGVTALRM, listen)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.02, 0.02)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            clone(model).set_params(random_state=0).fit(X, np.arange(len(X)))
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
+    assert np.diff(heard).max() < 1
