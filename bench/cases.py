@@ -20,11 +20,11 @@ from bench.datasets import (
     anomaly_http,
     as_mixed_frame,
     bundled,
+    category_codes,
     changed,
     electricity,
     first_rows,
     flights,
-    level_codes,
     named,
     pixels,
     sms_spam,
@@ -114,7 +114,7 @@ perceptron = partial(Case, learner=Perceptron)
 mlp = partial(Case, learner=MLPClassifier)
 boosted = partial(Case, learner=AdaBoostClassifier)
 extra = partial(Case, learner=ExtraTreesClassifier)
-raw_frame = partial(Case, for_peers=level_codes, by_auc=True)
+raw_frame = partial(Case, for_peers=category_codes, by_auc=True)
 regression_tree = partial(Case, learner=DecisionTreeRegressor)
 svc = partial(Case, learner=SVC)
 linear_svc = partial(Case, learner=LinearSVC)

@@ -74,8 +74,8 @@ def anomaly_http():
     return X, X, y, y
 
 
-def level_codes(frame):
-    """What a peer without nominal columns gets."""
+def category_codes(frame):
+    """What a peer without categorical columns gets."""
     codes = {name: own.cat.codes for name, own in frame.select_dtypes("category").items()}
     return np.ascontiguousarray(frame.assign(**codes), np.float32)
 

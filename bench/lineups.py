@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import hornbeam
 from bench.estimators import Estimator
-from hornbeam._evaluation.encoder import MAX_LEVELS
+from hornbeam._evaluation.encoder import MAX_CATEGORIES
 from hornbeam._evaluation.lineup import MIN_ROWS_TO_STOP_EARLY
 
 
@@ -48,20 +48,22 @@ class ScikitLearnLineup(Lineup):
 
 
 def scikit_learns_lineup(X):
-    nominal = list(X.select_dtypes(exclude="number")) if hasattr(X, "select_dtypes") else []
+    categorical = list(X.select_dtypes(exclude="number")) if hasattr(X, "select_dtypes") else []
     codes = compose.make_column_transformer(
         (
             OrdinalEncoder(
                 handle_unknown="use_encoded_value", unknown_value=-1, encoded_missing_value=-1
             ),
-            nominal,
+            categorical,
         ),
         remainder="passthrough",
     )
     numbers = compose.make_column_transformer(
         (
-            OneHotEncoder(handle_unknown="ignore", max_categories=MAX_LEVELS, sparse_output=False),
-            nominal,
+            OneHotEncoder(
+                handle_unknown="ignore", max_categories=MAX_CATEGORIES, sparse_output=False
+            ),
+            categorical,
         ),
         remainder=make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()),
     )

@@ -39,7 +39,7 @@ std::vector<std::vector<double>> count_categories(Job& job, const Table& table,
       for (std::int64_t row = 0; row < table.rows; ++row) {
         if (row % rows_per_checkpoint == 0) job.checkpoint();
         const std::int32_t category =
-            level_of(static_cast<double>(cells(row, column - block.first_column)), size);
+            category_of(static_cast<double>(cells(row, column - block.first_column)), size);
         if (category < size)
           by_class[(std::int64_t{rows.labels[row]} * size) + category] += rows.weight(row);
       }

@@ -107,14 +107,14 @@ void score_tile(const Table& table, const Likelihoods& model, std::int64_t first
                        std::min(max_tile_columns, table.columns - column), tile.data());
     }
     const double* __restrict values = tile.data() + (column % max_tile_columns * tile_rows);
-    const std::int32_t levels = model.levels[column];
-    for (std::int32_t i = 0; levels > 0 && i < rows; ++i) {
-      const std::int32_t level = level_of(values[i], levels);
-      for (std::size_t k = 0; level < levels && k < classes; ++k)
-        totals[(k * rows) + i] += log_shares[(level * classes) + k];
+    const std::int32_t categories = model.categories[column];
+    for (std::int32_t i = 0; categories > 0 && i < rows; ++i) {
+      const std::int32_t category = category_of(values[i], categories);
+      for (std::size_t k = 0; category < categories && k < classes; ++k)
+        totals[(k * rows) + i] += log_shares[(category * classes) + k];
     }
-    log_shares += levels * classes;
-    for (std::size_t k = 0, at = column * classes; levels == 0 && k < classes; ++k, ++at) {
+    log_shares += categories * classes;
+    for (std::size_t k = 0, at = column * classes; categories == 0 && k < classes; ++k, ++at) {
       double* __restrict own = totals.data() + (k * rows);
       const double peak = model.peaks[at];
       const double mean = model.means[at];
@@ -177,13 +177,14 @@ ClassMoments class_moments(Job& job, const Table& table, std::span<const std::in
 void log_likelihoods(Job& job, const Table& table, const Likelihoods& model, double* out) {
   const std::size_t classes = model.classes;
   const std::size_t size = classes * table.columns;
-  require(
-      !table.is_sparse() && model.classes > 0 && model.peaks.size() == size &&
-          model.means.size() == size && model.factors.size() == size &&
-          std::ssize(model.levels) == table.columns && std::ranges::min(model.levels) >= 0 &&
-          model.log_shares.size() ==
-              classes * std::accumulate(model.levels.begin(), model.levels.end(), std::size_t{0}),
-      "The model does not match the columns of X.");
+  require(!table.is_sparse() && model.classes > 0 && model.peaks.size() == size &&
+              model.means.size() == size && model.factors.size() == size &&
+              std::ssize(model.categories) == table.columns &&
+              std::ranges::min(model.categories) >= 0 &&
+              model.log_shares.size() == classes * std::accumulate(model.categories.begin(),
+                                                                   model.categories.end(),
+                                                                   std::size_t{0}),
+          "The model does not match the columns of X.");
   const int threads = job.threads_for(static_cast<double>(table.rows * size), 2 * cells_per_thread);
   parallel_for(
       job, (table.rows + tile_rows - 1) / tile_rows, threads,

@@ -26,9 +26,9 @@ struct Likelihoods {
   std::int32_t classes;
   std::span<const double> peaks;  // a Gaussian's log density at its mean
   std::span<const double> means;
-  std::span<const double> factors;       // that at x is peak - (factor * (x - mean))^2
-  std::span<const std::int32_t> levels;  // by column, 0 if it is Gaussian
-  std::span<const double> log_shares;    // by nominal column, level and class
+  std::span<const double> factors;           // that at x is peak - (factor * (x - mean))^2
+  std::span<const std::int32_t> categories;  // by column, 0 if it is Gaussian
+  std::span<const double> log_shares;        // by categorical column, category and class
 };
 
 // Fills `out`, rows by classes, with the sums of the columns' log likelihoods.

@@ -43,11 +43,11 @@ Array<double> features(const Blocks& blocks, const Array<std::int32_t>& labels,
 
 Array<double> likelihoods(const Blocks& blocks, std::int32_t classes, const Array<double>& peaks,
                           const Array<double>& means, const Array<double>& factors,
-                          const Array<std::int32_t>& levels, const Array<double>& log_shares,
+                          const Array<std::int32_t>& categories, const Array<double>& log_shares,
                           int threads) {
   const Table table = table_of(blocks);
-  const Likelihoods model{classes,          span_of(peaks),  span_of(means),
-                          span_of(factors), span_of(levels), span_of(log_shares)};
+  const Likelihoods model{classes,          span_of(peaks),      span_of(means),
+                          span_of(factors), span_of(categories), span_of(log_shares)};
   Array<double> sums({table.rows, std::int64_t{classes}});
   run_job(threads,
           [&, out = sums.mutable_data()](Job& job) { log_likelihoods(job, table, model, out); });
@@ -63,7 +63,7 @@ void register_bayes(py::module_& module) {
              "classes"_a, "threads"_a);
   module.def("sum_by_class", features, "blocks"_a, "labels"_a, "weights"_a, "classes"_a);
   module.def("log_likelihoods", likelihoods, "blocks"_a, "classes"_a, "peaks"_a, "means"_a,
-             "factors"_a, "levels"_a, "log_shares"_a, "threads"_a);
+             "factors"_a, "categories"_a, "log_shares"_a, "threads"_a);
 }
 
 }  // namespace hornbeam

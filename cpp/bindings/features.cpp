@@ -55,11 +55,11 @@ void register_answers(py::module_& module) {
   });
 }
 
-py::object match_levels(const Blocks& column, const Array<double>& levels,
-                        const Array<std::int32_t>& numbers) {
+py::object match_categories(const Blocks& column, const Array<double>& categories,
+                            const Array<std::int32_t>& numbers) {
   const Table table = table_of(column);
   Array<std::int32_t> found(table.rows);
-  if (!number_levels(table, span_of(levels), span_of(numbers), found.mutable_data()))
+  if (!number_categories(table, span_of(categories), span_of(numbers), found.mutable_data()))
     return py::none();
   return found;
 }
@@ -74,7 +74,7 @@ py::object read_plain_record(const py::dict& record, const py::tuple& names) {
 
 void register_features(py::module_& module) {
   register_answers(module);
-  module.def("match_levels", match_levels);
+  module.def("match_categories", match_categories);
   module.def("read_plain_record", read_plain_record);
   py::class_<Features>(module, "Features")
       .def(py::init([](const Blocks& blocks, const Maybe<double>& centres,

@@ -24,7 +24,7 @@ Forest join(const std::vector<const Forest*>& parts) {
   Forest forest;
   for (const Forest* part : parts) {
     require(part != nullptr && (forest.trees.empty() || part->task == forest.task),
-            "A forest's trees must have the same columns, levels, classes and criterion.");
+            "A forest's trees must have the same columns, categories, classes and criterion.");
     forest.task = part->task;
     forest.trees.insert(forest.trees.end(), part->trees.begin(), part->trees.end());
   }
@@ -113,13 +113,13 @@ void register_task(py::module_& module) {
   py::class_<Task>(module, "Task")
       .def(py::init<std::int32_t, std::int32_t, Criterion, std::int32_t, bool,
                     std::vector<std::int32_t>>(),
-           "columns"_a, "classes"_a, "criterion"_a, "outputs"_a, "multiway"_a, "levels"_a)
+           "columns"_a, "classes"_a, "criterion"_a, "outputs"_a, "multiway"_a, "categories"_a)
       .def_readonly("columns", &Task::columns)
       .def_readonly("classes", &Task::classes)
       .def_readonly("criterion", &Task::criterion)
       .def_readonly("outputs", &Task::outputs)
       .def_readonly("multiway", &Task::multiway)
-      .def_readonly("levels", &Task::levels);
+      .def_readonly("categories", &Task::categories);
 }
 
 void register_quantiles(py::module_& module) {
@@ -144,16 +144,16 @@ void register_quantiles(py::module_& module) {
       .def(
           "predict",
           [](const LeafTargets& self, const Array<std::int64_t>& leaves,
-             const Array<double>& levels, int threads) {
+             const Array<double>& fractions, int threads) {
             Array<double> quantiles(
-                {leaves.size() / static_cast<py::ssize_t>(self.trees()), levels.size()});
-            run_job(threads, [&, all = span_of(leaves), own = span_of(levels),
+                {leaves.size() / static_cast<py::ssize_t>(self.trees()), fractions.size()});
+            run_job(threads, [&, all = span_of(leaves), own = span_of(fractions),
                               out = quantiles.mutable_data()](Job& job) {
               self.predict(job, all, own, out);
             });
             return quantiles;
           },
-          "leaves"_a, "levels"_a, "threads"_a);
+          "leaves"_a, "fractions"_a, "threads"_a);
 }
 
 }  // namespace

@@ -57,37 +57,37 @@ void register_settings(py::module_& module) {
 void register_training(py::module_& module) {
   using Counts = std::vector<std::int32_t>;
   module.attr("max_rows") = TrainingSet::max_rows;
-  module.attr("max_levels") = TrainingSet::max_levels;
+  module.attr("max_categories") = TrainingSet::max_categories;
   py::class_<TrainingSet>(module, "TrainingSet")
       .def_static(
           "with_labels",
-          [](const Blocks& blocks, const Counts& levels, Method method,
+          [](const Blocks& blocks, const Counts& categories, Method method,
              const Array<std::int32_t>& labels, const Counts& classes, int threads) {
             return run_job(threads, [&, table = table_of(blocks), y = span_of(labels)](Job& job) {
-              return TrainingSet(job, table, {needs_of(method), levels}, y, classes);
+              return TrainingSet(job, table, {needs_of(method), categories}, y, classes);
             });
           },
-          "blocks"_a, "levels"_a, "method"_a, "labels"_a, "classes"_a, "threads"_a,
+          "blocks"_a, "categories"_a, "method"_a, "labels"_a, "classes"_a, "threads"_a,
           py::keep_alive<0, 1>())
       .def_static(
           "with_targets",
-          [](const Blocks& blocks, const Counts& levels, Method method,
+          [](const Blocks& blocks, const Counts& categories, Method method,
              const Array<double>& targets, std::int32_t outputs, int threads) {
             return run_job(threads, [&, table = table_of(blocks), y = span_of(targets)](Job& job) {
-              return TrainingSet(job, table, {needs_of(method), levels}, y, outputs);
+              return TrainingSet(job, table, {needs_of(method), categories}, y, outputs);
             });
           },
-          "blocks"_a, "levels"_a, "method"_a, "targets"_a, "outputs"_a, "threads"_a,
+          "blocks"_a, "categories"_a, "method"_a, "targets"_a, "outputs"_a, "threads"_a,
           py::keep_alive<0, 1>())
       .def_static(
           "to_isolate",
-          [](const Blocks& blocks, const Counts& levels, const Array<std::int32_t>& rows,
+          [](const Blocks& blocks, const Counts& categories, const Array<std::int32_t>& rows,
              int threads) {
             return run_job(threads, [&, table = table_of(blocks), own = span_of(rows)](Job& job) {
-              return TrainingSet(job, table, {needs_of(Method::isolating), levels}, own);
+              return TrainingSet(job, table, {needs_of(Method::isolating), categories}, own);
             });
           },
-          "blocks"_a, "levels"_a, "rows"_a, "threads"_a, py::keep_alive<0, 1>());
+          "blocks"_a, "categories"_a, "rows"_a, "threads"_a, py::keep_alive<0, 1>());
   py::class_<Sampler>(module, "Sampler")
       .def(py::init(
                [](std::int32_t rows, const py::object& weights, std::int32_t draws, bool replace) {

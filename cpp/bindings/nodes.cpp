@@ -104,10 +104,10 @@ void register_nodes(py::module_& module) {
           },
           "node"_a)
       .def(
-          "levels",
+          "categories",
           [](const LinkedTree& self, std::size_t node) {
             return self.nodes.at(node).is_leaf() ? listed({})
-                                                 : listed(self.levels(self.nodes[node]));
+                                                 : listed(self.categories(self.nodes[node]));
           },
           "node"_a)
       .def("pruning_alphas",

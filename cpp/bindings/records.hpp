@@ -20,12 +20,12 @@ inline std::optional<double> plain_number(PyObject* value) {
   return number;
 }
 
-// `levels` is empty, or has for each name None or a dict from strings to their numbers. A name that
-// the record lacks is NaN. Returns how many it has, unless a value is not plain.
+// `categories` is empty, or has for each name None or a dict from strings to their numbers. A name
+// that the record lacks is NaN. Returns how many it has, unless a value is not plain.
 inline std::optional<std::size_t> read_present(py::handle record, const py::tuple& names,
-                                               const py::tuple& levels, double* row) {
+                                               const py::tuple& categories, double* row) {
   const std::size_t size = names.size();
-  const std::size_t listed = levels.size();
+  const std::size_t listed = categories.size();
   std::size_t found = 0;
   for (std::size_t j = 0; j < size; ++j) {
     PyObject* value = PyDict_GetItem(record.ptr(), PyTuple_GET_ITEM(names.ptr(), j));
@@ -34,9 +34,9 @@ inline std::optional<std::size_t> read_present(py::handle record, const py::tupl
       row[j] = std::numeric_limits<double>::quiet_NaN();
       continue;
     }
-    if (j < listed && PyTuple_GET_ITEM(levels.ptr(), j) != Py_None) {
+    if (j < listed && PyTuple_GET_ITEM(categories.ptr(), j) != Py_None) {
       if (!PyUnicode_CheckExact(value)) return std::nullopt;
-      value = PyDict_GetItem(PyTuple_GET_ITEM(levels.ptr(), j), value);
+      value = PyDict_GetItem(PyTuple_GET_ITEM(categories.ptr(), j), value);
     }
     const std::optional<double> number = plain_number(value);
     if (!number) return std::nullopt;
@@ -45,9 +45,9 @@ inline std::optional<std::size_t> read_present(py::handle record, const py::tupl
   return found;
 }
 
-inline bool read_record(py::handle record, const py::tuple& names, const py::tuple& levels,
+inline bool read_record(py::handle record, const py::tuple& names, const py::tuple& categories,
                         double* row) {
-  return read_present(record, names, levels, row) == names.size();
+  return read_present(record, names, categories, row) == names.size();
 }
 
 }  // namespace hornbeam

@@ -16,11 +16,11 @@ using namespace pybind11::literals;
 
 // The caller keeps out other batches that could change the revision.
 py::object learn_stream(SharedStream& model, std::int64_t next_revision, const Blocks& blocks,
-                        py::handle is_nominal, py::handle places, std::size_t answers,
+                        py::handle is_categorical, py::handle places, std::size_t answers,
                         const Array<double>& targets, const Maybe<double>& weights,
                         const std::vector<NewColumn>& new_columns, bool tests_first, int threads) {
   const StreamBatch batch{table_of(blocks),
-                          view_of<std::uint8_t>(is_nominal),
+                          view_of<std::uint8_t>(is_categorical),
                           view_of<std::int64_t>(places),
                           answers,
                           span_of(targets),
@@ -35,11 +35,11 @@ py::object learn_stream(SharedStream& model, std::int64_t next_revision, const B
 }
 
 py::object predict_stream(SharedStream& model, std::int64_t revision, const Blocks& blocks,
-                          py::handle is_nominal, py::handle places, std::size_t answers,
+                          py::handle is_categorical, py::handle places, std::size_t answers,
                           int threads) {
-  return model.predict(
-      {table_of(blocks), view_of<std::uint8_t>(is_nominal), view_of<std::int64_t>(places), answers},
-      revision, threads);
+  return model.predict({table_of(blocks), view_of<std::uint8_t>(is_categorical),
+                        view_of<std::int64_t>(places), answers},
+                       revision, threads);
 }
 
 template <auto Member>

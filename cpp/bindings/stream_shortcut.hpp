@@ -13,26 +13,27 @@ namespace hornbeam {
 // times as long as a Hoeffding tree does, so it gets only what is declined here.
 class StreamShortcut {
  public:
-  // `levels` has for each column None or a dict from strings to their numbers. Only those under the
-  // column's count of levels belong to this revision.
-  StreamShortcut(SharedStream& model, std::int64_t revision, py::tuple names, py::tuple levels,
-                 std::vector<std::int64_t> level_counts, bool takes_missing,
+  // `categories` has for each column None or a dict from strings to their numbers. Only those under
+  // the column's count of categories belong to this revision.
+  StreamShortcut(SharedStream& model, std::int64_t revision, py::tuple names, py::tuple categories,
+                 std::vector<std::int64_t> category_counts, bool takes_missing,
                  std::optional<py::dict> labels, std::vector<std::int64_t> places,
                  std::size_t answers)
       : model_(model),
         revision_(revision),
         names_(std::move(names)),
-        levels_(std::move(levels)),
-        level_counts_(std::move(level_counts)),
+        categories_(std::move(categories)),
+        category_counts_(std::move(category_counts)),
         takes_missing_(takes_missing),
         labels_(std::move(labels)),
         places_(std::move(places)),
         answers_(answers),
-        is_nominal_(level_counts_.size()) {
-    require((names_.empty() || names_.size() == is_nominal_.size()) &&
-                levels_.size() <= is_nominal_.size(),
+        is_categorical_(category_counts_.size()) {
+    require((names_.empty() || names_.size() == is_categorical_.size()) &&
+                categories_.size() <= is_categorical_.size(),
             "The names do not match the model's columns.");
-    for (std::size_t j = 0; j < levels_.size(); ++j) is_nominal_[j] = levels_[j].is_none() ? 0 : 1;
+    for (std::size_t j = 0; j < categories_.size(); ++j)
+      is_categorical_[j] = categories_[j].is_none() ? 0 : 1;
   }
 
   [[nodiscard]] py::object predict(py::handle row) const {
@@ -61,19 +62,19 @@ class StreamShortcut {
  private:
   // The Python layer adds a new key's column, and names the column of a value that is refused.
   bool read_values(py::handle row, bool learns, std::vector<double>& values) const {
-    const std::optional<std::size_t> found = read_present(row, names_, levels_, values.data());
+    const std::optional<std::size_t> found = read_present(row, names_, categories_, values.data());
     if (!found || (learns && std::cmp_not_equal(*found, PyDict_Size(row.ptr())))) return false;
     for (std::size_t j = 0; j < values.size(); ++j) {
       if (!is_allowed(values[j], takes_missing_) ||
-          (is_nominal_[j] != 0 && values[j] >= static_cast<double>(level_counts_[j])))
+          (is_categorical_[j] != 0 && values[j] >= static_cast<double>(category_counts_[j])))
         return false;
     }
     return true;
   }
 
   std::optional<StreamBatch> read(py::handle row, bool learns, std::vector<double>& values) const {
-    const auto columns = static_cast<std::int32_t>(is_nominal_.size());
-    StreamBatch batch{{1, columns, {}}, is_nominal_, places_, answers_};
+    const auto columns = static_cast<std::int32_t>(is_categorical_.size());
+    StreamBatch batch{{1, columns, {}}, is_categorical_, places_, answers_};
     if (!names_.empty()) {
       if (!PyDict_CheckExact(row.ptr())) return std::nullopt;
       values.resize(columns);
@@ -83,7 +84,7 @@ class StreamShortcut {
       return batch;
     }
     // A subclass may be masked.
-    if (!levels_.empty() || !py::type::handle_of(row).is(array_type_)) return std::nullopt;
+    if (!categories_.empty() || !py::type::handle_of(row).is(array_type_)) return std::nullopt;
     const auto array = py::reinterpret_borrow<py::array>(row);
     const bool is_single = py::isinstance<py::array_t<float, 0>>(row);
     if (!(is_single || py::isinstance<py::array_t<double, 0>>(row)) || array.ndim() != 2 ||
@@ -97,13 +98,13 @@ class StreamShortcut {
   SharedStream& model_;
   std::int64_t revision_;
   py::tuple names_;
-  py::tuple levels_;
-  std::vector<std::int64_t> level_counts_;
+  py::tuple categories_;
+  std::vector<std::int64_t> category_counts_;
   bool takes_missing_;
   std::optional<py::dict> labels_;  // a classifier's, with their numbers
   std::vector<std::int64_t> places_;
   std::size_t answers_;
-  std::vector<std::uint8_t> is_nominal_;
+  std::vector<std::uint8_t> is_categorical_;
   py::object array_type_ = py::module_::import("numpy").attr("ndarray");
 };
 

@@ -12,7 +12,7 @@ using Duration = std::chrono::nanoseconds;
 
 // A loop of this much work repays a time slice of waiting, and is about this many times the least.
 constexpr Duration long_loop = 4ms;
-constexpr double factor_when_crowded = 32;
+constexpr double factor_under_contention = 32;
 
 // Gains are banked against an occasional wait.
 constexpr Duration max_credit = 6ms;
@@ -39,10 +39,10 @@ void note_parallel_loop(Duration work, Duration elapsed) {
   next_pause = std::min(4 * next_pause.load(), longest_pause);
 }
 
-double crowding_factor() {
+double contention_factor() {
   const Duration end = pause_end.load(std::memory_order_relaxed);
   if (end == 0ms) return 1;
-  if (Clock::now().time_since_epoch() < end) return factor_when_crowded;
+  if (Clock::now().time_since_epoch() < end) return factor_under_contention;
   pause_end = 0ms;
   return 1;
 }

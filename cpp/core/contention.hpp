@@ -13,6 +13,6 @@ namespace hornbeam {
 void note_parallel_loop(std::chrono::nanoseconds work, std::chrono::nanoseconds elapsed);
 
 // How many times its usual work a thread must now have, to be worth starting.
-double crowding_factor();
+double contention_factor();
 
 }  // namespace hornbeam

@@ -31,7 +31,7 @@ class Job {
   // Threads worth waking for `work` units, when each thread needs `grain` to repay its start.
   [[nodiscard]] int threads_for(double work, double grain) const {
     if (threads_ == 1 || work < 2 * grain) return 1;
-    grain *= crowding_factor();
+    grain *= contention_factor();
     return work >= grain * threads_ ? threads_ : work < grain ? 1 : static_cast<int>(work / grain);
   }
 

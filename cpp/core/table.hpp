@@ -118,10 +118,10 @@ struct Table {
   }
 };
 
-// A nominal column holds the numbers of its levels. Anything else in it is missing, which gives
-// `levels`.
-inline std::int32_t level_of(double value, std::int32_t levels) {
-  return value >= 0 && value < levels ? static_cast<std::int32_t>(value) : levels;
+// A categorical column holds the numbers of its categories. Anything else in it is missing, which
+// gives `categories`.
+inline std::int32_t category_of(double value, std::int32_t categories) {
+  return value >= 0 && value < categories ? static_cast<std::int32_t>(value) : categories;
 }
 
 // A value that a learner cannot take. The bindings put the column's name in place of its number.

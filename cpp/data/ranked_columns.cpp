@@ -54,11 +54,11 @@ RankedColumn copied(std::span<const Real> column) {
 }
 
 template <class Real>
-RankedColumn nominal(std::span<const Real> column, std::int32_t levels) {
-  const auto level = [=](std::size_t i) { return level_of(column[i], levels); };
-  RankedColumn ranked = stored(column.size(), levels + 1, level);
-  ranked.has_gaps =
-      std::ranges::any_of(column, [=](Real own) { return level_of(own, levels) == levels; });
+RankedColumn categorical(std::span<const Real> column, std::int32_t categories) {
+  const auto category = [=](std::size_t i) { return category_of(column[i], categories); };
+  RankedColumn ranked = stored(column.size(), categories + 1, category);
+  ranked.has_gaps = std::ranges::any_of(
+      column, [=](Real own) { return category_of(own, categories) == categories; });
   return ranked;
 }
 
@@ -94,17 +94,18 @@ class Ranker {
     const bool hashed = !is_short && hash_values(column);
     if (keep == Keep::values && !hashed) return copied(column);
     const std::span<const Real> sorted = hashed ? seen_ : column;
-    const Levels levels = rank_by_sorting(job, sorted);
+    const Categories categories = rank_by_sorting(job, sorted);
     const Key* ranks = ranks_.data();
     const std::uint16_t* ids = ids_.data();
     RankedColumn ranked =
-        hashed ? stored(column.size(), levels.count, [=](std::size_t i) { return ranks[ids[i]]; })
-               : stored(column.size(), levels.count, [=](std::size_t i) { return ranks[i]; });
-    ranked.view.missing = levels.count - (levels.missing ? 1 : 0);
-    ranked.finite = levels.finite;
-    ranked.has_gaps = levels.missing;
+        hashed
+            ? stored(column.size(), categories.count, [=](std::size_t i) { return ranks[ids[i]]; })
+            : stored(column.size(), categories.count, [=](std::size_t i) { return ranks[i]; });
+    ranked.view.missing = categories.count - (categories.missing ? 1 : 0);
+    ranked.finite = categories.finite;
+    ranked.has_gaps = categories.missing;
     if (keep != Keep::ranks) {
-      ranked.values.resize(levels.count);
+      ranked.values.resize(categories.count);
       for (std::size_t i = 0; i < sorted.size(); ++i) ranked.values[ranks[i]] = sorted[i];
     }
     return ranked;
@@ -113,9 +114,9 @@ class Ranker {
  private:
   using Bits = std::conditional_t<sizeof(Real) == 4, std::uint32_t, std::uint64_t>;
 
-  struct Levels {
+  struct Categories {
     Key count;
-    bool missing;  // the last level is NaN
+    bool missing;  // the last category is NaN
     bool finite;
   };
 
@@ -154,7 +155,7 @@ class Ranker {
   }
 
   // Writes each value's rank to ranks_.
-  Levels rank_by_sorting(Job& job, std::span<const Real> values) {
+  Categories rank_by_sorting(Job& job, std::span<const Real> values) {
     const auto sorted = sorter_.sort(job, values);
     const auto value_of = [&](const Sorter::Item& item) { return values[item.index]; };
     const auto missing = std::partition_point(sorted.begin(), sorted.end(), [&](const auto& item) {
@@ -231,9 +232,9 @@ std::vector<RankedColumn> rank_columns(Job& job, const Table& table,
       ranker.read(job, block, first, count, order);
       for (std::int32_t j = 0; j < count; ++j) {
         const std::int32_t column = block.first_column + first + j;
-        const std::int32_t levels = plan.levels_of(column);
-        columns[column] = levels > 0 ? nominal(ranker.column(j), levels)
-                                     : ranker.rank(job, ranker.column(j), plan.keep);
+        const std::int32_t categories = plan.categories_of(column);
+        columns[column] = categories > 0 ? categorical(ranker.column(j), categories)
+                                         : ranker.rank(job, ranker.column(j), plan.keep);
         job.checkpoint();
       }
     };

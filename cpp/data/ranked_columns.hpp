@@ -25,11 +25,11 @@ enum class Keep : std::uint8_t {
 
 struct ColumnPlan {
   Keep keep = Keep::ranks;
-  // By column: its number of levels, which are its ranks, or 0. Empty if all are numeric.
-  std::vector<std::int32_t> levels;
+  // By column: its number of categories, which are its ranks, or 0. Empty if all are numeric.
+  std::vector<std::int32_t> categories;
 
-  [[nodiscard]] std::int32_t levels_of(std::int32_t column) const {
-    return levels.empty() ? 0 : levels[column];
+  [[nodiscard]] std::int32_t categories_of(std::int32_t column) const {
+    return categories.empty() ? 0 : categories[column];
   }
 };
 

@@ -88,7 +88,7 @@ TrainingSet::TrainingSet(Job& job, Table source, ColumnPlan column_plan,
               std::ranges::adjacent_find(rows, std::greater_equal{}) == rows.end(),
           "The rows must rise, and lie within the table.");
   // Isolating reads so few cells that a copy would not pay.
-  if (size() == table.rows && plan.levels.empty() && !table.is_sparse())
+  if (size() == table.rows && plan.categories.empty() && !table.is_sparse())
     columns = view_columns(table);
   if (size() < table.rows || !columns.empty()) {
     const std::int64_t step = 1 + (checked_cells / table.columns);
@@ -107,11 +107,12 @@ void TrainingSet::check_shape(std::size_t target_count) const {
   require(table.rows <= max_rows, "Trees take at most 1,000,000,000 rows.");
   require(outputs > 0 && static_cast<std::int64_t>(target_count) == table.rows * outputs,
           "X and y differ in length.");
-  require(plan.levels.empty() || (std::ssize(plan.levels) == table.columns && !table.is_sparse()),
-          "Nominal columns need a dense table, and a number of levels for each column.");
-  require(
-      std::ranges::all_of(plan.levels, [](std::int32_t n) { return n >= 0 && n <= max_levels; }),
-      "A nominal column may have at most 8,000,000 levels.");
+  require(plan.categories.empty() ||
+              (std::ssize(plan.categories) == table.columns && !table.is_sparse()),
+          "Categorical columns need a dense table, and a number of categories for each column.");
+  require(std::ranges::all_of(plan.categories,
+                              [](std::int32_t n) { return n >= 0 && n <= max_categories; }),
+          "A categorical column may have at most 8,000,000 categories.");
 }
 
 void TrainingSet::rank(Job& job) {

@@ -23,7 +23,7 @@ struct TrainingSet {
   // Scoring a cut costs a step per class in the node.
   static constexpr std::int32_t max_classes = 16'384;
   // Prediction has this many codes to spare, less a few.
-  static constexpr std::int32_t max_levels = 8'000'000;
+  static constexpr std::int32_t max_categories = 8'000'000;
   // Differences of targets, and sums over trees, stay finite.
   static constexpr double max_target = 1e290;
 

@@ -40,7 +40,7 @@ Grower::Grower(const TrainingSet& data, TreeSettings settings)
                   .criterion = growth_.settings.criterion,
                   .outputs = data.outputs,
                   .multiway = is_multiway(growth_.settings.method),
-                  .levels = data.plan.levels};
+                  .categories = data.plan.categories};
   check(growth_.task);
   check(growth_.settings, growth_.task, data.plan.keep);
   std::iota(all_columns_.begin(), all_columns_.end(), 0);

@@ -82,7 +82,7 @@ extern constinit const Kernels HORNBEAM_TABLE{
     .walk = {.encode_floats = encode<float>,
              .encode_doubles = encode<double>,
              .walk = walk<Splits::numbers>,
-             .walk_levels = walk<Splits::levels>,
+             .walk_categories = walk<Splits::categories>,
              .walk_sets = walk<Splits::sets>,
              .sweep = sweep},
     .floats = dense_kernels<float>,

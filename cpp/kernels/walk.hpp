@@ -53,7 +53,7 @@ constexpr int steps_between_checks = 3;
 constexpr std::int32_t walkers_in_turn = 128;
 
 inline std::uint32_t side_in_set(const PackedNode* header, std::uint32_t index) {
-  LevelSet set;
+  CategorySet set;
   __builtin_memcpy(&set, header, sizeof(set));
   const auto* words = reinterpret_cast<const std::uint32_t*>(header + 1);
   const std::uint32_t word = words[min(index / 32, set.size - 1)];  // a bit set's last is 0
@@ -69,10 +69,10 @@ inline std::uint32_t side_in_set(const PackedNode* header, std::uint32_t index) 
   return (is_listed | (bit & (set.is_list ^ 1))) ^ set.members_go_right ^ 1;
 }
 
-enum class Splits : std::uint8_t { numbers, levels, sets };
+enum class Splits : std::uint8_t { numbers, categories, sets };
 
 inline bool needs_set(Code code) {
-  return code - many_levels_code < end_of_level_codes - many_levels_code;
+  return code - many_categories_code < end_of_category_codes - many_categories_code;
 }
 
 // 0 for the left child and 1 for the right. Splits::sets leaves out the splits that need one.
@@ -80,11 +80,11 @@ template <Splits Kind>
 std::uint32_t side_of(const PackedNode* node, Code code) {
   const std::uint32_t above = node->threshold < code ? 1 : 0;
   if constexpr (Kind == Splits::numbers) return above;
-  if (Kind == Splits::levels && needs_set(code))
-    return side_in_set(node + node->threshold, code - many_levels_code);
-  const Code index = code - few_levels_code;
-  const std::uint32_t is_level = index < 32 ? 1 : 0;
-  return above ^ (is_level & (above ^ (node->threshold >> (index % 32))));
+  if (Kind == Splits::categories && needs_set(code))
+    return side_in_set(node + node->threshold, code - many_categories_code);
+  const Code index = code - few_categories_code;
+  const std::uint32_t is_category = index < 32 ? 1 : 0;
+  return above ^ (is_category & (above ^ (node->threshold >> (index % 32))));
 }
 
 // One step for each. Those that need a set are put off, while it is fetched, and not branched to.
@@ -109,7 +109,7 @@ inline void step_by_kind(const Walk plan, Walker* begin, const Walker* end) {
   for (const PutOff* own = put_off; own != last; ++own) {
     const PackedNode*& node = own->walker->node;
     node += (node->link >> plan.distance_shift) +
-            side_in_set(node + node->threshold, own->code - many_levels_code);
+            side_in_set(node + node->threshold, own->code - many_categories_code);
     __builtin_prefetch(node);
   }
 }

@@ -16,13 +16,13 @@ constexpr Code zero_code = 0x80000000;
 constexpr Code infinity_code = 0xFF800000;
 constexpr Code missing_code = 0xFFFFFFFF;
 
-// No number has a code from 1 to 2^23 - 1, so levels take those. A level's *index* is its number
-// plus 1, or 0 if it is missing. Its code is its index plus few_levels_code if the column's indices
-// fit a 32-bit mask, and otherwise plus many_levels_code.
-constexpr Code few_levels_code = 1;
-constexpr Code many_levels_code = 33;
-constexpr Code end_of_level_codes = 1 << 23;
-constexpr std::int32_t max_few_levels = 31;
+// No number has a code from 1 to 2^23 - 1, so categories take those. A category's *index* is its
+// number plus 1, or 0 if it is missing. Its code is its index plus few_categories_code if the
+// column's indices fit a 32-bit mask, and otherwise plus many_categories_code.
+constexpr Code few_categories_code = 1;
+constexpr Code many_categories_code = 33;
+constexpr Code end_of_category_codes = 1 << 23;
+constexpr std::int32_t max_few_categories = 31;
 
 // `link` holds the distance to the left child above a slot in the row's codes; the right child
 // follows the left. A *stop* has distance 0 and reads a slot that holds lowest_code, so it leads
@@ -32,11 +32,11 @@ struct PackedNode {
   std::uint32_t link;
 };
 
-// At a split on few levels, `threshold` has a bit set for each index that goes right. On many, it
-// is the distance, in nodes, to a LevelSet. That is followed by its `size` words, and then by
+// At a split on few categories, `threshold` has a bit set for each index that goes right. On many,
+// it is the distance, in nodes, to a CategorySet. That is followed by its `size` words, and then by
 // enough of anything that `short_list` words can be read.
 constexpr std::int32_t short_list = 16;
-struct LevelSet {
+struct CategorySet {
   std::uint32_t size;
   std::uint16_t is_list;  // whether the words are rising indices rather than a bit for each
   std::uint16_t members_go_right;
@@ -90,8 +90,8 @@ struct WalkKernels {
 
   // Takes every walker to a stop, overwriting them. None is dropped before `first_steps` steps.
   void (*walk)(const Walk& walk, Walker* walkers, std::int32_t count, std::int32_t first_steps);
-  decltype(walk) walk_levels;  // the same, where columns may be nominal
-  decltype(walk) walk_sets;    // the same again, but quicker if many splits have a LevelSet
+  decltype(walk) walk_categories;  // the same, where columns may be categorical
+  decltype(walk) walk_sets;        // the same again, but quicker if many splits have a CategorySet
 
   // Writes the place of each row's leaf, and may write up to sweep.stride. Needs at least one step.
   void (*sweep)(const Sweep& sweep, const SweepStep* steps, std::int32_t count,

@@ -43,9 +43,9 @@ PackedTree::PackedTree(Tree tree, const Task& task)
   const std::vector<double> thresholds = std::exchange(rest_.thresholds, {});
   const std::vector<std::uint8_t> missing_left = std::exchange(rest_.missing_left, {});
   nodes_.resize(size_);
-  tests_levels_.resize(rest_.levels.empty() ? 0 : size_ / 2);
-  const std::int32_t* next_level = rest_.levels.data();
-  const std::int32_t* next_count = rest_.level_counts.data();
+  tests_categories_.resize(rest_.categories.empty() ? 0 : size_ / 2);
+  const std::int32_t* next_category = rest_.categories.data();
+  const std::int32_t* next_count = rest_.category_counts.data();
   struct Gap {
     std::uint32_t place;
     std::uint32_t depth;
@@ -61,12 +61,12 @@ PackedTree::PackedTree(Tree tree, const Task& task)
     if (column != Tree::leaf) {
       const std::uint32_t left = (2 * splits) + 1;
       WideNode split{thresholds[splits], column, left - place, missing_left[splits] != 0, {}};
-      if (task.levels_of(column) > 0) {
-        tests_levels_[splits] = true;
-        split.levels = {next_level, next_level + *next_count};
-        next_level += *next_count++;
+      if (task.categories_of(column) > 0) {
+        tests_categories_[splits] = true;
+        split.categories = {next_category, next_category + *next_count};
+        next_category += *next_count++;
       }
-      const PackedNode packed = pack_split(split, place, task.levels_of(column));
+      const PackedNode packed = pack_split(split, place, task.categories_of(column));
       nodes_[place] = packed;
       ++splits;
       unfilled.push_back({left + 1, depth + 1});
@@ -120,33 +120,35 @@ void PackedTree::spread_shares(std::size_t classes) {
   }
 }
 
-Code PackedTree::pack_levels(const WideNode& split, std::uint32_t place, std::int32_t levels) {
+Code PackedTree::pack_categories(const WideNode& split, std::uint32_t place,
+                                 std::int32_t categories) {
   const bool is_list =
-      split.levels.back() / 32 > std::max<std::ptrdiff_t>(8, 2 * std::ssize(split.levels));
-  std::vector<std::uint32_t> words(is_list ? 0 : ((split.levels.back() + 1) / 32) + 2);
-  for (const std::uint32_t level : split.levels) {
+      split.categories.back() / 32 > std::max<std::ptrdiff_t>(8, 2 * std::ssize(split.categories));
+  std::vector<std::uint32_t> words(is_list ? 0 : ((split.categories.back() + 1) / 32) + 2);
+  for (const std::uint32_t category : split.categories) {
     if (is_list) {
-      words.push_back(level + 1);
+      words.push_back(category + 1);
     } else {
-      words[(level + 1) / 32] |= 1U << ((level + 1) % 32);
+      words[(category + 1) / 32] |= 1U << ((category + 1) % 32);
     }
   }
-  if (levels <= max_few_levels) return split.missing_left ? words[0] : ~words[0];
-  const LevelSet set{static_cast<std::uint32_t>(words.size()), is_list, split.missing_left};
+  if (categories <= max_few_categories) return split.missing_left ? words[0] : ~words[0];
+  const CategorySet set{static_cast<std::uint32_t>(words.size()), is_list, split.missing_left};
   ++sets_;
   const std::size_t header = nodes_.size();
-  require(header < std::numeric_limits<Code>::max(), "The tree's splits list too many levels.");
+  require(header < std::numeric_limits<Code>::max(), "The tree's splits list too many categories.");
   nodes_.resize(header + 1 + ((words.size() + 1) / 2));
   nodes_[header] = std::bit_cast<PackedNode>(set);
   std::memcpy(&nodes_[header + 1], words.data(), words.size() * sizeof(words[0]));
   return static_cast<Code>(header - place);
 }
 
-PackedNode PackedTree::pack_split(const WideNode& split, std::uint32_t place, std::int32_t levels) {
-  if ((levels > 0 || is_float(split.threshold)) &&
+PackedNode PackedTree::pack_split(const WideNode& split, std::uint32_t place,
+                                  std::int32_t categories) {
+  if ((categories > 0 || is_float(split.threshold)) &&
       split.distance >> (32 - layout_.distance_shift) == 0) {
-    return {levels > 0 ? pack_levels(split, place, levels)
-                       : code_of(static_cast<float>(split.threshold)),
+    return {categories > 0 ? pack_categories(split, place, categories)
+                           : code_of(static_cast<float>(split.threshold)),
             (split.distance << layout_.distance_shift) |
                 (split.missing_left ? layout_.missing_left : 0) | (split.column + 1)};
   }
@@ -190,8 +192,9 @@ Tree PackedTree::unpack() const {
   in_preorder([&](std::uint32_t /*place*/, const WideNode* split) {
     tree.columns.push_back(split != nullptr ? split->column : Tree::leaf);
     if (split == nullptr) return;
-    const bool tests_levels = !tests_levels_.empty() && tests_levels_[tree.thresholds.size()];
-    tree.thresholds.push_back(tests_levels ? 0 : split->threshold);
+    const bool tests_categories =
+        !tests_categories_.empty() && tests_categories_[tree.thresholds.size()];
+    tree.thresholds.push_back(tests_categories ? 0 : split->threshold);
     tree.missing_left.push_back(split->missing_left ? 1 : 0);
   });
   return tree;
@@ -214,7 +217,7 @@ void PackedTree::plan_sweep() const {
 std::span<const SweepStep> PackedTree::sweep_steps(std::int32_t lanes) const {
   // A vector's step costs about half as much as a walker's, and setting a walker off costs two.
   const bool is_quicker = size_ / 2 <= std::size_t{2} * lanes * (usual_depth_ + 2);
-  if (!is_quicker || size_ > max_swept_nodes || has_wide_nodes() || !tests_levels_.empty())
+  if (!is_quicker || size_ > max_swept_nodes || has_wide_nodes() || !tests_categories_.empty())
     return {};
   std::call_once(planned_, [&] { plan_sweep(); });
   return sweep_steps_;

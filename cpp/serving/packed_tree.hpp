@@ -40,7 +40,7 @@ struct WideNode {
   std::int32_t column;
   std::uint32_t distance;
   bool missing_left;
-  std::span<const std::int32_t> levels;
+  std::span<const std::int32_t> categories;
 };
 
 // A leaf's payload is its index for regression. For classification it is its class if it is pure,
@@ -98,8 +98,8 @@ class PackedTree {
 
   void spread_shares(std::size_t classes);
   void find_majorities(std::int32_t classes);
-  PackedNode pack_split(const WideNode& split, std::uint32_t place, std::int32_t levels);
-  Code pack_levels(const WideNode& split, std::uint32_t place, std::int32_t levels);
+  PackedNode pack_split(const WideNode& split, std::uint32_t place, std::int32_t categories);
+  Code pack_categories(const WideNode& split, std::uint32_t place, std::int32_t categories);
   void plan_sweep() const;
   [[nodiscard]] WideNode unpack_split(const PackedNode& node) const;
 
@@ -109,10 +109,10 @@ class PackedTree {
   LinkLayout layout_;
   std::size_t size_;
   std::unique_ptr<Multiway> multiway_;
-  std::vector<PackedNode> nodes_;  // followed by their level sets
+  std::vector<PackedNode> nodes_;  // followed by their category sets
   std::vector<WideNode> wide_;
-  Tree rest_;                       // all but the columns, thresholds and sides for missing values
-  std::vector<bool> tests_levels_;  // by split; empty if none does
+  Tree rest_;  // all but the columns, thresholds and sides for missing values
+  std::vector<bool> tests_categories_;  // by split; empty if none does
   std::vector<std::uint16_t> majorities_;
   std::vector<std::uint32_t> mixed_starts_;
   std::vector<double> dense_shares_;

@@ -181,7 +181,7 @@ void read_leaves(Job& job, const Forest& forest, const Table& table, T* out, con
 
 void check(const Table& table, const Task& task) {
   require(table.columns == task.columns, "X has the wrong number of columns.");
-  require(!table.is_sparse() || task.levels.empty(), "Nominal columns need a dense table.");
+  require(!table.is_sparse() || task.categories.empty(), "Categorical columns need a dense table.");
 }
 
 void tally(Job& job, const Forest& forest, const Table& table, Voting voting,

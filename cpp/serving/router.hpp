@@ -95,9 +95,9 @@ class Router {
   }
 
   void walk(std::size_t first_tree, std::size_t trees, std::int64_t first_row, std::int32_t rows) {
-    const auto kernel = forest_.task.levels.empty()                  ? kernels_.walk
+    const auto kernel = forest_.task.categories.empty()              ? kernels_.walk
                         : forest_.trees[first_tree]->has_many_sets() ? kernels_.walk_sets
-                                                                     : kernels_.walk_levels;
+                                                                     : kernels_.walk_categories;
     std::int32_t walking = set_off(first_tree, trees, first_row, rows);
     for (std::int32_t steps = forest_.trees[first_tree]->usual_depth(); walking > 0; steps = 1) {
       kernel(codes_.walk_to(stops_.data()), walkers_.data(), walking, steps);
@@ -146,7 +146,7 @@ class Router {
         while (node->link == wide_link) {
           const WideNode& split = tree.wide(node);
           const double value = table_.at(first_row + rows_[index], split.column);
-          const bool left = goes_left(value, split.threshold, split.missing_left, split.levels);
+          const bool left = goes_left(value, split.threshold, split.missing_left, split.categories);
           node += split.distance + (left ? 0 : 1);
         }
         walkers_[walking++] = {node, codes_.offset_of(rows_[index]), index};

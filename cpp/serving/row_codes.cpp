@@ -60,15 +60,16 @@ bool RowCodes::scatter(std::int64_t first_row, std::int32_t rows) {
   return finite;
 }
 
-void RowCodes::encode_levels(std::int32_t column, std::int64_t first_row, std::int32_t rows) {
-  const std::int32_t levels = task_.levels[column];
-  const Code missing = levels <= max_few_levels ? few_levels_code : many_levels_code;
+void RowCodes::encode_categories(std::int32_t column, std::int64_t first_row, std::int32_t rows) {
+  const std::int32_t categories = task_.categories[column];
+  const Code missing =
+      categories <= max_few_categories ? few_categories_code : many_categories_code;
   const Block& block = table_.block_of(column);
   block.visit([&, codes = plain_.data() + 1 + column, stride = stride_](auto cells) {
     for (std::size_t i = 0; i < static_cast<std::size_t>(rows); ++i) {
       const auto value = static_cast<double>(cells(first_row + i, column - block.first_column));
-      const std::int32_t level = level_of(value, levels);
-      codes[i * stride] = missing + (level < levels ? level + 1 : 0);
+      const std::int32_t category = category_of(value, categories);
+      codes[i * stride] = missing + (category < categories ? category + 1 : 0);
     }
   });
 }
@@ -116,11 +117,11 @@ void RowCodes::load(std::int64_t first_row, std::int32_t rows) {
   bool finite = !table.is_sparse() || scatter(first_row, rows);
   for (std::int32_t i = 0; i < rows; ++i) codes[offset_of(i)] = lowest_code;
   for (const Block& block : table.blocks) {
-    if (block.columns == 1 && task_.levels_of(block.first_column) > 0) continue;
+    if (block.columns == 1 && task_.categories_of(block.first_column) > 0) continue;
     finite = encode(block, first_row, rows) && finite;
   }
-  for (std::int32_t column = 0; column < std::ssize(task_.levels); ++column) {
-    if (task_.levels[column] > 0) encode_levels(column, first_row, rows);
+  for (std::int32_t column = 0; column < std::ssize(task_.categories); ++column) {
+    if (task_.categories[column] > 0) encode_categories(column, first_row, rows);
   }
   if (finite) return;
 

@@ -30,7 +30,7 @@ class RowCodes {
 
  private:
   bool scatter(std::int64_t first_row, std::int32_t rows);
-  void encode_levels(std::int32_t column, std::int64_t first_row, std::int32_t rows);
+  void encode_categories(std::int32_t column, std::int64_t first_row, std::int32_t rows);
   bool encode(const Block& block, std::int64_t first_row, std::int32_t rows);
   void add_missing_left_copy(std::int32_t rows, const LinkLayout& layout);
 

@@ -1,7 +1,7 @@
 // What every streaming tree is given.
 //
-// Classes and levels are numbered as they first appear, so a tree can grow its tables row by row
-// and never depends on how the stream was cut into batches.
+// Classes and categories are numbered as they first appear, so a tree can grow its tables row by
+// row and never depends on how the stream was cut into batches.
 #pragma once
 
 #include <cstddef>
@@ -56,9 +56,9 @@ struct Context {
   const StreamSettings& settings;
   const History& history;
   std::size_t width;  // of a prediction: the classes, or a mean and a variance
-  const std::uint8_t* is_nominal = nullptr;  // by column
-  const double* blanks = nullptr;            // NaN for those, and 0 for the others
-  bool has_levels = false;
+  const std::uint8_t* is_categorical = nullptr;  // by column
+  const double* blanks = nullptr;                // NaN for those, and 0 for the others
+  bool has_categories = false;
   const StreamKernels& kernels = hornbeam::kernels().streams;
 
   [[nodiscard]] WatchedRow whole_row(const double* values) const {
@@ -67,7 +67,7 @@ struct Context {
 };
 
 struct Example {
-  const double* values;  // NaN where missing. A level is its number
+  const double* values;  // NaN where missing. A category is its number
   double target;
   double weight;
 

@@ -66,7 +66,7 @@ void HoeffdingTree::try_split(const Context& context, std::size_t node) {
   nodes_[first + 1].child = static_cast<std::int32_t>(leaves_.size() - 1);
   leaves_[place] = std::move(left);
   leaf_bytes_ += added;
-  level_bytes_ += 2 * split.test.levels.size() * sizeof(std::int32_t);
+  category_bytes_ += 2 * split.test.categories.size() * sizeof(std::int32_t);
   nodes_[node] = {std::move(split.test), first};
 }
 
@@ -102,7 +102,7 @@ Tree HoeffdingTree::to_batch_tree(const Task& task, std::span<const std::int32_t
     const Node& node = nodes_[open.back()];
     open.pop_back();
     if (const StreamTest& test = node.test; test.column >= 0) {
-      add_split(tree, test.column, test.threshold, test.missing_left, test.levels);
+      add_split(tree, test.column, test.threshold, test.missing_left, test.categories);
       open.insert(open.end(), {node.child + 1, node.child});
       continue;
     }
@@ -134,14 +134,14 @@ void HoeffdingTree::check(const Context& context) {
     require_intact(test.column >= -1 && test.column < context.settings.columns && child >= 0);
     require_intact(test.column < 0 ? child < std::ssize(leaves_)
                                    : child > i && child < std::ssize(nodes_) - 1);
-    require_intact(
-        std::ranges::is_sorted(test.levels) &&
-        (test.levels.empty() || (test.levels.front() >= 0 && test.levels.back() < (1 << 30))));
+    require_intact(std::ranges::is_sorted(test.categories) &&
+                   (test.categories.empty() ||
+                    (test.categories.front() >= 0 && test.categories.back() < (1 << 30))));
     for (std::int32_t side = 0; test.column >= 0 && side < 2; ++side) {
       require_intact(!has_parent[child + side]);
       has_parent[child + side] = true;
     }
-    level_bytes_ += 2 * test.levels.size() * sizeof(std::int32_t);
+    category_bytes_ += 2 * test.categories.size() * sizeof(std::int32_t);
   }
   for (const Leaf& leaf : leaves_) {
     leaf.check(context.settings, context.width);

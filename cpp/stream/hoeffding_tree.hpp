@@ -62,7 +62,7 @@ class HoeffdingTree {
     while (node->test.column >= 0) {
       const StreamTest& test = node->test;
       const bool left =
-          goes_left(values[test.column], test.threshold, test.missing_left, test.levels);
+          goes_left(values[test.column], test.threshold, test.missing_left, test.categories);
       node = &nodes_[node->child + (left ? 0 : 1)];
     }
     return node - nodes_.data();
@@ -70,7 +70,8 @@ class HoeffdingTree {
 
   // Vectors double as they grow.
   [[nodiscard]] std::size_t node_bytes() const {
-    return (2 * ((nodes_.size() * sizeof(Node)) + (leaves_.size() * sizeof(Leaf)))) + level_bytes_;
+    return (2 * ((nodes_.size() * sizeof(Node)) + (leaves_.size() * sizeof(Leaf)))) +
+           category_bytes_;
   }
   void try_split(const Context& context, std::size_t node);
   void review(const StreamSettings& settings);
@@ -82,7 +83,7 @@ class HoeffdingTree {
   std::int64_t rows_since_review_ = 0;
 
   std::size_t leaf_bytes_ = 0;
-  std::size_t level_bytes_ = 0;
+  std::size_t category_bytes_ = 0;
 };
 
 }  // namespace hornbeam

@@ -100,12 +100,12 @@ void Leaf::predict_constant(const Context& context, double* out) const {
   out[0] = centre_ + (has_rows ? totals_[target_sum] / totals_[target_weight] : 0);
 }
 
-void Leaf::weigh_levels(const Context& context, const double* values, double* out) const {
+void Leaf::weigh_categories(const Context& context, const double* values, double* out) const {
   const std::size_t classes = sums_.size();
   for (std::size_t i = 0; i < columns_.size(); ++i) {
     const Tally& tally = tallies_[i];
-    if (context.is_nominal[columns_[i]] == 0 || tally.bins() < 2) continue;
-    const double* sums = tally.sums_of_level(values[columns_[i]], classes);
+    if (context.is_categorical[columns_[i]] == 0 || tally.bins() < 2) continue;
+    const double* sums = tally.sums_of_category(values[columns_[i]], classes);
     for (std::size_t k = 0; sums != nullptr && k < classes; ++k)
       out[k] += std::log((sums[k] + 1) / (sums_[k] + static_cast<double>(tally.bins())));
   }
@@ -114,7 +114,7 @@ void Leaf::weigh_levels(const Context& context, const double* values, double* ou
 void Leaf::predict_by_bayes(const Context& context, const double* values, double* out) const {
   const std::size_t classes = sums_.size();
   bayes_.predict(context, watched(context, values), sums_, out);
-  if (context.has_levels) weigh_levels(context, values, out);
+  if (context.has_categories) weigh_categories(context, values, out);
   // With the best out of the way, which saves its exponential without a branch.
   const std::size_t place = highest(out, classes);
   const double best = std::exchange(out[place], out[0]);
@@ -177,12 +177,12 @@ std::size_t Leaf::tally_row(const Context& context, const Example& example) {
   const std::size_t channels = sums_.size();
   const double* const values = example.values;
   const std::span<const std::int32_t> columns = columns_;
-  const std::uint8_t* const nominal = context.is_nominal;
+  const std::uint8_t* const categorical = context.is_categorical;
   Tally* const tallies = tallies_.data();
   const auto tally_all = [&](auto add) {
     for (std::size_t i = 0; i < columns.size(); ++i) {
       const double value = values[columns[i]];
-      if (nominal[columns[i]] != 0) [[unlikely]] {
+      if (categorical[columns[i]] != 0) [[unlikely]] {
         const std::size_t before = Tally::bytes(tallies[i].bins(), channels);
         add(tallies[i].sums_for(settings, value, true, channels));
         added += Tally::bytes(tallies[i].bins(), channels) - before;
@@ -213,10 +213,10 @@ Proposal Leaf::propose(const Context& context) {
   std::vector<double> scratch(3 * sums_.size());
   for (std::size_t i = 0; i < columns_.size(); ++i) {
     const double before = best.gain;
-    const bool is_nominal = context.is_nominal[columns_[i]] != 0;
-    if (!is_nominal) tallies_[i].add_zeros(settings, sums_, scratch);
+    const bool is_categorical = context.is_categorical[columns_[i]] != 0;
+    if (!is_categorical) tallies_[i].add_zeros(settings, sums_, scratch);
     const double own =
-        tallies_[i].propose(settings, columns_[i], is_nominal, sums_, rows_, scratch, best);
+        tallies_[i].propose(settings, columns_[i], is_categorical, sums_, rows_, scratch, best);
     runner_up = std::max(runner_up, std::min(own, before));
   }
   // Regression compares the gains' ratio, whose range is 1 whatever the target's unit.

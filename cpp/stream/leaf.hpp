@@ -71,7 +71,7 @@ class Leaf {
   }
   void predict_constant(const Context& context, double* out) const;
   void predict_by_bayes(const Context& context, const double* values, double* out) const;
-  void weigh_levels(const Context& context, const double* values, double* out) const;
+  void weigh_categories(const Context& context, const double* values, double* out) const;
   std::size_t tally_row(const Context& context, const Example& example);
   void widen(const StreamSettings& settings, std::size_t channels);
 

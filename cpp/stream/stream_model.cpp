@@ -34,9 +34,9 @@ void read_rows(const StreamBatch& batch, std::size_t first, std::size_t rows, do
     });
   }
   for (std::size_t j = 0; j < columns; ++j) {
-    for (std::size_t i = 0; batch.is_nominal[j] != 0 && i < rows; ++i) {
-      if (double& level = out[(i * columns) + j]; level < 0)
-        level = std::numeric_limits<double>::quiet_NaN();
+    for (std::size_t i = 0; batch.is_categorical[j] != 0 && i < rows; ++i) {
+      if (double& category = out[(i * columns) + j]; category < 0)
+        category = std::numeric_limits<double>::quiet_NaN();
     }
   }
 }
@@ -161,7 +161,7 @@ void StreamModel::check(Job& job, const StreamBatch& batch) const {
   require(!is_broken_, "The model ran out of memory within a batch, and cannot be used.");
   require(batch.table.columns == settings_.columns + std::ssize(batch.new_columns) &&
               batch.table.columns <= Table::max_columns &&
-              std::ssize(batch.is_nominal) == batch.table.columns,
+              std::ssize(batch.is_categorical) == batch.table.columns,
           "X does not have the model's columns.");
   const std::size_t classes = batch.places.size();
   require(classes <= TrainingSet::max_classes, "Trees take at most 16,384 classes.");
@@ -194,12 +194,12 @@ void StreamModel::by_blocks(Job& job, const StreamBatch& batch, std::size_t begi
   std::vector<double> cells(((block + 1) * columns) + (2 * std::size_t{group_columns}));
   const std::span blanks(cells.data(), columns + group_columns);
   double* const values = cells.data() + blanks.size();
-  Context context{settings_, history_, size, batch.is_nominal.data(), blanks.data()};
+  Context context{settings_, history_, size, batch.is_categorical.data(), blanks.data()};
   for (std::size_t j = 0; j < blanks.size(); ++j) {
     const bool is_known = std::cmp_less(j, settings_.columns);
-    if (is_known && batch.is_nominal[j] == 0) continue;
+    if (is_known && batch.is_categorical[j] == 0) continue;
     blanks[j] = std::numeric_limits<double>::quiet_NaN();
-    context.has_levels = context.has_levels || is_known;
+    context.has_categories = context.has_categories || is_known;
   }
   std::vector<double> votes(trees * block * size);
   for (std::size_t first = begin; first < end; first += block) {

@@ -36,9 +36,9 @@ using NewColumn = std::pair<std::size_t, std::int32_t>;
 
 struct StreamBatch {
   Table table;
-  std::span<const std::uint8_t> is_nominal;  // by column
-  std::span<const std::int64_t> places;      // in a row of answers, of each class so far
-  std::size_t answers = 2;                   // in a row: class shares, or a mean and a variance
+  std::span<const std::uint8_t> is_categorical;  // by column
+  std::span<const std::int64_t> places;          // in a row of answers, of each class so far
+  std::size_t answers = 2;                       // in a row: class shares, or a mean and a variance
   std::span<const double> targets{};
   std::span<const double> weights{};         // empty if all are 1
   std::span<const NewColumn> new_columns{};  // the last ones of the table

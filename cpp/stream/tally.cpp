@@ -17,8 +17,8 @@ namespace {
 constexpr double min_branch_share = 0.01;
 constexpr double rounding_share = 1e-9;
 
-// As in batch trees, each level past these is charged what it would gain by chance.
-constexpr std::size_t free_levels = 4;
+// As in batch trees, each category past these is charged what it would gain by chance.
+constexpr std::size_t free_categories = 4;
 
 // The impurity times the weight.
 double cost_of(const StreamSettings& settings, std::span<const double> sums, double weight) {
@@ -69,9 +69,9 @@ void add_to(std::span<double> sums, const double* more) {
 }
 
 // By their mean target, or by their share of the heaviest class.
-std::vector<std::size_t> order_levels(const StreamSettings& settings,
-                                      std::span<const double> totals, const double* sums,
-                                      std::size_t bins) {
+std::vector<std::size_t> order_categories(const StreamSettings& settings,
+                                          std::span<const double> totals, const double* sums,
+                                          std::size_t bins) {
   const std::size_t channel = settings.classifies()
                                   ? std::ranges::max_element(totals) - totals.begin()
                                   : std::ptrdiff_t{target_sum};
@@ -104,14 +104,14 @@ void Tally::widen(std::size_t old_channels, std::size_t channels) {
   highs_.reserve(max_intervals + 1);
 }
 
-double* Tally::open(const StreamSettings& settings, std::size_t bin, double value, bool is_nominal,
-                    std::size_t channels) {
-  if (is_nominal && bins() >= max_levels) return sums_.data();
+double* Tally::open(const StreamSettings& settings, std::size_t bin, double value,
+                    bool is_categorical, std::size_t channels) {
+  if (is_categorical && bins() >= max_categories) return sums_.data();
   const auto sums_at = [&](std::size_t own) { return sums_.begin() + ((own + 1) * channels); };
   lows_.insert(lows_.begin() + bin, value);
   highs_.insert(highs_.begin() + bin, value);
   sums_.insert(sums_at(bin), channels, 0);
-  if (is_nominal || bins() <= max_intervals) return &*sums_at(bin);
+  if (is_categorical || bins() <= max_intervals) return &*sums_at(bin);
 
   std::size_t lightest = 0;
   double least_weight = std::numeric_limits<double>::infinity();
@@ -140,7 +140,7 @@ void Tally::add_zeros(const StreamSettings& settings, std::span<const double> to
     add_to({sums_for(settings, 0, false, channels), channels}, scratch.data());
 }
 
-double Tally::propose(const StreamSettings& settings, std::int32_t column, bool is_nominal,
+double Tally::propose(const StreamSettings& settings, std::int32_t column, bool is_categorical,
                       std::span<const double> totals, std::int64_t rows, std::span<double> scratch,
                       Proposal& best) const {
   const std::size_t channels = totals.size();
@@ -154,11 +154,11 @@ double Tally::propose(const StreamSettings& settings, std::int32_t column, bool 
 
   std::vector<std::size_t> order;
   double penalty = 0;
-  if (is_nominal) {
-    order = order_levels(settings, totals, &sums_[channels], bins());
+  if (is_categorical) {
+    order = order_categories(settings, totals, &sums_[channels], bins());
     const double chance =
         std::max(scorer.impurity(), settings.criterion == Criterion::entropy ? 0.72 : 0);
-    penalty = static_cast<double>(bins() - std::min(bins(), free_levels)) * chance /
+    penalty = static_cast<double>(bins() - std::min(bins(), free_categories)) * chance /
               static_cast<double>(rows);
   }
   double own_best = 0;
@@ -171,7 +171,7 @@ double Tally::propose(const StreamSettings& settings, std::int32_t column, bool 
     best.test = {column, static_cast<double>(last), missing_left, {}};
   };
   for (std::size_t place = 0; place + (has_gaps ? 0 : 1) < bins(); ++place) {
-    const double* own = &sums_[((is_nominal ? order[place] : place) + 1) * channels];
+    const double* own = &sums_[((is_categorical ? order[place] : place) + 1) * channels];
     add_to(left, own);
     offer(left, place, !has_gaps && 2 * weight_of(settings, left) > scorer.weight());
     if (!has_gaps || place + 1 == bins()) continue;
@@ -183,13 +183,14 @@ double Tally::propose(const StreamSettings& settings, std::int32_t column, bool 
   // Until here, the threshold has been the place of the last bin on the left.
   StreamTest& test = best.test;
   const auto last = static_cast<std::size_t>(std::exchange(test.threshold, 0));
-  if (is_nominal) {
+  if (is_categorical) {
     for (std::size_t place = 0; place < bins(); ++place) {
-      const double level = std::clamp<double>(highs_[order[place]], 0, TrainingSet::max_levels);
+      const double category =
+          std::clamp<double>(highs_[order[place]], 0, TrainingSet::max_categories);
       if ((place <= last) != test.missing_left)
-        test.levels.push_back(static_cast<std::int32_t>(level));
+        test.categories.push_back(static_cast<std::int32_t>(category));
     }
-    std::ranges::sort(test.levels);
+    std::ranges::sort(test.categories);
   } else if (last + 1 == bins()) {
     test.threshold = std::numeric_limits<double>::infinity();
   } else {

@@ -3,7 +3,7 @@
 // Rows are summed in *bins* by *channel*: a weight for each class, or for regression the weight and
 // the first two powers of the target. A numeric bin is an interval. A value that lies in none
 // starts its own, and then the lightest two neighbours merge. So bins follow a drifting column, and
-// the sums at every gap between them are exact. A nominal bin is one level.
+// the sums at every gap between them are exact. A categorical bin is one category.
 //
 // A number's zeros are not tallied as they come, which spares sparse rows most of their columns.
 // They are what the bins lack of the leaf's totals.
@@ -21,16 +21,17 @@ namespace hornbeam {
 
 enum TargetChannel : std::uint8_t { target_weight, target_sum, target_squares, target_channels };
 
-// Rows go left if their value is at most the threshold. Listed levels go the other way from a gap.
+// Rows go left if their value is at most the threshold. Listed categories go the other way from a
+// gap.
 struct StreamTest {
   std::int32_t column = -1;
   double threshold = 0;
   bool missing_left = false;
-  std::vector<std::int32_t> levels;
+  std::vector<std::int32_t> categories;
 
   template <class Archive>
   void store(Archive& archive) {
-    archive(column, threshold, missing_left, levels);
+    archive(column, threshold, missing_left, categories);
   }
 };
 
@@ -45,23 +46,23 @@ double weight_of(const StreamSettings& settings, std::span<const double> sums);
 class Tally {
  public:
   static constexpr std::size_t max_intervals = 16;
-  static constexpr std::size_t max_levels = 1024;  // later ones count as missing
+  static constexpr std::size_t max_categories = 1024;  // later ones count as missing
 
   [[nodiscard]] std::size_t bins() const { return highs_.size(); }
 
   // The channels to which a row with this value is to be added.
-  double* sums_for(const StreamSettings& settings, double value, bool is_nominal,
+  double* sums_for(const StreamSettings& settings, double value, bool is_categorical,
                    std::size_t channels) {
     if (std::isnan(value)) return sums_.data();
     const std::size_t bin = find(value);
     if (bin < bins() && lows_[bin] <= value) return &sums_[(bin + 1) * channels];
-    return open(settings, bin, value, is_nominal, channels);
+    return open(settings, bin, value, is_categorical, channels);
   }
 
-  // Null if the level has no bin.
-  [[nodiscard]] const double* sums_of_level(double level, std::size_t channels) const {
-    const std::size_t bin = find(level);
-    return bin < bins() && highs_[bin] == level ? &sums_[(bin + 1) * channels] : nullptr;
+  // Null if the category has no bin.
+  [[nodiscard]] const double* sums_of_category(double category, std::size_t channels) const {
+    const std::size_t bin = find(category);
+    return bin < bins() && highs_[bin] == category ? &sums_[(bin + 1) * channels] : nullptr;
   }
 
   void widen(std::size_t old_channels, std::size_t channels);
@@ -74,7 +75,7 @@ class Tally {
   void add_zeros(const StreamSettings& settings, std::span<const double> totals,
                  std::span<double> scratch);
   // Leaves `best` alone unless this column does better. Returns the column's own best gain.
-  double propose(const StreamSettings& settings, std::int32_t column, bool is_nominal,
+  double propose(const StreamSettings& settings, std::int32_t column, bool is_categorical,
                  std::span<const double> totals, std::int64_t rows, std::span<double> scratch,
                  Proposal& best) const;
 
@@ -106,7 +107,7 @@ class Tally {
     return (first - highs_.data()) + (*first < value ? 1 : 0);
   }
 
-  double* open(const StreamSettings& settings, std::size_t bin, double value, bool is_nominal,
+  double* open(const StreamSettings& settings, std::size_t bin, double value, bool is_categorical,
                std::size_t channels);
 
   std::vector<double> lows_;

@@ -1,7 +1,9 @@
 """The classic learners as scikit-learn estimators, over a fast C++ core."""
 
-from hornbeam import export  # noqa: F401 (_openmp must load the core)
-from hornbeam._base import openmp as _openmp
+from hornbeam._base import openmp as _openmp  # noqa: F401 (it must be the one to load the core)
+
+# isort: split
+from hornbeam import export
 from hornbeam._base.config import __version__, show_config
 from hornbeam._bayes.classifier import NaiveBayesClassifier
 from hornbeam._ensembles.adaboost import AdaBoostClassifier, AdaBoostRegressor

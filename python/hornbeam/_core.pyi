@@ -16,7 +16,7 @@ compiler: str
 openmp_version: int
 max_rows: int
 max_paired_classes: int
-max_levels: int
+max_categories: int
 max_columns: int
 
 def instruction_sets() -> list[str]: ...
@@ -71,7 +71,7 @@ class TrainingSet:
     @staticmethod
     def with_labels(
         blocks: _Blocks,
-        levels: list[int],
+        categories: list[int],
         method: Method,
         labels: NDArray[np.int32],
         classes: list[int],
@@ -80,7 +80,7 @@ class TrainingSet:
     @staticmethod
     def with_targets(
         blocks: _Blocks,
-        levels: list[int],
+        categories: list[int],
         method: Method,
         targets: _Floats,
         outputs: int,
@@ -88,7 +88,7 @@ class TrainingSet:
     ) -> TrainingSet: ...
     @staticmethod
     def to_isolate(
-        blocks: _Blocks, levels: list[int], rows: _Rows, threads: int
+        blocks: _Blocks, categories: list[int], rows: _Rows, threads: int
     ) -> TrainingSet: ...
 
 class Sampler:
@@ -118,7 +118,7 @@ class Task:
         criterion: Criterion,
         outputs: int,
         multiway: bool,
-        levels: list[int],
+        categories: list[int],
     ) -> None: ...
     @property
     def columns(self) -> int: ...
@@ -131,7 +131,7 @@ class Task:
     @property
     def multiway(self) -> bool: ...
     @property
-    def levels(self) -> list[int]: ...
+    def categories(self) -> list[int]: ...
 
 class Forest:
     @staticmethod
@@ -173,7 +173,7 @@ class Nodes:
     def values(self) -> _Floats: ...
     def paths(self, leaves: _Indices) -> tuple[_Indices, _Rows]: ...
     def children(self, node: int) -> list[int]: ...
-    def levels(self, node: int) -> list[int]: ...
+    def categories(self, node: int) -> list[int]: ...
     def pruning_alphas(self) -> _Floats: ...
     def pruned_by_complexity(self, alpha: float) -> Forest: ...
     def pruned_by_costs(self, costs: _Floats) -> Forest: ...
@@ -182,7 +182,7 @@ class LeafTargets:
     def __init__(
         self, leaves: _Rows, targets: _Floats, weights: _Floats | None, threads: int
     ) -> None: ...
-    def predict(self, leaves: _Indices, levels: _Floats, threads: int) -> _Floats: ...
+    def predict(self, leaves: _Indices, categories: _Floats, threads: int) -> _Floats: ...
 
 class Features:
     def __init__(
@@ -213,7 +213,7 @@ class Wanted(enum.Enum):
 def best_columns(scores: NDArray[Any], /) -> _Indices: ...
 def exponentiate(values: _Floats) -> None: ...
 def softmax(logarithms: _Floats, /) -> _Floats: ...
-def match_levels(column: _Blocks, levels: _Floats, numbers: _Rows, /) -> _Rows | None: ...
+def match_categories(column: _Blocks, categories: _Floats, numbers: _Rows, /) -> _Rows | None: ...
 def read_plain_record(record: dict[Any, Any], names: tuple[Any, ...], /) -> _Floats | None: ...
 
 class Activation(enum.Enum):
@@ -502,7 +502,7 @@ def log_likelihoods(
     peaks: _Floats,
     means: _Floats,
     factors: _Floats,
-    levels: NDArray[np.int32],
+    categories: NDArray[np.int32],
     log_shares: _Floats,
     threads: int,
 ) -> _Floats: ...
@@ -538,7 +538,7 @@ class StreamModel:
         self,
         next_revision: int,
         blocks: tuple[Any, ...],
-        is_nominal: NDArray[np.uint8],
+        is_categorical: NDArray[np.uint8],
         places: _Indices,
         answers: int,
         targets: _Floats,
@@ -552,7 +552,7 @@ class StreamModel:
         self,
         revision: int,
         blocks: tuple[Any, ...],
-        is_nominal: NDArray[np.uint8],
+        is_categorical: NDArray[np.uint8],
         places: _Indices,
         answers: int,
         threads: int,
@@ -566,8 +566,8 @@ class StreamShortcut:
         model: StreamModel,
         revision: int,
         names: tuple[Any, ...],
-        levels: tuple[dict[Any, int] | None, ...],
-        level_counts: list[int],
+        categories: tuple[dict[Any, int] | None, ...],
+        category_counts: list[int],
         takes_missing: bool,
         labels: dict[Any, int] | None,
         places: list[int],

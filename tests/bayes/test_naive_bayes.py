@@ -14,7 +14,7 @@ from helpers import mixed_table, table
 from hornbeam import NaiveBayesClassifier
 
 
-def levels(X):
+def categories(X):
     return np.digitize(X, [-1, 0, 1])
 
 
@@ -30,11 +30,11 @@ def levels(X):
         ),
         (
             naive_bayes.CategoricalNB(alpha=0.5),
-            levels,
+            categories,
             {"categorical_features": range(6), "alpha": 0.5},
         ),
-        (naive_bayes.MultinomialNB(), lambda X: sparse.csr_array(levels(X)), {}),
-        (naive_bayes.MultinomialNB(alpha=2), levels, {"numeric": "multinomial", "alpha": 2}),
+        (naive_bayes.MultinomialNB(), lambda X: sparse.csr_array(categories(X)), {}),
+        (naive_bayes.MultinomialNB(alpha=2), categories, {"numeric": "multinomial", "alpha": 2}),
     ],
 )
 def test_single_kinds_are_scikit_learns(peer, convert, settings, weighted):

@@ -155,7 +155,9 @@ def test_what_is_wrong_or_ambiguous_is_named_in_one_line(run, contents, message)
 
 
 def test_another_encoding(run):
-    assert "Köln" in fit(run, CLEAN.encode("cp1252"), "--encoding", "cp1252")[0]._schema[2].levels
+    assert (
+        "Köln" in fit(run, CLEAN.encode("cp1252"), "--encoding", "cp1252")[0]._schema[2].categories
+    )
 
 
 @pytest.mark.parametrize("suffix", ["gz", "bz2", "lz4", "zst"])

@@ -53,7 +53,7 @@ def test_an_array_sorted_by_label_gives_a_good_model(client, cls):
     )
 
 
-def test_partitions_agree_on_levels_and_classes(client, tmp_path):
+def test_partitions_agree_on_categories_and_classes(client, tmp_path):
     X, y = mixed_table(6000)
     X["label"] = np.array(["no", "yes"])[y]
     test, training = X[5000:], X[:5000].sort_values(["label", "colour"], ignore_index=True)
@@ -62,7 +62,7 @@ def test_partitions_agree_on_levels_and_classes(client, tmp_path):
     found = fit_forest(estimator, frame.drop(columns="label"), frame["label"], shards=3)
     whole = estimator.fit(training.drop(columns="label"), training["label"])
     assert list(found.classes_) == ["no", "yes"]
-    assert found._schema[0].levels == whole._schema[0].levels
+    assert found._schema[0].categories == whole._schema[0].categories
     hb.save(found, tmp_path / "forest")
     rows, labels = test.drop(columns="label"), test["label"]
     assert hb.load(tmp_path / "forest").score(rows, labels) > whole.score(rows, labels) - 0.03

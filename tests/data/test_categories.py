@@ -219,7 +219,7 @@ def test_a_stream_keeps_equal_values_as_one_category():
     for values in EQUAL["fractions"] + EQUAL["whole"]:
         for label, value in enumerate(values):
             model.partial_fit({"c": value}, label)
-    assert list(model._schema[0].levels) == [0.1, 0.7, 0, 1]
+    assert list(model._schema[0].categories) == [0.1, 0.7, 0, 1]
 
 
 def test_a_stream_warns_of_a_batch_of_unseen_categories():

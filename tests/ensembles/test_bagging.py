@@ -104,7 +104,7 @@ def test_members_that_draw_one_class_still_vote():
     assert model.decision_function(X).shape == (len(X),)
 
 
-def test_a_member_that_takes_weights_knows_every_class_and_level():
+def test_a_member_that_takes_weights_knows_every_class_and_category():
     X = np.append(np.arange(99) % 3, 9)[:, None]
     model = BaggingClassifier(CategoricalNB(), random_state=0).fit(X, X[:, 0])
     assert {len(own.classes_) for own in model} == {4}

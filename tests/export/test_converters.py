@@ -73,7 +73,7 @@ def test_onnx_trees_on_numbers(cls, classes, dtype):
 
 
 @pytest.mark.parametrize("cls", BINARY_TREES)
-def test_onnx_trees_on_levels_that_are_known_missing_or_unseen(cls):
+def test_onnx_trees_on_categories_that_are_known_missing_or_unseen(cls):
     X, y = mixed_table(900)
     X = X[["colour", "town", "size"]]
     model = small(cls).fit(X[:600], y[:600])
@@ -82,7 +82,7 @@ def test_onnx_trees_on_levels_that_are_known_missing_or_unseen(cls):
 
 
 @pytest.mark.filterwarnings("ignore:In column . of X")
-def test_onnx_trees_on_numbered_levels():
+def test_onnx_trees_on_numbered_categories():
     rng = np.random.default_rng(0)
     X = rng.choice([-3, 0, 0.5, 7, 31, 32, 33, 64, 2.0**40, np.nan], (600, 3))
     y = np.isin(X[:, 0], [0, 33, 2.0**40]) ^ np.isin(X[:, 1], [-3, 7])

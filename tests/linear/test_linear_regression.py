@@ -68,8 +68,8 @@ def test_units_and_offsets_do_not_matter(hold, scales, offsets):
 
 def test_dependent_columns_of_very_different_scales():
     rng = np.random.default_rng(0)
-    levels = np.eye(4)[rng.integers(0, 4, 500)]
-    X = np.column_stack([levels, rng.normal(size=500) * 1e9, rng.normal(size=500) * 1e-9])
+    categories = np.eye(4)[rng.integers(0, 4, 500)]
+    X = np.column_stack([categories, rng.normal(size=500) * 1e9, rng.normal(size=500) * 1e-9])
     model = LinearRegression().fit(X, X @ [-3, -1, 1, 3, 1e-9, 1e9])
     np.testing.assert_allclose(model.coef_, [-3, -1, 1, 3, 1e-9, 1e9], rtol=1e-8)
     assert model.rank_ == 5
@@ -117,8 +117,8 @@ def test_nearly_dependent_columns_never_spoil_the_fit():
 
 def test_a_large_sparse_table_with_constant_and_huge_columns():
     rng = np.random.default_rng(0)
-    levels, y = np.eye(200)[rng.integers(0, 200, 1000)], rng.normal(size=1000)
-    X = np.column_stack([levels, np.full(1000, 0.1)])
+    categories, y = np.eye(200)[rng.integers(0, 200, 1000)], rng.normal(size=1000)
+    X = np.column_stack([categories, np.full(1000, 0.1)])
     ours, theirs = LinearRegression().fit(sparse.csr_array(X), y), LinearRegression().fit(X, y)
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
     X[:, -1] = 1.7e9 + rng.normal(0, 1e7, 1000)

@@ -37,7 +37,7 @@ struct Problem {
   std::vector<double> targets;
   std::vector<double> weights;
   Method method = Method::best;
-  std::vector<std::int32_t> levels{};
+  std::vector<std::int32_t> categories{};
 
   [[nodiscard]] std::int32_t rows() const { return static_cast<std::int32_t>(targets.size()); }
 
@@ -133,7 +133,7 @@ std::uint64_t digest_of(const Tree& tree) {
 Tree grow(const Problem& problem, SearchStrategy strategy, int threads) {
   Job job(threads);
   const Table table = problem.table();
-  const ColumnPlan plan{needs_of(problem.method), problem.levels};
+  const ColumnPlan plan{needs_of(problem.method), problem.categories};
   const TrainingSet data =
       problem.classes > 0 ? TrainingSet(job, table, plan, problem.labels, {&problem.classes, 1})
                           : TrainingSet(job, table, plan, problem.targets, 1);
@@ -150,7 +150,7 @@ Tree grow(const Problem& problem, SearchStrategy strategy, int threads) {
 std::uint64_t check_problem(const Problem& problem) {
   const bool small = problem.rows() <= 300;
   const Tree first = grow(problem, SearchStrategy::automatic, 1);
-  if (small && problem.levels.empty() && problem.method == Method::best)
+  if (small && problem.categories.empty() && problem.method == Method::best)
     check_root_is_best(problem, first);
   const std::uint64_t digest = digest_of(first);
   for (const std::string& name : instruction_sets()) {
@@ -183,7 +183,7 @@ std::uint64_t check_all() {
   for (const auto& other : others) {
     Problem problem = make_problem(other.first, 300, true, Random(1));
     problem.method = other.second;
-    problem.levels = {0, 0, 40, 0, 6};  // negative values count as missing
+    problem.categories = {0, 0, 40, 0, 6};  // negative values count as missing
     digest = digest.branch(check_problem(problem));
   }
   return digest.next();

@@ -121,7 +121,7 @@ def test_a_new_category_copies_none_of_the_known_ones(form):
         peaks.append(tracemalloc.get_traced_memory()[1] - before)
     tracemalloc.stop()
     assert np.median(peaks) < 50_000
-    assert len(model._schema[0].levels) == 50_005
+    assert len(model._schema[0].categories) == 50_005
 
 
 def test_ordered_categories_split_by_their_order():

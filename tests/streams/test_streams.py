@@ -26,7 +26,7 @@ def eager(cls, **settings):
 
 
 def stream_for(cls, rows=600):
-    """With a class, levels and a whole column that first appear late."""
+    """With a class, categories and a whole column that first appear late."""
     X, y = mixed_table(rows) if cls in HOEFFDING else table(rows, classes=2)
     if cls in HOEFFDING:
         X["late"] = pd.Series([None] * 300 + ["b", "a"] * (rows // 2 - 150), dtype=object)
@@ -209,7 +209,7 @@ def test_single_rows_do_what_a_batch_does(cls, form):
     rows = [X[i : i + 1] for i in range(400)]
     if form == "records":
         X = pd.DataFrame(X.astype(float), columns=["a", "b", "c"])
-        if cls in HOEFFDING:  # and so do a level and some gaps
+        if cls in HOEFFDING:  # and so do a category and some gaps
             X["town"] = np.where(y == 0, "Ayr", np.where(X.index < 300, "Ely", "Rye"))
             X.loc[250::9, "b"] = np.nan
         rows = [{k: v if v == v else None for k, v in own.items()} for own in X.to_dict("records")]
@@ -225,7 +225,7 @@ def test_single_rows_do_what_a_batch_does(cls, form):
 
 @pytest.mark.parametrize("values", [[2**63 + 1, 2**63 + 2, -1], [2**53 + 1, 2**53, 0.5, 2**70]])
 @pytest.mark.parametrize("cls", [hb.HoeffdingTreeClassifier, hb.DecisionTreeClassifier])
-def test_integers_that_share_no_dtype_are_distinct_levels(cls, values):
+def test_integers_that_share_no_dtype_are_distinct_categories(cls, values):
     labels = list(range(len(values)))
     X = pd.DataFrame({"id": pd.Series(values * 40, dtype=object)})
     model = cls(categorical_features=["id"]).fit(X, labels * 40)
@@ -239,9 +239,9 @@ def test_a_large_integer_is_not_rounded_for_its_neighbours_sake():
     assert model.predict([{"time": own} for own in (2**60, 2**60 + 1, 0.5)]).tolist() == [0, 1, 0]
 
 
-def test_dates_cannot_be_nominal():
+def test_dates_cannot_be_categorical():
     X = pd.DataFrame({"day": pd.date_range("2020", periods=3)})
-    with pytest.raises(ValueError, match="holds dates, which cannot be nominal"):
+    with pytest.raises(ValueError, match="holds dates, which cannot be categorical"):
         hb.HoeffdingTreeClassifier(categorical_features=["day"]).fit(X, [0, 1, 0])
 
 

@@ -1,4 +1,4 @@
-"""Frames as users hold them: levels, times and large integers."""
+"""Frames as users hold them: categories, times and large integers."""
 
 import datetime
 import itertools
@@ -26,18 +26,18 @@ from oracle import cost, row_sums
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "misclassification", "squared_error"])
-@given(seed=st.integers(0, 2**32), levels=st.integers(2, 8), gaps=st.booleans())
-def test_a_set_of_levels_is_the_best_of_all(criterion, seed, levels, gaps):
+@given(seed=st.integers(0, 2**32), categories=st.integers(2, 8), gaps=st.booleans())
+def test_a_set_of_categories_is_the_best_of_all(criterion, seed, categories, gaps):
     rng = np.random.default_rng(seed)
-    x = np.append([0, 1], rng.integers(0, levels, 80))
-    y = rng.normal(size=levels)[x] + rng.normal(size=len(x))
+    x = np.append([0, 1], rng.integers(0, categories, 80))
+    y = rng.normal(size=categories)[x] + rng.normal(size=len(x))
     is_regression = criterion == "squared_error"
     y, weights = y if is_regression else (y > np.median(y)).astype(int), rng.uniform(0.1, 2, len(x))
     sums = row_sums(criterion, y, weights)
     sides = (
         np.isin(x, own)
-        for size in range(1, levels)
-        for own in itertools.combinations(range(levels), size)
+        for size in range(1, categories)
+        for own in itertools.combinations(range(categories), size)
     )
     best = min(
         cost(criterion, sums[own].sum(0)) + cost(criterion, sums[~own].sum(0))
@@ -53,13 +53,16 @@ def test_a_set_of_levels_is_the_best_of_all(criterion, seed, levels, gaps):
     ) == pytest.approx(best)
 
 
-@pytest.mark.parametrize("levels", [3, 31, 32, 300, 3000])
+@pytest.mark.parametrize("categories", [3, 31, 32, 300, 3000])
 @pytest.mark.parametrize(
     "model", [DecisionTreeRegressor(), DecisionTreeRegressor(splitter="random")]
 )
-def test_every_level_finds_its_own_leaf(instruction_set, model, levels):
+def test_every_category_finds_its_own_leaf(instruction_set, model, categories):
     rng = np.random.default_rng(0)
-    X, y = np.array([[f"{level}"] for level in range(levels)]), rng.normal(size=levels)
+    X, y = (
+        np.array([[f"{category}"] for category in range(categories)]),
+        rng.normal(size=categories),
+    )
     np.testing.assert_array_equal(model.fit(X, y).predict(X), y)
     assert model.predict([["new"]]) == model.predict([[None]])
     nodes = model.tree_
@@ -72,7 +75,7 @@ def test_every_level_finds_its_own_leaf(instruction_set, model, levels):
             assert row in own if own else row not in sibling
 
 
-def test_a_level_split_too_far_from_its_children_for_a_narrow_node():
+def test_a_category_split_too_far_from_its_children_for_a_narrow_node():
     X, y = np.arange(2048.0)[:, None], np.random.default_rng(0).normal(size=2048)
     model = DecisionTreeRegressor(categorical_features=[0]).fit(X, y)
     task = _core.Task(2**20, 0, _core.Criterion.squared_error, 1, False, [2048] + [0] * (2**20 - 1))
@@ -113,7 +116,7 @@ def test_every_library_gives_the_same_model(cls):
 
 @pytest.mark.filterwarnings("ignore:In column .* not seen in fit")
 @pytest.mark.parametrize("cls", TREE_FAMILY)
-def test_an_unseen_level_goes_the_way_of_a_missing_one(cls):
+def test_an_unseen_category_goes_the_way_of_a_missing_one(cls):
     X, y = mixed_table()
     X = X[["colour", "town", "size"]]
     model = small(cls).fit(X, y)
@@ -173,7 +176,7 @@ def test_a_column_that_changes_kind_is_refused(change, message):
         model.predict(X.assign(**change))
 
 
-def test_naming_nominal_columns():
+def test_naming_categorical_columns():
     X = pd.DataFrame({"a": 0.0, "code": STEP % 4})
     for picked in (["code"], [1], [-1], [False, True]):
         model = DecisionTreeClassifier(categorical_features=picked).fit(X, STEP % 2)
@@ -194,7 +197,7 @@ def test_naming_nominal_columns():
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
-def test_a_useless_column_of_many_levels_does_no_harm_and_a_useful_one_helps(criterion):
+def test_a_useless_column_of_many_categories_does_no_harm_and_a_useful_one_helps(criterion):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(8000, 3)), columns=list("abc"))
     X["noise"], X["shop"] = (pd.Categorical(rng.integers(0, n, len(X))) for n in (1500, 100))
@@ -214,7 +217,7 @@ def test_a_useless_column_of_many_levels_does_no_harm_and_a_useful_one_helps(cri
     assert score([*"abc", "shop"]) > score([*"abc"]) + 0.05
 
 
-def test_a_warm_start_keeps_the_levels():
+def test_a_warm_start_keeps_the_categories():
     X, y = mixed_table()
     forest = small(RandomForestClassifier, warm_start=True).fit(X, y)
     assert len(forest.set_params(n_estimators=9).fit(X[:50], y[:50])) == 9
@@ -229,7 +232,7 @@ def test_adult_as_it_comes(real_data):
 
 
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(["a", "b"])])
-def test_a_polars_row_whose_level_is_missing(dtype):
+def test_a_polars_row_whose_category_is_missing(dtype):
     X = pl.DataFrame({"c": ["a", "b", None] * 4}, {"c": dtype})
     assert DecisionTreeClassifier().fit(X, [0, 1, 2] * 4).predict(X[2:3]) == 2
 
@@ -241,7 +244,7 @@ def test_an_untyped_empty_column_may_later_hold_anything():
         assert model.score(X.assign(later=value), STEP >= 10) == 1
 
 
-def test_fractional_levels_match_in_either_precision():
+def test_fractional_categories_match_in_either_precision():
     X = np.array([[0.1], [0.2], [0.3]])
     for fitted, asked in ((X, X.astype(np.float32)), (X.astype(np.float32), X)):
         assert (

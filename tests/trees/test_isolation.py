@@ -61,7 +61,7 @@ def test_a_row_of_weight_0_is_ignored():
     )
 
 
-def test_rare_levels_are_outliers_and_equal_rows_are_not():
+def test_rare_categories_are_outliers_and_equal_rows_are_not():
     X = pd.DataFrame({"kind": ["a", "b"] * 2000 + ["c"], "size": np.arange(4001) % 5})
     assert (
         IsolationForest(random_state=0)

@@ -29,10 +29,10 @@ def test_id3_on_the_weather(real_data):
     assert (nodes.feature[0], below) == (0, {"overcast": -2, "sunny": 2, "rainy": 3})
 
 
-@pytest.mark.parametrize("levels", [3, 90])
-def test_id3_takes_the_best_gain_and_each_column_once(levels):
+@pytest.mark.parametrize("categories", [3, 90])
+def test_id3_takes_the_best_gain_and_each_column_once(categories):
     rng = np.random.default_rng(0)
-    X, y = rng.integers(0, [2, 3, 4, levels], (500, 4)), rng.integers(0, 3, 500)
+    X, y = rng.integers(0, [2, 3, 4, categories], (500, 4)), rng.integers(0, 3, 500)
     model = ID3Classifier().fit(X, y)
     nodes, paths = model.tree_, model.decision_path(X).toarray().astype(bool)
     for node in range(nodes.node_count):
@@ -46,8 +46,8 @@ def test_id3_takes_the_best_gain_and_each_column_once(levels):
             continue
         left = [
             sum(
-                np.mean(x == level) * entropy(np.bincount(own_y[x == level]), base=2)
-                for level in set(x)
+                np.mean(x == category) * entropy(np.bincount(own_y[x == category]), base=2)
+                for category in set(x)
             )
             for x in own_X.T
         ]
@@ -55,7 +55,7 @@ def test_id3_takes_the_best_gain_and_each_column_once(levels):
     assert model.get_depth() <= 4
 
 
-def test_id3_learns_xor_and_treats_a_gap_as_a_level():
+def test_id3_learns_xor_and_treats_a_gap_as_a_category():
     X = pd.DataFrame({"a": ["x", "x", None, None], "b": [True, False, True, False]})
     model = ID3Classifier().fit(X, [0, 1, 1, 0])
     assert model.predict(X).tolist() == model.predict(X.fillna("new")).tolist() == [0, 1, 1, 0]
@@ -75,8 +75,8 @@ def test_id3_learns_xor_and_treats_a_gap_as_a_level():
         ("weather", 5, 8, 14),
         ("weather_numeric", 5, 8, 14),
         ("uci/votes", 6, 11, 423),
-        # J48 has 61 and 93. Weka's copy declares a level of fruit-spots that no row has, and that
-        # gets an empty leaf.
+        # J48 has 61 and 93. Weka's copy declares a category of fruit-spots that no row has, and
+        # that gets an empty leaf.
         ("uci/soybean", 60, 92, 658),
         ("uci/diabetes", 20, 39, 646),
         ("adult", 564, 710, 28_607),

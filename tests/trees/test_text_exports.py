@@ -83,7 +83,7 @@ def test_rules_pick_out_exactly_their_leaves_rows():
         )
 
 
-def test_names_levels_and_times_are_the_users_own():
+def test_names_categories_and_times_are_the_users_own():
     X = pd.DataFrame(
         {"sky": ["sun"] * 4 + ["rain, hail"] * 8, "day": pd.date_range("2026-01-01", periods=12)}
     )

@@ -55,7 +55,7 @@ class BinarySplitter final : public Splitter {
     const Partition parts = kernels_.partition(
         division.keys, rows.size, division.cut, division.left_from, rows.positions, rows.counts,
         scratch_.reserve(std::size_t{2} * (rows.size + max_lanes)));
-    draft.attach(node.index, test_of(division, column, parts, rows.size, draft.levels));
+    draft.attach(node.index, test_of(division, column, parts, rows.size, draft.categories));
     draft.nodes.push_back({.begin = parent.begin, .size = parts.left_rows});
     draft.nodes.push_back(
         {.begin = parent.begin + parts.left_rows, .size = rows.size - parts.left_rows});
@@ -109,20 +109,21 @@ class BinarySplitter final : public Splitter {
   }
 
   DraftSplit test_of(const Division& division, std::int32_t column, const Partition& parts,
-                     std::int32_t rows, std::vector<std::int32_t>& levels) const {
+                     std::int32_t rows, std::vector<std::int32_t>& categories) const {
     // With no missing value to learn from, one goes with the most rows, as in scikit-learn.
     const bool mostly_left = 2 * parts.left_rows > rows;
     DraftSplit split{.column = column,
                      .threshold = division.threshold,
                      .missing_left = division.has_missing ? division.missing_left : mostly_left};
-    if (growth_.task.levels_of(column) > 0) {
+    if (growth_.task.categories_of(column) > 0) {
       if (!division.has_missing && settings_.method == Method::isolating) {
         split.missing_left = !mostly_left;
       }
-      split.first_level = static_cast<std::int32_t>(levels.size());
-      candidates_[0].list_levels(division, !split.missing_left, levels);
-      require(levels.size() < 2 * TrainingSet::max_rows, "The tree's splits list too many levels.");
-      split.level_count = static_cast<std::int32_t>(levels.size()) - split.first_level;
+      split.first_category = static_cast<std::int32_t>(categories.size());
+      candidates_[0].list_categories(division, !split.missing_left, categories);
+      require(categories.size() < 2 * TrainingSet::max_rows,
+              "The tree's splits list too many categories.");
+      split.category_count = static_cast<std::int32_t>(categories.size()) - split.first_category;
     } else if (settings_.method == Method::best) {
       split.below = parts.below;
       split.above = parts.above;

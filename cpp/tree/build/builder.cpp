@@ -135,7 +135,7 @@ bool TreeBuilder::split(OpenNode& node) {
 // The last child is split first, and takes over its parent's list of columns.
 void TreeBuilder::open_children(OpenNode& parent) {
   const DraftSplit& split = draft_.splits[draft_.nodes[parent.index].index];
-  const std::int32_t branches = growth_.task.branches(split.column, split.level_count);
+  const std::int32_t branches = growth_.task.branches(split.column, split.category_count);
   const std::size_t first_opened = open_count_;
   for (std::int32_t branch = 0; branch < branches; ++branch) {
     if (!may_split(split.first_child + branch, parent.depth + 1)) continue;

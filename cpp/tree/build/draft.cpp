@@ -133,7 +133,7 @@ Tree with_room_for(std::size_t splits, const TrainingSet& data) {
 void Draft::restart(std::int32_t rows) {
   nodes.assign(1, {.begin = 0, .size = rows});
   splits.clear();
-  levels.clear();
+  categories.clear();
   values.clear();
   impurities.clear();
   bounds.clear();
@@ -169,7 +169,7 @@ Tree finish(const Draft& draft, const Rows& rows, const Growth& growth) {
       case DraftNode::Kind::split: {
         const DraftSplit& split = draft.splits[node.index];
         add_split(tree, split.column, thresholds[node.index], split.missing_left,
-                  draft.levels_of(split));
+                  draft.categories_of(split));
         pending.push_back(split.first_child + 1);
         pending.push_back(split.first_child);
         break;

@@ -21,8 +21,8 @@ struct DraftSplit {
   std::int32_t below = no_row;
   std::int32_t above = no_row;
   double threshold = 0;
-  std::int32_t first_level = 0;  // in the draft's list
-  std::int32_t level_count = 0;
+  std::int32_t first_category = 0;  // in the draft's list
+  std::int32_t category_count = 0;
   Key key = 0;  // in a multiway tree: the threshold's rank
   bool missing_left = false;
 };
@@ -45,7 +45,7 @@ struct Bounds {
 struct Draft {
   std::vector<DraftNode> nodes;  // the root is first
   std::vector<DraftSplit> splits;
-  std::vector<std::int32_t> levels;
+  std::vector<std::int32_t> categories;
   std::vector<Tree> subtrees;  // parts that were grown separately
 
   // By node, if they are recorded.
@@ -63,8 +63,8 @@ struct Draft {
     splits.push_back(split);
   }
 
-  [[nodiscard]] std::span<const std::int32_t> levels_of(const DraftSplit& split) const {
-    return std::span(levels).subspan(split.first_level, split.level_count);
+  [[nodiscard]] std::span<const std::int32_t> categories_of(const DraftSplit& split) const {
+    return std::span(categories).subspan(split.first_category, split.category_count);
   }
 
   [[nodiscard]] Bounds bounds_of(std::int32_t node) const {

@@ -1,5 +1,5 @@
 // Chooses splits as Quinlan's ID3 does, by information gain, or as release 8 of his C4.5 does, by
-// gain ratio. A nominal column has a branch for each level, and a numeric one has two.
+// gain ratio. A categorical column has a branch for each category, and a numeric one has two.
 
 #include <algorithm>
 #include <cmath>
@@ -19,9 +19,9 @@ namespace {
 // Gains, ratios and weights closer than this are equal, and the first wins.
 constexpr double tolerance = 1e-6;
 
-// A column with at most this many levels has a branch even for those that the node lacks. In a
+// A column with at most this many categories has a branch even for those that the node lacks. In a
 // larger one they share a branch, or the empty leaves could outnumber the rows many times over.
-constexpr std::int32_t max_listed_levels = 64;
+constexpr std::int32_t max_listed_categories = 64;
 
 // The best split of one column.
 struct Offer {
@@ -58,19 +58,20 @@ class alignas(64) Appraiser {
   Offer appraise(std::int32_t column) {
     const SortedRows known = sort_known(column);
     if (known.empty() || known.front().prefix == known.back().prefix) return {};
-    Offer offer = growth_.task.levels_of(column) > 0 ? by_level(known) : by_cut(known);
+    Offer offer = growth_.task.categories_of(column) > 0 ? by_category(known) : by_cut(known);
     offer.varies = true;
     return offer;
   }
 
-  void list_levels(std::int32_t column, std::vector<std::int32_t>& levels) {
-    const std::int32_t count = growth_.task.levels_of(column);
-    for (std::int32_t level = 0; count <= max_listed_levels && level < count; ++level) {
-      levels.push_back(level);
+  void list_categories(std::int32_t column, std::vector<std::int32_t>& categories) {
+    const std::int32_t count = growth_.task.categories_of(column);
+    for (std::int32_t category = 0; count <= max_listed_categories && category < count;
+         ++category) {
+      categories.push_back(category);
     }
-    if (count <= max_listed_levels) return;
+    if (count <= max_listed_categories) return;
     for_each_run(sort_known(column),
-                 [&](SortedRows run) { levels.push_back(keys_[run[0].index]); });
+                 [&](SortedRows run) { categories.push_back(keys_[run[0].index]); });
   }
 
  private:
@@ -137,7 +138,7 @@ class alignas(64) Appraiser {
     return information > 0 ? gain / information : 0;
   }
 
-  Offer by_level(SortedRows known) {
+  Offer by_category(SortedRows known) {
     double merit = 0;
     double terms = 0;
     int large_enough = 0;
@@ -205,9 +206,9 @@ class MultiwaySplitter final : public Splitter {
              Bounds /*bounds*/) override {
     rows_ = rows;
     pieces_.assign(rows);
-    many_levels_ = std::max(1.0, 0.3 * rows.total_weight());
-    const auto has_few = [&](std::int32_t levels) { return levels < many_levels_; };
-    if (std::ranges::none_of(growth_.task.levels, has_few)) many_levels_ = INFINITY;
+    many_categories_ = std::max(1.0, 0.3 * rows.total_weight());
+    const auto has_few = [&](std::int32_t categories) { return categories < many_categories_; };
+    if (std::ranges::none_of(growth_.task.categories, has_few)) many_categories_ = INFINITY;
   }
 
   [[nodiscard]] bool may_split(const DraftNode& node) const override {
@@ -242,9 +243,9 @@ class MultiwaySplitter final : public Splitter {
     const Offer* best = by_ratio ? best_ratio(node.columns) : best_of(&Offer::gain, -INFINITY, -1);
     if (best == nullptr) return;
 
-    const DraftSplit split = test_of(*best, node.columns[best - offers_.data()], draft.levels);
+    const DraftSplit split = test_of(*best, node.columns[best - offers_.data()], draft.categories);
     draft.attach(node.index, split);
-    for (const PieceRange child : pieces_.deal(split, draft.levels_of(split), range)) {
+    for (const PieceRange child : pieces_.deal(split, draft.categories_of(split), range)) {
       draft.nodes.push_back({.begin = child.begin, .size = child.size});
     }
     std::size_t kept = 0;
@@ -281,23 +282,26 @@ class MultiwaySplitter final : public Splitter {
     return best;
   }
 
-  // Columns with nearly a level for each row would raise the average out of the others' reach.
+  // Columns with nearly a category for each row would raise the average out of the others' reach.
   [[nodiscard]] const Offer* best_ratio(const std::vector<std::int32_t>& columns) const {
     double gains = 0;
     int count = 0;
     for (std::size_t i = 0; i < offers_.size(); ++i) {
-      if (!offers_[i].allowed || growth_.task.levels_of(columns[i]) >= many_levels_) continue;
+      if (!offers_[i].allowed || growth_.task.categories_of(columns[i]) >= many_categories_)
+        continue;
       gains += offers_[i].gain;
       ++count;
     }
     return count == 0 ? nullptr : best_of(&Offer::ratio, (gains / count) - 1e-3, 0);
   }
 
-  DraftSplit test_of(const Offer& offer, std::int32_t column, std::vector<std::int32_t>& levels) {
-    DraftSplit split{.column = column, .first_level = static_cast<std::int32_t>(levels.size())};
-    if (growth_.task.levels_of(column) > 0) {
-      appraisers_[0].list_levels(column, levels);
-      split.level_count = static_cast<std::int32_t>(levels.size()) - split.first_level;
+  DraftSplit test_of(const Offer& offer, std::int32_t column,
+                     std::vector<std::int32_t>& categories) {
+    DraftSplit split{.column = column,
+                     .first_category = static_cast<std::int32_t>(categories.size())};
+    if (growth_.task.categories_of(column) > 0) {
+      appraisers_[0].list_categories(column, categories);
+      split.category_count = static_cast<std::int32_t>(categories.size()) - split.first_category;
       return split;
     }
     // The threshold is the highest value in the whole table that is not above the midpoint.
@@ -311,7 +315,7 @@ class MultiwaySplitter final : public Splitter {
 
   const Growth& growth_;
   Rows rows_{};
-  double many_levels_ = 0;
+  double many_categories_ = 0;
   Pieces pieces_;
   NodeTargets node_;
   NodeColumns columns_;

@@ -20,23 +20,24 @@ void Pieces::cut_back(std::int32_t size) {
   weights_.resize(size);
 }
 
-void Pieces::find_branches(const DraftSplit& split, std::span<const std::int32_t> levels,
+void Pieces::find_branches(const DraftSplit& split, std::span<const std::int32_t> categories,
                            PieceRange range, std::int32_t branches) {
   const std::span<Key> keys(branch_of_.reserve(range.size), range.size);
   columns_.load(positions(range), range.size, 1, false);
   columns_.keys(split.column, keys.data());
   const Key missing = growth_.data.missing_key(split.column);
-  if (levels.empty()) {
+  if (categories.empty()) {
     for (Key& key : keys) key = (key > split.key ? 1 : 0) + (key == missing ? 1 : 0);
-  } else if (std::ssize(levels) < missing) {  // otherwise a level is its own branch
-    for (Key& key : keys) key = key == missing ? branches : place_among(levels, key);
+  } else if (std::ssize(categories) < missing) {  // otherwise a category is its own branch
+    for (Key& key : keys) key = key == missing ? branches : place_among(categories, key);
   }
 }
 
 std::span<const PieceRange> Pieces::deal(const DraftSplit& split,
-                                         std::span<const std::int32_t> levels, PieceRange range) {
-  const std::int32_t branches = growth_.task.branches(split.column, split.level_count);
-  find_branches(split, levels, range, branches);
+                                         std::span<const std::int32_t> categories,
+                                         PieceRange range) {
+  const std::int32_t branches = growth_.task.branches(split.column, split.category_count);
+  find_branches(split, categories, range, branches);
   old_positions_.assign(positions(range), positions(range) + range.size);
   old_weights_.assign(weights(range).begin(), weights(range).end());
   children_.assign(branches + 1, {});
@@ -58,7 +59,7 @@ std::span<const PieceRange> Pieces::deal(const DraftSplit& split,
     end += room;
     require(end <= most,
             "Too many missing values go down too many branches: over 64 million pieces of rows, or "
-            "16 for each row. Fill them in, or drop the column with the most levels.");
+            "16 for each row. Fill them in, or drop the column with the most categories.");
   }
   meter_.count(end - children_[0].begin);
   if (missing > 0) cut_back(static_cast<std::int32_t>(end));

@@ -35,12 +35,12 @@ class Pieces {
   }
 
   // Each branch's pieces, until the next call. `range` keeps its own, in some order.
-  std::span<const PieceRange> deal(const DraftSplit& split, std::span<const std::int32_t> levels,
-                                   PieceRange range);
+  std::span<const PieceRange> deal(const DraftSplit& split,
+                                   std::span<const std::int32_t> categories, PieceRange range);
 
  private:
   // Writes each piece's branch, or `branches` if its value is missing.
-  void find_branches(const DraftSplit& split, std::span<const std::int32_t> levels,
+  void find_branches(const DraftSplit& split, std::span<const std::int32_t> categories,
                      PieceRange range, std::int32_t branches);
 
   const Growth& growth_;

@@ -15,7 +15,7 @@ enum class SearchStrategy : std::uint8_t { automatic, pairs, buckets };
 enum class Method : std::uint8_t {
   best,        // CART: each candidate column offers all its cuts
   random,      // each offers one, at random
-  isolating,   // as `random`, but levels that a node has not seen go to its smaller child
+  isolating,   // as `random`, but categories that a node has not seen go to its smaller child
   gain,        // ID3
   gain_ratio,  // C4.5
 };

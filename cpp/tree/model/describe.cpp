@@ -199,7 +199,7 @@ Tree with_leaves_at(Job& job, const LinkedTree& tree, const std::vector<bool>& i
     }
     if (!node.is_leaf() && !is_cut[index]) {
       add_split(pruned, node.column, tree.tree.thresholds[node.index],
-                tree.tree.missing_left[node.index] != 0, tree.levels(node));
+                tree.tree.missing_left[node.index] != 0, tree.categories(node));
       ++index;
       continue;
     }

@@ -15,9 +15,9 @@ LinkedTree::LinkedTree(Tree plain, const Task& tree_task)
   };
   std::vector<Gap> unfilled{{-1, 0}};
   std::int32_t splits = 0;
-  std::int32_t level_splits = 0;
+  std::int32_t category_splits = 0;
   std::int32_t places = 1;
-  std::int32_t level_entries = 0;
+  std::int32_t category_entries = 0;
   std::int32_t class_entries = 0;
   for (std::int32_t index = 0; index < size(); ++index) {
     const Gap gap = unfilled.back();
@@ -37,8 +37,9 @@ LinkedTree::LinkedTree(Tree plain, const Task& tree_task)
       continue;
     }
     node.index = splits++;
-    node.entries = task.levels_of(node.column) > 0 ? tree.level_counts[level_splits++] : 0;
-    node.first_entry = std::exchange(level_entries, level_entries + node.entries);
+    node.entries =
+        task.categories_of(node.column) > 0 ? tree.category_counts[category_splits++] : 0;
+    node.first_entry = std::exchange(category_entries, category_entries + node.entries);
     node.branches = task.branches(node.column, node.entries);
     node.first_child = std::exchange(places, places + node.branches);
     for (std::int32_t place = places - 1; place >= node.first_child; --place) {
@@ -57,14 +58,15 @@ LinkedTree::LinkedTree(Tree plain, const Task& tree_task)
 std::int32_t LinkedTree::branch_of(const Node& split, double value) const {
   const double threshold = tree.thresholds[split.index];
   if (!task.multiway) {
-    return goes_left(value, threshold, tree.missing_left[split.index] != 0, levels(split)) ? 0 : 1;
+    return goes_left(value, threshold, tree.missing_left[split.index] != 0, categories(split)) ? 0
+                                                                                               : 1;
   }
   if (split.entries == 0)
     return std::isnan(value) ? all_branches : static_cast<int>(value > threshold);
-  const std::int32_t count = task.levels[split.column];
-  const std::int32_t level = level_of(value, count);
-  if (level == count) return all_branches;
-  return split.entries == count ? level : place_among(levels(split), level);
+  const std::int32_t count = task.categories[split.column];
+  const std::int32_t category = category_of(value, count);
+  if (category == count) return all_branches;
+  return split.entries == count ? category : place_among(categories(split), category);
 }
 
 std::int32_t LinkedTree::child_of(const Node& split, double value) const {

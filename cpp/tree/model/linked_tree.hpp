@@ -27,7 +27,7 @@ class LinkedTree {
     std::int32_t index;  // among the splits, or among the leaves
     std::int32_t first_child;
     std::int32_t branches;
-    std::int32_t first_entry;  // of a split's levels, or of a mixed leaf's classes
+    std::int32_t first_entry;  // of a split's categories, or of a mixed leaf's classes
     std::int32_t entries;
     std::int64_t rows;
     double weight;
@@ -44,8 +44,8 @@ class LinkedTree {
     return {children_.data() + node.first_child, static_cast<std::size_t>(node.branches)};
   }
 
-  [[nodiscard]] std::span<const std::int32_t> levels(const Node& split) const {
-    return {tree.levels.data() + split.first_entry, static_cast<std::size_t>(split.entries)};
+  [[nodiscard]] std::span<const std::int32_t> categories(const Node& split) const {
+    return {tree.categories.data() + split.first_entry, static_cast<std::size_t>(split.entries)};
   }
 
   // The branch that a value takes, or all_branches.

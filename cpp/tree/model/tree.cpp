@@ -15,26 +15,26 @@ bool sized_and_all(const std::vector<T>& values, std::size_t size, Predicate pre
   return values.size() == size && std::all_of(values.begin(), values.end(), predicate);
 }
 
-// Returns the split's branches, and takes its list off the front of `counts` and `levels`.
-std::int32_t check_levels(std::span<const std::int32_t>& counts,
-                          std::span<const std::int32_t>& levels, std::int32_t column,
-                          const Task& task) {
-  require(!counts.empty() && counts[0] > 0 && counts[0] <= std::ssize(levels),
-          "Damaged model: a split's levels are missing.");
-  const auto own = levels.first(counts[0]);
-  require(own.front() >= 0 && own.back() < task.levels[column] &&
+// Returns the split's branches, and takes its list off the front of `counts` and `categories`.
+std::int32_t check_categories(std::span<const std::int32_t>& counts,
+                              std::span<const std::int32_t>& categories, std::int32_t column,
+                              const Task& task) {
+  require(!counts.empty() && counts[0] > 0 && counts[0] <= std::ssize(categories),
+          "Damaged model: a split's categories are missing.");
+  const auto own = categories.first(counts[0]);
+  require(own.front() >= 0 && own.back() < task.categories[column] &&
               std::ranges::adjacent_find(own, std::greater_equal{}) == own.end(),
-          "Damaged model: a split's levels are invalid.");
+          "Damaged model: a split's categories are invalid.");
   counts = counts.subspan(1);
-  levels = levels.subspan(own.size());
+  categories = categories.subspan(own.size());
   return task.branches(column, static_cast<std::int32_t>(own.size()));
 }
 
 void check_splits(const Tree& tree, const Task& task) {
-  require(std::max(tree.columns.size(), tree.levels.size()) < 2 * TrainingSet::max_rows,
+  require(std::max(tree.columns.size(), tree.categories.size()) < 2 * TrainingSet::max_rows,
           "Damaged model: too many nodes.");
-  std::span<const std::int32_t> counts = tree.level_counts;
-  std::span<const std::int32_t> levels = tree.levels;
+  std::span<const std::int32_t> counts = tree.category_counts;
+  std::span<const std::int32_t> categories = tree.categories;
   std::int64_t unfilled = 1;
   std::size_t splits = 0;
   for (const std::int32_t column : tree.columns) {
@@ -42,11 +42,13 @@ void check_splits(const Tree& tree, const Task& task) {
             "Damaged model: a column index is out of range.");
     require(unfilled-- > 0, "Damaged model: a tree has nodes past its end.");
     if (column == Tree::leaf) continue;
-    unfilled += task.levels_of(column) > 0 ? check_levels(counts, levels, column, task) : 2;
+    unfilled +=
+        task.categories_of(column) > 0 ? check_categories(counts, categories, column, task) : 2;
     ++splits;
   }
   require(unfilled == 0, "Damaged model: a tree is incomplete.");
-  require(counts.empty() && levels.empty(), "Damaged model: it lists levels that no split tests.");
+  require(counts.empty() && categories.empty(),
+          "Damaged model: it lists categories that no split tests.");
   require(sized_and_all(tree.thresholds, splits, [](double x) { return !std::isnan(x); }),
           "Damaged model: thresholds are missing or invalid.");
   require(sized_and_all(tree.missing_left, splits, [](std::uint8_t flag) { return flag <= 1; }),
@@ -96,13 +98,13 @@ void check_records(const Tree& tree, const Task& task) {
 }  // namespace
 
 void add_split(Tree& tree, std::int32_t column, double threshold, bool missing_left,
-               std::span<const std::int32_t> levels) {
+               std::span<const std::int32_t> categories) {
   tree.columns.push_back(column);
   tree.thresholds.push_back(threshold);
   tree.missing_left.push_back(missing_left ? 1 : 0);
-  if (levels.empty()) return;
-  tree.level_counts.push_back(static_cast<std::int32_t>(levels.size()));
-  tree.levels.insert(tree.levels.end(), levels.begin(), levels.end());
+  if (categories.empty()) return;
+  tree.category_counts.push_back(static_cast<std::int32_t>(categories.size()));
+  tree.categories.insert(tree.categories.end(), categories.begin(), categories.end());
 }
 
 void add_leaf(Tree& tree, const Task& task, std::int32_t rows, double weight,
@@ -144,9 +146,9 @@ void check(const Task& task) {
       "The number of outputs is out of range.");
   require(!task.multiway || (task.classes > 0 && task.outputs == 1),
           "A multiway tree is a classifier with one output.");
-  require(sized_and_all(task.levels, task.levels.empty() ? 0 : task.columns,
-                        [](std::int32_t n) { return n >= 0 && n <= TrainingSet::max_levels; }),
-          "The numbers of levels do not suit the columns.");
+  require(sized_and_all(task.categories, task.categories.empty() ? 0 : task.columns,
+                        [](std::int32_t n) { return n >= 0 && n <= TrainingSet::max_categories; }),
+          "The numbers of categories do not suit the columns.");
 }
 
 void check(const Tree& tree, const Task& task) {

@@ -3,9 +3,9 @@
 // Nodes are listed in preorder (a split, then each of its subtrees), so there are no child indices
 // to go wrong. As a rule only leaves carry statistics; those of splits follow from them.
 //
-// A split on a nominal column lists some of its levels. In a binary tree, those go the other way
-// from a missing value, and all others go with it. In a multiway tree, each has a branch, and the
-// others, if there are any, share a last one; a missing value goes down all branches.
+// A split on a categorical column lists some of its categories. In a binary tree, those go the
+// other way from a missing value, and all others go with it. In a multiway tree, each has a branch,
+// and the others, if there are any, share a last one; a missing value goes down all branches.
 #pragma once
 
 #include <algorithm>
@@ -26,21 +26,21 @@ struct Task {
   Criterion criterion = Criterion::gini;
   std::int32_t outputs = 1;
   bool multiway = false;
-  std::vector<std::int32_t> levels{};  // by column, 0 if it is numeric; empty if all are
+  std::vector<std::int32_t> categories{};  // by column, 0 if it is numeric; empty if all are
 
   bool operator==(const Task&) const = default;
 
   // The numbers that a leaf predicts.
   [[nodiscard]] std::int32_t width() const { return classes > 0 ? classes : outputs; }
 
-  [[nodiscard]] std::int32_t levels_of(std::int32_t column) const {
-    return levels.empty() ? 0 : levels[column];
+  [[nodiscard]] std::int32_t categories_of(std::int32_t column) const {
+    return categories.empty() ? 0 : categories[column];
   }
 
-  // Of a split on `column` that lists this many levels.
+  // Of a split on `column` that lists this many categories.
   [[nodiscard]] std::int32_t branches(std::int32_t column, std::int32_t listed) const {
-    if (!multiway || levels_of(column) == 0) return 2;
-    return listed < levels[column] ? listed + 1 : listed;
+    if (!multiway || categories_of(column) == 0) return 2;
+    return listed < categories[column] ? listed + 1 : listed;
   }
 };
 
@@ -64,11 +64,11 @@ struct Leaves {
 struct Tree {
   static constexpr std::int32_t leaf = -1;
 
-  std::vector<std::int32_t> columns;       // by node, or `leaf`
-  std::vector<double> thresholds;          // by split: a value at or under it goes left
-  std::vector<std::uint8_t> missing_left;  // by split
-  std::vector<std::int32_t> level_counts;  // by split on a nominal column
-  std::vector<std::int32_t> levels;        // those splits' lists, each in rising order
+  std::vector<std::int32_t> columns;          // by node, or `leaf`
+  std::vector<double> thresholds;             // by split: a value at or under it goes left
+  std::vector<std::uint8_t> missing_left;     // by split
+  std::vector<std::int32_t> category_counts;  // by split on a categorical column
+  std::vector<std::int32_t> categories;       // those splits' lists, each in rising order
   Leaves leaves;
 
   // By node, and only where they do not follow from the leaves, as a median does not.
@@ -82,8 +82,8 @@ void for_each_array(const Visit& visit) {
   visit("columns", [](auto& tree) -> auto& { return tree.columns; });
   visit("thresholds", [](auto& tree) -> auto& { return tree.thresholds; });
   visit("missing_left", [](auto& tree) -> auto& { return tree.missing_left; });
-  visit("level_counts", [](auto& tree) -> auto& { return tree.level_counts; });
-  visit("levels", [](auto& tree) -> auto& { return tree.levels; });
+  visit("level_counts", [](auto& tree) -> auto& { return tree.category_counts; });
+  visit("levels", [](auto& tree) -> auto& { return tree.categories; });
   visit("rows", [](auto& tree) -> auto& { return tree.leaves.rows; });
   visit("weights", [](auto& tree) -> auto& { return tree.leaves.weights; });
   visit("labels", [](auto& tree) -> auto& { return tree.leaves.labels; });
@@ -95,24 +95,25 @@ void for_each_array(const Visit& visit) {
   visit("node_impurities", [](auto& tree) -> auto& { return tree.node_impurities; });
 }
 
-// The place of `level` in a split's list, or the list's size if it is not there.
-inline std::int32_t place_among(std::span<const std::int32_t> levels, std::int32_t level) {
-  const auto found = std::lower_bound(levels.begin(), levels.end(), level);
-  return static_cast<std::int32_t>(found != levels.end() && *found == level ? found - levels.begin()
-                                                                            : std::ssize(levels));
+// The place of `category` in a split's list, or the list's size if it is not there.
+inline std::int32_t place_among(std::span<const std::int32_t> categories, std::int32_t category) {
+  const auto found = std::lower_bound(categories.begin(), categories.end(), category);
+  return static_cast<std::int32_t>(found != categories.end() && *found == category
+                                       ? found - categories.begin()
+                                       : std::ssize(categories));
 }
 
-// A binary tree's test. `levels` is empty for a numeric column.
+// A binary tree's test. `categories` is empty for a numeric column.
 inline bool goes_left(double value, double threshold, bool missing_left,
-                      std::span<const std::int32_t> levels) {
-  if (levels.empty()) return std::isnan(value) ? missing_left : value <= threshold;
-  return missing_left !=
-         (place_among(levels, level_of(value, levels.back() + 1)) < std::ssize(levels));
+                      std::span<const std::int32_t> categories) {
+  if (categories.empty()) return std::isnan(value) ? missing_left : value <= threshold;
+  return missing_left != (place_among(categories, category_of(value, categories.back() + 1)) <
+                          std::ssize(categories));
 }
 
-// `levels` is empty for a numeric column.
+// `categories` is empty for a numeric column.
 void add_split(Tree& tree, std::int32_t column, double threshold, bool missing_left,
-               std::span<const std::int32_t> levels);
+               std::span<const std::int32_t> categories);
 
 // `values` are the task's width of class shares or means.
 void add_leaf(Tree& tree, const Task& task, std::int32_t rows, double weight,

@@ -72,7 +72,7 @@ class Pruner {
     const auto enter = [&](const Visit& visit) {
       if (!is_leaf(visit.node)) {
         const DraftSplit& split = split_of(visit.node);
-        add_split(tree, split.column, split.threshold, false, draft_.levels_of(split));
+        add_split(tree, split.column, split.threshold, false, draft_.categories_of(split));
         return true;
       }
       const bool is_empty = visit.pieces.size == 0;
@@ -114,7 +114,7 @@ class Pruner {
       pending.back().stack_size = pieces_.size();
       if (!enter(visit) || is_leaf(visit.node)) continue;
       const DraftSplit& split = split_of(visit.node);
-      const auto children = pieces_.deal(split, draft_.levels_of(split), visit.pieces);
+      const auto children = pieces_.deal(split, draft_.categories_of(split), visit.pieces);
       for (auto branch = static_cast<std::int32_t>(children.size()) - 1; branch >= 0; --branch) {
         pending.push_back({split.first_child + branch, children[branch], visit.pieces});
       }
@@ -137,7 +137,7 @@ class Pruner {
                                                     std::int32_t node) const {
     const DraftSplit& split = split_of(node);
     return std::span(values).subspan(split.first_child,
-                                     growth_.task.branches(split.column, split.level_count));
+                                     growth_.task.branches(split.column, split.category_count));
   }
 
   [[nodiscard]] double errors_below(std::int32_t node) const {

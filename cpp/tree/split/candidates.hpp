@@ -1,8 +1,8 @@
 // Turns the columns drawn for a node into orderings of its rows, for a search to cut.
 //
 // A numeric column gives its ranks, twice if values are missing: once with them last and once with
-// them first. A random cut gives just the two sides. A nominal column gives its levels in order of
-// their means, with a penalty for their number.
+// them first. A random cut gives just the two sides. A categorical column gives its categories in
+// order of their means, with a penalty for their number.
 #pragma once
 
 #include <algorithm>
@@ -45,7 +45,7 @@ class alignas(64) Candidates {
         at_random_(growth.settings.method != Method::best),
         meter_(growth),
         search_(growth),
-        level_order_(growth) {}
+        category_order_(growth) {}
 
   void begin(Random random) {
     random_ = random;
@@ -55,7 +55,7 @@ class alignas(64) Candidates {
     if (at_random_) values_.reserve(size_);
     keys_used_ = 0;
     kept_.clear();
-    levels_loaded_ = false;
+    categories_loaded_ = false;
     search_.begin(node_);
   }
 
@@ -73,7 +73,7 @@ class alignas(64) Candidates {
       kept_.clear();
     }
     meter_.count(size_);
-    if (growth_.task.levels_of(column) > 0) return offer_levels(column, draw);
+    if (growth_.task.categories_of(column) > 0) return offer_categories(column, draw);
     return at_random_ ? offer_random(column, draw) : offer_ranks(column, draw);
   }
 
@@ -90,13 +90,13 @@ class alignas(64) Candidates {
     division.cut = cut.key;
     if (kept != nullptr) return division;
     const Key missing = growth_.data.missing_key(column);
-    if (growth_.task.levels_of(column) > 0) {
-      Key* levels = keys_.data() + stride_;
-      const KeyRange span = columns_.keys(column, levels);
+    if (growth_.task.categories_of(column) > 0) {
+      Key* categories = keys_.data() + stride_;
+      const KeyRange span = columns_.keys(column, categories);
       division.has_missing = span.high == missing;
-      tally_levels(levels, span, cut.ordering());
-      order_levels(levels, cut.draw(), keys_.data());
-      division.missing_left = division.has_missing && level_order_.key_of(missing) <= cut.key;
+      tally_categories(categories, span, cut.ordering());
+      order_categories(categories, cut.draw(), keys_.data());
+      division.missing_left = division.has_missing && category_order_.key_of(missing) <= cut.key;
     } else if (at_random_) {
       cut_at_random(column, cut.draw(), keys_.data(), division);
     } else {
@@ -113,26 +113,29 @@ class alignas(64) Candidates {
     return division;
   }
 
-  // After `divide` on a nominal column: adds the levels that go to one side, in rising order.
-  void list_levels(const Division& division, bool left, std::vector<std::int32_t>& levels) const {
-    const auto first = std::ssize(levels);
-    for (const Key level : level_order_.present()) {
-      if ((level_order_.key_of(level) <= division.cut) == left) levels.push_back(level);
+  // After `divide` on a categorical column: adds the categories that go to one side, in rising
+  // order.
+  void list_categories(const Division& division, bool left,
+                       std::vector<std::int32_t>& categories) const {
+    const auto first = std::ssize(categories);
+    for (const Key category : category_order_.present()) {
+      if ((category_order_.key_of(category) <= division.cut) == left)
+        categories.push_back(category);
     }
-    std::sort(levels.begin() + first, levels.end());
+    std::sort(categories.begin() + first, categories.end());
   }
 
   // What was taken off the score of a cut of the column that was last divided.
   [[nodiscard]] double penalty(std::int32_t column) const {
-    return growth_.task.levels_of(column) > 0 ? level_penalty() : 0;
+    return growth_.task.categories_of(column) > 0 ? level_penalty() : 0;
   }
 
  private:
   // The search is flushed when this many keys wait, so that they are still in cache.
   static constexpr std::size_t max_waiting_keys = 1 << 15;
 
-  // A numeric column's many thresholds gain about as much by chance as this many levels do.
-  static constexpr std::int32_t free_levels = 4;
+  // A numeric column's many thresholds gain about as much by chance as this many categories do.
+  static constexpr std::int32_t free_categories = 4;
 
   Key* next_keys() { return keys_.data() + keys_used_; }
 
@@ -206,50 +209,51 @@ class alignas(64) Candidates {
     return Search::takes_sparse;
   }
 
-  void load_levels() {
-    if (levels_loaded_) return;
-    levels_loaded_ = true;
-    level_order_.load(node_.rows());
+  void load_categories() {
+    if (categories_loaded_) return;
+    categories_loaded_ = true;
+    category_order_.load(node_.rows());
     if (at_random_) return;
     const double perfect = node_.perfect_gain();
     highest_score_ = node_.no_gain() + (perfect * (1 + 1e-9));
-    // Each level that a cut is free to place gains, by chance, about one row's share of the
+    // Each category that a cut is free to place gains, by chance, about one row's share of the
     // impurity. Under entropy it gains half a nat, however rare a class is.
     const bool is_entropy = growth_.settings.criterion == Criterion::entropy;
     chance_gain_ =
-        std::max(perfect, is_entropy ? node_.weight() / 2 : 0) / level_order_.effective_rows();
+        std::max(perfect, is_entropy ? node_.weight() / 2 : 0) / category_order_.effective_rows();
   }
 
-  void tally_levels(const Key* levels, KeyRange span, std::int32_t tendency) {
-    load_levels();
-    level_order_.tally(levels, span, tendency);
+  void tally_categories(const Key* categories, KeyRange span, std::int32_t tendency) {
+    load_categories();
+    category_order_.tally(categories, span, tendency);
   }
 
-  KeyRange order_levels(const Key* levels, std::int32_t draw, Key* keys) {
-    const KeyRange range =
-        at_random_ ? level_order_.order_at_random(stream_of(draw)) : level_order_.order_by_mean();
-    level_order_.write_keys(levels, keys);
+  KeyRange order_categories(const Key* categories, std::int32_t draw, Key* keys) {
+    const KeyRange range = at_random_ ? category_order_.order_at_random(stream_of(draw))
+                                      : category_order_.order_by_mean();
+    category_order_.write_keys(categories, keys);
     return range;
   }
 
   [[nodiscard]] double level_penalty() const {
-    const auto excess = static_cast<double>(std::ssize(level_order_.present()) - free_levels);
+    const auto excess =
+        static_cast<double>(std::ssize(category_order_.present()) - free_categories);
     if (at_random_ || excess <= 0) return 0;
     return growth_.settings.level_penalty * excess * chance_gain_;
   }
 
-  bool offer_levels(std::int32_t column, std::int32_t draw) {
-    Key* levels = levels_.reserve(size_);
-    const KeyRange span = columns_.keys(column, levels);
+  bool offer_categories(std::int32_t column, std::int32_t draw) {
+    Key* categories = categories_.reserve(size_);
+    const KeyRange span = columns_.keys(column, categories);
     if (span.low == span.high) return false;
-    tally_levels(levels, span, 0);
-    const bool one_will_do = at_random_ || level_order_.present().size() == 2;
-    const std::int32_t orderings = one_will_do ? 1 : level_order_.tendencies();
+    tally_categories(categories, span, 0);
+    const bool one_will_do = at_random_ || category_order_.present().size() == 2;
+    const std::int32_t orderings = one_will_do ? 1 : category_order_.tendencies();
     const double penalty = level_penalty();
     for (std::int32_t ordering = 0; ordering < orderings; ++ordering) {
       if (penalty > 0 && highest_score_ < search_.best().floor_under(penalty)) break;
-      if (ordering > 0) tally_levels(levels, span, ordering);
-      const KeyRange range = order_levels(levels, draw, next_keys());
+      if (ordering > 0) tally_categories(categories, span, ordering);
+      const KeyRange range = order_categories(categories, draw, next_keys());
       const std::int32_t precedence = Cut::precedence_of(draw, ordering);
       if (penalty == 0 && orderings == 1) {
         add(range, precedence, column);
@@ -277,9 +281,9 @@ class alignas(64) Candidates {
   Buffer<double> values_;
   Buffer<Entry> entries_;
 
-  LevelOrder level_order_;
-  Buffer<Key> levels_;
-  bool levels_loaded_ = false;
+  CategoryOrder category_order_;
+  Buffer<Key> categories_;
+  bool categories_loaded_ = false;
   double highest_score_ = 0;
   double chance_gain_ = 0;
 };

@@ -14,13 +14,13 @@ namespace {
 
 // Separate sums for neighbouring rows, because an addition waits for the last one to the same sum.
 constexpr std::int32_t ways = 4;
-constexpr Key max_dense_levels = 64;
+constexpr Key max_dense_categories = 64;
 
 }  // namespace
 
-LevelOrder::LevelOrder(const Growth& growth) : growth_(growth) {
-  if (growth.task.levels.empty()) return;
-  const std::size_t most = std::ranges::max(growth.task.levels) + 1;
+CategoryOrder::CategoryOrder(const Growth& growth) : growth_(growth) {
+  if (growth.task.categories.empty()) return;
+  const std::size_t most = std::ranges::max(growth.task.categories) + 1;
   sums_.resize(most);
   key_of_.resize(most);
   present_.reserve(most + 1);
@@ -28,7 +28,7 @@ LevelOrder::LevelOrder(const Growth& growth) : growth_(growth) {
   rounded_means_.reserve(most);
 }
 
-void LevelOrder::load(const Rows& rows) {
+void CategoryOrder::load(const Rows& rows) {
   size_ = rows.size;
   double* weights = weights_.reserve(size_);
   const double total = rows.total_weight();
@@ -54,14 +54,14 @@ void LevelOrder::load(const Rows& rows) {
 }
 
 template <class Tendency>
-void LevelOrder::add_tendency(Tendency tendency) {
+void CategoryOrder::add_tendency(Tendency tendency) {
   Sums* own = rows_.data() + (std::ptrdiff_t{size_} * tendencies_++);
   const double* weights = weights_.data();
   for (std::int32_t i = 0; i < size_; ++i) own[i] = {weights[i], weights[i] * tendency(i)};
 }
 
 // The heaviest classes, or with several outputs one class of each of the first that vary.
-void LevelOrder::load_classes(const Rows& rows) {
+void CategoryOrder::load_classes(const Rows& rows) {
   const TrainingSet& data = growth_.data;
   const auto label = [&](std::int32_t i, std::int32_t output) {
     return data.labels_at(rows.positions[i])[output];
@@ -98,7 +98,7 @@ void LevelOrder::load_classes(const Rows& rows) {
   for (std::size_t k = 0; k < tried; ++k) add_class(0, class_weights_[k].second);
 }
 
-void LevelOrder::load_targets(const Rows& rows) {
+void CategoryOrder::load_targets(const Rows& rows) {
   const TrainingSet& data = growth_.data;
   for (std::int32_t output = 0; output < data.outputs && tendencies_ < Cut::orderings_per_column;
        ++output) {
@@ -110,17 +110,17 @@ void LevelOrder::load_targets(const Rows& rows) {
   }
 }
 
-std::int32_t LevelOrder::tally(const Key* levels, KeyRange range, std::int32_t tendency) {
+std::int32_t CategoryOrder::tally(const Key* categories, KeyRange range, std::int32_t tendency) {
   Sums* sums = sums_.data();
-  for (const Key level : present()) sums[level] = {};
+  for (const Key category : present()) sums[category] = {};
   const Sums* rows = rows_.data() + (std::ptrdiff_t{size_} * tendency);
   Key* next = present_.data();
   if (const Key span = range.high - range.low + 1;
-      span <= max_dense_levels && size_ >= 16 + (2 * span)) {
-    std::array<Sums, std::size_t{ways} * max_dense_levels> parts;
+      span <= max_dense_categories && size_ >= 16 + (2 * span)) {
+    std::array<Sums, std::size_t{ways} * max_dense_categories> parts;
     std::fill_n(parts.begin(), ways * span, Sums{});
     const auto add = [&, low = range.low](std::int32_t i, std::int32_t way) {
-      Sums& own = parts[((levels[i] - low) * ways) + way];
+      Sums& own = parts[((categories[i] - low) * ways) + way];
       own = {own.weight + rows[i].weight, own.amount + rows[i].amount};
     };
     std::int32_t i = 0;
@@ -128,9 +128,9 @@ std::int32_t LevelOrder::tally(const Key* levels, KeyRange range, std::int32_t t
       for (std::int32_t way = 0; way < ways; ++way) add(i + way, way);
     }
     for (; i < size_; ++i) add(i, i % ways);
-    for (Key level = range.low; level <= range.high; ++level) {
-      Sums& total = sums[*next = level];
-      for (const Sums& own : std::span(parts).subspan((level - range.low) * ways, ways))
+    for (Key category = range.low; category <= range.high; ++category) {
+      Sums& total = sums[*next = category];
+      for (const Sums& own : std::span(parts).subspan((category - range.low) * ways, ways))
         total = {total.weight + own.weight, total.amount + own.amount};
       next += total.weight > 0 ? 1 : 0;
     }
@@ -138,16 +138,16 @@ std::int32_t LevelOrder::tally(const Key* levels, KeyRange range, std::int32_t t
     return static_cast<std::int32_t>(count_);
   }
   for (std::int32_t i = 0, size = size_; i < size; ++i) {
-    const Key level = *next = levels[i];
-    const Sums before = sums[level];
+    const Key category = *next = categories[i];
+    const Sums before = sums[category];
     next += before.weight > 0 ? 0 : 1;
-    sums[level] = {before.weight + rows[i].weight, before.amount + rows[i].amount};
+    sums[category] = {before.weight + rows[i].weight, before.amount + rows[i].amount};
   }
   count_ = next - present_.data();
   return static_cast<std::int32_t>(count_);
 }
 
-KeyRange LevelOrder::order_by_mean() {
+KeyRange CategoryOrder::order_by_mean() {
   const auto count = static_cast<std::int32_t>(count_);
   double low = std::numeric_limits<double>::infinity();
   double high = -low;
@@ -170,18 +170,18 @@ KeyRange LevelOrder::order_by_mean() {
   return {0, count - 1};
 }
 
-KeyRange LevelOrder::order_at_random(Random random) {
+KeyRange CategoryOrder::order_at_random(Random random) {
   for (std::size_t right = 0; right == 0 || right == count_;) {
     right = 0;
-    for (const Key level : present())
-      right += key_of_[level] = static_cast<Key>(random.next() >> 63);
+    for (const Key category : present())
+      right += key_of_[category] = static_cast<Key>(random.next() >> 63);
   }
   return {0, 1};
 }
 
-void LevelOrder::write_keys(const Key* levels, Key* keys) const {
+void CategoryOrder::write_keys(const Key* categories, Key* keys) const {
   const Key* key_of = key_of_.data();
-  for (std::int32_t i = 0, size = size_; i < size; ++i) keys[i] = key_of[levels[i]];
+  for (std::int32_t i = 0, size = size_; i < size; ++i) keys[i] = key_of[categories[i]];
 }
 
 }  // namespace hornbeam

@@ -1,8 +1,9 @@
-// Turns a nominal column into orderings of a node's rows, so that a set of levels is a cut.
+// Turns a categorical column into orderings of a node's rows, so that a set of categories is a cut.
 //
-// Levels are ordered by the mean of a *tendency*: the target, or whether a row is of some class.
-// For regression and for two classes the best set is a cut of that one ordering (Breiman et al.
-// 1984). With more classes or outputs, a few tendencies are tried. Missing counts as a level.
+// Categories are ordered by the mean of a *tendency*: the target, or whether a row is of some
+// class. For regression and for two classes the best set is a cut of that one ordering (Breiman et
+// al. 1984). With more classes or outputs, a few tendencies are tried. Missing counts as a
+// category.
 #pragma once
 
 #include <cstdint>
@@ -17,9 +18,9 @@
 
 namespace hornbeam {
 
-class LevelOrder {
+class CategoryOrder {
  public:
-  explicit LevelOrder(const Growth& growth);
+  explicit CategoryOrder(const Growth& growth);
 
   void load(const Rows& rows);
   [[nodiscard]] std::int32_t tendencies() const { return tendencies_; }
@@ -27,17 +28,17 @@ class LevelOrder {
   // As many rows of equal weight would say as much as the node's do.
   [[nodiscard]] double effective_rows() const { return effective_rows_; }
 
-  // `levels` has one for each row. Returns how many different ones there are.
-  std::int32_t tally(const Key* levels, KeyRange range, std::int32_t tendency);
+  // `categories` has one for each row. Returns how many different ones there are.
+  std::int32_t tally(const Key* categories, KeyRange range, std::int32_t tendency);
 
-  // These give each level of the last tally a key, and return the keys' range.
+  // These give each category of the last tally a key, and return the keys' range.
   KeyRange order_by_mean();
   KeyRange order_at_random(Random random);
 
-  void write_keys(const Key* levels, Key* keys) const;
+  void write_keys(const Key* categories, Key* keys) const;
 
   [[nodiscard]] std::span<const Key> present() const { return {present_.data(), count_}; }
-  [[nodiscard]] Key key_of(Key level) const { return key_of_[level]; }
+  [[nodiscard]] Key key_of(Key category) const { return key_of_[category]; }
 
  private:
   struct alignas(16) Sums {
@@ -58,8 +59,8 @@ class LevelOrder {
   Buffer<Sums> rows_;       // by tendency and row
   std::vector<std::pair<double, std::int32_t>> class_weights_;
 
-  std::vector<Sums> sums_;   // by level; zero outside the last tally
-  std::vector<Key> key_of_;  // by level
+  std::vector<Sums> sums_;   // by category; zero outside the last tally
+  std::vector<Key> key_of_;  // by category
   Buffer<Key> present_;
   std::size_t count_ = 0;
   Buffer<double> means_;

@@ -24,8 +24,8 @@ PARAMETERS: Descriptions = {
     ),
     "categorical_features": (
         "array-like or None",
-        "Columns of numbers that are nominal, as names, indices or a mask. Columns of strings and "
-        "categories always are.",
+        "Columns of numbers that are categorical, as names, indices or a mask. Columns of strings "
+        "and categories always are.",
     ),
     "fit_intercept": ("bool", "Whether to learn an intercept."),
     "shuffle": ("bool", "Whether the rows come in a new order in each epoch."),

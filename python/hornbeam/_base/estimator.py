@@ -66,12 +66,12 @@ class Estimator(BaseEstimator):
             self._validate_params()  # words the error
         turn = FitLock.of(self)
         with turn.lock:
-            draft = object.__new__(type(self))
+            staged = object.__new__(type(self))
             stale = {"_derived"} if resume else self._state_names | {"_derived"}
-            draft.__dict__.update(item for item in vars(self).items() if item[0] not in stale)
-            yield draft
-            draft.__dict__["_derived"] = {}  # so that predicting adds no attribute
-            self.__dict__ = draft.__dict__
+            staged.__dict__.update(item for item in vars(self).items() if item[0] not in stale)
+            yield staged
+            staged.__dict__["_derived"] = {}  # so that predicting adds no attribute
+            self.__dict__ = staged.__dict__
 
     def _copy(self) -> Self:
         """A copy that shares the fitted state, which no method changes in place."""

@@ -126,26 +126,26 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone."""
         check_row_order(X, y, sample_weight)
-        with self._fitting() as draft:
-            table = read_columns_for_fit(draft, X)
-            draft.classes_, labels = read_labels(self, y, table.shape[0])
-            draft._start(table)
-            draft._learn(table, labels, sample_weight)
+        with self._fitting() as staged:
+            table = read_columns_for_fit(staged, X)
+            staged.classes_, labels = read_labels(self, y, table.shape[0])
+            staged._start(table)
+            staged._learn(table, labels, sample_weight)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows. The first call names all `classes`; categories may come later."""
         check_row_order(X, y, sample_weight)
-        with self._fitting(resume=True) as draft:
+        with self._fitting(resume=True) as staged:
             is_first = not self.__sklearn_is_fitted__()
-            draft.classes_ = agree_classes(self, classes)
-            table = (read_columns_for_fit if is_first else read_columns_for_predict)(draft, X)
+            staged.classes_ = agree_classes(self, classes)
+            table = (read_columns_for_fit if is_first else read_columns_for_predict)(staged, X)
             if is_first:
-                draft._start(table)
+                staged._start(table)
             else:
-                draft._widen(table)
-            draft._learn(
-                table, read_known_labels(self, y, table.shape[0], draft.classes_), sample_weight
+                staged._widen(table)
+            staged._learn(
+                table, read_known_labels(self, y, table.shape[0], staged.classes_), sample_weight
             )
         return self
 
@@ -199,7 +199,7 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
 
     @property
     def categories_(self) -> list[list[Any]]:
-        return [list(self._schema[j].levels) for j in self._categorical()]
+        return [list(self._schema[j].categories) for j in self._categorical()]
 
     def _categorical(self) -> list[int]:
         encodings = self._schema.encodings
@@ -240,7 +240,7 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
         table, threads = _table_of(self._schema.encode(table)), thread_count(self.n_jobs)
         if categorical := self._categorical():
             codes = tuple(table.blocks[j] for j in categorical)
-            sizes = [len(self._schema[j].levels) for j in categorical]
+            sizes = [len(self._schema[j].categories) for j in categorical]
             self.category_count_ = counts.add_categories(
                 self.category_count_, codes, sizes, labels, weights, threads
             )

@@ -135,7 +135,7 @@ def read_queries(
         typer.account.columns[name] = {"role": "kept"}
     for name, encoding in encodings.items():
         if encoding is not None and kinds[name] == "categories":
-            known = [category for category in encoding.levels if isinstance(category, str)]
+            known = [category for category in encoding.categories if isinstance(category, str)]
             features[name] = column = typer.cells(name).respell(known)
             unseen = len({*column.dictionary.to_pylist()} - {*known, "", "?"})
             typer.account.note(name, "feature", column, f", {unseen:,} unseen" * (unseen > 0))
@@ -199,31 +199,33 @@ def _find_missing_targets(table: RawTable, name: str) -> NDArray[np.bool_]:
 
 
 def _read_target(typer: Typer, options: Namespace, task: str | None) -> tuple[NDArray[Any], bool]:
-    name, is_nominal = options.target, options.target in options.nominal
-    if task == "regression" or (task is None and not is_nominal):
+    name, is_categorical = options.target, options.target in options.nominal
+    if task == "regression" or (task is None and not is_categorical):
         is_numeric = task or name in options.numeric
         column = typer.take(name, "target", "numbers" if is_numeric else "any")
         if task or not (is_text(column) or looks_like_classes(np.asarray(column))):
             return np.asarray(column), False
     column = typer.table.columns[name]
     labels = (
-        np.asarray(column) if not is_text(column) else _read_labels(typer.cells(name), is_nominal)
+        np.asarray(column)
+        if not is_text(column)
+        else _read_labels(typer.cells(name), is_categorical)
     )
     typer.account.note(name, "target", column, ", as classes")
     return labels, True
 
 
-def _read_labels(cells: Cells, is_nominal: bool) -> NDArray[Any]:
+def _read_labels(cells: Cells, is_categorical: bool) -> NDArray[Any]:
     texts, codes = cells.texts.to_pylist(), np.arange(len(cells.texts))
     spelled: dict[Any, str] = {}
-    for code, text in enumerate(() if is_nominal else texts):
+    for code, text in enumerate(() if is_categorical else texts):
         is_number = re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d*)?", text)
         if (other := spelled.setdefault(float(text) if is_number else loosely(text), text)) != text:
             raise ValueError(
                 f"{cells.locate(codes == code)} may be the class {other!r}. Spell them alike, or "
                 "pass the column to --nominal to keep both."
             )
-    if not is_nominal and (is_doubtful := cells.matches(r"(?i)#?n/?a|nan|null")).any():
+    if not is_categorical and (is_doubtful := cells.matches(r"(?i)#?n/?a|nan|null")).any():
         advice = "is read as a class. If it means missing, empty such cells."
         warnings.warn(f"{cells.locate(is_doubtful)} {advice}", stacklevel=1)
     is_whole = cells.table.format != "parquet" and cells.matches(r"0|-?[1-9]\d{0,17}").all()

@@ -10,7 +10,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-Level = str | int | float
+Category = str | int | float
 
 
 def is_missing(value: Any) -> bool:
@@ -26,7 +26,7 @@ def as_number(value: Any) -> int | float:
     return int(value) if is_exact and int(value) == value else float(value)
 
 
-def as_category(value: Any) -> Level:
+def as_category(value: Any) -> Category:
     """A form that can be stored, and that is equal where the values are."""
     if type(value) in (str, int, float):
         return value  # type: ignore[no-any-return]
@@ -48,7 +48,7 @@ def aliases_of(value: Any) -> tuple[str, ...]:
     return () if is_plain else (str(value),)  # as formats 1 and 2 hold decimals and enums
 
 
-def without_twins(categories: set[Level]) -> set[Level]:
+def without_twins(categories: set[Category]) -> set[Category]:
     """Leave out the float32 form of a fraction, such as 0.1, whose float64 form is there too."""
     doubles = np.array([category for category in categories if type(category) is float])
     with np.errstate(over="ignore"):
@@ -59,12 +59,12 @@ def without_twins(categories: set[Level]) -> set[Level]:
     return categories - set(singles[(shortest != singles) & np.isin(shortest, doubles)].tolist())
 
 
-def merge_orders(orders: Iterable[Sequence[Level]]) -> tuple[Level, ...]:
+def merge_orders(orders: Iterable[Sequence[Category]]) -> tuple[Category, ...]:
     """One order that agrees with those that the parts of a column declare."""
     distinct = list(dict.fromkeys(tuple(dict.fromkeys(order)) for order in orders))
     if len(distinct) == 1:
         return distinct[0]
-    sorter: TopologicalSorter[Level] = TopologicalSorter()
+    sorter: TopologicalSorter[Category] = TopologicalSorter()
     for order in distinct:
         for category in order:
             sorter.add(category)

@@ -1,4 +1,4 @@
-"""One column of a frame or of an object array, typed as numbers, levels or times."""
+"""One column of a frame or of an object array, typed as numbers, categories or times."""
 
 import datetime
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._data.categories import Level as Level
+from hornbeam._data.categories import Category as Category
 from hornbeam._data.categories import aliases_of, as_category, as_number, is_missing, merge_orders
 
 CORE_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
@@ -25,17 +25,17 @@ TIMES = "dates", "instants", "durations"
 
 # An instant is a date with a time zone. A mixed column has both strings and numbers, and
 # an empty one has neither a value nor a type. Only an encoding is ordered: the column that it
-# encodes is one of levels.
+# encodes is one of categories.
 Kind = Literal["numbers", "levels", "ordered", "mixed", "dates", "instants", "durations", "empty"]
 
 
 class Column(NamedTuple):
     kind: Kind
-    values: NDArray[Any]  # numbers, whole seconds, or indices into `levels` with -1 for missing
-    levels: tuple[Level, ...] = ()
+    values: NDArray[Any]  # numbers, whole seconds, or indices into `categories` with -1 for missing
+    categories: tuple[Category, ...] = ()
     fractions: NDArray[np.float64] | None = None  # to add to whole values, with NaN for missing
-    exact: "Column | None" = None  # as levels, if `values` has had to round some integers
-    aliases: tuple[tuple[Level, ...], ...] = ()  # by level, if any has some
+    exact: "Column | None" = None  # as categories, if `values` has had to round some integers
+    aliases: tuple[tuple[Category, ...], ...] = ()  # by category, if any has some
     # Lists an ordered column's categories, unused ones too. Only a fit pays for that.
     read_order: Callable[[], Iterable[Any]] | None = None
 
@@ -43,7 +43,7 @@ class Column(NamedTuple):
     def is_ordered(self) -> bool:
         return self.read_order is not None
 
-    def declared_order(self) -> tuple[Level, ...]:
+    def declared_order(self) -> tuple[Category, ...]:
         assert self.read_order is not None
         return tuple(dict.fromkeys(map(as_category, self.read_order())))
 
@@ -58,8 +58,8 @@ class Column(NamedTuple):
             values = (values - np.float64(origin)) - (origin - int(float(origin)))
         return values if self.fractions is None else values + self.fractions
 
-    def as_levels(self) -> "Column":
-        """The same column, with each distinct number as a level."""
+    def as_categories(self) -> "Column":
+        """The same column, with each distinct number as a category."""
         if self.kind not in ("numbers", "empty"):
             return self
         if self.exact is not None:
@@ -94,17 +94,17 @@ def distinct_and_places(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.
 
 
 def read_series(series: nw.Series[Any]) -> Column:
-    """Type a frame's column. Only the levels that occur in it count."""
+    """Type a frame's column. Only the categories that occur in it count."""
     dtype, native = series.dtype, series.to_native()
     is_pandas = nw.dependencies.is_pandas_series(native)
     if is_pandas and isinstance(native.dtype, np.dtype):
         return read_array(native.to_numpy(), series.name)  # narwhals only guesses at objects
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         if is_pandas:
-            return _read_pandas_levels(native, series.name)
+            return _read_pandas_categories(native, series.name)
         if nw.dependencies.is_pyarrow_chunked_array(native):
-            return _read_arrow_levels(native, series.name)
-        return _read_levels(series)
+            return _read_arrow_categories(native, series.name)
+        return _read_categories(series)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         universal = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return read_array(universal.to_numpy(), series.name)._replace(kind="instants")
@@ -143,16 +143,16 @@ def as_core_numbers(array: NDArray[Any]) -> NDArray[Any]:
     return array.astype(native if native in CORE_DTYPES else widened)
 
 
-def _read_pandas_levels(series: Any, name: Any) -> Column:
+def _read_pandas_categories(series: Any, name: Any) -> Column:
     if hasattr(getattr(series.dtype, "pyarrow_dtype", None), "ordered"):  # an Arrow dictionary
-        return _read_arrow_levels(series.array.__arrow_array__(), name)
+        return _read_arrow_categories(series.array.__arrow_array__(), name)
     codes, distinct = series.factorize()
     is_ordered = getattr(series.dtype, "ordered", False)
     read_order = series.dtype.categories.tolist if is_ordered else None
     return _read_coded(codes, distinct.tolist(), name, read_order)
 
 
-def _read_arrow_levels(column: Any, name: Any) -> Column:
+def _read_arrow_categories(column: Any, name: Any) -> Column:
     if not hasattr(column.type, "ordered"):  # plain strings
         encoded = column.dictionary_encode().combine_chunks()
         codes = encoded.indices.fill_null(-1).to_numpy()
@@ -176,14 +176,14 @@ def _arrow_values(dictionary: Any, indices: Iterable[int]) -> list[Any]:
     return [dictionary[index].as_py() if index >= 0 else None for index in indices]
 
 
-def _arrow_order(column: Any) -> tuple[Level, ...]:
+def _arrow_order(column: Any) -> tuple[Category, ...]:
     dictionaries = (
         _arrow_values(chunk.dictionary, range(len(chunk.dictionary))) for chunk in column.chunks
     )
     return merge_orders([v for v in values if not is_missing(v)] for values in dictionaries)
 
 
-def _read_levels(series: nw.Series[Any]) -> Column:
+def _read_categories(series: nw.Series[Any]) -> Column:
     dtype = series.dtype
     read_order = (lambda: dtype.categories) if isinstance(dtype, nw.Enum) else None
     distinct = series.drop_nulls().unique().to_list()
@@ -201,16 +201,16 @@ def _read_coded(
     """Categories of times are times."""
     if values and type(values[0]) is not str and _kind_of(values[0]) in TIMES:
         return _read_objects(np.array([*values, None], object)[codes].tolist(), name)
-    return _with_levels("levels", codes, values, read_order)
+    return _with_categories("levels", codes, values, read_order)
 
 
-def _with_levels(
+def _with_categories(
     kind: Kind, codes: NDArray[Any], values: list[Any], read_order: Any = None
 ) -> Column:
     if set(map(type, values)) <= {str, int, float, bool}:
         return Column(kind, codes, tuple(values), read_order=read_order)
-    levels, aliases = tuple(map(as_category, values)), tuple(map(aliases_of, values))
-    return Column(kind, codes, levels, aliases=aliases, read_order=read_order)
+    categories, aliases = tuple(map(as_category, values)), tuple(map(aliases_of, values))
+    return Column(kind, codes, categories, aliases=aliases, read_order=read_order)
 
 
 def _kind_of(value: Any) -> Kind | None:
@@ -249,7 +249,7 @@ def _read_objects(values: list[Any], name: Any) -> Column:
     index_of.update(zip(distinct, range(len(distinct)), strict=True))
     codes = np.fromiter(map(index_of.__getitem__, values), np.int32, len(values))
     if kinds in ({"levels"}, {"levels", "numbers"}):
-        return _with_levels("mixed" if "numbers" in kinds else "levels", codes, distinct)
+        return _with_categories("mixed" if "numbers" in kinds else "levels", codes, distinct)
     if len(kinds) > 1:
         raise ValueError(f"Column {name!r} of X mixes {' and '.join(sorted(map(str, kinds)))}.")
     if (kind := kinds.pop() if kinds else None) is None:
@@ -257,7 +257,7 @@ def _read_objects(values: list[Any], name: Any) -> Column:
     typed = _convert(kind, distinct, name)
     fractions = np.zeros(len(distinct)) if typed.fractions is None else typed.fractions
     whole = np.append(typed.values, typed.values.dtype.type(0))
-    exact = Column("levels", codes, typed.levels) if typed.levels else None
+    exact = Column("levels", codes, typed.categories) if typed.categories else None
     if Decimal in types and kind == "numbers" and may_be_rounded(typed.values):
         # Formats 1 and 2 hold such decimals rounded to floats.
         rounded = tuple((float(v),) if isinstance(v, Decimal) else () for v in distinct)
@@ -285,8 +285,8 @@ def _convert(kind: Kind, values: list[Any], name: Any) -> Column:
         floats = np.array(values, np.float64)
         if not may_be_rounded(floats):
             return Column(kind, floats)
-        levels = tuple(values)
-        lost = [own - int(float(own)) if isinstance(own, int) else 0 for own in levels]
-        return Column(kind, floats, levels, np.array(lost, np.float64))
+        categories = tuple(values)
+        lost = [own - int(float(own)) if isinstance(own, int) else 0 for own in categories]
+        return Column(kind, floats, categories, np.array(lost, np.float64))
     values = [_as_numpy_time(value) for value in values]
     return read_array(np.array(values, "m8" if kind == "durations" else "M8"), name)

@@ -20,7 +20,7 @@ def weighted_rows(count: int, weights: Floats | None) -> Rows:
     return np.flatnonzero(weights).astype(np.int32)
 
 
-def shares_of(rows: Rows, weights: Floats | None) -> Floats:
+def weight_fractions(rows: Rows, weights: Floats | None) -> Floats:
     """The rows' weights, scaled to add up to 1."""
     if weights is None:
         return np.full(len(rows), 1 / len(rows))

@@ -1,4 +1,4 @@
-"""How a table's levels, times and large integers become the numbers that trees split."""
+"""How a table's categories, times and large integers become the numbers that trees split."""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._base.sklearn_private import StrOptions
 from hornbeam._data.categories import without_twins
-from hornbeam._data.columns import EXACT_INTEGERS, Column, Kind, Level
+from hornbeam._data.columns import EXACT_INTEGERS, Category, Column, Kind
 from hornbeam._data.input import (
     Blocks,
     Table,
@@ -45,7 +45,9 @@ class Encoding:
 
     kind: Kind
     origin: int = 0  # a number, or seconds since 1970
-    levels: tuple[Level | None, ...] = ()  # a last None stands for all that is missing or unseen
+    categories: tuple[
+        Category | None, ...
+    ] = ()  # a last None stands for all that is missing or unseen
     has_few_rare: bool = field(default=False, compare=False)
 
     @property
@@ -53,12 +55,12 @@ class Encoding:
         return self.kind in ("levels", "ordered")
 
     @staticmethod
-    def in_order(levels: set[Any]) -> tuple[Level, ...]:
-        return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
+    def in_order(categories: set[Any]) -> tuple[Category, ...]:
+        return tuple(sorted(categories, key=lambda category: (isinstance(category, str), category)))
 
     @cached_property
-    def number_of(self) -> dict[Level | None, int]:
-        return {level: number for number, level in enumerate(self.levels)}
+    def number_of(self) -> dict[Category | None, int]:
+        return {category: number for number, category in enumerate(self.categories)}
 
     @cached_property
     def missing(self) -> int:
@@ -66,35 +68,35 @@ class Encoding:
 
     @cached_property
     def holds(self) -> set[str]:
-        return _holds(self.kind, self.levels)
+        return _holds(self.kind, self.categories)
 
     @cached_property
     def _fractions(self) -> dict[Any, int]:
         return {_rounded(own): n for own, n in self.number_of.items() if isinstance(own, float)}
 
-    def find(self, level: Level) -> int | None:
-        """A fraction is the same level whether it comes as a float32 or as a float64."""
-        if not isinstance(level, float) or level in self.number_of or level.is_integer():
-            return self.number_of.get(level)
-        return self._fractions.get(_rounded(level))
+    def find(self, category: Category) -> int | None:
+        """A fraction is the same category whether it comes as a float32 or as a float64."""
+        if not isinstance(category, float) or category in self.number_of or category.is_integer():
+            return self.number_of.get(category)
+        return self._fractions.get(_rounded(category))
 
     @cached_property
-    def _numeric_levels(self) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
+    def _numeric_categories(self) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
         """Those that a float64 tells apart, rising, and their numbers with that of a gap."""
         own = sorted(
-            level
-            for level in self.number_of
-            if isinstance(level, int | float) and abs(level) < EXACT_INTEGERS
+            category
+            for category in self.number_of
+            if isinstance(category, int | float) and abs(category) < EXACT_INTEGERS
         )
         return np.array(own, float), np.array([*map(self.number_of.get, own), self.missing], "i4")
 
     def _match_numbers(self, column: Column) -> NDArray[np.int32] | None:
-        """The quick way, for plain numbers that are each exactly a level."""
+        """The quick way, for plain numbers that are each exactly a category."""
         if column.kind != "numbers" or column.fractions is not None:
             return None
-        levels, numbers = self._numeric_levels
+        categories, numbers = self._numeric_categories
         block = column.values[:, np.newaxis]
-        return _core.match_levels((block,), levels, numbers) if len(levels) else None
+        return _core.match_categories((block,), categories, numbers) if len(categories) else None
 
     def encode(self, column: Column, name: Any) -> NDArray[Any]:
         if self.kind == "empty":  # nothing was learned from it
@@ -112,49 +114,49 @@ class Encoding:
     def _encode_categories(self, column: Column, name: Any) -> NDArray[np.int32]:
         if (matched := self._match_numbers(column)) is not None:
             return matched
-        column = column.as_levels()
+        column = column.as_categories()
         if column.aliases:
             column = column._replace(
-                levels=(*map(self._known_form, column.levels, column.aliases),)
+                categories=(*map(self._known_form, column.categories, column.aliases),)
             )
-        found = _holds(column.kind, column.levels)
-        if not (column.levels and (found <= self.holds or not self.holds)):
+        found = _holds(column.kind, column.categories)
+        if not (column.categories and (found <= self.holds or not self.holds)):
             self._require_empty(column, name)
             return np.full(len(column.values), self.missing, np.int32)
-        numbers = [*map(self.find, column.levels), self.missing]
+        numbers = [*map(self.find, column.categories), self.missing]
         if None in numbers:
             if self.has_few_rare and len(column.values) >= MIN_JUDGED_VALUES:
                 self._warn_if_mostly_unseen(column, [n is None for n in numbers[:-1]], name)
             numbers = [self.missing if number is None else number for number in numbers]
         return np.asarray(np.array(numbers, np.int32).take(column.values))
 
-    def _known_form(self, level: Level, aliases: tuple[Level, ...]) -> Level:
-        if level in self.number_of:
-            return level
+    def _known_form(self, category: Category, aliases: tuple[Category, ...]) -> Category:
+        if category in self.number_of:
+            return category
         for alias in aliases:
             number = self.number_of.get(alias)
-            if number is not None and type(self.levels[number]) is type(alias):
+            if number is not None and type(self.categories[number]) is type(alias):
                 return alias
-        is_text = aliases and isinstance(aliases[0], str) and not isinstance(level, str)
-        return aliases[0] if is_text and self.holds == {"strings"} else level
+        is_text = aliases and isinstance(aliases[0], str) and not isinstance(category, str)
+        return aliases[0] if is_text and self.holds == {"strings"} else category
 
     def _warn_if_mostly_unseen(self, column: Column, is_unseen: list[bool], name: Any) -> None:
-        counts = _count_levels(column)
+        counts = _count_categories(column)
         unseen_counts = counts * is_unseen
         present, unseen = int(counts.sum()), int(unseen_counts.sum())
         if present >= MIN_JUDGED_VALUES and 2 * unseen > present:
             warnings.warn(
                 f"In column {name!r} of X, {unseen:,} of {present:,} values are categories that "
-                f"were not seen in fit, such as {column.levels[unseen_counts.argmax()]!r}, and "
+                f"were not seen in fit, such as {column.categories[unseen_counts.argmax()]!r}, and "
                 f"are treated as missing. Check their spelling: fit saw values such as "
-                f"{self.levels[0]!r}.",
+                f"{self.categories[0]!r}.",
                 UserWarning,
                 stacklevel=2,
             )
 
     def _require_empty(self, column: Column, name: Any) -> None:
         if len(column.present()):
-            found = _holds(column.kind, column.levels)
+            found = _holds(column.kind, column.categories)
             now = "categories" if found == self.holds else " and ".join(sorted(found))
             raise ValueError(
                 f"Column {name!r} of X held {' and '.join(sorted(self.holds))} in fit, but "
@@ -176,19 +178,20 @@ class Schema:
         picked = enumerate(map(self.__getitem__, columns))
         return Schema({place: encoding for place, encoding in picked if encoding is not NUMBERS})
 
-    def count_levels(self, columns: int) -> list[int]:
+    def count_categories(self, columns: int) -> list[int]:
         """As the core takes them: 0 for a numeric column, and nothing if all are."""
         if all(encoding.kind != "levels" for encoding in self.encodings.values()):
             return []
         return [
-            max(len(self[j].levels), 1) if self[j].kind == "levels" else 0 for j in range(columns)
+            max(len(self[j].categories), 1) if self[j].kind == "levels" else 0
+            for j in range(columns)
         ]
 
     def encode(self, table: Table) -> Blocks:
         if not self.encodings and not table.columns:
             return table.for_core
         if table.sparse:
-            raise ValueError("A sparse matrix cannot hold nominal columns or times.")
+            raise ValueError("A sparse matrix cannot hold categorical columns or times.")
         blocks = tuple(
             self[j].encode(table.column(j), table.name(j))[:, np.newaxis]
             for j in range(table.shape[1])
@@ -223,19 +226,19 @@ class Schema:
 
     def to_plain(self) -> list[Any]:
         return [
-            [j, encoding.kind, encoding.origin, list(encoding.levels), encoding.has_few_rare]
+            [j, encoding.kind, encoding.origin, list(encoding.categories), encoding.has_few_rare]
             for j, encoding in self.encodings.items()
         ]
 
     @classmethod
     def from_plain(cls, entries: list[Any]) -> "Schema":
-        for _, kind, _, levels, *_ in entries:
-            if kind not in get_args(Kind) or not STORED_TYPES.issuperset(map(type, levels)):
+        for _, kind, _, categories, *_ in entries:
+            if kind not in get_args(Kind) or not STORED_TYPES.issuperset(map(type, categories)):
                 raise ValueError("Damaged model: a column's kind or categories are invalid.")
         return cls(
             {
-                int(j): Encoding(kind, int(origin), tuple(levels), any(has_few_rare))
-                for j, kind, origin, levels, *has_few_rare in entries
+                int(j): Encoding(kind, int(origin), tuple(categories), any(has_few_rare))
+                for j, kind, origin, categories, *has_few_rare in entries
             }
         )
 
@@ -243,14 +246,14 @@ class Schema:
 NO_SCHEMA = Schema({})
 
 
-def learn_schema(table: Table, nominal: set[int]) -> Schema:
-    """`nominal` names the columns to treat as unordered categories, whatever they hold."""
+def learn_schema(table: Table, categorical: set[int]) -> Schema:
+    """`categorical` names the columns to treat as unordered categories, whatever they hold."""
     if table.sparse:
-        return Schema(dict.fromkeys(nominal, Encoding("levels")))
+        return Schema(dict.fromkeys(categorical, Encoding("levels")))
     needs_look = table.columns or any(map(_has_large_integers, table.blocks))
     found = {
-        j: learn_encoding(table.column(j), j in nominal, table.name(j))
-        for j in (range(table.shape[1]) if needs_look else sorted(nominal))
+        j: learn_encoding(table.column(j), j in categorical, table.name(j))
+        for j in (range(table.shape[1]) if needs_look else sorted(categorical))
     }
     return Schema({j: encoding for j, encoding in found.items() if encoding != NUMBERS})
 
@@ -274,20 +277,22 @@ def resolve_columns(picked: Any, table: Table) -> set[int]:
     return {int(j or 0) % count for j in found}
 
 
-def _rounded(level: float) -> np.float32:
+def _rounded(category: float) -> np.float32:
     with np.errstate(over="ignore"):
-        return np.float32(level)
+        return np.float32(category)
 
 
-def _holds(kind: Kind, levels: Sequence[Level | None]) -> set[str]:
+def _holds(kind: Kind, categories: Sequence[Category | None]) -> set[str]:
     if kind not in ("levels", "ordered", "mixed"):
         return {{"instants": "dates with a time zone"}.get(kind, kind)}
-    return {"strings" if own is str else "numbers" for own in set(map(type, levels)) - {type(None)}}
+    return {
+        "strings" if own is str else "numbers" for own in set(map(type, categories)) - {type(None)}
+    }
 
 
-def _count_levels(column: Column) -> NDArray[np.intp]:
+def _count_categories(column: Column) -> NDArray[np.intp]:
     shifted = np.add(column.values, 1, dtype=np.intp)
-    return np.bincount(shifted, minlength=len(column.levels) + 1)[1:]
+    return np.bincount(shifted, minlength=len(column.categories) + 1)[1:]
 
 
 def _has_large_integers(values: NDArray[Any]) -> bool:
@@ -296,24 +301,26 @@ def _has_large_integers(values: NDArray[Any]) -> bool:
     return max(-int(values.min(initial=0)), int(values.max(initial=0))) > EXACT_INTEGERS
 
 
-def learn_encoding(column: Column, is_nominal: bool, name: Any) -> Encoding:
-    if column.kind == "mixed" and not is_nominal:
-        text = next(level for level in column.levels if isinstance(level, str))
+def learn_encoding(column: Column, is_categorical: bool, name: Any) -> Encoding:
+    if column.kind == "mixed" and not is_categorical:
+        text = next(category for category in column.categories if isinstance(category, str))
         raise ValueError(
             f"Column {name!r} of X mixes numbers with strings, such as {text!r}. Replace those "
             "with None if they mean missing, or name the column in categorical_features."
         )
-    if is_nominal or column.kind == "levels":
+    if is_categorical or column.kind == "levels":
         if column.kind not in ("numbers", "levels", "mixed", "empty"):
-            raise ValueError(f"Column {name!r} of X holds {column.kind}, which cannot be nominal.")
-        counts = _count_levels(column := column.as_levels())
+            raise ValueError(
+                f"Column {name!r} of X holds {column.kind}, which cannot be categorical."
+            )
+        counts = _count_categories(column := column.as_categories())
         has_few_rare = bool(
             counts[counts < MIN_COMMON_ROWS].sum() < MAX_RARE_FRACTION * counts.sum()
         )
-        if column.is_ordered and not is_nominal:
+        if column.is_ordered and not is_categorical:
             return Encoding("ordered", 0, column.declared_order(), has_few_rare)
-        levels = Encoding.in_order(without_twins(set(column.levels)))
-        return Encoding("levels", 0, levels, has_few_rare)
+        categories = Encoding.in_order(without_twins(set(column.categories)))
+        return Encoding("levels", 0, categories, has_few_rare)
     if column.kind == "numbers" and not _has_large_integers(column.values):
         return NUMBERS
     # The median, because a marker such as 0 or -1 could leave the least far from all others.

@@ -54,7 +54,7 @@ def split_outputs(y: Any) -> list[Any] | None:
     return columns if len(columns) > 1 else None
 
 
-def read_quantities(estimator: Any, y: Any, rows: int) -> Floats:
+def read_regression_targets(estimator: Any, y: Any, rows: int) -> Floats:
     """Return a regression target as float64."""
     values = _read_column(estimator, y, rows)
     if values.dtype.kind in "mM":
@@ -68,8 +68,10 @@ def read_outputs(estimator: Any, y: Any, rows: int) -> Floats:
     """Return a regression target of one or more columns as float64, in its own shape."""
     values = y.toarray() if issparse(y) else _as_array(y)
     if values.ndim != 2 or values.shape[1] == 0:
-        return read_quantities(estimator, y, rows)
-    return np.column_stack([read_quantities(estimator, column, rows) for column in values.T])
+        return read_regression_targets(estimator, y, rows)
+    return np.column_stack(
+        [read_regression_targets(estimator, column, rows) for column in values.T]
+    )
 
 
 def read_known_labels(estimator: Any, y: Any, rows: int, classes: NDArray[Any]) -> Labels:

@@ -6,27 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam._data.columns import EXACT_INTEGERS, Column, Level
+from hornbeam._data.columns import EXACT_INTEGERS, Category, Column
 from hornbeam._data.input import Table
 from hornbeam._data.schema import NUMBERS, Encoding, Schema, _holds, learn_encoding
 
 UNKNOWN = Encoding("empty")
 
 # Adds categories, none of which it has, to an encoding.
-Extend = Callable[[Encoding, list[Level]], Encoding]
+Extend = Callable[[Encoding, list[Category]], Encoding]
 
 
-def start_schema(table: Table, nominal: set[int]) -> Schema:
+def start_schema(table: Table, categorical: set[int]) -> Schema:
     unknown: Any = range(table.shape[1])
     if table.blocks:  # plain numbers, unless the first is missing or large
         first = np.abs(table.dense_rows(np.zeros(1, int))[0], dtype=float)
         unknown = np.flatnonzero(~(first < EXACT_INTEGERS)).tolist()
-    columns = sorted({*unknown, *nominal})
-    return Schema({j: Encoding("levels") if j in nominal else UNKNOWN for j in columns})
+    columns = sorted({*unknown, *categorical})
+    return Schema({j: Encoding("levels") if j in categorical else UNKNOWN for j in columns})
 
 
-def _with_categories(encoding: Encoding, categories: list[Level]) -> Encoding:
-    return replace(encoding, levels=tuple(dict.fromkeys((*encoding.levels, *categories))))
+def _with_categories(encoding: Encoding, categories: list[Category]) -> Encoding:
+    return replace(encoding, categories=tuple(dict.fromkeys((*encoding.categories, *categories))))
 
 
 def without_unknown(schema: Schema) -> Schema:
@@ -71,14 +71,14 @@ def _widened(
             )
         learned = learn_encoding(column, False, name)  # refuses a mix of numbers and strings
         if keeps_order and learned.kind == "ordered":
-            return Encoding("ordered", 0, learned.levels)
+            return Encoding("ordered", 0, learned.categories)
         encoding = Encoding("levels")
     if not encoding.holds and column.kind in ("dates", "instants", "durations"):
         learn_encoding(column, True, name)  # refuses it
-    column = column.as_levels()
+    column = column.as_categories()
     if column.kind not in ("levels", "mixed"):
         return encoding
-    found = column.levels
+    found = column.categories
     if column.aliases:
         found = tuple(map(encoding._known_form, found, column.aliases))
     if all(encoding.find(category) is not None for category in found):

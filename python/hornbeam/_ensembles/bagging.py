@@ -71,26 +71,26 @@ class Bagging(SamplingEnsemble, Ensemble):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the members. Weights are the rows' odds of being drawn."""
         check_row_order(X, y, sample_weight)
-        with self._fitting() as draft:
+        with self._fitting() as staged:
             schema = vars(self).get("_schema") if self._resumes(self) else None
-            lesson, y = draft._read_table(X, schema), draft._read_target(y, X)
-            sampling = draft._sample(len(y), read_weights(sample_weight, len(y)))
-            draft._data_checksum = _checksum_rows(X, y, draft.n_features_in_)
-            kept = draft._plan_members(
-                self, sampling, lambda: vars(self).get("_data_checksum") == draft._data_checksum
+            lesson, y = staged._read_table(X, schema), staged._read_target(y, X)
+            sampling = staged._sample(len(y), read_weights(sample_weight, len(y)))
+            staged._data_checksum = _checksum_rows(X, y, staged.n_features_in_)
+            kept = staged._plan_members(
+                self, sampling, lambda: vars(self).get("_data_checksum") == staged._data_checksum
             )
-            columns = draft._draw_columns(self, kept, lesson)
+            columns = staged._draw_columns(self, kept, lesson)
             members = [] if not kept else [self._forest] if lesson.tree else list(self._models)
             if kept < self.n_estimators:
-                teacher = draft._teacher(lesson, y, None if columns is None else columns.shape[1])
+                teacher = staged._teacher(lesson, y, None if columns is None else columns.shape[1])
                 if isinstance(teacher, ModelTeacher):  # their turns go on from the kept members'
                     turn = kept % len(teacher.templates)
                     teacher.templates = [*teacher.templates[turn:], *teacher.templates[:turn]]
                 with progress_bar(self.verbose, self.n_estimators - kept, "member") as progress:
-                    members += teacher.teach_all(sampling, draft._seeds[kept:], columns, progress)
-            draft._keep_members(members)
+                    members += teacher.teach_all(sampling, staged._seeds[kept:], columns, progress)
+            staged._keep_members(members)
             if self.oob_score:
-                draft._score_out_of_bag(lesson, y)
+                staged._score_out_of_bag(lesson, y)
         return self
 
     @property

@@ -19,7 +19,7 @@ from hornbeam._base.slicing import as_given
 from hornbeam._data.input import Blocks, list_records
 from hornbeam._data.names import check_columns, record_columns
 from hornbeam._data.schema import CATEGORICAL_CONSTRAINTS, Schema
-from hornbeam._data.targets import read_labels, read_quantities
+from hornbeam._data.targets import read_labels, read_regression_targets
 from hornbeam._ensembles.committees import Committee, ModelCommittee, TreeCommittee
 from hornbeam._ensembles.teachers import ModelTeacher, Teacher, TreeTeacher
 from hornbeam._trees.base import describe_columns, matches_columns
@@ -122,7 +122,7 @@ class Ensemble(HasMembers, Estimator):
     def _read_target(self, y: Any, X: Any) -> NDArray[Any]:
         """Return class indices or quantities."""
         if not is_classifier(self):
-            return read_quantities(self, y, num_samples(X))
+            return read_regression_targets(self, y, num_samples(X))
         self.classes_, labels = read_labels(self, y, num_samples(X))
         self.n_classes_ = len(self.classes_)
         return labels

@@ -19,7 +19,7 @@ from hornbeam._base.slicing import take_rows
 from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.rows import hold_out, weighted_rows
-from hornbeam._data.targets import Floats, read_known_labels, read_quantities, read_weights
+from hornbeam._data.targets import Floats, read_known_labels, read_regression_targets, read_weights
 from hornbeam._ensembles.base import Ensemble
 from hornbeam._ensembles.committees import Output
 from hornbeam._ensembles.teachers import Teacher
@@ -82,15 +82,15 @@ class Boosting(Ensemble):
             raise ValueError("X_val and y_val must be given together.")
         check_row_order(X, y, sample_weight)
         check_row_order(X_val, y_val)
-        with self._fitting() as draft:
+        with self._fitting() as staged:
             seed = self._seed()
-            lesson, y = draft._read_table(X), draft._read_target(y, X)
+            lesson, y = staged._read_table(X), staged._read_target(y, X)
             given = read_weights(sample_weight, len(y))
             rows, weights = (
                 weighted_rows(len(y), given),
                 np.ones(len(y)) if given is None else given,
             )
-            validation = None if X_val is None else draft._read_validation(X_val, y_val)
+            validation = None if X_val is None else staged._read_validation(X_val, y_val)
             if self.early_stopping and validation is None:
                 labels = y if is_classifier(self) else None
                 rows, held = hold_out(
@@ -98,10 +98,10 @@ class Boosting(Ensemble):
                 )
                 validation = Validation(take_rows(X, held), y[held], weights[held])
             if len(rows) < len(y):
-                lesson, y, weights = draft._read_table(take_rows(X, rows)), y[rows], weights[rows]
+                lesson, y, weights = staged._read_table(take_rows(X, rows)), y[rows], weights[rows]
             if validation:
-                validation = validation._replace(X=draft._read_queries(validation.X))
-            draft._train(draft._teacher(lesson, y), y, weights, validation, seed)
+                validation = validation._replace(X=staged._read_queries(validation.X))
+            staged._train(staged._teacher(lesson, y), y, weights, validation, seed)
         return self
 
     def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
@@ -197,7 +197,7 @@ class Boosting(Ensemble):
         rows = num_samples(X)
         if is_classifier(self):
             return Validation(X, read_known_labels(self, y, rows, self.classes_), None)
-        return Validation(X, read_quantities(self, y, rows), None)
+        return Validation(X, read_regression_targets(self, y, rows), None)
 
     def _perfect_vote(self, teacher: Teacher, rounds: list[Round], y: NDArray[Any]) -> float:
         return 1

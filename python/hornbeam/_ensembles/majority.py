@@ -85,9 +85,9 @@ class MajorityBoostClassifier(ClassifierMixin, Ensemble):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the members. They see their rows' weights; rows of weight 0 are ignored."""
         check_row_order(X, y, sample_weight)
-        with self._fitting() as draft, progress_bar(self.verbose, 1, "fit"):
-            lesson, y = draft._read_table(X), draft._read_target(y, X)
-            draft._train(draft._teacher(lesson, y), y, read_weights(sample_weight, len(y)))
+        with self._fitting() as staged, progress_bar(self.verbose, 1, "fit"):
+            lesson, y = staged._read_table(X), staged._read_target(y, X)
+            staged._train(staged._teacher(lesson, y), y, read_weights(sample_weight, len(y)))
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:

@@ -19,7 +19,7 @@ from hornbeam._evaluation.trial import looks_like_classes
 
 # A column of up to this many categories is one-hot encoded. In a column of more, a category gets
 # its own indicator only if it has its even part of the rows, and this many.
-MAX_LEVELS = 50
+MAX_CATEGORIES = 50
 MIN_INDICATOR_ROWS = 10
 
 
@@ -124,7 +124,7 @@ class NumericEncoder(TransformerMixin, Estimator):
                 self._means[j], self._scales[j] = _mean_and_scale(present)
                 marked += [(j, -1)] * (len(present) < rows)
                 continue
-            codes, categories = values.astype(np.intp), len(self._schema[j].levels) + 1
+            codes, categories = values.astype(np.intp), len(self._schema[j].categories) + 1
             common = _common_categories(codes)
             marked += [(j, category) for category in common]
             if len(others := np.flatnonzero(~np.isin(codes, common))):
@@ -140,7 +140,7 @@ class NumericEncoder(TransformerMixin, Estimator):
         """y as standardised columns."""
         if y is None:
             raise ValueError(
-                f"Column {name!r} of X has over {MAX_LEVELS} categories. Pass y to encode it."
+                f"Column {name!r} of X has over {MAX_CATEGORIES} categories. Pass y to encode it."
             )
         targets: NDArray[Any]
         if self.task == "classification" or (self.task is None and looks_like_classes(y)):
@@ -161,7 +161,7 @@ class NumericEncoder(TransformerMixin, Estimator):
                 and self._marked.shape[1:] == (2,)
                 and all(0 <= j < columns for j in self._marked[:, 0].tolist())
                 and [effects.shape[:-1] for effects in self._effects]
-                == [(len(self._schema[j].levels) + 1,) for j in self._target_encoded]
+                == [(len(self._schema[j].categories) + 1,) for j in self._target_encoded]
             )
         if not is_whole:
             raise ValueError("Damaged model: its encodings do not match its columns.")
@@ -178,8 +178,8 @@ def _mean_and_scale(values: NDArray[Any]) -> tuple[float, float]:
 def _common_categories(codes: NDArray[np.intp]) -> list[int]:
     """Those that get an indicator. A missing value, which is -1, counts as a category."""
     counts = np.bincount(codes + 1)
-    are_few = np.count_nonzero(counts) <= MAX_LEVELS
-    least = 1 if are_few else max(len(codes) / MAX_LEVELS, MIN_INDICATOR_ROWS)
+    are_few = np.count_nonzero(counts) <= MAX_CATEGORIES
+    least = 1 if are_few else max(len(codes) / MAX_CATEGORIES, MIN_INDICATOR_ROWS)
     return [int(place) - 1 for place in np.flatnonzero(counts >= least)]
 
 

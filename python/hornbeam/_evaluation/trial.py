@@ -11,7 +11,13 @@ from sklearn import model_selection
 from hornbeam._base.sklearn_private import num_samples
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.columns import read_array
-from hornbeam._data.targets import Floats, read_labels, read_quantities, read_weights, split_outputs
+from hornbeam._data.targets import (
+    Floats,
+    read_labels,
+    read_regression_targets,
+    read_weights,
+    split_outputs,
+)
 
 Rows = NDArray[np.intp]
 Fold = tuple[Rows, Rows]
@@ -70,7 +76,9 @@ def plan_trial(
     weights = read_weights(sample_weight, rows)
     splitter = _choose_splitter(cv, classifies, groups is not None, random_state)
     if not classifies:
-        outputs = [read_quantities("evaluate", own, rows) for own in split_outputs(y) or [y]]
+        outputs = [
+            read_regression_targets("evaluate", own, rows) for own in split_outputs(y) or [y]
+        ]
         y = outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
         return Trial(X, y, weights, _split(splitter, y, groups))
     classes, labels = read_labels("evaluate", y, rows)
@@ -121,7 +129,7 @@ def _choose_splitter(cv: Any, classifies: bool, has_groups: bool, seed: Any) -> 
 def _split(splitter: Any, y: NDArray[Any], groups: Any) -> list[Fold]:
     rows = np.arange(len(y))
     if groups is not None:
-        named = read_array(np.asarray(groups), "groups").as_levels()
+        named = read_array(np.asarray(groups), "groups").as_categories()
         if len(named.present()) != len(y):
             raise ValueError("groups must have a value for every row.")
         groups = np.asarray(groups)

@@ -11,7 +11,7 @@ from hornbeam._base.sklearn_private import Interval
 from hornbeam._base.threads import one_blas_thread, thread_count
 from hornbeam._data.alignment import RegressorMixin, check_row_order
 from hornbeam._data.input import read_for_fit
-from hornbeam._data.rows import shares_of, weighted_rows
+from hornbeam._data.rows import weight_fractions, weighted_rows
 from hornbeam._data.targets import Floats, read_outputs, read_weights
 from hornbeam._linear.base import LinearModel
 from hornbeam._linear.least_squares_solvers import Problem, solve_sparse, solve_tall, solve_wide
@@ -78,8 +78,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the weighted squared error. y may have several columns."""
         check_row_order(X, y, sample_weight)
-        with self._fitting() as draft, one_blas_thread:
-            draft._solve(X, y, sample_weight)
+        with self._fitting() as staged, one_blas_thread:
+            staged._solve(X, y, sample_weight)
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -93,7 +93,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         outputs = read_outputs(self, y, count)
         weights = read_weights(sample_weight, count)
         rows = weighted_rows(count, weights)
-        shares = shares_of(rows, weights)
+        shares = weight_fractions(rows, weights)
         targets = outputs.reshape(count, -1)[rows if len(rows) < count else slice(None)]
         centred = bool(self.fit_intercept)
         origins, targets = targets[0] * centred, targets - targets[0] * centred

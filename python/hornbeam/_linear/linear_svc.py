@@ -109,16 +109,16 @@ class LinearSVC(LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the penalty plus C times the weighted loss, for each class against the rest."""
         check_row_order(X, y, sample_weight)
-        with self._fitting() as draft:
+        with self._fitting() as staged:
             if self.penalty == "l1" and self.loss == "hinge":
                 raise ValueError(
                     "The combination of penalty='l1' and loss='hinge' is not supported."
                 )
-            table = read_for_fit(draft, X)
+            table = read_for_fit(staged, X)
             rows = table.shape[0]
-            draft.classes_, labels = read_labels(self, y, rows)
-            models, given = draft._count_outputs(), read_weights(sample_weight, rows)
-            weights = weigh_rows(self.class_weight, draft.classes_, labels, given)
+            staged.classes_, labels = read_labels(self, y, rows)
+            models, given = staged._count_outputs(), read_weights(sample_weight, rows)
+            weights = weigh_rows(self.class_weight, staged.classes_, labels, given)
             constant, is_l1 = self.intercept_scaling * self.fit_intercept, self.penalty == "l1"
             weighted_rows(rows, weights)  # refuses a total of 0
             counted = weighted_rows(rows, weights if models == 1 else given)
@@ -143,8 +143,8 @@ class LinearSVC(LinearClassifier):
                 )
             coef = np.ascontiguousarray(found.coefficients[:, :-1])
             fitted = coef, found.coefficients[:, -1] * constant
-            draft.coef_, draft.intercept_ = basis.to_original(*fitted) if basis else fitted
-            draft.n_iter_ = found.steps
+            staged.coef_, staged.intercept_ = basis.to_original(*fitted) if basis else fitted
+            staged.n_iter_ = found.steps
             if not found.converged:
                 warnings.warn(
                     f"LinearSVC did not converge in {found.steps} steps. Scale the columns, or "

@@ -163,19 +163,19 @@ class LogisticRegression(LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the weighted log loss plus the penalty."""
         check_row_order(X, y, sample_weight)
-        with self._fitting() as draft, one_blas_thread:
-            table = read_for_fit(draft, X)
-            draft.classes_, labels = read_labels(draft, y, table.shape[0])
+        with self._fitting() as staged, one_blas_thread:
+            table = read_for_fit(staged, X)
+            staged.classes_, labels = read_labels(staged, y, table.shape[0])
             weights, start = read_weights(sample_weight, len(labels)), None
             if self.warm_start and self.__sklearn_is_fitted__():
-                start = draft._starting_point(self._dense_coef(), self.intercept_)
-            outputs = draft._count_outputs()
+                start = staged._starting_point(self._dense_coef(), self.intercept_)
+            outputs = staged._count_outputs()
             if self.multi_class == "ovr" and outputs > 1:
-                solutions = draft._fit_one_vs_rest(table, labels, weights, start)
+                solutions = staged._fit_one_vs_rest(table, labels, weights, start)
             else:
-                weights = weigh_rows(self.class_weight, draft.classes_, labels, weights)
-                solutions = [draft._fit_model(table, labels, weights, outputs, start)]
-            draft._keep(solutions)
+                weights = weigh_rows(self.class_weight, staged.classes_, labels, weights)
+                solutions = [staged._fit_model(table, labels, weights, outputs, start)]
+            staged._keep(solutions)
         return self
 
     def predict_proba(self, X: Any) -> Floats:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._base.numeric import OUTPUTS, SAMPLE_ROWS, is_mostly_zeros, view
 from hornbeam._data.input import SparseRows, Table
-from hornbeam._data.rows import shares_of, weighted_rows
+from hornbeam._data.rows import weight_fractions, weighted_rows
 from hornbeam._data.scaling import column_moments
 from hornbeam._data.targets import Floats, Labels
 from hornbeam._linear.constants import find_uninformative, uninformative
@@ -50,7 +50,7 @@ class LogisticProblem:
         count, columns = table.shape
         self.outputs, self.threads = outputs, threads
         self.rows = weighted_rows(count, weights)
-        self.shares = shares_of(self.rows, weights)
+        self.shares = weight_fractions(self.rows, weights)
         total = count if weights is None else weights.sum()
         l2, l1 = (penalty / total for penalty in penalties)
 

@@ -16,7 +16,7 @@ from hornbeam._base.sklearn_private import Interval, StrOptions
 from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.input import Table, read_for_fit, read_for_predict
-from hornbeam._data.rows import Rows, hold_out, shares_of, weighted_rows
+from hornbeam._data.rows import Rows, hold_out, weight_fractions, weighted_rows
 from hornbeam._data.targets import (
     Floats,
     Labels,
@@ -131,15 +131,15 @@ class Perceptron(LinearClassifier):
     ) -> Self:
         """Run epochs until the loss stops falling, from zero or from the given coefficients."""
         check_row_order(X, y, sample_weight)
-        with self._fitting() as draft:
-            table = read_for_fit(draft, X)
-            draft.classes_, labels = read_labels(draft, y, table.shape[0])
+        with self._fitting() as staged:
+            table = read_for_fit(staged, X)
+            staged.classes_, labels = read_labels(staged, y, table.shape[0])
             if self.warm_start and self.__sklearn_is_fitted__():
                 coef_init = self._dense_coef() if coef_init is None else coef_init
                 intercept_init = self.intercept_ if intercept_init is None else intercept_init
-            draft.coef_, draft.intercept_ = draft._starting_point(coef_init, intercept_init)
-            draft.t_ = 1.0
-            if draft._train(table, labels, sample_weight, self.max_iter) and self.tol is not None:
+            staged.coef_, staged.intercept_ = staged._starting_point(coef_init, intercept_init)
+            staged.t_ = 1.0
+            if staged._train(table, labels, sample_weight, self.max_iter) and self.tol is not None:
                 warnings.warn(
                     f"Perceptron did not converge in max_iter={self.max_iter} epochs.",
                     ConvergenceWarning,
@@ -150,20 +150,20 @@ class Perceptron(LinearClassifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Run one epoch on these rows. The first call must name all `classes`."""
         check_row_order(X, y, sample_weight)
-        with self._fitting(resume=True) as draft:
+        with self._fitting(resume=True) as staged:
             if self.early_stopping or self.class_weight == "balanced":
                 raise ValueError(
                     "partial_fit supports neither early_stopping=True nor class_weight='balanced'."
                 )
-            draft.classes_ = agree_classes(self, classes)
+            staged.classes_ = agree_classes(self, classes)
             if self.__sklearn_is_fitted__():
                 table = read_for_predict(self, X)
             else:
-                table = read_for_fit(draft, X)
-                draft.coef_, draft.intercept_ = draft._starting_point(None, None)
-                draft.t_ = 1.0
-            labels = read_known_labels(self, y, table.shape[0], draft.classes_)
-            draft._train(table, labels, sample_weight, 1)
+                table = read_for_fit(staged, X)
+                staged.coef_, staged.intercept_ = staged._starting_point(None, None)
+                staged.t_ = 1.0
+            labels = read_known_labels(self, y, table.shape[0], staged.classes_)
+            staged._train(table, labels, sample_weight, 1)
         return self
 
     def _initial_state(self, labels: Labels) -> Floats:
@@ -251,4 +251,4 @@ def _error_rates(
     scores: Floats, labels: Labels, weights: Floats | None, rows: Rows, positives: NDArray[Any]
 ) -> Floats:
     wrong = (scores > 0) != (labels[rows, np.newaxis] == positives)
-    return np.asarray((wrong * shares_of(rows, weights)[:, np.newaxis]).sum(axis=0))
+    return np.asarray((wrong * weight_fractions(rows, weights)[:, np.newaxis]).sum(axis=0))

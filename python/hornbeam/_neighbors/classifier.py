@@ -121,21 +121,23 @@ class KNeighborsClassifier(MultiOutputMixin, ClassifierMixin, Estimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a copy of the training rows."""
         check_row_order(X, y)
-        with self._fitting() as draft:
-            draft._choose_metric()
-            table = read_for_fit(draft, X)
+        with self._fitting() as staged:
+            staged._choose_metric()
+            table = read_for_fit(staged, X)
             require_finite(table, thread_count(self.n_jobs))
             if table.sparse:
                 matrix = table.sparse.to_scipy()
                 is_kept = is_mostly_zeros(table)
-                draft._rows = csr_matrix(matrix, copy=True) if is_kept else matrix.toarray()
+                staged._rows = csr_matrix(matrix, copy=True) if is_kept else matrix.toarray()
             else:
-                draft._rows = _copy_rows(table)
-            draft.n_samples_fit_ = table.shape[0]
+                staged._rows = _copy_rows(table)
+            staged.n_samples_fit_ = table.shape[0]
             found = [read_labels(self, own, table.shape[0]) for own in split_outputs(y) or [y]]
-            draft.outputs_2d_ = len(found) > 1
-            draft.classes_ = [classes for classes, _ in found] if draft.outputs_2d_ else found[0][0]
-            draft._labels = np.array([labels for _, labels in found])
+            staged.outputs_2d_ = len(found) > 1
+            staged.classes_ = (
+                [classes for classes, _ in found] if staged.outputs_2d_ else found[0][0]
+            )
+            staged._labels = np.array([labels for _, labels in found])
         return self
 
     def kneighbors(

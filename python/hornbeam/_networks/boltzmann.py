@@ -19,7 +19,7 @@ from hornbeam._base.progress import progress_bar
 from hornbeam._base.sklearn_private import Interval
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table, read_for_fit, read_for_predict
-from hornbeam._data.rows import Rows, sample_of, shares_of
+from hornbeam._data.rows import Rows, sample_of, weight_fractions
 from hornbeam._data.scaling import RunningMoments, dense_scales
 from hornbeam._data.targets import Floats
 from hornbeam._networks.divergence import require_progress, tolerated_loss
@@ -102,21 +102,21 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Run `n_iter` epochs over the rows, in order."""
-        with self._fitting() as draft:
-            table = read_for_fit(draft, X)
-            draft._begin(table.shape[1], draft._precision(table, X))
-            draft._train(dense_view(table), np.arange(table.shape[0], dtype=np.int32), self.n_iter)
+        with self._fitting() as staged:
+            table = read_for_fit(staged, X)
+            staged._begin(table.shape[1], staged._precision(table, X))
+            staged._train(dense_view(table), np.arange(table.shape[0], dtype=np.int32), self.n_iter)
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Run one epoch on these rows."""
-        with self._fitting(resume=True) as draft:
-            resume = draft.__sklearn_is_fitted__()
-            table = (read_for_predict if resume else read_for_fit)(draft, X)
+        with self._fitting(resume=True) as staged:
+            resume = staged.__sklearn_is_fitted__()
+            table = (read_for_predict if resume else read_for_fit)(staged, X)
             if not resume:
-                draft._begin(table.shape[1], draft._precision(table, X))
+                staged._begin(table.shape[1], staged._precision(table, X))
             rows = np.arange(table.shape[0], dtype=np.int32)
-            draft._train(dense_view(table), rows, 1, partial=True)
+            staged._train(dense_view(table), rows, 1, partial=True)
         return self
 
     def transform(self, X: Any) -> NDArray[Any]:
@@ -332,7 +332,7 @@ class DeepBeliefClassifier(NetworkClassifier):
         )
         if answers.weights is not None and np.ptp(answers.weights[rows]) > 0:
             random = np.random.default_rng(self._epoch_seed)  # a machine takes no weights
-            rows = random.choice(rows, len(rows), p=shares_of(rows, answers.weights))
+            rows = random.choice(rows, len(rows), p=weight_fractions(rows, answers.weights))
         for layer, size in enumerate(sizes):
             machine = BernoulliRBM(
                 size,

@@ -128,35 +128,35 @@ class LayeredNetwork(StandardisedNetwork):
         check_row_order(X, y, sample_weight)
         check_row_order(X_val, y_val)
         resume = self.warm_start and self.__sklearn_is_fitted__()
-        with self._fitting(resume) as draft:
+        with self._fitting(resume) as staged:
             if (X_val is None) != (y_val is None):
                 raise ValueError("X_val and y_val must be given together.")
             if self.solver == "lbfgs" and (self.dropout > 0 or X_val is not None):
                 raise ValueError("solver='lbfgs' supports neither dropout nor X_val.")
-            inputs = draft._read(X, resume)
-            answers = draft._read_answers(y, inputs.examples, sample_weight, known=resume)
+            inputs = staged._read(X, resume)
+            answers = staged._read_answers(y, inputs.examples, sample_weight, known=resume)
             rows, held = weighted_rows(inputs.examples, answers.weights), None
             if self.early_stopping and X_val is None and self.solver != "lbfgs":
                 random = np.random.default_rng(self._seed())
                 rows, held = hold_out(rows, self.validation_fraction, answers.labels, random)
             if resume:
-                draft._restart_optimiser()
+                staged._restart_optimiser()
             else:
-                draft._begin(inputs, rows, answers, raw=len(rows) == 1)
+                staged._begin(inputs, rows, answers, raw=len(rows) == 1)
             if coefs_init is not None or intercepts_init is not None:
-                draft._assign(coefs_init, intercepts_init)
+                staged._assign(coefs_init, intercepts_init)
 
             validate = None
             if X_val is not None:
-                own = draft._read(X_val, True)
+                own = staged._read(X_val, True)
                 if own.examples < 2:
                     raise ValueError("X_val needs at least 2 rows.")
-                validate = draft._validator(
-                    own, draft._read_answers(y_val, own.examples, None, True), None
+                validate = staged._validator(
+                    own, staged._read_answers(y_val, own.examples, None, True), None
                 )
             elif held is not None:
-                validate = draft._validator(inputs, answers, held)
-            draft._train(inputs, rows, answers, validate, partial=False)
+                validate = staged._validator(inputs, answers, held)
+            staged._train(inputs, rows, answers, validate, partial=False)
         return self
 
     def _can_fit_partially(self) -> bool:

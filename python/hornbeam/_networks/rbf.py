@@ -12,7 +12,7 @@ from hornbeam._base.numeric import is_mostly_zeros, scale_sparse, threads_to_pre
 from hornbeam._base.sklearn_private import Interval, num_samples
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table
-from hornbeam._data.rows import Rows, shares_of
+from hornbeam._data.rows import Rows, weight_fractions
 from hornbeam._data.scaling import column_moments
 from hornbeam._data.targets import Floats
 from hornbeam._networks.centres import Points, find_centres, squared_norms
@@ -49,7 +49,7 @@ class RBFNetwork(LayeredNetwork):
 
     def _begin_columns(self, inputs: Inputs, rows: Rows, weights: Floats | None, raw: bool) -> None:
         """Also place the units. They lie from 0 to 1, and are not standardised in their turn."""
-        table, shares = inputs.table, shares_of(rows, weights)
+        table, shares = inputs.table, weight_fractions(rows, weights)
         random, threads = check_random_state(self.random_state), thread_count(self.n_jobs)
         self._set_scaling(Scaling(np.zeros(table.shape[1]), np.ones(table.shape[1])))
         super()._begin_columns(inputs, rows, weights, raw)

@@ -15,7 +15,7 @@ import numpy as np
 
 from hornbeam._base.numeric import OUTPUTS, scale_sparse, view
 from hornbeam._data.input import Table
-from hornbeam._data.rows import Rows, sample_of, shares_of
+from hornbeam._data.rows import Rows, sample_of, weight_fractions
 from hornbeam._data.scaling import Flags, RunningMoments
 from hornbeam._networks.inputs import Answers, Inputs
 from hornbeam._networks.units import Scaling, has_drifted
@@ -42,7 +42,7 @@ MIN_SETTLED_ROWS = 30
 
 
 def learn_scale(model: "LayeredNetwork", inputs: Inputs, rows: Rows, answers: Answers) -> None:
-    """Take in a batch. The model must be a draft with a network of its own."""
+    """Take in a batch. The model must be a staged with a network of its own."""
     repeats = 1
     if model.t_ >= SETTLED_BATCHES * len(rows) and _is_usual(model, inputs, rows, answers):
         # Multiples of an irrational number keep in step with no cycle in the data.
@@ -63,7 +63,7 @@ def _is_usual(model: "LayeredNetwork", inputs: Inputs, rows: Rows, answers: Answ
     if model._is_sparse and inputs.table.sparse:
         cells = scale_sparse(inputs.table, scaling.factors).sparse
         return cells is not None and bool(np.abs(cells.values).max(initial=0) <= WILD_DEVIATIONS)
-    rows, shares = inputs.rows_of(rows, shares_of(rows, None))
+    rows, shares = inputs.rows_of(rows, weight_fractions(rows, None))
     sums = view(inputs.table, *scaling).column_sums(rows, shares, 1)
     return bool(sums.reshape(4, -1)[2].max() <= WILD_DEVIATIONS)
 
@@ -147,7 +147,7 @@ def _far_rows(
     """Which rows lie far outside the model's present scale, in a column that has grown."""
     centres, factors = model._scaling()
     columns = np.flatnonzero(factors != stretched._scaling().factors)
-    rows = inputs.rows_of(rows, shares_of(rows, None))[0]
+    rows = inputs.rows_of(rows, weight_fractions(rows, None))[0]
     if inputs.table.sparse:
         values = inputs.table.sparse.to_scipy()[rows][:, columns].toarray()
     else:

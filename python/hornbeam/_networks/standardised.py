@@ -7,7 +7,7 @@ import numpy as np
 from hornbeam import _core
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table
-from hornbeam._data.rows import Rows, shares_of, total_weight
+from hornbeam._data.rows import Rows, total_weight, weight_fractions
 from hornbeam._data.scaling import RunningMoments, dense_scales, sparse_scales
 from hornbeam._data.targets import Floats
 from hornbeam._networks.inputs import Inputs
@@ -49,7 +49,7 @@ class StandardisedNetwork(TrainedNetwork):
         self, inputs: Inputs, rows: Rows, weights: Floats | None
     ) -> RunningMoments:
         weight = total_weight(rows, weights)
-        rows, shares = inputs.rows_of(rows, shares_of(rows, weights))
+        rows, shares = inputs.rows_of(rows, weight_fractions(rows, weights))
         if self._is_sparse:
             return RunningMoments.of_sparse(inputs.table, rows, shares, weight)
         threads = thread_count(self.n_jobs)

@@ -16,7 +16,7 @@ from hornbeam._base.numeric import CLASSES, OUTPUTS, PROBABILITIES
 from hornbeam._base.sklearn_private import StrOptions
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
 from hornbeam._data.input import Table
-from hornbeam._data.rows import Rows, shares_of, total_weight
+from hornbeam._data.rows import Rows, total_weight, weight_fractions
 from hornbeam._data.scaling import MIN_DEVIATION, RunningMoments
 from hornbeam._data.targets import (
     Floats,
@@ -24,7 +24,7 @@ from hornbeam._data.targets import (
     read_known_labels,
     read_labels,
     read_outputs,
-    read_quantities,
+    read_regression_targets,
     weigh_rows,
 )
 from hornbeam._networks.inputs import Answers
@@ -59,13 +59,13 @@ class NetworkClassifier(ClassifierMixin, ClassifierOptions, LayeredNetwork):
     @available_if(LayeredNetwork._can_fit_partially)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Run one epoch on these rows. The first call must name all `classes`."""
-        with self._fitting(resume=True) as draft:
+        with self._fitting(resume=True) as staged:
             if self.class_weight == "balanced":
                 raise ValueError("partial_fit needs class_weight as a dict, not 'balanced'.")
             agreed = agree_classes(self, classes)
             if not self.__sklearn_is_fitted__():
-                draft._set_classes(agreed, _has_columns(y))
-            draft._fit_partially(X, y, sample_weight, known=True)
+                staged._set_classes(agreed, _has_columns(y))
+            staged._fit_partially(X, y, sample_weight, known=True)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -164,8 +164,8 @@ class NetworkRegressor(RegressorMixin, LayeredNetwork):
     @available_if(LayeredNetwork._can_fit_partially)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Run one epoch on these rows."""
-        with self._fitting(resume=True) as draft:
-            draft._fit_partially(X, y, sample_weight, known=self.__sklearn_is_fitted__())
+        with self._fitting(resume=True) as staged:
+            staged._fit_partially(X, y, sample_weight, known=self.__sklearn_is_fitted__())
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -181,7 +181,7 @@ class NetworkRegressor(RegressorMixin, LayeredNetwork):
         return predictions[:, 0] if predictions.shape[1] == 1 else predictions
 
     def _read_target(self, y: Any, rows: int, weights: Floats | None, known: bool) -> Answers:
-        read = read_outputs if _has_columns(y) else read_quantities
+        read = read_outputs if _has_columns(y) else read_regression_targets
         targets = read(self, y, rows).reshape(rows, -1)
         if self.loss == "poisson" and targets.min() < 0:
             raise ValueError("loss='poisson' needs a y without negative values.")
@@ -197,7 +197,10 @@ class NetworkRegressor(RegressorMixin, LayeredNetwork):
 
     def _measure_targets(self, answers: Answers, rows: Rows) -> RunningMoments:
         assert answers.targets is not None
-        shares, weight = shares_of(rows, answers.weights), total_weight(rows, answers.weights)
+        shares, weight = (
+            weight_fractions(rows, answers.weights),
+            total_weight(rows, answers.weights),
+        )
         return RunningMoments.of_dense(Table((answers.targets,)), rows, shares, weight, 1)
 
     def _score_scaling(self, moments: RunningMoments) -> tuple[Floats, Floats]:

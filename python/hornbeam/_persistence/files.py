@@ -91,16 +91,16 @@ def replace_file(name: str | os.PathLike[str], *contents: bytes | memoryview) ->
     path = Path(os.path.realpath(name))
     if path.exists() and not path.is_file():
         raise OSError(f"{path} is not a regular file.")
-    draft = path.with_name(f".{secrets.token_hex(8)}.hornbeam.tmp")
+    staged = path.with_name(f".{secrets.token_hex(8)}.hornbeam.tmp")
     try:
-        with draft.open("xb") as file:
+        with staged.open("xb") as file:
             if path.exists():
-                shutil.copymode(path, draft)
+                shutil.copymode(path, staged)
             file.writelines(contents)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        staged.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
-        draft.unlink(missing_ok=True)
+        staged.unlink(missing_ok=True)

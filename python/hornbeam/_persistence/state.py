@@ -17,7 +17,9 @@ Network = _core.Network32 | _core.Network64
 NETWORKS: dict[str, type[Network]] = {"float32": _core.Network32, "float64": _core.Network64}
 
 SPARSE_PARTS = ("data", "indices", "indptr")
-TASK_FIELDS = ("columns", "classes", "criterion", "outputs", "multiway", "levels")
+# By stored name, the attributes of a forest's task.
+TASK_FIELDS = {name: name for name in ("columns", "classes", "criterion", "outputs", "multiway")}
+TASK_FIELDS["levels"] = "categories"
 
 
 class State(NamedTuple):
@@ -47,7 +49,7 @@ def to_state(attributes: dict[str, Any], threads: int) -> State:
     arrays: Arrays = {}
     for name, value in sorted(attributes.items()):  # so that equal models give equal bytes
         if isinstance(value, _core.Forest):
-            task = {field: getattr(value.task, field) for field in TASK_FIELDS}
+            task = {key: getattr(value.task, field) for key, field in TASK_FIELDS.items()}
             entries[name] = {"kind": "forest", **task, "criterion": value.task.criterion.name}
             for part, array in value.to_arrays(threads).items():
                 arrays[f"{name}.{part}"] = _narrowed(array)
@@ -119,7 +121,7 @@ def _check_entries(names: list[str], entries: dict[str, Any]) -> None:
 def _restore_schema(columns: list[Any]) -> Schema:
     schema = Schema.from_plain(columns)
     for encoding in schema.encodings.values():
-        types = set(map(type, encoding.levels))
+        types = set(map(type, encoding.categories))
         if encoding.kind not in get_args(Kind) or types & {list, dict}:
             raise ValueError("Damaged model: a column's kind or categories are invalid.")
     return schema

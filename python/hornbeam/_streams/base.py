@@ -22,7 +22,13 @@ from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin, check_row_order
 from hornbeam._data.input import Table, count_rows
 from hornbeam._data.schema import Schema
-from hornbeam._data.targets import Floats, read_classes, read_labels, read_quantities, read_weights
+from hornbeam._data.targets import (
+    Floats,
+    read_classes,
+    read_labels,
+    read_regression_targets,
+    read_weights,
+)
 from hornbeam._data.widening import widen_schema
 from hornbeam._streams.reading import read_first_batch, read_later_batch, read_to_predict
 from hornbeam._streams.vocabulary import count_categories, extend_in_place, forget_refused
@@ -103,7 +109,7 @@ class StreamEstimator(Estimator):
         return columns
 
     def _number_targets(self, y: Any, rows: int, classes: Any) -> Floats:
-        return read_quantities(self, _as_column(y), rows)
+        return read_regression_targets(self, _as_column(y), rows)
 
     def _answer_layout(self) -> tuple[NDArray[np.intp], int]:
         """Where each class goes in a row of answers, and the length of that row."""
@@ -128,7 +134,7 @@ class StreamEstimator(Estimator):
             counts[j] = count_categories(encoding)
             if encoding.kind != "levels" or counts[j] == 0:
                 return None
-        levels = (
+        categories = (
             encodings[j].number_of if j in encodings else None
             for j in range(max(encodings, default=-1) + 1)
         )
@@ -137,7 +143,7 @@ class StreamEstimator(Estimator):
             self._model,
             self._revision,
             tuple(vars(self).get("feature_names_in_", ())),
-            tuple(levels),
+            tuple(categories),
             counts,
             self._takes_any_column,
             self._number_classes(),
@@ -167,20 +173,22 @@ class StreamEstimator(Estimator):
         with turn.lock:
             _publish(id(self))
             if anew or "_model" not in self.__dict__:
-                with self._fitting() as draft:
-                    table, first_rows = read_first_batch(draft, X)
-                    draft._start(draft.n_features_in_ - len(first_rows))
-                    batch = draft._encode(table, first_rows, y, sample_weight, classes, not anew)
-                    return draft._model.learn(0, *batch, tests_first, self._threads(table.shape[0]))
-            draft = self._copy()
-            table, first_rows = read_later_batch(draft, X)
-            batch = draft._encode(table, first_rows, y, sample_weight, classes, True)
+                with self._fitting() as staged:
+                    table, first_rows = read_first_batch(staged, X)
+                    staged._start(staged.n_features_in_ - len(first_rows))
+                    batch = staged._encode(table, first_rows, y, sample_weight, classes, not anew)
+                    return staged._model.learn(
+                        0, *batch, tests_first, self._threads(table.shape[0])
+                    )
+            staged = self._copy()
+            table, first_rows = read_later_batch(staged, X)
+            batch = staged._encode(table, first_rows, y, sample_weight, classes, True)
             revision = self._model.revision
             try:
-                if any(vars(draft)[name] is not vars(self)[name] for name in self._layout_names):
+                if any(vars(staged)[name] is not vars(self)[name] for name in self._layout_names):
                     revision += 1
-                    vars(draft)["_derived"] = {"revision": revision}
-                    _staged[id(self)] = self, vars(draft)
+                    vars(staged)["_derived"] = {"revision": revision}
+                    _staged[id(self)] = self, vars(staged)
                 return self._model.learn(
                     revision, *batch, tests_first, self._threads(table.shape[0])
                 )
@@ -213,9 +221,10 @@ class StreamEstimator(Estimator):
             self._is_nominal = np.zeros(columns, np.uint8)
             for j, encoding in self._schema.encodings.items():
                 self._is_nominal[j] = encoding.kind == "levels"
-                if count_categories(encoding) > _core.max_levels:
+                if count_categories(encoding) > _core.max_categories:
                     raise ValueError(
-                        f"Column {table.name(j)!r} of X has over {_core.max_levels:,} categories."
+                        f"Column {table.name(j)!r} of X has over "
+                        f"{_core.max_categories:,} categories."
                     )
         blocks = self._schema.encode(table if self._takes_any_column else table.as_numbers())
         rows = count_rows(blocks)

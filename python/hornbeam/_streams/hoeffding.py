@@ -70,7 +70,7 @@ class HoeffdingTree(HoeffdingModel):
         classes, places = getattr(self, "classes_", ()), getattr(self, "_places", np.empty(0, int))
         columns, criterion = self.n_features_in_, self._model.settings.criterion
         task = _core.Task(
-            columns, len(classes), criterion, 1, False, self._schema.count_levels(columns)
+            columns, len(classes), criterion, 1, False, self._schema.count_categories(columns)
         )
         like = describe_columns(self) | {"n_outputs_": 1, "_schema": frozen(self._schema)}
         like |= {"classes_": classes, "n_classes_": len(classes)} if len(classes) else {}

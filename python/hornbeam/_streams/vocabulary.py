@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._data.columns import Column, Level
+from hornbeam._data.columns import Category, Column
 from hornbeam._data.schema import Encoding, Schema, _holds, _rounded
 
 # With this many rows for each category so far, new ones should be rare.
@@ -21,7 +21,7 @@ class Vocabulary:
     """Categories in order of arrival, which a column's successive encodings share."""
 
     categories: list[Any] = field(default_factory=list)
-    number_of: dict[Level | None, int] = field(default_factory=dict)
+    number_of: dict[Category | None, int] = field(default_factory=dict)
     fractions: dict[Any, int] = field(default_factory=dict)  # by their float32 form
 
     def append(self, category: Any) -> None:
@@ -66,15 +66,15 @@ class GrowingEncoding(Encoding):
         if isinstance(encoding, cls):
             return encoding
         vocabulary = Vocabulary()
-        for category in encoding.levels:
+        for category in encoding.categories:
             vocabulary.append(category)
-        return cls(vocabulary, len(encoding.levels), encoding.holds)
+        return cls(vocabulary, len(encoding.categories), encoding.holds)
 
     @cached_property
-    def levels(self) -> tuple[Level | None, ...]:  # type: ignore[override]
+    def categories(self) -> tuple[Category | None, ...]:  # type: ignore[override]
         return tuple(self.vocabulary.categories[: self.count])
 
-    def extended(self, categories: Iterable[Level]) -> "GrowingEncoding":
+    def extended(self, categories: Iterable[Category]) -> "GrowingEncoding":
         """With those of the categories that are new. Only a column's latest encoding may grow."""
         for category in categories:
             if self.find(category) is None:
@@ -85,8 +85,8 @@ class GrowingEncoding(Encoding):
         return GrowingEncoding(self.vocabulary, self.count + len(added), holds)
 
     @cached_property
-    def _numeric_levels(self) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
-        return Encoding("levels", 0, self.levels)._numeric_levels
+    def _numeric_categories(self) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
+        return Encoding("levels", 0, self.categories)._numeric_categories
 
     def _match_numbers(self, column: Column) -> NDArray[np.int32] | None:
         """Sorting the categories pays only for a batch of at least as many rows."""
@@ -94,10 +94,10 @@ class GrowingEncoding(Encoding):
 
 
 def count_categories(encoding: Encoding) -> int:
-    return encoding.count if isinstance(encoding, GrowingEncoding) else len(encoding.levels)
+    return encoding.count if isinstance(encoding, GrowingEncoding) else len(encoding.categories)
 
 
-def extend_in_place(encoding: Encoding, categories: list[Level]) -> Encoding:
+def extend_in_place(encoding: Encoding, categories: list[Category]) -> Encoding:
     return GrowingEncoding.of(encoding).extended(categories)
 
 

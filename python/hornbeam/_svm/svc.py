@@ -162,23 +162,23 @@ class SVC(ClassifierMixin, Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve each pair's dual. A row's bound is C times its weights; at 0 it is ignored."""
         check_row_order(X, y, sample_weight)
-        with self._fitting() as draft:
+        with self._fitting() as staged:
             if self.probability and self.probability != "deprecated":
                 raise ValueError(
                     "SVC does not support probability=True. Use "
                     "sklearn.calibration.CalibratedClassifierCV(SVC(), ensemble=False)."
                 )
             if callable(self.kernel):
-                draft._training_table = deepcopy(X if hasattr(X, "shape") else list(X))
+                staged._training_table = deepcopy(X if hasattr(X, "shape") else list(X))
                 if len(getattr(X, "shape", ())) == 2:
-                    read_columns_for_fit(draft, X)
+                    read_columns_for_fit(staged, X)
                 table = _read_kernel_matrix(self.kernel(X, X))
             else:
-                table = read_for_fit(draft, X)
-            draft._training_rows = rows = table.shape[0]
-            draft.classes_, labels = read_labels(self, y, rows)
-            draft._solve(table, labels, draft._weigh(labels, read_weights(sample_weight, rows)))
-            if draft.fit_status_:
+                table = read_for_fit(staged, X)
+            staged._training_rows = rows = table.shape[0]
+            staged.classes_, labels = read_labels(self, y, rows)
+            staged._solve(table, labels, staged._weigh(labels, read_weights(sample_weight, rows)))
+            if staged.fit_status_:
                 warnings.warn(
                     f"Solver terminated early (max_iter={self.max_iter}). Scale the columns, or "
                     "lower C.",

@@ -52,7 +52,7 @@ def matches_columns(estimator: Any) -> bool:
     return bool(
         fitted.get("n_features_in_") == columns
         and all(0 <= column < columns for column in schema.encodings)
-        and schema.count_levels(columns) == forest.task.levels
+        and schema.count_categories(columns) == forest.task.categories
     )
 
 
@@ -73,9 +73,9 @@ def with_columns(tree: _core.Forest, columns: NDArray[Any], schema: Schema) -> _
     arrays["columns"] = np.where(tested < 0, tested, np.searchsorted(columns, tested)).astype(
         np.int32
     )
-    levels = schema.count_levels(len(columns))
+    categories = schema.count_categories(len(columns))
     own = _core.Task(
-        len(columns), task.classes, task.criterion, task.outputs, task.multiway, levels
+        len(columns), task.classes, task.criterion, task.outputs, task.multiway, categories
     )
     return _core.Forest.from_arrays(own, arrays, 1)
 
@@ -139,7 +139,7 @@ class TreeModel(Estimator):
         table = read_columns_for_fit(self, X)
         self._schema = self._learn_schema(table)
         if schema is not None:
-            _require_known_levels(self._schema, schema, table)
+            _require_known_categories(self._schema, schema, table)
             self._schema = schema
         return self._schema.encode(table)
 
@@ -151,8 +151,8 @@ class TreeModel(Estimator):
         names = vars(self).get("feature_names_in_", vars(self).get("_column_keys"))
         return column if names is None else names[column]
 
-    def _count_levels(self) -> list[int]:
-        return self._schema.count_levels(self.n_features_in_)
+    def _count_categories(self) -> list[int]:
+        return self._schema.count_categories(self.n_features_in_)
 
     def _read_queries(self, X: Any) -> tuple[Blocks, int]:
         """Return X's blocks, and the threads that walking them down the trees may use."""
@@ -190,15 +190,17 @@ class TreeModel(Estimator):
         return tags
 
 
-def _require_known_levels(found: Schema, known: Schema, table: Table) -> None:
+def _require_known_categories(found: Schema, known: Schema, table: Table) -> None:
     for column, encoding in found.encodings.items():
         if known[column].kind == "empty" != encoding.kind:
             raise ValueError(
                 f"warm_start cannot take in column {table.name(column)!r}, which was empty."
             )
-        known_levels = known[column]
-        if new := [x for x in encoding.levels if x is not None and known_levels.find(x) is None]:
+        known_categories = known[column]
+        if new := [
+            x for x in encoding.categories if x is not None and known_categories.find(x) is None
+        ]:
             raise ValueError(
-                f"warm_start needs the same levels, but column {table.name(column)!r} now has "
+                f"warm_start needs the same categories, but column {table.name(column)!r} now has "
                 f"{new[0]!r}."
             )

@@ -85,8 +85,8 @@ def describe_edge(words: Wording, node: int) -> str:
     tree = words.tree
     parent = tree.parent[node]
     if words.is_multiway and np.isnan(tree.threshold[parent]):
-        levels = tree.levels(node)
-        return "(other)" if levels is None else words.level(levels[0])
+        categories = tree.levels(node)
+        return "(other)" if categories is None else words.category(categories[0])
     caption = ("True" if node == 1 else "False") if parent == 0 else ""
     if words.takes_gaps(tree.feature[parent], words.condition(node)):
         return f"{caption}, or missing" if caption else "or missing"

@@ -23,7 +23,7 @@ CLASSIFIER_CONSTRAINTS = {
 REGRESSOR_CONSTRAINTS = {
     "criterion": [StrOptions({"squared_error", "friedman_mse", "absolute_error", "poisson"})],
 }
-LEVEL_CONSTRAINTS = {"level_penalty": [Interval(Real, 0, None, closed="left")]}
+CATEGORY_CONSTRAINTS = {"level_penalty": [Interval(Real, 0, None, closed="left")]}
 FEATURE_COUNT = [*COUNT_OR_FRACTION, StrOptions({"sqrt", "log2"}), None]
 
 
@@ -107,6 +107,6 @@ class Cart(MultiOutputMixin, SupervisedModel):
             if self._schema[column].kind == "levels":
                 raise ValueError(
                     f"monotonic_cst constrains column {self._name_column(column)!r}, which is "
-                    "nominal: its categories have no order."
+                    "categorical: its categories have no order."
                 )
         return [int(direction) for direction in directions] if directions.any() else []

@@ -15,8 +15,8 @@ from hornbeam._base.sklearn_private import Interval, StrOptions
 from hornbeam._data.targets import Floats
 from hornbeam._trees.base import Training
 from hornbeam._trees.cart import (
+    CATEGORY_CONSTRAINTS,
     CLASSIFIER_CONSTRAINTS,
-    LEVEL_CONSTRAINTS,
     REGRESSOR_CONSTRAINTS,
     Cart,
 )
@@ -29,7 +29,7 @@ from hornbeam._trees.supervised import TreeClassifier, TreeRegressor
 class DecisionTree(SingleTree, Cart):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Cart._parameter_constraints,
-        **LEVEL_CONSTRAINTS,
+        **CATEGORY_CONSTRAINTS,
         "splitter": [StrOptions({"best", "random"})],
         "ccp_alpha": [Interval(Real, 0, None, closed="left"), StrOptions({"cv"})],
     }

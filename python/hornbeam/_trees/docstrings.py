@@ -67,8 +67,8 @@ PARAMETERS = {
     ),
     "level_penalty": (
         "float",
-        "How much a split on many levels is held back, in units of what their number would gain "
-        "by chance. 0 is plain CART.",
+        "How much a split on many categories is held back, in units of what their number would "
+        "gain by chance. 0 is plain CART.",
     ),
     "max_features_per_tree": (
         '{"sqrt", "log2"}, int, float or None',

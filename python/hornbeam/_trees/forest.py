@@ -67,27 +67,27 @@ class Forest(HasMembers, OutOfBag):
     )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. X may have nominal columns and gaps; rows of weight 0 are ignored."""
+        """Grow the trees. X may have categorical columns and gaps; rows of weight 0 are ignored."""
         return self._fit(X, y, sample_weight, Forest._grow)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, grow: Callable[..., _core.Forest]) -> Self:
-        with self._fitting() as draft:
+        with self._fitting() as staged:
             schema = self._schema if self._resumes(self) else None
-            training = draft._read_training(X, y, sample_weight, schema)
-            sampling = draft._sample(training)
-            targets = draft._number_targets(training.y)
-            kept = draft._plan_members(
+            training = staged._read_training(X, y, sample_weight, schema)
+            sampling = staged._sample(training)
+            targets = staged._number_targets(training.y)
+            kept = staged._plan_members(
                 self, sampling, lambda: self._was_fitted_on(training.blocks, targets, sampling)
             )
-            draft._tree_settings = draft._describe_trees()
-            draft._target_checksum = checksum_of(targets)
+            staged._tree_settings = staged._describe_trees()
+            staged._target_checksum = checksum_of(targets)
             parts = [self._forest] if kept else []
             if kept < self.n_estimators:
-                parts.append(grow(draft, training, sampling, draft._seeds[kept:]))
-            draft._forest = _core.Forest.join(parts)
+                parts.append(grow(staged, training, sampling, staged._seeds[kept:]))
+            staged._forest = _core.Forest.join(parts)
             if self.oob_score:
-                draft._score_out_of_bag(training)
-            draft._finish(training)
+                staged._score_out_of_bag(training)
+            staged._finish(training)
         return self
 
     def apply(self, X: Any) -> NDArray[np.int64]:
@@ -114,7 +114,9 @@ class Forest(HasMembers, OutOfBag):
         for tree in members:
             check_is_fitted(tree)
             if tree._schema != self._schema:
-                raise ValueError("A forest's trees must have the same levels and origins of time.")
+                raise ValueError(
+                    "A forest's trees must have the same categories and origins of time."
+                )
         parts = [tree._forest for tree in members]
         _core.Forest.join([self._forest, *parts])  # checks that they match this forest
         self._forest = _core.Forest.join(parts)
@@ -270,8 +272,8 @@ class ForestRegressor(Forest, TreeRegressor):
         Each tree shares one unit of weight among the training rows in the row's leaf. The forest
         must have been fitted with `quantiles=True`.
         """
-        levels = np.asarray(quantiles, np.float64)
-        if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
+        fractions = np.asarray(quantiles, np.float64)
+        if fractions.ndim > 1 or not ((fractions >= 0) & (fractions <= 1)).all():
             raise ValueError(f"quantiles must be numbers from 0 to 1, got {quantiles!r}.")
         leaves = self.apply(X)
         if "_training_leaves" not in vars(self):
@@ -285,8 +287,8 @@ class ForestRegressor(Forest, TreeRegressor):
                 self._training_leaves.ravel(), self._training_targets, weights, threads
             ),
         )
-        found = targets.predict(leaves.ravel(), levels.ravel(), threads)
-        return np.asarray(found).reshape((len(leaves), *levels.shape))
+        found = targets.predict(leaves.ravel(), fractions.ravel(), threads)
+        return np.asarray(found).reshape((len(leaves), *fractions.shape))
 
     def _settings(self, rows: int, columns: int) -> _core.TreeSettings:
         if self.quantiles and self.n_outputs_ > 1:

@@ -114,30 +114,30 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Grow the trees. Weights are the rows' odds of being drawn; y is ignored."""
         check_row_order(X, None, sample_weight)
-        with self._fitting() as draft:
+        with self._fitting() as staged:
             weights = None if sample_weight is None else read_weights(sample_weight, num_samples(X))
             if weights is not None and not weights.all():
-                draft._counted_rows = np.flatnonzero(weights)
-                X, weights = take_rows(X, draft._counted_rows), weights[draft._counted_rows]
-            blocks = draft._read_table(X, self._schema if self._resumes(self) else None)
+                staged._counted_rows = np.flatnonzero(weights)
+                X, weights = take_rows(X, staged._counted_rows), weights[staged._counted_rows]
+            blocks = staged._read_table(X, self._schema if self._resumes(self) else None)
             rows = count_rows(blocks)
-            draft.max_samples_ = self._count_draws(rows)
-            draft._columns_per_tree = count_features(self.max_features, draft.n_features_in_)
-            sampling = Sampling(rows, weights, draft.max_samples_, self.bootstrap)
-            kept = draft._plan_members(self, sampling)
-            if kept and draft._tree_shape() != self._tree_shape():
+            staged.max_samples_ = self._count_draws(rows)
+            staged._columns_per_tree = count_features(self.max_features, staged.n_features_in_)
+            sampling = Sampling(rows, weights, staged.max_samples_, self.bootstrap)
+            kept = staged._plan_members(self, sampling)
+            if kept and staged._tree_shape() != self._tree_shape():
                 raise ValueError(
                     "warm_start needs the same max_samples_ and max_features, or the trees' path "
                     "lengths could not be compared."
                 )
             parts = [self._forest] if kept else []
             if kept < self.n_estimators:
-                parts.append(draft._grow(blocks, sampling, draft._seeds[kept:]))
-            draft._forest = _core.Forest.join(parts)
-            draft.offset_ = -0.5
+                parts.append(staged._grow(blocks, sampling, staged._seeds[kept:]))
+            staged._forest = _core.Forest.join(parts)
+            staged.offset_ = -0.5
             if self.contamination != "auto":
-                scores = draft._score(blocks, thread_count(self.n_jobs))
-                draft.offset_ = float(np.percentile(scores, 100 * self.contamination))
+                scores = staged._score(blocks, thread_count(self.n_jobs))
+                staged.offset_ = float(np.percentile(scores, 100 * self.contamination))
         return self
 
     def predict(self, X: Any) -> NDArray[np.int64]:
@@ -218,7 +218,7 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
         else:
             rows = np.arange(sampling.rows, dtype=np.int32)
         with progress_bar(self.verbose, len(seeds), "tree") as progress:
-            data = _core.TrainingSet.to_isolate(blocks, self._count_levels(), rows, threads)
+            data = _core.TrainingSet.to_isolate(blocks, self._count_categories(), rows, threads)
             return _core.Grower(data, settings).grow(sampler, seeds, subsets, threads, progress)
 
     def _score(self, blocks: Blocks, threads: int) -> Floats:

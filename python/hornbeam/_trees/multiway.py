@@ -1,4 +1,4 @@
-"""Quinlan's ID3 and C4.5: trees with a branch for each level."""
+"""Quinlan's ID3 and C4.5: trees with a branch for each category."""
 
 from dataclasses import replace
 from numbers import Integral, Real
@@ -43,7 +43,7 @@ class MultiwayTree(SingleTree, TreeClassifier):
         rows = weighted_rows(len(training.y), training.weights)
         if training.weights is None or len(rows) == len(training.y):
             return training
-        # Otherwise their values could become thresholds, and their levels branches.
+        # Otherwise their values could become thresholds, and their categories branches.
         return Training(
             self._read_table(take_rows(X, rows)), training.y[rows], training.weights[rows]
         )
@@ -74,11 +74,11 @@ def _looks_continuous(column: Column) -> bool:
 
 @documented_with(PARAMETERS)
 class ID3Classifier(MultiwayTree):
-    """ID3: splits by information gain, with a branch for each level, until the leaves are pure.
+    """ID3: splits by information gain, with a branch for each category, until the leaves are pure.
 
-    Every column is nominal, and is used at most once on a path. A column that looks continuous is
-    refused, unless `categorical_features` names it. Where training rows lack a value, that is one
-    more level.
+    Every column is categorical, and is used at most once on a path. A column that looks continuous
+    is refused, unless `categorical_features` names it. Where training rows lack a value, that is
+    one more category.
 
     Parameters
     ----------
@@ -114,14 +114,14 @@ class ID3Classifier(MultiwayTree):
         for index in sorted(set(range(count)) - named):
             if _looks_continuous(table.column(index)):
                 raise ValueError(
-                    f"Column {table.name(index)!r} of X is continuous, but ID3 needs nominal "
+                    f"Column {table.name(index)!r} of X is continuous, but ID3 needs categorical "
                     "columns. Use C45Classifier, which finds thresholds, or name the column in "
                     "categorical_features."
                 )
         encodings = learn_schema(table, set(range(count))).encodings
         for index, encoding in encodings.items():
             if len(table.column(index).present()) < table.shape[0]:
-                encodings[index] = replace(encoding, levels=(*encoding.levels, None))
+                encodings[index] = replace(encoding, categories=(*encoding.categories, None))
         return Schema(encodings)
 
     def __sklearn_tags__(self) -> Tags:
@@ -146,9 +146,9 @@ class ID3Classifier(MultiwayTree):
 class C45Classifier(MultiwayTree):
     """C4.5, release 8: splits by gain ratio, and prunes by a pessimistic estimate of the errors.
 
-    A nominal column has a branch for each level, and a numeric one has two. A row whose value is
-    missing goes down all branches, by their weights. Weights count as rows; if they average under
-    1, they are scaled up to that.
+    A categorical column has a branch for each category, and a numeric one has two. A row whose
+    value is missing goes down all branches, by their weights. Weights count as rows; if they
+    average under 1, they are scaled up to that.
 
     Parameters
     ----------

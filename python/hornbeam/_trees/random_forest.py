@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from hornbeam._trees.cart import LEVEL_CONSTRAINTS
+from hornbeam._trees.cart import CATEGORY_CONSTRAINTS
 from hornbeam._trees.docstrings import documented
 from hornbeam._trees.forest import ForestClassifier, ForestRegressor
 
@@ -32,7 +32,7 @@ class RandomForestClassifier(ForestClassifier):
     splitter = "best"
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **ForestClassifier._parameter_constraints,
-        **LEVEL_CONSTRAINTS,
+        **CATEGORY_CONSTRAINTS,
     }
 
     def __init__(
@@ -87,7 +87,7 @@ class RandomForestRegressor(ForestRegressor):
     splitter = "best"
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **ForestRegressor._parameter_constraints,
-        **LEVEL_CONSTRAINTS,
+        **CATEGORY_CONSTRAINTS,
     }
 
     def __init__(

@@ -33,20 +33,20 @@ class SingleTree(SupervisedModel):
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree. X may have nominal columns and gaps; rows of weight 0 are ignored."""
+        """Grow the tree. X may have categorical columns and gaps; rows of weight 0 are ignored."""
         self._refuse_if_member()
-        with self._fitting() as draft, progress_bar(self.verbose, 1, "tree"):
-            training = draft._read_training(X, y, sample_weight)
+        with self._fitting() as staged, progress_bar(self.verbose, 1, "tree"):
+            training = staged._read_training(X, y, sample_weight)
             rows = len(training.y)
-            settings = draft._settings(rows, draft.n_features_in_)
-            grower = draft._grower(training.blocks, training.y, settings)
-            sampler = _core.Sampler(rows, draft._scale_weights(training.weights), 0)
+            settings = staged._settings(rows, staged.n_features_in_)
+            grower = staged._grower(training.blocks, training.y, settings)
+            sampler = _core.Sampler(rows, staged._scale_weights(training.weights), 0)
             seed = self._seed()
-            draft._forest = grower.grow(
+            staged._forest = grower.grow(
                 sampler, np.array([seed], np.uint32), None, thread_count(self.n_jobs), None
             )
-            draft._columns_with_gaps = grower.columns_with_gaps()
-            draft._finish(training, grower, seed)
+            staged._columns_with_gaps = grower.columns_with_gaps()
+            staged._finish(training, grower, seed)
         return self
 
     def prune(self, X_val: Any, y_val: Any, sample_weight: Any = None) -> Self:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._data.columns import Level
+from hornbeam._data.columns import Category
 from hornbeam._data.schema import NO_SCHEMA, Schema
 from hornbeam._data.targets import Floats
 from hornbeam._persistence.state import Arrays, State, from_state, to_state
@@ -19,9 +19,10 @@ class TreeStructure:
     """The `tree_` of a tree: read-only arrays with an entry per node, in preorder.
 
     At a numeric split, a row goes to `children_left` if its `feature` is at most `threshold`, or if
-    that value is missing and `missing_go_to_left` is set. At a nominal one the threshold is NaN,
-    and `levels` says what leads to each child. A leaf has children -1, and feature and threshold
-    -2. In a multiway tree, `children_left` and `children_right` are the first and last `children`.
+    that value is missing and `missing_go_to_left` is set. At a categorical one the threshold is
+    NaN, and `levels` says what leads to each child. A leaf has children -1, and feature and
+    threshold -2. In a multiway tree, `children_left` and `children_right` are the first and last
+    `children`.
     """
 
     children_left: NDArray[np.int64]
@@ -68,16 +69,16 @@ class TreeStructure:
         """Return a node's children, from left to right."""
         return self._nodes.children(node)
 
-    def levels(self, node: int) -> list[Level | None] | None:
-        """Return the levels that lead from a nominal split to its child `node`.
+    def levels(self, node: int) -> list[Category | None] | None:
+        """Return the categories that lead from a categorical split to its child `node`.
 
-        None is for the child that takes all other levels, and for a child of a numeric split.
+        None is for the child that takes all other categories, and for a child of a numeric split.
         """
         parent = int(self.parent[node])
-        numbers = self._nodes.levels(parent) if parent >= 0 else []
+        numbers = self._nodes.categories(parent) if parent >= 0 else []
         if not numbers:
             return None
-        known = self._schema[self.feature[parent]].levels
+        known = self._schema[self.feature[parent]].categories
         if self._tree.task.multiway:
             place = self._branch[node]
             return [known[number] for number in numbers[place : place + 1]] or None

@@ -16,7 +16,7 @@ from hornbeam._data.targets import (
     class_weights,
     read_known_labels,
     read_labels,
-    read_quantities,
+    read_regression_targets,
     read_weights,
     split_outputs,
 )
@@ -186,7 +186,7 @@ class TreeClassifier(ClassifierMixin, SupervisedModel):
         counts = [len(classes) for classes in self._all_classes()]
         labels = y.astype(np.int32, copy=False).ravel()
         return _core.TrainingSet.with_labels(
-            blocks, self._count_levels(), method, labels, counts, thread_count(self.n_jobs)
+            blocks, self._count_categories(), method, labels, counts, thread_count(self.n_jobs)
         )
 
     def _matches_target(self, task: _core.Task) -> bool:
@@ -211,10 +211,10 @@ class TreeRegressor(RegressorMixin, SupervisedModel):
         return np.asarray(np.square(decided - targets).mean(axis=1))
 
     def _read_targets(self, columns: list[Any], rows: int) -> list[NDArray[Any]]:
-        return [read_quantities(self, column, rows) for column in columns]
+        return [read_regression_targets(self, column, rows) for column in columns]
 
     def _read_known(self, output: int, y: Any, rows: int) -> NDArray[Any]:
-        return read_quantities(self, y, rows)
+        return read_regression_targets(self, y, rows)
 
     def _rank(self, blocks: Blocks, y: NDArray[Any], method: _core.Method) -> _core.TrainingSet:
         if self.criterion == "poisson" and y.min() < 0:
@@ -223,7 +223,7 @@ class TreeRegressor(RegressorMixin, SupervisedModel):
             raise ValueError("Sum of y is not positive, as Poisson regression needs it to be.")
         return _core.TrainingSet.with_targets(
             blocks,
-            self._count_levels(),
+            self._count_categories(),
             method,
             y.ravel(),
             self.n_outputs_,

@@ -28,7 +28,7 @@ def export_text(
     max_depth : int or None, default=10
         Deeper branches are cut short. None shows all.
     spacing : int, default=3
-        The width of each level of indentation.
+        The width of each category of indentation.
     decimals : int or None, default=2
         None gives thresholds as many digits as it takes to be exact.
     show_weights : bool, default=False

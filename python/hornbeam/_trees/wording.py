@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam._base.text import printable
-from hornbeam._data.columns import Level
+from hornbeam._data.columns import Category
 
 MISSING = "missing"
 
@@ -17,8 +17,8 @@ class Condition(NamedTuple):
 
     low: float = -np.inf  # the value is above this
     high: float = np.inf  # and at most this
-    only: frozenset[Level | None] | None = None  # the levels allowed, or else
-    barred: frozenset[Level | None] = frozenset()  # those that are not
+    only: frozenset[Category | None] | None = None  # the categories allowed, or else
+    barred: frozenset[Category | None] = frozenset()  # those that are not
     takes_missing: bool = True
 
     @property
@@ -82,7 +82,7 @@ class Wording:
         if (own := tree.levels(node)) is not None:
             return Condition(only=frozenset(own), takes_missing=False)
         encoding = self._model._schema[tree.feature[parent]]
-        listed = frozenset(encoding.levels[number] for number in tree._nodes.levels(parent))
+        listed = frozenset(encoding.categories[number] for number in tree._nodes.categories(parent))
         return Condition(barred=listed, takes_missing=takes_missing)
 
     def phrase(self, column: int, condition: Condition) -> str:
@@ -115,13 +115,13 @@ class Wording:
         return text.rstrip("0").rstrip(".") if self.trims_zeros and "." in text else text
 
     @staticmethod
-    def level(level: Level | None) -> str:
+    def category(category: Category | None) -> str:
         """Quoted only where it could be misread."""
-        if level is None:
+        if category is None:
             return f"({MISSING})"
-        text = str(level)
+        text = str(category)
         is_plain = text.isprintable() and text == text.strip() and not set(text) & set(",{}'\"()")
-        return text if text and is_plain else repr(level)
+        return text if text and is_plain else repr(category)
 
     def numbers(self, values: Any) -> str:
         return f"[{', '.join(map(self.number, values))}]"
@@ -137,9 +137,11 @@ class Wording:
         weights = self.tree.value[node] * self.tree.weighted_n_node_samples[node]
         return [own[:count] for own, count in zip(weights, self.tree.n_classes, strict=True)]
 
-    def _among(self, column: int, levels: frozenset[Level | None], one: str, many: str) -> str:
-        ordered = sorted(levels, key=self._model._schema[column].number_of.__getitem__)
-        words = [self.level(level) for level in ordered]
+    def _among(
+        self, column: int, categories: frozenset[Category | None], one: str, many: str
+    ) -> str:
+        ordered = sorted(categories, key=self._model._schema[column].number_of.__getitem__)
+        words = [self.category(category) for category in ordered]
         return f"{one} {words[0]}" if len(words) == 1 else f"{many} {{{', '.join(words)}}}"
 
     def _value(self, column: int, threshold: float) -> str:
@@ -147,7 +149,7 @@ class Wording:
         if not np.isfinite(threshold):
             return ""
         if encoding.kind == "ordered":
-            return self.level(encoding.levels[int(threshold)])
+            return self.category(encoding.categories[int(threshold)])
         if encoding.kind == "numbers" and encoding.origin:
             return str(encoding.origin + int(np.floor(threshold)))
         if encoding.kind == "numbers":

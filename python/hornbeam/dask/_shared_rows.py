@@ -24,11 +24,11 @@ class Work(NamedTuple):
 
 def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, workers: int) -> Forest:
     def grow_all(
-        draft: Forest, training: Training, sampling: Sampling, seeds: Seeds
+        staged: Forest, training: Training, sampling: Sampling, seeds: Seeds
     ) -> _core.Forest:
-        work = Work(Plan.of(draft), training, sampling)
+        work = Work(Plan.of(staged), training, sampling)
         return join(
-            draft, _share_out(client, work, np.array_split(seeds, min(workers, len(seeds))))
+            staged, _share_out(client, work, np.array_split(seeds, min(workers, len(seeds))))
         )
 
     return forest._fit(X, y, sample_weight, grow_all)

@@ -56,22 +56,25 @@ class Turns(NamedTuple):
 def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, shards: int) -> Forest:
     if not isinstance(shards, Integral) or shards < 1:
         raise ValueError(f"shards must be a whole number above 0, got {shards!r}.")
-    with forest._fitting() as draft:
+    with forest._fitting() as staged:
         for name in REFUSED:
             if getattr(forest, name, False):
                 raise ValueError(f"{name} needs X in memory, not as a Dask collection.")
         with client.as_current():
             partitions = aligned_partitions(X, y, sample_weight)
-        seed, plan = forest._seed(), dask.delayed(Plan.of(draft), traverse=False)
+        seed, plan = forest._seed(), dask.delayed(Plan.of(staged), traverse=False)
         surveys = client.gather(
             client.compute([dask.delayed(_survey)(plan, *own) for own in partitions])
         )
         partitions = [own for own, survey in zip(partitions, surveys, strict=True) if survey.rows]
-        _agree(draft, [survey.attributes for survey in surveys if survey.rows])
+        _agree(staged, [survey.attributes for survey in surveys if survey.rows])
 
-        draft._seeds = _core.tree_seeds(seed, forest.n_estimators)
-        draft._tree_settings = draft._describe_trees()
-        count, plan = min(shards, forest.n_estimators), dask.delayed(Plan.of(draft), traverse=False)
+        staged._seeds = _core.tree_seeds(seed, forest.n_estimators)
+        staged._tree_settings = staged._describe_trees()
+        count, plan = (
+            min(shards, forest.n_estimators),
+            dask.delayed(Plan.of(staged), traverse=False),
+        )
         tallies = np.array(
             client.gather(client.compute([dask.delayed(_tally)(plan, *own) for own in partitions]))
         )
@@ -83,14 +86,14 @@ def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, shards:
         ]
         tasks = [
             dask.delayed(_grow)(plan, [hand[shard] for hand in hands], seeds)
-            for shard, seeds in enumerate(np.array_split(draft._seeds, count))
+            for shard, seeds in enumerate(np.array_split(staged._seeds, count))
         ]
-        draft._forest = join(draft, client.gather(client.compute(tasks)))
+        staged._forest = join(staged, client.gather(client.compute(tasks)))
     return forest
 
 
 def _survey(plan: Plan, X: Any, y: Any, sample_weight: Any) -> Survey:
-    """One partition's columns, levels and classes."""
+    """One partition's columns, categories and classes."""
     rows = num_samples(X)
     require_same_rows(X, y)
     require_same_rows(X, sample_weight)
@@ -128,7 +131,7 @@ def _agree(forest: Forest, surveys: Sequence[dict[str, Any]]) -> None:
 def _merge_encodings(parts: list[Encoding]) -> Encoding:
     """One column's, from those of its partitions."""
     parts = [part for part in parts if part.kind != "empty"] or parts
-    orders: list[Any] = [part.levels for part in parts]
+    orders: list[Any] = [part.categories for part in parts]
     if not parts[0].is_categorical:
         return parts[0]
     has_few_rare = all(part.has_few_rare for part in parts)

@@ -31,8 +31,8 @@ def to_sklearn(model: Any) -> Any:
     """Return a decision tree, random forest or extra-trees model as scikit-learn's class.
 
     That opens it to tools such as shap and Treelite. scikit-learn rounds its input to float32, and
-    on float32 input its predictions are the model's. Nominal columns, times and hard voting have
-    no counterpart there, and are refused.
+    on float32 input its predictions are the model's. Categorical columns, times and hard voting
+    have no counterpart there, and are refused.
     """
     from hornbeam.export._scikit_learn import convert  # here, because its imports are slow
 

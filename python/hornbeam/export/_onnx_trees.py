@@ -20,7 +20,7 @@ AT_MOST, IS_MEMBER = 0, 6  # the operator's modes
 
 
 def read_columns(graph: Graph, model: Any) -> str:
-    """Add the inputs, and return the doubles that the trees test. Levels become numbered."""
+    """Add the inputs, and return the doubles that the trees test. Categories become numbered."""
     schema: Schema = model._schema
     count = model.n_features_in_
     names = [
@@ -29,7 +29,7 @@ def read_columns(graph: Graph, model: Any) -> str:
     dtypes = [np.dtype(own) for own in vars(model).get("_input_dtypes", ["float64"])]
     for j, own in schema.encodings.items():
         if own.kind != "empty" and (
-            not own.is_categorical or len(own.holds) > 1 or not _are_doubles(own.levels)
+            not own.is_categorical or len(own.holds) > 1 or not _are_doubles(own.categories)
         ):
             held = {
                 "numbers": "integers over 2^53",
@@ -54,13 +54,16 @@ def read_columns(graph: Graph, model: Any) -> str:
 
 
 def _as_numbers(graph: Graph, column: str, encoding: Encoding) -> str:
-    """Levels go by their places, because ONNX Runtime's sets hold only small integers."""
-    if encoding.levels:
+    """Categories go by their places, because ONNX Runtime's sets hold only small integers."""
+    if encoding.categories:
         if _has_strings(encoding):
-            keys: dict[str, Any] = {"keys_strings": list(encoding.levels)}
+            keys: dict[str, Any] = {"keys_strings": list(encoding.categories)}
         else:
-            column, keys = graph.as_doubles(column), {"keys_tensor": tensor(encoding.levels, float)}
-        places = range(len(encoding.levels))
+            column, keys = (
+                graph.as_doubles(column),
+                {"keys_tensor": tensor(encoding.categories, float)},
+            )
+        places = range(len(encoding.categories))
         column = graph.apply("LabelEncoder", column, values_int64s=places, default_int64=-1, **keys)
     column = graph.as_doubles(column)
     if encoding.kind != "ordered":
@@ -128,18 +131,18 @@ def _describe(
         arrays[name][splits].clip(0) for name in ("feature", "children_left", "children_right")
     )
     thresholds, missing_left = arrays["threshold"][splits], arrays["missing_go_to_left"][splits] > 0
-    tests_levels = np.isnan(thresholds)
+    tests_categories = np.isnan(thresholds)
     members: list[Any] = []
-    for node in splits[tests_levels].tolist():
+    for node in splits[tests_categories].tolist():
         members += [*nodes.levels(node), np.nan]
-    # The listed levels go the other way from a missing value.
-    is_turned = tests_levels & missing_left
+    # The listed categories go the other way from a missing value.
+    is_turned = tests_categories & missing_left
     true, false = np.where(is_turned, right, left), np.where(is_turned, left, right)
     return {
         "nodes_featureids": columns,
-        "nodes_modes": np.where(tests_levels, IS_MEMBER, AT_MOST),
-        "nodes_splits": np.where(tests_levels, 0, thresholds),
-        "nodes_missing_value_tracks_true": missing_left & ~tests_levels,
+        "nodes_modes": np.where(tests_categories, IS_MEMBER, AT_MOST),
+        "nodes_splits": np.where(tests_categories, 0, thresholds),
+        "nodes_missing_value_tracks_true": missing_left & ~tests_categories,
         "nodes_truenodeids": numbers[true],
         "nodes_trueleafs": is_leaf[true],
         "nodes_falsenodeids": numbers[false],
@@ -152,5 +155,5 @@ def _has_strings(encoding: Encoding) -> bool:
     return "strings" in encoding.holds
 
 
-def _are_doubles(levels: tuple[Any, ...]) -> bool:
-    return all(isinstance(level, str) or float(level) == level for level in levels)
+def _are_doubles(categories: tuple[Any, ...]) -> bool:
+    return all(isinstance(category, str) or float(category) == category for category in categories)
