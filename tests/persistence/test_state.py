@@ -69,6 +69,23 @@ def test_pickle_finds_the_private_names_of_released_pickles(released):
     assert callable(pickle.loads(f"c{module}\n{name}\n.".encode()))
 
 
+def test_released_pickles_of_private_classes_still_work():
+    objects = pickle.loads((FIXTURES / "private_names" / "objects.pickle").read_bytes())
+    X = objects["X"]
+    bagging, probabilities = objects["bagging"]  # some of its members saw only one class
+    np.testing.assert_array_equal(bagging.predict_proba(X), probabilities)
+    encoder, encoded = objects["encoder"]
+    np.testing.assert_array_equal(encoder.transform(X), encoded)
+    nodes, thresholds = objects["nodes"]
+    np.testing.assert_array_equal(nodes.threshold, thresholds)
+    assert "30 test rows in 2 fold" in str(objects["report"])
+    assert "within noise" in str(objects["comparison"])
+    assert "0.8276" in str(objects["stream_report"])
+    assert objects["stream_report"].over_time["accuracy"][-1] == 24 / 29
+    assert objects["agreement"].error_reduction == 1
+    np.testing.assert_allclose(objects["mixture"].weights.sum(axis=1), 1, rtol=1e-6)
+
+
 def test_pickle_finds_a_name_whose_module_is_gone(monkeypatch):
     monkeypatch.setitem(PICKLED_NAMES, "hornbeam._gone.forests:Old", "hornbeam:SVC")
     provide_pickled_names()

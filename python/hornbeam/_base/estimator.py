@@ -1,4 +1,7 @@
-"""What every estimator shares: an all-or-nothing fit, seeds, and pickling."""
+"""What every estimator shares: an all-or-nothing fit, seeds, and a list of its fitted state.
+
+`_persistence.state`, which lies above this layer, gives the class its pickling methods.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,16 +9,14 @@ from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
 
-import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam._base.concurrency import FitLock, pin_readers
-from hornbeam._base.parameters import are_valid, defaults_of
-from hornbeam._base.threads import thread_count
-from hornbeam._persistence.state import State, can_store, from_state, to_state
+from hornbeam._base.parameters import are_valid
+from hornbeam._base.sklearn_private import StrOptions
 
 T = TypeVar("T")
 
@@ -26,6 +27,7 @@ class Estimator(BaseEstimator):
     n_features_in_: int
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
@@ -110,27 +112,3 @@ class Estimator(BaseEstimator):
 
     def _check_state(self) -> None:
         """Raise ValueError unless the restored attributes agree with each other."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        fitted, attributes = {}, {}
-        for name, value in vars(self).items():
-            if name in self._state_names and can_store(value):
-                fitted[name] = value
-            elif name != "_derived":
-                attributes[name] = value
-        if fitted:
-            attributes["_state"] = tuple(to_state(fitted, thread_count(None)))
-        return attributes
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        cls: type = type(self)
-        # Parameters that were added since the model was saved take their defaults.
-        self.__dict__.update(defaults_of(cls) | state)
-        if stored := self.__dict__.pop("_state", None):
-            restored = from_state(State(*stored), thread_count(None), cls, vars(self))
-            self.__dict__ = restored | {"_derived": {}}
-            for attribute in ("feature_names_in_", "_column_keys"):
-                names = vars(self).get(attribute)
-                if names is not None and np.shape(names) != (vars(self).get("n_features_in_"),):
-                    raise ValueError("Damaged model: its names do not match its columns.")
-            self._check_state()

@@ -24,7 +24,14 @@ PICKLED_NAMES = {
     "hornbeam._ensembles.one_class:OneClass": "hornbeam._ensembles.one_class:OneClass",
     "hornbeam._evaluation.comparison:Comparison": "hornbeam._evaluation.comparison:Comparison",
     "hornbeam._evaluation.encoder:NumericEncoder": "hornbeam._evaluation.encoder:NumericEncoder",
+    "hornbeam._evaluation.evaluate:Agreement": "hornbeam._evaluation.evaluate:Agreement",
+    "hornbeam._evaluation.folds:Outcome": "hornbeam._evaluation.folds:Outcome",
+    "hornbeam._evaluation.prequential:StreamReport": (
+        "hornbeam._evaluation.prequential:StreamReport"
+    ),
     "hornbeam._evaluation.report:Report": "hornbeam._evaluation.report:Report",
+    "hornbeam._evaluation.trial:Trial": "hornbeam._evaluation.trial:Trial",
+    "hornbeam._networks.mixture:Mixture": "hornbeam._networks.mixture:Mixture",
     "hornbeam._trees.structure:_restore": "hornbeam._trees.structure:_restore",
 }
 

@@ -1,14 +1,16 @@
 """A fitted model's state as named arrays plus JSON: the one form in which models are stored."""
 
 import json
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
 from hornbeam import _core
-from hornbeam._data.columns import Kind
+from hornbeam._base.estimator import Estimator
+from hornbeam._base.parameters import defaults_of
+from hornbeam._base.threads import thread_count
 from hornbeam._data.schema import Schema
 from hornbeam._persistence.migrations import FORMAT_VERSION, READABLE_FORMATS, Stored, upgrade
 
@@ -25,6 +27,36 @@ TASK_FIELDS["levels"] = "categories"
 class State(NamedTuple):
     json: str
     arrays: Arrays
+
+
+def _get_state(estimator: Estimator) -> dict[str, Any]:
+    fitted, attributes = {}, {}
+    for name, value in vars(estimator).items():
+        if name in estimator._state_names and can_store(value):
+            fitted[name] = value
+        elif name != "_derived":
+            attributes[name] = value
+    if fitted:
+        attributes["_state"] = tuple(to_state(fitted, thread_count(None)))
+    return attributes
+
+
+def _set_state(estimator: Estimator, state: dict[str, Any]) -> None:
+    cls: type = type(estimator)
+    # Parameters that were added since the model was saved take their defaults.
+    attributes = vars(estimator)
+    attributes.update(defaults_of(cls) | state)
+    if stored := attributes.pop("_state", None):
+        attributes = from_state(State(*stored), thread_count(None), cls, attributes)
+        estimator.__dict__ = attributes | {"_derived": {}}
+        for names in map(attributes.get, ("feature_names_in_", "_column_keys")):
+            if names is not None and np.shape(names) != (attributes.get("n_features_in_"),):
+                raise ValueError("Damaged model: its names do not match its columns.")
+        estimator._check_state()
+
+
+# Given from here, so that the base layer need not know the stored form.
+Estimator.__getstate__, Estimator.__setstate__ = _get_state, _set_state
 
 
 def can_store(value: Any) -> bool:
@@ -118,15 +150,6 @@ def _check_entries(names: list[str], entries: dict[str, Any]) -> None:
         raise ValueError("Damaged model: an attribute has a value that is never stored.")
 
 
-def _restore_schema(columns: list[Any]) -> Schema:
-    schema = Schema.from_plain(columns)
-    for encoding in schema.encodings.values():
-        types = set(map(type, encoding.categories))
-        if encoding.kind not in get_args(Kind) or types & {list, dict}:
-            raise ValueError("Damaged model: a column's kind or categories are invalid.")
-    return schema
-
-
 def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> Any:
     if entry["kind"] == "array":
         return arrays[name]
@@ -135,7 +158,7 @@ def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> 
     if entry["kind"] == "arrays":
         return [arrays[f"{name}.{index}"] for index in range(entry["count"])]
     if entry["kind"] == "schema":
-        return _restore_schema(entry["columns"])
+        return Schema.from_plain(entry["columns"])
     prefix = f"{name}."
     parts = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
     if entry["kind"] == "sparse":
