@@ -17,6 +17,11 @@ inline float rounded_down(double value) {
   return std::bit_cast<float>(bits < 0 ? bits + steps : bits - steps);
 }
 
+inline bool is_float(double value) {
+  return std::isinf(value) || (std::abs(value) <= std::numeric_limits<float>::max() &&
+                               static_cast<float>(value) == value);
+}
+
 inline bool exceeds_floats(double low, double high) {
   return std::max(-low, high) > std::numeric_limits<float>::max();
 }

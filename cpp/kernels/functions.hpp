@@ -44,9 +44,11 @@ V logarithm(V x) {
   return (exponent * Real(0.6931471805599453)) + (s * series);
 }
 
-// Saturates where the result would leave the normal numbers. NaN stays NaN.
-template <class V>
+// Saturates where the result would leave the normal numbers. NaN stays NaN. Unless `Fused`, it
+// gives the same bits on every machine.
+template <class V, bool Fused = true>
 V exponential(V x) {
+  const auto step = [](V a, V b, V c) { return Fused ? multiply_add(a, b, c) : (a * b) + c; };
   using F = Format<V>;
   using Real = typename F::Real;
   using Bits = typename F::Bits;
@@ -54,10 +56,26 @@ V exponential(V x) {
   x = max(broadcast(-limit), min(broadcast(limit), x));
   // x = n ln(2) + r, with ln(2) in two parts so that the first product is exact.
   constexpr Real rounder = Real(1.5) * F::whole;
-  const V rounded = multiply_add(x, broadcast(Real(1.4426950408889634)), broadcast(rounder));
+  const V rounded = step(x, broadcast(Real(1.4426950408889634)), broadcast(rounder));
   const V n = rounded - rounder;
-  V r = multiply_add(n, broadcast(Real(-0.693145751953125)), x);
-  r = multiply_add(n, broadcast(Real(-1.4286068203094173e-06)), r);
+  V r = step(n, broadcast(Real(-0.693145751953125)), x);
+  r = step(n, broadcast(Real(-1.4286068203094173e-06)), r);
+  const auto power =
+      reinterpret_cast<V>((reinterpret_cast<Bits>(rounded) << F::fraction_bits) + F::one);
+  if constexpr (!Fused) {
+    // Estrin's scheme, as one chain of unfused steps would take twice as long.
+    const V square = r * r;
+    const auto four_terms = [&](Real first, int degree) {
+      const Real second = first / (degree + 1);
+      const Real third = second / (degree + 2);
+      return ((r * second) + first) + (((r * (third / (degree + 3))) + third) * square);
+    };
+    const V fourth = square * square;
+    const V high = four_terms(Real{1} / 40320, 8) + (fourth * (Real{1} / 479001600));
+    return (four_terms(1, 0) + (four_terms(Real{1} / 24, 4) * fourth) +
+            (high * (fourth * fourth))) *
+           power;
+  }
   constexpr int degree = F::single ? 6 : 12;
   double coefficient = 1;
 #pragma GCC unroll 12
@@ -68,8 +86,7 @@ V exponential(V x) {
     coefficient = term > 2 ? coefficient * term : 1;
     series = multiply_add(series, r, broadcast(static_cast<Real>(coefficient)));
   }
-  const Bits power = (reinterpret_cast<Bits>(rounded) << F::fraction_bits) + F::one;
-  return series * reinterpret_cast<V>(power);
+  return series * power;
 }
 
 template <class V>

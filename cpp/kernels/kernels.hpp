@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "kernels/bin_types.hpp"
+#include "kernels/boosting_types.hpp"
 #include "kernels/dense_types.hpp"
 #include "kernels/pair_types.hpp"
 #include "kernels/split_types.hpp"
@@ -29,6 +31,8 @@ struct Kernels {
   TrunkKernels<float> float_trunks;
   TrunkKernels<double> double_trunks;
   StreamKernels streams;
+  BinKernels bins;
+  BoostingKernels boosting;
 
   template <class Real>
   [[nodiscard]] const TrunkKernels<Real>& trunks() const {

@@ -2,9 +2,12 @@
 // template that two objects share, and might keep the AVX-512 one. So this file exports only its
 // table, and nothing that it includes may instantiate a shared template or run at start-up.
 
+#include "kernels/bins.hpp"
 #include "kernels/columns.hpp"
+#include "kernels/histograms.hpp"
 #include "kernels/kernels.hpp"
 #include "kernels/matrix.hpp"
+#include "kernels/objectives.hpp"
 #include "kernels/pairs.hpp"
 #include "kernels/rows.hpp"
 #include "kernels/score.hpp"
@@ -99,6 +102,22 @@ extern constinit const Kernels HORNBEAM_TABLE{
                 .log_posteriors = log_posteriors,
                 .step_linear = step_linear,
                 .sum_linear = sum_linear},
+    .bins = {.bin_floats = bin_values<float>,
+             .bin_doubles = bin_values<double>,
+             .round_up = round_up_to_floats,
+             .test_sets = test_sets,
+             .sweep = sweep_bytes,
+             .add_leaf_values = add_leaf_values},
+    .boosting = {.differentiate = differentiate_loss,
+                 .sum_losses = sum_losses,
+                 .normalise = normalise_softmax,
+                 .quantise = quantise,
+                 .unpack = unpack_words<false>,
+                 .unpack_cumulative = unpack_words<true>,
+                 .add_to_bin = add_to_bin,
+                 .combine = combine_histograms,
+                 .score_splits = score_splits,
+                 .partition = partition_by_bin},
 };
 
 }  // namespace hornbeam

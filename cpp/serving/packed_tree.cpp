@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/require.hpp"
+#include "data/thresholds.hpp"
 
 namespace hornbeam {
 namespace {
@@ -23,11 +24,6 @@ Code code_of(float value) {
 float value_of(Code code) {
   return code < zero_code ? -std::bit_cast<float>(zero_code - code)
                           : std::bit_cast<float>(code - zero_code);
-}
-
-bool is_float(double value) {
-  return std::isinf(value) || (std::abs(value) <= std::numeric_limits<float>::max() &&
-                               static_cast<float>(value) == value);
 }
 
 }  // namespace

@@ -8,47 +8,13 @@
 #include "core/parallel.hpp"
 #include "core/require.hpp"
 #include "data/sorter.hpp"
+#include "data/weighted_quantile.hpp"
 
 namespace hornbeam {
 namespace {
 
 constexpr std::size_t rows_per_task = 64;
 constexpr double values_per_thread = 20'000;
-
-struct Weighed {
-  double value;
-  double weight;
-};
-
-// Quickselect, with partitions that do not branch on the values. Overwrites `items` and `spare`.
-double select(Weighed* items, Weighed* spare, std::size_t size, double wanted) {
-  for (std::uint64_t turn = 1;; ++turn) {
-    const double pivot = items[((turn * 0x9E3779B97F4A7C15) >> 32) * size >> 32].value;
-    std::size_t under = 0;
-    std::size_t over = 0;
-    double weight_under = 0;
-    double weight_up_to = 0;
-    for (std::size_t i = 0; i < size; ++i) {
-      const Weighed item = items[i];
-      const int is_under = item.value < pivot ? 1 : 0;
-      const int is_over = item.value > pivot ? 1 : 0;
-      items[under] = spare[over] = item;
-      under += is_under;
-      over += is_over;
-      weight_under += is_under * item.weight;
-      weight_up_to += (1 - is_over) * item.weight;
-    }
-    if (under > 0 && weight_under >= wanted) {
-      size = under;
-    } else if (over > 0 && weight_up_to < wanted) {
-      std::swap(items, spare);
-      size = over;
-      wanted -= weight_up_to;
-    } else {
-      return pivot;
-    }
-  }
-}
 
 // Calls body(first, end) for runs of rows.
 template <class Body>
@@ -60,8 +26,7 @@ void for_each_run(Job& job, std::size_t rows, std::size_t values, const Body& bo
                });
 }
 
-// A share that is exactly the one wanted, but for rounding, counts.
-constexpr double nearly = 1 - 1e-12;
+constexpr double nearly = 1 - quantile_tolerance;
 
 }  // namespace
 
@@ -71,10 +36,10 @@ void weighted_medians(Job& job, std::span<const double> values, std::span<const 
   require(width > 0 && values.size() % width == 0, "The values and weights differ in number.");
   const double half = std::accumulate(weights.begin(), weights.end(), 0.0) / 2 * nearly;
   for_each_run(job, values.size() / width, values.size(), [&](std::size_t first, std::size_t end) {
-    std::vector<Weighed> items(2 * width);
+    std::vector<WeightedValue> items(2 * width);
     for (std::size_t row = first; row < end; ++row) {
       for (std::size_t i = 0; i < width; ++i) items[i] = {values[(row * width) + i], weights[i]};
-      medians[row] = select(items.data(), items.data() + width, width, half);
+      medians[row] = select_by_weight(items.data(), items.data() + width, width, half);
     }
   });
 }

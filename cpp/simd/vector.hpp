@@ -130,7 +130,7 @@ Vector<T> lane_numbers() {
 }
 
 template <class V>
-V min(V a, V b) {
+constexpr V min(V a, V b) {
   return a < b ? a : b;
 }
 

@@ -1,0 +1,215 @@
+#include "boosting/categorical_features.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <optional>
+
+#include "core/random.hpp"
+
+namespace hornbeam::boosting {
+namespace {
+
+// Up to this many categories always get bins of their own, and more do if each has enough rows.
+constexpr std::int32_t few_categories = 32;
+constexpr std::int64_t enough_rows_per_category = 100;
+
+// A split lists categories, so all but this many of the commonest count as missing.
+constexpr std::int32_t max_ordered_categories = 32'768;
+
+constexpr std::int32_t folds = 8;
+
+// Standard deviations by which rows of one category must agree more than chance would have them.
+constexpr double min_evidence = 2.5;
+
+// By row. Missing values have the number `categories`.
+std::vector<std::int32_t> read_categories(const BinningInput& input, std::int32_t column,
+                                          std::int32_t categories) {
+  std::vector<std::int32_t> found(input.rows);
+  std::int32_t* next = found.data();
+  for (const Table& table : input.tables) {
+    const Block& block = table.block_of(column);
+    block.visit([&](auto cells) {
+      for (std::int64_t row = 0; row < table.rows; ++row)
+        *next++ =
+            category_of(static_cast<double>(cells(row, column - block.first_column)), categories);
+    });
+  }
+  return found;
+}
+
+// By category, the one that it counts as.
+std::vector<std::int32_t> pool_rarest(const BinningInput& input,
+                                      std::span<const std::int32_t> by_row,
+                                      std::int32_t categories) {
+  std::vector<std::int32_t> pooled(categories + 1);
+  std::iota(pooled.begin(), pooled.end(), 0);
+  if (categories <= max_ordered_categories) return pooled;
+  std::vector<std::int32_t> counts(categories + 1);
+  for (const std::int32_t row : input.training_rows) ++counts[by_row[row]];
+  std::vector<std::int32_t> order(pooled.begin(), pooled.end() - 1);
+  std::ranges::nth_element(order, order.begin() + max_ordered_categories, {},
+                           [&](std::int32_t c) { return std::pair(-counts[c], c); });
+  for (const std::int32_t category : std::span(order).subspan(max_ordered_categories))
+    pooled[category] = categories;
+  return pooled;
+}
+
+std::int32_t fold_of(std::int32_t row) {
+  return static_cast<std::int32_t>(Random(row).below(folds));
+}
+
+struct CategorySums {
+  std::array<GradientPair, folds> by_fold{};
+  GradientPair total{};
+  double squares = 0;  // of the gradients
+  double fourth_powers = 0;
+  double hessian_squares = 0;
+  std::int64_t rows = 0;
+
+  void add(std::int32_t fold, double gradient, double hessian) {
+    by_fold[fold] = {by_fold[fold].gradient + gradient, by_fold[fold].hessian + hessian};
+    total = {total.gradient + gradient, total.hessian + hessian};
+    squares += gradient * gradient;
+    fourth_powers += gradient * gradient * gradient * gradient;
+    hessian_squares += hessian * hessian;
+    ++rows;
+  }
+};
+
+// The hessian to add to each category's: the ratio of the variance within categories to that
+// between them, by the method of moments. None if the latter could be chance.
+std::optional<double> shrinkage(std::span<const CategorySums> sums) {
+  double agreement = 0;  // products of gradients, over pairs of rows that share a category
+  double chance_variance = 0;
+  double pairs = 0;
+  GradientPair all{};
+  for (const CategorySums& category : sums) {
+    const auto [gradient, hessian] = category.total;
+    all = {all.gradient + category.squares, all.hessian + hessian};
+    if (category.rows < 2 || hessian <= 0) continue;
+    agreement += ((gradient * gradient) - category.squares) / hessian;
+    chance_variance +=
+        2 * ((category.squares * category.squares) - category.fourth_powers) / hessian / hessian;
+    pairs += hessian - (category.hessian_squares / hessian);
+  }
+  if (!(agreement > min_evidence * std::sqrt(chance_variance) && pairs > 0)) return {};
+  const double between = agreement / pairs;
+  const double mean_hessian =
+      all.hessian / std::transform_reduce(sums.begin(), sums.end(), 0.0, std::plus{},
+                                          [](const CategorySums& c) { return c.rows; });
+  return std::max((all.gradient / all.hessian / between) - mean_hessian, mean_hessian / 4);
+}
+
+class StatisticBinner {
+ public:
+  StatisticBinner(const BinningInput& input, std::vector<std::int32_t> by_row,
+                  std::int32_t categories)
+      : input_(input),
+        by_row_(std::move(by_row)),
+        places_(pool_rarest(input, by_row_, categories)),
+        gradients_(input.rows),
+        hessians_(input.rows) {
+    // Sums are kept only for the categories that stand for themselves.
+    std::vector<std::int32_t> renumbered(places_.size());
+    for (std::int32_t c = 0; c <= categories; ++c) renumbered[c] = places_[c] == c ? kept_++ : 0;
+    for (std::int32_t& place : places_) place = renumbered[place];
+    for (std::int32_t& category : by_row_) category = places_[category];
+  }
+
+  std::optional<Feature> bin(const Objective& objective, std::int32_t output) {
+    const std::vector<CategorySums> sums = sum_categories(objective, output);
+    const std::optional<double> prior = shrinkage(sums);
+    if (!prior) return {};
+    const auto statistic = [&](const CategorySums& category, GradientPair left_out) {
+      return (category.total.gradient - left_out.gradient) /
+             (category.total.hessian - left_out.hessian + *prior);
+    };
+    std::vector<ValueCount> values;
+    for (const CategorySums& category : sums)
+      values.push_back({statistic(category, {}), category.rows});
+    const BinEdges edges(choose_edges(merge_equal(std::move(values)), input_.max_bins));
+
+    std::vector<std::array<std::uint8_t, folds + 1>> bins(kept_);  // the last uses every fold
+    for (std::int32_t c = 0; c < kept_; ++c) {
+      for (std::int32_t fold = 0; fold <= folds; ++fold) {
+        bins[c][fold] =
+            edges.bin_of(statistic(sums[c], fold < folds ? sums[c].by_fold[fold] : GradientPair{}));
+      }
+    }
+    Feature feature;
+    feature.output = objective.outputs() > 1 ? output : Feature::every_output;
+    feature.bins = edges.bins();
+    for (const std::int32_t place : places_) feature.bin_of_category.push_back(bins[place][folds]);
+    std::uint8_t* out = feature.by_row.reserve(input_.rows);
+    for (std::int32_t row = 0; row < input_.rows; ++row)
+      out[row] = bins[by_row_[row]][input_.is_excluded[row] != 0 ? folds : fold_of(row)];
+    return feature;
+  }
+
+ private:
+  // Of gradients that are centred, and scaled so that their powers stay in range.
+  std::vector<CategorySums> sum_categories(const Objective& objective, std::int32_t output) {
+    const GradientPair largest =
+        objective.differentiate(output, 0, input_.rows, gradients_.data(), hessians_.data());
+    std::vector<CategorySums> sums(kept_);
+    if (!std::isnormal(largest.gradient) || !std::isnormal(largest.hessian)) return sums;
+    GradientPair total{};
+    for (const std::int32_t row : input_.training_rows) {
+      total.gradient += gradients_[row] /= largest.gradient;
+      total.hessian += hessians_[row] /= largest.hessian;
+    }
+    const double mean = total.gradient / total.hessian;
+    for (const std::int32_t row : input_.training_rows)
+      sums[by_row_[row]].add(fold_of(row), gradients_[row] - (mean * hessians_[row]),
+                             hessians_[row]);
+    return sums;
+  }
+
+  static std::vector<ValueCount> merge_equal(std::vector<ValueCount> values) {
+    std::ranges::sort(values, {}, &ValueCount::value);
+    std::vector<ValueCount> merged;
+    for (const ValueCount& entry : values) {
+      if (merged.empty() || merged.back().value != entry.value) merged.push_back({entry.value, 0});
+      merged.back().count += entry.count;
+    }
+    return merged;
+  }
+
+  const BinningInput& input_;
+  std::vector<std::int32_t> by_row_;
+  std::vector<std::int32_t> places_;  // by category, that of its sums
+  std::int32_t kept_ = 0;
+  Buffer<double> gradients_;
+  Buffer<double> hessians_;
+};
+
+}  // namespace
+
+std::vector<Feature> bin_categorical_column(Job& job, const BinningInput& input,
+                                            const Objective& objective, std::int32_t column,
+                                            std::int32_t categories) {
+  std::vector<std::int32_t> by_row = read_categories(input, column, categories);
+  std::vector<Feature> features;
+  const bool are_well_filled =
+      std::ssize(input.training_rows) >= enough_rows_per_category * categories;
+  if (categories <= few_categories || (categories <= max_value_bins && are_well_filled)) {
+    Feature& feature = features.emplace_back();
+    feature.bins = categories;
+    feature.is_unordered = true;
+    feature.bin_of_category.resize(categories + 1);
+    std::iota(feature.bin_of_category.begin(), feature.bin_of_category.end(), 0);
+    std::ranges::copy(by_row, feature.by_row.reserve(input.rows));
+  } else {
+    StatisticBinner binner(input, std::move(by_row), categories);
+    for (std::int32_t output = 0; output < objective.outputs(); ++output) {
+      job.checkpoint();
+      if (auto feature = binner.bin(objective, output)) features.push_back(std::move(*feature));
+    }
+  }
+  for (Feature& feature : features) feature.column = column;
+  return features;
+}
+
+}  // namespace hornbeam::boosting

@@ -1,0 +1,23 @@
+// Bins for a categorical column.
+//
+// With few categories, each has a bin, and every node orders them afresh. With many, that would
+// fit noise. They are then ordered once, by a *target statistic*: their rows' mean gradient, shrunk
+// towards 0. A training row is binned by the statistic of the rows outside its fold, so that its
+// own target never reaches it. Either way, a split is stored as a set of categories.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "boosting/feature.hpp"
+#include "boosting/numeric_features.hpp"
+#include "boosting/objective.hpp"
+
+namespace hornbeam::boosting {
+
+// One feature, or one for each output that has a statistic better than chance.
+std::vector<Feature> bin_categorical_column(Job& job, const BinningInput& input,
+                                            const Objective& objective, std::int32_t column,
+                                            std::int32_t categories);
+
+}  // namespace hornbeam::boosting
