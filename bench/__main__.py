@@ -2,11 +2,11 @@
 
 import argparse
 import sys
-from pathlib import Path
 
 from bench.cases import CASES
 from bench.measure import fresh_processes, measure
 from bench.report import duration, measure_peak, report
+from bench.summary import CASES_PAGE
 from hornbeam._base.threads import usable_cores
 
 
@@ -14,7 +14,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("names", nargs="*", help="groups or group/case names (default: all)")
     parser.add_argument("--threads", type=int, default=usable_cores())
-    parser.add_argument("--output", type=Path, help="update this page instead of printing")
+    parser.add_argument("--save", action="store_true", help=f"update {CASES_PAGE}")
     parser.add_argument("--list", action="store_true", help="name the cases and stop")
     options = parser.parse_args()
     if options.list:
@@ -35,10 +35,10 @@ def main():
                 f"{r.name} {' / '.join(map(duration, r.seconds.values()))}" for r in results[key]
             )
             print(f"{key}: {'; '.join(times)}", file=sys.stderr)
-            if options.output:
-                old_page = options.output.read_text("utf-8") if options.output.exists() else ""
-                options.output.write_text(report(results, options.threads, old_page), "utf-8")
-    if not options.output:
+            if options.save:
+                old_page = CASES_PAGE.read_text("utf-8")
+                CASES_PAGE.write_text(report(results, options.threads, old_page), "utf-8")
+    if not options.save:
         print(report(results, options.threads))
 
 

@@ -15,7 +15,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from bench.report import TITLES, duration, machine, megabytes, report, table
+from bench.report import TITLES, duration, machine, megabytes, report
+from bench.summary import CASES_PAGE, table
 from hornbeam._base.threads import usable_cores
 
 # The model is a small one, so that reading and writing are most of what is timed.
@@ -78,7 +79,7 @@ def main():
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
     parser.add_argument("--rows", nargs="+", type=int, default=[100_000, 1_000_000])
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--output", type=Path, help="update this page instead of printing")
+    parser.add_argument("--save", action="store_true", help=f"update {CASES_PAGE}")
     options = parser.parse_args()
     lines = [
         line
@@ -94,9 +95,9 @@ def main():
         f"Python and importing hornbeam take {duration(start)}.\n\n"
         f"{table(header, lines)}\n\n{machine(usable_cores())}"
     )
-    if options.output:
-        page = f"{options.output.read_text('utf-8')}\n## {TITLES['command line']}\n{section}"
-        options.output.write_text(report({}, usable_cores(), page), "utf-8")
+    if options.save:
+        page = f"{CASES_PAGE.read_text('utf-8')}\n## {TITLES['command line']}\n{section}"
+        CASES_PAGE.write_text(report({}, usable_cores(), page), "utf-8")
     else:
         print(section)
 

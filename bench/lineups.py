@@ -1,15 +1,23 @@
 """`compare`'s default learners, and the same line-up written with scikit-learn alone."""
 
+from functools import partial
 from multiprocessing.util import Finalize
 
 import numpy as np
 from joblib.externals.loky import get_reusable_executor
 from sklearn import compose, dummy, ensemble, linear_model, neighbors, neural_network, svm, tree
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import StratifiedKFold, cross_validate
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import (
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+    TargetEncoder,
+    label_binarize,
+)
 
 import hornbeam
 from bench.estimators import Estimator
@@ -18,7 +26,7 @@ from hornbeam._evaluation.lineup import MIN_ROWS_TO_STOP_EARLY
 
 
 class Lineup(Estimator):
-    """Its fit is the whole comparison, and its quality the best mean accuracy."""
+    """Its fit is the whole comparison, and its quality the best mean ROC AUC."""
 
     def __init__(self, name, threads):
         self.name, self.threads = name, threads
@@ -31,20 +39,26 @@ class HornbeamLineup(Lineup):
     def fit(self, X, y, weights):
         comparison = hornbeam.compare(X, y)
         assert not comparison.failures
-        self.quality = comparison.reports[comparison.best].mean["accuracy"]
+        self.quality = comparison.reports[comparison.best].mean["roc_auc"]
 
 
 class ScikitLearnLineup(Lineup):
-    """The folds run in parallel, and are scored only by accuracy."""
+    """The folds run in parallel, and are scored only by ROC AUC."""
 
     def fit(self, X, y, weights):
         folds = StratifiedKFold(5, shuffle=True, random_state=0)
+        options = {"cv": folds, "scoring": roc_auc, "n_jobs": self.threads, "error_score": "raise"}
         self.quality = max(
-            cross_validate(own, X, y, cv=folds, n_jobs=self.threads, error_score="raise")[
-                "test_score"
-            ].mean()
-            for own in scikit_learns_lineup(X)
+            cross_val_score(learner, X, y, **options).mean() for learner in scikit_learns_lineup(X)
         )
+
+
+def roc_auc(model, X, y):
+    """The mean of each class against the rest. scikit-learn's scorer would need probabilities."""
+    scores = (getattr(model, "predict_proba", None) or model.decision_function)(X)
+    if len(model.classes_) == 2:
+        scores = scores.reshape(len(y), -1)[:, -1]
+    return roc_auc_score(label_binarize(y, classes=model.classes_), scores)
 
 
 def scikit_learns_lineup(X):
@@ -58,13 +72,12 @@ def scikit_learns_lineup(X):
         ),
         remainder="passthrough",
     )
+    many = [name for name in categorical if X[name].nunique(dropna=False) > MAX_CATEGORIES]
+    one_hot = partial(OneHotEncoder, handle_unknown="ignore", sparse_output=False)
     numbers = compose.make_column_transformer(
-        (
-            OneHotEncoder(
-                handle_unknown="ignore", max_categories=MAX_CATEGORIES, sparse_output=False
-            ),
-            categorical,
-        ),
+        (one_hot(), [name for name in categorical if name not in many]),
+        (one_hot(min_frequency=1 / MAX_CATEGORIES), many),
+        (make_pipeline(TargetEncoder(), StandardScaler()), many),
         remainder=make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()),
     )
     on_codes = [
@@ -77,14 +90,15 @@ def scikit_learns_lineup(X):
         linear_model.LogisticRegression(),
         neighbors.KNeighborsClassifier(),
         svm.SVC(),
+        # scikit-learn can stop early only by accuracy, where `compare` uses the loss.
         neural_network.MLPClassifier(
             early_stopping=len(X) >= MIN_ROWS_TO_STOP_EARLY, random_state=0
         ),
     ]
     return [
         dummy.DummyClassifier(),
-        *(make_pipeline(codes, own) for own in on_codes),
-        *(make_pipeline(numbers, own) for own in on_numbers),
+        *(make_pipeline(codes, learner) for learner in on_codes),
+        *(make_pipeline(numbers, learner) for learner in on_numbers),
     ]
 
 

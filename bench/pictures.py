@@ -1,15 +1,11 @@
-"""Redraws the README's pictures: `python -m bench.pictures`, after the performance page changes."""
-
-import re
-from pathlib import Path
+"""Redraws the README's pictures: `python -m bench.pictures`, after the saved results change."""
 
 from matplotlib import pyplot
 
+from bench.summary import CASES_PAGE, DOCS, ratios_by_job, sections
 from hornbeam.plot import plot_decision_boundaries
 
-DOCS = Path(__file__).parent.parent / "docs"
-
-# A bar for each: the section of the performance page, the job, and the name in the chart.
+# A bar for each: the section of the results, the job, and the name in the chart.
 BARS = [
     ("AdaBoost with stumps", "fit", "AdaBoost, fit"),
     ("One full tree", "fit", "One tree, fit"),
@@ -30,11 +26,11 @@ BARS = [
 
 
 def draw_speed():
-    sections = (DOCS / "performance.md").read_text(encoding="utf-8").split("\n## ")
+    results = sections(CASES_PAGE.read_text("utf-8"))
     ax = pyplot.subplots(figsize=(7.5, 4.6), layout="constrained")[1]
     for place, (title, job, _) in enumerate(BARS):
-        section = next(own for own in sections if own.startswith(title))
-        ratios = [*map(float, re.findall(rf"\| {job} \|.*\*\*([\d.]+)x", section))]
+        section = next(text for heading, text in results.items() if heading.startswith(title))
+        ratios = [ratio for *_, ratio in ratios_by_job(section)[job]]
         ax.plot([min(ratios), max(ratios)], [place] * 2, color="tab:green", alpha=0.3, lw=5)
         ax.plot(ratios, [place] * len(ratios), "o", color="tab:green", ms=5)
     ax.axvline(1, color="0.3", lw=1)

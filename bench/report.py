@@ -1,4 +1,4 @@
-"""Results as the Markdown of the performance page."""
+"""The benchmark's results as Markdown."""
 
 import os
 import platform
@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.cases import CASES
+from bench.summary import sections, table
 from hornbeam import _core
 
 PACKAGES = [
@@ -32,11 +33,11 @@ TITLES = {
     "regression": "Regression forests",
     "row": "One row, `predict_proba`",
     "tree": "One full tree",
-    "shapes": "Other shapes and settings",
+    "shapes": "Trees and forests of other shapes and settings",
     "extra": "Extra trees",
-    "frame": "Forests on raw frames, by ROC AUC",
+    "frame": "Forests on raw frames",
     "c45": "C4.5",
-    "isolation": "Isolation forest, by ROC AUC",
+    "isolation": "Isolation forest",
     "options": "Sparse input, several outputs and other tree options",
     "shap": "SHAP values of 100 rows",
     "stumps": "AdaBoost with stumps",
@@ -50,8 +51,8 @@ TITLES = {
     "networks": "Convolutional, recurrent and Boltzmann networks",
     "logistic": "Logistic regression, to the best peer's objective at 200 iterations",
     "linear": "Linear models, with the same settings",
-    "streams": "Streams: test then train (as fit), and single records",
-    "compare": "Comparing nine classifiers on five folds, by the best one's accuracy",
+    "streams": "Streams (fit is test then train)",
+    "compare": "Comparing nine classifiers on five folds",
     "scripts": "Grid searches on two processes, and the import",
     "command line": "The command line",  # written by bench.command_line
     "files": "Model files, beside scikit-learn's pickle",
@@ -68,12 +69,6 @@ def duration(seconds):
 
 def megabytes(size):
     return "" if np.isnan(size) else f"{size / 1e6:.{0 if size >= 1e7 else 1}f}"
-
-
-def table(header, rows):
-    """The first two columns are text, and the rest are figures."""
-    lines = [header, ["---"] * 2 + ["--:"] * (len(header) - 2), *rows]
-    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
 
 
 def label(key):
@@ -149,7 +144,7 @@ def arithmetic(results, threads):
         for key, rate in rates.items()
         if not np.isnan(rate)
     ]
-    return table(["Case", "Job", "GFLOP/s", f"Share of the measured peak, {peak:.0f}"], rows)
+    return table(["Case", "Job", "GFLOP/s", f"Fraction of the measured peak, {peak:.0f}"], rows)
 
 
 def objectives(results):
@@ -182,24 +177,24 @@ def report(results, threads, old_page=""):
     """Groups that were not run keep their sections of `old_page`."""
     method = (Path(__file__).parent / "method.md").read_text(encoding="utf-8")
     parts = [method.strip(), "## Versions", versions()]
-    old_sections = dict(part.split("\n", 1) for part in old_page.split("\n## ")[1:])
+    old_sections = sections(old_page)
     for group, title in TITLES.items():
-        own = {key: value for key, value in results.items() if key.startswith(f"{group}/")}
-        if own or title in old_sections:
+        measured = {key: value for key, value in results.items() if key.startswith(f"{group}/")}
+        if measured or title in old_sections:
             parts.append(f"## {title}")
-        if not own:
+        if not measured:
             parts += [old_sections[title].strip()] if title in old_sections else []
             continue
-        if CASES[next(iter(own))].beside_peers:
-            parts.append(ratios(own))
+        if CASES[next(iter(measured))].beside_peers:
+            parts.append(ratios(measured))
             if group == "mlp":
-                parts.append(arithmetic(own, threads))
+                parts.append(arithmetic(measured, threads))
             if group in ("logistic", "svc"):
-                parts.append(objectives(own))
+                parts.append(objectives(measured))
             parts.append(
-                f"<details><summary>Every contender</summary>\n\n{details(own)}\n\n</details>"
+                f"<details><summary>Every contender</summary>\n\n{details(measured)}\n\n</details>"
             )
         else:
-            parts.append(details(own))
+            parts.append(details(measured))
         parts.append(machine(threads))
     return "\n\n".join(parts) + "\n"

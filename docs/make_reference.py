@@ -36,25 +36,25 @@ def sections(thing):
 def call(name, function):
     signature = inspect.signature(function)
     parameters = [
-        own.replace(annotation=own.empty)
-        for own in signature.parameters.values()
-        if own.name != "self"
+        parameter.replace(annotation=parameter.empty)
+        for parameter in signature.parameters.values()
+        if parameter.name != "self"
     ]
     return f"{name}{inspect.Signature(parameters)}"
 
 
 def members(cls):
-    """Its own public methods and properties, as entries."""
+    """The public methods and properties that hornbeam defines, as entries."""
     found = {}
     for base in reversed(cls.__mro__):
-        for name, own in vars(base).items() if base.__module__.startswith("hornbeam") else ():
-            own = getattr(own, "fn", own)  # a method that is only sometimes available
-            if name.startswith(("_", "set_")) or not own.__doc__:
+        for name, member in vars(base).items() if base.__module__.startswith("hornbeam") else ():
+            member = getattr(member, "fn", member)  # a method that is only sometimes available
+            if name.startswith(("_", "set_")) or not member.__doc__:
                 continue
-            if inspect.isfunction(own):
-                found[name] = call(name, own), "", one_line(own.__doc__)
-            elif isinstance(own, property):
-                found[name] = name, "", one_line(own.__doc__)
+            if inspect.isfunction(member):
+                found[name] = call(name, member), "", one_line(member.__doc__)
+            elif isinstance(member, property):
+                found[name] = name, "", one_line(member.__doc__)
     return [found[name] for name in sorted(found)]
 
 
@@ -62,8 +62,8 @@ def describe(name, thing, first_seen):
     opening, lists = sections(thing)
     parts = [f"### {name}", f"`{call(name, thing)}`", opening]
     if inspect.isclass(thing):
-        listed = {own for entry in lists.get("Attributes", ()) for own in entry[0].split(", ")}
-        lists["Methods and properties"] = [own for own in members(thing) if own[0] not in listed]
+        listed = {key for entry in lists.get("Attributes", ()) for key in entry[0].split(", ")}
+        lists["Methods and properties"] = [m for m in members(thing) if m[0] not in listed]
     for title, entries in lists.items():
         lines, shared = [], {}
         for entry in entries:

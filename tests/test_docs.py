@@ -8,11 +8,15 @@ from pathlib import Path
 import matplotlib
 import pytest
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = {
+    page: page.read_text("utf-8")
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+}
 EXAMPLES = {
     page.name: code
-    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    if (code := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+    for page, text in PAGES.items()
+    if (code := re.findall(r"```python\n(.*?)```", text, re.DOTALL))
 }
 
 
@@ -23,6 +27,23 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     namespace = {}
     for example in EXAMPLES[page]:
         exec(compile(example, page, "exec"), namespace)
+
+
+def test_links_within_the_manual_lead_to_a_page_and_a_heading():
+    targets = {(page, "") for page in PAGES} | {
+        (page, re.sub(r"[^\w -]", "", heading).replace(" ", "-").lower())
+        for page, text in PAGES.items()
+        for heading in re.findall(r"^#+ (.*)", text, re.MULTILINE)
+    }
+    # The tests also run beside a wheel, without the rest of the repository.
+    links = {
+        ((page.parent / (path or page.name)).resolve(), anchor)
+        for page, text in PAGES.items()
+        for path, anchor in re.findall(r"\]\(([\w./-]+\.md)?#?([\w-]*)\)", text)
+        if "bench/" not in path and path != "CHANGELOG.md"
+    }
+    assert len(links) > len(PAGES)
+    assert links - targets == set()
 
 
 def test_the_reference_is_current():

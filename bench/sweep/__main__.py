@@ -2,9 +2,9 @@
 
 import argparse
 import re
-from pathlib import Path
 
 from bench.measure import fresh_processes
+from bench.summary import SWEEP_PAGE
 from bench.sweep.cell import measure_shape, read_results
 from bench.sweep.learners import LEARNERS
 from bench.sweep.page import page
@@ -16,7 +16,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m bench.sweep", description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regex for learner/shape")
     parser.add_argument("--threads", type=int, default=usable_cores())
-    parser.add_argument("--output", type=Path, help="write this page instead of printing")
+    parser.add_argument("--save", action="store_true", help=f"write {SWEEP_PAGE}")
     parser.add_argument(
         "--keep-peers", action="store_true", help="while tuning: reuse the peers' last times"
     )
@@ -34,8 +34,8 @@ def main():
                 ).result()
     if not (results := read_results()):
         parser.error("the pattern matches no cell")
-    if options.output:
-        options.output.write_text(page(results, options.threads), "utf-8")
+    if options.save:
+        SWEEP_PAGE.write_text(page(results, options.threads), "utf-8")
     else:
         print(page(results, options.threads))
 

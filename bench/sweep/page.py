@@ -4,7 +4,8 @@ import math
 from pathlib import Path
 from statistics import geometric_mean
 
-from bench.report import duration, machine, megabytes, table, versions
+from bench.report import duration, machine, megabytes, versions
+from bench.summary import table
 from bench.sweep.cell import JOBS, ratio
 from bench.sweep.learners import FAMILIES
 from bench.sweep.shapes import SHAPES
@@ -20,8 +21,8 @@ def means(by_family, modes):
         for job in JOBS:
             ratios = [[*filter(None, (ratio(c, job, mode) for c in cells))] for mode in modes]
             if ratios[0]:
-                figures = [*map(geometric_mean, ratios), min(ratios[0])]
-                rows.append([family, job, str(len(ratios[0])), *map(shown, figures)])
+                summary = [*map(geometric_mean, ratios), min(ratios[0])]
+                rows.append([family, job, str(len(ratios[0])), *map(shown, summary)])
     return table(["Family", "Job", "Cells", *modes, "Worst, all threads"], rows)
 
 
@@ -46,7 +47,7 @@ def losses(cells, modes):
 
 def every_cell(cells, modes):
     def pair(cell, name, show):
-        return " / ".join(show(own[name]) for own in (cell["hornbeam"], cell["peers"]) if own)
+        return " / ".join(show(side[name]) for side in (cell["hornbeam"], cell["peers"]) if side)
 
     rows = [
         [
@@ -57,7 +58,7 @@ def every_cell(cells, modes):
                 " / ".join(filter(None, (shown(ratio(cell, job, mode)) for mode in modes)))
                 for job in JOBS
             ),
-            pair(cell, "quality", lambda own: "" if math.isnan(own) else f"{own:.3f}").strip(" /"),
+            pair(cell, "quality", lambda q: "" if math.isnan(q) else f"{q:.3f}").strip(" /"),
             pair(cell, "peak", megabytes),
         ]
         for cell in cells
@@ -76,7 +77,7 @@ def page(results, threads):
         ]
         for family, learners in FAMILIES.items()
     }
-    cells = [cell for own in by_family.values() for cell in own]
+    cells = [cell for group in by_family.values() for cell in group]
     modes = list(cells[0]["hornbeam"]["seconds"])
     parts = [
         (Path(__file__).parent / "method.md").read_text(encoding="utf-8").strip(),
@@ -89,9 +90,9 @@ def page(results, threads):
         f"Ratios are for {' / '.join(modes)}. Quality is hornbeam's / the best peer's, and peak "
         "memory is hornbeam's / that of the peer that fits fastest.",
         *(
-            f"<details><summary>{family}</summary>\n\n{every_cell(own, modes)}\n\n</details>"
-            for family, own in by_family.items()
-            if own
+            f"<details><summary>{family}</summary>\n\n{every_cell(group, modes)}\n\n</details>"
+            for family, group in by_family.items()
+            if group
         ),
     ]
     return "\n\n".join(parts) + "\n"
