@@ -17,6 +17,7 @@ from scipy import sparse
 from sklearn import calibration, compose, config_context, impute, model_selection, preprocessing
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.cluster import Birch
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier as ForeignTree
 
@@ -71,7 +72,7 @@ def write_with_checksum(path, metadata, tensors):
 
 
 def test_every_public_estimator_is_tested_here():
-    assert set(EVERY) == {own for own in map(vars(hb).get, hb.__all__) if isinstance(own, type)}
+    assert set(EVERY) == {cls for cls in map(vars(hb).get, hb.__all__) if isinstance(cls, type)}
 
 
 @pytest.mark.parametrize("cls", EVERY)
@@ -126,7 +127,7 @@ def test_arrays_of_any_layout_survive(cls, arrange, path):
     np.testing.assert_array_equal(output(reopened(model, path), X), output(model, X))
 
 
-@pytest.mark.parametrize("cls", [own for own in EVERY if hasattr(own(), "partial_fit")])
+@pytest.mark.parametrize("cls", [cls for cls in EVERY if hasattr(cls(), "partial_fit")])
 def test_partial_fit_goes_on_as_if_never_stopped(cls, path):
     X, y = sequences(300) if cls in RECURRENT else table()
     classes = {"classes": [0, 1, 2]} if is_classifier(cls()) else {}
@@ -135,7 +136,7 @@ def test_partial_fit_goes_on_as_if_never_stopped(cls, path):
     np.testing.assert_array_equal(output(copy, X), output(model.partial_fit(X[150:], y[150:]), X))
 
 
-@pytest.mark.parametrize("cls", [own for own in EVERY if hasattr(own(), "warm_start")])
+@pytest.mark.parametrize("cls", [cls for cls in EVERY if hasattr(cls(), "warm_start")])
 def test_a_warm_start_goes_on_as_if_never_stopped(cls, path):
     X, y = sequences() if cls in RECURRENT else table()
     more = {"n_estimators": 12} if hasattr(cls(), "n_estimators") else {}
@@ -188,9 +189,9 @@ def test_wrappers_and_nested_ensembles_survive(model, path):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (ForeignTree(), r"sklearn\.tree.*DecisionTreeClassifier"),
-        (hb.BaggingClassifier(ForeignTree()), r"BaggingClassifier\.estimator is sklearn"),
-        (model_selection.GridSearchCV(hb.SVC(), {}), "best_estimator_"),
+        (ForeignTree().fit(*table(20)), r"DecisionTreeClassifier\.tree_ is sklearn\.tree.*Tree"),
+        (Birch().fit(table(20)[0]), "refers back"),
+        (preprocessing.FunctionTransformer(np.load), r"FunctionTransformer\.func is numpy\.load"),
         (hb.SVC(kernel=lambda a, b: a @ b.T), r"SVC\.kernel is .*lambda"),
         (type("Derived", (hb.SVC,), {})(), "Derived"),
         ("model.safetensors", "estimator first"),
@@ -374,12 +375,24 @@ def test_other_files_are_named_for_what_they_are(path):
         {"object": ["subprocess.Popen", {}]},
         {"constant": "builtins.eval"},
         {"object": ["hornbeam.SVC", {"__class__": 1}]},
+        {"object": ["hornbeam.SVC", {"_check_state": {"constant": "numpy.exp"}}]},
+        {"object": ["sklearn.isotonic.IsotonicRegression", {"_build_f": 1}]},
+        {"object": ["sklearn.tree.Tree", {}]},
+        {"object": ["sklearn.pipeline.Parallel", {}]},
+        {"object": ["sklearn.utils.Bunch", {}]},
+        {"object": ["sklearn.os.PathLike", {}]},
+        {"constant": "sklearn.datasets.load_files"},
+        {"constant": "sklearn.pipeline.make_pipeline"},
+        {"constant": "numpy.load"},
+        {"distribution": ["describe", {"tuple": [1]}, {"dict": []}]},
         {"raw": ["0", "O", [1]]},
         {"tensor": "0"},
     ],
 )
-def test_a_file_can_name_only_what_is_listed(description, path):
+def test_a_file_can_name_only_what_is_allowed(description, path):
     hb.save(hb.SVC(), path)
+    if "tensor" not in description:  # which is refused only for being no estimator
+        description = {"object": ["hornbeam.SVC", {"note": description}]}
     metadata = read_parts(path)[0] | {"model": json.dumps(description)}
     write_with_checksum(path, metadata, {"0": np.ones(8, np.uint8)})
     with pytest.raises(ValueError, match="cannot be opened"):

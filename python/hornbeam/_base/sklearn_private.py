@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils._param_validation import (
     HasMethods,
@@ -25,8 +24,6 @@ from sklearn.utils._param_validation import (
 from sklearn.utils.validation import _num_samples as num_samples
 
 __all__ = [
-    "STORED_PRIVATE_CLASSES",
-    "BaseSearchCV",
     "HasMethods",
     "Hidden",
     "Interval",
@@ -43,12 +40,6 @@ __all__ = [
     "safe_indexing",
     "tree_internals",
 ]
-
-# The private classes that a model file may hold, by module. A release need not have them all.
-STORED_PRIVATE_CLASSES = {
-    "calibration": "_CalibratedClassifier _SigmoidCalibration _TemperatureScaling",
-    "metrics._scorer": "_Scorer _CurveScorer",
-}
 
 
 def tree_internals() -> ModuleType:
@@ -73,6 +64,7 @@ def metadata_request_of(estimator: Any) -> Any:
 def attributes_to_store(value: Any) -> dict[str, Any]:
     """An object's state for a model file, without what only one release has."""
     attributes = dict(value.__getstate__() or {})
+    attributes.pop("_stop_words_id", None)  # a text vectorizer's cache of an address in memory
     name = type(value).__name__
     if name == "_CurveScorer":  # only `fit` routes metadata, and it starts anew
         attributes.pop("_metadata_request", None)

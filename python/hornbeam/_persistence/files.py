@@ -20,9 +20,9 @@ from hornbeam._persistence.tensors import bytes_of, read_tensors, serialise
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a model to a file that `load` opens, in this and every later version of hornbeam.
 
-    The model is one of hornbeam's estimators, or one of scikit-learn's pipelines, transformers or
-    calibrators around them. Anything else is refused by name. If saving fails, a file that was
-    already at `path` stays as it was. The same model always gives the same bytes.
+    The model is one of hornbeam's estimators, or any of scikit-learn's whose state is plain data,
+    such as a pipeline, a stack or a search. Anything else is refused by name. If saving fails, a
+    file that was already at `path` stays as it was. The same model always gives the same bytes.
     """
     if not hasattr(model, "get_params"):
         raise TypeError(f"save(model, path) takes an estimator first, not {type(model).__name__}.")
@@ -71,7 +71,7 @@ def _as_damage(message: str) -> Iterator[None]:
 def _check_format(path: str, metadata: dict[str, str]) -> None:
     if "hornbeam" not in metadata:
         raise ValueError(f"{path} is a safetensors file, but not a hornbeam model.")
-    if metadata.get("format") not in [str(own) for own in READABLE_FORMATS]:
+    if metadata.get("format") not in [str(number) for number in READABLE_FORMATS]:
         raise ValueError(
             f"{path} is in format {metadata.get('format')}, from hornbeam {metadata['hornbeam']}. "
             f"hornbeam {_core.version} reads formats up to {FORMAT_VERSION}. Upgrade hornbeam."

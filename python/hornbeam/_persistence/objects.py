@@ -4,7 +4,10 @@ A JSON null, boolean, number, string or array stands for itself. An object has o
 the kind of its value.
 """
 
+import inspect
 import math
+from importlib import import_module
+from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -15,7 +18,6 @@ from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from hornbeam._base.sklearn_private import (
-    BaseSearchCV,
     attributes_to_restore,
     attributes_to_store,
     release_that_stored,
@@ -32,6 +34,10 @@ SPANS: dict[str, Any] = {"range": range, "slice": slice}
 MATRICES = {
     name: getattr(sparse, name) for name in ("csr_array", "csr_matrix", "csc_array", "csc_matrix")
 }
+WHAT_FILES_HOLD = (
+    "A model file cannot hold that. It takes hornbeam's estimators, and those of scikit-learn "
+    "whose state is plain data, without compiled objects or your own code. Use pickle for others."
+)
 
 
 class Encoder:
@@ -40,7 +46,7 @@ class Encoder:
         self._kinds = {
             cls: kind for kind, cls in (COLLECTIONS | MAPPINGS | SPANS | MATRICES).items()
         }
-        self._constants = {id(value): name for name, value in sorted(allowed.constants().items())}
+        self._enclosing: set[int] = set()  # the objects that are being encoded
 
     def encode(self, value: Any, where: str) -> Any:
         """`where` says how the value is reached, for errors."""
@@ -67,6 +73,11 @@ class Encoder:
     def _encode_other(self, value: Any, where: str) -> Any:
         if type(value) in (np.ndarray, np.memmap):
             return self._encode_array(value, where)
+        if type(value) is np.ma.MaskedArray:
+            # What lies under the mask is whatever the memory held.
+            data, mask = value.data.copy(), np.ma.getmaskarray(value)
+            data[mask] = np.zeros((), data.dtype)
+            return {"masked": self.encode([data, mask], where)}
         if isinstance(value, np.generic):
             return {"scalar": self._encode_array(np.array(value), where)}
         if isinstance(value, np.dtype) and value.fields is None:
@@ -81,22 +92,37 @@ class Encoder:
             return {"missing": None}
         if type(value) is MetadataRequest:
             return {"requests": _list_requests(value)}
-        if name := self._constants.get(id(value)):
+        if name := allowed.name_of_constant(value):
             return {"constant": name}
         if name := allowed.name_of_class(type(value)):
-            # Sorted, as the order in which attributes were set is no part of a model.
-            attributes = {
-                key: self.encode(item, f"{type(value).__name__}.{key}")
-                for key, item in sorted(attributes_to_store(value).items())
-            }
-            return {"object": [name, attributes]}
+            return {"object": [name, self._encode_attributes(value, where)]}
+        if parts := _scipy_parts(value):
+            return {kind: self.encode(content, where) for kind, content in parts.items()}
         raise TypeError(_refusal(value, where))
+
+    def _encode_attributes(self, value: Any, where: str) -> dict[str, Any]:
+        if id(value) in self._enclosing:
+            raise TypeError(f"{where} refers back to an object that holds it. {WHAT_FILES_HOLD}")
+        self._enclosing.add(id(value))
+        cls = type(value)
+        attributes = value._asdict() if allowed.is_named_tuple(cls) else attributes_to_store(value)
+        if name := _shadowed_method(cls, attributes):
+            raise TypeError(f"{cls.__name__}.{name} replaces a method. {WHAT_FILES_HOLD}")
+        # Sorted, as the order in which attributes were set is no part of a model.
+        encoded = {
+            key: self.encode(item, f"{cls.__name__}.{key}")
+            for key, item in sorted(attributes.items())
+        }
+        self._enclosing.remove(id(value))
+        return encoded
 
     def _encode_array(self, array: NDArray[Any], where: str) -> Any:
         if array.dtype.kind in "OT":
             return {"objects": [list(array.shape), self.encode(array.ravel().tolist(), where)]}
         if array.dtype.fields is not None:
-            raise TypeError(_refusal(array, where))
+            return {
+                "records": [self.encode([key, array[key]], where) for key in array.dtype.fields]
+            }
         name = str(len(self.tensors))
         # safetensors would write any other layout as if it were this one.
         array = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
@@ -116,7 +142,7 @@ def decode(node: Any, tensors: Arrays) -> Any:
     ((kind, content),) = node.items()
     if kind == "object":
         name, attributes = content
-        return _build(name, {key: decode(own, tensors) for key, own in attributes.items()})
+        return _build(name, {key: decode(item, tensors) for key, item in attributes.items()})
     content = decode(content, tensors)
     if kind in COLLECTIONS:
         return COLLECTIONS[kind](content)
@@ -148,9 +174,22 @@ def _decode_other(kind: str, content: Any, tensors: Arrays) -> Any:
         case "dtype":
             return np.dtype(str(content))
         case "constant":
-            if content not in allowed.constants():
-                raise ValueError(f"it names {content!r}, which cannot be opened here")
-            return allowed.constants()[content]
+            return allowed.constant_named(content)
+        case "masked":
+            data, mask = content
+            return np.ma.MaskedArray(data, mask)
+        case "records":
+            names, fields = zip(*content, strict=True)
+            return np.asarray(np.rec.fromarrays(fields, names=names))
+        case "spline":
+            knots, coefficients, degree, extrapolate = content
+            spline = import_module("scipy.interpolate").BSpline
+            return spline(knots, coefficients, degree, extrapolate)
+        case "distribution":
+            name, arguments, keywords = content
+            if not _are_numbers([*arguments, *keywords.values()]):
+                raise ValueError("a distribution's parameters are not numbers")
+            return allowed.distribution_named(name)(*arguments, **keywords)
         case "requests":
             return _build_request(*content)
         case "missing":
@@ -164,6 +203,26 @@ def _decode_other(kind: str, content: Any, tensors: Arrays) -> Any:
             random.set_state(content)
             return random
     raise ValueError(f"{kind!r} is not a kind of value")
+
+
+def _scipy_parts(value: Any) -> dict[str, Any] | None:
+    """The kind and constructor arguments of a spline, or of a distribution that a search holds."""
+    if type(value) is import_module("scipy.interpolate").BSpline and value.axis == 0:
+        return {"spline": [value.t, value.c, value.k, value.extrapolate]}
+    if isinstance(value, import_module("scipy.stats.distributions").rv_frozen):
+        is_standard = type(allowed.distribution_named(value.dist.name)) is type(value.dist)
+        if is_standard and _are_numbers([*value.args, *value.kwds.values()]):
+            return {"distribution": [value.dist.name, value.args, value.kwds]}
+    return None
+
+
+def _are_numbers(values: list[Any]) -> bool:
+    return all(isinstance(value, Real) for value in values)
+
+
+def _shadowed_method(cls: type, attributes: dict[str, Any]) -> str | None:
+    """An attribute that would be called in the place of a method, perhaps while loading."""
+    return next((key for key in attributes if inspect.isroutine(getattr(cls, key, None))), None)
 
 
 def _list_requests(request: MetadataRequest) -> list[Any]:
@@ -188,11 +247,13 @@ def _build_request(owner: str, requests: list[Any]) -> MetadataRequest:
 
 def _build(name: str, attributes: dict[str, Any]) -> Any:
     cls = allowed.class_named(name)
-    if any(key.startswith("__") for key in attributes):
-        raise ValueError("it sets a special attribute")
+    if allowed.is_named_tuple(cls):
+        return cls(**attributes)
+    if any(key.startswith("__") for key in attributes) or _shadowed_method(cls, attributes):
+        raise ValueError("it replaces a method or a special attribute")
     if name.startswith("sklearn."):
         attributes = attributes_to_restore(cls, attributes)
-    if name == "sklearn.CalibratedClassifierCV":
+    if cls.__name__ == "CalibratedClassifierCV":
         members = attributes.get("calibrated_classifiers_", [])
         keep_calibrator_scores(members, release_that_stored(attributes))
     built: Any = object.__new__(cls)
@@ -204,11 +265,5 @@ def _build(name: str, attributes: dict[str, Any]) -> Any:
 
 
 def _refusal(value: Any, where: str) -> str:
-    if isinstance(value, BaseSearchCV):
-        return f"A {type(value).__name__} cannot be saved. Save its best_estimator_."
     named = value if hasattr(value, "__qualname__") else type(value)
-    return (
-        f"{where} is {named.__module__}.{named.__qualname__}, which a model file cannot hold. It "
-        "takes hornbeam's estimators, scikit-learn's usual preprocessing and calibration, and "
-        "plain data. Use pickle for others."
-    )
+    return f"{where} is {named.__module__}.{named.__qualname__}. {WHAT_FILES_HOLD}"
