@@ -3,9 +3,15 @@
 from hornbeam._base import openmp as _openmp  # noqa: F401 (it must be the one to load the core)
 
 # isort: split
+import sys as _sys
+import typing as _typing
+from importlib import import_module as _import_module
+
 from hornbeam import export
 from hornbeam._base.config import __version__, show_config
 from hornbeam._bayes.classifier import NaiveBayesClassifier
+from hornbeam._drop_in.missing_names import missing_name_error as _missing_name_error
+from hornbeam._drop_in.patching import patch_sklearn, unpatch_sklearn
 from hornbeam._ensembles.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from hornbeam._ensembles.bagging import BaggingClassifier, BaggingRegressor
 from hornbeam._ensembles.majority import MajorityBoostClassifier
@@ -84,9 +90,11 @@ __all__ = [
     "evaluate",
     "export",
     "load",
+    "patch_sklearn",
     "prequential",
     "save",
     "show_config",
+    "unpatch_sklearn",
 ]
 
 # Pickles name a class by its module, and must outlive any move of the private ones.
@@ -98,3 +106,13 @@ for _name in __all__:
 _register(_OneClass)
 _register(_NumericEncoder)
 _provide_pickled_names()
+
+if _typing.TYPE_CHECKING:  # a checker that saw `__getattr__` would accept any name
+    from hornbeam import dask as dask
+    from hornbeam import plot as plot
+else:
+
+    def __getattr__(name):
+        if name in ("dask", "plot"):  # their libraries are optional, and slow to import
+            return _import_module(f"hornbeam.{name}")
+        raise _missing_name_error(name, _sys._getframe(1))

@@ -13,6 +13,7 @@ from typing import Any
 
 import hornbeam
 from hornbeam._cli import commands
+from hornbeam._cli.run import add_run_command, run_script
 
 FILE = "a CSV, TSV, Excel or Parquet file with a row of column names, or - for standard input"
 EXTRA_PACKAGES = ("pandas", "pyarrow", "python_calamine")
@@ -22,9 +23,12 @@ EXPLAINED = (ValueError, TypeError, OSError, ImportError, MemoryError, NotImplem
 def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # the process is ours, so spare it from scanning what was imported
         gc.freeze()
+    options = _parser().parse_args(arguments)
+    if options.run is run_script:  # whose output, warnings and errors are the script's
+        run_script(options)
+        return
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = _parser().parse_args(arguments)
     try:
         with warnings.catch_warnings(record=True) as caught:
             options.run(options)
@@ -70,6 +74,7 @@ def _parser() -> argparse.ArgumentParser:
         return command
 
     compare, fit, predict = map(add, (commands.compare, commands.fit, commands.predict))
+    add_run_command(choices)
     compare.add_argument(
         "file", nargs="?", metavar="FILE", help=f"{FILE} (default: bundled digits)"
     )
