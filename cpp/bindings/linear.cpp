@@ -40,8 +40,10 @@ Array<double> perceptron_epoch(const Features& features, const Array<std::int32_
                      fields[owed],
                      fields[intercept]});
   }
-  run_job(threads, [&, picked = span_of(rows), y = span_of(labels), own = span_of(weights)](
-                       Job& job) { run_perceptrons(job, features, picked, y, own, rule, units); });
+  run_job(threads,
+          [&, picked = span_of(rows), y = span_of(labels), by_row = span_of(weights)](Job& job) {
+            run_perceptrons(job, features, picked, y, by_row, rule, units);
+          });
   std::vector<double> losses;
   for (const PerceptronUnit& unit : units) {
     double* fields = unit.paid.data() + columns;
@@ -72,9 +74,9 @@ py::array predict_linear(py::handle source, const Array<Real>& coefficients,
 }
 
 py::list term_samples(const Array<std::int32_t>& rows, const Array<double>& probabilities,
-                      const Array<double>& shares, const Array<double>& squared_norms, bool by_pair,
-                      double size, int threads) {
-  const CurvatureInputs inputs{span_of(rows), span_of(probabilities), span_of(shares),
+                      const Array<double>& fractions, const Array<double>& squared_norms,
+                      bool by_pair, double size, int threads) {
+  const CurvatureInputs inputs{span_of(rows), span_of(probabilities), span_of(fractions),
                                span_of(squared_norms)};
   const auto samples =
       run_job(threads, [&](Job& job) { return sample_terms(job, inputs, by_pair, size); });
@@ -88,26 +90,26 @@ py::list term_samples(const Array<std::int32_t>& rows, const Array<double>& prob
 enum class MarginSolver : std::uint8_t { dual, newton_by_rows, newton_by_columns };
 
 // One model for each class from `first_label` on, against all others. A row of that class weighs
-// its entry in `own_weights`, and any other its entry in `other_weights`.
+// its entry in `positive_weights`, and any other its entry in `negative_weights`.
 py::list fit_margins(const Features& features, const Array<std::int32_t>& labels,
-                     const Array<double>& own_weights, const Array<double>& other_weights,
+                     const Array<double>& positive_weights, const Array<double>& negative_weights,
                      std::int32_t first_label, std::size_t models, MarginSolver solver,
                      const MarginSettings& settings, std::uint64_t seed, int threads,
                      const py::object& progress) {
-  require(own_weights.size() == labels.size() && other_weights.size() == labels.size(),
+  require(positive_weights.size() == labels.size() && negative_weights.size() == labels.size(),
           "y and the weights differ in length.");
   std::vector<MarginFit> fits(models);
   run_job(threads, progress,
-          [&, y = span_of(labels), own = span_of(own_weights),
-           other = span_of(other_weights)](Job& job) {
+          [&, y = span_of(labels), positive = span_of(positive_weights),
+           negative = span_of(negative_weights)](Job& job) {
             const double cells = features.row_size() * features.rows();
             const int team = job.threads_for(cells * static_cast<double>(models), 20'000);
             parallel_for(job, models, 2 * models > static_cast<std::size_t>(team) ? team : 1,
                          [&](std::size_t model, int /*worker*/) {
                            std::vector<double> weights(y.size());
                            for (std::size_t i = 0; i < y.size(); ++i)
-                             weights[i] =
-                                 std::cmp_equal(y[i] - first_label, model) ? own[i] : -other[i];
+                             weights[i] = std::cmp_equal(y[i] - first_label, model) ? positive[i]
+                                                                                    : -negative[i];
                            fits[model] = solver == MarginSolver::dual
                                              ? descend_dual(job, features, weights, settings,
                                                             Random(seed).branch(model))
@@ -140,8 +142,8 @@ void register_margins(py::module_& module) {
       .def_readonly("loss", &MarginSettings::loss)
       .def_readonly("constant", &MarginSettings::constant)
       .def_readonly("is_l1", &MarginSettings::is_l1);
-  module.def("fit_margins", fit_margins, "features"_a, "labels"_a, "own_weights"_a,
-             "other_weights"_a, "first_label"_a, "models"_a, "solver"_a, "settings"_a, "seed"_a,
+  module.def("fit_margins", fit_margins, "features"_a, "labels"_a, "positive_weights"_a,
+             "negative_weights"_a, "first_label"_a, "models"_a, "solver"_a, "settings"_a, "seed"_a,
              "threads"_a, "progress"_a);
 }
 
@@ -154,7 +156,7 @@ void register_linear(py::module_& module) {
            "l2"_a, "l1"_a, "fit_intercept"_a, "shuffle"_a, "seed"_a);
   module.def("perceptron_epoch", perceptron_epoch, "features"_a, "rows"_a, "labels"_a, "weights"_a,
              "rule"_a, "state"_a.noconvert(), "active"_a, "first_label"_a, "threads"_a);
-  module.def("sample_terms", term_samples, "rows"_a, "probabilities"_a, "shares"_a,
+  module.def("sample_terms", term_samples, "rows"_a, "probabilities"_a, "fractions"_a,
              "squared_norms"_a, "by_pair"_a, "size"_a, "threads"_a);
   module.def("predict_linear", predict_linear<double>);
   module.def("predict_linear32", predict_linear<float>);

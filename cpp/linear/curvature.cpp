@@ -15,9 +15,9 @@ namespace {
 constexpr double cells_per_thread = 50'000;
 constexpr std::size_t block_rows = 512;
 
-// Samples the terms that pair output `own` with each of `others` outputs after it, or, if there
+// Samples the terms that pair output `output` with each of `others` outputs after it, or, if there
 // are none, with all the rest together.
-void sample_group(Job& job, const CurvatureInputs& inputs, std::size_t own, std::size_t others,
+void sample_group(Job& job, const CurvatureInputs& inputs, std::size_t output, std::size_t others,
                   double size, std::span<WeightedRows> samples) {
   const std::size_t outputs = inputs.probabilities.size() / inputs.rows.size();
   // Calls visit(term, first, weights) for each block of rows.
@@ -26,9 +26,9 @@ void sample_group(Job& job, const CurvatureInputs& inputs, std::size_t own, std:
     for (std::size_t first = 0; first < inputs.rows.size(); first += block_rows) {
       const std::size_t count = std::min(block_rows, inputs.rows.size() - first);
       for (std::size_t term = 0; term < samples.size(); ++term) {
-        const double* p = inputs.probabilities.data() + (first * outputs) + own;
+        const double* p = inputs.probabilities.data() + (first * outputs) + output;
         for (std::size_t i = 0; i < count; ++i, p += outputs)
-          weights[i] = inputs.shares[first + i] * p[0] * (others == 0 ? 1 - p[0] : p[term + 1]);
+          weights[i] = inputs.fractions[first + i] * p[0] * (others == 0 ? 1 - p[0] : p[term + 1]);
         visit(term, first, std::span<const double>(weights).first(count));
       }
       job.checkpoint();
@@ -71,18 +71,19 @@ void sample_group(Job& job, const CurvatureInputs& inputs, std::size_t own, std:
 std::vector<WeightedRows> sample_terms(Job& job, const CurvatureInputs& inputs, bool by_pair,
                                        double size) {
   const std::size_t rows = inputs.rows.size();
-  require(rows > 0 && inputs.shares.size() == rows && inputs.squared_norms.size() == rows &&
+  require(rows > 0 && inputs.fractions.size() == rows && inputs.squared_norms.size() == rows &&
               inputs.probabilities.size() >= rows && inputs.probabilities.size() % rows == 0,
-          "Each row needs its probabilities, a share and a norm.");
+          "Each row needs its probabilities, a weight and a norm.");
   const std::size_t outputs = inputs.probabilities.size() / rows;
   std::vector<WeightedRows> samples(by_pair ? outputs * (outputs - 1) / 2 : outputs);
   const int threads = job.threads_for(static_cast<double>(rows * samples.size()), cells_per_thread);
-  parallel_for(job, by_pair ? outputs - 1 : outputs, threads, [&](std::size_t own, int /*worker*/) {
-    const std::size_t others = by_pair ? outputs - 1 - own : 0;
-    const std::size_t first = by_pair ? samples.size() - (others * (others + 1) / 2) : own;
-    sample_group(job, inputs, own, others, size,
-                 std::span(samples).subspan(first, by_pair ? others : 1));
-  });
+  parallel_for(
+      job, by_pair ? outputs - 1 : outputs, threads, [&](std::size_t output, int /*worker*/) {
+        const std::size_t others = by_pair ? outputs - 1 - output : 0;
+        const std::size_t first = by_pair ? samples.size() - (others * (others + 1) / 2) : output;
+        sample_group(job, inputs, output, others, size,
+                     std::span(samples).subspan(first, by_pair ? others : 1));
+      });
   return samples;
 }
 

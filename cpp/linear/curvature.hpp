@@ -22,7 +22,7 @@ struct WeightedRows {
 struct CurvatureInputs {
   RowList rows;
   std::span<const double> probabilities;  // rows by outputs
-  std::span<const double> shares;
+  std::span<const double> fractions;
   std::span<const double> squared_norms;
 };
 

@@ -14,7 +14,7 @@ namespace {
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 // Dense rows are read this many cells at a time, which stay in the first-level cache.
-constexpr std::int32_t cells_per_piece = 2048;
+constexpr std::int32_t cells_per_chunk = 2048;
 
 // Stepping this far past each minimum saves about a third of the passes.
 constexpr double overshoot = 1.4;
@@ -33,7 +33,7 @@ class DualDescent {
       : features_(features),
         settings_(settings),
         coefficients_(1, features.columns()),
-        piece_(features.is_sparse() ? 0 : std::max(1, cells_per_piece / features.columns()),
+        chunk_(features.is_sparse() ? 0 : std::max(1, cells_per_chunk / features.columns()),
                features.columns()) {
     states_.reserve(weights.size());
     for (std::int32_t row = 0; row < features.rows(); ++row) {
@@ -65,7 +65,7 @@ class DualDescent {
   }
 
  private:
-  struct Slopes {
+  struct GradientRange {
     double low;
     double high;
   };
@@ -73,13 +73,13 @@ class DualDescent {
   // Returns how many rows stay active, which it moves to the front.
   std::size_t pass(Job& job, std::size_t active) {
     std::size_t kept = 0;
-    const std::size_t piece_rows = features_.is_sparse() ? 4096 : piece_.view().rows;
-    for (std::size_t first = 0, pieces = 0; first < active; first += piece_rows) {
-      if (pieces++ % 64 == 0) job.checkpoint();
-      const RowList picked(order_.data() + first, std::min(piece_rows, active - first));
+    const std::size_t chunk_rows = features_.is_sparse() ? 4096 : chunk_.view().rows;
+    for (std::size_t first = 0, chunks = 0; first < active; first += chunk_rows) {
+      if (chunks++ % 64 == 0) job.checkpoint();
+      const RowList picked(order_.data() + first, std::min(chunk_rows, active - first));
       if (!features_.is_sparse()) {
         for (const std::int32_t row : picked) __builtin_prefetch(&states_[row]);
-        features_.read(picked, piece_.view().data, piece_.view().stride);
+        features_.read(picked, chunk_.view().data, chunk_.view().stride);
       }
       for (std::size_t i = 0; i < picked.size(); ++i) {
         const bool stays =
@@ -91,7 +91,7 @@ class DualDescent {
   }
 
   bool visit_dense(std::int32_t row, std::size_t index) {
-    const Matrix<const double> values = constant(some_rows(piece_.view(), index, 1));
+    const Matrix<const double> values = constant(some_rows(chunk_.view(), index, 1));
     const auto dot = [&](const double* other) {
       double product = 0;
       dense_.dot_rows(values, other, 0, &product, 1);
@@ -136,11 +136,12 @@ class DualDescent {
     const double sign = std::copysign(1.0, state.weight);
     const double bound = is_squared ? infinity : std::abs(state.weight);
     const double ridge = is_squared ? 0.5 / std::abs(state.weight) : 0;
-    const double slope =
+    const double gradient =
         (sign * (product + (intercept_ * settings_.constant))) - 1 + (ridge * state.multiplier);
-    const bool is_stuck = slope > 0 ? state.multiplier == 0 : state.multiplier == bound;
-    if (is_stuck && (slope > last_.high || slope < last_.low)) return false;
-    seen_ = {std::min(seen_.low, is_stuck ? 0 : slope), std::max(seen_.high, is_stuck ? 0 : slope)};
+    const bool is_stuck = gradient > 0 ? state.multiplier == 0 : state.multiplier == bound;
+    if (is_stuck && (gradient > last_.high || gradient < last_.low)) return false;
+    seen_ = {std::min(seen_.low, is_stuck ? 0 : gradient),
+             std::max(seen_.high, is_stuck ? 0 : gradient)};
     if (is_stuck) return true;
     if (state.inverse_curvature < 0) {
       const double curvature = squared_norm() + (settings_.constant * settings_.constant) + ridge;
@@ -148,7 +149,7 @@ class DualDescent {
       state.inverse_curvature = 1 / std::max(curvature, 1e-300);
     }
     const double next =
-        std::clamp(state.multiplier - (overshoot * slope * state.inverse_curvature), 0.0, bound);
+        std::clamp(state.multiplier - (overshoot * gradient * state.inverse_curvature), 0.0, bound);
     const double factor = sign * (next - std::exchange(state.multiplier, next));
     add_row(factor);
     intercept_ += factor * settings_.constant;
@@ -160,11 +161,11 @@ class DualDescent {
   const DenseKernels<double>& dense_ = kernels().doubles;
   Padded<double> coefficients_;
   double intercept_ = 0;
-  Padded<double> piece_;
+  Padded<double> chunk_;
   std::vector<RowState> states_;
   std::vector<std::int32_t> order_;
-  Slopes seen_{};
-  Slopes last_{-infinity, infinity};
+  GradientRange seen_{};
+  GradientRange last_{-infinity, infinity};
 };
 
 }  // namespace

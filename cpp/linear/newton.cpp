@@ -15,15 +15,15 @@ constexpr double sufficient_decrease = 0.01;
 // A hinge's corner is rounded off over margins within `rounding` of 1.
 double evaluate(MarginLoss loss, double rounding, std::span<const double> weights,
                 const std::vector<double>& scores, double length, NewtonState& state) {
-  const auto for_each_row = [&](auto judge) {
+  const auto for_each_row = [&](auto derivatives) {
     double total = 0;
     for (std::size_t i = 0; i < weights.size(); ++i) {
       const double margin =
           std::copysign(1.0, weights[i]) * (scores[i] + (length * state.shifts[i]));
-      const std::array<double, 3> own = judge(margin);
-      total += std::abs(weights[i]) * own[0];
-      state.slopes[i] = weights[i] * own[1];
-      state.curvatures[i] = std::abs(weights[i]) * own[2];
+      const std::array<double, 3> terms = derivatives(margin);
+      total += std::abs(weights[i]) * terms[0];
+      state.gradients[i] = weights[i] * terms[1];
+      state.curvatures[i] = std::abs(weights[i]) * terms[2];
     }
     return total;
   };
@@ -69,7 +69,7 @@ MarginFit run_newton(Job& job, NewtonModel& model, std::size_t columns,
   NewtonState state;
   state.coefficients.resize(columns + 1);
   state.move.resize(columns + 1);
-  for (auto* by_row : {&scores, &state.slopes, &state.curvatures, &state.shifts}) {
+  for (auto* by_row : {&scores, &state.gradients, &state.curvatures, &state.shifts}) {
     job.checkpoint();  // touching fresh memory is slow
     by_row->resize(weights.size());
   }
@@ -86,9 +86,9 @@ MarginFit run_newton(Job& job, NewtonModel& model, std::size_t columns,
     ++fit.steps;
     job.checkpoint();
     model.propose(job, state);
-    const double promised =
-        penalty_at(state, 0, settings) - penalty_at(state, 1, settings) -
-        std::inner_product(state.slopes.begin(), state.slopes.end(), state.shifts.begin(), 0.0);
+    const double promised = penalty_at(state, 0, settings) - penalty_at(state, 1, settings) -
+                            std::inner_product(state.gradients.begin(), state.gradients.end(),
+                                               state.shifts.begin(), 0.0);
     require(std::isfinite(promised), "X has values too large for this model.");
     const double enough = std::max(
         {100 * settings.tolerance * settings.tolerance, 1e-14, 1e-3 * rounding * rounding});
@@ -101,8 +101,8 @@ MarginFit run_newton(Job& job, NewtonModel& model, std::size_t columns,
         break;
       }
       // The minimum of the parabola through what is known, kept within bounds.
-      const double share = promised * length / (2 * (trial - objective + (promised * length)));
-      length = length < min_length ? 0 : length * (share > 0.1 ? std::min(share, 0.5) : 0.1);
+      const double fraction = promised * length / (2 * (trial - objective + (promised * length)));
+      length = length < min_length ? 0 : length * (fraction > 0.1 ? std::min(fraction, 0.5) : 0.1);
     }
     for (std::size_t i = 0; i < scores.size(); ++i) scores[i] += length * state.shifts[i];
     for (std::size_t j = 0; j <= columns; ++j) state.coefficients[j] += length * state.move[j];

@@ -20,14 +20,14 @@ struct NewtonState {
   std::vector<double> coefficients;
   std::vector<double> move;
   // By row: the derivatives of its weighted loss by its score, and what the move adds to that.
-  std::vector<double> slopes;
+  std::vector<double> gradients;
   std::vector<double> curvatures;
   std::vector<double> shifts;
 };
 
-// The minimum over x of slope (x - from) + curvature (x - from)^2 / 2 + penalty |x|.
-inline double shrunken(double from, double slope, double curvature, double penalty) {
-  const double pull = (from * curvature) - slope;
+// The minimum over x of gradient (x - from) + curvature (x - from)^2 / 2 + penalty |x|.
+inline double soft_threshold(double from, double gradient, double curvature, double penalty) {
+  const double pull = (from * curvature) - gradient;
   return (pull - std::clamp(pull, -penalty, penalty)) / curvature;
 }
 

@@ -10,8 +10,8 @@ constexpr int max_sweeps = 200;
 constexpr int idle_period = 4;
 constexpr double least_curvature = 1e-12;
 
-// Sweeps end when one gains under this share of what all have. The model is only a guide.
-constexpr double least_share = 1e-2;
+// Sweeps end when one gains under this fraction of what all have. The model is only a guide.
+constexpr double least_fraction = 1e-2;
 
 // The columns that may join in one step, or as many again as are in use.
 constexpr std::size_t max_newcomers = 100;
@@ -39,7 +39,7 @@ class ColumnModel final : public NewtonModel {
       }
       gained += improve_constant(state);
       total += gained;
-      if (gained <= least_share * total && sweep % idle_period == 0) break;
+      if (gained <= least_fraction * total && sweep % idle_period == 0) break;
     }
   }
 
@@ -47,7 +47,7 @@ class ColumnModel final : public NewtonModel {
   // A column of the working set, and its cells in packed_.
   struct Column {
     std::int32_t index;
-    double slope;
+    double gradient;
     double curvature;
     std::size_t begin;
     std::size_t end;
@@ -64,17 +64,18 @@ class ColumnModel final : public NewtonModel {
     working_.clear();
     std::vector<Column> newcomers;
     for (std::int32_t j = 0; j < columns_; ++j) {
-      double slope = 0;
+      double gradient = 0;
       for (std::int64_t at = cells_.starts[j]; at < cells_.starts[j + 1]; ++at)
-        slope += cells_.values[at] * state.slopes[cells_.indices[at]];
+        gradient += cells_.values[at] * state.gradients[cells_.indices[at]];
       if (state.coefficients[j] != 0 || !settings_.is_l1) {
-        working_.push_back({j, slope, 0, 0, 0});
-      } else if (std::abs(slope) > 1) {
-        newcomers.push_back({j, slope, 0, 0, 0});
+        working_.push_back({j, gradient, 0, 0, 0});
+      } else if (std::abs(gradient) > 1) {
+        newcomers.push_back({j, gradient, 0, 0, 0});
       }
     }
     const std::size_t count = std::min(newcomers.size(), std::max(max_newcomers, working_.size()));
-    std::ranges::stable_sort(newcomers, {}, [](const Column& own) { return -std::abs(own.slope); });
+    std::ranges::stable_sort(newcomers, {},
+                             [](const Column& column) { return -std::abs(column.gradient); });
     working_.insert(working_.end(), newcomers.begin(), newcomers.begin() + count);
     packed_.clear();
     for (Column& column : working_) {
@@ -99,12 +100,12 @@ class ColumnModel final : public NewtonModel {
     const std::span cells(packed_.data() + column.begin, packed_.data() + column.end);
     double* shifts = state.shifts.data();
     const auto term = [&](std::size_t i) { return cells[i].weighted * shifts[cells[i].row]; };
-    double slope = column.slope;
+    double gradient = column.gradient;
     std::size_t i = 0;
     for (; i + 4 <= cells.size(); i += 4)
-      slope += (term(i) + term(i + 1)) + (term(i + 2) + term(i + 3));
-    for (; i < cells.size(); ++i) slope += term(i);
-    const double change = step(state, column.index, slope, column.curvature, 1);
+      gradient += (term(i) + term(i + 1)) + (term(i + 2) + term(i + 3));
+    for (; i < cells.size(); ++i) gradient += term(i);
+    const double change = step(state, column.index, gradient, column.curvature, 1);
     if (change == 0) return 0;
     for (const Cell& cell : cells) shifts[cell.row] += change * cell.value;
     return change * change * column.curvature;
@@ -112,24 +113,24 @@ class ColumnModel final : public NewtonModel {
 
   double improve_constant(NewtonState& state) const {
     const double unit = settings_.constant;
-    double slope = 0;
+    double gradient = 0;
     double curvature = least_curvature;
     for (std::size_t i = 0; i < state.shifts.size(); ++i) {
-      slope += unit * (state.slopes[i] + (state.curvatures[i] * state.shifts[i]));
+      gradient += unit * (state.gradients[i] + (state.curvatures[i] * state.shifts[i]));
       curvature += unit * unit * state.curvatures[i];
     }
     const double change =
-        step(state, columns_, slope, curvature, settings_.penalises_constant ? 1 : 0);
+        step(state, columns_, gradient, curvature, settings_.penalises_constant ? 1 : 0);
     for (double& shift : state.shifts) shift += change * unit;
     return change * change * curvature;
   }
 
-  double step(NewtonState& state, std::int32_t index, double slope, double curvature,
+  double step(NewtonState& state, std::int32_t index, double gradient, double curvature,
               double penalty) const {
     const double from = state.coefficients[index];
     const double now = from + state.move[index];
-    const double next = settings_.is_l1 ? shrunken(now, slope, curvature, penalty)
-                                        : ((now * curvature) - slope) / (curvature + penalty);
+    const double next = settings_.is_l1 ? soft_threshold(now, gradient, curvature, penalty)
+                                        : ((now * curvature) - gradient) / (curvature + penalty);
     const double move = next - from;
     return move - std::exchange(state.move[index], move);
   }

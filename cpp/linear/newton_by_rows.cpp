@@ -59,7 +59,7 @@ class RowModel final : public NewtonModel {
         counted_(features.rows()) {}
 
   void propose(Job& job, NewtonState& state) override {
-    std::vector<double> slopes = gradient(job, state);
+    std::vector<double> gradients = loss_gradient(job, state);
     update_gram(job, state);
     Padded<double> hessian(size_, size_);
     const auto unit = [&](std::int32_t j) { return j + 1 < size_ ? 1 : settings_.constant; };
@@ -70,22 +70,24 @@ class RowModel final : public NewtonModel {
     }
     if (settings_.loss == MarginLoss::hinge) damp(hessian);
     if (settings_.is_l1) {
-      descend(job, hessian, slopes, state);
+      descend(job, hessian, gradients, state);
     } else {
-      for (std::int32_t j = 0; j < size_; ++j) state.move[j] = -(slopes[j] + state.coefficients[j]);
+      for (std::int32_t j = 0; j < size_; ++j)
+        state.move[j] = -(gradients[j] + state.coefficients[j]);
       solve(hessian, state.move);
     }
     shift(job, state);
   }
 
  private:
-  std::vector<double> gradient(Job& job, const NewtonState& state) {
-    const std::size_t count = pick([&](std::size_t i) { return state.slopes[i]; });
+  std::vector<double> loss_gradient(Job& job, const NewtonState& state) {
+    const std::size_t count = pick([&](std::size_t i) { return state.gradients[i]; });
     job.checkpoint();
-    std::vector<double> slopes(size_ - 1);
-    if (count > 0) slopes = project(job, features_, rows_, amounts_, 1, false);
-    slopes.push_back(settings_.constant * std::accumulate(amounts_.begin(), amounts_.end(), 0.0));
-    return slopes;
+    std::vector<double> gradients(size_ - 1);
+    if (count > 0) gradients = project(job, features_, rows_, amounts_, 1, false);
+    gradients.push_back(settings_.constant *
+                        std::accumulate(amounts_.begin(), amounts_.end(), 0.0));
+    return gradients;
   }
 
   void damp(Padded<double>& hessian) {
@@ -129,17 +131,17 @@ class RowModel final : public NewtonModel {
   }
 
   // Coordinate descent on the model, until a sweep gains next to nothing beside the others.
-  void descend(Job& job, const Padded<double>& hessian, const std::vector<double>& slopes,
+  void descend(Job& job, const Padded<double>& hessian, const std::vector<double>& gradients,
                NewtonState& state) const {
     const Padded<double> current(1, size_);
-    std::ranges::copy(slopes, current.row(0));
+    std::ranges::copy(gradients, current.row(0));
     std::vector<double> values = state.coefficients;
     double total = 0;
     for (int sweep = 0; sweep < max_sweeps; ++sweep) {
       job.checkpoint();
       double gained = 0;
       for (std::int32_t j = 0; j < size_; ++j) {
-        const double next = shrunken(values[j], current.row(0)[j], hessian.row(j)[j], 1);
+        const double next = soft_threshold(values[j], current.row(0)[j], hessian.row(j)[j], 1);
         const double change = next - std::exchange(values[j], next);
         if (change == 0) continue;
         gained += change * change * hessian.row(j)[j];
@@ -155,17 +157,17 @@ class RowModel final : public NewtonModel {
     const std::int32_t columns = size_ - 1;
     const Padded<double> move(1, columns);
     std::copy_n(state.move.begin(), columns, move.row(0));
-    const std::int32_t piece = std::max(16, 4096 / columns);
+    const std::int32_t chunk = std::max(16, 4096 / columns);
     const int threads = job.threads_for(1.0 * features_.rows() * columns, cells_per_thread);
-    parallel_for(job, (features_.rows() + (16 * piece) - 1) / (16 * piece), threads,
+    parallel_for(job, (features_.rows() + (16 * chunk) - 1) / (16 * chunk), threads,
                  [&](std::size_t task, int /*worker*/) {
-                   const Padded<double> values(piece, columns);
+                   const Padded<double> values(chunk, columns);
                    std::vector<std::int32_t> picked;
                    const auto end = static_cast<std::int32_t>(
-                       std::min<std::size_t>((task + 1) * 16 * piece, features_.rows()));
-                   for (auto first = static_cast<std::int32_t>(task * 16 * piece); first < end;
-                        first += piece) {
-                     picked.resize(std::min(piece, end - first));
+                       std::min<std::size_t>((task + 1) * 16 * chunk, features_.rows()));
+                   for (auto first = static_cast<std::int32_t>(task * 16 * chunk); first < end;
+                        first += chunk) {
+                     picked.resize(std::min(chunk, end - first));
                      std::iota(picked.begin(), picked.end(), first);
                      features_.read(picked, values.row(0), values.view().stride);
                      kernels().doubles.dot_rows(

@@ -13,8 +13,8 @@ namespace hornbeam {
 namespace {
 
 // Rows read at a time, and then shown to each unit in turn while they are in cache.
-constexpr std::int32_t piece_rows = 32;
-constexpr std::int32_t piece_cells = 4096;
+constexpr std::int32_t chunk_rows = 32;
+constexpr std::int32_t chunk_cells = 4096;
 
 // Numbers read, over all units, that repay starting a thread.
 constexpr double cells_per_thread = 200'000;
@@ -163,28 +163,28 @@ void run_perceptrons(Job& job, const Features& features, RowList rows,
     }
     const DenseKernels<double>& dense = kernels().dense<double>();
     const std::int32_t together = features.is_sparse()
-                                      ? piece_rows
-                                      : std::clamp(piece_cells / features.columns(), 1, piece_rows);
+                                      ? chunk_rows
+                                      : std::clamp(chunk_cells / features.columns(), 1, chunk_rows);
     const Padded<double> buffer(features.is_sparse() ? 0 : together, features.columns());
-    std::array<std::pair<std::int32_t, double>, piece_rows> answers;
+    std::array<std::pair<std::int32_t, double>, chunk_rows> targets;
     for (std::size_t first = 0; first < order.size(); first += together) {
-      const RowList piece =
+      const RowList chunk =
           RowList(order).subspan(first, std::min<std::size_t>(together, order.size() - first));
-      for (std::size_t i = 0; i < piece.size(); ++i) {
-        answers[i] = {labels[piece[i]], weights.empty() ? 1 : weights[piece[i]]};
+      for (std::size_t i = 0; i < chunk.size(); ++i) {
+        targets[i] = {labels[chunk[i]], weights.empty() ? 1 : weights[chunk[i]]};
       }
       const auto show = [&](auto row_at) {
-        for (std::size_t i = 0; i < piece.size(); ++i) {
+        for (std::size_t i = 0; i < chunk.size(); ++i) {
           for (Learner& learner : learners)
-            learner.learn(row_at(i), answers[i].first, answers[i].second);
+            learner.learn(row_at(i), targets[i].first, targets[i].second);
         }
       };
       if (features.is_sparse()) {
-        const SparseRows sparse = features.sparse_rows(piece);
-        for (const std::int32_t row : piece) SparseRow(sparse, row).prefetch();
-        show([&](std::size_t i) { return SparseRow(sparse, piece[i]); });
+        const SparseRows sparse = features.sparse_rows(chunk);
+        for (const std::int32_t row : chunk) SparseRow(sparse, row).prefetch();
+        show([&](std::size_t i) { return SparseRow(sparse, chunk[i]); });
       } else {
-        features.read(piece, buffer.row(0), buffer.view().stride);
+        features.read(chunk, buffer.row(0), buffer.view().stride);
         show([&](std::size_t i) { return DenseRow(buffer.row(i), features.columns(), dense); });
       }
       job.checkpoint();

@@ -16,9 +16,9 @@ constexpr double read_cost = 8;
 constexpr double sparse_cost = 4;
 
 // Up to this many rows go one by one, each in a single lane.
-constexpr std::int32_t max_unturned_rows = 2;
+constexpr std::int32_t max_untransposed_rows = 2;
 
-// One thread's room for the scores of a piece of rows. Every route for one shape of model makes the
+// One thread's room for the scores of a chunk of rows. Every route for one shape of model makes the
 // same chain of operations, so a row's scores do not depend on its batch.
 template <class Real>
 class Scorer {
@@ -29,7 +29,7 @@ class Scorer {
       : weights_(map.coefficients),
         features_(features),
         by_column_(by_column),
-        is_turned_(capacity > max_unturned_rows),
+        is_transposed_(capacity > max_untransposed_rows),
         intercepts_(1, weights_.rows) {
     for (std::int32_t k = 0; k < weights_.rows; ++k)
       intercepts_.row(0)[k] = map.intercepts[map.intercepts.size() > 1 ? k : 0];
@@ -37,12 +37,12 @@ class Scorer {
       scores_ = Padded<Real>(capacity, 1, 1);
       return;
     }
-    const std::int32_t room = is_turned_ ? whole_lines(capacity) : capacity;
+    const std::int32_t room = is_transposed_ ? whole_lines(capacity) : capacity;
     scores_ = Padded<Real>(room, weights_.rows);
     if (features.is_sparse()) return;
     rows_ = Padded<Real>(room, weights_.columns);
     tile_ = Padded<Real>(whole_lines(weights_.rows), room, whole_lines(room));
-    if (is_turned_) panel_ = Padded<Real>(whole_lines(weights_.columns), room, room);
+    if (is_transposed_) panel_ = Padded<Real>(whole_lines(weights_.columns), room, room);
   }
 
   static bool is_one_dot(const LinearMap<Real>& map) {
@@ -78,8 +78,8 @@ class Scorer {
   void multiply_dense(RowList picked, const Matrix<Real>& scores) const {
     features_.read(picked, rows_.row(0), rows_.view().stride);
     const Matrix<Real> tile{tile_.row(0), tile_.view().stride, weights_.rows,
-                            is_turned_ ? scores.rows : 1};
-    if (is_turned_) {
+                            is_transposed_ ? scores.rows : 1};
+    if (is_transposed_) {
       const std::ptrdiff_t stride = panel_.view().stride;
       dense_.transpose(constant(some_rows(rows_.view(), 0, scores.rows)), panel_.row(0), stride);
       dense_.multiply({as_factor(weights_),
@@ -90,7 +90,7 @@ class Scorer {
       dense_.transpose(constant(tile), scores.data, scores.stride);
     }
     for (std::int32_t i = 0; i < scores.rows; ++i) {
-      if (!is_turned_) {
+      if (!is_transposed_) {
         dense_.multiply(
             {as_factor(weights_), {rows_.row(i), 1, weights_.columns, 1}, nullptr, 0, tile});
         for (std::int32_t k = 0; k < weights_.rows; ++k) scores_.row(i)[k] = *tile_.row(k);
@@ -103,10 +103,10 @@ class Scorer {
   Matrix<const Real> weights_;
   const Features& features_;
   const Padded<Real>* by_column_;
-  bool is_turned_;
+  bool is_transposed_;
   Padded<Real> intercepts_;
   Padded<Real> rows_;
-  Padded<Real> panel_;  // the rows, turned
+  Padded<Real> panel_;  // the rows, transposed
   Padded<Real> tile_;   // outputs by rows
   Padded<Real> scores_;
   Padded<double> scratch_;

@@ -1,5 +1,5 @@
 // Prediction from coefficients as Python holds them. Users assign and edit those, so nothing is
-// packed beforehand: it is the rows that are turned to suit the matrix kernel.
+// packed beforehand: it is the rows that are transposed to suit the matrix kernel.
 #pragma once
 
 #include <span>

@@ -53,11 +53,11 @@ def test_partial_fits_and_warm_starts_go_on_from_the_weights():
     X, y = table()
     settings = {"shuffle": False, "tol": None}
     whole = Perceptron(**settings, max_iter=2).fit(X, y)
-    pieces = Perceptron(**settings)
+    chunked = Perceptron(**settings)
     for rows in np.split(np.tile(np.arange(300), 2), 20):
-        pieces.partial_fit(X[rows], y[rows], classes=[0, 1, 2])
+        chunked.partial_fit(X[rows], y[rows], classes=[0, 1, 2])
     warm = Perceptron(**settings, max_iter=1, warm_start=True).fit(X, y).fit(X, y)
-    for model in (pieces, warm):
+    for model in (chunked, warm):
         np.testing.assert_array_equal(model.coef_, whole.coef_)
 
 

@@ -33,7 +33,7 @@ ROWS_PER_COLUMN = 8, 80
 # Newton's matrix is kept for this many steps: at least one more always repays itself.
 NEWTON_AGES = 2, 4
 
-# Confidently wrong rows have a slope but no curvature, so Newton's step for a rare column can be
+# Confidently wrong rows have a gradient but no curvature, so Newton's step for a rare column can be
 # thousands of log odds. Curvature is added to keep each coefficient's step near this, in any row.
 MAX_SCORE_STEP = 60
 
@@ -47,7 +47,7 @@ class Diagonal:
 
     def refresh(self, probabilities: Floats, damping: Floats) -> None:
         problem = self.problem
-        weights = ((1 - probabilities) * probabilities + 1e-30) * problem.shares[:, np.newaxis]
+        weights = ((1 - probabilities) * probabilities + 1e-30) * problem.fractions[:, np.newaxis]
         totals = weights.sum(axis=0)
         if self.squared is None:
             flat = problem.features.project(
@@ -122,7 +122,7 @@ class Blocks:
         samples = _core.sample_terms(
             problem.rows,
             probabilities.ravel(),
-            problem.shares,
+            problem.fractions,
             self.norms,
             self.whole,
             self.sample_size,
@@ -139,8 +139,8 @@ class Blocks:
         dtype = np.float32 if single else np.float64
         if not self.whole:
             self.solvers = [
-                Cholesky(term, term.diagonal() + own, dtype)
-                for term, own in zip(terms, damping.T, strict=True)
+                Cholesky(term, term.diagonal() + added, dtype)
+                for term, added in zip(terms, damping.T, strict=True)
             ]
             return
         hessian = np.zeros((size, outputs, size, outputs))
@@ -192,7 +192,7 @@ class Curvature:
         self.form, self.period = _choose_form(problem)
         self.is_newton = isinstance(self.form, Blocks) and (self.form.whole or problem.outputs == 1)
 
-    def advance(self, x: Floats, slope: Floats) -> bool:
+    def advance(self, x: Floats, gradient: Floats) -> bool:
         self.steps += 1
         if self.steps < self.next_refresh:
             return False
@@ -203,7 +203,7 @@ class Curvature:
             self.next_refresh = self.steps + self.period * min(0.7 + self.steps / 20, 3)
         problem = self.problem
         reach = np.append(problem.reach, 1)[: len(problem.l2_by_column), np.newaxis]
-        caution = np.abs(slope.reshape(-1, problem.outputs)) * reach / MAX_SCORE_STEP
+        caution = np.abs(gradient.reshape(-1, problem.outputs)) * reach / MAX_SCORE_STEP
         self.form.refresh(problem.probabilities(x), problem.l2_by_column[:, np.newaxis] + caution)
         return self.is_newton
 

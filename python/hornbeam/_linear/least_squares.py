@@ -23,7 +23,7 @@ PARAMETERS = {
     "copy_X": ("bool", "Has no effect: X is never changed."),
     "tol": (
         "float",
-        "Singular values of the standardised columns under this share of the largest count as 0. "
+        "Singular values of the standardised columns under this fraction of the largest count as 0. "
         "For a sparse table of over 128 columns, the tolerance of LSQR.",
     ),
     "positive": ("bool", "Whether coefficients must not be negative."),
@@ -93,15 +93,17 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         outputs = read_outputs(self, y, count)
         weights = read_weights(sample_weight, count)
         rows = weighted_rows(count, weights)
-        shares = weight_fractions(rows, weights)
+        fractions = weight_fractions(rows, weights)
         targets = outputs.reshape(count, -1)[rows if len(rows) < count else slice(None)]
         centred = bool(self.fit_intercept)
         origins, targets = targets[0] * centred, targets - targets[0] * centred
-        shifts = shares @ targets * centred
+        shifts = fractions @ targets * centred
         targets -= shifts
         target_means = origins + shifts
         threads = thread_count(self.n_jobs)
-        problem = Problem(table, rows, shares, targets, centred, self.tol, threads, weights is None)
+        problem = Problem(
+            table, rows, fractions, targets, centred, self.tol, threads, weights is None
+        )
 
         many_columns = columns > MAX_DIRECT_COLUMNS
         if table.sparse and many_columns and not self.positive:

@@ -23,7 +23,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 # Normal equations with a smaller reciprocal condition number get iterative refinement.
 MIN_UNREFINED = 1e-5
 REFINEMENTS = 3
-# After a correction of this share of the solution, the next would be lost in rounding.
+# After a correction of this fraction of the solution, the next would be lost in rounding.
 SETTLED = 1e-8
 
 # Enough rows to find an origin and a unit for each column.
@@ -39,7 +39,7 @@ LSQR_GAVE_UP = 3, 6, 7  # its codes for a condition or iteration limit
 class Problem(NamedTuple):
     table: Table
     rows: Rows
-    shares: Floats  # the rows' weights, which add up to 1
+    fractions: Floats  # the rows' weights, which add up to 1
     targets: Floats  # for those rows, less their means if there is an intercept
     centred: bool
     tol: float
@@ -56,14 +56,18 @@ class Solution(NamedTuple):
 
 def solve_tall(problem: Problem, positive: bool) -> Solution:
     """Solve the normal equations of the standardised columns, in one pass over the table."""
-    table, rows, shares, targets, centred, tol, threads, _ = problem
+    table, rows, fractions, targets, centred, tol, threads, _ = problem
     features, origins, units = _roughly_standardised(problem)
     size = len(units)
     # The targets' unit keeps their products with the columns finite.
     unit = np.ldexp(1.0, np.frexp(max(targets.max(), -targets.min()))[1] - 1)
     scaled = targets if 1e-100 < unit < 1e100 else targets / unit
-    flat = features.gram(rows, None if problem.is_even else shares, False, threads, scaled.ravel())
-    products = flat.reshape(size + 1 + targets.shape[1], -1) * (shares[0] if problem.is_even else 1)
+    flat = features.gram(
+        rows, None if problem.is_even else fractions, False, threads, scaled.ravel()
+    )
+    products = flat.reshape(size + 1 + targets.shape[1], -1) * (
+        fractions[0] if problem.is_even else 1
+    )
     products, sums = products[: size + 1, : size + 1], products[: size + 1, size + 1 :]
     if not np.isfinite(products).all():
         raise ValueError("X has values too large for least squares.")
@@ -82,7 +86,7 @@ def solve_tall(problem: Problem, positive: bool) -> Solution:
         return np.asarray((sums - np.outer(offsets, totals)) * factors[:, np.newaxis])
 
     def correlate(residuals: Floats) -> Floats:
-        weighted = residuals * shares[:, np.newaxis]
+        weighted = residuals * fractions[:, np.newaxis]
         flat = features.project(rows, weighted.ravel(), weighted.shape[1], False, threads)
         return standardised(flat.reshape(-1, size).T, weighted.sum(axis=0))
 
@@ -127,9 +131,9 @@ def _shortening(
 
 
 def _roughly_standardised(problem: Problem) -> tuple[_core.Features, Floats, Floats]:
-    table, rows, shares, _, centred, _, threads, is_even = problem
+    table, rows, fractions, _, centred, _, threads, is_even = problem
     step = max(1, len(rows) // SAMPLE_ROWS) if is_even else 1
-    sample = shares[::step] / shares[::step].sum()
+    sample = fractions[::step] / fractions[::step].sum()
     means, deviations, *_ = column_moments(
         table, np.ascontiguousarray(rows[::step]), sample, threads
     )
@@ -139,7 +143,7 @@ def _roughly_standardised(problem: Problem) -> tuple[_core.Features, Floats, Flo
 
 
 def _cutoff(size: int, tol: float) -> float:
-    """Eigenvalues under this share of the largest count as 0. They are squared singular values."""
+    """Eigenvalues under this fraction of the largest count as 0. They are squared singular values."""
     return max(tol * tol, 4 * EPSILON * size)
 
 
@@ -181,16 +185,16 @@ def _singular_values(correlations: Floats, norms: Floats) -> Floats:
 
 def solve_wide(problem: Problem, positive: bool) -> Solution:
     """The shortest exact fit to a table with no more rows than columns."""
-    table, rows, shares, targets, centred, _, threads, _ = problem
-    moments = column_moments(table, rows, shares, threads)
+    table, rows, fractions, targets, centred, _, threads, _ = problem
+    moments = column_moments(table, rows, fractions, threads)
     means, is_dropped = moments.means * centred, uninformative(moments, centred)
     sizes = np.hypot(moments.deviations, moments.means - means) * ~is_dropped
-    roots = np.sqrt(shares)
+    roots = np.sqrt(fractions)
     transposed = np.subtract(table.dense_rows(rows).T, means[:, np.newaxis], order="C")
     is_constant = moments.deviations == 0
     transposed[is_constant] = ((moments.means - means) * ~is_dropped)[is_constant, np.newaxis]
     if centred:  # again, as the mean of a column with a huge offset is rounded
-        transposed -= (transposed @ shares)[:, np.newaxis]
+        transposed -= (transposed @ fractions)[:, np.newaxis]
     transposed *= roots
     unit = max(transposed.max(), -transposed.min()) or 1
     transposed /= unit
@@ -244,16 +248,16 @@ def _solve_ill_conditioned(
 
 def solve_sparse(problem: Problem) -> Solution:
     """LSQR, which finds the shortest solution unless the columns have to be scaled."""
-    table, rows, shares, targets, centred, tol, *_ = problem
+    table, rows, fractions, targets, centred, tol, *_ = problem
     assert table.sparse
     view(table)  # checks the matrix
     X = table.sparse.to_scipy()[rows]
-    means = X.T @ shares
+    means = X.T @ fractions
     spreads = _largest_distances(X, means)
     is_dropped = find_uninformative(table, rows, means, spreads, centred)
     factors = _balancing_factors((spreads + np.abs(means) * (not centred)) * ~is_dropped)
     means *= centred
-    roots = np.sqrt(shares)
+    roots = np.sqrt(fractions)
     X = X.multiply(factors).multiply(roots[:, np.newaxis]).tocsr()
     X_transposed, centres = X.T.tocsr(), means * factors
     operator = LinearOperator(
@@ -264,7 +268,7 @@ def solve_sparse(problem: Problem) -> Solution:
     )
     # LSQR's tests add a fixed epsilon, so both sides must be about 1 in size.
     unit = np.abs(targets).max() or 1
-    results = [lsqr(operator, own / unit * roots, atol=tol, btol=tol) for own in targets.T]
+    results = [lsqr(operator, y / unit * roots, atol=tol, btol=tol) for y in targets.T]
     if any(result[1] in LSQR_GAVE_UP for result in results):
         message = "LinearRegression stopped short of tol on this sparse table. Try a dense one."
         warnings.warn(message, ConvergenceWarning, stacklevel=4)

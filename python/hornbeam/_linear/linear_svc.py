@@ -28,7 +28,7 @@ PARAMETERS = {
     "tol": (
         "float",
         "Newton's method stops when a step promises under 100 tol² of the objective. Dual descent "
-        "stops when its projected slopes are within tol of each other.",
+        "stops when its projected gradients are within tol of each other.",
     ),
     "C": ("float", "The weight of the loss against the penalty."),
     "multi_class": ('"ovr"', 'One model for each class. "crammer_singer" is refused.'),
@@ -125,7 +125,7 @@ class LinearSVC(LinearClassifier):
             if basis := cancel_offsets(table, counted, constant, is_l1):
                 table, constant = basis.table, 0
             # As in liblinear, among several classes a weight counts only in the class's own model.
-            own, other = (
+            positive, negative = (
                 self.C * (np.ones(rows) if part is None else part)
                 for part in (weights, weights if models == 1 else given)
             )
@@ -133,7 +133,7 @@ class LinearSVC(LinearClassifier):
                 found = fit_margins(
                     table,
                     labels,
-                    (own, other),
+                    (positive, negative),
                     models,
                     self._settings(constant),
                     self._seed(),

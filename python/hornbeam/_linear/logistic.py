@@ -33,7 +33,7 @@ SOLVERS = {
 LOGISTIC, SOFTMAX = _core.Output.logistic, _core.Output.softmax
 
 # When rounding leaves no step that helps, a gradient up to this still counts as the optimum.
-MAX_STALLED_SLOPE = 1e-2
+MAX_STALLED_GRADIENT = 1e-2
 
 # scikit-learn's default for a parameter that it is retiring. It stands for the usual value.
 DEPRECATED = Hidden(StrOptions({"deprecated"}))
@@ -302,19 +302,19 @@ class LogisticRegression(LinearClassifier):
             flattening = 0.05 if problem.has_outliers else 0.9
             curvature = Curvature(problem)
             steps = quasi_newton(problem, x, problem.l1, curvature, problem.noise, flattening)
-        count, steepest, converged = 0, 0.0, False
+        count, norm, converged = 0, 0.0, False
         with progress_bar(self.verbose, self.max_iter, "step") as progress:
             for count, step in enumerate(islice(steps, self.max_iter), 1):
-                x, steepest = step.point.x, problem.steepest(step.slope)
+                x, norm = step.point.x, problem.gradient_norm(step.slope)
                 if progress:
                     progress(count)
                 if self.solver == "gd":
-                    converged = steepest <= self.tol
+                    converged = norm <= self.tol
                 else:
-                    converged = step.promised <= 10 * self.tol**2 and steepest <= 10 * self.tol
+                    converged = step.promised <= 10 * self.tol**2 and norm <= 10 * self.tol
                 if converged:
                     break
-        converged = converged or (count < self.max_iter and steepest <= MAX_STALLED_SLOPE)
+        converged = converged or (count < self.max_iter and norm <= MAX_STALLED_GRADIENT)
         return Solution(*problem.to_coefficients(x), count, converged)
 
     def _keep(self, solutions: list[Solution]) -> None:

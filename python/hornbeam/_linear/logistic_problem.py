@@ -50,7 +50,7 @@ class LogisticProblem:
         count, columns = table.shape
         self.outputs, self.threads = outputs, threads
         self.rows = weighted_rows(count, weights)
-        self.shares = weight_fractions(self.rows, weights)
+        self.fractions = weight_fractions(self.rows, weights)
         total = count if weights is None else weights.sum()
         l2, l1 = (penalty / total for penalty in penalties)
 
@@ -92,7 +92,7 @@ class LogisticProblem:
 
     def _drop_sparse_constants(self, table: Table, typical: Floats) -> None:
         assert table.sparse
-        means = self.sparse.T @ self.shares
+        means = self.sparse.T @ self.fractions
         spreads = np.abs(typical - np.abs(means))
         self.is_used = ~find_uninformative(table, self.rows, means, spreads, self.is_centred)
         if not self.is_used.all():
@@ -101,7 +101,7 @@ class LogisticProblem:
             self.sparse = matrix[self.rows]
 
     def _scale_columns(self, table: Table, l2: float) -> None:
-        moments = column_moments(table, self.rows, self.shares, self.threads)
+        moments = column_moments(table, self.rows, self.fractions, self.threads)
         means, deviations, reach, _ = moments
         self.is_used = ~uninformative(moments, self.is_centred)
         sample = table.dense_rows(self.rows[:: 1 + len(self.rows) // SAMPLE_ROWS]).astype(
@@ -144,9 +144,9 @@ class LogisticProblem:
             pull[-count:] += (self.coupling @ x[-count:].reshape(-1, self.outputs)).ravel()
         return loss + float(pull @ x) / 2, gradient[: len(x)] + pull
 
-    def steepest(self, slope: Floats) -> float:
+    def gradient_norm(self, gradient: Floats) -> float:
         """The largest entry of a gradient, per typical unit of its column."""
-        by_column = np.abs(slope).reshape(-1, self.outputs).max(axis=1)
+        by_column = np.abs(gradient).reshape(-1, self.outputs).max(axis=1)
         by_column[: len(self.units)] /= self.units
         return float(by_column.max())
 

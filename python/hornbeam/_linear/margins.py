@@ -14,8 +14,8 @@ from hornbeam._data.targets import Floats, Labels
 MAX_HESSIAN_COLUMNS = 1024
 MAX_HESSIAN_PASSES = 3000
 
-# Unconverged dual descent has failed if it leaves this share of the objective that it began with.
-FAILED_SHARE = 0.5
+# Unconverged dual descent has failed if it leaves this fraction of the objective that it began with.
+FAILED_FRACTION = 0.5
 
 
 class MarginModels(NamedTuple):
@@ -57,10 +57,10 @@ def fit_margins(
     def objectives(coefficients: Floats) -> Floats:
         coef, intercept = coefficients[:, :-1], coefficients[:, -1] * settings.constant
         scores = linear_scores(view(table), np.ascontiguousarray(coef), intercept, threads)
-        is_own = labels[:, np.newaxis] == first_label + np.arange(models)
-        losses = np.maximum(1 - np.where(is_own, scores, -scores), 0)
+        is_positive = labels[:, np.newaxis] == first_label + np.arange(models)
+        losses = np.maximum(1 - np.where(is_positive, scores, -scores), 0)
         losses **= 1 if settings.loss == _core.MarginLoss.hinge else 2
-        losses *= np.where(is_own, weights[0][:, np.newaxis], weights[1][:, np.newaxis])
+        losses *= np.where(is_positive, weights[0][:, np.newaxis], weights[1][:, np.newaxis])
         return np.asarray(losses.sum(axis=0) + np.square(coefficients).sum(axis=1) / 2)
 
     solver, features = _choose(table, settings, suits_dual)
@@ -70,7 +70,7 @@ def fit_margins(
     # A huge column stalls dual descent, even at a model far worse than none. Newton's method
     # ignores the columns' units, and only ever lowers the objective.
     reached = objectives(found.coefficients)
-    if (reached <= FAILED_SHARE * objectives(0 * found.coefficients)).all():
+    if (reached <= FAILED_FRACTION * objectives(0 * found.coefficients)).all():
         return found
     again = fit(*_choose(table, settings, False))
     is_worse = reached < objectives(again.coefficients)

@@ -33,7 +33,7 @@ MAX_TURNED_CELLS = 1 << 24
 PARAMETERS = {
     "penalty": ('{"l2", "l1", "elasticnet"} or None', "The kind of penalty."),
     "alpha": ("float", "The penalty's strength."),
-    "l1_ratio": ("float", 'The share of L1 in "elasticnet".'),
+    "l1_ratio": ("float", 'The fraction of L1 in "elasticnet".'),
     "max_iter": ("int", "The most epochs."),
     "tol": ("float or None", "The least improvement that counts. None runs all epochs."),
     "eta0": ("float", "The size of each correction."),
