@@ -352,7 +352,7 @@ def perceptron_epoch(
 def sample_terms(
     rows: _Rows,
     probabilities: _Floats,
-    shares: _Floats,
+    fractions: _Floats,
     squared_norms: _Floats,
     by_pair: bool,
     size: float,
@@ -407,8 +407,8 @@ class MarginSettings:
 def fit_margins(
     features: Features,
     labels: NDArray[np.int32],
-    own_weights: _Floats,
-    other_weights: _Floats,
+    positive_weights: _Floats,
+    negative_weights: _Floats,
     first_label: int,
     models: int,
     solver: MarginSolver,

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 from scipy.optimize import nnls
 
 from hornbeam._base.threads import one_blas_thread
@@ -47,7 +48,7 @@ def interruptibly(function: Callable[..., T], matrix: NDArray[Any], *args: Any) 
 def cholesky(matrix: NDArray[Any]) -> NDArray[Any] | None:
     """The factor of a symmetric matrix, in the lower triangle; None unless it is definite."""
     if _cost(matrix) <= CHOLESKY_SPEEDUP * MAX_SHORT_COST:
-        (factorise,) = scipy.linalg.get_lapack_funcs(("potrf",), (matrix,))
+        factorise = lapack.spotrf if matrix.dtype == np.float32 else lapack.dpotrf
         lower, failed = factorise(matrix.T, lower=True, clean=False)
         return None if failed else np.asarray(lower)
     try:

@@ -9,7 +9,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
+from scipy.linalg import lapack
 
 from hornbeam import _core
 from hornbeam._base.minimise import Mask
@@ -31,7 +31,7 @@ MAX_CELLS = 1 << 26
 ROWS_PER_COLUMN = 8, 80
 
 # Newton's matrix is kept for this many steps: at least one more always repays itself.
-NEWTON_AGES = 2, 4
+MIN_AGE, MAX_AGE = 2, 4
 
 # Confidently wrong rows have a gradient but no curvature, so Newton's step for a rare column can be
 # thousands of log odds. Curvature is added to keep each coefficient's step near this, in any row.
@@ -79,11 +79,15 @@ class Cholesky:
 
     def __init__(self, matrix: Floats, diagonal: Floats, dtype: type) -> None:
         self.matrix, self.diagonal, self.dtype = matrix, diagonal, dtype
+        self.substitute = lapack.spotrs if dtype is np.float32 else lapack.dpotrs
         self.free: Any = None
 
     def solve(self, given: Floats, mask: Mask) -> Floats:
         if self.free is None or (mask is not None and not np.array_equal(mask, self.free)):
             self._factorise(mask)
+        if isinstance(self.free, slice):
+            solved = self.substitute(self.lower, (given * self.scales).T, lower=True)[0]
+            return np.asarray(solved.T * self.scales)
         solved = np.zeros(given.shape)
         if len(self.scales):
             scaled = (given[:, self.free] * self.scales).T
@@ -98,7 +102,6 @@ class Cholesky:
         self.scales = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
         scaled = self.matrix[self.free][:, self.free] * self.scales[:, np.newaxis]
         unit = np.multiply(scaled, self.scales, out=np.empty(scaled.shape, self.dtype))
-        (self.substitute,) = get_lapack_funcs(("potrs",), (unit,))
         # Columns may depend on each other, so the diagonal is raised until rounding cannot matter.
         jitter = 30 * np.finfo(unit.dtype).eps
         while jitter < 1e3:
@@ -190,6 +193,8 @@ class Curvature:
         self.problem = problem
         self.steps, self.next_refresh = 0, 0.0
         self.form, self.period = _choose_form(problem)
+        reach = np.append(problem.reach, 1)[: len(problem.l2_by_column)]
+        self.reach = reach[:, np.newaxis]
         self.is_newton = isinstance(self.form, Blocks) and (self.form.whole or problem.outputs == 1)
 
     def advance(self, x: Floats, gradient: Floats) -> bool:
@@ -197,13 +202,12 @@ class Curvature:
         if self.steps < self.next_refresh:
             return False
         if self.is_newton:
-            self.next_refresh = self.steps + np.clip(1 + self.period / 2, *NEWTON_AGES)
+            self.next_refresh = self.steps + min(max(1 + self.period / 2, MIN_AGE), MAX_AGE)
         else:
             # Curvature changes fastest at first. Later a refresh must be repaid by more steps.
             self.next_refresh = self.steps + self.period * min(0.7 + self.steps / 20, 3)
         problem = self.problem
-        reach = np.append(problem.reach, 1)[: len(problem.l2_by_column), np.newaxis]
-        caution = np.abs(gradient.reshape(-1, problem.outputs)) * reach / MAX_SCORE_STEP
+        caution = np.abs(gradient.reshape(-1, problem.outputs)) * self.reach / MAX_SCORE_STEP
         self.form.refresh(problem.probabilities(x), problem.l2_by_column[:, np.newaxis] + caution)
         return self.is_newton
 
@@ -213,5 +217,5 @@ class Curvature:
         solved = self.form.solve(given, None if free is None else free.reshape(shape))
         if self.problem.sums_to_zero:
             # Adding the same to every class changes no probability. The optimum adds nothing.
-            solved -= solved.mean(axis=2, keepdims=True)
+            solved -= solved.sum(axis=2, keepdims=True) / self.problem.outputs
         return solved.reshape(vectors.shape)

@@ -23,8 +23,8 @@ PARAMETERS = {
     "copy_X": ("bool", "Has no effect: X is never changed."),
     "tol": (
         "float",
-        "Singular values of the standardised columns under this fraction of the largest count as 0. "
-        "For a sparse table of over 128 columns, the tolerance of LSQR.",
+        "Singular values of the standardised columns under this fraction of the largest count as "
+        "0. For a sparse table of over 128 columns, the tolerance of LSQR.",
     ),
     "positive": ("bool", "Whether coefficients must not be negative."),
 }

@@ -143,7 +143,7 @@ def _roughly_standardised(problem: Problem) -> tuple[_core.Features, Floats, Flo
 
 
 def _cutoff(size: int, tol: float) -> float:
-    """Eigenvalues under this fraction of the largest count as 0. They are squared singular values."""
+    """Eigenvalues (squared singular values) under this fraction of the largest count as 0."""
     return max(tol * tol, 4 * EPSILON * size)
 
 

@@ -104,9 +104,7 @@ class LogisticProblem:
         moments = column_moments(table, self.rows, self.fractions, self.threads)
         means, deviations, reach, _ = moments
         self.is_used = ~uninformative(moments, self.is_centred)
-        sample = table.dense_rows(self.rows[:: 1 + len(self.rows) // SAMPLE_ROWS]).astype(
-            np.float64
-        )
+        sample = table.dense_rows(self.rows[:: 1 + len(self.rows) // SAMPLE_ROWS]).astype(float)
         medians = np.sort(sample, axis=0)[len(sample) // 2]
         columns = np.tile(np.arange(len(means)), len(sample))
         typical = _geometric_means((sample - medians).ravel(), columns, len(means))
@@ -146,8 +144,8 @@ class LogisticProblem:
 
     def gradient_norm(self, gradient: Floats) -> float:
         """The largest entry of a gradient, per typical unit of its column."""
-        by_column = np.abs(gradient).reshape(-1, self.outputs).max(axis=1)
-        by_column[: len(self.units)] /= self.units
+        by_column = np.abs(gradient).reshape(-1, self.outputs)
+        by_column[: len(self.units)] /= self.units[:, np.newaxis]
         return float(by_column.max())
 
     def probabilities(self, x: Floats) -> Floats:

@@ -14,7 +14,7 @@ from hornbeam._data.targets import Floats, Labels
 MAX_HESSIAN_COLUMNS = 1024
 MAX_HESSIAN_PASSES = 3000
 
-# Unconverged dual descent has failed if it leaves this fraction of the objective that it began with.
+# Unconverged dual descent has failed if it leaves this fraction of the first objective.
 FAILED_FRACTION = 0.5
 
 

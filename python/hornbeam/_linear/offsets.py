@@ -108,9 +108,16 @@ def _find_offsets(table: Table, rows: Rows) -> tuple[Columns, Floats]:
     """Judged from a few rows: any choice gives an equivalent problem."""
     picked = rows[:: 1 + len(rows) // SAMPLE_ROWS]
     if table.sparse:
-        matrix = table.sparse.to_scipy()[picked]
-        columns = np.intersect1d(*np.split(matrix[[0, -1]].indices, [matrix.indptr[1]]))
-        sample = matrix[:, columns].toarray()
+        # Few tables have a column that is mostly filled, and SciPy's indexing is slow to start.
+        _, starts, indices, _ = table.sparse
+        bounds = zip(starts[picked].tolist(), starts[picked + 1].tolist(), strict=True)
+        filled = np.sort(np.concatenate([indices[begin:end] for begin, end in bounds]))
+        half = len(picked) // 2
+        columns = filled[half:][filled[half:] == filled[: max(len(filled) - half, 0)]]
+        if not len(columns):
+            return columns.astype(np.intp), np.empty(0)
+        columns = np.unique(columns)
+        sample = table.sparse.to_scipy()[picked][:, columns].toarray()
     else:
         columns, sample = np.arange(table.shape[1]), table.dense_rows(picked).astype(np.float64)
     sample.sort(axis=0)

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
 from hornbeam._base.docstrings import documenter
+from hornbeam._base.early_stopping import EarlyStopping
 from hornbeam._base.numeric import linear_scores, view
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.sklearn_private import Interval, StrOptions
@@ -199,7 +200,7 @@ class Perceptron(LinearClassifier):
         first_label = int(len(state) == 1)
 
         active = np.arange(len(state))
-        best, stalled = np.full(len(state), np.inf), np.zeros(len(state), int)
+        stops = [EarlyStopping(self.n_iter_no_change, self.tol or 0) for _ in state]
         with progress_bar(self.verbose, epochs, "epoch") as progress:
             for epoch in range(1, epochs + 1):
                 rule = _core.PerceptronRule(
@@ -234,13 +235,8 @@ class Perceptron(LinearClassifier):
                 if progress:
                     progress(epoch)
                 if self.tol is not None:
-                    stalled = (stalled + 1) * (costs > best - self.tol)
-                    going = stalled < self.n_iter_no_change
-                    active, stalled, best = (
-                        active[going],
-                        stalled[going],
-                        np.minimum(best, costs)[going],
-                    )
+                    scored = zip(active, costs.tolist(), strict=True)
+                    active = active[[not stops[k].should_stop(-cost) for k, cost in scored]]
                     if not len(active):
                         break
         self.coef_, self.intercept_ = coef.copy(), intercept.copy()
