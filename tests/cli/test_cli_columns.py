@@ -105,6 +105,26 @@ def test_codes_are_categories(run, form):
     assert account["columns"]["x"]["read_as"] == "39 categories"
 
 
+@pytest.mark.parametrize("form", ["USD{}", "{} kr", "kr {}", "{}kg", "{} dollars", "Rs{}", "Rs.{}"])
+def test_a_few_whole_amounts_are_refused(run, form):
+    with pytest.raises(SystemExit, match=f"line 2: '{form.format(5)}' is not a plain number"):
+        fit(run, as_file([form.format(k) for k in (5, 20, 120)] * 3))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1st", "2nd", "3rd", *(f"{k}th" for k in range(4, 13))],
+        ["1 low", "2 medium", "3 high"],
+        ["SKU001", "SKU020", "SKU095"],
+        ["AB120", "AB450", "AB999"],
+        ["c1", "c20", "c300"],
+    ],
+)
+def test_numbered_names_are_categories(run, cells):
+    assert fit(run, as_file(cells))[1]["columns"]["x"]["read_as"] == f"{len(cells)} categories"
+
+
 @pytest.mark.parametrize(
     ("cells", "asked"),
     [

@@ -1,28 +1,33 @@
-"""Typing a column of text over all its rows. What could be read in two ways is refused."""
+"""Typing a column of text. A sample picks the type, and then every row must have it."""
 
+import re
+import unicodedata
+from bisect import bisect_left
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 from pyarrow import compute
 
-from hornbeam._cli.raw import Kind, RawTable
+from hornbeam._cli.table import Table
 
+# How to read a column. "text" is as written, and with "any" the cells decide.
+Kind = Literal["any", "numbers", "dates", "times", "categories", "text"]
+
+SAMPLE_ROWS = 1000
 # Among text, all but the first two may be real values, such as a country's code.
-MISSING = ["", "?", "NA", "N/A", "n.a.", "#N/A", "NaN", "NaT", "null", "None", "-", "."]
-MISSING_SPELLINGS = pa.array(
-    [case(text) for text in MISSING for case in (str, str.lower, str.upper)]
-)
-BOOLEAN = r"(?i)true|false"
-GROUPING = {".": r"[,'\pZ\x{2019}]", ",": r"[.'\pZ\x{2019}]"}
+MISSING = ["", "?", "na", "n/a", "n.a.", "#n/a", "nan", "nat", "null", "none", "-", "."]
+BOOLEAN = "(?i:true|false)"
+GROUPING = {mark: f"[{other}' \xa0\u2009\u202f\u2019]" for mark, other in (".,", ",.")}
 NUMBER = {
-    mark: rf"[+\-\x{{2212}}]?((\d+|[1-9]\d{{0,2}}({grouping}\d{{3}})+)"
-    rf"([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
+    mark: "[-+\u2212]?"
+    rf"((\d+|[1-9]\d{{0,2}}({grouping}\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
     for mark, grouping in GROUPING.items()
 }
+TIME = r"(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
+ZONED = r".*\d:\d\d.*(Z|[+-]\d\d(:?\d\d)?)"
 # What programs change in a text without changing what it says.
 TYPOGRAPHY = {
     r"[\s\pZ]+": " ",
@@ -31,32 +36,59 @@ TYPOGRAPHY = {
     "[\u2013\u2014]": "-",
     r"^(-?\d+)[.,]00?$": r"\1",
 }
-TIME = r"(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
-ZONED = r".*\d:\d\d.*(Z|[+-]\d\d(:?\d\d)?)"
 
 # Shapes that are not categories, whether or not they can be read.
-LIKE_A_TIME = r"(?i)-?(\d+ days?,? )?\d+:\d\d(:\d\d)?([.,]\d+)?\pZ?([ap]\.?m\.?|z|[+-][\d:]+)?"
-MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\pL{0,6}\.?"
-YEAR = r"(19|20)\d\d"
+LETTER, YEAR = r"[^\W\d_]", r"(19|20)\d\d"
+MONTH = rf"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec){LETTER}{{0,6}}\.?"
+LIKE_A_TIME = r"(?i)-?(\d+ days?,? )?\d+:\d\d(:\d\d)?([.,]\d+)?\s?([ap]\.?m\.?|z|[+-][\d:]+)?"
 LIKE_A_DATE = (
-    r"\d{1,4}([-/.]|\. )\d{1,2}([-/.]|\. )\d{1,4}([T ,].*)?|.*\pL\.? \d{1,2}, \d{4}([ ,].*)?"
-    r"|(\pL+,? )?\d{1,4}\.?[-/. ]\pL{3,9}\.?[-/. ]\d{1,4}([T ,].*)?|.*\d \d\d?:\d\d.*"
+    r"\d{1,4}([-/.]|\. )\d\d?([-/.]|\. )\d{1,4}([T ,].*)?|.*\d \d\d?:\d\d.*"
+    rf"|({LETTER}+,? )?\d{{1,4}}\.?[-/. ]{LETTER}{{3,9}}\.?[-/. ]\d{{1,4}}([T ,].*)?"
+    rf"|.*{LETTER}\.? \d\d?, \d{{4}}([ ,].*)?"
     rf"|{YEAR}([-/]\d\d?|[- ]?[MQW]\d\d?|[- ]{MONTH})|(Q?\d\d?[-/ ]|\d\d\.){YEAR}"
     rf"|{MONTH}[-/ ']*\d{{1,4}}|\d\d?[- ]{MONTH}|\d+年\d+月.*"
 )
-DIGITS, SIGNS = r"[.,]?\d[\d.,'\x{2019}\pZ]*", r"[()<>~'=%+\-\x{2212}\x{2013}\pZ]*"
-SYMBOL, WORD = r"\pL{0,3}\p{Sc}\pL{0,3}", r"\pL{1,3}[./]{0,2}"
-UNIT = r"[\pL°][\pL°/²³.]{0,4}"
-LIKE_A_NUMBER = rf"{SIGNS}({SYMBOL}{SIGNS})?{DIGITS}([eE][+-]?\d+)?{SIGNS}({SYMBOL}{SIGNS})?"
-# Letters beside a number make an amount if it has a fraction or thousands, or takes many values.
-# So "kr 12,50" and "0.5 kg" are amounts, and "A12", "E11.9" and "1st" are not.
-WITH_A_UNIT = rf"{SIGNS}({WORD}\pZ{SIGNS}{DIGITS}|{DIGITS}{SIGNS}{UNIT}){SIGNS}"
-AMOUNT = rf"{SIGNS}{WORD}{DIGITS}[.,]\d{{2,3}}{SIGNS}"
-MAX_CATEGORIES_WITH_A_UNIT = 20
+CURRENCY = "".join(c for c in map(chr, range(2**16)) if unicodedata.category(c) == "Sc")
+DIGITS, SIGNS = r"[.,]?\d([\d.,'\u2019\s]*[\d.,])?", r"[-()<>~'=%+\u2212\u2013\s]*"
+SYMBOL = rf"({LETTER}{{0,3}}[{CURRENCY}]{LETTER}{{0,3}}{SIGNS})?"
+LIKE_A_NUMBER = (
+    rf"{SIGNS}({SYMBOL}{DIGITS}([eE][+-]?\d+)?{SIGNS}{SYMBOL}"
+    rf"|{LETTER}{{1,3}}[./]*\s?{DIGITS}[.,]\d{{2,3}}{SIGNS}|\d+[.,]\d+\s?{LETTER}{{1,5}})"
+)
+# One word after a number, or a short one before it. Three capitals are how ISO 4217 names money.
+WITH_A_UNIT = (
+    rf"{SIGNS}({DIGITS}(?!(st|nd|rd|th)$){SIGNS}({LETTER}|°)({LETTER}|[°/²³.])*"
+    rf"|({LETTER}{{1,3}}[./]*\s{SIGNS}|{LETTER}{{2,3}}\.|[A-Z]{{3}})(?!0\d){DIGITS}){SIGNS}"
+)
+CODE_OR_AMOUNT = rf"{LETTER}{{2,3}}\d{{1,15}}"
 
 
-def matches(texts: Any, pattern: str) -> NDArray[np.bool_]:
-    return np.asarray(compute.match_substring_regex(texts, f"^(?:{pattern})$").fill_null(False))
+def cast_plain(texts: Any) -> tuple[Any, str] | None:
+    """Numbers that need only a cast, with their decimal mark, which is "" for whole numbers."""
+    first = [text for text in texts[:30].to_pylist() if text]
+    marks = [m for m, number in NUMBER.items() if all(re.fullmatch(number, t) for t in first)]
+    with suppress(ValueError):
+        if len(marks) == 2 and not _has_leading_zero(texts):
+            return texts.cast(pa.int64()).combine_chunks(), ""
+        if marks == [","]:
+            texts = compute.replace_substring(compute.replace_substring(texts, ".", "?"), ",", ".")
+        if len(marks) == 1:
+            numbers = texts.cast(pa.float64()).combine_chunks()
+            return None if compute.is_inf(numbers).true_count else (numbers, marks[0])
+    return None
+
+
+def _has_leading_zero(texts: Any) -> bool:
+    is_padded = compute.and_(compute.greater_equal(texts, "00"), compute.less(texts, "1"))
+    return bool(compute.any(is_padded).as_py())
+
+
+def _without(texts: Any, words: list[str]) -> Any:
+    """With null for these words, in any letter case."""
+    if (compute.min(compute.binary_length(texts)).as_py() or 0) > max(map(len, words)):
+        return texts
+    is_word = compute.is_in(compute.ascii_lower(texts), pa.array(words))
+    return compute.if_else(is_word, None, texts) if compute.any(is_word).as_py() else texts
 
 
 def _without_typography(texts: Any) -> Any:
@@ -67,73 +99,29 @@ def _without_typography(texts: Any) -> Any:
     return compute.utf8_normalize(texts, "NFD")
 
 
-class Collector:
-    """Gathers a column block by block: as numbers while its cells can be nothing else, and
-    otherwise as indices into its distinct texts. So a file's text is never in memory at once."""
-
-    def __init__(self, may_be_numbers: bool) -> None:
-        self.is_numeric, self.lost_text = may_be_numbers, False
-        self.is_bare = may_be_numbers  # so far without spaces, or words for missing values
-        self.mark = ""  # the decimal mark, once a cell has proved it
-        self.numbers = bytearray()  # which grows in place, where joining chunks would copy
-        self.chunks: list[Any] = []
-
-    def add(self, texts: Any) -> None:
-        if self.is_bare:
-            with suppress(ValueError):
-                return self._add_numbers(texts)
-        self.is_bare, texts = False, compute.utf8_trim_whitespace(texts)
-        if self.is_numeric:
-            with suppress(ValueError):
-                is_missing = compute.is_in(texts, MISSING_SPELLINGS)
-                return self._add_numbers(compute.if_else(is_missing, None, texts))
-            self.is_numeric, self.lost_text, self.mark = False, bool(self.numbers), ""
-        return self.chunks.append(texts.fill_null("").dictionary_encode())
-
-    def finish(self) -> Any:
-        if not self.is_numeric:
-            return pa.chunked_array(self.chunks).unify_dictionaries().combine_chunks()
-        numbers = np.frombuffer(self.numbers)
-        return pa.array(numbers) if self.mark else pa.array(numbers, pa.int64(), from_pandas=True)
-
-    def _add_numbers(self, texts: Any) -> None:
-        if not self.mark:
-            if compute.and_(
-                compute.greater_equal(texts, "00"), compute.less(texts, "1")
-            ).true_count:
-                raise ValueError("a leading zero")
-            with suppress(ValueError):  # the second cast refuses to round
-                return self.numbers.extend(np.asarray(texts.cast("int64").cast("float64")).data)
-            point, comma = (matches(texts, NUMBER[mark]) for mark in ".,")
-            if (point == comma).all():
-                raise ValueError("no cell settles the decimal mark")
-            self.mark = "." if (point > comma).any() else ","
-        if self.mark == ",":
-            texts = compute.replace_substring(compute.replace_substring(texts, ".", "?"), ",", ".")
-        if np.isinf(numbers := np.asarray(texts.cast("float64"))).any():
-            raise ValueError("infinity")
-        return self.numbers.extend(numbers.data)
-
-
 class Cells:
-    """A column as its distinct texts, so that each is examined once."""
-
-    def __init__(self, table: RawTable, name: str) -> None:
+    def __init__(self, table: Table, name: str) -> None:
         self.table, self.name = table, name
-        column = table.columns[name]
-        if table.format == "parquet":
-            column = column.cast(pa.string()).fill_null("").dictionary_encode()
-        used = column.indices.dictionary_encode()  # skipped rows leave unused texts behind
-        self.texts, self.codes = column.dictionary.take(used.dictionary), used.indices.to_numpy()
-        missing = pa.array([*map(str.lower, MISSING)])
-        self.is_value = ~np.asarray(compute.is_in(compute.ascii_lower(self.texts), missing))
+        self.texts = table.columns[name].cast(pa.string())
+        if table.format != "parquet":
+            self.texts = compute.utf8_trim_whitespace(self.texts)
+        self.values = _without(self.texts, MISSING)
 
-    def matches(self, pattern: str) -> NDArray[np.bool_]:
-        return matches(self.texts, pattern)
+    @cached_property
+    def sample(self) -> Any:
+        """Some distinct values, each with how often it was drawn."""
+        present = self.values.drop_null()
+        rows = np.random.default_rng(0).choice(len(present), min(len(present), SAMPLE_ROWS), False)
+        return compute.utf8_slice_codeunits(present.take(rows), 0, 80).value_counts()
+
+    def matches(self, pattern: str) -> Any:
+        """Null where the value is missing."""
+        return compute.match_substring_regex(self.values, f"^(?:{pattern})$")
 
     def all_match(self, pattern: str) -> bool:
-        first = self.texts.take(np.flatnonzero(self.is_value)[:1])  # settles most columns
-        return bool(matches(first, pattern).all() and self.matches(pattern)[self.is_value].all())
+        if not all(re.fullmatch(pattern, v) for v in self.sample.field(0)[:30].to_pylist()):
+            return False
+        return bool(compute.all(self.matches(pattern), min_count=0).as_py())
 
     @cached_property
     def marks(self) -> set[str]:
@@ -142,10 +130,10 @@ class Cells:
 
     @cached_property
     def separators(self) -> set[str]:
-        return {mark for mark in ".," if self.matches(f".*[{mark}].*")[self.is_value].any()}
+        return {m for m in ".," if compute.any(compute.match_substring(self.values, m)).as_py()}
 
     def infer(self) -> Kind:
-        if self.all_match(r"\d+") and self.matches(r"0\d+").any():
+        if self.all_match(r"\d+") and _has_leading_zero(self.values):
             return "categories"
         if self.marks or self.all_match(BOOLEAN):
             return "numbers"
@@ -153,104 +141,100 @@ class Cells:
             return "dates"
         if self._mostly(LIKE_A_TIME):
             return "times"
-        has_many = self.is_value.sum() > MAX_CATEGORIES_WITH_A_UNIT
-        unit = f"|{WITH_A_UNIT}" if has_many or self.matches(r".*\d[.,']\d.*").any() else ""
-        return "numbers" if self._mostly(f"{LIKE_A_NUMBER}|{AMOUNT}{unit}") else "categories"
+        return "numbers" if self._mostly(LIKE_A_NUMBER) or self._has_unit() else "categories"
 
-    def as_text(self, spellings: Any = None) -> Any:
-        """`spellings` replaces the distinct texts."""
-        is_present = ~np.asarray(compute.is_in(self.texts, pa.array(MISSING[:2])))
-        encoded = (self.texts if spellings is None else spellings).dictionary_encode()
-        indices = self._by_row(encoded.indices, is_present)
-        return pa.DictionaryArray.from_arrays(indices, encoded.dictionary)
+    def as_text(self, respell: Any = lambda distinct: distinct) -> Any:
+        encoded = self.texts.dictionary_encode().combine_chunks()
+        spelled = respell(_without(encoded.dictionary, MISSING[:2]))
+        return spelled.dictionary_encode().take(encoded.indices)
 
     def as_categories(self) -> Any:
-        keys = _without_typography(self.texts)
-        return self.as_text(self.texts.take(compute.index_in(keys, keys)))
+        return self.as_text(lambda v: v.take(compute.index_in(k := _without_typography(v), k)))
 
-    def respell(self, categories: list[str]) -> Any:
+    def as_known(self, categories: list[str]) -> Any:
         """An unseen text is a known category if just one differs only in case or typography."""
-        known = pa.array(categories, pa.string())
-        found = compute.index_in(self.texts, known)
-        if found.null_count:
-            keys, mine = (compute.utf8_lower(_without_typography(v)) for v in (known, self.texts))
-            first, last = compute.index_in(mine, keys), compute.index_in(mine, keys[::-1])
-            is_only = compute.equal(compute.add(first, last), len(keys) - 1)
-            found = compute.coalesce(found, compute.if_else(is_only, first, None))
-        return self.as_text(compute.coalesce(known.take(found), self.texts))
+
+        def respell(texts: Any) -> Any:
+            known = pa.array(categories, pa.string())
+            keys, wanted = (compute.utf8_lower(_without_typography(v)) for v in (known, texts))
+            first, last = compute.index_in(wanted, keys), compute.index_in(wanted, keys[::-1])
+            only = compute.if_else(
+                compute.equal(compute.add(first, last), len(keys) - 1), first, None
+            )
+            found = compute.coalesce(compute.index_in(texts, known), only)
+            return compute.coalesce(known.take(found), texts)
+
+        return self.as_text(respell)
 
     def as_numbers(self, mark: str | None) -> Any:
         if not self.marks and self.all_match(BOOLEAN):
-            return self._by_row(pa.array(self.matches("(?i)true").astype(np.int64)), self.is_value)
+            return self.matches("(?i)true").cast(pa.int64())
         if not self.marks:
-            fits = max(map(self.matches, NUMBER.values()), key=np.count_nonzero)
-            raise self.refusal(~fits, "is not a plain number. Write it without a unit or a note")
+            fits = max(map(self.matches, NUMBER.values()), key=lambda v: compute.sum(v).as_py())
+            raise self._refuse(fits, "is not a plain number. Write it without a unit or a note")
         if mark is None and self.separators:
-            raise self.refusal(
-                self.matches(".*[.,].*"),
-                "could be a fraction or thousands. Pass --decimal . or --decimal ,",
-            )
-        texts = self._values()
-        for old, new in ((GROUPING[mark or "."] + r"|^\+", ""), (",", "."), ("\u2212", "-")):
-            texts = compute.replace_substring_regex(texts, old, new)
-        if self.all_match(r"[^eE]*") and mark not in self.separators:
-            with suppress(ValueError):
-                return self._by_row(texts.cast(pa.int64()), self.is_value)
-        return self._by_row(texts.cast(pa.float64()), self.is_value)
+            problem = "could be a fraction or thousands. Pass --decimal . or --decimal ,"
+            raise self._refuse(self.matches("[^.,]*"), problem)
+        texts = compute.replace_substring_regex(self.values, GROUPING[mark or "."] + r"|^\+", "")
+        texts = compute.replace_substring(compute.replace_substring(texts, ",", "."), "\u2212", "-")
+        whole = None if mark in self.separators else _try_cast(texts, pa.int64())
+        return texts.cast(pa.float64()) if whole is None else whole
 
     def as_dates(self) -> Any:
-        texts = self._values()
+        texts, first = self.values, self.values.drop_null()[:1].to_pylist()
         if self.all_match(r"\d{4}-\d\d"):
             texts = compute.binary_join_element_wise(texts, "01", "-")
-        has_zone = matches(texts.drop_null()[:1], ZONED).any()
+        zone = "UTC" if first and re.fullmatch(ZONED, first[0][:80]) else None
         for unit in ("us", "ns"):
-            dtype = pa.timestamp(unit, "UTC" if has_zone else None)
-            with suppress(ValueError):
-                return self._by_row(texts.cast(dtype), self.is_value)
-        if (is_zoned := self.matches(ZONED)).any() and not is_zoned[self.is_value].all():
-            raise self.refusal(~is_zoned, "has no time zone, but others do. Give all or none one")
-        for stray in range(len(texts)):
-            try:
-                texts[stray].cast(pa.timestamp("us", dtype.tz))
-            except ValueError:
-                break
-        raise self.refusal(
-            np.arange(len(texts)) == stray,
-            "is not a date like 2024-01-31, 2024-01-31 17:30 or 2024-01. Write dates so",
-        )
+            if (dates := _try_cast(texts, pa.timestamp(unit, zone))) is not None:
+                return dates
+        if len((is_zoned := self.matches(ZONED)).drop_null().unique()) > 1:
+            raise self._refuse(is_zoned, "has no time zone, but others do. Give all or none one")
+        rows, dtype = np.arange(len(texts)), pa.timestamp("us", zone)
+        stray = bisect_left(rows, True, key=lambda row: _try_cast(texts[: row + 1], dtype) is None)
+        problem = "is not a date like 2024-01-31, 2024-01-31 17:30 or 2024-01. Write dates so"
+        raise self._refuse(pa.array(rows != stray), problem)
 
     def as_times(self) -> Any:
-        if not self.all_match(TIME):
-            raise self.refusal(~self.matches(TIME), "is not a time like 17:30. Write times so")
-        if (is_short := self.matches(r"\d+:\d+")).any() and not is_short[self.is_value].all():
-            raise self.refusal(is_short, "could be hours or minutes. Write all times as 17:30:00")
-        parts = compute.extract_regex(self._values(), TIME).flatten()
-        parts = [np.asarray(compute.utf8_lpad(part, 1, "0").cast(pa.float64())) for part in parts]
-        microseconds = np.nan_to_num(np.dot([3600e6, 60e6, 1e6], parts)).round()
-        return self._by_row(pa.array(microseconds.astype("m8[us]")), self.is_value)
+        encoded = self.values.dictionary_encode().combine_chunks()
+        if (parts := compute.extract_regex(encoded.dictionary, f"^{TIME}$")).null_count:
+            raise self._refuse(self.matches(TIME), "is not a time like 17:30. Write times so")
+        if len(compute.equal(parts.field("seconds"), "").unique()) > 1:
+            problem = "could be hours or minutes. Write all times as 17:30:00"
+            raise self._refuse(self.matches(".*:.*:.*"), problem)
+        parts = [compute.utf8_lpad(part, 1, "0").cast(pa.float64()) for part in parts.flatten()]
+        microseconds = np.dot([3600e6, 60e6, 1e6], [*map(np.asarray, parts)]).round()
+        return pa.array(microseconds.astype("m8[us]")).take(encoded.indices)
 
-    def locate(self, is_meant: NDArray[np.bool_]) -> str:
-        row = int(is_meant[self.codes].argmax())
-        text = self.texts[self.codes[row]].as_py()
-        return f"{self.table.place(self.name, row)}: {text[:60] + '...' * (len(text) > 60)!r}"
+    def locate(self, row: int) -> str:
+        text = self.texts[row].as_py()
+        place = f"Column {self.name!r}, {self.table.unit} {self.table.lines[row]}"
+        return f"{place}: {text[:60] + '...' * (len(text) > 60)!r}"
 
-    def refusal(self, is_stray: NDArray[np.bool_], problem: str) -> ValueError:
-        return ValueError(
-            f"{self.locate(is_stray & self.is_value)} {problem} (or fit with the column under "
-            "--nominal or --drop)."
-        )
+    def _refuse(self, fits: Any, problem: str) -> ValueError:
+        place = self.locate(compute.index(fits, False).as_py())
+        return ValueError(f"{place} {problem} (or fit with the column under --nominal or --drop).")
 
     def _mostly(self, pattern: str) -> bool:
-        """Of the distinct values, or of the rows that have one. This only picks the type that
-        every row must then have, so a sample will do."""
-        for codes in (np.flatnonzero(self.is_value), self.codes[self.is_value[self.codes]]):
-            sample = np.random.default_rng(0).choice(codes, min(len(codes), 5000), replace=False)
-            if matches(self.texts.take(sample), pattern).mean() > 0.5:
-                return True
-        return False
+        """Of the sample's distinct values, or of its rows."""
+        texts, counts = self.sample.flatten()
+        fits = [bool(re.fullmatch(pattern, text)) for text in texts.to_pylist()]
+        return bool(max(np.mean(fits), np.average(fits, weights=counts)) > 0.5)
 
-    def _values(self) -> Any:
-        return compute.if_else(self.is_value, self.texts, None)
+    def _has_unit(self) -> bool:
+        """In amounts, the number changes while the word beside it stays."""
+        texts = self.sample.field(0).to_pylist()
+        if 2 * len({re.sub(r"[\W\d]", "", text) for text in texts}) > len(texts):
+            return False
+        if not self._mostly(CODE_OR_AMOUNT) or self._mostly(WITH_A_UNIT):
+            return self._mostly(WITH_A_UNIT)
+        # Codes, unlike "Rs120", have one length or count up with few left out.
+        found = compute.extract_regex(self.values.unique(), r"^\pL+(?P<n>\d{1,15})$").drop_null()
+        numbers, lengths = found.field(0).cast(pa.int64()), compute.utf8_length(found.field(0))
+        return len(lengths.unique()) > 1 and bool(np.ptp(np.asarray(numbers)) > 2 * len(numbers))
 
-    def _by_row(self, values: Any, is_present: NDArray[np.bool_]) -> Any:
-        return compute.if_else(is_present, values, None).take(self.codes)
+
+def _try_cast(texts: Any, dtype: Any) -> Any:
+    with suppress(ValueError):
+        return texts.cast(dtype)
+    return None

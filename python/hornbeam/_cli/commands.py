@@ -35,7 +35,7 @@ def compare(options: Namespace) -> None:
         task, plain = "classification", {}
     else:
         _require_target(options)
-        training = _tables().read_training(options, options.task)
+        training = _datasets().read_training(options, options.task)
         X, y, account = training.X, training.y, training.account
         task, plain = "classification" if training.classifies else "regression", account.to_plain()
         if options.time:
@@ -92,7 +92,7 @@ def fit(options: Namespace) -> None:
         raise ValueError(f"{options.model} does not do {options.task}.")
     if task:
         _require_target(options)
-    training = _tables().read_training(options, task)
+    training = _datasets().read_training(options, task)
     if not options.json:
         print(training.account, end="\n\n", flush=True)
     model = with_encoding(learner).fit(training.X, training.y)
@@ -117,11 +117,11 @@ def predict(options: Namespace) -> None:
         )
     if options.probabilities and not hasattr(model, "predict_proba"):
         raise ValueError(f"{options.model} gives no probabilities.")
-    tables = _tables()
+    datasets = _datasets()
     from hornbeam._cli.csv_output import as_csv
 
     source, encodings = getattr(model, "source_", {}), _encodings(model)
-    X, kept, account = tables.read_queries(options, encodings, source)
+    X, kept, account = datasets.read_queries(options, encodings, source)
     if None in encodings.values():
         X = X.to_pandas()
     name, predicted = source.get("target") or "prediction", model.predict(X)
@@ -145,10 +145,10 @@ def predict(options: Namespace) -> None:
         write(as_csv(kept | columns), options.output)
 
 
-def _tables() -> ModuleType:
-    from hornbeam._cli import tables  # here, because it needs the `cli` extra
+def _datasets() -> ModuleType:
+    from hornbeam._cli import datasets  # here, because it needs the `cli` extra
 
-    return tables
+    return datasets
 
 
 def _find_label(text: str, y: NDArray[Any]) -> Any:

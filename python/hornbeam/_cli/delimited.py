@@ -1,162 +1,71 @@
-"""Delimited text, parsed by pyarrow a block at a time, with an account of every line.
+"""Delimited text as columns of text, with the line on which each row starts.
 
-pyarrow counts rows and not lines, and forgives an open quote. So Python's slower `csv` finds the
-header, and goes over the whole file only if a row is malformed, very long or spans lines.
+pyarrow parses. What it cannot take goes through Python's slower `csv`, which either names the line
+that is malformed or writes the rows again in a form that pyarrow takes.
 """
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
-from typing import Any
+from itertools import islice, product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
-from hornbeam._cli.cells import Collector
-from hornbeam._cli.raw import RawTable, Request
+from hornbeam._cli.table import Table, check_names, match_names
 
 MAX_LINES_ABOVE_HEADER = 100
 MAX_BLOCK_BYTES = 2**31 - 1
-TOTAL = re.compile(r"(grand |sub)?(total|sum)s?( ?[:(].*)?", re.IGNORECASE)
+TOTAL = re.compile(r"\s*(grand |sub)?(total|sum)s?( ?[:(].*)?\s*", re.IGNORECASE)
 
 
-class DelimitedText:
-    def __init__(self, source: Any, request: Request, format: str) -> None:
-        """`source` is a path or an Arrow buffer, in UTF-8."""
-        csv.field_size_limit(MAX_BLOCK_BYTES)
-        self.source, self.request, self.format = source, request, format
-        head = list(islice(self._lines(), MAX_LINES_ABOVE_HEADER + 1))
-        self.above, self.delimiter, self.header, self.top = _find_header(head, request)
-        self.names = request.name_columns(self.header)
-        # Enough rows in a block that Python's cost for each column of it does not count.
-        self.block_bytes = min(max(2**20, 2000 * len(head[-1])), 2**26)
-        if re.search(f'[{self.delimiter}] +"[^{self.delimiter}\r\n]', "".join(head[self.above :])):
-            self._rewrite()  # pyarrow takes no space before a quote
+class Header(NamedTuple):
+    cells: list[str]
+    delimiter: str
+    start: int  # the number of lines above it
+    end: int  # its last line
 
-    def read(self) -> RawTable:
-        needed = {
-            j: self.request.may_be_numbers(name)
-            for j, name in enumerate(self.names)
-            if self.request.needs(name)
-        }
-        try:
-            table, columns, last = self._scan(needed)
-        except pa.ArrowInvalid:  # unless a row is malformed, one is longer than a block
-            self._rewrite()
-            self.block_bytes = min(len(self.source), MAX_BLOCK_BYTES)
-            table, columns, last = self._scan(needed)
-        totals = [j for j, cell in enumerate(last) if TOTAL.fullmatch(cell)]
-        if again := totals + [j for j, column in columns.items() if column.lost_text]:
-            columns |= self._scan(dict.fromkeys(again, False))[1]
-        for j in list(columns):
-            column = (collector := columns.pop(j)).finish()
-            if j in totals and compute.equal(column, last[j]).true_count == 1 < len(column):
-                raise ValueError(
-                    f"The row on {table.unit} {table.lines[-1]} looks like a footer, {last[j]!r}. "
-                    "Delete it."
-                )
-            if j in needed:
-                table.columns[self.names[j]] = column
-                table.marks |= {self.names[j]: collector.mark} if collector.mark else {}
-        return table
 
-    def _scan(self, needed: dict[int, bool]) -> tuple[RawTable, dict[int, Collector], list[str]]:
-        """`needed` says which columns may be numbers. Also returns the last row."""
-        columns = {j: Collector(may_be_numbers) for j, may_be_numbers in needed.items()}
-        short: list[int] = []  # blank rows of another width, which pyarrow leaves out
-        blank, repeats, last, count, spans = [], [], [], 0, False
-        for batch in _read_ahead(iter(self._batches(short))):
-            cells = batch.columns
-            empty = _find_rows(cells, [""] * len(cells))
-            if len(cells) == 1:  # where "" in quotes is a missing value
-                empty = np.flatnonzero(cells[0].is_null())
-            blank += (count + empty).tolist()
-            repeats += (count + _find_rows(cells, self.header)).tolist()
-            count += len(batch)
-            if len(empty):
-                cells = batch.take(np.delete(np.arange(len(batch)), empty)).columns
-            if len(cells[0]):
-                last = [column[-1:] for column in cells]
-                for j, collector in columns.items():
-                    collector.add(cells[j])
-            bare = {j for j, collector in columns.items() if collector.is_bare}
-            spans = spans or any(_has_line_break(v) for j, v in enumerate(cells) if j not in bare)
-        if not last:
-            raise ValueError(f"There are no rows under the header on line {self.above + 1}.")
-        starts = self.top + 1 + np.arange(count + len(short) + 1)
-        if spans and self.format == "text":
-            starts = np.fromiter((line for line, _ in self._records()), np.int64)[1:]
-            starts = np.append(starts, sum(1 for _ in self._lines()) + 1)
-        lines = np.delete(starts[:-1], short)
-        names = filter(None, self.names)
-        table = RawTable(dict.fromkeys(names), np.delete(lines, blank), self.format, self.delimiter)
-        if repeats:
+def read_delimited(source: Any, required: Collection[str], min_columns: int, sheet: bool) -> Table:
+    """`source` is a path or an Arrow buffer, in UTF-8. A sheet's rows count as one line each."""
+    csv.field_size_limit(MAX_BLOCK_BYTES)
+    head = list(islice(_lines(source), MAX_LINES_ABOVE_HEADER + 1))
+    header = _find_header(head, required, min_columns)
+    check_names(names := match_names(header.cells, required), required)
+    columns, heights = _parse(source, header, "".join(head[header.start :]))
+    heights = np.ones_like(heights) if sheet else heights
+    lines = header.end + 1 + np.cumsum(heights) - heights
+    blank = _find_rows(columns, [""] * len(names))
+    if len(names) == 1:  # where "" in quotes is a missing value
+        blank = np.flatnonzero(columns[0].is_null())
+    if len(blank) == len(lines):
+        raise ValueError(f"There are no rows under the header on line {header.start + 1}.")
+
+    named = {name: column for name, column in zip(names, columns, strict=True) if name}
+    table = Table(named, lines, "workbook" if sheet else header.delimiter)
+    for row in _find_rows(columns, header.cells):
+        raise ValueError(f"The header is repeated on {table.unit} {lines[row]}. Delete it.")
+    last = np.delete(np.arange(len(lines)), blank)[-1]
+    for column in columns if len(lines) > len(blank) + 1 else ():
+        if (
+            TOTAL.fullmatch(cell := column[last].as_py() or "")
+            and len(_find_rows([column], [cell])) == 1
+        ):
             raise ValueError(
-                f"The header is repeated on {table.unit} {lines[repeats[0]]}. Delete it."
+                f"The row on {table.unit} {lines[last]} looks like a footer, {cell!r}. Delete it."
             )
-        table.skipped["above the header"] = list(range(1, self.above + 1))
-        table.skipped["blank"] = sorted(starts[short].tolist() + lines[blank].tolist())
-        table.joined = starts[:-1][np.diff(starts) > 1].tolist()
-        table.unnamed = [j for j, name in enumerate(self.names, 1) if not name]
-        return table, columns, [(cell[0].as_py() or "").strip() for cell in last]
-
-    def _batches(self, short: list[int]) -> Any:
-        top, delimiter, keys = self.top, self.delimiter, [*map(str, range(len(self.names)))]
-
-        def skip_if_blank(row: Any) -> str:
-            short.append(row.number - top - 1)
-            return "error" if row.text.replace(delimiter, "").strip() else "skip"
-
-        return arrow_csv.open_csv(
-            pa.input_stream(self.source),
-            arrow_csv.ReadOptions(
-                use_threads=False, block_size=self.block_bytes, skip_rows=top, column_names=keys
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=skip_if_blank,
-            ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(keys, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=False,
-            ),
-        )
-
-    def _rewrite(self) -> None:
-        rows = (
-            row if any(row) or len(row) == len(self.names) else [] for _, row in self._records()
-        )
-        self.source = as_csv_buffer(chain([[]] * self.above, rows), self.delimiter)
-
-    def _lines(self) -> Iterator[str]:
-        return io.TextIOWrapper(pa.input_stream(self.source), "utf-8-sig", newline="")
-
-    def _records(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row from the header on, with its first line. Raises at one that is malformed."""
-        lines = islice(self._lines(), self.above, None)
-        line, width = self.above + 1, len(self.names)
-        rows = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
-        try:
-            for row in rows:
-                if len(row) != width and any(map(str.strip, row)):
-                    raise ValueError(
-                        f"The row on line {line} has {len(row)} cell(s), but the header has "
-                        f"{width}. Mend it, or delete it if it is a note or a footer."
-                    )
-                yield line, row
-                line = self.above + rows.line_num + 1
-        except csv.Error as error:
-            raise ValueError(f"The row on line {line} has bad quotes ({error}).") from None
+    del columns  # so that skipping rows frees each column as it is copied
+    if header.start:
+        table.skipped["above the header"] = list(range(1, header.start + 1))
+    table.skip(blank, "blank")
+    table.multiline = lines[heights > 1].tolist()
+    table.unnamed = [j for j, name in enumerate(names, 1) if not name]
+    return table
 
 
 def as_csv_buffer(rows: Iterable[Iterable[Any]], delimiter: str) -> Any:
@@ -164,43 +73,97 @@ def as_csv_buffer(rows: Iterable[Iterable[Any]], delimiter: str) -> Any:
     return pa.py_buffer(text.getvalue().encode())
 
 
-def _find_header(head: list[str], request: Request) -> tuple[int, str, list[str], int]:
-    """The lines above the header, the delimiter, the header's cells and its last line."""
-    min_columns = 1 if request.others == "unused" else 2
-    best: tuple[tuple[int, int], tuple[int, str, list[str], int]] = (0, 0), (0, ",", [], 0)
-    for start in range(len(head)):
-        for delimiter in ",;\t|":
-            with suppress(csv.Error):
-                rows = csv.reader(head[start:], delimiter=delimiter, skipinitialspace=True)
-                names = [*filter(None, request.spell(row := next(rows)))]
-                if (score := (len(request.named.keys() & names), len(names))) > best[0]:
-                    best = score, (start, delimiter, row, start + rows.line_num)
-        if best[0] >= (len(request.named), min_columns):
-            return best[1]
-    request.name_columns(best[1][2])
-    raise ValueError("The file needs more columns, separated by commas, semicolons, tabs or bars.")
+def _lines(source: Any) -> Iterator[str]:
+    return io.TextIOWrapper(pa.input_stream(source), "utf-8-sig", newline="")
 
 
-def _read_ahead(batches: Any) -> Iterator[Any]:
-    """Parses the next block while the caller converts this one."""
-    with ThreadPoolExecutor(1) as pool:
-        pending = pool.submit(next, batches, None)
-        while (batch := pending.result()) is not None:
-            pending = pool.submit(next, batches, None)
-            yield batch
+def _find_header(head: list[str], required: Collection[str], min_columns: int) -> Header:
+    best, best_score = Header([], ",", 0, 0), (0, 0)
+    for start, delimiter in product(range(len(head)), ",;\t|"):
+        if start > best.start and best_score >= (len(required), min_columns):
+            break
+        with suppress(csv.Error):
+            rows = csv.reader(head[start:], delimiter=delimiter, skipinitialspace=True)
+            names = [*filter(None, match_names(cells := next(rows), required))]
+            if (score := (len({*required} & {*names}), len(names))) > best_score:
+                best, best_score = Header(cells, delimiter, start, start + rows.line_num), score
+    if best_score[0] == len(required) and best_score[1] < min_columns:
+        raise ValueError(
+            "The file needs more columns, separated by commas, semicolons, tabs or bars."
+        )
+    return best
+
+
+def _parse(source: Any, header: Header, head: str) -> tuple[list[Any], Any]:
+    """The columns, and the number of lines in each row."""
+    d = header.delimiter
+    if not re.search(f'[{d}] +"[^{d}\r\n]', head):  # pyarrow takes no space before a quote
+        with suppress(pa.ArrowInvalid):
+            # Some thousands of rows in a block, however wide they are.
+            columns, heights = _parse_blocks(source, header, min(2**20 + 50 * len(head), 2**26))
+            if (heights == 1).all() or _has_valid_quotes(source, header):
+                return columns, heights
+    source = as_csv_buffer(_strict_rows(source, header), d)
+    return _parse_blocks(source, header, min(len(source), MAX_BLOCK_BYTES))
+
+
+def _parse_blocks(source: Any, header: Header, block_bytes: int) -> tuple[list[Any], Any]:
+    types = {str(j): pa.string() for j in range(len(header.cells))}
+    columns = arrow_csv.read_csv(
+        pa.input_stream(source),
+        arrow_csv.ReadOptions(block_size=block_bytes, skip_rows=header.end, column_names=[*types]),
+        arrow_csv.ParseOptions(
+            delimiter=header.delimiter, newlines_in_values=True, ignore_empty_lines=False
+        ),
+        arrow_csv.ConvertOptions(
+            column_types=types,
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
+    ).columns
+    heights = np.ones(len(columns[0]), np.int64)
+    for column in columns:
+        contents = b"".join(chunk.buffers()[2] for chunk in column.chunks)
+        for ending in [ending for ending in (b"\n", b"\r") if ending in contents][:1]:
+            heights += compute.count_substring(column, ending).fill_null(0).to_numpy()
+    return columns, heights
+
+
+def _has_valid_quotes(source: Any, header: Header) -> bool:
+    """pyarrow forgives a quote that is left open, which then swallows the lines below it."""
+    ends = header.delimiter + r"\r\n"
+    cell = f'("([^"]|"")*"|[^"{ends}][^{ends}]*)?'
+    pattern = rf"^([^\r\n]*(\r\n?|\n)){{{header.end}}}({cell}[{ends}])*{cell}$"
+    contents = pa.array([pa.input_stream(source).read()], pa.large_binary())
+    return bool(compute.match_substring_regex(contents, pattern).true_count)
+
+
+def _strict_rows(source: Any, header: Header) -> Iterator[list[str]]:
+    yield from [[]] * header.end
+    lines, line, width = islice(_lines(source), header.end, None), header.end + 1, len(header.cells)
+    rows = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+    try:
+        for row in rows:
+            if len(row) != width and any(map(str.strip, row)):
+                raise ValueError(
+                    f"The row on line {line} has {len(row)} cell(s), but the header has {width}. "
+                    "Mend it, or delete it if it is a note or a footer."
+                )
+            yield row if len(row) == width else []
+            line = header.end + rows.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"The row on line {line} has bad quotes ({error}).") from None
+    if not rows.line_num:
+        yield []  # pyarrow refuses a file without any
 
 
 def _find_rows(columns: list[Any], cells: list[str]) -> Any:
     """The rows that hold these cells. The first column rules out nearly all."""
-    rows = np.arange(len(columns[0]))
-    for column, cell in zip(columns, cells, strict=True):
-        texts = compute.utf8_trim_whitespace(column.take(rows))
-        found = compute.equal(texts, cell.strip()).fill_null(not cell.strip())
-        if not len(rows := rows[np.asarray(found)]):
+    is_found = np.ones(len(columns[0]), bool)
+    for column, cell in zip(columns, map(str.strip, cells), strict=True):
+        texts = compute.utf8_trim_whitespace(column.filter(is_found))
+        is_found[is_found] = compute.equal(texts, cell).fill_null(not cell).to_numpy()
+        if not is_found.any():
             break
-    return rows
-
-
-def _has_line_break(column: Any) -> bool:
-    characters = column.buffers()[2].to_pybytes()
-    return b"\n" in characters or b"\r" in characters
+    return np.flatnonzero(is_found)

@@ -4,36 +4,37 @@ import datetime
 import sys
 import warnings
 from argparse import Namespace
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from hornbeam._cli.delimited import DelimitedText, as_csv_buffer
-from hornbeam._cli.raw import RawTable, Request
+from hornbeam._cli.delimited import as_csv_buffer, read_delimited
+from hornbeam._cli.table import Table, check_names, match_names
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def read_file(options: Namespace, request: Request) -> RawTable:
-    pa.set_memory_pool(pa.system_memory_pool())  # the default one keeps what a block has freed
+def read_file(options: Namespace, required: Collection[str], min_columns: int) -> Table:
+    """The header is the first row with the `required` names and at least `min_columns` in all."""
+    pa.set_memory_pool(pa.system_memory_pool())  # the default one keeps what is freed
     source = options.file
     if source == "-" or not Path(source).is_file():  # a pipe can be read only once
-        source = pa.py_buffer(
-            sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
-        )
+        contents = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
+        source = pa.py_buffer(contents)
     signature = pa.input_stream(source).read(4)
     if signature in WORKBOOK_SIGNATURES:
-        return _read_workbook(source, options, request)
+        return _read_workbook(source, options, required, min_columns)
     if options.sheet is not None:
         raise ValueError(f"--sheet is for workbooks, and {options.file} is not one.")
     if signature == b"PAR1":
-        return _read_parquet(source, request)
+        return _read_parquet(source, required)
     try:
         if options.encoding != "utf-8":
             source = pa.py_buffer(pa.input_stream(source).read().decode(options.encoding).encode())
-        return DelimitedText(source, request, "text").read()
+        return read_delimited(source, required, min_columns, sheet=False)
     except UnicodeError:
         raise ValueError(
             f"{options.file} is not {options.encoding} text. Name its encoding, as in --encoding "
@@ -42,21 +43,19 @@ def read_file(options: Namespace, request: Request) -> RawTable:
         ) from None
 
 
-def _read_parquet(source: Any, request: Request) -> RawTable:
+def _read_parquet(source: Any, required: Collection[str]) -> Table:
     from pyarrow import parquet
 
-    file = parquet.ParquetFile(source)
-    stored, metadata = file.schema_arrow.names, file.schema_arrow.pandas_metadata or {}
-    names = request.name_columns(stored)
-    table = RawTable(dict.fromkeys(names), np.arange(1, file.metadata.num_rows + 1), "parquet")
-    table.indexes = [name for name in stored if name in metadata.get("index_columns", ())]
-    for name, stored_name in zip(names, stored, strict=True):
-        if request.needs(name):
-            table.columns[name] = file.read([stored_name])[stored_name].combine_chunks()
-    return table
+    stored = parquet.ParquetFile(source).read()
+    check_names(names := match_names(stored.column_names, required), required)
+    columns = {name: column for name, column in zip(names, stored.columns, strict=True) if name}
+    indexes = (stored.schema.pandas_metadata or {}).get("index_columns", [])
+    return Table(columns, np.arange(1, len(stored) + 1), "parquet", indexes=indexes)
 
 
-def _read_workbook(source: Any, options: Namespace, request: Request) -> RawTable:
+def _read_workbook(
+    source: Any, options: Namespace, required: Collection[str], min_columns: int
+) -> Table:
     """A sheet is read as CSV, since it has the titles, notes and mixed columns that text has."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -74,13 +73,15 @@ def _read_workbook(source: Any, options: Namespace, request: Request) -> RawTabl
     hint = f"Read the first of the sheets {listed}. --sheet picks one." * is_first
     contents = as_csv_buffer((map(_as_written, row) for row in rows), ",")
     try:
-        table = (text := DelimitedText(contents, request, "workbook")).read()
+        table = read_delimited(contents, required, min_columns, sheet=True)
     except ValueError as error:
         raise ValueError(f"{error} {hint}") from None
     if hint:
         warnings.warn(hint, stacklevel=1)
-    for name, cells in zip(text.names, zip(*rows[text.top :], strict=True), strict=False):
-        if request.may_be_numbers(name) and any(type(cell) is float and cell % 1 for cell in cells):
+    by_column = enumerate(zip(*rows[table.lines[0] - 1 :], strict=True), 1)
+    named = (cells for j, cells in by_column if j not in table.unnamed)
+    for name, cells in zip(table.columns, named, strict=False):
+        if any(type(cell) is float and cell % 1 for cell in cells):
             table.marks[name] = "."  # whatever the cells that hold text have
     return table
 

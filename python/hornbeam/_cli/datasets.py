@@ -1,9 +1,9 @@
-"""A file as the table that a command needs."""
+"""A file as the X and y that a command needs."""
 
 import re
 import warnings
 from argparse import Namespace
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute, types
 
-from hornbeam._cli.account import Account, is_text
-from hornbeam._cli.cells import BOOLEAN, Cells
-from hornbeam._cli.raw import Kind, RawTable, Request, loosely
+from hornbeam._cli.cells import BOOLEAN, Cells, Kind, cast_plain
 from hornbeam._cli.reader import read_file
+from hornbeam._cli.table import Table, fold_case, is_text, missing
 from hornbeam._data.schema import Encoding
 from hornbeam._evaluation.trial import MAX_NUMBERED_CLASSES, looks_like_classes
 
@@ -22,50 +21,60 @@ from hornbeam._evaluation.trial import MAX_NUMBERED_CLASSES, looks_like_classes
 PLACEHOLDER = re.compile(r"Unnamed: \d+(\.\d+)*|\.\.\.\d+|__index_level_\d+__")
 INDEX_NAMES = ("index", "level_0", "rownames", "row.names")
 MIN_ROWS_TO_WARN = 50
+MIN_ROWS_TO_RELEASE = 100_000  # handing a shorter column's text back to the system is not worth it
+WHOLE = r"0|-?[1-9][0-9]{0,17}"
 
 
 class Typer:
     """Types a file's columns. `fitted` is what `to_plain` gave when the model was fitted."""
 
     def __init__(
-        self, table: RawTable, request: Request, decimal: str | None, fitted: dict[str, Any]
+        self, table: Table, kinds: dict[str, Kind], decimal: str | None, fitted: dict[str, Any]
     ) -> None:
         if not len(table.lines):
             raise ValueError("The file has no rows to use.")
         self.table, self.decimal, self.fitted = table, decimal, fitted
-        self.cells = cache(lambda name: Cells(table, name))
-        self.formats = {name: [mark, False] for name, mark in table.marks.items()}
-        self.proven = {*table.marks.values()}
-        for name, column in table.columns.items():
-            may_prove = request.may_be_numbers(name) and table.format != "parquet"
-            if may_prove and is_text(column) and len(marks := self.cells(name).marks) == 1:
-                self.proven |= marks
-        self.file_mark = decimal or (min(self.proven) if len(self.proven) == 1 else None)
-        self.account = Account(table, self.file_mark)
+        names = [name for name, kind in kinds.items() if kind in ("any", "numbers")]
+        self.cells: dict[str, Cells] = {}
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            self.proven = {*pool.map(self._prove_mark, names * (table.format != "parquet"))} - {""}
+        self.formats = {name: [table.marks[name], False] for name in names if name in table.marks}
+        table.decimal = decimal or (min(self.proven) if len(self.proven) == 1 else None)
 
     def to_plain(self) -> dict[str, Any]:
         """For each column, its decimal mark and whether the other mark separated thousands."""
-        return {"decimal": self.file_mark, "number_formats": self.formats}
+        return {"decimal": self.table.decimal, "number_formats": self.formats}
 
     def take(self, name: str, role: str, kind: Kind) -> Any:
         column = self.table.columns[name]
         if types.is_nested(column.type):
             raise ValueError(f"Column {name!r} holds {column.type}. Leave it out with --drop.")
-        if kind == "any" and is_text(column):
-            if self.table.format != "parquet":
-                kind = self.cells(name).infer()
-            elif not types.is_dictionary(column.type):
-                kind = "text"
-        if kind == "categories":
-            column = self.cells(name).as_categories()
-        elif kind == "numbers" and is_text(column):
-            column = self.cells(name).as_numbers(mark := self._choose_mark(self.cells(name)))
-            if separators := self.cells(name).separators:
-                self.formats[name] = [mark, separators != {mark}]
-        elif kind != "any" and is_text(column):
-            column = getattr(self.cells(name), f"as_{kind}")()
-        self.account.note(name, role, column)
+        if kind == "any" and self.table.format == "parquet":
+            kind = "any" if types.is_dictionary(column.type) else "text"
+        is_declared = kind == "any" and types.is_dictionary(column.type)
+        if kind == "categories" or (is_text(column) and not is_declared):
+            cells = self.cells.pop(name, None) or Cells(self.table, name)
+            if (kind := cells.infer() if kind == "any" else kind) == "numbers":
+                column = cells.as_numbers(mark := self._choose_mark(cells))
+                if cells.separators:
+                    self.formats[name] = [mark, cells.separators != {mark}]
+            else:
+                column = getattr(cells, f"as_{kind}")()
+        self.table.note(name, role, column)
         return column
+
+    def _prove_mark(self, name: str) -> str:
+        """The column's decimal mark, if it settles one. Plain numbers replace their text."""
+        table, cells = self.table, None
+        plain = cast_plain(table.columns[name]) or cast_plain((cells := Cells(table, name)).values)
+        if plain:
+            table.columns[name], mark = plain
+            table.marks |= {name: mark} if mark else {}
+            if len(table.lines) > MIN_ROWS_TO_RELEASE:
+                pa.default_memory_pool().release_unused()
+        elif cells and len(self.cells.setdefault(name, cells).marks) == 1:
+            return min(cells.marks)
+        return table.marks.get(name, "")
 
     def _choose_mark(self, cells: Cells) -> str | None:
         """None if the column reads with either decimal mark, and nothing says which."""
@@ -79,8 +88,9 @@ class Typer:
         if mark and is_as_fitted and (had_thousands or cells.separators == {mark}):
             return str(mark)
         if self.proven or mark:
-            return self.file_mark
-        return "." if self.table.delimiter == "," and cells.separators == {"."} else None
+            return self.table.decimal
+        is_comma_separated = self.table.format in (",", "workbook")
+        return "." if is_comma_separated and cells.separators == {"."} else None
 
 
 class Training(NamedTuple):
@@ -88,7 +98,7 @@ class Training(NamedTuple):
     y: NDArray[Any] | None
     classifies: bool
     order: NDArray[Any] | None  # the ranks of the times, or the numbers of the groups
-    account: Account
+    account: Table
     formats: dict[str, Any]  # to store with the model
 
 
@@ -101,18 +111,19 @@ def read_training(options: Namespace, task: str | None) -> Training:
         raise ValueError(f"Column {min(both)!r} cannot be both --nominal and --numeric.")
     named: dict[Any, Kind] = {options.time: "any", options.group: "categories"}
     named |= dict.fromkeys(options.numeric, "numbers")
-    named |= dict.fromkeys(options.nominal, "categories") | dict.fromkeys(options.drop, "unused")
+    named |= dict.fromkeys(options.nominal, "categories") | dict.fromkeys(options.drop, "text")
     named[target] = "numbers" if task == "regression" else "text"
     del named[None]
-    table = read_file(options, request := Request(named, "any"))
+    table = read_file(options, named, min_columns=2)
     if target is not None:
         table.skip(_find_missing_targets(table, target), "without a target")
-    typer, features = Typer(table, request, options.decimal, {}), {}
-    for name in table.columns:
+    kinds = {name: named.get(name, "any") for name in table.columns}
+    typer, features = Typer(table, kinds, options.decimal, {}), {}
+    for name, kind in kinds.items():
         if name not in named and _is_row_index(table, name):
-            typer.account.leave_out(name, "row index")
+            table.notes[name]["read_as"] = "row index"
         elif name not in special:
-            features[name] = typer.take(name, "feature", request.kind(name))
+            features[name] = typer.take(name, "feature", kind)
             if name not in named:
                 _warn_of_identifiers(name, features[name])
     if not features:
@@ -120,31 +131,32 @@ def read_training(options: Namespace, task: str | None) -> Training:
     y, classifies = (None, False) if target is None else _read_target(typer, options, task)
     ranks = _read_order(typer, order, bool(options.time)) if order else None
     table.columns.clear()
-    return Training(pa.table(features), y, classifies, ranks, typer.account, typer.to_plain())
+    pa.default_memory_pool().release_unused()
+    return Training(pa.table(features), y, classifies, ranks, table, typer.to_plain())
 
 
 def read_queries(
     options: Namespace, encodings: dict[str, Encoding | None], fitted: dict[str, Any]
-) -> tuple[Any, dict[str, Any], Account]:
+) -> tuple[Any, dict[str, Any], Table]:
     """The model's columns as it knows them, and those to keep as they are written."""
     kinds = {name: _kind_of(encoding) for name, encoding in encodings.items()}
-    kept: dict[str, Kind] = dict.fromkeys(options.keep, "text")
-    table = read_file(options, Request(kinds | kept, "unused"))
-    typer, features = Typer(table, Request(kinds, "unused"), options.decimal, fitted), {}
-    for name in kept:
-        typer.account.columns[name] = {"role": "kept"}
+    table = read_file(options, kinds | dict.fromkeys(options.keep), min_columns=1)
+    kept = {name: table.columns[name].combine_chunks() for name in options.keep}
+    table.notes |= {name: {"role": "kept"} for name in kept}
+    typer, features = Typer(table, kinds, options.decimal, fitted), {}
     for name, encoding in encodings.items():
         if encoding is not None and kinds[name] == "categories":
             known = [category for category in encoding.categories if isinstance(category, str)]
-            features[name] = column = typer.cells(name).respell(known)
-            unseen = len({*column.dictionary.to_pylist()} - {*known, "", "?"})
-            typer.account.note(name, "feature", column, f", {unseen:,} unseen" * (unseen > 0))
-        elif encoding is None and table.format != "parquet" and is_text(table.columns[name]):
-            column = typer.take(name, "feature", _plain_kind(typer.cells(name)))
+            features[name] = column = Cells(table, name).as_known(known)
+            unseen = len({*column.dictionary.to_pylist()} - {*known})
+            table.note(name, "feature", column, f", {unseen:,} unseen" * (unseen > 0))
+        elif encoding is None and name in typer.cells:
+            column = typer.take(name, "feature", _plain_kind(typer.cells[name]))
             features[name] = column.cast(pa.string()) if is_text(column) else column
         else:
             features[name] = typer.take(name, "feature", kinds[name])
-    return pa.table(features), {name: table.columns[name] for name in kept}, typer.account
+    table.columns.clear()
+    return pa.table(features), kept, table
 
 
 def _kind_of(encoding: Encoding | None) -> Kind:
@@ -163,7 +175,7 @@ def _plain_kind(cells: Cells) -> Kind:
     return "dates" if cells.all_match(r"\d{4}-\d\d-\d\d.*") else "text"
 
 
-def _is_row_index(table: RawTable, name: str) -> bool:
+def _is_row_index(table: Table, name: str) -> bool:
     if name in table.indexes or PLACEHOLDER.fullmatch(name):
         return True
     column = table.columns[name]
@@ -174,7 +186,7 @@ def _is_row_index(table: RawTable, name: str) -> bool:
 def _warn_of_identifiers(name: str, column: Any) -> None:
     if len(column) < MIN_ROWS_TO_WARN:
         return
-    if types.is_dictionary(column.type) and len(column.dictionary) > 0.9 * len(column):
+    if is_text(column) and len(column.unique()) > 0.9 * len(column):
         problem = "has another text in nearly every row, and each is read as a category"
     elif types.is_integer(column.type) and (np.diff(np.asarray(column)) == 1).all():
         problem = "counts the rows"
@@ -183,62 +195,63 @@ def _warn_of_identifiers(name: str, column: Any) -> None:
     warnings.warn(f"Column {name!r} {problem}. If it is an identifier, --drop it.", stacklevel=1)
 
 
-def _find_missing(column: Any) -> NDArray[np.bool_]:
-    return np.asarray(compute.is_null(column, nan_is_null=True))
-
-
-def _find_missing_targets(table: RawTable, name: str) -> NDArray[np.bool_]:
+def _find_missing_targets(table: Table, name: str) -> NDArray[np.intp]:
     if not is_text(table.columns[name]):
-        return _find_missing(table.columns[name])
-    cells = Cells(table, name)
-    # Beside a few numbers, "none" may well be a class; "NA" is one only beside a single number.
-    if cells.is_value.sum() > 1 and (cells.marks or cells.all_match(BOOLEAN)):
-        has_few = bool(cells.marks) and cells.is_value.sum() <= MAX_NUMBERED_CLASSES
-        return np.asarray(~(cells.is_value | (cells.matches("(?i)none") & has_few))[cells.codes])
-    return _find_missing(cells.as_text())
+        return missing(table.columns[name])
+    if not (cells := Cells(table, name)).values.null_count:
+        return missing(cells.values)
+    # "NA" is a class only beside text or a single number, but "none" may be one beside a few.
+    count = compute.count_distinct(cells.values).as_py()
+    if count < 2 or not (cells.marks or cells.all_match(BOOLEAN)):
+        return missing(cells.as_text())
+    if cells.marks and count <= MAX_NUMBERED_CLASSES:
+        is_none = compute.equal(compute.ascii_lower(cells.texts), "none")
+        return missing(compute.if_else(is_none, cells.texts, cells.values))
+    return missing(cells.values)
 
 
 def _read_target(typer: Typer, options: Namespace, task: str | None) -> tuple[NDArray[Any], bool]:
-    name, is_categorical = options.target, options.target in options.nominal
+    table, name, is_categorical = typer.table, options.target, options.target in options.nominal
     if task == "regression" or (task is None and not is_categorical):
-        is_numeric = task or name in options.numeric
-        column = typer.take(name, "target", "numbers" if is_numeric else "any")
+        column = typer.take(name, "target", "numbers" if task or name in options.numeric else "any")
         if task or not (is_text(column) or looks_like_classes(np.asarray(column))):
             return np.asarray(column), False
-    column = typer.table.columns[name]
-    labels = (
-        np.asarray(column)
-        if not is_text(column)
-        else _read_labels(typer.cells(name), is_categorical)
-    )
-    typer.account.note(name, "target", column, ", as classes")
-    return labels, True
+    if is_text(labels := table.columns[name]):
+        labels = (cells := Cells(table, name)).as_text()
+    table.note(name, "target", labels, ", as classes")
+    if not is_text(labels):
+        return np.asarray(labels), True
+    classes = labels.dictionary.to_pylist()
+    if not is_categorical:
+        _check_classes(cells, classes)
+    is_whole = table.format != "parquet" and all(re.fullmatch(WHOLE, text) for text in classes)
+    return np.array(classes, np.int64 if is_whole else object)[np.asarray(labels.indices)], True
 
 
-def _read_labels(cells: Cells, is_categorical: bool) -> NDArray[Any]:
-    texts, codes = cells.texts.to_pylist(), np.arange(len(cells.texts))
+def _check_classes(cells: Cells, classes: list[str]) -> None:
     spelled: dict[Any, str] = {}
-    for code, text in enumerate(() if is_categorical else texts):
+    for text in classes:
         is_number = re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d*)?", text)
-        if (other := spelled.setdefault(float(text) if is_number else loosely(text), text)) != text:
-            raise ValueError(
-                f"{cells.locate(codes == code)} may be the class {other!r}. Spell them alike, or "
-                "pass the column to --nominal to keep both."
-            )
-    if not is_categorical and (is_doubtful := cells.matches(r"(?i)#?n/?a|nan|null")).any():
-        advice = "is read as a class. If it means missing, empty such cells."
-        warnings.warn(f"{cells.locate(is_doubtful)} {advice}", stacklevel=1)
-    is_whole = cells.table.format != "parquet" and cells.matches(r"0|-?[1-9]\d{0,17}").all()
-    return np.asarray(np.array(texts, np.int64 if is_whole else object)[cells.codes])
+        other = spelled.setdefault(float(text) if is_number else fold_case(text), text)
+        if other != text or re.fullmatch(r"(?i)#?n/?a|nan|null", text):
+            place = cells.locate(cells.texts.index(text).as_py())
+            if other != text:
+                raise ValueError(
+                    f"{place} may be the class {other!r}. Spell them alike, or pass the column to "
+                    "--nominal to keep both."
+                )
+            advice = "If it means missing, empty such cells."
+            warnings.warn(f"{place} is read as a class. {advice}", stacklevel=1)
 
 
 def _read_order(typer: Typer, name: str, is_time: bool) -> NDArray[Any]:
+    table = typer.table
     column = typer.take(name, *(("time", "any") if is_time else ("group", "categories")))
     if is_time and is_text(column):
-        if not typer.cells(name).marks:
+        if not Cells(table, name).marks:
             raise ValueError(f"--time needs numbers or dates, but column {name!r} holds text.")
         column = typer.take(name, "time", "numbers")
-    if (is_missing := _find_missing(column)).any():
-        place = typer.table.place(name, int(is_missing.argmax()))
+    for row in missing(column):
+        place = f"Column {name!r}, {table.unit} {table.lines[row]}"
         raise ValueError(f"{place}: --time and --group need a value in every row.")
     return np.asarray(np.unique(np.asarray(column), return_inverse=True)[1])
