@@ -1,4 +1,4 @@
-"""A naive, sort-based statement of what a tree must be. It shares nothing with the core."""
+"""A naive, sort-based statement of what a tree must be. It fractions nothing with the core."""
 
 from dataclasses import dataclass
 
@@ -28,16 +28,16 @@ def cost(criterion, sums):
     if criterion == "squared_error":
         return sums[..., 2] - sums[..., 1] ** 2 / sums[..., 0]
     weight = sums.sum(axis=-1)
-    shares = sums / weight[..., None]
+    fractions = sums / weight[..., None]
     if criterion == "gini":
-        return weight * (1 - (shares**2).sum(axis=-1))
+        return weight * (1 - (fractions**2).sum(axis=-1))
     if criterion == "entropy":
-        return -(sums * np.log2(np.where(shares > 0, shares, 1))).sum(axis=-1)
+        return -(sums * np.log2(np.where(fractions > 0, fractions, 1))).sum(axis=-1)
     return weight - sums.max(axis=-1)
 
 
 def lowest_cost(X, sums, weights, rules, min_weight):
-    """The children's cost at the best allowed cut of any column, or infinity."""
+    """The children's cost at the best allowed split of any column, or infinity."""
     best = np.inf
     sizes = np.arange(1, len(X))
     for column in X.T:
@@ -87,8 +87,8 @@ def check_statistics(tree, node, y, weights, impurity, criterion):
         assert abs(tree.value[node, 0, 0] - np.average(y, weights=weights)) <= rounding
         assert abs(tree.impurity[node] - impurity) <= (1e-9 * np.ptp(y) + rounding) * np.ptp(y)
     else:
-        shares = np.bincount(y, weights, tree.max_n_classes) / weights.sum()
-        assert np.abs(tree.value[node, 0] - shares).max() <= 1e-12
+        fractions = np.bincount(y, weights, tree.max_n_classes) / weights.sum()
+        assert np.abs(tree.value[node, 0] - fractions).max() <= 1e-12
         assert abs(tree.impurity[node] - impurity) <= 1e-12
 
 

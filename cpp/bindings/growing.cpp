@@ -133,7 +133,8 @@ void register_grower(py::module_& module) {
                            });
           },
           "sampler"_a, "seeds"_a, "columns"_a, "threads"_a, "progress"_a)
-      .def("columns_with_gaps", [](const Grower& self) { return self.data().columns_with_gaps(); })
+      .def("columns_with_gaps",
+           [](const Grower& self) { return self.data().columns_with_missing(); })
       .def(
           "grow_one",
           [](Grower& self, const Sampler& sampler, std::uint32_t seed, int threads) {

@@ -49,7 +49,8 @@ RankedColumn copied(std::span<const Real> column) {
   ranked.view = {ranked.storage.data(), sizeof(Real), sizeof(Real), 0};
   if (all_finite<Real>(column.data(), column.size())) return ranked;
   ranked.finite = std::ranges::count_if(column, [](Real value) { return std::isinf(value); }) == 0;
-  ranked.has_gaps = std::ranges::count_if(column, [](Real value) { return std::isnan(value); }) > 0;
+  ranked.has_missing =
+      std::ranges::count_if(column, [](Real value) { return std::isnan(value); }) > 0;
   return ranked;
 }
 
@@ -57,8 +58,8 @@ template <class Real>
 RankedColumn categorical(std::span<const Real> column, std::int32_t categories) {
   const auto category = [=](std::size_t i) { return category_of(column[i], categories); };
   RankedColumn ranked = stored(column.size(), categories + 1, category);
-  ranked.has_gaps = std::ranges::any_of(
-      column, [=](Real own) { return category_of(own, categories) == categories; });
+  ranked.has_missing = std::ranges::any_of(
+      column, [=](Real value) { return category_of(value, categories) == categories; });
   return ranked;
 }
 
@@ -94,18 +95,17 @@ class Ranker {
     const bool hashed = !is_short && hash_values(column);
     if (keep == Keep::values && !hashed) return copied(column);
     const std::span<const Real> sorted = hashed ? seen_ : column;
-    const Categories categories = rank_by_sorting(job, sorted);
+    const Distinct distinct = rank_by_sorting(job, sorted);
     const Key* ranks = ranks_.data();
     const std::uint16_t* ids = ids_.data();
     RankedColumn ranked =
-        hashed
-            ? stored(column.size(), categories.count, [=](std::size_t i) { return ranks[ids[i]]; })
-            : stored(column.size(), categories.count, [=](std::size_t i) { return ranks[i]; });
-    ranked.view.missing = categories.count - (categories.missing ? 1 : 0);
-    ranked.finite = categories.finite;
-    ranked.has_gaps = categories.missing;
+        hashed ? stored(column.size(), distinct.count, [=](std::size_t i) { return ranks[ids[i]]; })
+               : stored(column.size(), distinct.count, [=](std::size_t i) { return ranks[i]; });
+    ranked.view.missing = distinct.count - (distinct.missing ? 1 : 0);
+    ranked.finite = distinct.finite;
+    ranked.has_missing = distinct.missing;
     if (keep != Keep::ranks) {
-      ranked.values.resize(categories.count);
+      ranked.values.resize(distinct.count);
       for (std::size_t i = 0; i < sorted.size(); ++i) ranked.values[ranks[i]] = sorted[i];
     }
     return ranked;
@@ -114,9 +114,9 @@ class Ranker {
  private:
   using Bits = std::conditional_t<sizeof(Real) == 4, std::uint32_t, std::uint64_t>;
 
-  struct Categories {
+  struct Distinct {
     Key count;
-    bool missing;  // the last category is NaN
+    bool missing;  // the last value is NaN
     bool finite;
   };
 
@@ -155,7 +155,7 @@ class Ranker {
   }
 
   // Writes each value's rank to ranks_.
-  Categories rank_by_sorting(Job& job, std::span<const Real> values) {
+  Distinct rank_by_sorting(Job& job, std::span<const Real> values) {
     const auto sorted = sorter_.sort(job, values);
     const auto value_of = [&](const Sorter::Item& item) { return values[item.index]; };
     const auto missing = std::partition_point(sorted.begin(), sorted.end(), [&](const auto& item) {
@@ -194,8 +194,8 @@ class Ranker {
 
 std::vector<RankedColumn> view_columns(const Table& table) {
   std::vector<RankedColumn> columns;
-  const auto has_floats = [](const Block& own) {
-    return own.dtype <= Dtype::f64 && own.row_stride >= 0;
+  const auto has_floats = [](const Block& block) {
+    return block.dtype <= Dtype::f64 && block.row_stride >= 0;
   };
   if (!std::ranges::all_of(table.blocks, has_floats)) return columns;
   columns.resize(table.columns);

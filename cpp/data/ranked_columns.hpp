@@ -38,7 +38,7 @@ struct RankedColumn {
   Buffer<std::byte> storage;
   std::vector<double> values;  // by rank, if kept
   bool finite = true;
-  bool has_gaps = false;
+  bool has_missing = false;
 };
 
 // As under Keep::values, but in place and unchecked. Empty unless all columns are floats or

@@ -13,8 +13,8 @@ namespace {
 // Of a longer row, a subtree reads so small a part that its cache lines are seldom used twice.
 constexpr std::size_t max_row_bytes = 4096;
 
-// The categories of a tree that must read the copy to repay it.
-constexpr std::int32_t min_categories = 4;
+// The number of depths in a tree that must read the copy to repay it.
+constexpr std::int32_t min_depths = 4;
 
 constexpr std::size_t rows_per_task = 256;
 constexpr double bytes_per_thread = 200'000;
@@ -32,8 +32,8 @@ bool RankedRows::pays(std::span<const RankedColumn> columns, std::int32_t rows,
   std::size_t row_bytes = 0;
   for (const RankedColumn& column : columns) row_bytes += column.view.bytes_per_rank;
   const std::size_t caches = row_bytes * rows / cache_bytes;
-  const auto first_category = static_cast<std::int32_t>(std::bit_width(caches));
-  return caches >= 2 && row_bytes <= max_row_bytes && max_depth >= first_category + min_categories;
+  const auto first_depth = static_cast<std::int32_t>(std::bit_width(caches));
+  return caches >= 2 && row_bytes <= max_row_bytes && max_depth >= first_depth + min_depths;
 }
 
 RankedRows::RankedRows(Job& job, std::span<const RankedColumn> columns, std::int32_t rows) {

@@ -61,16 +61,16 @@ void SparseRanks::rank(Job& job) {
   std::vector<Sorter> sorters(threads);
   const std::size_t tasks = (columns + columns_per_task - 1) / columns_per_task;
   parallel_for(job, tasks, threads, [&](std::size_t task, int worker) {
-    std::vector<double> own;
+    std::vector<double> unsorted;
     const auto first = static_cast<std::int32_t>(task * columns_per_task);
     for (std::int32_t column = first; column < std::min(first + columns_per_task, columns);
          ++column) {
       double* distinct = values_.data() + values_start(column);
       Entry* entries = by_column_.data() + column_starts_[column];
-      own.assign(distinct, values_.data() + values_start(column + 1));  // the last is the zero
+      unsorted.assign(distinct, values_.data() + values_start(column + 1));  // the last is the zero
       Key count = 0;
-      for (const Sorter::Item& item : sorters[worker].sort<double>(job, own)) {
-        const double value = own[item.index];
+      for (const Sorter::Item& item : sorters[worker].sort<double>(job, unsorted)) {
+        const double value = unsorted[item.index];
         const bool is_missing = std::isnan(value);
         if (is_missing) {
           distinct[count] = value;

@@ -46,9 +46,9 @@ inline double threshold_between(double below, double above) {
   return up - middle < slack ? up : middle;
 }
 
-// The point `share` of the way from `low` to `high`, and under `high`.
-inline double threshold_within(double low, double high, double share) {
-  const double point = (low * (1 - share)) + (high * share);
+// The point `fraction` of the way from `low` to `high`, and under `high`.
+inline double threshold_within(double low, double high, double fraction) {
+  const double point = (low * (1 - fraction)) + (high * fraction);
   if (point < low || point >= high) return low;
   if (exceeds_floats(low, high)) return point;
   const float down = rounded_down(point);

@@ -70,8 +70,8 @@ TrainingSet::TrainingSet(Job& job, Table source, ColumnPlan column_plan,
   }
   for (std::size_t position = 0, cell = 0; position < order.size(); ++position) {
     checkpoint_at(job, position);
-    const double* own = row_targets.data() + (std::ptrdiff_t{order[position]} * outputs);
-    for (std::int32_t output = 0; output < outputs; ++output) targets[cell++] = own[output];
+    const double* of_row = row_targets.data() + (std::ptrdiff_t{order[position]} * outputs);
+    for (std::int32_t output = 0; output < outputs; ++output) targets[cell++] = of_row[output];
   }
   rank(job);
 }
@@ -123,12 +123,12 @@ void TrainingSet::rank(Job& job) {
   }
 }
 
-std::vector<std::int32_t> TrainingSet::columns_with_gaps() const {
+std::vector<std::int32_t> TrainingSet::columns_with_missing() const {
   std::vector<std::int32_t> found;
   for (std::int32_t column = 0; column < table.columns; ++column) {
-    const auto is_gap = [&](const Entry& entry) { return entry.key == sparse.missing(column); };
-    if (table.is_sparse() ? std::ranges::any_of(sparse.column(column), is_gap)
-                          : columns[column].has_gaps) {
+    const auto is_missing = [&](const Entry& entry) { return entry.key == sparse.missing(column); };
+    if (table.is_sparse() ? std::ranges::any_of(sparse.column(column), is_missing)
+                          : columns[column].has_missing) {
       found.push_back(column);
     }
   }

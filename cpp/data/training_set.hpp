@@ -20,7 +20,7 @@ namespace hornbeam {
 struct TrainingSet {
   // Leaves room to index twice the rows, and a vector more, in an int32.
   static constexpr std::int64_t max_rows = 1'000'000'000;
-  // Scoring a cut costs a step per class in the node.
+  // Scoring a split costs a step per class in the node.
   static constexpr std::int32_t max_classes = 16'384;
   // Prediction has this many codes to spare, less a few.
   static constexpr std::int32_t max_categories = 8'000'000;
@@ -64,7 +64,7 @@ struct TrainingSet {
     return table.is_sparse() ? sparse.missing(column) : columns[column].view.missing;
   }
 
-  [[nodiscard]] std::vector<std::int32_t> columns_with_gaps() const;
+  [[nodiscard]] std::vector<std::int32_t> columns_with_missing() const;
 
   // Must outlive this. Thresholds are read from it: a list of each column's distinct values would
   // be as large as the ranks.

@@ -34,21 +34,21 @@ void check(const TreeSettings& settings, const Task& task, Keep kept) {
 }  // namespace
 
 Grower::Grower(const TrainingSet& data, TreeSettings settings)
-    : growth_{data, std::move(settings), {}}, all_columns_(data.table.columns) {
-  growth_.task = {.columns = data.table.columns,
-                  .classes = data.classes,
-                  .criterion = growth_.settings.criterion,
-                  .outputs = data.outputs,
-                  .multiway = is_multiway(growth_.settings.method),
-                  .categories = data.plan.categories};
-  check(growth_.task);
-  check(growth_.settings, growth_.task, data.plan.keep);
+    : context_{data, std::move(settings), {}}, all_columns_(data.table.columns) {
+  context_.task = {.columns = data.table.columns,
+                   .classes = data.classes,
+                   .criterion = context_.settings.criterion,
+                   .outputs = data.outputs,
+                   .multiway = is_multiway(context_.settings.method),
+                   .categories = data.plan.categories};
+  check(context_.task);
+  check(context_.settings, context_.task, data.plan.keep);
   std::iota(all_columns_.begin(), all_columns_.end(), 0);
 }
 
 Forest Grower::grow(Job& job, const Sampler& sampler, std::span<const std::uint32_t> seeds,
                     std::span<const std::int32_t> columns) {
-  const Task& task = growth_.task;
+  const Task& task = context_.task;
   require(!seeds.empty(), "A forest needs at least one tree.");
   require(sampler.rows() == rows() && (sampler.draws() > 0 || !is_small(sampler)),
           "The sampler is for a table of another length.");
@@ -57,7 +57,7 @@ Forest Grower::grow(Job& job, const Sampler& sampler, std::span<const std::uint3
           std::ranges::all_of(columns, [&](std::int32_t c) { return c >= 0 && c < task.columns; }),
       "The trees' columns are out of range.");
   const double cells = static_cast<double>(seeds.size()) * rows() *
-                       std::min(growth_.settings.max_features, task.columns);
+                       std::min(context_.settings.max_features, task.columns);
   prepare(job, sampler, seeds.size(), job.threads_for(cells, cells_per_thread));
 
   Forest forest{task, decltype(Forest::trees)(seeds.size())};
@@ -68,7 +68,7 @@ Forest Grower::grow(Job& job, const Sampler& sampler, std::span<const std::uint3
         // Taken out while it works, so that one that is interrupted is not used again.
         auto builder = std::move(worker.builder);
         if (!builder)
-          builder = std::make_unique<TreeBuilder>(growth_, real_weights_, threads_per_tree_);
+          builder = std::make_unique<TreeBuilder>(context_, real_weights_, threads_per_tree_);
         worker.rows = weigh_classes(worker, draw_rows(worker, sampler, seeds[index]));
         const auto own = columns.empty()
                              ? all_columns_
@@ -83,20 +83,20 @@ Forest Grower::grow(Job& job, const Sampler& sampler, std::span<const std::uint3
 
 // Sorting such a sample is quicker than passing over all rows.
 bool Grower::is_small(const Sampler& sampler) const {
-  return growth_.data.size() < rows() || (sampler.draws() > 0 && sampler.draws() < rows() / 16);
+  return context_.data.size() < rows() || (sampler.draws() > 0 && sampler.draws() < rows() / 16);
 }
 
 std::int32_t Grower::position_of(std::int32_t row) const {
   if (!position_of_.empty()) return position_of_[row];
-  const std::int32_t position = place_among(growth_.data.order, row);
-  require(position < growth_.data.size(), "A row was drawn that the training set lacks.");
+  const std::int32_t position = place_among(context_.data.order, row);
+  require(position < context_.data.size(), "A row was drawn that the training set lacks.");
   return position;
 }
 
 void Grower::prepare(Job& job, const Sampler& sampler, std::size_t trees, int threads) {
-  const TrainingSet& data = growth_.data;
-  const TreeSettings& settings = growth_.settings;
-  growth_.job = &job;
+  const TrainingSet& data = context_.data;
+  const TreeSettings& settings = context_.settings;
+  context_.job = &job;
   const std::span<const double> real = sampler.real_weights();
   if (!real.empty()) {
     std::ranges::transform(data.order, weights_.reserve(rows()),
@@ -111,7 +111,7 @@ void Grower::prepare(Job& job, const Sampler& sampler, std::size_t trees, int th
       settings.max_leaf_nodes > 256 && !is_small(sampler) && settings.method != Method::isolating;
   if (!by_row_ && is_deep && RankedRows::pays(data.columns, rows(), settings.max_depth)) {
     by_row_ = std::make_unique<RankedRows>(job, data.columns, rows());
-    growth_.by_row = by_row_.get();
+    context_.by_row = by_row_.get();
   }
 
   // A tree per thread scales best, unless it would leave half of the threads idle.
@@ -131,10 +131,10 @@ Rows Grower::draw_rows(Worker& worker, const Sampler& sampler, std::uint32_t see
   std::int32_t* scratch = worker.counts.reserve(most);
   std::int32_t size = 0;
   if (is_small(sampler)) {
-    sampler.draw(*growth_.job, seed, scratch);
+    sampler.draw(*context_.job, seed, scratch);
     const std::span<std::int32_t> drawn(scratch, most);
     for (std::int32_t& row : drawn) row = position_of(row);
-    for (const auto& item : worker.sorter.sort(*growth_.job, scratch, most, {0, rows() - 1})) {
+    for (const auto& item : worker.sorter.sort(*context_.job, scratch, most, {0, rows() - 1})) {
       const std::int32_t position = drawn[item.index];
       if (size == 0 || room.positions[size - 1] != position) room.counts[size++] = 0;
       room.positions[size - 1] = position;
@@ -142,8 +142,8 @@ Rows Grower::draw_rows(Worker& worker, const Sampler& sampler, std::uint32_t see
     }
     return room.slice(0, size);
   }
-  sampler.count(*growth_.job, seed, scratch);
-  const std::int32_t* order = growth_.data.order.data();
+  sampler.count(*context_.job, seed, scratch);
+  const std::int32_t* order = context_.data.order.data();
   for (std::int32_t position = 0; position < most; ++position) {
     const std::int32_t count = scratch[order[position]];
     room.positions[size] = position;
@@ -154,8 +154,8 @@ Rows Grower::draw_rows(Worker& worker, const Sampler& sampler, std::uint32_t see
 }
 
 Rows Grower::weigh_classes(Worker& worker, const Rows& rows) const {
-  const TrainingSet& data = growth_.data;
-  const TreeSettings& settings = growth_.settings;
+  const TrainingSet& data = context_.data;
+  const TreeSettings& settings = context_.settings;
   if (!settings.balances_sample && settings.class_weights.empty()) return rows;
   std::vector<double> by_class = settings.class_weights;
   if (settings.balances_sample) {
@@ -192,7 +192,7 @@ Rows Grower::weigh_classes(Worker& worker, const Rows& rows) const {
 }
 
 void Grower::find_training_leaves(Job& job, const Forest& grown, std::int64_t* leaves) const {
-  const TrainingSet& data = growth_.data;
+  const TrainingSet& data = context_.data;
   const Rows& rows = workers_[0].rows;
   if (rows.size < data.table.rows || grown.task.multiway) {
     return find_leaves(job, grown, data.table, leaves);

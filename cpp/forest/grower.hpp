@@ -10,7 +10,6 @@
 #include "forest/sampling.hpp"
 #include "serving/forest.hpp"
 #include "tree/build/builder.hpp"
-#include "tree/build/growth.hpp"
 
 namespace hornbeam {
 
@@ -22,9 +21,9 @@ class Grower {
   Grower(const Grower&) = delete;
   Grower& operator=(const Grower&) = delete;
 
-  [[nodiscard]] const TrainingSet& data() const { return growth_.data; }
+  [[nodiscard]] const TrainingSet& data() const { return context_.data; }
   [[nodiscard]] std::int32_t rows() const {
-    return static_cast<std::int32_t>(growth_.data.table.rows);
+    return static_cast<std::int32_t>(context_.data.table.rows);
   }
 
   // One tree per seed. `columns` is empty, or lists in turn equally many that each tree may use.
@@ -52,7 +51,7 @@ class Grower {
   Rows draw_rows(Worker& worker, const Sampler& sampler, std::uint32_t seed) const;
   Rows weigh_classes(Worker& worker, const Rows& rows) const;
 
-  Growth growth_;
+  BuildContext context_;
   std::unique_ptr<RankedRows> by_row_;
   std::vector<std::int32_t> all_columns_;
   std::vector<std::int32_t> position_of_;  // by row, for small samples of a whole table

@@ -67,9 +67,9 @@ template <class T, class Real, int Lanes = lanes<double>>
       return (value - centre) * factor;
     });
   } else {
-    pass([own = scaling](Wide value, std::ptrdiff_t at) {
-      return (value - load<double, Lanes>(own.centres + at)) *
-             load<double, Lanes>(own.factors + at);
+    pass([by_column = scaling](Wide value, std::ptrdiff_t at) {
+      return (value - load<double, Lanes>(by_column.centres + at)) *
+             load<double, Lanes>(by_column.factors + at);
     });
   }
   return reduce(spoilt, [](auto a, auto b) { return a | b; }) == 0;

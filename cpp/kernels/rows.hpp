@@ -82,16 +82,16 @@ inline Key place_missing(Key* keys, std::int32_t size, KeyRange range, Key* miss
 inline ValueRange value_range(const double* values, std::int32_t size) {
   Doubles low = broadcast(__builtin_inf());
   Doubles high = -low;
-  Doubles gaps{};
+  Doubles missing{};
   const auto take = [&](Doubles value) {
     low = min(value, low);
     high = max(value, high);
-    gaps = value == value ? gaps : broadcast(1.0);  // NOLINT(misc-redundant-expression): NaN
+    missing = value == value ? missing : broadcast(1.0);  // NOLINT(misc-redundant-expression): NaN
   };
   std::int32_t i = 0;
   for (; i + lanes<double> < size; i += lanes<double>) take(load(values + i));
   take(lane_numbers<double>() < size - i ? load(values + i) : broadcast(values[0]));
-  return {lowest(low), highest(high), highest(gaps) > 0};
+  return {lowest(low), highest(high), highest(missing) > 0};
 }
 
 inline void take_sides(const double* values, std::int32_t size, double threshold, bool missing_left,
@@ -107,14 +107,14 @@ inline void take_sides(const double* values, std::int32_t size, double threshold
 
 inline void count_places(const Key* keys, std::int32_t size, std::int32_t* places) {
   for (std::int32_t first = 0; first < size; first += key_lanes) {
-    const Ints own = load(keys + first);
+    const Ints lane_keys = load(keys + first);
     const std::int32_t end = min(first + key_lanes, size);
     Ints place{};
-    for (std::int32_t i = 0; i < first; ++i) place -= keys[i] <= own;
+    for (std::int32_t i = 0; i < first; ++i) place -= keys[i] <= lane_keys;
     for (std::int32_t i = first; i < end; ++i) {
-      place -= broadcast(keys[i]) + (i - first < lane_numbers<Key>()) < own;
+      place -= broadcast(keys[i]) + (i - first < lane_numbers<Key>()) < lane_keys;
     }
-    for (std::int32_t i = end; i < size; ++i) place -= keys[i] < own;
+    for (std::int32_t i = end; i < size; ++i) place -= keys[i] < lane_keys;
     store(places + first, place);
   }
 }
@@ -161,7 +161,7 @@ inline std::int32_t find_classes(const std::int32_t* rows, const std::int32_t* c
   return found;
 }
 
-inline Partition partition(const Key* keys, std::int32_t size, Key cut, Key left_from,
+inline Partition partition(const Key* keys, std::int32_t size, Key last_left, Key left_from,
                            std::int32_t* rows, std::int32_t* counts, std::int32_t* scratch) {
   std::int32_t* right_rows = scratch;
   std::int32_t* right_counts = scratch + size + max_lanes;
@@ -178,14 +178,14 @@ inline Partition partition(const Key* keys, std::int32_t size, Key cut, Key left
     const Ints key = lane_numbers<Key>() < size - i ? load(keys + i) : broadcast(highest_key);
     const Ints row = load(rows + i);
     const Ints count = load(counts + i);
-    const Ints under = key > cut ? broadcast(-1) : key;
-    const Ints over = key > cut ? key : broadcast(highest_key);
+    const Ints under = key > last_left ? broadcast(-1) : key;
+    const Ints over = key > last_left ? key : broadcast(highest_key);
     below_row = under > below ? row : below_row;
     above_row = over < above ? row : above_row;
     below = max(below, under);
     above = min(above, over);
     const unsigned goes_right =
-        bits_less(broadcast(cut), key) & bits_less(key, broadcast(left_from));
+        bits_less(broadcast(last_left), key) & bits_less(key, broadcast(left_from));
     const unsigned goes_left = ~goes_right & first_bits(size - i);
     store(rows + left, compress(row, goes_left));
     store(counts + left, compress(count, goes_left));

@@ -1,7 +1,7 @@
 // What the split search hands to its kernels. Plain aggregates only: see kernels/target.cpp.
 //
-// A *key* is a row's rank in one column. A *cut* sends left the rows whose key is at most its own.
-// A *channel* is one quantity summed over the rows left of a cut: the weight of a class, say.
+// A *key* is a row's rank in one column. A split sends left the rows up to a certain key.
+// A *statistic* is one quantity summed over the rows left of a split: the weight of a class, say.
 // Sums are of whole numbers, below 2^52 so that a double holds them, and so are exact in any
 // order. Scores use only IEEE operations, unfused, on those sums. Hence every lane width, search
 // strategy and thread count gives the same bits.
@@ -53,17 +53,17 @@ struct Ordering {
   std::int32_t precedence;  // the lower wins a tie
 };
 
-// Classifiers have one channel for each class in the node. Regressors sum the weighted distances
+// Classifiers have one statistic for each class in the node. Regressors sum the weighted distances
 // of targets below and above a centre, and the weights.
-enum RegressionChannel : std::uint8_t { deficit_channel, excess_channel, weight_channel };
+enum RegressionStatistic : std::uint8_t { deficit_sum, excess_sum, weight_sum };
 
-// A regressor's node that weighs under 2^folded_bits needs no weight channel, which halves the
-// tallying: the weights fit in the low bits of the other two.
+// A regressor's node that weighs under 2^folded_bits needs no weight statistic, which halves the
+// summing: the weights fit in the low bits of the other two.
 constexpr int folded_bits = 12;
 
-// Rows are ordered by target, so the rows that add to a channel are adjacent.
+// Rows are ordered by target, so the rows that add to a statistic are adjacent.
 template <class Sum>
-struct Channel {
+struct Statistic {
   const Sum* amounts;  // by row
   std::int32_t begin;
   std::int32_t end;
@@ -73,21 +73,21 @@ struct Channel {
 template <class Sum>
 struct RowSet {
   std::int32_t size;
-  std::int32_t channel_count;
-  const Channel<Sum>* channels;
+  std::int32_t statistic_count;
+  const Statistic<Sum>* statistics;
 };
 
-// The sums left of each of a list of cuts: left[channel * stride + cut].
+// The sums left of each of a list of splits: left[statistic * stride + split].
 template <class Sum>
-struct CutTable {
+struct SplitTable {
   Sum* left;
   std::ptrdiff_t stride;
-  double* names;  // by cut: cut_name_span * (index of its ordering) + key + 1
+  double* ids;  // by split: split_id_span * (index of its ordering) + key + 1
   double* scores;
-  std::int32_t cuts;
+  std::int32_t size;
 };
 
-constexpr double cut_name_span = 0x1p32;
+constexpr double split_id_span = 0x1p32;
 
 // Bucket b ends at key low + (b << shift). So the lowest key, which is often a column's many
 // zeros, has bucket 0 to itself and never needs a closer look.
@@ -99,19 +99,19 @@ struct Buckets {
 // What scoring needs to know of the whole node.
 struct Scoring {
   Criterion criterion;
-  std::int32_t target_channels;  // a channel of row counts follows these if min_rows > 1
-  const double* totals;          // by channel, without folded weights
+  std::int32_t target_statistics;  // a statistic of row counts follows these if min_rows > 1
+  const double* totals;            // by statistic, without folded weights
   double weight;
   double min_weight;  // of either side, at least 1
   double min_rows;
-  std::int32_t majority;  // the heaviest class's channel
+  std::int32_t majority;  // the heaviest class's statistic
   double max_deficit;     // the largest distance of a target below the centre, per unit of weight
   double max_excess;      // and above it
 };
 
-struct BestCut {
-  double score;  // higher is better; -infinity if no cut is allowed
-  double name;
+struct BestSplit {
+  double score;  // higher is better; -infinity if no split is allowed
+  double id;
 };
 
 // Where a class's rows end, and the sum of all counts up to there.
@@ -122,7 +122,7 @@ struct ClassRun {
 
 struct Partition {
   std::int32_t left_rows;
-  std::int32_t below;  // a row with the highest key at or under the cut
+  std::int32_t below;  // a row with the highest key at or under the split
   std::int32_t above;  // a row with the lowest key over it
 };
 
@@ -130,20 +130,20 @@ template <class Sum>
 struct SplitKernels {
   std::int32_t lanes;
 
-  // Appends to `table` each ordering's cuts, found by comparing every row with every cut.
+  // Appends to `table` each ordering's splits, found by comparing every row with every split.
   // `scratch` needs room for count * (rows.size + max_lanes) values.
-  void (*tally_pairs)(const Ordering* orderings, std::int32_t count, const RowSet<Sum>& rows,
-                      Sum* scratch, CutTable<Sum>& table);
+  void (*sum_by_pairs)(const Ordering* orderings, std::int32_t count, const RowSet<Sum>& rows,
+                       Sum* scratch, SplitTable<Sum>& table);
 
-  // Fills `table` with the cuts that end each of table.cuts buckets.
-  void (*tally_buckets)(const Key* keys, Buckets buckets, const RowSet<Sum>& rows,
-                        const CutTable<Sum>& table);
+  // Fills `table` with the splits that end each of table.size buckets.
+  void (*sum_by_buckets)(const Key* keys, Buckets buckets, const RowSet<Sum>& rows,
+                         const SplitTable<Sum>& table);
 
-  // The best allowed cut, the lowest name among equals. It is not named if under `floor`.
-  BestCut (*best_cut)(const CutTable<Sum>& table, const Scoring& scoring, double floor);
+  // The best allowed split, the lowest id among equals. It has no id if under `floor`.
+  BestSplit (*best_split)(const SplitTable<Sum>& table, const Scoring& scoring, double floor);
 
-  // Sets each score to a ceiling on the cuts between that cut and the next; returns the highest.
-  double (*bound_buckets)(const CutTable<Sum>& table, const Scoring& scoring);
+  // Sets each score to an upper bound on those between it and the next; returns the highest.
+  double (*bound_buckets)(const SplitTable<Sum>& table, const Scoring& scoring);
 };
 
 struct RowKernels {
@@ -174,9 +174,9 @@ struct RowKernels {
                                std::int32_t size, const std::uint16_t* labels,
                                const std::int32_t* class_ends, ClassRun* runs);
 
-  // Stably moves to the front the rows whose key is at most `cut` or at least `left_from`.
+  // Stably moves to the front the rows whose key is at most `last_left` or at least `left_from`.
   // `scratch` needs room for 2 * (size + max_lanes) values.
-  Partition (*partition)(const Key* keys, std::int32_t size, Key cut, Key left_from,
+  Partition (*partition)(const Key* keys, std::int32_t size, Key last_left, Key left_from,
                          std::int32_t* rows, std::int32_t* counts, std::int32_t* scratch);
 };
 

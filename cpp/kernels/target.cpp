@@ -6,6 +6,7 @@
 #include "kernels/columns.hpp"
 #include "kernels/histograms.hpp"
 #include "kernels/kernels.hpp"
+#include "kernels/left_sums.hpp"
 #include "kernels/matrix.hpp"
 #include "kernels/objectives.hpp"
 #include "kernels/pairs.hpp"
@@ -13,7 +14,6 @@
 #include "kernels/score.hpp"
 #include "kernels/smo.hpp"
 #include "kernels/streams.hpp"
-#include "kernels/tally.hpp"
 #include "kernels/trunks.hpp"
 #include "kernels/units.hpp"
 #include "kernels/update.hpp"
@@ -25,9 +25,9 @@ namespace {
 template <class Sum>
 constexpr SplitKernels<Sum> split_kernels{
     .lanes = lanes<Sum>,
-    .tally_pairs = tally_pairs<Sum>,
-    .tally_buckets = tally_buckets<Sum>,
-    .best_cut = best_cut<Sum>,
+    .sum_by_pairs = sum_by_pairs<Sum>,
+    .sum_by_buckets = sum_by_buckets<Sum>,
+    .best_split = best_split<Sum>,
     .bound_buckets = bound_buckets<Sum>,
 };
 

@@ -111,7 +111,7 @@ void tally_multiway(Job& job, const Forest& forest, const Table& table, const Ba
                     std::int64_t first_row, std::int32_t rows) {
   const std::size_t classes = forest.task.classes;
   std::vector<double> shares(classes);
-  std::vector<Share> pending;
+  std::vector<RowFraction> pending;
   std::vector<std::int32_t> stops(rows);
   for (std::size_t index = 0; index < forest.trees.size(); ++index) {
     job.checkpoint();

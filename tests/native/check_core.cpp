@@ -52,9 +52,11 @@ Problem make_problem(Criterion criterion, std::int32_t rows, bool weighted, Rand
   Problem problem{criterion, weighted ? 2 : 9, {}, {}, {}, {}};
   for (std::int32_t row = 0; row < rows; ++row) {
     const double signal = random.unit();
-    const double gappy = random.below(5) == 0 ? std::numeric_limits<double>::quiet_NaN() : signal;
-    problem.cells.insert(problem.cells.end(), {signal, gappy * random.unit(), 1.0 * random.below(2),
-                                               1.7e9 + random.below(200), random.below(12) - 6.0});
+    const double or_missing =
+        random.below(5) == 0 ? std::numeric_limits<double>::quiet_NaN() : signal;
+    problem.cells.insert(problem.cells.end(),
+                         {signal, or_missing * random.unit(), 1.0 * random.below(2),
+                          1.7e9 + random.below(200), random.below(12) - 6.0});
     problem.targets.push_back((signal + random.unit()) / 2);
     problem.labels.push_back(static_cast<std::int32_t>(problem.targets.back() * problem.classes));
     problem.weights.push_back(weighted ? 0.01 + random.unit() : 1);
@@ -81,10 +83,10 @@ double naive_cost(const Problem& problem, const Inside& inside) {
   if (problem.classes == 0) return squares - (sum * sum / weight);
   if (problem.criterion == Criterion::misclassification) return weight - std::ranges::max(by_class);
   double cost = 0;
-  for (const double own : by_class) {
-    if (own == 0) continue;
-    cost +=
-        own * (problem.criterion == Criterion::gini ? 1 - (own / weight) : std::log(weight / own));
+  for (const double of_class : by_class) {
+    if (of_class == 0) continue;
+    cost += of_class * (problem.criterion == Criterion::gini ? 1 - (of_class / weight)
+                                                             : std::log(weight / of_class));
   }
   return cost;
 }

@@ -21,7 +21,7 @@ class TreeBuilder {
  public:
   // `real_weights` says whether the rows will come with weights rather than counts. With several
   // threads, large nodes share out their columns, and then the subtrees below are shared out.
-  TreeBuilder(const Growth& growth, bool real_weights, int threads);
+  TreeBuilder(const BuildContext& context, bool real_weights, int threads);
 
   // Only `columns` may be split on. A binary tree leaves `rows` in the order of its leaves.
   Tree grow(const Rows& rows, std::span<const std::int32_t> columns, Random random);
@@ -39,9 +39,8 @@ class TreeBuilder {
 
   // The open nodes are a stack that keeps its entries' memory.
   OpenNode& push();
-  void pop_into(OpenNode& node);
 
-  const Growth& growth_;
+  const BuildContext& context_;
   bool real_weights_;
   int threads_;
   std::unique_ptr<Splitter> splitter_;
@@ -49,7 +48,7 @@ class TreeBuilder {
 
   Rows rows_{};
   double tree_weight_ = 0;
-  Draft draft_;
+  GrowingTree tree_;
   std::vector<OpenNode> open_;
   std::size_t open_count_ = 0;
   RowStorage spare_rows_;

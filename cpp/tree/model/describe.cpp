@@ -23,9 +23,9 @@ class ClassStack {
 
   void push(const Node& leaf) {
     weights_.resize(weights_.size() + task_.classes);
-    tree_.for_each_value(leaf, [&](std::int32_t label, double share) {
+    tree_.for_each_value(leaf, [&](std::int32_t label, double fraction) {
       // Counts come back whole, so that equal ones stay equal.
-      const double weight = share * leaf.weight;
+      const double weight = fraction * leaf.weight;
       const double whole = std::round(weight);
       top()[label] = std::abs(weight - whole) < 1e-14 * weight ? whole : weight;
     });
@@ -46,7 +46,7 @@ class ClassStack {
 
   void write_values(double* values, double weight) {
     std::ranges::transform(top(), values,
-                           [&](double own) { return weight > 0 ? own / weight : 0; });
+                           [&](double entry) { return weight > 0 ? entry / weight : 0; });
   }
 
  private:
@@ -78,17 +78,17 @@ class MomentStack {
   }
 
   void merge(double top_weight, double next_weight) {
-    const double upper_share = top_weight / (top_weight + next_weight);
-    const double lower_share = next_weight / (top_weight + next_weight);
+    const double upper_fraction = top_weight / (top_weight + next_weight);
+    const double lower_fraction = next_weight / (top_weight + next_weight);
     const double* upper = top();
     double* lower = top() - (outputs_ + 1);
-    double gaps = 0;
+    double distances = 0;
     for (std::size_t k = 0; k <= outputs_; ++k) {
-      const double gap = k < outputs_ ? (upper[k] - lower[k]) / unit_ : 0;
-      gaps += gap * gap;
-      lower[k] = (upper_share * upper[k]) + (lower_share * lower[k]);
+      const double distance = k < outputs_ ? (upper[k] - lower[k]) / unit_ : 0;
+      distances += distance * distance;
+      lower[k] = (upper_fraction * upper[k]) + (lower_fraction * lower[k]);
     }
-    lower[outputs_] += upper_share * lower_share * gaps / static_cast<double>(outputs_);
+    lower[outputs_] += upper_fraction * lower_fraction * distances / static_cast<double>(outputs_);
     stack_.resize(stack_.size() - (outputs_ + 1));
   }
 
@@ -144,7 +144,8 @@ class NodeStatistics {
       report(index, stack.impurity(node.weight), [&](double* values) {
         stack.write_values(values, node.weight);
         if (!node.is_leaf()) return;
-        tree_.for_each_value(node, [&](std::int32_t place, double own) { values[place] = own; });
+        tree_.for_each_value(node,
+                             [&](std::int32_t place, double entry) { values[place] = entry; });
       });
     }
   }
@@ -184,7 +185,7 @@ Description describe(Job& job, const LinkedTree& tree, double* values) {
   return found;
 }
 
-Tree with_leaves_at(Job& job, const LinkedTree& tree, const std::vector<bool>& is_cut) {
+Tree with_leaves_at(Job& job, const LinkedTree& tree, const std::vector<bool>& is_pruned) {
   const std::size_t width = tree.task.width();
   const bool is_recorded = !tree.tree.node_values.empty();
   NodeStatistics statistics(job, tree);
@@ -193,18 +194,18 @@ Tree with_leaves_at(Job& job, const LinkedTree& tree, const std::vector<bool>& i
   for (std::int32_t index = 0; index < tree.size();) {
     const Node& node = tree.nodes[index];
     if (is_recorded) {
-      const auto own = std::span(tree.tree.node_values).subspan(index * width, width);
-      pruned.node_values.insert(pruned.node_values.end(), own.begin(), own.end());
+      const auto recorded = std::span(tree.tree.node_values).subspan(index * width, width);
+      pruned.node_values.insert(pruned.node_values.end(), recorded.begin(), recorded.end());
       pruned.node_impurities.push_back(tree.tree.node_impurities[index]);
     }
-    if (!node.is_leaf() && !is_cut[index]) {
+    if (!node.is_leaf() && !is_pruned[index]) {
       add_split(pruned, node.column, tree.tree.thresholds[node.index],
                 tree.tree.missing_left[node.index] != 0, tree.categories(node));
       ++index;
       continue;
     }
-    statistics.visit(index, [&](std::int32_t own, double impurity, const auto& write_values) {
-      if (own != index) return;
+    statistics.visit(index, [&](std::int32_t visited, double impurity, const auto& write_values) {
+      if (visited != index) return;
       write_values(values.data());
       const auto rows = static_cast<std::int32_t>(std::min<std::int64_t>(node.rows, INT32_MAX));
       const double deviation = is_recorded ? 0 : std::sqrt(impurity) * statistics.unit();

@@ -9,24 +9,24 @@ namespace hornbeam {
 
 LinkedTree::LinkedTree(Tree plain, const Task& tree_task)
     : tree(std::move(plain)), task(tree_task), nodes(tree.columns.size()), children_(nodes.size()) {
-  struct Gap {
+  struct Slot {
     std::int32_t parent;
     std::int32_t place;  // in children_, whose first is the root's
   };
-  std::vector<Gap> unfilled{{-1, 0}};
+  std::vector<Slot> unfilled{{-1, 0}};
   std::int32_t splits = 0;
   std::int32_t category_splits = 0;
   std::int32_t places = 1;
   std::int32_t category_entries = 0;
   std::int32_t class_entries = 0;
   for (std::int32_t index = 0; index < size(); ++index) {
-    const Gap gap = unfilled.back();
+    const Slot slot = unfilled.back();
     unfilled.pop_back();
-    children_[gap.place] = index;
+    children_[slot.place] = index;
     Node& node = nodes[index];
     node.column = tree.columns[index];
-    node.parent = gap.parent;
-    node.depth = index == 0 ? 0 : nodes[gap.parent].depth + 1;
+    node.parent = slot.parent;
+    node.depth = index == 0 ? 0 : nodes[slot.parent].depth + 1;
     node.end = index + 1;
     if (node.is_leaf()) {
       node.index = index - splits;
@@ -104,19 +104,19 @@ std::int32_t LinkedTree::child_of(const Node& split, double value) const {
 }
 
 void LinkedTree::add_values(const Table& table, std::int64_t row, std::int32_t start,
-                            std::vector<Share>& pending, double* values) const {
-  for (Share part{start, 1};;) {
+                            std::vector<RowFraction>& pending, double* values) const {
+  for (RowFraction part{start, 1};;) {
     const Node& node = nodes[part.node];
     if (node.is_leaf()) {
       for_each_value(
-          node, [&](std::int32_t place, double value) { values[place] += part.share * value; });
+          node, [&](std::int32_t place, double value) { values[place] += part.fraction * value; });
     } else if (const auto branch = branch_of(node, table.at(row, node.column));
                branch != all_branches) {
       part.node = children(node)[branch];
       continue;
     }
     for (const std::int32_t child : children(node)) {
-      if (nodes[child].weight > 0) pending.push_back({child, part.share * cover(child)});
+      if (nodes[child].weight > 0) pending.push_back({child, part.fraction * cover(child)});
     }
     if (pending.empty()) return;
     part = pending.back();

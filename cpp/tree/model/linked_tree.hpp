@@ -10,9 +10,9 @@
 namespace hornbeam {
 
 // The part of a row that reaches a node.
-struct Share {
+struct RowFraction {
   std::int32_t node;
-  double share;
+  double fraction;
 };
 
 class LinkedTree {
@@ -64,18 +64,18 @@ class LinkedTree {
   // Takes each row from `first_row` on to its leaf, or to the first split that divides it.
   void descend(const Table& table, std::int64_t first_row, std::span<std::int32_t> stops) const;
 
-  // Adds the values of the leaves that a row reaches from node `start`, by its share in each.
+  // Adds the values of the leaves that a row reaches from node `start`, by its fraction in each.
   // `pending` is scratch.
   void add_values(const Table& table, std::int64_t row, std::int32_t start,
-                  std::vector<Share>& pending, double* values) const;
+                  std::vector<RowFraction>& pending, double* values) const;
 
-  // The share of a split's training weight that went to its child.
+  // The fraction of a split's training weight that went to its child.
   [[nodiscard]] double cover(std::int32_t child) const {
     const double whole = nodes[nodes[child].parent].weight;
     return whole > 0 ? nodes[child].weight / whole : 0;
   }
 
-  // Calls visit(place, value) for the class shares of a leaf that are not 0, or for its means.
+  // Calls visit(place, value) for the class fractions of a leaf that are not 0, or for its means.
   template <class Visit>
   void for_each_value(const Node& leaf, const Visit& visit) const {
     const Leaves& leaves = tree.leaves;

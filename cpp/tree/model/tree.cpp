@@ -21,13 +21,13 @@ std::int32_t check_categories(std::span<const std::int32_t>& counts,
                               const Task& task) {
   require(!counts.empty() && counts[0] > 0 && counts[0] <= std::ssize(categories),
           "Damaged model: a split's categories are missing.");
-  const auto own = categories.first(counts[0]);
-  require(own.front() >= 0 && own.back() < task.categories[column] &&
-              std::ranges::adjacent_find(own, std::greater_equal{}) == own.end(),
+  const auto listed = categories.first(counts[0]);
+  require(listed.front() >= 0 && listed.back() < task.categories[column] &&
+              std::ranges::adjacent_find(listed, std::greater_equal{}) == listed.end(),
           "Damaged model: a split's categories are invalid.");
   counts = counts.subspan(1);
-  categories = categories.subspan(own.size());
-  return task.branches(column, static_cast<std::int32_t>(own.size()));
+  categories = categories.subspan(listed.size());
+  return task.branches(column, static_cast<std::int32_t>(listed.size()));
 }
 
 void check_splits(const Tree& tree, const Task& task) {
@@ -75,7 +75,7 @@ void check_leaves(const Leaves& leaves, std::size_t count, const Task& task) {
               sized_and_all(leaves.mixed_classes, entries, is_class) &&
               sized_and_all(
                   leaves.mixed_shares, entries, [](double x) { return x >= 0 && x <= 1; }),
-          "Damaged model: class shares are missing or invalid.");
+          "Damaged model: class fractions are missing or invalid.");
 
   const std::size_t means = task.classes > 0 ? 0 : count;
   require(
@@ -118,7 +118,7 @@ void add_leaf(Tree& tree, const Task& task, std::int32_t rows, double weight,
     leaves.deviations.push_back(deviation);
     return;
   }
-  const auto is_present = [](double share) { return share > 0; };
+  const auto is_present = [](double fraction) { return fraction > 0; };
   const auto present = static_cast<std::int32_t>(std::ranges::count_if(values, is_present));
   if (present <= 1) {
     leaves.labels.push_back(

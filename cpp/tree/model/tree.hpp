@@ -44,14 +44,14 @@ struct Task {
   }
 };
 
-// A multiway tree's leaf may be empty. It then has its parent's class shares.
+// A multiway tree's leaf may be empty. It then has its parent's class fractions.
 struct Leaves {
   std::vector<std::int32_t> rows;
   std::vector<double> weights;
 
   // Classification. A pure leaf's label is its class. A mixed leaf's is minus its number of
   // classes, and it has that many entries in the next two arrays, in order of class. With several
-  // outputs every leaf is mixed, and each output's shares add up to 1.
+  // outputs every leaf is mixed, and each output's fractions add up to 1.
   std::vector<std::int32_t> labels;
   std::vector<std::int32_t> mixed_classes;
   std::vector<double> mixed_shares;
@@ -115,7 +115,7 @@ inline bool goes_left(double value, double threshold, bool missing_left,
 void add_split(Tree& tree, std::int32_t column, double threshold, bool missing_left,
                std::span<const std::int32_t> categories);
 
-// `values` are the task's width of class shares or means.
+// `values` are the task's width of class fractions or means.
 void add_leaf(Tree& tree, const Task& task, std::int32_t rows, double weight,
               std::span<const double> values, double deviation);
 

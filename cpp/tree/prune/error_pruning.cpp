@@ -24,120 +24,118 @@ double added_errors(double weight, double errors, const TreeSettings& settings) 
 
 class Pruner {
  public:
-  Pruner(const Growth& growth, Draft& draft, Pieces& pieces)
-      : growth_(growth),
-        draft_(draft),
-        pieces_(pieces),
-        class_weights_(growth.task.classes),
-        errors_(draft.nodes.size()),
-        weights_(draft.nodes.size()),
-        sizes_(draft.nodes.size()) {}
+  Pruner(const BuildContext& context, GrowingTree& growing, FractionalRows& fractional)
+      : context_(context),
+        tree_(growing),
+        fractional_(fractional),
+        class_weights_(context.task.classes),
+        errors_(growing.nodes.size()),
+        weights_(growing.nodes.size()),
+        sizes_(growing.nodes.size()) {}
 
-  void collapse(PieceRange all) {
-    route(0, all, [&](const Visit& visit) {
-      const double as_leaf = tally(visit.pieces).errors;
+  void collapse(RowRange all) {
+    route(0, all, always, [&](const Visit& visit) {
+      const double as_leaf = as_a_leaf(visit.range).errors;
       errors_[visit.node] = is_leaf(visit.node) ? as_leaf : errors_below(visit.node);
       if (errors_[visit.node] >= as_leaf - 1e-3)
-        draft_.nodes[visit.node].kind = DraftNode::Kind::leaf;
+        tree_.nodes[visit.node].kind = GrowingNode::Kind::leaf;
       return false;
     });
   }
 
-  void prune(PieceRange all) {
+  void prune(RowRange all) {
     // The simpler tree wins unless it is expected to make this many more errors.
     constexpr double allowance = 0.1 + 1e-6;
-    route(0, all, [&](const Visit& visit) {
-      const Tally own = tally(visit.pieces);
-      const double as_leaf = errors_[visit.node] = expected_errors(own);
-      weights_[visit.node] = own.weight;
-      sizes_[visit.node] = visit.pieces.size;
+    route(0, all, always, [&](const Visit& visit) {
+      const LeafErrors leaf = as_a_leaf(visit.range);
+      const double as_leaf = errors_[visit.node] = expected_errors(leaf);
+      weights_[visit.node] = leaf.weight;
+      sizes_[visit.node] = visit.range.size;
       if (is_leaf(visit.node)) return false;
       const double as_tree = errors_below(visit.node);
       const std::int32_t heaviest = heaviest_child(visit.node);
       const double raised =
-          growth_.settings.raises_subtrees ? errors_if_raised(heaviest, visit.pieces) : INFINITY;
+          context_.settings.raises_subtrees ? errors_if_raised(heaviest, visit.range) : INFINITY;
       if (as_leaf <= std::min(as_tree, raised) + allowance) {
-        draft_.nodes[visit.node].kind = DraftNode::Kind::leaf;
+        tree_.nodes[visit.node].kind = GrowingNode::Kind::leaf;
         return false;
       }
       errors_[visit.node] = as_tree;
       if (raised > as_tree + allowance) return false;
-      draft_.nodes[visit.node] = draft_.nodes[heaviest];
+      tree_.nodes[visit.node] = tree_.nodes[heaviest];
       return true;
     });
   }
 
-  Tree finish(PieceRange all) {
+  Tree finish(RowRange all) {
     Tree tree;
     const auto enter = [&](const Visit& visit) {
       if (!is_leaf(visit.node)) {
-        const DraftSplit& split = split_of(visit.node);
-        add_split(tree, split.column, split.threshold, false, draft_.categories_of(split));
+        const GrowingSplit& split = split_of(visit.node);
+        add_split(tree, split.column, split.threshold, false, tree_.categories_of(split));
         return true;
       }
-      const bool is_empty = visit.pieces.size == 0;
-      const double weight = tally(is_empty ? visit.parent_pieces : visit.pieces).weight;
-      for (double& own : class_weights_) own /= weight;
-      add_leaf(tree, growth_.task, visit.pieces.size, is_empty ? 0 : weight, class_weights_, 0);
+      const bool is_empty = visit.range.size == 0;
+      const double weight = as_a_leaf(is_empty ? visit.parent_range : visit.range).weight;
+      for (double& of_class : class_weights_) of_class /= weight;
+      add_leaf(tree, context_.task, visit.range.size, is_empty ? 0 : weight, class_weights_, 0);
       return false;
     };
-    route(0, all, enter, [](const Visit& /*visit*/) { return false; });
+    route(0, all, enter, never);
     return tree;
   }
 
  private:
   struct Visit {
     std::int32_t node;
-    PieceRange pieces;
-    PieceRange parent_pieces;
-    std::int32_t stack_size = -1;  // of the pieces, on entering
+    RowRange range;
+    RowRange parent_range;
+    std::int32_t stack_size = -1;  // of the rows, on entering
   };
 
-  struct Tally {
+  struct LeafErrors {
     double weight;
     double errors;
   };
 
-  // Sends pieces down from a node. Calls enter(visit) before each node's subtrees, which are
+  static bool always(const Visit& /*visit*/) { return true; }
+  static bool never(const Visit& /*visit*/) { return false; }
+
+  // Sends rows down from a node. Calls enter(visit) before each node's subtrees, which are
   // skipped unless it returns true, and leave(visit) after them. If that returns true, the node is
   // visited anew.
   template <class Enter, class Leave>
-  void route(std::int32_t root, PieceRange pieces, const Enter& enter, const Leave& leave) {
-    for (std::vector<Visit> pending{{root, pieces, pieces}}; !pending.empty();) {
+  void route(std::int32_t root, RowRange range, const Enter& enter, const Leave& leave) {
+    for (std::vector<Visit> pending{{root, range, range}}; !pending.empty();) {
       const Visit visit = pending.back();
       if (visit.stack_size >= 0) {
-        pieces_.cut_back(visit.stack_size);
+        fractional_.truncate(visit.stack_size);
         pending.back().stack_size = -1;
         if (!leave(visit)) pending.pop_back();
         continue;
       }
-      pending.back().stack_size = pieces_.size();
+      pending.back().stack_size = fractional_.size();
       if (!enter(visit) || is_leaf(visit.node)) continue;
-      const DraftSplit& split = split_of(visit.node);
-      const auto children = pieces_.deal(split, draft_.categories_of(split), visit.pieces);
+      const GrowingSplit& split = split_of(visit.node);
+      const auto children = fractional_.distribute(split, tree_.categories_of(split), visit.range);
       for (auto branch = static_cast<std::int32_t>(children.size()) - 1; branch >= 0; --branch) {
-        pending.push_back({split.first_child + branch, children[branch], visit.pieces});
+        pending.push_back({split.first_child + branch, children[branch], visit.range});
       }
     }
   }
 
-  template <class Leave>
-  void route(std::int32_t root, PieceRange pieces, const Leave& leave) {
-    route(root, pieces, [](const Visit& /*visit*/) { return true; }, leave);
-  }
-
   [[nodiscard]] bool is_leaf(std::int32_t node) const {
-    return draft_.nodes[node].kind == DraftNode::Kind::leaf;
+    return tree_.nodes[node].kind == GrowingNode::Kind::leaf;
   }
-  [[nodiscard]] const DraftSplit& split_of(std::int32_t node) const {
-    return draft_.splits[draft_.nodes[node].index];
+  [[nodiscard]] const GrowingSplit& split_of(std::int32_t node) const {
+    return tree_.splits[tree_.nodes[node].index];
   }
 
   [[nodiscard]] std::span<const double> of_children(const std::vector<double>& values,
                                                     std::int32_t node) const {
-    const DraftSplit& split = split_of(node);
+    const GrowingSplit& split = split_of(node);
     return std::span(values).subspan(split.first_child,
-                                     growth_.task.branches(split.column, split.category_count));
+                                     context_.task.branches(split.column, split.category_count));
   }
 
   [[nodiscard]] double errors_below(std::int32_t node) const {
@@ -155,52 +153,54 @@ class Pruner {
     return split_of(node).first_child + static_cast<std::int32_t>(heaviest);
   }
 
-  double errors_if_raised(std::int32_t node, PieceRange pieces) {
+  double errors_if_raised(std::int32_t node, RowRange range) {
     double errors = 0;
     const auto enter = [&](const Visit& visit) {
-      // A subtree that gets just the pieces that it had keeps its errors.
-      const auto weights = pieces_.weights(visit.pieces);
-      const bool is_same = visit.pieces.size == sizes_[visit.node] &&
+      // A subtree that gets just the rows that it had keeps its errors.
+      const auto weights = fractional_.weights(visit.range);
+      const bool is_same = visit.range.size == sizes_[visit.node] &&
                            std::abs(std::reduce(weights.begin(), weights.end()) -
                                     weights_[visit.node]) <= 1e-12 * weights_[visit.node];
       if (!is_same && !is_leaf(visit.node)) return true;
-      errors += is_same ? errors_[visit.node] : expected_errors(tally(visit.pieces));
+      errors += is_same ? errors_[visit.node] : expected_errors(as_a_leaf(visit.range));
       return false;
     };
-    route(node, pieces, enter, [](const Visit& /*visit*/) { return false; });
+    route(node, range, enter, never);
     return errors;
   }
 
-  [[nodiscard]] double expected_errors(Tally own) const {
-    return own.weight > 0 ? own.errors + added_errors(own.weight, own.errors, growth_.settings) : 0;
+  [[nodiscard]] double expected_errors(LeafErrors leaf) const {
+    return leaf.weight > 0 ? leaf.errors + added_errors(leaf.weight, leaf.errors, context_.settings)
+                           : 0;
   }
 
-  // Also fills class_weights_, unless there are no pieces.
-  Tally tally(PieceRange range) {
+  // Also fills class_weights_, unless there are no rows.
+  LeafErrors as_a_leaf(RowRange range) {
     if (range.size == 0) return {};
     std::ranges::fill(class_weights_, 0);
-    const std::int32_t* position = pieces_.positions(range);
-    for (const double weight : pieces_.weights(range))
-      class_weights_[growth_.data.labels[*position++]] += weight;
+    const std::int32_t* position = fractional_.positions(range);
+    for (const double weight : fractional_.weights(range))
+      class_weights_[context_.data.labels[*position++]] += weight;
     const double weight = std::accumulate(class_weights_.begin(), class_weights_.end(), 0.0);
     return {weight, weight - std::ranges::max(class_weights_)};
   }
 
-  const Growth& growth_;
-  Draft& draft_;
-  Pieces& pieces_;
+  const BuildContext& context_;
+  GrowingTree& tree_;
+  FractionalRows& fractional_;
   std::vector<double> class_weights_;
   std::vector<double> errors_;       // by node, of its subtree
   std::vector<double> weights_;      // by node
-  std::vector<std::int32_t> sizes_;  // by node, in pieces
+  std::vector<std::int32_t> sizes_;  // by node, in rows
 };
 
 }  // namespace
 
-Tree prune_by_errors(const Growth& growth, Draft& draft, Pieces& pieces, PieceRange all) {
-  Pruner pruner(growth, draft, pieces);
-  if (growth.settings.method == Method::gain_ratio) pruner.collapse(all);
-  if (growth.settings.confidence > 0) pruner.prune(all);
+Tree prune_by_errors(const BuildContext& context, GrowingTree& growing, FractionalRows& fractional,
+                     RowRange all) {
+  Pruner pruner(context, growing, fractional);
+  if (context.settings.method == Method::gain_ratio) pruner.collapse(all);
+  if (context.settings.confidence > 0) pruner.prune(all);
   return pruner.finish(all);
 }
 

@@ -7,7 +7,7 @@
 #include <limits>
 #include <numeric>
 
-#include "tree/split/cut.hpp"
+#include "tree/split/candidate_split.hpp"
 
 namespace hornbeam {
 namespace {
@@ -18,9 +18,9 @@ constexpr Key max_dense_categories = 64;
 
 }  // namespace
 
-CategoryOrder::CategoryOrder(const Growth& growth) : growth_(growth) {
-  if (growth.task.categories.empty()) return;
-  const std::size_t most = std::ranges::max(growth.task.categories) + 1;
+CategoryOrder::CategoryOrder(const BuildContext& context) : context_(context) {
+  if (context.task.categories.empty()) return;
+  const std::size_t most = std::ranges::max(context.task.categories) + 1;
   sums_.resize(most);
   key_of_.resize(most);
   present_.reserve(most + 1);
@@ -32,7 +32,7 @@ void CategoryOrder::load(const Rows& rows) {
   size_ = rows.size;
   double* weights = weights_.reserve(size_);
   const double total = rows.total_weight();
-  // Shares of the total, so that no square or product overflows. None may vanish.
+  // Fractions of the total, so that no square or product overflows. None may vanish.
   const double unit = total > 1e-300 ? 1 / total : 0;
   for (std::int32_t i = 0, size = size_; i < size; ++i)
     weights[i] = std::max(unit > 0 ? rows.weight(i) * unit : rows.weight(i) / total, 1e-300);
@@ -43,43 +43,43 @@ void CategoryOrder::load(const Rows& rows) {
       squares[way] += weights[i + way] * weights[i + way];
   }
   effective_rows_ = 1 / std::accumulate(squares.begin(), squares.end(), 0.0);
-  const bool one_will_do = growth_.task.outputs == 1 && growth_.task.classes <= 2;
-  rows_.reserve(std::size_t{1} * size_ * (one_will_do ? 1 : Cut::orderings_per_column));
-  tendencies_ = 0;
-  if (growth_.data.classes > 0) {
+  const bool one_will_do = context_.task.outputs == 1 && context_.task.classes <= 2;
+  rows_.reserve(std::size_t{1} * size_ * (one_will_do ? 1 : CandidateSplit::orderings_per_column));
+  responses_ = 0;
+  if (context_.data.classes > 0) {
     load_classes(rows);
   } else {
     load_targets(rows);
   }
 }
 
-template <class Tendency>
-void CategoryOrder::add_tendency(Tendency tendency) {
-  Sums* own = rows_.data() + (std::ptrdiff_t{size_} * tendencies_++);
+template <class Response>
+void CategoryOrder::add_response(Response response) {
+  Sums* part = rows_.data() + (std::ptrdiff_t{size_} * responses_++);
   const double* weights = weights_.data();
-  for (std::int32_t i = 0; i < size_; ++i) own[i] = {weights[i], weights[i] * tendency(i)};
+  for (std::int32_t i = 0; i < size_; ++i) part[i] = {weights[i], weights[i] * response(i)};
 }
 
 // The heaviest classes, or with several outputs one class of each of the first that vary.
 void CategoryOrder::load_classes(const Rows& rows) {
-  const TrainingSet& data = growth_.data;
+  const TrainingSet& data = context_.data;
   const auto label = [&](std::int32_t i, std::int32_t output) {
     return data.labels_at(rows.positions[i])[output];
   };
-  const auto add_class = [&](std::int32_t output, std::int32_t own) {
-    add_tendency([&](std::int32_t i) { return label(i, output) == own ? 1.0 : 0.0; });
+  const auto add_class = [&](std::int32_t output, std::int32_t wanted) {
+    add_response([&](std::int32_t i) { return label(i, output) == wanted ? 1.0 : 0.0; });
   };
   if (data.outputs == 1 && data.classes == 2) {  // each is one run of rows
     const std::int32_t* end = std::partition_point(
         rows.positions, rows.positions + size_,
         [&](std::int32_t position) { return data.labels_at(position)[0] == label(0, 0); });
     const auto firsts = static_cast<std::int32_t>(end - rows.positions);
-    if (firsts < size_) add_tendency([firsts](std::int32_t i) { return i < firsts ? 1.0 : 0.0; });
+    if (firsts < size_) add_response([firsts](std::int32_t i) { return i < firsts ? 1.0 : 0.0; });
     return;
   }
   if (data.outputs > 1) {
-    for (std::int32_t output = 0; output < data.outputs && tendencies_ < Cut::orderings_per_column;
-         ++output) {
+    for (std::int32_t output = 0;
+         output < data.outputs && responses_ < CandidateSplit::orderings_per_column; ++output) {
       std::int32_t other = size_ - 1;
       while (other > 0 && label(other, output) == label(0, output)) --other;
       if (other > 0) add_class(output, label(0, output));
@@ -94,34 +94,34 @@ void CategoryOrder::load_classes(const Rows& rows) {
   std::ranges::sort(class_weights_, std::greater{});
   const std::size_t classes = class_weights_.size();
   const std::size_t tried =
-      classes == 2 ? 1 : std::min<std::size_t>(classes, Cut::orderings_per_column);
+      classes == 2 ? 1 : std::min<std::size_t>(classes, CandidateSplit::orderings_per_column);
   for (std::size_t k = 0; k < tried; ++k) add_class(0, class_weights_[k].second);
 }
 
 void CategoryOrder::load_targets(const Rows& rows) {
-  const TrainingSet& data = growth_.data;
-  for (std::int32_t output = 0; output < data.outputs && tendencies_ < Cut::orderings_per_column;
-       ++output) {
+  const TrainingSet& data = context_.data;
+  for (std::int32_t output = 0;
+       output < data.outputs && responses_ < CandidateSplit::orderings_per_column; ++output) {
     const auto target = [&](std::int32_t i) { return data.targets_at(rows.positions[i])[output]; };
     const double centre = target(size_ / 2);
     std::int32_t other = size_ - 1;
     while (other >= 0 && target(other) == centre) --other;
-    if (other >= 0) add_tendency([&](std::int32_t i) { return target(i) - centre; });
+    if (other >= 0) add_response([&](std::int32_t i) { return target(i) - centre; });
   }
 }
 
-std::int32_t CategoryOrder::tally(const Key* categories, KeyRange range, std::int32_t tendency) {
+void CategoryOrder::sum_rows(const Key* categories, KeyRange range, std::int32_t response) {
   Sums* sums = sums_.data();
   for (const Key category : present()) sums[category] = {};
-  const Sums* rows = rows_.data() + (std::ptrdiff_t{size_} * tendency);
+  const Sums* rows = rows_.data() + (std::ptrdiff_t{size_} * response);
   Key* next = present_.data();
   if (const Key span = range.high - range.low + 1;
       span <= max_dense_categories && size_ >= 16 + (2 * span)) {
     std::array<Sums, std::size_t{ways} * max_dense_categories> parts;
     std::fill_n(parts.begin(), ways * span, Sums{});
     const auto add = [&, low = range.low](std::int32_t i, std::int32_t way) {
-      Sums& own = parts[((categories[i] - low) * ways) + way];
-      own = {own.weight + rows[i].weight, own.amount + rows[i].amount};
+      Sums& part = parts[((categories[i] - low) * ways) + way];
+      part = {part.weight + rows[i].weight, part.amount + rows[i].amount};
     };
     std::int32_t i = 0;
     for (const std::int32_t size = size_; i + ways <= size; i += ways) {
@@ -130,12 +130,12 @@ std::int32_t CategoryOrder::tally(const Key* categories, KeyRange range, std::in
     for (; i < size_; ++i) add(i, i % ways);
     for (Key category = range.low; category <= range.high; ++category) {
       Sums& total = sums[*next = category];
-      for (const Sums& own : std::span(parts).subspan((category - range.low) * ways, ways))
-        total = {total.weight + own.weight, total.amount + own.amount};
+      for (const Sums& part : std::span(parts).subspan((category - range.low) * ways, ways))
+        total = {total.weight + part.weight, total.amount + part.amount};
       next += total.weight > 0 ? 1 : 0;
     }
     count_ = next - present_.data();
-    return static_cast<std::int32_t>(count_);
+    return;
   }
   for (std::int32_t i = 0, size = size_; i < size; ++i) {
     const Key category = *next = categories[i];
@@ -144,7 +144,6 @@ std::int32_t CategoryOrder::tally(const Key* categories, KeyRange range, std::in
     sums[category] = {before.weight + rows[i].weight, before.amount + rows[i].amount};
   }
   count_ = next - present_.data();
-  return static_cast<std::int32_t>(count_);
 }
 
 KeyRange CategoryOrder::order_by_mean() {
@@ -152,8 +151,8 @@ KeyRange CategoryOrder::order_by_mean() {
   double low = std::numeric_limits<double>::infinity();
   double high = -low;
   for (std::int32_t i = 0; i < count; ++i) {
-    const Sums& own = sums_[present_[i]];
-    means_[i] = own.amount / own.weight;
+    const Sums& part = sums_[present_[i]];
+    means_[i] = part.amount / part.weight;
     low = std::min(low, means_[i]);
     high = std::max(high, means_[i]);
   }
@@ -164,7 +163,7 @@ KeyRange CategoryOrder::order_by_mean() {
     rounded_means_[i] = static_cast<Key>((means_[i] - low) / range * steps);
   }
   Key key = 0;
-  for (const auto& item : sorter_.sort(*growth_.job, rounded_means_.data(), count, {0, steps})) {
+  for (const auto& item : sorter_.sort(*context_.job, rounded_means_.data(), count, {0, steps})) {
     key_of_[present_[item.index]] = key++;
   }
   return {0, count - 1};

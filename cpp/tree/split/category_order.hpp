@@ -1,9 +1,8 @@
-// Turns a categorical column into orderings of a node's rows, so that a set of categories is a cut.
+// Turns a categorical column into orderings of a node's rows, to be split as ranks are.
 //
-// Categories are ordered by the mean of a *tendency*: the target, or whether a row is of some
-// class. For regression and for two classes the best set is a cut of that one ordering (Breiman et
-// al. 1984). With more classes or outputs, a few tendencies are tried. Missing counts as a
-// category.
+// Categories are ordered by the mean of a *response*: the target, or whether a row is of some
+// class. For regression and for two classes that one ordering holds the best split (Breiman et al.
+// 1984). With more classes or outputs, a few responses are tried. Missing counts as a category.
 #pragma once
 
 #include <cstdint>
@@ -13,25 +12,24 @@
 #include "core/buffer.hpp"
 #include "core/random.hpp"
 #include "data/sorter.hpp"
-#include "tree/build/growth.hpp"
-#include "tree/build/sample.hpp"
+#include "tree/split/context.hpp"
 
 namespace hornbeam {
 
 class CategoryOrder {
  public:
-  explicit CategoryOrder(const Growth& growth);
+  explicit CategoryOrder(const BuildContext& context);
 
   void load(const Rows& rows);
-  [[nodiscard]] std::int32_t tendencies() const { return tendencies_; }
+  [[nodiscard]] std::int32_t responses() const { return responses_; }
 
   // As many rows of equal weight would say as much as the node's do.
   [[nodiscard]] double effective_rows() const { return effective_rows_; }
 
-  // `categories` has one for each row. Returns how many different ones there are.
-  std::int32_t tally(const Key* categories, KeyRange range, std::int32_t tendency);
+  // `categories` has one for each row.
+  void sum_rows(const Key* categories, KeyRange range, std::int32_t response);
 
-  // These give each category of the last tally a key, and return the keys' range.
+  // These give each category of the last `sum_rows` a key, and return the keys' range.
   KeyRange order_by_mean();
   KeyRange order_at_random(Random random);
 
@@ -48,18 +46,18 @@ class CategoryOrder {
 
   void load_classes(const Rows& rows);
   void load_targets(const Rows& rows);
-  template <class Tendency>
-  void add_tendency(Tendency tendency);
+  template <class Response>
+  void add_response(Response response);
 
-  const Growth& growth_;
+  const BuildContext& context_;
   std::int32_t size_ = 0;
-  std::int32_t tendencies_ = 0;
+  std::int32_t responses_ = 0;
   double effective_rows_ = 0;
   Buffer<double> weights_;  // by row
-  Buffer<Sums> rows_;       // by tendency and row
+  Buffer<Sums> rows_;       // by response and row
   std::vector<std::pair<double, std::int32_t>> class_weights_;
 
-  std::vector<Sums> sums_;   // by category; zero outside the last tally
+  std::vector<Sums> sums_;   // by category; zero outside the last `sum_rows`
   std::vector<Key> key_of_;  // by category
   Buffer<Key> present_;
   std::size_t count_ = 0;

@@ -23,27 +23,27 @@ void gather_values(const ColumnRanks& column, const std::int32_t* positions, std
 
 }  // namespace
 
-NodeColumns::NodeColumns(const Growth& growth)
-    : growth_(growth), sparse_(growth.data.table.is_sparse() ? &growth.data.sparse : nullptr) {
+NodeColumns::NodeColumns(const BuildContext& context)
+    : context_(context), sparse_(context.data.table.is_sparse() ? &context.data.sparse : nullptr) {
   if (sparse_ == nullptr) return;
-  index_of_.resize(growth.data.size());
-  heads_.assign(growth.task.columns, end_of_list);
+  index_of_.resize(context.data.size());
+  heads_.assign(context.task.columns, end_of_list);
 }
 
 void NodeColumns::load(const std::int32_t* positions, std::int32_t size, std::int64_t reads,
                        bool in_order) {
   positions_ = positions;
   size_ = size;
-  is_whole_ = in_order && size == growth_.data.size();
+  is_whole_ = in_order && size == context_.data.size();
   if (sparse_ != nullptr) return load_sparse(reads);
-  by_row_ = growth_.by_row != nullptr && growth_.by_row->suits(size) && !is_whole_;
+  by_row_ = context_.by_row != nullptr && context_.by_row->suits(size) && !is_whole_;
 }
 
 void NodeColumns::load_sparse(std::int64_t reads) {
   // In a small node most columns are all zero, so more must be drawn to find those that vary.
   const auto entries = static_cast<double>(sparse_->size());
-  const double columns = growth_.task.columns;
-  const double own_entries = entries * size_ / growth_.data.size();
+  const double columns = context_.task.columns;
+  const double own_entries = entries * size_ / context_.data.size();
   const double draws =
       std::min(columns, static_cast<double>(reads) * (1 + (4 * columns / (own_entries + 1))));
   by_row_ = !is_whole_ && own_entries < draws * (4 + (entries / columns)) &&
@@ -113,7 +113,7 @@ KeyRange NodeColumns::sparse_keys(std::int32_t column, Key* out) const {
 }
 
 void NodeColumns::values(std::int32_t column, double* out) const {
-  const double* listed = growth_.data.values_of(column);
+  const double* listed = context_.data.values_of(column);
   if (sparse_ != nullptr) {
     std::fill_n(out, size_, 0.0);
     return for_each_nonzero(column, [&](Entry entry, bool in_node) {

@@ -7,13 +7,13 @@
 
 #include "core/buffer.hpp"
 #include "kernels/kernels.hpp"
-#include "tree/build/growth.hpp"
+#include "tree/split/context.hpp"
 
 namespace hornbeam {
 
 class NodeColumns {
  public:
-  explicit NodeColumns(const Growth& growth);
+  explicit NodeColumns(const BuildContext& context);
 
   // `reads` is about how many columns will be read. `in_order` promises rising positions.
   void load(const std::int32_t* positions, std::int32_t size, std::int64_t reads, bool in_order);
@@ -39,7 +39,7 @@ class NodeColumns {
   static constexpr std::int32_t end_of_list = -1;
 
   [[nodiscard]] const ColumnRanks& view(std::int32_t column) const {
-    return by_row_ ? growth_.by_row->view(column) : growth_.data.columns[column].view;
+    return by_row_ ? context_.by_row->view(column) : context_.data.columns[column].view;
   }
 
   void load_sparse(std::int64_t reads);
@@ -47,7 +47,7 @@ class NodeColumns {
   template <class Visit>
   void for_each_nonzero(std::int32_t column, const Visit& visit) const;
 
-  const Growth& growth_;
+  const BuildContext& context_;
   const SparseRanks* sparse_;  // null for a dense table
   const RowKernels& kernels_ = kernels().rows;
   const std::int32_t* positions_ = nullptr;

@@ -8,8 +8,6 @@
 #include <numeric>
 #include <type_traits>
 
-#include "kernels/logarithm.hpp"
-
 namespace hornbeam {
 namespace {
 
@@ -26,14 +24,14 @@ double grid_step(double total) {
 }  // namespace
 
 template <class Sum>
-NodeSums<Sum>::NodeSums(const Growth& growth)
-    : data_(growth.data),
-      settings_(growth.settings),
-      channels_(data_.classes + 4),
-      totals_(channels_.size()),
-      whole_sums_(channels_.size()),
+NodeSums<Sum>::NodeSums(const BuildContext& context)
+    : data_(context.data),
+      settings_(context.settings),
+      statistics_(data_.classes + 4),
+      totals_(statistics_.size()),
+      whole_sums_(statistics_.size()),
       runs_(data_.classes + 1) {
-  row_set_.channels = channels_.data();
+  row_set_.statistics = statistics_.data();
   scoring_.criterion = settings_.criterion;
   scoring_.totals = totals_.data();
   scoring_.min_weight = 1;
@@ -45,18 +43,18 @@ void NodeSums<Sum>::load(const Rows& rows, double tree_weight) {
   rows_ = rows;
   tree_weight_ = tree_weight;
   row_set_.size = rows.size;
-  row_set_.channel_count = 0;
+  row_set_.statistic_count = 0;
   const Sum* weights = load_weights();
   if (data_.classes > 0) {
-    add_class_channels(weights);
+    add_class_statistics(weights);
   } else {
-    add_regression_channels(weights);
+    add_regression_statistics(weights);
   }
-  scoring_.target_channels = row_set_.channel_count;
+  scoring_.target_statistics = row_set_.statistic_count;
   if (settings_.min_samples_leaf > 1) {
     const std::size_t padded = rows.size + max_lanes;
     if (ones_.size() < padded) ones_.assign(padded, 1);
-    add_channel(ones_.data(), 0, rows.size, rows.size);
+    add_statistic(ones_.data(), 0, rows.size, rows.size);
   }
   if (settings_.min_weight_fraction_leaf > 0) {
     // A side that has exactly the least weight allowed must not lose by the grid's rounding.
@@ -65,9 +63,10 @@ void NodeSums<Sum>::load(const Rows& rows, double tree_weight) {
     scoring_.min_weight = std::max(1.0, min_weight - rounding);
   }
   if (!data_.table.is_sparse()) return;
-  for (std::int32_t k = 0; k < row_set_.channel_count; ++k) {
-    const Channel<Sum>& channel = channels_[k];
-    whole_sums_[k] = std::reduce(channel.amounts + channel.begin, channel.amounts + channel.end);
+  for (std::int32_t k = 0; k < row_set_.statistic_count; ++k) {
+    const Statistic<Sum>& statistic = statistics_[k];
+    whole_sums_[k] =
+        std::reduce(statistic.amounts + statistic.begin, statistic.amounts + statistic.end);
   }
 }
 
@@ -94,14 +93,14 @@ const Sum* NodeSums<Sum>::load_weights() {
 }
 
 template <class Sum>
-void NodeSums<Sum>::add_channel(const Sum* amounts, std::int32_t begin, std::int32_t end,
-                                double total) {
-  channels_[row_set_.channel_count] = {amounts, begin, end, 0};
-  totals_[row_set_.channel_count++] = total;
+void NodeSums<Sum>::add_statistic(const Sum* amounts, std::int32_t begin, std::int32_t end,
+                                  double total) {
+  statistics_[row_set_.statistic_count] = {amounts, begin, end, 0};
+  totals_[row_set_.statistic_count++] = total;
 }
 
 template <class Sum>
-void NodeSums<Sum>::add_class_channels(const Sum* weights) {
+void NodeSums<Sum>::add_class_statistics(const Sum* weights) {
   const ClassRun* runs = runs_.data();
   const std::int32_t count =
       kernels_.find_classes(rows_.positions, rows_.counts, rows_.size, data_.labels.data(),
@@ -110,22 +109,22 @@ void NodeSums<Sum>::add_class_channels(const Sum* weights) {
     const std::int32_t begin = runs[k - 1].end;
     const std::int32_t end = runs[k].end;
     if constexpr (std::is_same_v<Sum, std::int32_t>) {
-      add_channel(weights, begin, end, runs[k].count - runs[k - 1].count);
+      add_statistic(weights, begin, end, runs[k].count - runs[k - 1].count);
     } else {
-      add_channel(weights, begin, end,
-                  static_cast<double>(std::reduce(weights + begin, weights + end)));
+      add_statistic(weights, begin, end,
+                    static_cast<double>(std::reduce(weights + begin, weights + end)));
     }
   }
   if constexpr (std::is_same_v<Sum, std::int32_t>) scoring_.weight = runs[count].count;
   if (settings_.criterion == Criterion::misclassification) {
     const double* totals = totals_.data();
     scoring_.majority = static_cast<std::int32_t>(
-        std::max_element(totals, totals + row_set_.channel_count) - totals);
+        std::max_element(totals, totals + row_set_.statistic_count) - totals);
   }
 }
 
 template <class Sum>
-void NodeSums<Sum>::add_regression_channels(const Sum* weights) {
+void NodeSums<Sum>::add_regression_statistics(const Sum* weights) {
   const Rows rows = rows_;
   const double* targets = data_.targets.data();
   const std::int32_t middle = rows.size / 2;
@@ -153,30 +152,23 @@ void NodeSums<Sum>::add_regression_channels(const Sum* weights) {
       amounts[i] = folded ? (amount << folded_bits) + weights[i] : amount;
       total += amount;
     }
-    add_channel(amounts, begin, end, static_cast<double>(total));
+    add_statistic(amounts, begin, end, static_cast<double>(total));
   };
   add_side(0, middle, -1);
   add_side(middle, rows.size, 1);
-  if (!folded) add_channel(weights, 0, rows.size, scoring_.weight);
-}
-
-template <class Sum>
-double NodeSums<Sum>::weighted_entropy() const {
-  double total = times_logarithm(scoring_.weight);
-  for (std::int32_t k = 0; k < scoring_.target_channels; ++k) total -= times_logarithm(totals_[k]);
-  return total;
+  if (!folded) add_statistic(weights, 0, rows.size, scoring_.weight);
 }
 
 // From the mean, weighted, and in the grid's steps.
 template <class Sum>
 double NodeSums<Sum>::squared_distances() const {
-  const int shift = scoring_.target_channels == weight_channel ? folded_bits : 0;
+  const int shift = scoring_.target_statistics == weight_sum ? folded_bits : 0;
   double squares = 0;
   for (std::int32_t i = 0; i < rows_.size; ++i) {
     const auto amount = static_cast<double>(distances_[i] >> shift);
     squares += amount * amount / static_cast<double>(weights_[i]);
   }
-  const double total = totals_[excess_channel] - totals_[deficit_channel];
+  const double total = totals_[excess_sum] - totals_[deficit_sum];
   return std::max(0.0, squares - (total * total / scoring_.weight));
 }
 
@@ -184,14 +176,9 @@ template <class Sum>
 double NodeSums<Sum>::perfect_gain() const {
   const double weight = scoring_.weight;
   switch (scoring_.criterion) {
-    case Criterion::gini: {
-      double pairs = 0;
-      for (std::int32_t k = 0; k < scoring_.target_channels; ++k) {
-        pairs += totals_[k] * (weight - totals_[k]);
-      }
-      return scoring_.target_channels == 2 ? pairs / 2 : pairs;
-    }
-    case Criterion::entropy: return weighted_entropy();
+    case Criterion::gini:
+      return weighted_gini(class_weights(), weight) / (scoring_.target_statistics == 2 ? 2 : 1);
+    case Criterion::entropy: return -no_gain();
     case Criterion::misclassification: return weight - totals_[scoring_.majority] + 1;
     default: return weight * squared_distances();
   }
@@ -204,8 +191,8 @@ double NodeSums<Sum>::root_decrease(double score) const {
   };
   const double weight = scoring_.weight;
   switch (scoring_.criterion) {
-    case Criterion::gini: return root(score * (scoring_.target_channels == 2 ? 2 : 1) / weight);
-    case Criterion::entropy: return root((weighted_entropy() + score) * std::numbers::log2e);
+    case Criterion::gini: return root(score * (scoring_.target_statistics == 2 ? 2 : 1) / weight);
+    case Criterion::entropy: return root((score - no_gain()) * std::numbers::log2e);
     case Criterion::misclassification: return root(std::floor(score));
     default: return root(score / weight) / target_scale_[1] / target_scale_[0];
   }

@@ -1,4 +1,4 @@
-// Turns a node's rows into the channels of whole numbers that the split kernels add up.
+// Turns a node's rows into the statistics, all whole numbers, that the split kernels add up.
 //
 // Sum is int32 for a classifier whose weights are counts, and int64 otherwise. Real weights and
 // regression targets are put on a grid chosen afresh in each node, about 2^-51 of the node's total,
@@ -7,19 +7,20 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "core/buffer.hpp"
 #include "kernels/kernels.hpp"
-#include "tree/build/growth.hpp"
-#include "tree/build/sample.hpp"
+#include "tree/model/impurity.hpp"
+#include "tree/split/context.hpp"
 
 namespace hornbeam {
 
 template <class Sum>
 class NodeSums {
  public:
-  explicit NodeSums(const Growth& growth);
+  explicit NodeSums(const BuildContext& context);
 
   // The node must not be pure. `tree_weight` is that of the whole tree's rows.
   void load(const Rows& rows, double tree_weight);
@@ -30,14 +31,15 @@ class NodeSums {
 
   [[nodiscard]] bool is_too_light() const { return scoring_.weight < 2 * scoring_.min_weight; }
 
-  // By channel, the sum of its amounts. Only for a sparse table.
+  // By statistic, the sum of its amounts. Only for a sparse table.
   [[nodiscard]] const Sum* whole_sums() const { return whole_sums_.data(); }
 
   // In the units of scores: what leaving both sides pure would gain, the score of gaining nothing,
   // and the node's weight.
   [[nodiscard]] double perfect_gain() const;
   [[nodiscard]] double no_gain() const {
-    return scoring_.criterion == Criterion::entropy ? -weighted_entropy() : 0;
+    return scoring_.criterion == Criterion::entropy ? -weighted_entropy(class_weights(), weight())
+                                                    : 0;
   }
   [[nodiscard]] double weight() const { return scoring_.weight; }
 
@@ -45,12 +47,14 @@ class NodeSums {
   [[nodiscard]] double root_decrease(double score) const;
 
  private:
-  [[nodiscard]] double weighted_entropy() const;
+  [[nodiscard]] std::span<const double> class_weights() const {
+    return std::span(totals_).first(scoring_.target_statistics);
+  }
   [[nodiscard]] double squared_distances() const;
   const Sum* load_weights();
-  void add_class_channels(const Sum* weights);
-  void add_regression_channels(const Sum* weights);
-  void add_channel(const Sum* amounts, std::int32_t begin, std::int32_t end, double total);
+  void add_class_statistics(const Sum* weights);
+  void add_regression_statistics(const Sum* weights);
+  void add_statistic(const Sum* amounts, std::int32_t begin, std::int32_t end, double total);
 
   const TrainingSet& data_;
   const TreeSettings& settings_;
@@ -61,7 +65,7 @@ class NodeSums {
   double tree_weight_ = 0;
   double weight_unit_ = 1;
   std::array<double, 2> target_scale_{};  // factors of the grid's steps per unit of target
-  std::vector<Channel<Sum>> channels_;
+  std::vector<Statistic<Sum>> statistics_;
   std::vector<double> totals_;
   std::vector<Sum> whole_sums_;
   std::vector<ClassRun> runs_;

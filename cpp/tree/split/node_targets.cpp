@@ -6,19 +6,19 @@
 #include <numbers>
 #include <numeric>
 
-#include "kernels/logarithm.hpp"
 #include "kernels/padded.hpp"
+#include "tree/model/impurity.hpp"
 
 namespace hornbeam {
 
-NodeTargets::NodeTargets(const Growth& shared)
-    : growth(shared),
-      task(growth.task),
+NodeTargets::NodeTargets(const BuildContext& build_context)
+    : context(build_context),
+      task(context.task),
       stride(round_up(task.outputs, output_group)),
       centres(task.outputs),
       sorted(task.criterion == Criterion::absolute_error ? task.outputs : 0),
-      data_(growth.data),
-      meter_(growth),
+      data_(context.data),
+      meter_(context),
       number_of_(task.classes, -1) {}
 
 void NodeTargets::load(const std::int32_t* positions) {
@@ -60,10 +60,10 @@ void NodeTargets::load_values() {
   double largest = std::numeric_limits<double>::min();
   for (std::int32_t row = 0; row < size(); ++row) {
     meter_.count(task.outputs);
-    double* own = values.data() + (row * stride);
+    double* scaled = values.data() + (row * stride);
     for (std::int32_t output = 0; output < task.outputs; ++output) {
-      own[output] = target(row, output) - centres[output];
-      largest = std::max(largest, std::abs(own[output]));
+      scaled[output] = target(row, output) - centres[output];
+      largest = std::max(largest, std::abs(scaled[output]));
     }
   }
   scale = std::ldexp(1.0, std::ilogb(largest));
@@ -79,7 +79,7 @@ void NodeTargets::load_values() {
     for (std::int32_t row = 0; row < size(); ++row) {
       output_values_[row] = values[(row * stride) + output];
     }
-    std::ranges::transform(sorter_.sort<double>(*growth.job, output_values_),
+    std::ranges::transform(sorter_.sort<double>(*context.job, output_values_),
                            sorted[output].begin(), &Sorter::Item::index);
   }
 }
@@ -95,42 +95,41 @@ double NodeTargets::summarise(double* node_values) const {
   return std::max(cost, 0.0);
 }
 
-double NodeTargets::summarise_classes(double* shares) const {
-  std::fill_n(shares, task.classes, 0.0);
+double NodeTargets::summarise_classes(double* fractions) const {
+  std::fill_n(fractions, task.classes, 0.0);
   for (std::size_t i = 0; i < labels.size(); ++i)
-    shares[classes[labels[i]]] += weights[i / task.outputs];
+    fractions[classes[labels[i]]] += weights[i / task.outputs];
+  std::vector<double> present(classes.size());
   std::vector<double> largest(task.outputs);
-  double cost = 0;
   for (std::size_t k = 0; k < classes.size(); ++k) {
-    const double share = shares[classes[k]] = std::min(shares[classes[k]] / weight, 1.0);
-    largest[output_of[k]] = std::max(largest[output_of[k]], share);
-    cost += task.criterion == Criterion::gini ? share * (1 - share) : -times_logarithm(share);
+    present[k] = fractions[classes[k]] = std::min(fractions[classes[k]] / weight, 1.0);
+    largest[output_of[k]] = std::max(largest[output_of[k]], present[k]);
   }
-  if (task.criterion == Criterion::misclassification) {
-    cost = task.outputs - std::accumulate(largest.begin(), largest.end(), 0.0);
-  }
-  return std::max(cost, 0.0) * weight;
+  if (task.criterion == Criterion::gini) return weighted_gini(present, 1) * weight;
+  if (task.criterion == Criterion::entropy)
+    return std::max(weighted_entropy(present, 1), 0.0) * weight;
+  return (task.outputs - std::accumulate(largest.begin(), largest.end(), 0.0)) * weight;
 }
 
 double NodeTargets::summarise_mean(std::int32_t output, double& mean) const {
   const auto value = [&](std::int32_t row) { return values[(row * stride) + output]; };
   double offset = 0;
   for (std::int32_t row = 0; row < size(); ++row) offset += weights[row] * (value(row) - value(0));
-  const double own_mean = value(0) + (offset / weight);
+  const double scaled_mean = value(0) + (offset / weight);
   mean = target(0, output) + (offset / weight * scale);
   double cost = 0;
   for (std::int32_t row = 0; row < size(); ++row) {
-    const double own = value(row);
+    const double scaled = value(row);
     if (task.criterion != Criterion::poisson) {
-      cost += weights[row] * (own - own_mean) * (own - own_mean);
-    } else if (own > 0 && own_mean > 0) {
-      cost += weights[row] * own * natural_logarithm(own / own_mean);
+      cost += weights[row] * (scaled - scaled_mean) * (scaled - scaled_mean);
+    } else if (scaled > 0 && scaled_mean > 0) {
+      cost += weights[row] * scaled * natural_logarithm(scaled / scaled_mean);
     }
   }
   return cost;
 }
 
-// Where exactly half of the weight lies on each side of a gap, the median is the gap's middle.
+// Where two neighbours divide the weight exactly in half, the median is their midpoint.
 double NodeTargets::summarise_median(std::int32_t output, double& median) const {
   const std::vector<std::int32_t>& rows = sorted[output];
   std::int32_t place = 0;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "data/sorter.hpp"
-#include "tree/build/growth.hpp"
+#include "tree/split/context.hpp"
 
 namespace hornbeam {
 
@@ -15,12 +15,12 @@ class NodeTargets {
   // Rows of `values` are padded to this, so that loops over outputs need no tail.
   static constexpr std::int32_t output_group = 4;
 
-  explicit NodeTargets(const Growth& shared);
+  explicit NodeTargets(const BuildContext& build_context);
 
   // `weights` must be filled first, with one for each position.
   void load(const std::int32_t* positions);
 
-  // Writes the task's width of class shares, means or medians, and returns the impurity of
+  // Writes the task's width of class fractions, means or medians, and returns the impurity of
   // `values` or `labels` times the weight, added over the outputs. Entropy is in nats.
   double summarise(double* node_values) const;
 
@@ -31,7 +31,7 @@ class NodeTargets {
 
   [[nodiscard]] std::int32_t size() const { return static_cast<std::int32_t>(weights.size()); }
 
-  const Growth& growth;
+  const BuildContext& context;
   const Task& task;
   std::vector<double> weights;
   double weight = 0;
@@ -56,7 +56,7 @@ class NodeTargets {
   [[nodiscard]] double target(std::int32_t row, std::int32_t output) const {
     return data_.targets_at(positions_[row])[output];
   }
-  double summarise_classes(double* shares) const;
+  double summarise_classes(double* fractions) const;
   double summarise_mean(std::int32_t output, double& mean) const;
   double summarise_median(std::int32_t output, double& median) const;
 

@@ -20,117 +20,118 @@ double load_rows(NodeTargets& targets, const Rows& rows) {
   return unit;
 }
 
-bool sets_missing_apart(const DraftSplit& split, const TrainingSet& data) {
-  if (split.above == DraftSplit::no_row) return std::isinf(split.threshold);
+bool sets_missing_apart(const GrowingSplit& split, const TrainingSet& data) {
+  if (split.above == GrowingSplit::no_row) return std::isinf(split.threshold);
   return std::isnan(data.table.at(data.order[split.above], split.column));
 }
 
 }  // namespace
 
-ScanNode::ScanNode(const Growth& growth)
-    : growth_(growth),
-      records_(!growth.settings.monotonic_cst.empty() ||
-               growth.task.criterion > Criterion::squared_error ||
-               growth.task.criterion == Criterion::misclassification),
-      targets_(growth),
-      recorded_(growth) {}
+ScanNode::ScanNode(const BuildContext& context)
+    : context_(context),
+      records_(!context.settings.monotonic_cst.empty() ||
+               context.task.criterion > Criterion::squared_error ||
+               context.task.criterion == Criterion::misclassification),
+      targets_(context),
+      recorded_(context) {}
 
 void ScanNode::load(const Rows& rows, double tree_weight) {
   rows_ = rows;
   const double unit = load_rows(targets_, rows);
-  share_per_unit_ = unit / tree_weight;
+  fraction_per_unit_ = unit / tree_weight;
   // A side that has exactly the least weight allowed must not lose by the rounding of real weights.
-  const double fraction = growth_.settings.min_weight_fraction_leaf;
+  const double fraction = context_.settings.min_weight_fraction_leaf;
   const double kept = rows.weights != nullptr ? 1 - 1e-12 : 1;
   min_weight_ = fraction > 0 ? fraction * tree_weight / unit * kept : 0;
 }
 
-bool ScanNode::allows(const ScannedCut& cut, int direction) const {
-  if (std::min(cut.left_rows, rows_.size - cut.left_rows) < growth_.settings.min_samples_leaf ||
-      std::min(cut.left.weight, cut.right.weight) < min_weight_) {
+bool ScanNode::allows(const ScannedSplit& split, int direction) const {
+  if (std::min(split.left_rows, rows_.size - split.left_rows) <
+          context_.settings.min_samples_leaf ||
+      std::min(split.left.weight, split.right.weight) < min_weight_) {
     return false;
   }
   if (direction == 0) return true;
-  const double low = direction > 0 ? cut.left.centre : cut.right.centre;
-  const double high = direction > 0 ? cut.right.centre : cut.left.centre;
+  const double low = direction > 0 ? split.left.centre : split.right.centre;
+  const double high = direction > 0 ? split.right.centre : split.left.centre;
   return bounds_.lower <= low && low <= high && high <= bounds_.upper;
 }
 
 double ScanNode::perfect_gain() const {
-  std::vector<double> values(growth_.task.width());
+  std::vector<double> values(context_.task.width());
   return targets_.summarise(values.data());
 }
 
 double ScanNode::root_decrease(double score) const {
-  return score > 0 ? targets_.root_in_user_units(score * share_per_unit_) : 0;
+  return score > 0 ? targets_.root_in_user_units(score * fraction_per_unit_) : 0;
 }
 
-void ScanNode::record(Draft& draft, const Rows& rows) {
+void ScanNode::record(GrowingTree& growing, const Rows& rows) {
   load_rows(recorded_, rows);
-  const std::size_t first = draft.values.size();
-  draft.values.resize(first + growth_.task.width());
-  const double cost = recorded_.summarise(draft.values.data() + first);
-  draft.impurities.push_back(recorded_.in_user_units(cost / recorded_.weight));
+  const std::size_t first = growing.values.size();
+  growing.values.resize(first + context_.task.width());
+  const double cost = recorded_.summarise(growing.values.data() + first);
+  growing.impurities.push_back(recorded_.in_user_units(cost / recorded_.weight));
 }
 
-double& ScanNode::centre_of(Draft& draft, std::size_t node) const {
-  return draft.values[((node + 1) * growth_.task.width()) - 1];
+double& ScanNode::centre_of(GrowingTree& growing, std::size_t node) const {
+  return growing.values[((node + 1) * context_.task.width()) - 1];
 }
 
-void ScanNode::clip(Draft& draft, std::size_t node, Bounds bounds) const {
-  if (growth_.settings.monotonic_cst.empty()) return;
-  draft.bounds.push_back(bounds);
-  double& centre = centre_of(draft, node);
+void ScanNode::clip(GrowingTree& growing, std::size_t node, Bounds bounds) const {
+  if (context_.settings.monotonic_cst.empty()) return;
+  growing.bounds.push_back(bounds);
+  double& centre = centre_of(growing, node);
   centre = std::clamp(centre, bounds.lower, bounds.upper);
-  if (growth_.task.classes == 2) draft.values[2 * node] = 1 - centre;
+  if (context_.task.classes == 2) growing.values[2 * node] = 1 - centre;
 }
 
-void ScanNode::record_root(Draft& draft, const Rows& rows, Bounds bounds) {
+void ScanNode::record_root(GrowingTree& growing, const Rows& rows, Bounds bounds) {
   if (!records_) return;
-  record(draft, rows);
-  clip(draft, 0, bounds);
+  record(growing, rows);
+  clip(growing, 0, bounds);
 }
 
-void ScanNode::record_children(Draft& draft, std::int32_t parent, const Rows& rows) {
+void ScanNode::record_children(GrowingTree& growing, std::int32_t parent, const Rows& rows) {
   if (!records_) return;
-  const DraftSplit& split = draft.splits[draft.nodes[parent].index];
+  const GrowingSplit& split = growing.splits[growing.nodes[parent].index];
   const std::size_t first = split.first_child;
   for (const std::size_t child : {first, first + 1}) {
-    record(draft, rows.slice(draft.nodes[child].begin, draft.nodes[child].size));
+    record(growing, rows.slice(growing.nodes[child].begin, growing.nodes[child].size));
   }
   Bounds left = bounds_;
   Bounds right = bounds_;
   // Missing values are neither higher nor lower than others, so setting them apart orders nothing.
-  const int direction = growth_.settings.direction_of(split.column);
-  if (direction != 0 && !sets_missing_apart(split, growth_.data)) {
-    const double middle = (centre_of(draft, first) / 2) + (centre_of(draft, first + 1) / 2);
+  const int direction = context_.settings.direction_of(split.column);
+  if (direction != 0 && !sets_missing_apart(split, context_.data)) {
+    const double middle = (centre_of(growing, first) / 2) + (centre_of(growing, first + 1) / 2);
     (direction > 0 ? left : right).upper = std::clamp(middle, bounds_.lower, bounds_.upper);
     (direction > 0 ? right : left).lower = std::clamp(middle, bounds_.lower, bounds_.upper);
   }
-  clip(draft, first, left);
-  clip(draft, first + 1, right);
+  clip(growing, first, left);
+  clip(growing, first + 1, right);
 }
 
 void ScanSearch::begin(const Node& node) {
   node_ = &node;
   best_ = {};
-  if (!scanner_) scanner_ = make_scanner(node.targets());
+  if (!impurity_) impurity_ = make_running_impurity(node.targets());
 }
 
 void ScanSearch::add(const Ordering& ordering, std::int32_t column) {
-  search(ordering, growth_.settings.direction_of(column), 0);
+  search(ordering, context_.settings.direction_of(column), 0);
 }
 
 void ScanSearch::search(const Ordering& ordering, int direction, double penalty) {
   const SortedRows rows =
-      sorter_.sort(*growth_.job, ordering.keys, node_->rows().size, ordering.range);
-  const Scan scan = scanner_->scan(rows, direction != 0);
-  Cut best{.precedence = ordering.precedence};
-  for (const ScannedCut& cut : scan.cuts) {
-    const double score = cut.left.merit + cut.right.merit - scan.whole.merit - penalty;
-    if (score > best.score && node_->allows(cut, direction)) {
+      sorter_.sort(*context_.job, ordering.keys, node_->rows().size, ordering.range);
+  const Scan scan = impurity_->scan(rows, direction != 0);
+  CandidateSplit best{.precedence = ordering.precedence};
+  for (const ScannedSplit& split : scan.splits) {
+    const double score = split.left.score + split.right.score - scan.whole.score - penalty;
+    if (score > best.score && node_->allows(split, direction)) {
       best.score = score;
-      best.key = ordering.keys[rows[cut.left_rows - 1].index];
+      best.key = ordering.keys[rows[split.left_rows - 1].index];
     }
   }
   if (best.found() && best.beats(best_)) best_ = best;

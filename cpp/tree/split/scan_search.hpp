@@ -1,4 +1,4 @@
-// The search for what the histograms' ceilings do not cover: several outputs, absolute error,
+// The search for what the histograms' upper bounds do not cover: several outputs, absolute error,
 // Poisson deviance and monotonic constraints. It sorts each ordering and scans it.
 #pragma once
 
@@ -7,17 +7,17 @@
 #include <vector>
 
 #include "data/sorter.hpp"
-#include "tree/build/draft.hpp"
-#include "tree/split/cut.hpp"
+#include "tree/model/growing_tree.hpp"
+#include "tree/split/candidate_split.hpp"
 #include "tree/split/node_targets.hpp"
-#include "tree/split/scanner.hpp"
+#include "tree/split/running_impurity.hpp"
 
 namespace hornbeam {
 
 // The counterpart of NodeSums. It also records the nodes whose values a tree cannot rebuild.
 class ScanNode {
  public:
-  explicit ScanNode(const Growth& growth);
+  explicit ScanNode(const BuildContext& context);
 
   void load(const Rows& rows, double tree_weight);
   void limit(Bounds bounds) { bounds_ = bounds; }
@@ -25,28 +25,28 @@ class ScanNode {
   [[nodiscard]] const Rows& rows() const { return rows_; }
   [[nodiscard]] const NodeTargets& targets() const { return targets_; }
   [[nodiscard]] bool is_too_light() const { return targets_.weight < 2 * min_weight_; }
-  [[nodiscard]] bool allows(const ScannedCut& cut, int direction) const;
+  [[nodiscard]] bool allows(const ScannedSplit& split, int direction) const;
 
   [[nodiscard]] double perfect_gain() const;
   [[nodiscard]] static double no_gain() { return 0; }
   [[nodiscard]] double weight() const { return targets_.weight; }
   [[nodiscard]] double root_decrease(double score) const;
 
-  void record_root(Draft& draft, const Rows& rows, Bounds bounds);
-  // `rows` are the whole draft's.
-  void record_children(Draft& draft, std::int32_t parent, const Rows& rows);
+  void record_root(GrowingTree& growing, const Rows& rows, Bounds bounds);
+  // `rows` are the whole growing tree's.
+  void record_children(GrowingTree& growing, std::int32_t parent, const Rows& rows);
 
  private:
-  void record(Draft& draft, const Rows& rows);
-  [[nodiscard]] double& centre_of(Draft& draft, std::size_t node) const;
-  void clip(Draft& draft, std::size_t node, Bounds bounds) const;
+  void record(GrowingTree& growing, const Rows& rows);
+  [[nodiscard]] double& centre_of(GrowingTree& growing, std::size_t node) const;
+  void clip(GrowingTree& growing, std::size_t node, Bounds bounds) const;
 
-  const Growth& growth_;
+  const BuildContext& context_;
   bool records_;
   Rows rows_{};
   NodeTargets targets_;
   NodeTargets recorded_;
-  double share_per_unit_ = 0;  // of the tree's weight
+  double fraction_per_unit_ = 0;  // of the tree's weight
   double min_weight_ = 0;
   Bounds bounds_;
 };
@@ -56,23 +56,23 @@ class ScanSearch {
   using Node = ScanNode;
   static constexpr bool takes_sparse = false;
 
-  explicit ScanSearch(const Growth& growth) : growth_(growth) {}
+  explicit ScanSearch(const BuildContext& context) : context_(context) {}
 
   // As SplitSearch's, but nothing waits.
   void begin(const Node& node);
   void add(const Ordering& ordering, std::int32_t column);
   void add_penalised(const Ordering& ordering, double penalty) { search(ordering, 0, penalty); }
   void flush() {}
-  [[nodiscard]] const Cut& best() const { return best_; }
+  [[nodiscard]] const CandidateSplit& best() const { return best_; }
 
  private:
   void search(const Ordering& ordering, int direction, double penalty);
 
-  const Growth& growth_;
+  const BuildContext& context_;
   const Node* node_ = nullptr;
   Sorter sorter_;
-  std::unique_ptr<Scanner> scanner_;
-  Cut best_;
+  std::unique_ptr<RunningImpurity> impurity_;
+  CandidateSplit best_;
 };
 
 }  // namespace hornbeam

@@ -13,7 +13,7 @@ namespace {
 // A flush comes when this many orderings wait, so that their tables are still in cache.
 constexpr std::size_t max_waiting_orderings = 16;
 
-// Pairs cost rows times vectors of cuts, and buckets cost rows plus a fixed part. Halving or
+// Pairs cost rows times vectors of splits, and buckets cost rows plus a fixed part. Halving or
 // doubling any of the constants below changes a fit's time by under 5%.
 constexpr std::int32_t small_node = 128;
 constexpr std::int32_t large_node = 4096;
@@ -40,20 +40,21 @@ const SplitKernels<Sum>& split_kernels() {
 }  // namespace
 
 template <class Sum>
-CutTable<Sum> SplitSearch<Sum>::TableStorage::reserve(std::int32_t channels, std::int32_t cuts) {
+SplitTable<Sum> SplitSearch<Sum>::TableStorage::reserve(std::int32_t statistics,
+                                                        std::int32_t splits) {
   // One spare vector per line takes the stores that run over.
-  const std::size_t stride = round_up(cuts, max_lanes) + max_lanes;
-  return {.left = left.reserve(channels * stride),
+  const std::size_t stride = round_up(splits, max_lanes) + max_lanes;
+  return {.left = left.reserve(statistics * stride),
           .stride = static_cast<std::ptrdiff_t>(stride),
-          .names = names.reserve(stride),
+          .ids = ids.reserve(stride),
           .scores = scores.reserve(stride),
-          .cuts = cuts};
+          .size = splits};
 }
 
 template <class Sum>
-SplitSearch<Sum>::SplitSearch(const Growth& growth)
-    : meter_(growth),
-      strategy_(growth.settings.strategy),
+SplitSearch<Sum>::SplitSearch(const BuildContext& context)
+    : meter_(context),
+      strategy_(context.settings.strategy),
       row_kernels_(kernels().rows),
       kernels_(split_kernels<Sum>()),
       histograms_(max_waiting_orderings) {}
@@ -100,26 +101,26 @@ void SplitSearch<Sum>::add_sparse(std::span<const Entry> entries, Key zero,
     }
     if (size == 0) continue;
     take_rows(subset, size, rows);
-    for (std::int32_t k = 0; above && k < rows.channel_count; ++k) {
-      Channel<Sum>& channel = subset.channels[k];
-      channel.before =
-          node_->whole_sums()[k] -
-          std::accumulate(channel.amounts + channel.begin, channel.amounts + channel.end, Sum{});
+    for (std::int32_t k = 0; above && k < rows.statistic_count; ++k) {
+      Statistic<Sum>& statistic = subset.statistics[k];
+      statistic.before =
+          node_->whole_sums()[k] - std::accumulate(statistic.amounts + statistic.begin,
+                                                   statistic.amounts + statistic.end, Sum{});
     }
-    keys[size] = zero;  // a row in no channel, which only names the cut at zero
-    search_now({keys, range, precedence}, {size + 1, rows.channel_count, subset.channels.data()},
-               0);
+    keys[size] = zero;  // a row in no statistic, which only adds the split at zero
+    search_now({keys, range, precedence},
+               {size + 1, rows.statistic_count, subset.statistics.data()}, 0);
   }
 }
 
 template <class Sum>
 bool SplitSearch<Sum>::suits_pairs(KeyRange range, std::int32_t rows) const {
   if (strategy_ != SearchStrategy::automatic) return strategy_ == SearchStrategy::pairs;
-  const std::int32_t cuts = std::min(range.high - range.low, rows);
-  if (rows <= small_node) return cuts <= small_node_vectors * kernels_.lanes;
-  // One or two cuts would leave most lanes idle.
-  return rows <= large_node && cuts <= medium_node_vectors * kernels_.lanes &&
-         (cuts > 2 || rows < 2 * small_node);
+  const std::int32_t splits = std::min(range.high - range.low, rows);
+  if (rows <= small_node) return splits <= small_node_vectors * kernels_.lanes;
+  // One or two splits would leave most lanes idle.
+  return rows <= large_node && splits <= medium_node_vectors * kernels_.lanes &&
+         (splits > 2 || rows < 2 * small_node);
 }
 
 template <class Sum>
@@ -148,26 +149,26 @@ void SplitSearch<Sum>::flush() {
 }
 
 template <class Sum>
-void SplitSearch<Sum>::consider(const CutTable<Sum>& table, const Ordering* orderings) {
-  meter_.count(std::int64_t{table.cuts} * node_->row_set().channel_count);
-  const BestCut found = kernels_.best_cut(table, node_->scoring(), floor());
+void SplitSearch<Sum>::consider(const SplitTable<Sum>& table, const Ordering* orderings) {
+  meter_.count(std::int64_t{table.size} * node_->row_set().statistic_count);
+  const BestSplit found = kernels_.best_split(table, node_->scoring(), floor());
   if (found.score < floor()) return;
-  const auto name = static_cast<std::int64_t>(found.name);
-  const Cut cut{found.score - penalty_, orderings[name >> 32].precedence,
-                static_cast<Key>((name & 0xFFFFFFFF) - 1)};
-  if (cut.beats(best_)) best_ = cut;
+  const auto id = static_cast<std::int64_t>(found.id);
+  const CandidateSplit split{found.score - penalty_, orderings[id >> 32].precedence,
+                             static_cast<Key>((id & 0xFFFFFFFF) - 1)};
+  if (split.beats(best_)) best_ = split;
 }
 
 template <class Sum>
 void SplitSearch<Sum>::search_pairs(const Ordering* orderings, std::int32_t count,
                                     const RowSet<Sum>& rows) {
-  std::int32_t cuts = 0;
+  std::int32_t splits = 0;
   for (std::int32_t i = 0; i < count; ++i) {
-    cuts += std::min(orderings[i].range.high - orderings[i].range.low, rows.size);
+    splits += std::min(orderings[i].range.high - orderings[i].range.low, rows.size);
   }
-  CutTable<Sum> table = pair_table_.reserve(rows.channel_count, cuts);
+  SplitTable<Sum> table = pair_table_.reserve(rows.statistic_count, splits);
   Sum* scratch = pair_scratch_.reserve(std::size_t{1} * count * (rows.size + max_lanes));
-  kernels_.tally_pairs(orderings, count, rows, scratch, table);
+  kernels_.sum_by_pairs(orderings, count, rows, scratch, table);
   consider(table, orderings);
 }
 
@@ -178,19 +179,19 @@ void SplitSearch<Sum>::score_edges(Histogram& histogram, const Ordering& orderin
   const std::int32_t count = ((ordering.range.high - buckets.low - 1) >> buckets.shift) + 2;
   histogram.ordering = ordering;
   histogram.buckets = buckets;
-  histogram.table = histogram.storage.reserve(rows.channel_count, count);
-  kernels_.tally_buckets(ordering.keys, buckets, rows, histogram.table);
+  histogram.table = histogram.storage.reserve(rows.statistic_count, count);
+  kernels_.sum_by_buckets(ordering.keys, buckets, rows, histogram.table);
   consider(histogram.table, &ordering);
 }
 
 template <class Sum>
 void SplitSearch<Sum>::refine(const Histogram& histogram, const RowSet<Sum>& rows,
                               std::size_t depth) {
-  const CutTable<Sum>& table = histogram.table;
+  const SplitTable<Sum>& table = histogram.table;
   if (histogram.buckets.shift == 0) return;
   if (kernels_.bound_buckets(table, node_->scoring()) < floor()) return;
   // Neighbours are opened together, but few enough that the range of keys always narrows.
-  const std::int32_t last = table.cuts - 1;
+  const std::int32_t last = table.size - 1;
   const std::int32_t longest = std::max(1, last / 4);
   for (std::int32_t begin = 0; begin < last; ++begin) {
     if (table.scores[begin] < floor()) continue;
@@ -208,8 +209,8 @@ void SplitSearch<Sum>::open(const Histogram& histogram, std::int32_t begin, std:
   meter_.count(rows.size);
   Subset& subset = subset_at(depth);
   const Ordering& whole = histogram.ordering;
-  const auto key_of = [&](std::int32_t cut) {
-    return std::min(histogram.buckets.low + (cut << histogram.buckets.shift), whole.range.high);
+  const auto key_of = [&](std::int32_t split) {
+    return std::min(histogram.buckets.low + (split << histogram.buckets.shift), whole.range.high);
   };
   std::int32_t* indices = subset.indices.reserve(rows.size);
   const std::int32_t size =
@@ -220,11 +221,11 @@ void SplitSearch<Sum>::open(const Histogram& histogram, std::int32_t begin, std:
   const KeyRange range = row_kernels_.gather(source, indices, size, keys);
   if (range.low == range.high) return;
   take_rows(subset, size, rows);
-  for (std::int32_t k = 0; k < rows.channel_count; ++k) {
-    subset.channels[k].before = histogram.table.left[(k * histogram.table.stride) + begin];
+  for (std::int32_t k = 0; k < rows.statistic_count; ++k) {
+    subset.statistics[k].before = histogram.table.left[(k * histogram.table.stride) + begin];
   }
-  search_now({keys, range, whole.precedence}, {size, rows.channel_count, subset.channels.data()},
-             depth);
+  search_now({keys, range, whole.precedence},
+             {size, rows.statistic_count, subset.statistics.data()}, depth);
 }
 
 template <class Sum>
@@ -240,17 +241,17 @@ void SplitSearch<Sum>::take_rows(Subset& subset, std::int32_t size, const RowSet
   constexpr std::size_t max_arrays = 3;
   Sum* next_array = subset.amounts.reserve(max_arrays * size);
   Sum* amounts = nullptr;
-  subset.channels.resize(rows.channel_count);
-  for (std::int32_t k = 0, i = 0; k < rows.channel_count; ++k) {
-    const Channel<Sum> channel = rows.channels[k];
-    if (k == 0 || channel.amounts != rows.channels[k - 1].amounts) {
+  subset.statistics.resize(rows.statistic_count);
+  for (std::int32_t k = 0, i = 0; k < rows.statistic_count; ++k) {
+    const Statistic<Sum> statistic = rows.statistics[k];
+    if (k == 0 || statistic.amounts != rows.statistics[k - 1].amounts) {
       amounts = next_array;
       next_array += size;
       i = 0;
     }
     const std::int32_t first = i;
-    for (; i < size && indices[i] < channel.end; ++i) amounts[i] = channel.amounts[indices[i]];
-    subset.channels[k] = {amounts, first, i, 0};
+    for (; i < size && indices[i] < statistic.end; ++i) amounts[i] = statistic.amounts[indices[i]];
+    subset.statistics[k] = {amounts, first, i, 0};
   }
 }
 

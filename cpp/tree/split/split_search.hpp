@@ -1,10 +1,9 @@
-// Finds a node's exact best cut without sorting.
+// Finds a node's exact best split without sorting.
 //
 // Each candidate column comes as one or more *orderings* of the node's rows. An ordering with few
-// possible cuts is searched by *pairs*: each cut has a vector lane and the rows stream past. Any
-// other is searched by *buckets*: a histogram scores the cuts at the buckets' edges and puts a
-// ceiling on those inside. Only buckets whose ceiling reaches the best score so far are opened, and
-// searched in the same way.
+// possible splits is searched by *pairs*: each split has a vector lane and the rows stream past.
+// Any other is searched by *buckets*: a histogram scores the splits at the buckets' edges, and
+// bounds those inside. A bucket whose upper bound reaches the best score is searched in turn.
 #pragma once
 
 #include <cstdint>
@@ -14,8 +13,8 @@
 
 #include "core/buffer.hpp"
 #include "kernels/kernels.hpp"
-#include "tree/build/growth.hpp"
-#include "tree/split/cut.hpp"
+#include "tree/split/candidate_split.hpp"
+#include "tree/split/context.hpp"
 #include "tree/split/node_sums.hpp"
 
 namespace hornbeam {
@@ -26,7 +25,7 @@ class SplitSearch {
   using Node = NodeSums<Sum>;
   static constexpr bool takes_sparse = true;
 
-  explicit SplitSearch(const Growth& growth);
+  explicit SplitSearch(const BuildContext& context);
 
   void begin(const Node& node);
 
@@ -43,21 +42,21 @@ class SplitSearch {
   // Searches the orderings that are still waiting. Only then is `best` final.
   void flush();
 
-  [[nodiscard]] const Cut& best() const { return best_; }
+  [[nodiscard]] const CandidateSplit& best() const { return best_; }
 
  private:
   struct TableStorage {
     Buffer<Sum> left;
-    Buffer<double> names;
+    Buffer<double> ids;
     Buffer<double> scores;
 
-    CutTable<Sum> reserve(std::int32_t channels, std::int32_t cuts);
+    SplitTable<Sum> reserve(std::int32_t statistics, std::int32_t splits);
   };
 
   struct Histogram {
     Ordering ordering;
     Buckets buckets;
-    CutTable<Sum> table;
+    SplitTable<Sum> table;
     TableStorage storage;
   };
 
@@ -66,23 +65,23 @@ class SplitSearch {
     Buffer<std::int32_t> indices;
     Buffer<Key> keys;
     Buffer<Sum> amounts;
-    std::vector<Channel<Sum>> channels;
+    std::vector<Statistic<Sum>> statistics;
     Histogram histogram;
   };
 
   Subset& subset_at(std::size_t depth);
-  // Gives the subset the channels of its first `size` indices into `rows`, with nothing before.
+  // Gives the subset the statistics of its first `size` indices into `rows`, with nothing before.
   void take_rows(Subset& subset, std::int32_t size, const RowSet<Sum>& rows);
   void search_now(const Ordering& ordering, const RowSet<Sum>& rows, std::size_t depth);
   // The least score that could win.
   [[nodiscard]] double floor() const { return best_.floor_under(penalty_); }
   [[nodiscard]] bool suits_pairs(KeyRange range, std::int32_t rows) const;
   [[nodiscard]] Buckets buckets_for(KeyRange range, const RowSet<Sum>& rows) const;
-  void consider(const CutTable<Sum>& table, const Ordering* orderings);
+  void consider(const SplitTable<Sum>& table, const Ordering* orderings);
   void search_pairs(const Ordering* orderings, std::int32_t count, const RowSet<Sum>& rows);
   void score_edges(Histogram& histogram, const Ordering& ordering, const RowSet<Sum>& rows);
   void refine(const Histogram& histogram, const RowSet<Sum>& rows, std::size_t depth);
-  // Searches the rows between the histogram's cuts `begin` and `end`.
+  // Searches the rows between the histogram's splits `begin` and `end`.
   void open(const Histogram& histogram, std::int32_t begin, std::int32_t end,
             const RowSet<Sum>& rows, std::size_t depth);
 
@@ -91,7 +90,7 @@ class SplitSearch {
   const RowKernels& row_kernels_;
   const SplitKernels<Sum>& kernels_;
   const NodeSums<Sum>* node_ = nullptr;
-  Cut best_;
+  CandidateSplit best_;
   double penalty_ = 0;
 
   // Orderings wait here to be searched together: pairs share vectors, and each histogram is

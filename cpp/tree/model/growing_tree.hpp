@@ -6,13 +6,11 @@
 #include <span>
 #include <vector>
 
-#include "tree/build/growth.hpp"
-#include "tree/build/sample.hpp"
 #include "tree/model/tree.hpp"
 
 namespace hornbeam {
 
-struct DraftSplit {
+struct GrowingSplit {
   static constexpr std::int32_t no_row = -1;
 
   std::int32_t column = 0;
@@ -21,13 +19,13 @@ struct DraftSplit {
   std::int32_t below = no_row;
   std::int32_t above = no_row;
   double threshold = 0;
-  std::int32_t first_category = 0;  // in the draft's list
+  std::int32_t first_category = 0;  // in the growing tree's list
   std::int32_t category_count = 0;
   Key key = 0;  // in a multiway tree: the threshold's rank
   bool missing_left = false;
 };
 
-struct DraftNode {
+struct GrowingNode {
   enum class Kind : std::uint8_t { leaf, split, subtree };
 
   std::int32_t begin;  // its rows
@@ -42,9 +40,9 @@ struct Bounds {
   double upper = std::numeric_limits<double>::infinity();
 };
 
-struct Draft {
-  std::vector<DraftNode> nodes;  // the root is first
-  std::vector<DraftSplit> splits;
+struct GrowingTree {
+  std::vector<GrowingNode> nodes;  // the root is first
+  std::vector<GrowingSplit> splits;
   std::vector<std::int32_t> categories;
   std::vector<Tree> subtrees;  // parts that were grown separately
 
@@ -53,17 +51,24 @@ struct Draft {
   std::vector<double> impurities;
   std::vector<Bounds> bounds;
 
-  void restart(std::int32_t rows);
+  void restart(std::int32_t rows) {
+    nodes.assign(1, {.begin = 0, .size = rows});
+    splits.clear();
+    categories.clear();
+    values.clear();
+    impurities.clear();
+    bounds.clear();
+  }
 
   // Makes `node` a split whose children are the next nodes to be added.
-  void attach(std::int32_t node, DraftSplit split) {
-    nodes[node].kind = DraftNode::Kind::split;
+  void attach(std::int32_t node, GrowingSplit split) {
+    nodes[node].kind = GrowingNode::Kind::split;
     nodes[node].index = static_cast<std::int32_t>(splits.size());
     split.first_child = static_cast<std::int32_t>(nodes.size());
     splits.push_back(split);
   }
 
-  [[nodiscard]] std::span<const std::int32_t> categories_of(const DraftSplit& split) const {
+  [[nodiscard]] std::span<const std::int32_t> categories_of(const GrowingSplit& split) const {
     return std::span(categories).subspan(split.first_category, split.category_count);
   }
 
@@ -71,8 +76,5 @@ struct Draft {
     return bounds.empty() ? Bounds{} : bounds[node];
   }
 };
-
-// For a binary tree. `rows` are in the order in which growing left them.
-Tree finish(const Draft& draft, const Rows& rows, const Growth& growth);
 
 }  // namespace hornbeam

@@ -1,27 +1,29 @@
-#include "tree/build/draft.hpp"
+// Turns a grown binary tree into plain arrays: places its thresholds and fills its leaves.
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "data/thresholds.hpp"
+#include "tree/build/splitter.hpp"
 
 namespace hornbeam {
 namespace {
 
 // In short passes, so that the cache misses overlap.
-std::vector<double> thresholds_of(const std::vector<DraftSplit>& splits, const Growth& growth) {
-  const TrainingSet& data = growth.data;
-  WorkMeter meter(growth);
+std::vector<double> thresholds_of(const std::vector<GrowingSplit>& splits,
+                                  const BuildContext& context) {
+  const TrainingSet& data = context.data;
+  WorkMeter meter(context);
   constexpr std::size_t batch = 256;
   std::array<std::array<std::int32_t, 2>, batch> rows;
   std::array<std::array<double, 2>, batch> values;
   std::vector<double> thresholds(splits.size());
   for (std::size_t first = 0; first < splits.size(); first += batch) {
     meter.count(batch);
-    const DraftSplit* split = splits.data() + first;
+    const GrowingSplit* split = splits.data() + first;
     const std::size_t count = std::min(batch, splits.size() - first);
-    const auto is_open = [&](std::size_t i) { return split[i].below != DraftSplit::no_row; };
+    const auto is_open = [&](std::size_t i) { return split[i].below != GrowingSplit::no_row; };
     for (std::size_t i = 0; i < count; ++i) {
       if (is_open(i)) rows[i] = {data.order[split[i].below], data.order[split[i].above]};
     }
@@ -49,10 +51,10 @@ void add_classes(Leaves& leaves, const Rows& rows, double weight, const Training
     const std::int32_t end = data.class_ends[label];
     const auto size = static_cast<std::int32_t>(
         std::lower_bound(rows.positions + i, rows.positions + rows.size, end) - rows.positions - i);
-    const double own = rows.slice(i, size).total_weight();
+    const double part = rows.slice(i, size).total_weight();
     i += size;
     leaves.mixed_classes.push_back(label);
-    leaves.mixed_shares.push_back(std::min(own / weight, 1.0));
+    leaves.mixed_shares.push_back(std::min(part / weight, 1.0));
   }
   leaves.labels.push_back(-classes);
 }
@@ -84,23 +86,23 @@ double add_mean(Leaves& leaves, const Rows& rows, double weight, const TrainingS
   return range > 0 ? std::sqrt(variance) * range : 0;
 }
 
-void add_leaf_of_rows(Tree& tree, const Rows& rows, const Growth& growth) {
-  const TrainingSet& data = growth.data;
+void add_leaf_of_rows(Tree& tree, const Rows& rows, const BuildContext& context) {
+  const TrainingSet& data = context.data;
   const double weight = rows.total_weight();
   if (data.classes > 0 && data.outputs > 1) {
-    std::vector<double> shares(data.classes);
+    std::vector<double> fractions(data.classes);
     for (std::int32_t i = 0; i < rows.size; ++i) {
-      for (const auto label : data.labels_at(rows.positions[i])) shares[label] += rows.weight(i);
+      for (const auto label : data.labels_at(rows.positions[i])) fractions[label] += rows.weight(i);
     }
-    for (double& share : shares) share /= weight;
-    return add_leaf(tree, growth.task, rows.size, weight, shares, 0);
+    for (double& fraction : fractions) fraction /= weight;
+    return add_leaf(tree, context.task, rows.size, weight, fractions, 0);
   }
   Leaves& leaves = tree.leaves;
   tree.columns.push_back(Tree::leaf);
   leaves.rows.push_back(rows.size);
   leaves.weights.push_back(weight);
   if (data.classes > 0) return add_classes(leaves, rows, weight, data);
-  if (growth.settings.method == Method::isolating) {  // a path length takes the mean's place
+  if (context.settings.method == Method::isolating) {  // a path length takes the mean's place
     leaves.means.push_back(0);
     leaves.deviations.push_back(0);
     return;
@@ -130,53 +132,44 @@ Tree with_room_for(std::size_t splits, const TrainingSet& data) {
 
 }  // namespace
 
-void Draft::restart(std::int32_t rows) {
-  nodes.assign(1, {.begin = 0, .size = rows});
-  splits.clear();
-  categories.clear();
-  values.clear();
-  impurities.clear();
-  bounds.clear();
-}
-
-Tree finish(const Draft& draft, const Rows& rows, const Growth& growth) {
-  const std::vector<double> thresholds = thresholds_of(draft.splits, growth);
-  Tree tree = with_room_for(draft.splits.size(), growth.data);
-  const std::size_t width = growth.task.width();
-  WorkMeter meter(growth);
+Tree finish(const GrowingTree& growing, const Rows& rows, const BuildContext& context) {
+  const std::vector<double> thresholds = thresholds_of(growing.splits, context);
+  Tree tree = with_room_for(growing.splits.size(), context.data);
+  const std::size_t width = context.task.width();
+  WorkMeter meter(context);
   std::vector<std::int32_t> pending{0};
   while (!pending.empty()) {
     const std::int32_t index = pending.back();
-    const DraftNode& node = draft.nodes[index];
+    const GrowingNode& node = growing.nodes[index];
     pending.pop_back();
     std::span<const double> recorded;
-    if (!draft.values.empty() && node.kind != DraftNode::Kind::subtree) {
-      recorded = std::span(draft.values).subspan(index * width, width);
+    if (!growing.values.empty() && node.kind != GrowingNode::Kind::subtree) {
+      recorded = std::span(growing.values).subspan(index * width, width);
       tree.node_values.insert(tree.node_values.end(), recorded.begin(), recorded.end());
-      tree.node_impurities.push_back(draft.impurities[index]);
+      tree.node_impurities.push_back(growing.impurities[index]);
     }
     switch (node.kind) {
-      case DraftNode::Kind::leaf: {
-        meter.count((std::int64_t{node.size} * growth.task.outputs) + growth.task.width());
-        const Rows own = rows.slice(node.begin, node.size);
+      case GrowingNode::Kind::leaf: {
+        meter.count((std::int64_t{node.size} * context.task.outputs) + context.task.width());
+        const Rows part = rows.slice(node.begin, node.size);
         if (recorded.empty()) {
-          add_leaf_of_rows(tree, own, growth);
+          add_leaf_of_rows(tree, part, context);
         } else {
-          add_leaf(tree, growth.task, own.size, own.total_weight(), recorded, 0);
+          add_leaf(tree, context.task, part.size, part.total_weight(), recorded, 0);
         }
         break;
       }
-      case DraftNode::Kind::split: {
-        const DraftSplit& split = draft.splits[node.index];
+      case GrowingNode::Kind::split: {
+        const GrowingSplit& split = growing.splits[node.index];
         add_split(tree, split.column, thresholds[node.index], split.missing_left,
-                  draft.categories_of(split));
+                  growing.categories_of(split));
         pending.push_back(split.first_child + 1);
         pending.push_back(split.first_child);
         break;
       }
-      case DraftNode::Kind::subtree:
+      case GrowingNode::Kind::subtree:
         for_each_array([&](const char* /*name*/, auto array_of) {
-          const auto& part = array_of(draft.subtrees[node.index]);
+          const auto& part = array_of(growing.subtrees[node.index]);
           array_of(tree).insert(array_of(tree).end(), part.begin(), part.end());
         });
         break;

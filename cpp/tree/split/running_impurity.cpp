@@ -1,4 +1,4 @@
-#include "tree/split/scanner.hpp"
+#include "tree/split/running_impurity.hpp"
 
 #include <algorithm>
 #include <array>
@@ -15,7 +15,7 @@ namespace {
 // Each class below is a running total with:
 //   start(rows, backwards), which are about to be added in that order;
 //   add(row, weight)
-//   merit(weight) and centre(weight), of the rows so far, given their weight.
+//   score(weight) and centre(weight), of the rows so far, given their weight.
 
 template <Criterion Rule>
 class ClassTotals {
@@ -49,9 +49,9 @@ class ClassTotals {
     if constexpr (Rule != Criterion::entropy) sum_ += gained * weight;
   }
 
-  double merit(double weight) {
+  double score(double weight) {
     if constexpr (Rule == Criterion::gini) return sum_ / weight;
-    // A trace of Gini decides between the many cuts that change no majority.
+    // A trace of Gini decides between the many splits that change no majority.
     if constexpr (Rule == Criterion::misclassification) return correct_ + (1e-9 * sum_ / weight);
     if (changed_.empty() || changed_.size() >= weights_.size()) {
       sum_ = 0;
@@ -100,7 +100,7 @@ class MeanTotals {
     }
   }
 
-  [[nodiscard]] double merit(double weight) const {
+  [[nodiscard]] double score(double weight) const {
     if constexpr (Rule == Criterion::poisson) {
       double total = 0;
       for (std::int32_t output = 0; output < node_.task.outputs; ++output) {
@@ -133,7 +133,7 @@ class MeanTotals {
 class RunningMedian {
  public:
   void start(const NodeTargets& node, std::int32_t output, SortedRows rows, bool backwards) {
-    WorkMeter meter(node.growth);
+    WorkMeter meter(node.context);
     const std::int32_t size = node.size();
     links_.resize(size + 2);
     place_of_.resize(size);
@@ -222,7 +222,7 @@ class MedianTotals {
     for (RunningMedian& output : outputs_) output.add(row);
   }
 
-  double merit(double /*weight*/) {
+  double score(double /*weight*/) {
     double cost = 0;
     for (RunningMedian& output : outputs_) cost += output.cost();
     return -cost;
@@ -239,28 +239,29 @@ class MedianTotals {
 
 // Each side is summed from its own end, so no sum is a difference of larger ones.
 template <class Totals>
-class ScannerOf final : public Scanner {
+class RunningImpurityOf final : public RunningImpurity {
  public:
-  explicit ScannerOf(const NodeTargets& node) : node_(node), totals_(node), meter_(node.growth) {}
+  explicit RunningImpurityOf(const NodeTargets& node)
+      : node_(node), totals_(node), meter_(node.context) {}
 
   [[gnu::flatten]] Scan scan(SortedRows rows, bool centred) override {
-    ScannedCut* const first = cuts_.reserve(rows.size());
-    ScannedCut* cut = first;
+    ScannedSplit* const first = splits_.reserve(rows.size());
+    ScannedSplit* split = first;
     const auto size = static_cast<std::int32_t>(rows.size());
     start(rows, false);
     for (std::int32_t i = 1; i < size; ++i) {
       add(rows[i - 1]);
       if (rows[i].prefix == rows[i - 1].prefix) continue;
-      cut->left_rows = i;
-      (cut++)->left = read(centred);
+      split->left_rows = i;
+      (split++)->left = read(centred);
     }
     add(rows.back());
-    const Scan result{{first, cut}, read(false)};
+    const Scan result{{first, split}, read(false)};
     start(rows, true);
-    for (std::int32_t i = size; cut != first;) {
-      --cut;
-      while (i > cut->left_rows) add(rows[--i]);
-      cut->right = read(centred);
+    for (std::int32_t i = size; split != first;) {
+      --split;
+      while (i > split->left_rows) add(rows[--i]);
+      split->right = read(centred);
     }
     return result;
   }
@@ -285,35 +286,35 @@ class ScannerOf final : public Scanner {
   }
 
   Side read(bool centred) {
-    const double merit = totals_.merit(weight_);
-    return {weight_, merit, centred ? totals_.centre(weight_) : 0};
+    const double score = totals_.score(weight_);
+    return {weight_, score, centred ? totals_.centre(weight_) : 0};
   }
 
   const NodeTargets& node_;
   Totals totals_;
   WorkMeter meter_;
   double weight_ = 0;
-  Buffer<ScannedCut> cuts_;
+  Buffer<ScannedSplit> splits_;
 };
 
 template <class Totals>
-std::unique_ptr<Scanner> scanner_of(const NodeTargets& targets) {
-  return std::make_unique<ScannerOf<Totals>>(targets);
+std::unique_ptr<RunningImpurity> running(const NodeTargets& targets) {
+  return std::make_unique<RunningImpurityOf<Totals>>(targets);
 }
 
 }  // namespace
 
-std::unique_ptr<Scanner> make_scanner(const NodeTargets& targets) {
+std::unique_ptr<RunningImpurity> make_running_impurity(const NodeTargets& targets) {
   using enum Criterion;
   switch (targets.task.criterion) {
-    case gini: return scanner_of<ClassTotals<gini>>(targets);
-    case entropy: return scanner_of<ClassTotals<entropy>>(targets);
-    case misclassification: return scanner_of<ClassTotals<misclassification>>(targets);
-    case squared_error: return scanner_of<MeanTotals<squared_error>>(targets);
-    case poisson: return scanner_of<MeanTotals<poisson>>(targets);
+    case gini: return running<ClassTotals<gini>>(targets);
+    case entropy: return running<ClassTotals<entropy>>(targets);
+    case misclassification: return running<ClassTotals<misclassification>>(targets);
+    case squared_error: return running<MeanTotals<squared_error>>(targets);
+    case poisson: return running<MeanTotals<poisson>>(targets);
     case absolute_error: break;
   }
-  return scanner_of<MedianTotals>(targets);
+  return running<MedianTotals>(targets);
 }
 
 }  // namespace hornbeam

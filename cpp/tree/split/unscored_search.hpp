@@ -1,18 +1,17 @@
-// The search for totally randomised trees, and so for isolation: one random cut is offered and
+// The search for totally randomised trees, and so for isolation: one random split is drawn and
 // nothing can refuse it, so nothing is summed or scored.
 #pragma once
 
-#include "tree/build/growth.hpp"
-#include "tree/build/sample.hpp"
-#include "tree/split/cut.hpp"
+#include "tree/split/candidate_split.hpp"
+#include "tree/split/context.hpp"
 
 namespace hornbeam {
 
-class FirstCut {
+class UnscoredSearch {
  public:
   class Node {
    public:
-    explicit Node(const Growth& /*growth*/) {}
+    explicit Node(const BuildContext& /*context*/) {}
 
     void load(const Rows& rows, double /*tree_weight*/) { rows_ = rows; }
 
@@ -36,7 +35,7 @@ class FirstCut {
            settings.strategy == SearchStrategy::automatic;
   }
 
-  explicit FirstCut(const Growth& /*growth*/) {}
+  explicit UnscoredSearch(const BuildContext& /*context*/) {}
 
   // As SplitSearch's.
   void begin(const Node& /*node*/) { best_ = {}; }
@@ -45,10 +44,10 @@ class FirstCut {
   }
   void add_penalised(const Ordering& ordering, double /*penalty*/) { add(ordering, 0); }
   void flush() {}
-  [[nodiscard]] const Cut& best() const { return best_; }
+  [[nodiscard]] const CandidateSplit& best() const { return best_; }
 
  private:
-  Cut best_;
+  CandidateSplit best_;
 };
 
 }  // namespace hornbeam

@@ -1,3 +1,4 @@
+// What every part of the builder works on: the training set, the settings, and the rows of a node.
 #pragma once
 
 #include <array>
@@ -5,6 +6,11 @@
 #include <numeric>
 
 #include "core/buffer.hpp"
+#include "core/job.hpp"
+#include "data/ranked_rows.hpp"
+#include "data/training_set.hpp"
+#include "tree/model/tree.hpp"
+#include "tree/split/settings.hpp"
 
 namespace hornbeam {
 
@@ -45,6 +51,34 @@ class RowStorage {
  private:
   Buffer<std::int32_t> positions_;
   Buffer<std::int32_t> counts_;
+};
+
+struct BuildContext {
+  const TrainingSet& data;
+  TreeSettings settings;
+  Task task;
+  const RankedRows* by_row = nullptr;  // may stay null
+  Job* job = nullptr;                  // that of the current call: builders outlive it
+};
+
+// Checks for Ctrl-C once in a while, for loops whose steps may be too short to read the clock.
+class WorkMeter {
+ public:
+  explicit WorkMeter(const BuildContext& context) : context_(context) {}
+
+  // In rows read or sums scored.
+  void count(std::int64_t work) {
+    unchecked_ += work;
+    if (unchecked_ < per_checkpoint) return;
+    unchecked_ = 0;
+    context_.job->checkpoint();
+  }
+
+ private:
+  static constexpr std::int64_t per_checkpoint = 1 << 17;  // about a millisecond's worth
+
+  const BuildContext& context_;
+  std::int64_t unchecked_ = 0;
 };
 
 }  // namespace hornbeam

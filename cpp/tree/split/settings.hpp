@@ -13,8 +13,8 @@ namespace hornbeam {
 enum class SearchStrategy : std::uint8_t { automatic, pairs, buckets };
 
 enum class Method : std::uint8_t {
-  best,        // CART: each candidate column offers all its cuts
-  random,      // each offers one, at random
+  best,        // CART: all splits of each candidate column compete
+  random,      // one random split of each
   isolating,   // as `random`, but categories that a node has not seen go to its smaller child
   gain,        // ID3
   gain_ratio,  // C4.5
