@@ -7,8 +7,6 @@
 
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
-#include "bindings/records.hpp"
-#include "data/categories.hpp"
 #include "dense/answers.hpp"
 #include "dense/products.hpp"
 
@@ -55,27 +53,10 @@ void register_answers(py::module_& module) {
   });
 }
 
-py::object match_categories(const Blocks& column, const Array<double>& categories,
-                            const Array<std::int32_t>& numbers) {
-  const Table table = table_of(column);
-  Array<std::int32_t> found(table.rows);
-  if (!number_categories(table, span_of(categories), span_of(numbers), found.mutable_data()))
-    return py::none();
-  return found;
-}
-
-py::object read_plain_record(const py::dict& record, const py::tuple& names) {
-  Array<double> row({std::size_t{1}, names.size()});
-  if (!read_record(record, names, py::tuple(), row.mutable_data())) return py::none();
-  return row;
-}
-
 }  // namespace
 
 void register_features(py::module_& module) {
   register_answers(module);
-  module.def("match_categories", match_categories);
-  module.def("read_plain_record", read_plain_record);
   py::class_<Features>(module, "Features")
       .def(py::init([](const Blocks& blocks, const Maybe<double>& centres,
                        const Maybe<double>& factors) {

@@ -12,6 +12,7 @@ PYBIND11_MODULE(_core, module) {
   hornbeam::register_forest(module);
   hornbeam::register_boosting(module);
   hornbeam::register_nodes(module);
+  hornbeam::register_records(module);
   hornbeam::register_features(module);
   hornbeam::register_network(module);
   hornbeam::register_linear(module);

@@ -1,9 +1,13 @@
-// The usual values of a dict, read without NumPy. Anything else is left to the Python layer.
+// Dicts of numbers and categories, read straight into rows. A record with any other value is
+// declined, and the Python layer then reads it column by column and words any error.
 #pragma once
 
 #include <cmath>
 #include <limits>
 #include <optional>
+#include <string_view>
+#include <tuple>
+#include <vector>
 
 #include "bindings/convert.hpp"
 
@@ -11,43 +15,68 @@ namespace hornbeam {
 
 // A float, or an integer that a float holds.
 inline std::optional<double> plain_number(PyObject* value) {
-  if (value == nullptr) return std::nullopt;
   if (PyFloat_Check(value)) return PyFloat_AS_DOUBLE(value);
-  if (!PyLong_CheckExact(value)) return std::nullopt;
-  int overflow = 0;
-  const auto number = static_cast<double>(PyLong_AsLongLongAndOverflow(value, &overflow));
-  if (overflow != 0 || std::abs(number) >= 0x1p53) return std::nullopt;
-  return number;
+  if (!PyLong_Check(value)) {
+    const std::string_view type = Py_TYPE(value)->tp_name;
+    if (type == "numpy.float32" || type.starts_with("numpy.bool")) return PyFloat_AsDouble(value);
+    if (PyIndex_Check(value) == 0) return std::nullopt;
+  }
+  const auto number = static_cast<double>(PyLong_AsLongLong(value));
+  if (number == -1 && PyErr_Occurred() != nullptr) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  return std::abs(number) < 0x1p53 ? std::optional(number) : std::nullopt;
 }
 
-// `categories` is empty, or has for each name None or a dict from strings to their numbers. A name
-// that the record lacks is NaN. Returns how many it has, unless a value is not plain.
-inline std::optional<std::size_t> read_present(py::handle record, const py::tuple& names,
-                                               const py::tuple& categories, double* row) {
-  const std::size_t size = names.size();
-  const std::size_t listed = categories.size();
-  std::size_t found = 0;
-  for (std::size_t j = 0; j < size; ++j) {
-    PyObject* value = PyDict_GetItem(record.ptr(), PyTuple_GET_ITEM(names.ptr(), j));
-    found += value == nullptr ? 0 : 1;
-    if (value == nullptr || value == Py_None) {
-      row[j] = std::numeric_limits<double>::quiet_NaN();
+// A categorical column, as _data/records.py describes it.
+using Lookup = std::tuple<std::size_t, py::dict, double, double, double>;
+
+struct RecordRules {
+  bool absent_is_missing = false;
+  bool declines_new = false;  // keys and categories, which a stream must first take in
+};
+
+// `names` is an array of objects, and `lookups` are in the order of their columns.
+inline bool read_record(py::handle record, const py::array& names, std::span<const Lookup> lookups,
+                        RecordRules rules, std::size_t batch_rows, double* row) {
+  constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+  if (!PyDict_Check(record.ptr()) || names.ndim() != 1 || names.dtype().kind() != 'O' ||
+      Py_TYPE(record.ptr())->tp_as_mapping->mp_subscript != PyDict_Type.tp_as_mapping->mp_subscript)
+    return false;
+  // With a reference of its own, as comparing keys may run any code.
+  const auto find = [](py::handle dict, PyObject* key) {
+    PyObject* value = PyDict_GetItemWithError(dict.ptr(), key);
+    if (value == nullptr && PyErr_Occurred() != nullptr) throw py::error_already_set();
+    return py::reinterpret_borrow<py::object>(value);
+  };
+  const auto keys = names.unchecked<PyObject*, 1>();
+  py::ssize_t present = 0;
+  for (py::ssize_t j = 0; j < keys.shape(0); ++j) {
+    const py::object value = find(record, keys(j));
+    if (!value && !rules.absent_is_missing) return false;
+    present += value ? 1 : 0;
+    const std::optional<double> number =
+        !value || value.is_none() ? nan : plain_number(value.ptr());
+    if (lookups.empty() || std::cmp_not_equal(std::get<0>(lookups.front()), j)) {
+      if (!number) return false;
+      row[j] = *number;
       continue;
     }
-    if (j < listed && PyTuple_GET_ITEM(categories.ptr(), j) != Py_None) {
-      if (!PyUnicode_CheckExact(value)) return std::nullopt;
-      value = PyDict_GetItem(PyTuple_GET_ITEM(categories.ptr(), j), value);
+    const auto& [column, number_of, count, missing, most_rows] = lookups.front();
+    lookups = lookups.subspan(1);
+    row[j] = missing;
+    if (number && std::isnan(*number)) continue;
+    // A large float may be an integer that pandas has rounded.
+    if (number ? std::abs(*number) >= 0x1p53 : !PyUnicode_CheckExact(value.ptr())) return false;
+    const py::object found = find(number_of, value.ptr());
+    if (const double code = found ? plain_number(found.ptr()).value_or(nan) : nan; code < count) {
+      row[j] = code;
+    } else if (number || rules.declines_new || static_cast<double>(batch_rows) > most_rows) {
+      return false;
     }
-    const std::optional<double> number = plain_number(value);
-    if (!number) return std::nullopt;
-    row[j] = *number;
   }
-  return found;
-}
-
-inline bool read_record(py::handle record, const py::tuple& names, const py::tuple& categories,
-                        double* row) {
-  return read_present(record, names, categories, row) == names.size();
+  return !rules.declines_new || present == PyDict_GET_SIZE(record.ptr());
 }
 
 }  // namespace hornbeam

@@ -88,10 +88,10 @@ class SharedStream {
         changing.lock();
         model_.learn(whole, batch, out);
       } else {
-        StreamModel draft = model_;
-        draft.learn(job, batch, out);
+        StreamModel copy = model_;
+        copy.learn(job, batch, out);
         changing.lock();
-        model_ = std::move(draft);
+        model_ = std::move(copy);
       }
       revision_.store(next_revision, std::memory_order_release);
       return true;
@@ -99,7 +99,7 @@ class SharedStream {
   }
 
   static Array<double> votes_for(const StreamBatch& batch) {
-    return Array<double>({batch.table.rows, static_cast<std::int64_t>(batch.answers)});
+    return Array<double>({batch.table.rows, static_cast<std::int64_t>(batch.outputs)});
   }
 
  private:

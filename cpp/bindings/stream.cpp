@@ -5,7 +5,7 @@
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
 #include "bindings/shared_stream.hpp"
-#include "bindings/stream_shortcut.hpp"
+#include "bindings/stream_rows.hpp"
 #include "serving/forest.hpp"
 #include "stream/stream_model.hpp"
 
@@ -16,13 +16,13 @@ using namespace pybind11::literals;
 
 // The caller keeps out other batches that could change the revision.
 py::object learn_stream(SharedStream& model, std::int64_t next_revision, const Blocks& blocks,
-                        py::handle is_categorical, py::handle places, std::size_t answers,
+                        py::handle is_categorical, py::handle places, std::size_t outputs,
                         const Array<double>& targets, const Maybe<double>& weights,
-                        const std::vector<NewColumn>& new_columns, bool tests_first, int threads) {
+                        const std::vector<NewColumn>& new_columns, int threads, bool tests_first) {
   const StreamBatch batch{table_of(blocks),
                           view_of<std::uint8_t>(is_categorical),
                           view_of<std::int64_t>(places),
-                          answers,
+                          outputs,
                           span_of(targets),
                           span_of(weights),
                           new_columns};
@@ -35,16 +35,16 @@ py::object learn_stream(SharedStream& model, std::int64_t next_revision, const B
 }
 
 py::object predict_stream(SharedStream& model, std::int64_t revision, const Blocks& blocks,
-                          py::handle is_categorical, py::handle places, std::size_t answers,
+                          py::handle is_categorical, py::handle places, std::size_t outputs,
                           int threads) {
   return model.predict({table_of(blocks), view_of<std::uint8_t>(is_categorical),
-                        view_of<std::int64_t>(places), answers},
+                        view_of<std::int64_t>(places), outputs},
                        revision, threads);
 }
 
 template <auto Member>
 auto property_of(SharedStream& model) {
-  return model.read(1, [](Job& /*job*/, StreamModel& own) { return (own.*Member)(); });
+  return model.read(1, [](Job& /*job*/, StreamModel& stream) { return (stream.*Member)(); });
 }
 
 }  // namespace
@@ -71,12 +71,13 @@ void register_stream(py::module_& module) {
            "min_samples_split"_a = 2)
       .def_readonly("columns", &StreamSettings::columns)
       .def_readonly("criterion", &StreamSettings::criterion);
-  py::class_<StreamShortcut>(module, "StreamShortcut")
-      .def(py::init<SharedStream&, std::int64_t, py::tuple, py::tuple, std::vector<std::int64_t>,
-                    bool, std::optional<py::dict>, std::vector<std::int64_t>, std::size_t>(),
+  py::class_<SingleRows>(module, "SingleRows")
+      .def(py::init<SharedStream*, std::int64_t, std::optional<py::array>, std::vector<Lookup>,
+                    bool, std::optional<py::dict>, std::vector<std::uint8_t>,
+                    std::vector<std::int64_t>, std::size_t>(),
            py::keep_alive<1, 2>())
-      .def("predict", &StreamShortcut::predict)
-      .def("learn", &StreamShortcut::learn);
+      .def("predict", &SingleRows::predict)
+      .def("learn", &SingleRows::learn);
   py::class_<SharedStream>(module, "StreamModel")
       .def(py::init([](StreamKind kind, const StreamSettings& settings) {
         return std::make_unique<SharedStream>(StreamModel(kind, settings));
@@ -96,10 +97,10 @@ void register_stream(py::module_& module) {
       .def("predict", predict_stream)
       .def("to_batch_tree",
            [](SharedStream& model, const Task& task, const std::vector<std::int32_t>& places) {
-             return model.read(1, [&](Job& /*job*/, const StreamModel& own) {
+             return model.read(1, [&](Job& /*job*/, const StreamModel& stream) {
                return Forest{
                    task,
-                   {std::make_shared<const PackedTree>(own.to_batch_tree(task, places), task)}};
+                   {std::make_shared<const PackedTree>(stream.to_batch_tree(task, places), task)}};
              });
            })
       .def_property_readonly("settings", property_of<&StreamModel::settings>)

@@ -1,9 +1,13 @@
-// The scaling policy's test for rounding noise (see _scaling.py), for learners that see one value
-// at a time. Each instruction set's kernels get their own copy.
+// The scaling policy's test for rounding noise (see _data/scaling.py), for learners that see one
+// value at a time. Each instruction set's kernels get their own copy.
 #pragma once
 
 namespace hornbeam {
 namespace {
+
+// The relative error of a sum of thousands of terms. Float32 has few digits to spare.
+constexpr double sum_rounding = 256 * 0x1p-52;
+constexpr double float32_sum_rounding = 16 * 0x1p-23;
 
 // Whether x has no more significant bits than this, by Veltkamp's splitting.
 inline bool fits_bits(double x, int bits) {
@@ -12,8 +16,6 @@ inline bool fits_bits(double x, int bits) {
 }
 
 inline bool equal_but_for_rounding(double a, double b) {
-  constexpr double sum_rounding = 256 * 0x1p-52;
-  constexpr double float32_sum_rounding = 16 * 0x1p-23;
   const double size = __builtin_fmax(__builtin_fabs(a), __builtin_fabs(b));
   const double reach = __builtin_fabs(a - b) / 2;
   // What is left by subtracting two numbers that are equal but for rounding.

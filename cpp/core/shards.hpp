@@ -25,15 +25,15 @@ class Shards {
     return std::min(job.threads(), static_cast<int>(count_));
   }
 
-  // Calls body(shard, worker, first, size) for each piece of at most `piece` rows, in order
+  // Calls body(shard, worker, first, size) for each chunk of at most `chunk` rows, in order
   // within each shard.
   template <class Body>
-  void run(Job& job, std::size_t piece, const Body& body) const {
+  void run(Job& job, std::size_t chunk, const Body& body) const {
     const int team = std::min(threads(job), job.threads_for(cost_, cost_per_thread));
     parallel_for(job, count_, team, [&](std::size_t shard, int worker) {
       const std::size_t end = rows_ * (shard + 1) / count_;
-      for (std::size_t first = rows_ * shard / count_; first < end; first += piece) {
-        body(shard, worker, first, std::min(piece, end - first));
+      for (std::size_t first = rows_ * shard / count_; first < end; first += chunk) {
+        body(shard, worker, first, std::min(chunk, end - first));
         job.checkpoint();
       }
     });

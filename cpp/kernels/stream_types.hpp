@@ -68,7 +68,7 @@ struct StreamKernels {
   void (*add_moments)(const WatchedRow& row, double weight, MomentGroup* moments,
                       RangeGroup* ranges);
 
-  // Naive Bayes: the logarithm of each class's share times its likelihood, less a constant.
+  // Naive Bayes: the logarithm of each class's fraction times its likelihood, less a constant.
   void (*log_posteriors)(const WatchedRow& row, const BayesTables& model, double* out);
 
   // Adds `step` times the row's standard scores to the coefficients, and then the row to the

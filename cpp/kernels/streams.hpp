@@ -14,7 +14,7 @@ constexpr int group_parts = group_columns / lanes<double>;
 
 constexpr double max_standard_score = 5;
 constexpr double min_range = 1e-100;
-// A class's squares in a column start at this share of the squared range, so none is 0.
+// A class's squares in a column start at this fraction of the squared range, so none is 0.
 constexpr double prior_squares = 1e-3;
 
 // Calls body(group, part, offset in the group, values).
@@ -30,8 +30,8 @@ template <class Body>
         values = load(row.values + first) + load(row.blanks + first);
       } else {
         for (std::int32_t i = first; i < min(first + lanes<double>, row.size); ++i) {
-          const double own = row.values[row.columns[i]] + row.blanks[row.columns[i]];
-          values = lane_numbers<double>() == static_cast<double>(i - first) ? own : values;
+          const double value = row.values[row.columns[i]] + row.blanks[row.columns[i]];
+          values = lane_numbers<double>() == static_cast<double>(i - first) ? value : values;
         }
       }
       body(group, part, offset, values);
@@ -62,23 +62,24 @@ inline Doubles unless_missing(Doubles witness, Doubles value, Doubles otherwise)
 // A column that has had one value keeps it while the others differ only by rounding, so that the
 // noise is never standardised. `sole` is that value, or NaN.
 [[gnu::always_inline]] inline Doubles without_noise(Doubles x, Doubles sole) {
-  const Doubles gaps = max(magnitude(x - sole), Doubles{});
-  if (sum(gaps) == 0) [[likely]]
+  const Doubles deviations = max(magnitude(x - sole), Doubles{});
+  if (sum(deviations) == 0) [[likely]]
     return x;
   for (int lane = 0; lane < lanes<double>; ++lane) {
-    if (gaps[lane] > 0 && equal_but_for_rounding(x[lane], sole[lane])) x[lane] = sole[lane];
+    if (deviations[lane] > 0 && equal_but_for_rounding(x[lane], sole[lane])) x[lane] = sole[lane];
   }
   return x;
 }
 
-inline void add_values(Doubles x, double weight, MomentGroup& own, int offset) {
-  const Doubles mean = load(own.means + offset);
-  const Doubles before = load(own.weights + offset);
-  const Doubles gap = unless_missing(x, x - mean, Doubles{});
-  const Doubles move = gap * (weight / (before + weight));
-  store(own.weights + offset, unless_missing(x, before + weight, before));
-  store(own.means + offset, mean + move);
-  store(own.squares + offset, load(own.squares + offset) + (weight * gap * (gap - move)));
+inline void add_values(Doubles x, double weight, MomentGroup& moments, int offset) {
+  const Doubles mean = load(moments.means + offset);
+  const Doubles before = load(moments.weights + offset);
+  const Doubles deviation = unless_missing(x, x - mean, Doubles{});
+  const Doubles move = deviation * (weight / (before + weight));
+  store(moments.weights + offset, unless_missing(x, before + weight, before));
+  store(moments.means + offset, mean + move);
+  store(moments.squares + offset,
+        load(moments.squares + offset) + (weight * deviation * (deviation - move)));
 }
 
 inline void add_moments(const WatchedRow& row, double weight, MomentGroup* moments,
@@ -106,7 +107,7 @@ struct Likelihood {
   Doubles distances[group_parts]{};
 
   Likelihood() {
-    for (Doubles& own : mantissas) own = broadcast(1.0);
+    for (Doubles& mantissa : mantissas) mantissa = broadcast(1.0);
   }
 
   void multiply(int part, Doubles factor) {
@@ -128,7 +129,7 @@ struct Likelihood {
 };
 
 // A column with one value says nothing. Two values are no Gaussian, and are counted instead: a
-// class's mean gives its share of each.
+// class's mean gives its fraction of each.
 inline void log_posteriors(const WatchedRow& row, const BayesTables& model, double* out) {
   const std::ptrdiff_t groups = (row.size + group_columns - 1) / group_columns;
   const Doubles one = broadcast(1.0);
@@ -149,38 +150,40 @@ inline void log_posteriors(const WatchedRow& row, const BayesTables& model, doub
       const Doubles other = low < high ? (x == low ? high : x == high ? low : missing) : missing;
 #pragma GCC unroll 2
       for (int c = 0; c < 2; ++c) {
-        const MomentGroup& own = model.moments[(pair[c] * groups) + group];
-        const Doubles weight = load(own.weights + offset);
-        const Doubles gap = (is_gaussian ? x : other) - load(own.means + offset);
-        // A precision, or else a smoothed share.
-        const Doubles ratio = (is_gaussian ? weight : (weight * magnitude(gap)) + range) /
-                              (is_gaussian ? load(own.squares + offset) + (prior_squares * scale)
-                                           : (weight + 2) * range);
-        const Doubles factor = unless_missing(gap, ratio * (is_gaussian ? scale : ratio), one);
+        const MomentGroup& moments = model.moments[(pair[c] * groups) + group];
+        const Doubles weight = load(moments.weights + offset);
+        const Doubles deviation = (is_gaussian ? x : other) - load(moments.means + offset);
+        // A precision, or else a smoothed fraction.
+        const Doubles ratio =
+            (is_gaussian ? weight : (weight * magnitude(deviation)) + range) /
+            (is_gaussian ? load(moments.squares + offset) + (prior_squares * scale)
+                         : (weight + 2) * range);
+        const Doubles factor =
+            unless_missing(deviation, ratio * (is_gaussian ? scale : ratio), one);
         likelihoods[c].multiply(part, factor > 1e-300 ? factor : one);
         likelihoods[c].distances[part] +=
-            is_gaussian ? max(gap * gap * ratio, Doubles{}) : Doubles{};
+            is_gaussian ? max(deviation * deviation * ratio, Doubles{}) : Doubles{};
       }
     });
     Doubles factors = one;
 #pragma GCC unroll 2
     for (int c = 0; c < 2; ++c) {
-      const double share = max(model.weights[pair[c]] / total, 1e-150);
-      factors[c] = likelihoods[c].mantissa() * share * share;
+      const double fraction = max(model.weights[pair[c]] / total, 1e-150);
+      factors[c] = likelihoods[c].mantissa() * fraction * fraction;
     }
     const Doubles logarithms = logarithm(factors);
 #pragma GCC unroll 2
     for (int c = 0; c < 2; ++c) {
-      const double own = max((logarithms[c] + likelihoods[c].rest()) / 2, -1e300);
-      out[pair[c]] = model.weights[pair[c]] > 0 ? own : -__builtin_inf();
+      const double posterior = max((logarithms[c] + likelihoods[c].rest()) / 2, -1e300);
+      out[pair[c]] = model.weights[pair[c]] > 0 ? posterior : -__builtin_inf();
     }
   }
 }
 
-inline Doubles standard_scores(Doubles x, const MomentGroup& own, int offset) {
-  const Doubles squares = load(own.squares + offset);
+inline Doubles standard_scores(Doubles x, const MomentGroup& moments, int offset) {
+  const Doubles squares = load(moments.squares + offset);
   const Doubles scores =
-      (x - load(own.means + offset)) / square_root(squares / load(own.weights + offset));
+      (x - load(moments.means + offset)) / square_root(squares / load(moments.weights + offset));
   const Doubles limit = broadcast(max_standard_score);
   return squares > 0 ? unless_missing(scores, min(max(scores, -limit), limit), Doubles{})
                      : Doubles{};

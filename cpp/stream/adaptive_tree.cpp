@@ -43,7 +43,7 @@ bool DriftDetector::add(bool is_error, double delta) {
   buckets_.push_back(std::exchange(newest_, {}));
   compress();
   Bucket all;
-  for (const Bucket& own : buckets_) all = {all.rows + own.rows, all.errors + own.errors};
+  for (const Bucket& bucket : buckets_) all = {all.rows + bucket.rows, all.errors + bucket.errors};
   const double variance = all.errors / all.rows * (1 - (all.errors / all.rows));
   const double strictness = natural_logarithm(2 * natural_logarithm(all.rows) / delta);
   Bucket old;
@@ -70,7 +70,7 @@ void AdaptiveTree::learn(const Context& context, const Example& example, double*
   Example drawn = example;
   drawn.weight *= draw_poisson(random_, settings.poisson_mean);
   if (drawn.weight > 0) {
-    for (HoeffdingTree& own : background_) own.learn(context, drawn, out);
+    for (HoeffdingTree& tree : background_) tree.learn(context, drawn, out);
     tree_.learn(context, drawn, out);
   } else {
     tree_.predict(context, example.values, out);
@@ -81,13 +81,13 @@ void AdaptiveTree::learn(const Context& context, const Example& example, double*
   tested_ += 1;
   right_ += is_error ? 0 : 1;
 
-  const auto sapling = [&] { return HoeffdingTree(settings, Random(random_.next())); };
+  const auto new_tree = [&] { return HoeffdingTree(settings, Random(random_.next())); };
   if (settings.warning_delta > 0 && warning_.add(is_error, settings.warning_delta)) {
-    background_ = {sapling()};
+    background_ = {new_tree()};
     warning_ = {};
   }
   if (settings.drift_delta > 0 && drift_.add(is_error, settings.drift_delta)) {
-    tree_ = background_.empty() ? sapling() : std::move(background_[0]);
+    tree_ = background_.empty() ? new_tree() : std::move(background_[0]);
     background_.clear();
     warning_ = drift_ = {};
     tested_ = right_ = 0;
@@ -97,7 +97,7 @@ void AdaptiveTree::learn(const Context& context, const Example& example, double*
 
 void AdaptiveTree::check(const Context& context) {
   tree_.check(context);
-  for (HoeffdingTree& own : background_) own.check(context);
+  for (HoeffdingTree& tree : background_) tree.check(context);
 }
 
 }  // namespace hornbeam

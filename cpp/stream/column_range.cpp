@@ -45,16 +45,16 @@ Fences fences_of(std::span<const double> sample, std::size_t trimmed) {
   return margin > 0 ? Fences{low - margin, high + margin} : Fences{low, low};
 }
 
-}  // namespace
+// The sample as it is, and with only one of its least or of its greatest values: a code for missing
+// values, such as -9999, is an outlier however many rows have it.
+std::array<std::span<const double>, 3> variants_of(std::span<const double> sample) {
+  return {sample,
+          {std::ranges::upper_bound(sample, sample.front()) - 1, sample.end()},
+          {sample.begin(), std::ranges::lower_bound(sample, sample.back()) + 1}};
+}
 
-double robust_range(const ColumnValues& column) {
-  if (equal_but_for_rounding(column.low, column.high)) return 0;
+double range_within_fences(const ColumnValues& column, std::span<const double> sample) {
   const double whole = column.high - column.low;
-  std::array<double, sampled_rows> room;
-  if (column.rows > screened_rows &&
-      fences_of(sorted_sample(column, std::span(room).first(screened_rows)), 2).hold(column))
-    return whole;
-  const std::span sample = sorted_sample(column, room);
   // A column that mostly has one value is trimmed less, until its bulk varies.
   for (std::size_t trimmed = (sample.size() + (rows_per_trimmed / 2)) / rows_per_trimmed;;
        trimmed /= 2) {
@@ -65,6 +65,24 @@ double robust_range(const ColumnValues& column) {
     const double high = *(std::ranges::upper_bound(sample, fences.high) - 1);
     return std::max(high - low, min_range_fraction * whole);
   }
+}
+
+}  // namespace
+
+double robust_range(const ColumnValues& column) {
+  if (equal_but_for_rounding(column.low, column.high)) return 0;
+  double range = column.high - column.low;
+  std::array<double, sampled_rows> room;
+  const auto has_no_outlier = [&](std::span<const double> sample) {
+    return sample.size() > 4 && fences_of(sample, 2).hold(column);
+  };
+  if (column.rows > screened_rows &&
+      std::ranges::all_of(variants_of(sorted_sample(column, std::span(room).first(screened_rows))),
+                          has_no_outlier))
+    return range;
+  for (const std::span<const double> sample : variants_of(sorted_sample(column, room)))
+    range = std::min(range, range_within_fences(column, sample));
+  return range;
 }
 
 }  // namespace hornbeam

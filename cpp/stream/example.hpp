@@ -81,10 +81,10 @@ struct Moments {
   double squares = 0;
 
   void add(double value, double amount) {
-    const double gap = value - mean;
+    const double deviation = value - mean;
     weight += amount;
-    mean += gap * (amount / weight);
-    squares += amount * gap * (value - mean);
+    mean += deviation * (amount / weight);
+    squares += amount * deviation * (value - mean);
   }
 
   template <class Archive>

@@ -16,7 +16,7 @@ constexpr std::int64_t review_rows_per_leaf = 20;
 constexpr std::int64_t min_review_rows = 50'000;
 
 // A review leaves room to grow, so that the next is not due at once.
-constexpr double share_after_review = 0.85;
+constexpr double fraction_after_review = 0.85;
 
 }  // namespace
 
@@ -52,7 +52,7 @@ void HoeffdingTree::add_column(const StreamSettings& settings) {
 void HoeffdingTree::try_split(const Context& context, std::size_t node) {
   const StreamSettings& settings = context.settings;
   const std::int32_t place = nodes_[node].child;
-  Proposal split = leaves_[place].propose(context);
+  CandidateSplit split = leaves_[place].propose(context);
   if (split.test.column < 0 || static_cast<double>(node_bytes()) > settings.max_bytes / 2) return;
   auto [left, right] = leaves_[place].children(settings, split);
   left.activate(settings, random_);
@@ -72,7 +72,7 @@ void HoeffdingTree::try_split(const Context& context, std::size_t node) {
 
 void HoeffdingTree::review(const StreamSettings& settings) {
   std::vector<std::pair<double, std::size_t>> ranked(leaves_.size());
-  double room = (share_after_review * settings.max_bytes) - static_cast<double>(node_bytes());
+  double room = (fraction_after_review * settings.max_bytes) - static_cast<double>(node_bytes());
   const auto resting_bytes = [](const Leaf& leaf) {
     return Leaf::resting_bytes(leaf.totals().size());
   };
@@ -84,8 +84,8 @@ void HoeffdingTree::review(const StreamSettings& settings) {
   has_resting_ = false;
   rows_since_review_ = 0;
   leaf_bytes_ = 0;
-  for (const auto& own : ranked) {
-    Leaf& leaf = leaves_[own.second];
+  for (const auto& [rank, index] : ranked) {
+    Leaf& leaf = leaves_[index];
     room -= static_cast<double>(leaf.is_active()
                                     ? leaf.bytes() - resting_bytes(leaf)
                                     : Leaf::bytes_to_activate(settings, leaf.totals().size()));

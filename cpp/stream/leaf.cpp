@@ -32,10 +32,10 @@ void add_target(const StreamSettings& settings, const Example& example, double c
     sums[example.label()] += example.weight;
     return;
   }
-  const double gap = example.target - centre;
+  const double deviation = example.target - centre;
   sums[target_weight] += example.weight;
-  sums[target_sum] += example.weight * gap;
-  sums[target_squares] += example.weight * gap * gap;
+  sums[target_sum] += example.weight * deviation;
+  sums[target_squares] += example.weight * deviation * deviation;
 }
 
 }  // namespace
@@ -45,8 +45,8 @@ void Leaf::activate(const StreamSettings& settings, Random& random) {
   std::iota(all.begin(), all.end(), 0);
   if (settings.max_features < settings.columns) shuffle(all, Random(random.next()));
   columns_.assign(all.begin(), all.begin() + settings.max_features);
-  tallies_.resize(columns_.size());
-  widen(settings, settings.classifies() ? totals_.size() : std::size_t{target_channels});
+  histograms_.resize(columns_.size());
+  widen(settings, settings.classifies() ? totals_.size() : std::size_t{target_statistics});
   if (settings.classifies() || settings.leaf_rule == LeafRule::constant) return;
   linear_.start(settings.columns, centre_);
 }
@@ -65,7 +65,7 @@ void Leaf::add_column(const StreamSettings& settings, Random& random) {
       random.unit() * settings.columns >= settings.max_features)
     return;
   columns_.push_back(settings.columns - 1);
-  tallies_.emplace_back().start_with_missing(sums_);
+  histograms_.emplace_back().start_with_missing(sums_);
   if (bayes_.is_used()) bayes_.widen(columns_.size(), sums_.size());
 }
 
@@ -75,20 +75,20 @@ void Leaf::scale_weights(const StreamSettings& settings, double factor) {
   factor = std::max(factor, std::min(WeightUnit::min_weight / weight_of(settings, totals_), 1.0));
   for (double& sum : totals_) sum *= factor;
   for (double& sum : sums_) sum *= factor;
-  for (Tally& tally : tallies_) tally.scale_weights(factor);
+  for (ColumnHistogram& histogram : histograms_) histogram.scale_weights(factor);
   bayes_.scale_weights(factor);
   linear_.scale_weights(factor);
   waited_ *= factor;
   if (settings.classifies()) lead_ *= factor;
 }
 
-void Leaf::widen(const StreamSettings& settings, std::size_t channels) {
-  totals_.resize(channels);
+void Leaf::widen(const StreamSettings& settings, std::size_t statistics) {
+  totals_.resize(statistics);
   if (!is_active()) return;
-  for (Tally& tally : tallies_) tally.widen(sums_.size(), channels);
-  sums_.resize(channels);
+  for (ColumnHistogram& histogram : histograms_) histogram.widen(sums_.size(), statistics);
+  sums_.resize(statistics);
   if (!settings.classifies() || settings.leaf_rule == LeafRule::constant) return;
-  bayes_.widen(columns_.size(), channels);
+  bayes_.widen(columns_.size(), statistics);
 }
 
 void Leaf::predict_constant(const Context& context, double* out) const {
@@ -103,11 +103,11 @@ void Leaf::predict_constant(const Context& context, double* out) const {
 void Leaf::weigh_categories(const Context& context, const double* values, double* out) const {
   const std::size_t classes = sums_.size();
   for (std::size_t i = 0; i < columns_.size(); ++i) {
-    const Tally& tally = tallies_[i];
-    if (context.is_categorical[columns_[i]] == 0 || tally.bins() < 2) continue;
-    const double* sums = tally.sums_of_category(values[columns_[i]], classes);
+    const ColumnHistogram& histogram = histograms_[i];
+    if (context.is_categorical[columns_[i]] == 0 || histogram.bins() < 2) continue;
+    const double* sums = histogram.sums_of_category(values[columns_[i]], classes);
     for (std::size_t k = 0; sums != nullptr && k < classes; ++k)
-      out[k] += std::log((sums[k] + 1) / (sums_[k] + static_cast<double>(tally.bins())));
+      out[k] += std::log((sums[k] + 1) / (sums_[k] + static_cast<double>(histogram.bins())));
   }
 }
 
@@ -137,8 +137,8 @@ std::size_t Leaf::learn(const Context& context, const Example& example, double* 
   const bool prefers = prefers_model(settings);
   if (has_model(settings) && settings.classifies()) {
     predict_by_bayes(context, example.values, out);
-    const auto is_right = [&](const double* own) {
-      return highest(own, totals_.size()) == example.label() ? 1 : 0;
+    const auto is_right = [&](const double* scores) {
+      return highest(scores, totals_.size()) == example.label() ? 1 : 0;
     };
     lead_ += example.weight * (is_right(out) - is_right(totals_.data()));
   } else if (has_model(settings)) {
@@ -152,7 +152,7 @@ std::size_t Leaf::learn(const Context& context, const Example& example, double* 
 
   std::size_t added = 0;
   const std::size_t needed =
-      settings.classifies() ? example.label() + 1 : std::size_t{target_channels};
+      settings.classifies() ? example.label() + 1 : std::size_t{target_statistics};
   if (needed > totals_.size()) {
     const std::size_t before = bytes();
     widen(settings, needed);
@@ -167,57 +167,57 @@ std::size_t Leaf::learn(const Context& context, const Example& example, double* 
   ++rows_;
   waited_ += example.weight;
   if (bayes_.is_used()) bayes_.learn(context, watched(context, example.values), example);
-  return added + tally_row(context, example);
+  return added + add_to_histograms(context, example);
 }
 
-std::size_t Leaf::tally_row(const Context& context, const Example& example) {
+std::size_t Leaf::add_to_histograms(const Context& context, const Example& example) {
   const StreamSettings& settings = context.settings;
   std::size_t added = 0;
   // Copies, which the compiler need not read again after every store.
-  const std::size_t channels = sums_.size();
+  const std::size_t statistics = sums_.size();
   const double* const values = example.values;
   const std::span<const std::int32_t> columns = columns_;
   const std::uint8_t* const categorical = context.is_categorical;
-  Tally* const tallies = tallies_.data();
-  const auto tally_all = [&](auto add) {
+  ColumnHistogram* const histograms = histograms_.data();
+  const auto add_all = [&](auto add) {
     for (std::size_t i = 0; i < columns.size(); ++i) {
       const double value = values[columns[i]];
       if (categorical[columns[i]] != 0) [[unlikely]] {
-        const std::size_t before = Tally::bytes(tallies[i].bins(), channels);
-        add(tallies[i].sums_for(settings, value, true, channels));
-        added += Tally::bytes(tallies[i].bins(), channels) - before;
+        const std::size_t before = ColumnHistogram::bytes(histograms[i].bins(), statistics);
+        add(histograms[i].sums_for(settings, value, true, statistics));
+        added += ColumnHistogram::bytes(histograms[i].bins(), statistics) - before;
       } else if (value != 0) {
-        add(tallies[i].sums_for(settings, value, false, channels));
+        add(histograms[i].sums_for(settings, value, false, statistics));
       }
     }
   };
   if (settings.classifies()) {
-    tally_all([label = example.label(), weight = example.weight](double* sums) {
+    add_all([label = example.label(), weight = example.weight](double* sums) {
       sums[label] += weight;
     });
   } else {
-    tally_all([&](double* sums) { add_target(settings, example, centre_, sums); });
+    add_all([&](double* sums) { add_target(settings, example, centre_, sums); });
   }
   return added;
 }
 
-Proposal Leaf::propose(const Context& context) {
+CandidateSplit Leaf::propose(const Context& context) {
   const StreamSettings& settings = context.settings;
   waited_ = 0;
   const double weight = weight_of(settings, sums_);
-  const auto classes = std::ranges::count_if(sums_, [](double own) { return own > 0; });
+  const auto classes = std::ranges::count_if(sums_, [](double sum) { return sum > 0; });
   if (!is_active() || depth_ >= settings.max_depth || (settings.classifies() && classes < 2))
     return {};
-  Proposal best;
+  CandidateSplit best;
   double runner_up = 0;
   std::vector<double> scratch(3 * sums_.size());
   for (std::size_t i = 0; i < columns_.size(); ++i) {
     const double before = best.gain;
     const bool is_categorical = context.is_categorical[columns_[i]] != 0;
-    if (!is_categorical) tallies_[i].add_zeros(settings, sums_, scratch);
-    const double own =
-        tallies_[i].propose(settings, columns_[i], is_categorical, sums_, rows_, scratch, best);
-    runner_up = std::max(runner_up, std::min(own, before));
+    if (!is_categorical) histograms_[i].add_zeros(settings, sums_, scratch);
+    const double gain =
+        histograms_[i].propose(settings, columns_[i], is_categorical, sums_, rows_, scratch, best);
+    runner_up = std::max(runner_up, std::min(gain, before));
   }
   // Regression compares the gains' ratio, whose range is 1 whatever the target's unit.
   const double range = settings.criterion == Criterion::entropy
@@ -227,26 +227,27 @@ Proposal Leaf::propose(const Context& context) {
   const double unit = settings.classifies() ? 1 : best.gain;
   const double rounding = 1e-10 * (settings.classifies() ? 1 : sums_[target_squares] / weight);
   const bool is_settled = best.gain - runner_up > bound * unit || bound < settings.tau;
-  return best.gain > rounding && is_settled ? best : Proposal{};
+  return best.gain > rounding && is_settled ? best : CandidateSplit{};
 }
 
-std::pair<Leaf, Leaf> Leaf::children(const StreamSettings& settings, const Proposal& split) const {
+std::pair<Leaf, Leaf> Leaf::children(const StreamSettings& settings,
+                                     const CandidateSplit& split) const {
   const auto child = [&](bool is_left) {
-    Leaf own;
-    own.depth_ = depth_ + 1;
-    own.linear_ = linear_;
-    std::vector<double>& sums = own.totals_ = split.left;
+    Leaf leaf;
+    leaf.depth_ = depth_ + 1;
+    leaf.linear_ = linear_;
+    std::vector<double>& sums = leaf.totals_ = split.left;
     for (std::size_t k = 0; !is_left && k < sums.size(); ++k) {
       sums[k] = sums_[k] - sums[k];
       if (settings.classifies()) sums[k] = std::max(sums[k], 0.0);
     }
     if (!settings.classifies()) {
       const double mean = sums[target_sum] / sums[target_weight];
-      own.centre_ = centre_ + mean;
+      leaf.centre_ = centre_ + mean;
       sums[target_squares] = std::max(sums[target_squares] - (mean * sums[target_sum]), 0.0);
       sums[target_sum] = 0;
     }
-    return own;
+    return leaf;
   };
   return {child(true), child(false)};
 }
@@ -262,29 +263,30 @@ double Leaf::promise(const StreamSettings& settings) const {
 std::size_t Leaf::bytes() const {
   std::size_t total = resting_bytes(totals_.size());
   if (!is_active()) return total;
-  for (const Tally& tally : tallies_) total += Tally::bytes(tally.bins(), sums_.size());
+  for (const ColumnHistogram& histogram : histograms_)
+    total += ColumnHistogram::bytes(histogram.bins(), sums_.size());
   return total + overhead_bytes + bayes_.bytes() + linear_.bytes();
 }
 
-std::size_t Leaf::bytes_to_activate(const StreamSettings& settings, std::size_t channels) {
-  return overhead_bytes + (settings.max_features * Tally::bytes(0, channels)) +
-         (groups_of(settings.max_features) * (channels + 1) * sizeof(MomentGroup));
+std::size_t Leaf::bytes_to_activate(const StreamSettings& settings, std::size_t statistics) {
+  return overhead_bytes + (settings.max_features * ColumnHistogram::bytes(0, statistics)) +
+         (groups_of(settings.max_features) * (statistics + 1) * sizeof(MomentGroup));
 }
 
 void Leaf::check(const StreamSettings& settings, std::size_t classes) const {
   const bool has_models = is_active() && settings.leaf_rule != LeafRule::constant;
   const bool classifies = settings.classifies();
   require_intact(depth_ >= 0 && depth_ <= settings.max_depth && (is_active() || rows_ == 0));
-  require_intact(classifies ? totals_.size() <= classes : totals_.size() == target_channels);
+  require_intact(classifies ? totals_.size() <= classes : totals_.size() == target_statistics);
   require_intact(sums_.size() == (is_active() ? totals_.size() : 0) &&
                  (rows_ == 0 || !sums_.empty()));
-  require_intact(tallies_.size() == columns_.size());
+  require_intact(histograms_.size() == columns_.size());
   require_intact(!is_active() || std::ssize(columns_) <= settings.columns);
   require_intact(bayes_.has_shape(has_models && classifies ? columns_.size() : 0, sums_.size()));
   require_intact(linear_.has_shape(has_models && !classifies ? settings.columns : 0));
   for (const std::int32_t column : columns_)
     require_intact(column >= 0 && column < settings.columns);
-  for (const Tally& tally : tallies_) tally.check(sums_.size());
+  for (const ColumnHistogram& histogram : histograms_) histogram.check(sums_.size());
 }
 
 }  // namespace hornbeam

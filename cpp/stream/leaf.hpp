@@ -1,5 +1,5 @@
-// A Hoeffding tree's leaf. An *active* one keeps tallies by column, and can split and fit a model:
-// naive Bayes, or a linear one. A resting one keeps only its target's sums.
+// A Hoeffding tree's leaf. An *active* one keeps histograms by column, and can split and fit a
+// model: naive Bayes, or a linear one. A resting one keeps only its target's sums.
 #pragma once
 
 #include <cstdint>
@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "core/random.hpp"
+#include "stream/column_histogram.hpp"
 #include "stream/example.hpp"
 #include "stream/leaf_models.hpp"
-#include "stream/tally.hpp"
 
 namespace hornbeam {
 
@@ -36,24 +36,24 @@ class Leaf {
     return waited_ >= settings.grace_period;
   }
   // Its test has no column unless the Hoeffding bound allows the split.
-  Proposal propose(const Context& context);
+  CandidateSplit propose(const Context& context);
   [[nodiscard]] std::pair<Leaf, Leaf> children(const StreamSettings& settings,
-                                               const Proposal& split) const;
+                                               const CandidateSplit& split) const;
 
   // The loss that its rows have cost: what there is to gain by keeping it active.
   [[nodiscard]] double promise(const StreamSettings& settings) const;
   [[nodiscard]] std::size_t bytes() const;
-  [[nodiscard]] static std::size_t resting_bytes(std::size_t channels) {
-    return 32 + (2 * channels * sizeof(double));
+  [[nodiscard]] static std::size_t resting_bytes(std::size_t statistics) {
+    return 32 + (2 * statistics * sizeof(double));
   }
   [[nodiscard]] static std::size_t bytes_to_activate(const StreamSettings& settings,
-                                                     std::size_t channels);
+                                                     std::size_t statistics);
 
   void check(const StreamSettings& settings, std::size_t classes) const;
 
   template <class Archive>
   void store(Archive& archive) {
-    archive(depth_, centre_, totals_, columns_, sums_, rows_, waited_, tallies_, bayes_, linear_,
+    archive(depth_, centre_, totals_, columns_, sums_, rows_, waited_, histograms_, bayes_, linear_,
             lead_);
   }
 
@@ -72,18 +72,18 @@ class Leaf {
   void predict_constant(const Context& context, double* out) const;
   void predict_by_bayes(const Context& context, const double* values, double* out) const;
   void weigh_categories(const Context& context, const double* values, double* out) const;
-  std::size_t tally_row(const Context& context, const Example& example);
-  void widen(const StreamSettings& settings, std::size_t channels);
+  std::size_t add_to_histograms(const Context& context, const Example& example);
+  void widen(const StreamSettings& settings, std::size_t statistics);
 
   std::int32_t depth_ = 0;
   double centre_ = 0;           // from which regression targets are measured
-  std::vector<double> totals_;  // by channel, with the rows that it inherited
+  std::vector<double> totals_;  // by statistic, with the rows that it inherited
 
   std::vector<std::int32_t> columns_;  // those that it watches
-  std::vector<double> sums_;           // by channel, since it became active
+  std::vector<double> sums_;           // by statistic, since it became active
   std::int64_t rows_ = 0;              // likewise
   double waited_ = 0;                  // the weight since the last try to split
-  std::vector<Tally> tallies_;
+  std::vector<ColumnHistogram> histograms_;
   BayesModel bayes_;
   LinearModel linear_;
   double lead_ = 0;  // by how much the model has beaten the constant

@@ -27,10 +27,10 @@ double draw_wait(Random& random, double rate) {
   return rate > 0 ? -natural_logarithm(1 - random.unit()) / rate : infinity;
 }
 
-// A column, with odds in proportion to its width, and then a cut that leaves both ends apart.
+// A column, with odds in proportion to its width, and then a split that leaves both ends apart.
 template <class Interval>
-std::pair<std::int32_t, double> draw_cut(Random& random, std::span<const double> factors,
-                                         double total, const Interval& interval_of) {
+std::pair<std::int32_t, double> draw_split(Random& random, std::span<const double> factors,
+                                           double total, const Interval& interval_of) {
   double rest = random.unit() * total;
   std::size_t column = 0;
   for (std::size_t j = 0; j < factors.size() && rest >= 0; ++j) {
@@ -76,16 +76,16 @@ bool MondrianTree::is_paused(const Context& context, std::int32_t leaf, std::int
   return sums_of(leaf)[static_cast<std::size_t>(context.history.targets[witness])] == rows;
 }
 
-void MondrianTree::widen(std::int32_t channels) {
-  if (std::cmp_greater(channels, stride_)) {
-    const std::size_t stride = channels + (channels / 4);
+void MondrianTree::widen(std::int32_t statistics) {
+  if (std::cmp_greater(statistics, stride_)) {
+    const std::size_t stride = statistics + (statistics / 4);
     std::vector<double> wider(nodes_.size() * stride);
     for (std::size_t node = 0; node < nodes_.size(); ++node)
-      std::copy_n(&sums_[node * stride_], channels_, &wider[node * stride]);
+      std::copy_n(&sums_[node * stride_], statistics_, &wider[node * stride]);
     sums_ = std::move(wider);
     stride_ = stride;
   }
-  channels_ = channels;
+  statistics_ = statistics;
 }
 
 std::int32_t MondrianTree::add_node(std::int32_t parent) {
@@ -98,10 +98,10 @@ std::int32_t MondrianTree::add_node(std::int32_t parent) {
 }
 
 void MondrianTree::set_discount(std::int32_t node) {
-  Node& own = nodes_[node];
-  if (own.column == none) return;
-  own.discount = std::exp(-discount_rate_per_column * static_cast<double>(columns()) *
-                          (own.time - start_of(own)));
+  Node& current = nodes_[node];
+  if (current.column == none) return;
+  current.discount = std::exp(-discount_rate_per_column * static_cast<double>(columns()) *
+                              (current.time - start_of(current)));
 }
 
 inline void MondrianTree::stretch(std::int32_t node, const double* values) {
@@ -131,14 +131,14 @@ inline void MondrianTree::add_to_leaf(const Context& context, std::int32_t leaf,
   ++nodes_[leaf].right;
 }
 
-void MondrianTree::cut_above(const Context& context, std::int32_t node, std::int32_t row,
-                             double time, double outside) {
+void MondrianTree::split_above(const Context& context, std::int32_t node, std::int32_t row,
+                               double time, double outside) {
   const double* values = row_of(context, row);
   const std::int32_t above = nodes_[node].parent;
   const std::int32_t split = add_node(above);
   const std::int32_t leaf = add_node(split);
   const double* box = box_of(node);
-  const auto [column, threshold] = draw_cut(random_, factors_, outside, [&](std::size_t j) {
+  const auto [column, threshold] = draw_split(random_, factors_, outside, [&](std::size_t j) {
     const double edge = std::min(std::max(values[j], box[j]), box[columns() + j]);
     return std::pair{std::min(edge, values[j]), std::max(edge, values[j])};
   });
@@ -153,41 +153,42 @@ void MondrianTree::cut_above(const Context& context, std::int32_t node, std::int
   add_to_leaf(context, leaf, row);
   set_discount(split);
   set_discount(node);
-  std::copy_n(sums_of(node), channels_, sums_of(split));
+  std::copy_n(sums_of(node), statistics_, sums_of(split));
   add_target(context, split, row);
 }
 
 void MondrianTree::grow(const Context& context, std::int32_t top, std::vector<std::int32_t> rows) {
   nodes_[top].left = none;
   nodes_[top].right = 0;
-  std::fill_n(sums_of(top), channels_, 0);
+  std::fill_n(sums_of(top), statistics_, 0);
   std::vector<std::int32_t> rights(rows.size());
   std::vector<std::pair<std::int32_t, std::span<std::int32_t>>> open{{top, rows}};
   while (!open.empty()) {
-    const auto [node, own] = open.back();
+    const auto [node, node_rows] = open.back();
     open.pop_back();
-    for (const std::int32_t row : own) add_to_leaf(context, node, row);
+    for (const std::int32_t row : node_rows) add_to_leaf(context, node, row);
     const double* box = box_of(node);
     double width = 0;
     for (std::size_t j = 0; j < columns(); ++j)
       width += (box[columns() + j] - box[j]) * factors_[j];
     if (!is_paused(context, node, none) && width > 0) {
-      const auto cut = draw_cut(random_, factors_, width, [&](std::size_t j) {
+      const auto split = draw_split(random_, factors_, width, [&](std::size_t j) {
         return std::pair{box[j], box[columns() + j]};
       });
       const double time = start_of(nodes_[node]) + draw_wait(random_, width);
       std::size_t lefts = 0;
-      for (std::size_t i = 0; i < own.size(); ++i) {
-        const std::int32_t row = own[lefts] = rights[i - lefts] = own[i];
-        lefts += row_of(context, row)[cut.first] <= cut.second ? 1 : 0;
+      for (std::size_t i = 0; i < node_rows.size(); ++i) {
+        const std::int32_t row = node_rows[lefts] = rights[i - lefts] = node_rows[i];
+        lefts += row_of(context, row)[split.first] <= split.second ? 1 : 0;
       }
-      std::copy_n(rights.begin(), own.size() - lefts, own.begin() + lefts);
-      if (lefts > 0 && lefts < own.size() && time < infinity) {
+      std::copy_n(rights.begin(), node_rows.size() - lefts, node_rows.begin() + lefts);
+      if (lefts > 0 && lefts < node_rows.size() && time < infinity) {
         const std::int32_t left = add_node(node);
         const std::int32_t right = add_node(node);
-        nodes_[node] = {time, cut.second, 0, cut.first, left, right, nodes_[node].parent};
+        nodes_[node] = {time, split.second, 0, split.first, left, right, nodes_[node].parent};
         set_discount(node);
-        open.insert(open.end(), {{left, own.first(lefts)}, {right, own.subspan(lefts)}});
+        open.insert(open.end(),
+                    {{left, node_rows.first(lefts)}, {right, node_rows.subspan(lefts)}});
       }
     }
   }
@@ -197,22 +198,23 @@ void MondrianTree::extend(const Context& context, std::int32_t row) {
   const double* values = row_of(context, row);
   std::int32_t node = root_;
   for (double start = 0;;) {
-    const Node& own = nodes_[node];
-    if (own.column == none && is_paused(context, node, none)) break;
+    const Node& current = nodes_[node];
+    if (current.column == none && is_paused(context, node, none)) break;
     const double outside = excess(node, values);
     const double time = outside > 0 ? start + draw_wait(random_, outside) : infinity;
-    if (time < own.time) return cut_above(context, node, row, time, outside);
-    if (own.column == none) break;
+    if (time < current.time) return split_above(context, node, row, time, outside);
+    if (current.column == none) break;
     stretch(node, values);
     add_target(context, node, row);
-    start = own.time;
-    node = own.child(values);
+    start = current.time;
+    node = current.child(values);
   }
   if (!is_paused(context, node, none) || is_paused(context, node, row)) {
     return add_to_leaf(context, node, row);
   }
   std::vector<std::int32_t> rows{row};
-  for (std::int32_t own = nodes_[node].left; own != none; own = next_row_[own]) rows.push_back(own);
+  for (std::int32_t next = nodes_[node].left; next != none; next = next_row_[next])
+    rows.push_back(next);
   grow(context, node, std::move(rows));
 }
 
@@ -233,7 +235,7 @@ void MondrianTree::review_scales(const Context& context) {
   MondrianTree fresh(context.settings, Random(random_.next()));
   fresh.factors_ = std::move(factors);
   fresh.next_review_ = next_review_;
-  fresh.channels_ = channels_;
+  fresh.statistics_ = statistics_;
   fresh.stride_ = stride_;
   fresh.next_row_.resize(next_row_.size());
   std::vector<std::int32_t> rows(next_row_.size());
@@ -247,50 +249,51 @@ void MondrianTree::learn(const Context& context) {
   const std::int32_t needed = context.settings.classifies()
                                   ? static_cast<std::int32_t>(context.history.targets[row]) + 1
                                   : moment_channels;
-  if (needed > channels_) widen(needed);
+  if (needed > statistics_) widen(needed);
   next_row_.push_back(none);
   if (nodes_.empty()) return add_to_leaf(context, add_node(none), row);
   extend(context, row);
   if (row >= next_review_) review_scales(context);
 }
 
-// The mean, over where the row might branch off, of the smoothed class shares. A node counts
+// The mean, over where the row might branch off, of the smoothed class probabilities. A node counts
 // all its rows; the paper's counts of children make an outvoted class weigh as much as the others.
 void MondrianTree::predict_shares(const double* values, double* out) const {
   const double rate = discount_rate_per_column * static_cast<double>(columns());
   std::array<double, 32> few;
-  std::vector<double> many(std::cmp_greater(channels_, few.size()) ? channels_ : 0);
-  const std::span shares(many.empty() ? few.data() : many.data(), channels_);
-  std::ranges::fill(shares, 1.0 / channels_);
+  std::vector<double> many(std::cmp_greater(statistics_, few.size()) ? statistics_ : 0);
+  const std::span probabilities(many.empty() ? few.data() : many.data(), statistics_);
+  std::ranges::fill(probabilities, 1.0 / statistics_);
   double staying = 1;
   double start = 0;
   for (std::int32_t node = root_;; node = nodes_[node].child(values)) {
-    const Node& own = nodes_[node];
-    if (own.column != none) prefetch(own.child(values));
+    const Node& current = nodes_[node];
+    if (current.column != none) prefetch(current.child(values));
     const double* counts = &sums_[stride_ * node];
     double total = 0;
     double tables = 0;
-    for (std::int32_t k = 0; k < channels_; ++k) {
+    for (std::int32_t k = 0; k < statistics_; ++k) {
       total += counts[k];
       tables += std::min(counts[k], 1.0);
     }
     const double unit = 1 / total;
-    if (const double outside = own.column == none ? 0 : excess(node, values); outside > 0) {
-      const double stays = std::exp(-outside * (own.time - start));
+    if (const double outside = current.column == none ? 0 : excess(node, values); outside > 0) {
+      const double stays = std::exp(-outside * (current.time - start));
       // The chance of branching off here, times the discount that the new node would have.
-      const double discounted = (1 - (stays * own.discount)) / (1 + (rate / outside));
+      const double discounted = (1 - (stays * current.discount)) / (1 + (rate / outside));
       const double kept = std::max(1 - stays - discounted, 0.0) * unit;
-      for (std::int32_t k = 0; k < channels_; ++k)
-        out[k] += staying * ((kept * counts[k]) + (discounted * shares[k]));
+      for (std::int32_t k = 0; k < statistics_; ++k)
+        out[k] += staying * ((kept * counts[k]) + (discounted * probabilities[k]));
       staying *= stays;
     }
-    for (std::int32_t k = 0; k < channels_; ++k)
-      shares[k] =
-          (counts[k] + (own.discount * ((tables * shares[k]) - std::min(counts[k], 1.0)))) * unit;
-    if (own.column == none) break;
-    start = own.time;
+    for (std::int32_t k = 0; k < statistics_; ++k)
+      probabilities[k] = (counts[k] + (current.discount *
+                                       ((tables * probabilities[k]) - std::min(counts[k], 1.0)))) *
+                         unit;
+    if (current.column == none) break;
+    start = current.time;
   }
-  for (std::int32_t k = 0; k < channels_; ++k) out[k] += staying * shares[k];
+  for (std::int32_t k = 0; k < statistics_; ++k) out[k] += staying * probabilities[k];
 }
 
 // A mixture of the nodes at which the row might branch off. Far from the data, that is the root.
@@ -301,18 +304,19 @@ void MondrianTree::predict_moments(const double* values, double* out) const {
   double start = 0;
   double variance = 0;
   for (std::int32_t node = root_;; node = nodes_[node].child(values)) {
-    const Node& own = nodes_[node];
+    const Node& current = nodes_[node];
     const double* sums = &sums_[stride_ * node];
     variance = (sums[2] + variance) / sums[0];  // the parent's counts as one row's
-    const double outside = own.column == none ? infinity : excess(node, values);
-    const double weight = outside > 0 ? -staying * std::expm1(-outside * (own.time - start)) : 0;
+    const double outside = current.column == none ? infinity : excess(node, values);
+    const double weight =
+        outside > 0 ? -staying * std::expm1(-outside * (current.time - start)) : 0;
     if (weight > 0) {
       mixture.add(sums[1], weight);
       within += weight * variance;
       staying -= weight;
     }
-    if (own.column == none) break;
-    start = own.time;
+    if (current.column == none) break;
+    start = current.time;
   }
   out[0] = mixture.mean;
   out[1] = within + mixture.squares;
@@ -332,14 +336,14 @@ void MondrianTree::check(const Context& context) {
   const bool classifies = context.settings.classifies();
   require_intact(std::cmp_equal(columns(), context.settings.columns) &&
                  rows == std::ssize(targets) && rows > 0);
-  require_intact(classifies ? std::ranges::max(targets) < channels_ &&
-                                  std::cmp_less_equal(channels_, context.width)
-                            : channels_ == moment_channels);
+  require_intact(classifies ? std::ranges::max(targets) < statistics_ &&
+                                  std::cmp_less_equal(statistics_, context.width)
+                            : statistics_ == moment_channels);
   stride_ = sums_.size() / std::max<std::size_t>(count, 1);
   require_intact(boxes_.size() == 2 * columns() * count && sums_.size() == count * stride_ &&
-                 std::cmp_greater_equal(stride_, channels_));
-  const auto is_child = [&](std::int32_t own, std::int32_t parent) {
-    return own >= 0 && own < count && nodes_[own].parent == parent;
+                 std::cmp_greater_equal(stride_, statistics_));
+  const auto is_child = [&](std::int32_t child, std::int32_t parent) {
+    return child >= 0 && child < count && nodes_[child].parent == parent;
   };
   require_intact(is_child(root_, none));
   std::int64_t listed = 0;
@@ -347,20 +351,20 @@ void MondrianTree::check(const Context& context) {
   for (std::vector<std::int32_t> open{root_}; !open.empty();) {
     const std::int32_t node = open.back();
     open.pop_back();
-    const Node& own = nodes_[node];
-    if (own.column != none) {
-      require_intact(own.column >= 0 && own.column < context.settings.columns &&
-                     own.left != own.right && is_child(own.left, node) &&
-                     is_child(own.right, node));
-      open.insert(open.end(), {own.left, own.right});
+    const Node& current = nodes_[node];
+    if (current.column != none) {
+      require_intact(current.column >= 0 && current.column < context.settings.columns &&
+                     current.left != current.right && is_child(current.left, node) &&
+                     is_child(current.right, node));
+      open.insert(open.end(), {current.left, current.right});
       continue;
     }
     const std::int64_t before = listed;
-    for (std::int32_t row = own.left; row != none; row = next_row_[row], ++listed) {
+    for (std::int32_t row = current.left; row != none; row = next_row_[row], ++listed) {
       require_intact(row >= 0 && row < rows && !is_listed[row]);
       is_listed[row] = true;
     }
-    require_intact(own.right > 0 && listed - before == own.right);
+    require_intact(current.right > 0 && listed - before == current.right);
   }
 }
 

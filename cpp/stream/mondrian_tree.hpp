@@ -1,9 +1,10 @@
 // A Mondrian tree (Lakshminarayanan, Roy and Teh 2014 and 2016), with an infinite lifetime.
 //
-// A node has the *box* around its rows and the *time* of its cut, which follows its parent's after
-// an exponential wait whose rate is the box's total width. A row outside a box may put a new cut
-// above it, so the tree has the distribution of one grown on all its rows at once. A leaf whose
-// rows share a class, or are too few, is *paused*: it lists its rows, and is grown when that ends.
+// A node has the *box* around its rows and the *time* of its split, which follows its parent's
+// after an exponential wait whose rate is the box's total width. A row outside a box may put a new
+// split above it, so the tree has the distribution of one grown on all its rows at once. A leaf
+// whose rows share a class, or are too few, is *paused*: it lists its rows, and is grown when that
+// ends.
 //
 // Widths are fractions of each column's range without its outliers. When the ranges have changed
 // much, the tree is grown again, so that no column's unit matters.
@@ -25,7 +26,7 @@ class MondrianTree {
   MondrianTree(const StreamSettings& settings, Random random)
       : random_(random), factors_(settings.columns) {}
 
-  // Class shares; or the mean and the variance.
+  // Class probabilities; or the mean and the variance.
   void predict(const Context& context, const double* values, double* out) const;
 
   // Learns the next row of the history.
@@ -41,19 +42,19 @@ class MondrianTree {
 
   template <class Archive>
   void store(Archive& archive) {
-    archive(random_, factors_, next_review_, root_, channels_, nodes_, boxes_, sums_, next_row_);
+    archive(random_, factors_, next_review_, root_, statistics_, nodes_, boxes_, sums_, next_row_);
   }
 
  private:
   static constexpr std::int32_t none = -1;
 
-  // An infinite lifetime would leave a leaf's shares unsmoothed, and often 0.
+  // An infinite lifetime would leave a leaf's probabilities unsmoothed, and often 0.
   static constexpr double leaf_discount = 0.5;
 
   struct Node {
     double time = std::numeric_limits<double>::infinity();
     double threshold = 0;
-    double discount = leaf_discount;  // how much of its parent's class shares it takes over
+    double discount = leaf_discount;  // how much of its parent's class probabilities it takes over
     std::int32_t column = none;
     std::int32_t left = none;   // at a leaf, its first row
     std::int32_t right = none;  // at a leaf, how many rows it has
@@ -84,14 +85,14 @@ class MondrianTree {
   [[nodiscard]] double excess(std::int32_t node, const double* values) const;
 
   [[nodiscard]] bool is_paused(const Context& context, std::int32_t leaf, std::int32_t extra_row);
-  void widen(std::int32_t channels);
+  void widen(std::int32_t statistics);
   std::int32_t add_node(std::int32_t parent);
   void set_discount(std::int32_t node);
   void stretch(std::int32_t node, const double* values);
   void add_target(const Context& context, std::int32_t node, std::int32_t row);
   void add_to_leaf(const Context& context, std::int32_t leaf, std::int32_t row);
-  void cut_above(const Context& context, std::int32_t node, std::int32_t row, double time,
-                 double outside);
+  void split_above(const Context& context, std::int32_t node, std::int32_t row, double time,
+                   double outside);
   void grow(const Context& context, std::int32_t top, std::vector<std::int32_t> rows);
   void extend(const Context& context, std::int32_t row);
   void review_scales(const Context& context);
@@ -104,7 +105,7 @@ class MondrianTree {
   std::vector<double> factors_;  // by column: 1 / its range, or 0
   std::int64_t next_review_ = 0;
   std::int32_t root_ = 0;
-  std::int32_t channels_ = 0;
+  std::int32_t statistics_ = 0;
   std::size_t stride_ = 0;  // of sums_, with room for more classes
   std::vector<Node> nodes_;
   std::vector<double> boxes_;  // by node: the least values, and then the greatest

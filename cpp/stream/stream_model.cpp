@@ -41,9 +41,9 @@ void read_rows(const StreamBatch& batch, std::size_t first, std::size_t rows, do
   }
 }
 
-void check_rows(const Table& table, std::int64_t first, std::int64_t end, bool takes_gaps) {
+void check_rows(const Table& table, std::int64_t first, std::int64_t end, bool takes_missing) {
   const auto check = [&](double value, std::int64_t row, std::int32_t column) {
-    if (is_allowed(value, takes_gaps)) [[likely]]
+    if (is_allowed(value, takes_missing)) [[likely]]
       return;
     refuse_cell(table, row, column,
                 std::isnan(value) ? "NaN" : "infinity, or a value beyond 1e100");
@@ -67,21 +67,21 @@ void check_rows(const Table& table, std::int64_t first, std::int64_t end, bool t
   }
 }
 
-// `votes` are by tree, row and channel.
+// `votes` are by tree, row and statistic.
 void combine(const std::vector<double>& votes, std::size_t trees, std::size_t rows,
              const StreamBatch& batch, double* out) {
   const std::size_t stride = votes.size() / trees;
   const std::span<const std::int64_t> places = batch.places;
   const std::size_t width = places.empty() ? 2 : places.size();
-  std::fill_n(out, rows * batch.answers, 0);
-  for (std::size_t i = 0; i < rows; ++i, out += batch.answers) {
-    const double* own = &votes[i * width];
+  std::fill_n(out, rows * batch.outputs, 0);
+  for (std::size_t i = 0; i < rows; ++i, out += batch.outputs) {
+    const double* vote = &votes[i * width];
     if (places.empty()) {
       Moments means;
       double within = 0;
-      for (std::size_t tree = 0; tree < trees; ++tree, own += stride) {
-        means.add(own[0], 1);
-        within += own[1];
+      for (std::size_t tree = 0; tree < trees; ++tree, vote += stride) {
+        means.add(vote[0], 1);
+        within += vote[1];
       }
       out[0] = means.mean;
       // The trees' disagreement is not added: it is the part of their errors that the mean removes.
@@ -91,7 +91,7 @@ void combine(const std::vector<double>& votes, std::size_t trees, std::size_t ro
     double total = 0;
     for (std::size_t k = 0; k < width; ++k) {
       double sum = 0;
-      for (std::size_t tree = 0; tree < trees; ++tree) sum += own[(tree * stride) + k];
+      for (std::size_t tree = 0; tree < trees; ++tree) sum += vote[(tree * stride) + k];
       total += out[places[k]] = sum;
     }
     // If no tree has learned anything, it is the stream's first class.
@@ -100,12 +100,13 @@ void combine(const std::vector<double>& votes, std::size_t trees, std::size_t ro
   }
 }
 
-void check_settings(const StreamSettings& own) {
-  require(own.columns > 0 && own.columns <= Table::max_columns && own.trees > 0 &&
-              own.criterion <= Criterion::squared_error && own.leaf_rule <= LeafRule::adaptive &&
-              own.max_features > 0 && own.max_features <= own.columns && own.max_depth > 0 &&
-              own.max_depth <= (1 << 30) && own.grace_period > 0 && own.delta > 0 &&
-              own.max_bytes > 0 && own.poisson_mean > 0 && own.poisson_mean <= 100,
+void check_settings(const StreamSettings& settings) {
+  require(settings.columns > 0 && settings.columns <= Table::max_columns && settings.trees > 0 &&
+              settings.criterion <= Criterion::squared_error &&
+              settings.leaf_rule <= LeafRule::adaptive && settings.max_features > 0 &&
+              settings.max_features <= settings.columns && settings.max_depth > 0 &&
+              settings.max_depth <= (1 << 30) && settings.grace_period > 0 && settings.delta > 0 &&
+              settings.max_bytes > 0 && settings.poisson_mean > 0 && settings.poisson_mean <= 100,
           "A streaming model's settings are out of range.");
 }
 
@@ -165,9 +166,9 @@ void StreamModel::check(Job& job, const StreamBatch& batch) const {
           "X does not have the model's columns.");
   const std::size_t classes = batch.places.size();
   require(classes <= TrainingSet::max_classes, "Trees take at most 16,384 classes.");
-  const auto is_answer = [&](std::size_t place) { return place < batch.answers; };
+  const auto is_output = [&](std::size_t place) { return place < batch.outputs; };
   require(classes >= classes_ && (classes > 0) == settings_.classifies() &&
-              batch.answers >= width(batch) && std::ranges::all_of(batch.places, is_answer),
+              batch.outputs >= width(batch) && std::ranges::all_of(batch.places, is_output),
           "The classes do not match the model's.");
   const std::int64_t block = 1 + (max_block_cells / batch.table.columns);
   for (std::int64_t first = 0; first < batch.table.rows; first += block) {
@@ -210,7 +211,7 @@ void StreamModel::by_blocks(Job& job, const StreamBatch& batch, std::size_t begi
     parallel_for(job, trees, threads, [&](std::size_t tree, int /*worker*/) {
       work(context, tree, first, rows, values, &votes[tree * block * size]);
     });
-    if (out != nullptr) combine(votes, trees, rows, batch, out + (first * batch.answers));
+    if (out != nullptr) combine(votes, trees, rows, batch, out + (first * batch.outputs));
   }
 }
 
@@ -237,15 +238,16 @@ void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
               (batch.weights.empty() || (batch.weights.size() == count && !keeps_history())),
           "X, y and the weights differ in length.");
   require(std::ranges::all_of(batch.targets,
-                              [&](double own) {
+                              [&](double target) {
                                 return settings_.classifies()
-                                           ? own >= 0 && own < static_cast<double>(width(batch))
-                                           : std::abs(own) <= max_stream_value;
+                                           ? target >= 0 &&
+                                                 target < static_cast<double>(width(batch))
+                                           : std::abs(target) <= max_stream_value;
                               }),
           "Input y contains NaN, infinity, or a value beyond 1e100.");
-  require(
-      std::ranges::all_of(batch.weights, [](double own) { return own >= 0 && std::isfinite(own); }),
-      "Weights must be finite and not negative.");
+  require(std::ranges::all_of(batch.weights,
+                              [](double weight) { return weight >= 0 && std::isfinite(weight); }),
+          "Weights must be finite and not negative.");
   StreamSettings widest = settings_;
   std::size_t last_row = 0;
   for (const auto& [row, max_features] : batch.new_columns) {
@@ -370,8 +372,8 @@ Tree StreamModel::to_batch_tree(const Task& task, std::span<const std::int32_t> 
   hornbeam::check(task);
   require(trees_.index() == 0 && task.columns == settings_.columns &&
               task.criterion == settings_.criterion && places.size() >= classes_ &&
-              std::ranges::all_of(places,
-                                  [&](std::int32_t own) { return own >= 0 && own < task.classes; }),
+              std::ranges::all_of(
+                  places, [&](std::int32_t place) { return place >= 0 && place < task.classes; }),
           "The task does not match the tree.");
   return std::get<0>(trees_)[0].to_batch_tree(task, places);
 }

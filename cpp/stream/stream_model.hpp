@@ -37,8 +37,8 @@ using NewColumn = std::pair<std::size_t, std::int32_t>;
 struct StreamBatch {
   Table table;
   std::span<const std::uint8_t> is_categorical;  // by column
-  std::span<const std::int64_t> places;          // in a row of answers, of each class so far
-  std::size_t answers = 2;                       // in a row: class shares, or a mean and a variance
+  std::span<const std::int64_t> places;          // in a row of outputs, of each class so far
+  std::size_t outputs = 2;  // in a row: class probabilities, or a mean and a variance
   std::span<const double> targets{};
   std::span<const double> weights{};         // empty if all are 1
   std::span<const NewColumn> new_columns{};  // the last ones of the table
@@ -53,7 +53,7 @@ class StreamModel {
   [[nodiscard]] std::size_t classes() const { return classes_; }
   [[nodiscard]] double rows() const { return weight_unit_.rows(); }
 
-  // `out` is rows by answers.
+  // `out` is rows by outputs.
   void predict(Job& job, const StreamBatch& batch, double* out) const;
 
   // Refuses a bad batch before it changes anything. Unless `out` is null, it gets what was

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 _Blocks = tuple[Any, ...]
 _Indices = NDArray[np.int64]
+_Lookup = tuple[int, dict[Any, int], float, float, float]
 _Floats = NDArray[np.float64]
 _Rows = NDArray[np.int32]
 _Seeds = NDArray[np.uint32]
@@ -214,7 +215,18 @@ def best_columns(scores: NDArray[Any], /) -> _Indices: ...
 def exponentiate(values: _Floats) -> None: ...
 def softmax(logarithms: _Floats, /) -> _Floats: ...
 def match_categories(column: _Blocks, categories: _Floats, numbers: _Rows, /) -> _Rows | None: ...
-def read_plain_record(record: dict[Any, Any], names: tuple[Any, ...], /) -> _Floats | None: ...
+def renumber_codes(codes: NDArray[Any], /) -> tuple[_Rows, _Indices]: ...
+def read_records(
+    records: Any,
+    names: NDArray[Any],
+    lookups: Sequence[_Lookup],
+    absent_is_missing: bool,
+    declines_new: bool,
+    /,
+) -> _Floats | None: ...
+
+sum_rounding: float
+float32_sum_rounding: float
 
 class Activation(enum.Enum):
     identity = 0
@@ -540,12 +552,12 @@ class StreamModel:
         blocks: tuple[Any, ...],
         is_categorical: NDArray[np.uint8],
         places: _Indices,
-        answers: int,
+        outputs: int,
         targets: _Floats,
         weights: _Floats | None,
         new_columns: list[tuple[int, int]],
-        tests_first: bool,
         threads: int,
+        tests_first: bool,
         /,
     ) -> _Floats | None: ...
     def predict(
@@ -554,24 +566,24 @@ class StreamModel:
         blocks: tuple[Any, ...],
         is_categorical: NDArray[np.uint8],
         places: _Indices,
-        answers: int,
+        outputs: int,
         threads: int,
         /,
     ) -> _Floats | None: ...
     def to_batch_tree(self, task: Task, places: list[int]) -> Forest: ...
 
-class StreamShortcut:
+class SingleRows:
     def __init__(
         self,
         model: StreamModel,
         revision: int,
-        names: tuple[Any, ...],
-        categories: tuple[dict[Any, int] | None, ...],
-        category_counts: list[int],
+        names: NDArray[Any] | None,
+        lookups: Sequence[_Lookup],
         takes_missing: bool,
         labels: dict[Any, int] | None,
+        is_categorical: list[int],
         places: list[int],
-        answers: int,
+        outputs: int,
         /,
     ) -> None: ...
     def predict(self, X: Any, /) -> _Floats | None: ...

@@ -5,16 +5,15 @@ import inspect
 import os
 import pickle
 import signal
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier
 
 import hornbeam as hb
+from helpers import frequent_switches
 
 INCREMENTAL = [
     cls
@@ -43,16 +42,6 @@ def learn(model, X, y):
 def answer(model, X):
     names = ("predict_proba", "decision_function", "predict", "transform")
     return next(getattr(model, own) for own in names if hasattr(model, own))(X).tobytes()
-
-
-@contextmanager
-def frequent_switches():
-    before = sys.getswitchinterval()
-    sys.setswitchinterval(1e-6)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(before)
 
 
 class Stalling:

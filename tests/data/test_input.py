@@ -373,3 +373,19 @@ def test_only_a_reordered_index_is_warned_about(of_X, of_y, warns):
     with warnings.catch_warnings(record=True, action="always") as caught:
         check_row_order(X, y)
     assert len(caught) == warns
+
+
+def test_a_list_may_not_mix_numbers_and_strings_as_labels():
+    with pytest.raises(ValueError, match="all strings or all whole numbers"):
+        DecisionTreeClassifier().fit(np.zeros((3, 1)), [1, "1", 2])
+
+
+def test_the_missing_value_of_pandas_as_a_weight_or_a_name():
+    X, y = pd.DataFrame({"a": [0.0, 1], "b": [0.0, 1]}), [0, 1]
+    with pytest.raises(ValueError, match="sample_weight contains NaN"):
+        DecisionTreeClassifier().fit(X, y, [1, pd.NA])
+    unnamed = X.set_axis(pd.Index(["a", pd.NA], dtype=object), axis=1)
+    assert DecisionTreeClassifier().fit(unnamed, y).predict(unnamed).tolist() == y
+    for fitted, asked in ((X, unnamed), (unnamed, X)):
+        with pytest.raises(ValueError, match="columns of X differ"):
+            DecisionTreeClassifier().fit(fitted, y).predict(asked)

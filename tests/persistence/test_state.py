@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from helpers import FORESTS, TREE_MODELS, fingerprint, output, small, table
-from hornbeam import SVC, RandomForestClassifier
+from hornbeam import SVC, NaiveBayesClassifier, RandomForestClassifier
 from hornbeam._persistence.migrations import PICKLED_NAMES, provide_pickled_names
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -161,3 +161,16 @@ def test_random_damage_is_refused_or_harmless(cls):
         for tree in members(model):
             assert (tree.tree_.children_left[tree.apply(X)] == -1).all()
     assert 0 < opened < 400
+
+
+@pytest.mark.parametrize("cls", [SVC, NaiveBayesClassifier, RandomForestClassifier])
+def test_no_change_of_a_type_or_a_shape_opens(cls):
+    state = small(cls).fit(*table()).__getstate__()
+    header, arrays = state["_state"]
+    damaged = [(header.replace('"value": 6', '"value": 6.0'), arrays)]
+    for name, array in arrays.items():
+        for changed in (array.astype(str), array[np.newaxis]):
+            damaged.append((header, arrays | {name: changed}))
+    for stored in damaged:
+        with pytest.raises(ValueError):  # noqa: PT011 (the core words some)
+            restored(cls, state | {"_state": stored})

@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from test_concurrent_fits import frequent_switches
 from test_streams import eager, state_of
 
 import hornbeam as hb
-from helpers import HOEFFDING, MONDRIAN, STREAMS, output, table
+from helpers import HOEFFDING, MONDRIAN, STREAMS, frequent_switches, output, table
 
 
 def ragged_records(rows=900):
@@ -179,7 +178,7 @@ def test_one_huge_weight_does_not_stop_other_leaves():
 
 
 @pytest.mark.parametrize("outlier", [-9999, 1e99])
-@pytest.mark.parametrize("rows", [[0], [700], range(5, 1500, 50)])
+@pytest.mark.parametrize("rows", [[0], [700], range(5, 1500, 50), range(5, 1500, 7)])
 @pytest.mark.parametrize("is_flag", [False, True])
 def test_outliers_do_not_erase_a_mondrian_column(is_flag, rows, outlier):
     X = np.random.default_rng(0).uniform(size=(2500, 2))

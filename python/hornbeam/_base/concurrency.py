@@ -1,7 +1,7 @@
 """Fits that take turns, and predictions that see one fitted state from start to end.
 
 A fit never changes an estimator's attributes: it replaces the whole `__dict__` when it is done. So
-only fits need a lock, and a prediction needs only to hold on to the `__dict__` that it began with.
+only fits need a lock. A prediction that finds the `__dict__` replaced runs again, holding on to it.
 """
 
 import copy
@@ -50,7 +50,7 @@ def pinned(estimator: T) -> T:
 
 
 def pin_readers(cls: type) -> None:
-    """Make each of our methods that only read run on a `pinned` estimator."""
+    """Make each of our methods that only read give the result of one fitted state."""
     for name in dir(cls):
         if not name.startswith(READERS):
             continue
@@ -70,6 +70,14 @@ def pin_readers(cls: type) -> None:
 def _on_pinned(method: Callable[..., T]) -> Callable[..., T]:
     @functools.wraps(method)
     def read(self: Any, /, *args: Any, **kwargs: Any) -> T:
+        attributes = self.__dict__
+        try:
+            result = method(self, *args, **kwargs)
+            if self.__dict__ is attributes:
+                return result
+        except Exception:
+            if self.__dict__ is attributes:
+                raise
         return method(pinned(self), *args, **kwargs)
 
     vars(read)["is_pinned"] = True

@@ -33,7 +33,7 @@ PARAMETERS: Descriptions = {
         "bool",
         "Whether to hold out `validation_fraction` of the rows, and stop when their score stalls.",
     ),
-    "validation_fraction": ("float", "The share of the rows that `early_stopping` holds out."),
+    "validation_fraction": ("float", "The fraction of the rows that `early_stopping` holds out."),
     "n_iter_no_change": ("int", "How many epochs without an improvement of `tol` end training."),
 }
 

@@ -10,12 +10,16 @@ from hornbeam._base.sklearn_private import make_constraint
 @cache
 def parameters_of(cls: type) -> dict[str, Any]:
     """Each one's default, or `inspect.Parameter.empty`."""
-    return {name: own.default for name, own in inspect.signature(cls).parameters.items()}
+    return {
+        name: parameter.default for name, parameter in inspect.signature(cls).parameters.items()
+    }
 
 
 def defaults_of(cls: type) -> dict[str, Any]:
     return {
-        name: own for name, own in parameters_of(cls).items() if own is not inspect.Parameter.empty
+        name: value
+        for name, value in parameters_of(cls).items()
+        if value is not inspect.Parameter.empty
     }
 
 
@@ -25,7 +29,7 @@ def _checks_of(cls: Any) -> list[tuple[str, Any, list[Any]]]:
     checks = []
     for name, default in parameters_of(cls).items():
         if isinstance(constraints := cls._parameter_constraints.get(name), list):
-            tests = [make_constraint(own).is_satisfied_by for own in constraints]
+            tests = [make_constraint(rule).is_satisfied_by for rule in constraints]
             checks.append((name, default if any(test(default) for test in tests) else tests, tests))
     return checks
 

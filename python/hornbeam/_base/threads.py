@@ -99,6 +99,6 @@ def _read(path: Path) -> str:
 
 
 def _worker_has_limit() -> bool:
-    """Whether joblib has given this worker its own share of the cores."""
+    """Whether joblib has given this worker its own part of the cores."""
     in_own_process = threading.current_thread() is threading.main_thread()
     return in_own_process and "OMP_NUM_THREADS" in os.environ

@@ -1,14 +1,16 @@
 """Categories as plain values that can be stored, and the order that a column declares for them."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from itertools import count, pairwise
 from numbers import Rational, Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import NDArray
 
 Category = str | int | float
 
@@ -16,6 +18,12 @@ Category = str | int | float
 def is_missing(value: Any) -> bool:
     pandas = nw.dependencies.get_pandas()
     return value is None or (pandas is not None and value is pandas.NA) or bool(value != value)
+
+
+def factorize(values: list[Any]) -> tuple[NDArray[np.int32], list[Any]]:
+    """Each value's index among the distinct ones, and those in order of appearance."""
+    index_of: dict[Any, int] = defaultdict(count().__next__)
+    return np.fromiter(map(index_of.__getitem__, values), np.int32, len(values)), list(index_of)
 
 
 def as_number(value: Any) -> int | float:

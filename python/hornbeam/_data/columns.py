@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from functools import partial
+from itertools import compress
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
@@ -11,8 +12,16 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam import _core
 from hornbeam._data.categories import Category as Category
-from hornbeam._data.categories import aliases_of, as_category, as_number, is_missing, merge_orders
+from hornbeam._data.categories import (
+    aliases_of,
+    as_category,
+    as_number,
+    factorize,
+    is_missing,
+    merge_orders,
+)
 
 CORE_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
@@ -43,6 +52,11 @@ class Column(NamedTuple):
     def is_ordered(self) -> bool:
         return self.read_order is not None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether `values` alone holds it."""
+        return self.kind == "numbers" and self.fractions is None
+
     def declared_order(self) -> tuple[Category, ...]:
         assert self.read_order is not None
         return tuple(dict.fromkeys(map(as_category, self.read_order())))
@@ -64,18 +78,20 @@ class Column(NamedTuple):
             return self
         if self.exact is not None:
             return self.exact
-        gaps = np.isnan(self.values if self.fractions is None else self.fractions)
-        distinct, indices = distinct_and_places(self.values[~gaps])
-        codes = np.full(len(gaps), -1)
-        codes[~gaps] = indices
+        has_value = self._has_value()
+        distinct, indices = distinct_and_places(self.values[has_value])
+        codes = np.full(len(has_value), -1, np.int32)
+        codes[has_value] = indices
         return Column("levels", codes, tuple(distinct.tolist()))
 
     def present(self) -> NDArray[Any]:
         """The values that are not missing."""
+        return np.asarray(self.values[self._has_value()])
+
+    def _has_value(self) -> NDArray[np.bool_]:
         if self.kind in ("levels", "mixed"):
-            return np.asarray(self.values[self.values >= 0])
-        gaps = np.isnan(self.values if self.fractions is None else self.fractions)
-        return np.asarray(self.values[~gaps])
+            return self.values >= 0
+        return ~np.isnan(self.values if self.fractions is None else self.fractions)
 
 
 def distinct_and_places(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
@@ -93,26 +109,32 @@ def distinct_and_places(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.
     return distinct, np.searchsorted(distinct, values).astype(np.int32)
 
 
-def read_series(series: nw.Series[Any]) -> Column:
-    """Type a frame's column. Only the categories that occur in it count."""
-    dtype, native = series.dtype, series.to_native()
-    is_pandas = nw.dependencies.is_pandas_series(native)
-    if is_pandas and isinstance(native.dtype, np.dtype):
-        return read_array(native.to_numpy(), series.name)  # narwhals only guesses at objects
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
-        if is_pandas:
-            return _read_pandas_categories(native, series.name)
-        if nw.dependencies.is_pyarrow_chunked_array(native):
-            return _read_arrow_categories(native, series.name)
-        return _read_categories(series)
+def read_series(series: Any, name: Any) -> Column:
+    """Type a pandas or narwhals series. Only the categories that occur in it count."""
+    if not isinstance(series, nw.Series):
+        if isinstance(series.dtype, np.dtype):
+            return read_array(series.to_numpy(), name)  # narwhals only guesses at objects
+        if series.dtype.name == "category":
+            return _read_pandas_categories(series.array, name)
+        if series.dtype.name in ("str", "string"):
+            codes, distinct = series.array.factorize()
+            return _read_coded(codes.astype(np.int32), distinct.to_numpy(object).tolist(), name)
+        series = nw.from_native(series, series_only=True)
+    dtype = series.dtype
+    if isinstance(dtype, nw.String | nw.Categorical | nw.Enum):
+        native = series.to_native()
+        if nw.dependencies.is_polars_series(native):
+            return _read_polars_categories(native, name)
+        if not nw.dependencies.is_pyarrow_chunked_array(native):
+            native = series.alias("column").to_frame().to_arrow().column(0)
+        return _read_arrow_categories(native, name)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         universal = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        return read_array(universal.to_numpy(), series.name)._replace(kind="instants")
+        return read_array(universal.to_numpy(), name)._replace(kind="instants")
     if dtype.is_integer() and series.null_count():
-        whole = series.fill_null(0).to_numpy()
-        gaps = np.where(series.is_null().to_numpy(), np.nan, 0)
-        return Column("numbers", read_array(whole, series.name).values, fractions=gaps)
-    return read_array(series.to_numpy(), series.name)
+        whole = read_array(series.fill_null(0).to_numpy(), name).values
+        return Column("numbers", whole, fractions=np.where(series.is_null().to_numpy(), np.nan, 0))
+    return read_array(series.to_numpy(), name)
 
 
 def read_array(array: NDArray[Any], name: Any) -> Column:
@@ -143,13 +165,24 @@ def as_core_numbers(array: NDArray[Any]) -> NDArray[Any]:
     return array.astype(native if native in CORE_DTYPES else widened)
 
 
-def _read_pandas_categories(series: Any, name: Any) -> Column:
-    if hasattr(getattr(series.dtype, "pyarrow_dtype", None), "ordered"):  # an Arrow dictionary
-        return _read_arrow_categories(series.array.__arrow_array__(), name)
-    codes, distinct = series.factorize()
-    is_ordered = getattr(series.dtype, "ordered", False)
-    read_order = series.dtype.categories.tolist if is_ordered else None
-    return _read_coded(codes, distinct.tolist(), name, read_order)
+def _read_pandas_categories(array: Any, name: Any) -> Column:
+    codes, first_rows = _core.renumber_codes(array.codes)
+    declared = array.categories
+    read_order = declared.tolist if array.ordered else None
+    used = declared.array.take(array.codes[first_rows]).to_numpy(object)
+    return _read_coded(codes, used.tolist(), name, read_order)
+
+
+def _read_polars_categories(series: Any, name: Any) -> Column:
+    polars, dtype = nw.dependencies.get_polars(), series.dtype
+    read_order = dtype.categories.to_list if isinstance(dtype, polars.Enum) else None
+    if dtype == polars.String:
+        series = series.cast(polars.Enum(series.unique().drop_nulls()))
+    physical = series.to_physical().cast(polars.Int32)
+    codes, first_rows = _core.renumber_codes(
+        (physical.fill_null(-1) if physical.null_count() else physical).to_numpy()
+    )
+    return _read_coded(codes, series.gather(first_rows).to_list(), name, read_order)
 
 
 def _read_arrow_categories(column: Any, name: Any) -> Column:
@@ -161,19 +194,19 @@ def _read_arrow_categories(column: Any, name: Any) -> Column:
     code_of: dict[Any, int] = {}
     parts = []
     for chunk in column.chunks:
-        used, places = distinct_and_places(chunk.indices.cast("int32").fill_null(-1).to_numpy())
-        values = _arrow_values(chunk.dictionary, used.tolist())
+        indices = chunk.indices.cast("int32").fill_null(-1).to_numpy()
+        codes, first_rows = _core.renumber_codes(indices)
+        values = _arrow_values(chunk.dictionary, indices[first_rows].tolist())
         found = [-1 if is_missing(v) else code_of.setdefault(v, len(code_of)) for v in values]
-        parts.append(np.array(found, np.int32).take(places))
+        parts.append(np.array([*found, -1], np.int32).take(codes))
     read_order = partial(_arrow_order, column) if column.type.ordered else None
     return _read_coded(np.concatenate(parts), list(code_of), name, read_order)
 
 
 def _arrow_values(dictionary: Any, indices: Iterable[int]) -> list[Any]:
     if getattr(dictionary.type, "extension_name", "").startswith("pandas."):  # intervals, periods
-        values = dictionary.to_pandas().tolist()
-        return [values[index] if index >= 0 else None for index in indices]
-    return [dictionary[index].as_py() if index >= 0 else None for index in indices]
+        return [*map(dictionary.to_pandas().tolist().__getitem__, indices)]
+    return [dictionary[index].as_py() for index in indices]  # string views have no `take`
 
 
 def _arrow_order(column: Any) -> tuple[Category, ...]:
@@ -181,18 +214,6 @@ def _arrow_order(column: Any) -> tuple[Category, ...]:
         _arrow_values(chunk.dictionary, range(len(chunk.dictionary))) for chunk in column.chunks
     )
     return merge_orders([v for v in values if not is_missing(v)] for values in dictionaries)
-
-
-def _read_categories(series: nw.Series[Any]) -> Column:
-    dtype = series.dtype
-    read_order = (lambda: dtype.categories) if isinstance(dtype, nw.Enum) else None
-    distinct = series.drop_nulls().unique().to_list()
-    if not distinct:
-        return Column("levels", np.full(len(series), -1), read_order=read_order)
-    codes = series.cast(nw.String).replace_strict(
-        distinct, range(len(distinct)), return_dtype=nw.Int32
-    )
-    return _read_coded(codes.fill_null(-1).to_numpy(), distinct, series.name, read_order)
 
 
 def _read_coded(
@@ -235,8 +256,9 @@ def _read_objects(values: list[Any], name: Any) -> Column:
         # Comparing the two raises TypeError.
         values = [value.item() if isinstance(value, np.integer) else value for value in values]
     try:
-        index_of = dict.fromkeys(values, -1)
-        distinct = [value for value in index_of if not is_missing(value)]
+        codes, distinct = factorize(values)
+        has_value = [not is_missing(value) for value in distinct]
+        distinct = list(compress(distinct, has_value))
         kinds = set(map(_kind_of, distinct))
     except TypeError:  # a list or a dict
         kinds = {None}
@@ -246,8 +268,8 @@ def _read_objects(values: list[Any], name: Any) -> Column:
             f"Column {name!r} of X holds {stray!r}. Each cell of the argument must be a string, "
             "a date or a real number."
         )
-    index_of.update(zip(distinct, range(len(distinct)), strict=True))
-    codes = np.fromiter(map(index_of.__getitem__, values), np.int32, len(values))
+    if not all(has_value):
+        codes = np.where(has_value, np.cumsum(has_value, dtype=np.int32) - 1, -1).take(codes)
     if kinds in ({"levels"}, {"levels", "numbers"}):
         return _with_categories("mixed" if "numbers" in kinds else "levels", codes, distinct)
     if len(kinds) > 1:
@@ -286,7 +308,7 @@ def _convert(kind: Kind, values: list[Any], name: Any) -> Column:
         if not may_be_rounded(floats):
             return Column(kind, floats)
         categories = tuple(values)
-        lost = [own - int(float(own)) if isinstance(own, int) else 0 for own in categories]
+        lost = [value - int(float(value)) if isinstance(value, int) else 0 for value in categories]
         return Column(kind, floats, categories, np.array(lost, np.float64))
     values = [_as_numpy_time(value) for value in values]
     return read_array(np.array(values, "m8" if kind == "durations" else "M8"), name)

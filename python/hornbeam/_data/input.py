@@ -1,6 +1,5 @@
 """Reading X: arrays, frames and records become blocks of numbers that the core views in place."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -18,7 +17,9 @@ from hornbeam._data.columns import (
     read_array,
     read_series,
 )
-from hornbeam._data.names import check_names, record_names
+from hornbeam._data.names import check_names, column_names, record_names
+from hornbeam._data.records import as_records, read_records
+from hornbeam._data.records import list_records as list_records
 
 # A table as the core takes it: two-dimensional arrays that lie side by side, or SparseRows.
 Blocks = tuple[Any, ...]
@@ -26,6 +27,10 @@ Blocks = tuple[Any, ...]
 # Up to this size, one copy of a frame is quicker than a call for each column.
 MAX_COPIED_ROWS = 1 << 13
 MAX_COPIED_CELLS = 1 << 20
+
+# pandas takes long to hash a dtype of categories, and NumPy to name one of its own.
+CORE_DTYPE_CLASSES = frozenset(type(np.dtype(code)) for code in "?bBhHiIlLqQfd")
+DTYPE_NAMES = {dtype: dtype.name for dtype in CORE_DTYPES}
 
 
 class NamedBlocks(tuple[Any, ...]):
@@ -91,13 +96,10 @@ class Table(NamedTuple):
         """Those of the numbers in X, which this was read from: one in all, or one by column."""
         if self.sparse:
             return [X.dtype.name if X.dtype in CORE_DTYPES else "float64"]
-        own = [block.dtype.name for block in self.blocks] or [
-            column.values.dtype.name
-            if column.kind == "numbers" and column.fractions is None
-            else "float64"
-            for column in self.columns
+        dtypes = [block.dtype for block in self.blocks] or [
+            column.values.dtype if column.is_plain else np.dtype(float) for column in self.columns
         ]
-        return own[:1] if len(set(own)) == 1 else own
+        return [*map(DTYPE_NAMES.__getitem__, dtypes[:1] if len(set(dtypes)) == 1 else dtypes)]
 
     def name(self, column: int) -> Any:
         return column if self.names is None else self.names[column]
@@ -127,7 +129,9 @@ class Table(NamedTuple):
                     "numbers. Convert the column, for example with "
                     "sklearn.preprocessing.OneHotEncoder, or drop it."
                 )
-        return Table(tuple(own.as_floats()[:, np.newaxis] for own in self.columns), self.names)
+        return Table(
+            tuple(column.as_floats()[:, np.newaxis] for column in self.columns), self.names
+        )
 
     def by_rows(self) -> "Table":
         """A dense table as one array whose rows are each in one piece; copied only if need be."""
@@ -164,6 +168,9 @@ def read_for_predict(estimator: Any, X: Any, columns: int | None = None) -> Tabl
 
     `columns` is for a linear model whose coefficients were assigned rather than fitted.
     """
+    names = estimator.__dict__.get("feature_names_in_")
+    if (rows := read_records(X, names)) is not None:
+        return Table((rows,), names)
     return read_columns_for_predict(estimator, X, columns).as_numbers()
 
 
@@ -180,11 +187,8 @@ def read_columns_for_predict(estimator: Any, X: Any, columns: int | None = None)
     """As `read_for_predict`, with columns of any kind."""
     fitted = estimator.__dict__
     names, columns = fitted.get("feature_names_in_"), fitted.get("n_features_in_", columns)
-    if names is None:
-        if _is_plain(X) and X.shape[1] == columns:
-            return Table((X,))
-    elif type(X) is dict and (row := _core.read_plain_record(X, (*names.tolist(),))) is not None:
-        return Table((row,), names)
+    if names is None and _is_plain(X) and X.shape[1] == columns:
+        return Table((X,))
     if rows := list_records(estimator, X):
         return table_of_rows(rows, names)
     table = _read(estimator, X)
@@ -202,36 +206,9 @@ def require_within_limits(rows: int, columns: int) -> None:
             raise ValueError(f"hornbeam takes at most {limit:,} {name}, but X has {count:,}.")
 
 
-def first_record(X: Any) -> Mapping[Any, Any] | None:
-    """None unless X is a dict or a list of them. SciPy's dok matrices are dicts too."""
-    first = X[0] if isinstance(X, list | tuple) and X else X
-    return first if isinstance(first, Mapping) and not issparse(first) else None
-
-
-def list_records(estimator: Any, X: Any) -> list[list[Any]] | None:
-    """If X is a dict or a list of them, return its rows in the order of the estimator's names."""
-    if isinstance(X, Mapping) and not issparse(X):
-        X = [X]
-    elif not (isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)):
-        return None
-    names = vars(estimator).get("feature_names_in_")
-    if names is None:
-        raise ValueError(
-            "Records are matched by name, but this model was fitted without feature names. "
-            "Fit it on a frame whose column names are strings, or pass rows of numbers."
-        )
-    names = names.tolist()
-    try:
-        return [[record[name] for name in names] for record in X]
-    except KeyError as error:
-        raise ValueError(
-            f"A record has no feature {error}. Give None for a value that is missing."
-        ) from None
-
-
-def table_of_rows(rows: list[list[Any]], names: Any, dtype: Any = None) -> Table:
-    array = as_array(rows, dtype)
-    if array.ndim != 2:
+def table_of_rows(rows: list[list[Any]], names: Any) -> Table:
+    """Each column of these records' values gets its own type."""
+    if (array := as_array(rows, object)).ndim != 2:
         raise ValueError("A record holds one value per feature. For several rows, pass a list.")
     return _read_array(array, names)
 
@@ -245,14 +222,11 @@ def _read(estimator: Any, X: Any) -> Table:
         return Table((X,))
     if issparse(X):
         return _read_sparse(estimator, X)
-    if nw.dependencies.is_pandas_dataframe(X) and (table := _read_plain_pandas(X)):
-        return table
-    if nw.dependencies.is_into_dataframe(X):
-        frame = nw.from_native(X, eager_only=True)
-        if min(frame.shape) > 0:
-            return _read_frame(frame)
-        X = np.empty(frame.shape)
-    if isinstance(X, list | tuple) and first_record(X) is not None:
+    if (names := column_names(X)) is not None:
+        if min(X.shape) > 0:
+            return _read_frame(X, names)
+        X = np.empty(X.shape)
+    if isinstance(X, list | tuple) and as_records(X):
         raise ValueError(
             "This call takes no records. Make a table first, as with pandas.DataFrame(X)."
         )
@@ -277,7 +251,7 @@ def as_array(X: Any, dtype: Any = None) -> NDArray[Any]:
     """A masked cell becomes a missing value."""
     is_list = isinstance(X, list | tuple)
     if is_list and np.ma.MaskedArray in set(map(type, X)):
-        X = [as_array(own) for own in X]
+        X = [as_array(row) for row in X]
     elif np.ma.is_masked(X):
         fits_floats = X.dtype.kind in "biuf" and (X.dtype.kind == "f" or not may_be_rounded(X))
         return np.where(X.mask, np.nan, X.data if fits_floats else X.data.astype(object))
@@ -293,49 +267,40 @@ def as_array(X: Any, dtype: Any = None) -> NDArray[Any]:
     return array
 
 
-def _is_small(shape: tuple[int, int]) -> bool:
-    return shape[0] <= MAX_COPIED_ROWS and shape[0] * shape[1] <= MAX_COPIED_CELLS
-
-
 def _read_array(array: NDArray[Any], names: Any) -> Table:
     if array.dtype.kind in "biuf":
         return Table((as_core_numbers(array),), names)
     labels = range(array.shape[1]) if names is None else names
     return _gather(
-        [read_array(own, name) for own, name in zip(array.T, labels, strict=True)], names
+        [read_array(cells, name) for cells, name in zip(array.T, labels, strict=True)], names
     )
 
 
 def _gather(columns: list[Column], names: Any) -> Table:
-    if all(column.kind == "numbers" and column.fractions is None for column in columns):
+    if all(column.is_plain for column in columns):
         return Table(tuple(column.values[:, np.newaxis] for column in columns), names)
     return Table(names=names, columns=tuple(columns))
 
 
-def _read_plain_pandas(frame: Any) -> Table | None:
-    """Read a frame of NumPy numbers directly: narwhals takes longer than many a prediction."""
-    dtypes = set(by_column := frame.dtypes.tolist())
-    if frame.empty or not dtypes <= CORE_DTYPES:
-        return None
-    names = frame.columns.tolist()
-    if len(dtypes) == 1:
-        return Table((frame.to_numpy(),), names)
-    if _is_small(frame.shape):
-        whole = frame.to_numpy(np.float64)
-        is_long = [own.kind in "iu" and own.itemsize == 8 for own in by_column]
-        if not (any(is_long) and may_be_rounded(whole[:, is_long])):
-            return Table((whole,), names)
-    return Table(tuple(column.to_numpy()[:, np.newaxis] for _, column in frame.items()), names)
-
-
-def _read_frame(frame: nw.DataFrame[Any]) -> Table:
-    schema = frame.schema
-    names = schema.names()
-    if _is_small(frame.shape) and all(dtype.is_numeric() for dtype in schema.values()):
-        whole = frame.to_numpy()
-        if whole.dtype in CORE_DTYPES and not may_be_rounded(whole):
-            return Table((whole,), names)
-    return _gather([read_series(frame.get_column(name)) for name in names], names)
+def _read_frame(X: Any, names: list[Any]) -> Table:
+    is_small = len(X) <= MAX_COPIED_ROWS and len(X) * len(names) <= MAX_COPIED_CELLS
+    if nw.dependencies.is_pandas_dataframe(X):  # narwhals takes longer than many a prediction
+        dtypes = X.dtypes.tolist()
+        if CORE_DTYPE_CLASSES.issuperset(map(type, dtypes)) and set(dtypes) <= CORE_DTYPES:
+            if len(set(dtypes)) == 1:
+                return Table((X.to_numpy(),), names)
+            is_long = [dtype.kind in "iu" and dtype.itemsize == 8 for dtype in dtypes]
+            if is_small and not may_be_rounded((whole := X.to_numpy(np.float64))[:, is_long]):
+                return Table((whole,), names)
+        columns = [series for _, series in X.items()]
+    else:
+        frame = nw.from_native(X, eager_only=True)
+        if is_small and all(dtype.is_numeric() for dtype in frame.schema.values()):
+            whole = frame.to_numpy()
+            if whole.dtype in CORE_DTYPES and not may_be_rounded(whole):
+                return Table((whole,), names)
+        columns = [frame.get_column(name) for name in names]
+    return _gather([*map(read_series, columns, names)], names)
 
 
 def count_rows(blocks: Blocks) -> int:

@@ -15,7 +15,7 @@ MAX_LISTED = 5
 
 def record_columns(estimator: Any, X: Any) -> None:
     """Record the columns of an X that the estimator hands on without reading it."""
-    if (names := _names_of(X)) is None:
+    if (names := column_names(X)) is None:
         validate_data(estimator, X, skip_check_array=True)
     else:
         record_names(estimator, names, len(names))
@@ -23,7 +23,7 @@ def record_columns(estimator: Any, X: Any) -> None:
 
 def check_columns(estimator: Any, X: Any) -> None:
     """Raise ValueError unless X has the columns that `record_columns` found."""
-    if (names := _names_of(X)) is None:
+    if (names := column_names(X)) is None:
         validate_data(estimator, X, reset=False, skip_check_array=True)
     else:
         check_names(estimator, X, names, len(names))
@@ -72,9 +72,11 @@ def check_names(estimator: Any, X: Any, names: list[Any] | None, count: int) -> 
     validate_data(estimator, checked, reset=False, skip_check_array=True)
 
 
-def _names_of(X: Any) -> list[Any] | None:
+def column_names(X: Any) -> list[Any] | None:
+    """None unless X is a frame."""
     if nw.dependencies.is_pandas_dataframe(X):
-        return list(X.columns.tolist())
+        unnamed = nw.dependencies.get_pandas().NA  # which cannot be compared
+        return [None if name is unnamed else name for name in X.columns.tolist()]
     if nw.dependencies.is_into_dataframe(X):
         return list(nw.from_native(X, eager_only=True).columns)
     return None

@@ -1,4 +1,4 @@
-"""Lists of rows: those that count, their shares, and those held out."""
+"""Lists of rows: those that count, their fractions of the weight, and those held out."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +24,8 @@ def weight_fractions(rows: Rows, weights: Floats | None) -> Floats:
     """The rows' weights, scaled to add up to 1."""
     if weights is None:
         return np.full(len(rows), 1 / len(rows))
-    own = weights[rows]
-    return np.asarray(own / own.sum())
+    picked = weights[rows]
+    return np.asarray(picked / picked.sum())
 
 
 def total_weight(rows: Rows, weights: Floats | None) -> float:

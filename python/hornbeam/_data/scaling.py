@@ -25,9 +25,9 @@ MIN_DEVIATION = 1e-300  # whose reciprocal is finite
 # Rounding errors relative to a value's size: that of a few operations, and that of a sum of
 # thousands of terms. Float32 has few digits to spare, so its allowance is fewer epsilons.
 ROUNDING = 1e-15
-SUM_ROUNDING = 256 * 2.0**-52
+SUM_ROUNDING = _core.sum_rounding
 FLOAT32_ROUNDING = 2 * 2.0**-23
-FLOAT32_SUM_ROUNDING = 16 * 2.0**-23
+FLOAT32_SUM_ROUNDING = _core.float32_sum_rounding
 
 # Subtracting two numbers that are equal but for rounding leaves this size, and this few bits.
 RESIDUE_SIZES = 1e-20, 1e-5

@@ -14,23 +14,13 @@ from hornbeam import _core
 from hornbeam._base.sklearn_private import StrOptions
 from hornbeam._data.categories import without_twins
 from hornbeam._data.columns import EXACT_INTEGERS, Category, Column, Kind
-from hornbeam._data.input import (
-    Blocks,
-    Table,
-    list_records,
-    read_columns_for_predict,
-    table_of_rows,
-    with_names,
-)
+from hornbeam._data.input import Blocks, Table, read_columns_for_predict, with_names
+from hornbeam._data.records import Lookup, read_records, records_of_small_frame
 
 CATEGORICAL_CONSTRAINTS = {"categorical_features": ["array-like", StrOptions({"from_dtype"}), None]}
 
 
 STORED_TYPES = frozenset({str, int, float, bool, type(None)})
-PLAIN_NUMBERS = frozenset({int, float, bool, type(None), np.float64, np.float32, np.int64})
-
-# Up to this many records are encoded value by value, which beats NumPy's cost for each column.
-FEW_RECORDS = 256
 
 # A category is rare if it has fewer training rows than this. Where rare ones hold few of the rows,
 # new ones should be few as well, and a large enough batch that has mostly new ones is suspect.
@@ -39,15 +29,18 @@ MAX_RARE_FRACTION = 0.1
 MIN_JUDGED_VALUES = 10
 
 
+class SparseCategoriesError(ValueError, NotImplementedError):
+    """The second base is what scikit-learn raises."""
+
+
 @dataclass(frozen=True)
 class Encoding:
     """An ordered encoding gives each category's position as a number, or NaN if it has none."""
 
     kind: Kind
     origin: int = 0  # a number, or seconds since 1970
-    categories: tuple[
-        Category | None, ...
-    ] = ()  # a last None stands for all that is missing or unseen
+    # A last None stands for all that is missing or unseen.
+    categories: tuple[Category | None, ...] = ()
     has_few_rare: bool = field(default=False, compare=False)
 
     @property
@@ -59,6 +52,10 @@ class Encoding:
         return tuple(sorted(categories, key=lambda category: (isinstance(category, str), category)))
 
     @cached_property
+    def count(self) -> int:
+        return len(self.categories)
+
+    @cached_property
     def number_of(self) -> dict[Category | None, int]:
         return {category: number for number, category in enumerate(self.categories)}
 
@@ -68,31 +65,33 @@ class Encoding:
 
     @cached_property
     def holds(self) -> set[str]:
-        return _holds(self.kind, self.categories)
+        return types_held(self.kind, self.categories)
 
     @cached_property
     def _fractions(self) -> dict[Any, int]:
-        return {_rounded(own): n for own, n in self.number_of.items() if isinstance(own, float)}
+        return {rounded(key): n for key, n in self.number_of.items() if isinstance(key, float)}
 
     def find(self, category: Category) -> int | None:
         """A fraction is the same category whether it comes as a float32 or as a float64."""
-        if not isinstance(category, float) or category in self.number_of or category.is_integer():
-            return self.number_of.get(category)
-        return self._fractions.get(_rounded(category))
+        number = self.number_of.get(category)
+        if number is None and isinstance(category, float) and not category.is_integer():
+            number = self._fractions.get(rounded(category))
+        return number if number is not None and number < self.count else None
 
     @cached_property
     def _numeric_categories(self) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
-        """Those that a float64 tells apart, rising, and their numbers with that of a gap."""
-        own = sorted(
+        """Those that a float64 tells apart, rising, and their numbers with a missing value's."""
+        keys = sorted(
             category
-            for category in self.number_of
+            for category in self.categories
             if isinstance(category, int | float) and abs(category) < EXACT_INTEGERS
         )
-        return np.array(own, float), np.array([*map(self.number_of.get, own), self.missing], "i4")
+        return np.array(keys, float), np.array([*map(self.number_of.get, keys), self.missing], "i4")
 
     def _match_numbers(self, column: Column) -> NDArray[np.int32] | None:
         """The quick way, for plain numbers that are each exactly a category."""
-        if column.kind != "numbers" or column.fractions is not None:
+        # Sorting the categories pays only for a batch of about as many rows.
+        if not column.is_plain or 4 * len(column.values) < self.count:
             return None
         categories, numbers = self._numeric_categories
         block = column.values[:, np.newaxis]
@@ -117,9 +116,9 @@ class Encoding:
         column = column.as_categories()
         if column.aliases:
             column = column._replace(
-                categories=(*map(self._known_form, column.categories, column.aliases),)
+                categories=(*map(self.known_form, column.categories, column.aliases),)
             )
-        found = _holds(column.kind, column.categories)
+        found = types_held(column.kind, column.categories)
         if not (column.categories and (found <= self.holds or not self.holds)):
             self._require_empty(column, name)
             return np.full(len(column.values), self.missing, np.int32)
@@ -130,12 +129,12 @@ class Encoding:
             numbers = [self.missing if number is None else number for number in numbers]
         return np.asarray(np.array(numbers, np.int32).take(column.values))
 
-    def _known_form(self, category: Category, aliases: tuple[Category, ...]) -> Category:
+    def known_form(self, category: Category, aliases: tuple[Category, ...]) -> Category:
         if category in self.number_of:
             return category
         for alias in aliases:
-            number = self.number_of.get(alias)
-            if number is not None and type(self.categories[number]) is type(alias):
+            number = self.number_of.get(alias, self.count)
+            if number < self.count and type(self.categories[number]) is type(alias):
                 return alias
         is_text = aliases and isinstance(aliases[0], str) and not isinstance(category, str)
         return aliases[0] if is_text and self.holds == {"strings"} else category
@@ -156,7 +155,7 @@ class Encoding:
 
     def _require_empty(self, column: Column, name: Any) -> None:
         if len(column.present()):
-            found = _holds(column.kind, column.categories)
+            found = types_held(column.kind, column.categories)
             now = "categories" if found == self.holds else " and ".join(sorted(found))
             raise ValueError(
                 f"Column {name!r} of X held {' and '.join(sorted(self.holds))} in fit, but "
@@ -182,47 +181,45 @@ class Schema:
         """As the core takes them: 0 for a numeric column, and nothing if all are."""
         if all(encoding.kind != "levels" for encoding in self.encodings.values()):
             return []
-        return [
-            max(len(self[j].categories), 1) if self[j].kind == "levels" else 0
-            for j in range(columns)
-        ]
+        return [max(self[j].count, 1) if self[j].kind == "levels" else 0 for j in range(columns)]
 
     def encode(self, table: Table) -> Blocks:
         if not self.encodings and not table.columns:
             return table.for_core
         if table.sparse:
-            raise ValueError("A sparse matrix cannot hold categorical columns or times.")
+            raise SparseCategoriesError(
+                "Categorical features not supported with sparse input, nor are dates. Pass a "
+                "dense array or a frame."
+            )
         blocks = tuple(
             self[j].encode(table.column(j), table.name(j))[:, np.newaxis]
             for j in range(table.shape[1])
         )
         return with_names(blocks, table.names)
 
-    def read(self, estimator: Any, X: Any) -> Blocks:
-        """Read and encode X, which must have the columns that the estimator was fitted on."""
-        if self.encodings and (rows := list_records(estimator, X)):
-            if len(rows) <= FEW_RECORDS and (encoded := self._encode_plain_rows(rows)):
-                return with_names((np.array(encoded, np.float64),), estimator.feature_names_in_)
-            return self.encode(table_of_rows(rows, list(estimator.feature_names_in_), object))
-        return self.encode(read_columns_for_predict(estimator, X))
-
-    def _encode_plain_rows(self, rows: list[list[Any]]) -> list[list[Any]] | None:
-        """Return None unless all values are numbers, or strings where strings were."""
-        encoded = [row.copy() for row in rows]
-        for j, encoding in self.encodings.items():
-            if "strings" not in encoding.holds:
+    @cached_property
+    def lookups(self) -> list[Lookup] | None:
+        """How the core reads records. None if a column holds times or large integers."""
+        lookups: list[Lookup] = []
+        for j, encoding in sorted(self.encodings.items()):
+            if not encoding.is_categorical:
                 return None
             missing = encoding.missing if encoding.kind == "levels" else np.nan
-            # `encode` judges a batch with unseen categories.
-            is_judged = encoding.has_few_rare and len(rows) >= MIN_JUDGED_VALUES
-            for row in encoded:
-                value = row[j]
-                if value is not None and (
-                    type(value) is not str or (is_judged and value not in encoding.number_of)
-                ):
-                    return None
-                row[j] = encoding.number_of.get(value, missing)
-        return encoded if all(PLAIN_NUMBERS.issuperset(map(type, row)) for row in encoded) else None
+            # `encode` judges a larger batch with unseen categories, and refuses strange strings.
+            most = MIN_JUDGED_VALUES - 1 if encoding.has_few_rare else np.inf
+            most_rows = most if "strings" in encoding.holds else 0
+            lookups.append((j, encoding.number_of, encoding.count, missing, most_rows))
+        return lookups
+
+    def read(self, estimator: Any, X: Any) -> Blocks:
+        """Read and encode X, which must have the columns that the estimator was fitted on."""
+        if (names := estimator.__dict__.get("feature_names_in_")) is not None:
+            rows = read_records(X, names, self.lookups)
+            if rows is None and self.lookups:
+                rows = read_records(records_of_small_frame(X, names.tolist()), names, self.lookups)
+            if rows is not None:
+                return with_names((rows,), names)
+        return self.encode(read_columns_for_predict(estimator, X))
 
     def to_plain(self) -> list[Any]:
         return [
@@ -266,27 +263,34 @@ def resolve_columns(picked: Any, table: Table) -> set[int]:
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != count:
             raise ValueError(
-                f"categorical_features is a mask of {len(items)}, for {count} columns."
+                f"categorical_features as a boolean mask must have shape ({count},), "
+                f"not ({len(items)},)."
             )
         return {j for j, is_picked in enumerate(items) if is_picked}
     index_of = {name: j for j, name in enumerate(table.names or ()) if isinstance(name, str)}
-    found = [index_of.get(item) if isinstance(item, str) else item for item in items]
-    for item, j in zip(items, found, strict=True):
-        if not (isinstance(j, Integral) and -count <= int(j) < count):
-            raise ValueError(f"categorical_features names {item!r}, which is not a column of X.")
-    return {int(j or 0) % count for j in found}
+    for item in items:
+        if not isinstance(item, str | Integral):
+            raise ValueError(
+                f"categorical_features must be an array-like of bool, int or str, but has {item!r}."
+            )
+        if not (item in index_of if isinstance(item, str) else -count <= int(item) < count):
+            raise ValueError(
+                f"categorical_features names {item!r}, which is not a column of X. An index must "
+                "be in [0, n_features - 1], or count back from the end."
+            )
+    return {index_of[item] if isinstance(item, str) else int(item) % count for item in items}
 
 
-def _rounded(category: float) -> np.float32:
+def rounded(category: float) -> np.float32:
     with np.errstate(over="ignore"):
         return np.float32(category)
 
 
-def _holds(kind: Kind, categories: Sequence[Category | None]) -> set[str]:
+def types_held(kind: Kind, categories: Sequence[Category | None]) -> set[str]:
     if kind not in ("levels", "ordered", "mixed"):
         return {{"instants": "dates with a time zone"}.get(kind, kind)}
     return {
-        "strings" if own is str else "numbers" for own in set(map(type, categories)) - {type(None)}
+        "strings" if cls is str else "numbers" for cls in set(map(type, categories)) - {type(None)}
     }
 
 

@@ -12,11 +12,15 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from hornbeam._data.categories import as_number, is_missing
+from hornbeam._data.categories import as_number, factorize, is_missing
 from hornbeam._data.columns import distinct_and_places
 
 Floats = NDArray[np.float64]
 Labels = NDArray[np.int32]
+
+
+class SparseTargetError(ValueError, TypeError):
+    """scikit-learn's forests raise the first base, and its trees the second."""
 
 
 def read_labels(
@@ -44,10 +48,14 @@ def read_labels(
 
 def split_outputs(y: Any) -> list[Any] | None:
     """Return y's columns if it has several. A frame's keep their own dtypes."""
+    if issparse(y) or len(getattr(y, "shape", ())) == 1:
+        return None
     if nw.dependencies.is_into_dataframe(y):
         _refuse_arrow_nulls(y)
-        columns = [own.to_numpy() for own in nw.from_native(y, eager_only=True).iter_columns()]
-    elif issparse(y) or len(getattr(y, "shape", ())) == 1 or (array := _as_array(y)).ndim != 2:
+        columns = [
+            column.to_numpy() for column in nw.from_native(y, eager_only=True).iter_columns()
+        ]
+    elif (array := _as_array(y)).ndim != 2:
         return None
     else:
         columns = list(array.T)
@@ -59,9 +67,7 @@ def read_regression_targets(estimator: Any, y: Any, rows: int) -> Floats:
     values = _read_column(estimator, y, rows)
     if values.dtype.kind in "mM":
         raise ValueError(f"y has dtype {values.dtype}. Convert it to numbers first.")
-    if values.dtype == object:
-        values = _objects_as_floats(values, "y")
-    return _require_finite(np.require(values, np.float64, ["C", "A"]), "y")
+    return _require_finite(np.require(_as_floats(values, "y"), None, ["C", "A"]), "y")
 
 
 def read_outputs(estimator: Any, y: Any, rows: int) -> Floats:
@@ -116,7 +122,7 @@ def read_weights(sample_weight: Any, rows: int, is_part: bool = False) -> Floats
     """Return one finite weight for each row, none negative. Only in a part may all be zero."""
     if sample_weight is None:
         return None
-    weights = np.require(sample_weight, np.float64, ["C", "A", "E"])
+    weights = np.require(_as_floats(np.asarray(sample_weight), "sample_weight"), None, ["C", "A"])
     if weights.ndim == 0:
         weights = np.full(rows, weights)
     if weights.shape != (rows,):
@@ -174,7 +180,9 @@ def _read_column(estimator: Any, y: Any, rows: int) -> NDArray[Any]:
             f"This {name} estimator requires y to be passed, but the target y is None."
         )
     if issparse(y):
-        raise ValueError("Sparse y is not supported. Pass one value per row.")
+        raise SparseTargetError(
+            "sparse multilabel-indicator for y is not supported. Pass y as a dense array."
+        )
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         raise ValueError("Input y contains masked values. Drop the rows that have no target.")
     column: NDArray[Any] = np.asarray(_as_array(y))
@@ -201,11 +209,10 @@ def _as_array(y: Any) -> NDArray[Any]:
     _refuse_arrow_nulls(y)
     array: NDArray[Any] = np.asanyarray(y)
     if array.dtype.kind in "SU" and isinstance(y, Sequence):
-        # NumPy turns whatever is beside a string into text, so that NaN would become "nan".
+        # NumPy turns whatever is beside a string into text, so 1 and "1" would be one label.
         cells = y if array.ndim == 1 else np.asarray(y, object).ravel().tolist()
         if not all(issubclass(cls, str | bytes) for cls in set(map(type, cells))):
-            objects: NDArray[Any] = np.asarray(y, object)
-            return objects if any(map(is_missing, objects.flat)) else array
+            return np.asarray(y, object)
     return array
 
 
@@ -229,14 +236,13 @@ def _encode_labels(y: NDArray[Any], name: str = "y") -> tuple[NDArray[Any], Labe
 
 def _encode_objects(y: NDArray[Any], name: str = "y") -> tuple[NDArray[Any], Labels]:
     """Hash the labels: sorting Python objects would take longer than many a fit."""
-    values = y.tolist()
-    distinct = set(values)
+    codes, distinct = factorize(y.tolist())
     if strays := [value for value in distinct if not isinstance(value, str)]:
         _require_present(strays, name)
         if len(strays) == len(distinct) and all(
             isinstance(v, Real | Decimal | np.bool_) for v in strays
         ):
-            numbers = np.array([*map(as_number, values)])
+            numbers = np.array([*map(as_number, distinct)])[codes]
             if numbers.dtype != object and not _is_continuous(numbers):
                 return _encode_labels(numbers, name)
         raise ValueError(
@@ -245,19 +251,18 @@ def _encode_objects(y: NDArray[Any], name: str = "y") -> tuple[NDArray[Any], Lab
         )
     classes = sorted(distinct)
     index_of = {label: index for index, label in enumerate(classes)}
-    labels = np.fromiter(map(index_of.__getitem__, values), np.int32, len(values))
-    return np.array(classes, dtype=object), labels
+    return np.array(classes, object), np.array([*map(index_of.get, distinct)], np.int32).take(codes)
 
 
 def _is_continuous(values: NDArray[Any]) -> bool:
     return values.dtype.kind == "f" and bool((values != np.floor(values)).any())
 
 
-def _objects_as_floats(values: NDArray[Any], name: str) -> Floats:
+def _as_floats(values: NDArray[Any], name: str) -> Floats:
     try:
-        return values.astype(np.float64)
+        return np.asarray(values, np.float64)
     except TypeError:
-        _require_present(values.tolist(), name)
+        _require_present(values.flat, name)
         raise
 
 
@@ -265,7 +270,7 @@ def _require_present(values: Iterable[Any], name: str) -> None:
     for value in filter(is_missing, values):
         raise ValueError(
             f"Input {name} contains NaN or another missing value ({value}). Drop the rows that "
-            "have no target."
+            "have one."
         )
 
 

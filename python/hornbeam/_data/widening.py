@@ -1,19 +1,48 @@
 """A schema that grows with the stream, and does not depend on how that is cut into batches."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from hornbeam._data.columns import EXACT_INTEGERS, Category, Column
+from hornbeam import _core
+from hornbeam._data.columns import EXACT_INTEGERS, TIMES, Category, Column
 from hornbeam._data.input import Table
-from hornbeam._data.schema import NUMBERS, Encoding, Schema, _holds, learn_encoding
+from hornbeam._data.schema import NUMBERS, Encoding, Schema, learn_encoding, rounded, types_held
 
 UNKNOWN = Encoding("empty")
 
-# Adds categories, none of which it has, to an encoding.
-Extend = Callable[[Encoding, list[Category]], Encoding]
+
+class GrownEncoding(Encoding):
+    """An encoding with more categories, made without copying the known ones.
+
+    A column's successive encodings share tables that only grow, and each reads the first `count`.
+    """
+
+    def __init__(self, earlier: Encoding, categories: list[Category]) -> None:
+        number_of, fractions = earlier.number_of, earlier._fractions
+        if not isinstance(earlier, GrownEncoding) or len(number_of) > earlier.count:
+            # The tables are not ours, or have the categories of a batch that was refused.
+            start = Encoding("levels", 0, earlier.categories)
+            number_of, fractions = start.number_of, start._fractions
+        vars(self).update(
+            kind="levels",
+            has_few_rare=earlier.has_few_rare,
+            holds=earlier.holds | types_held("levels", categories),
+            number_of=number_of,
+            _fractions=fractions,
+            count=len(number_of),
+        )
+        for category in categories:
+            if self.find(category) is None:
+                number_of[category] = self.count
+                if isinstance(category, float):
+                    fractions.setdefault(rounded(category), self.count)
+                vars(self)["count"] += 1
+
+    @cached_property
+    def categories(self) -> tuple[Category | None, ...]:  # type: ignore[override]
+        return tuple(self.number_of)[: self.count]
 
 
 def start_schema(table: Table, categorical: set[int]) -> Schema:
@@ -25,42 +54,30 @@ def start_schema(table: Table, categorical: set[int]) -> Schema:
     return Schema({j: Encoding("levels") if j in categorical else UNKNOWN for j in columns})
 
 
-def _with_categories(encoding: Encoding, categories: list[Category]) -> Encoding:
-    return replace(encoding, categories=tuple(dict.fromkeys((*encoding.categories, *categories))))
-
-
 def without_unknown(schema: Schema) -> Schema:
     """For a sparse matrix, whose columns are all numbers."""
     known = {j: encoding for j, encoding in schema.encodings.items() if encoding.kind != "empty"}
     return schema if len(known) == len(schema.encodings) else Schema(known)
 
 
-def widen_schema(
-    schema: Schema, table: Table, extend: Extend = _with_categories, keeps_order: bool = False
-) -> Schema:
+def widen_schema(schema: Schema, table: Table, keeps_order: bool = False) -> Schema:
     """Take in new categories, and the kinds of columns that have had no value so far."""
     if table.sparse:
         return without_unknown(schema)
     changed = {
         j: wider
-        for j, own in schema.encodings.items()
-        if own.kind in ("empty", "levels", "ordered")
-        and (wider := _widened(own, table.column(j), table.name(j), extend, keeps_order)) is not own
+        for j, known in schema.encodings.items()
+        if known.kind in ("empty", "levels", "ordered")
+        and (wider := _widened(known, table.column(j), table.name(j), keeps_order)) is not known
     }
     if not changed:
         return schema
-    return Schema({j: own for j, own in (schema.encodings | changed).items() if own != NUMBERS})
+    return Schema({j: new for j, new in (schema.encodings | changed).items() if new != NUMBERS})
 
 
-def _widened(
-    encoding: Encoding, column: Column, name: Any, extend: Extend, keeps_order: bool
-) -> Encoding:
+def _widened(encoding: Encoding, column: Column, name: Any, keeps_order: bool) -> Encoding:
     if encoding.kind == "empty":
-        if (
-            column.kind == "numbers"
-            and column.fractions is None
-            and abs(column.values[0]) <= EXACT_INTEGERS
-        ):
+        if column.is_plain and abs(column.values[0]) <= EXACT_INTEGERS:
             return NUMBERS  # the usual case, without a pass over the column
         if len(present := column.present()) == 0:
             return encoding
@@ -73,20 +90,20 @@ def _widened(
         if keeps_order and learned.kind == "ordered":
             return Encoding("ordered", 0, learned.categories)
         encoding = Encoding("levels")
-    if not encoding.holds and column.kind in ("dates", "instants", "durations"):
+    if not encoding.holds and column.kind in TIMES:
         learn_encoding(column, True, name)  # refuses it
     column = column.as_categories()
     if column.kind not in ("levels", "mixed"):
         return encoding
     found = column.categories
     if column.aliases:
-        found = tuple(map(encoding._known_form, found, column.aliases))
+        found = tuple(map(encoding.known_form, found, column.aliases))
     if all(encoding.find(category) is not None for category in found):
         return encoding
-    codes, firsts = np.unique(column.present(), return_index=True)
-    in_order = (found[code] for code in codes[np.argsort(firsts)].tolist())
+    _, first_rows = _core.renumber_codes(column.values)
+    in_order = (found[code] for code in column.values[first_rows].tolist())
     new = [category for category in in_order if encoding.find(category) is None]
-    if not new or (encoding.holds and not _holds("levels", new) <= encoding.holds):
+    if not new or (encoding.holds and not types_held("levels", new) <= encoding.holds):
         return encoding  # a column that changes kind is left for `encode` to refuse
     if encoding.kind == "ordered":
         raise ValueError(
@@ -94,4 +111,4 @@ def _widened(
             "first batch declared. Declare all categories there, or name the column in "
             "categorical_features to ignore its order."
         )
-    return extend(encoding, new)
+    return GrownEncoding(encoding, new)

@@ -172,6 +172,11 @@ def _add_stream_weight_unit(stored: Stored) -> None:
         stored.arrays[f"{name}.reals"] = np.append(stored.arrays[f"{name}.reals"], [0, 1, 0, 1.0])
 
 
+def _drop_stream_column_mask(stored: Stored) -> None:
+    """It follows from the schema."""
+    stored.entries.pop("_is_nominal", None)
+
+
 STEPS: dict[int, list[Callable[[Stored], None]]] = {
     2: [
         _add_forest_task_fields,
@@ -181,6 +186,7 @@ STEPS: dict[int, list[Callable[[Stored], None]]] = {
         _replace_nan_thresholds,
         _add_plain_network_shape,
         _add_stream_weight_unit,
+        _drop_stream_column_mask,
         _keep_shared_variance_smoothing,
         _add_neutral_encodings,
         _add_running_moments,

@@ -1,6 +1,9 @@
 """A fitted model's state as named arrays plus JSON: the one form in which models are stored."""
 
 import json
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +40,8 @@ def _get_state(estimator: Estimator) -> dict[str, Any]:
         elif name != "_derived":
             attributes[name] = value
     if fitted:
-        attributes["_state"] = tuple(to_state(fitted, thread_count(None)))
+        state = to_state(fitted, thread_count(None))
+        attributes |= {"_state": tuple(state), "_state_checksum": _checksum(state)}
     return attributes
 
 
@@ -46,13 +50,35 @@ def _set_state(estimator: Estimator, state: dict[str, Any]) -> None:
     # Parameters that were added since the model was saved take their defaults.
     attributes = vars(estimator)
     attributes.update(defaults_of(cls) | state)
-    if stored := attributes.pop("_state", None):
+    checksum = attributes.pop("_state_checksum", None)  # which formats 1 and 2 lack
+    if not (stored := attributes.pop("_state", None)):
+        return
+    with _as_damage():
         attributes = from_state(State(*stored), thread_count(None), cls, attributes)
         estimator.__dict__ = attributes | {"_derived": {}}
         for names in map(attributes.get, ("feature_names_in_", "_column_keys")):
             if names is not None and np.shape(names) != (attributes.get("n_features_in_"),):
                 raise ValueError("Damaged model: its names do not match its columns.")
-        estimator._check_state()
+        estimator._check_state()  # first, as it can say what is wrong
+        if checksum not in (None, _checksum(State(*stored))):
+            raise ValueError("Damaged model: its description or an array's type or shape changed.")
+
+
+def _checksum(state: State) -> int:
+    """Of all but the arrays' contents, so that no estimator need check its dtypes and shapes."""
+    layout = [
+        (name, array.shape, "O" if array.dtype.kind in "OT" else array.dtype.str[1:])
+        for name, array in sorted(state.arrays.items())
+    ]
+    return zlib.crc32(json.dumps([state.json, layout]).encode())
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, OverflowError, json.JSONDecodeError) as error:
+        raise ValueError(f"Damaged model: its description is invalid ({error!r}).") from error
 
 
 # Given from here, so that the base layer need not know the stored form.
@@ -96,7 +122,7 @@ def to_state(attributes: dict[str, Any], threads: int) -> State:
                     arrays[f"{name}.{slot.name}"] = plain.astype(dtype, copy=False)
         elif isinstance(value, _core.StreamModel):
             entries[name] = {"kind": "stream"}
-            arrays |= {f"{name}.{part}": own for part, own in value.to_arrays().items()}
+            arrays |= {f"{name}.{part}": array for part, array in value.to_arrays().items()}
         elif isinstance(value, np.ndarray):
             entries[name] = {"kind": "array"}
             arrays[name] = value
@@ -110,7 +136,7 @@ def to_state(attributes: dict[str, Any], threads: int) -> State:
             arrays |= {f"{name}.{index}": array for index, array in enumerate(value)}
         else:
             entries[name] = {"kind": "plain", "value": value}
-    header = {"format": FORMAT_VERSION, "names": list(entries), "attributes": entries}
+    header = {"format": FORMAT_VERSION, "attributes": entries}
     return State(json.dumps(header), arrays)
 
 
@@ -121,33 +147,21 @@ def from_state(
 
     An estimator passes its class and its other attributes, which are upgraded and returned too.
     """
-    try:
+    with _as_damage():
         header = json.loads(state.json)
         if header["format"] not in READABLE_FORMATS:
             raise ValueError(
                 f"This model is in format {header['format']!r}, but hornbeam {_core.version} reads "
                 f"formats up to {FORMAT_VERSION}. Upgrade hornbeam."
             )
-        if header["format"] >= 3:
-            _check_entries(header["names"], header["attributes"])
         # Arrays that come off the wire may start at any byte.
-        arrays = {name: np.require(own, None, ["A", "E"]) for name, own in state.arrays.items()}
+        arrays = {name: np.require(array, None, ["A", "E"]) for name, array in state.arrays.items()}
         stored = Stored(cls, header["attributes"], arrays, dict(attributes or {}))
         upgrade(stored, header["format"])
         return stored.attributes | {
             name: _restore(name, entry, stored.arrays, threads)
             for name, entry in stored.entries.items()
         }
-    except (AttributeError, LookupError, TypeError, OverflowError, json.JSONDecodeError) as error:
-        raise ValueError(f"Damaged model: its description is invalid ({error!r}).") from error
-
-
-def _check_entries(names: list[str], entries: dict[str, Any]) -> None:
-    """A pickle has no checksum, and a lost attribute would otherwise show only when it is used."""
-    if names != list(entries):
-        raise ValueError("Damaged model: its attributes are not those that were stored.")
-    if not all(can_store(entry["value"]) for entry in entries.values() if entry["kind"] == "plain"):
-        raise ValueError("Damaged model: an attribute has a value that is never stored.")
 
 
 def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> Any:

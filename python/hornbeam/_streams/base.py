@@ -20,7 +20,7 @@ from hornbeam._base.concurrency import FitLock, pinned
 from hornbeam._base.estimator import Estimator
 from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin, check_row_order
-from hornbeam._data.input import Table, count_rows
+from hornbeam._data.input import count_rows
 from hornbeam._data.schema import Schema
 from hornbeam._data.targets import (
     Floats,
@@ -29,14 +29,11 @@ from hornbeam._data.targets import (
     read_regression_targets,
     read_weights,
 )
-from hornbeam._data.widening import widen_schema
-from hornbeam._streams.reading import read_first_batch, read_later_batch, read_to_predict
-from hornbeam._streams.vocabulary import count_categories, extend_in_place, forget_refused
+from hornbeam._streams.reading import Batch, read_first_batch, read_later_batch, read_to_predict
 
 MIN_THREADED_VISITS = 400
 # Up to this many labels are looked up one by one, which beats NumPy's cost for a call.
 FEW_LABELS = 32
-HEAD_ROWS = 1000
 NO_PLACES = np.empty(0, np.intp)
 
 # By id, each estimator whose batch is with the core, and its attributes for after that batch.
@@ -66,12 +63,12 @@ def _as_column(y: Any) -> Any:
 
 
 def _union(*labels: NDArray[Any]) -> NDArray[Any]:
-    labels = tuple(own for own in labels if len(own))
-    if len({isinstance(own[0], str) for own in labels}) > 1:
+    labels = tuple(part for part in labels if len(part))
+    if len({isinstance(part[0], str) for part in labels}) > 1:
         raise ValueError("The labels of a stream must be all strings or all numbers.")
     every = np.concatenate(labels)
-    if every.dtype.kind == "f" and all(own.dtype.kind in "biu" for own in labels):
-        whole = [label for own in labels for label in own.tolist()]  # NumPy would round them
+    if every.dtype.kind == "f" and all(part.dtype.kind in "biu" for part in labels):
+        whole = [label for part in labels for label in part.tolist()]  # NumPy would round them
         every = np.array(whole, np.uint64 if max(whole) >= 2**63 else np.int64)
     return np.unique(every)
 
@@ -79,10 +76,9 @@ def _union(*labels: NDArray[Any]) -> NDArray[Any]:
 class StreamEstimator(Estimator):
     _model: _core.StreamModel
     _schema: Schema
-    _is_nominal: NDArray[np.uint8]
     _kind: ClassVar[_core.StreamKind]
 
-    _state_names = Estimator._state_names | {"_model", "_schema", "_is_nominal"}
+    _state_names = Estimator._state_names | {"_model", "_schema"}
     # What a batch replaces if it changes how rows are encoded.
     _layout_names: ClassVar[tuple[str, ...]] = ("_schema",)
     _model_name = "_model"
@@ -111,44 +107,44 @@ class StreamEstimator(Estimator):
     def _number_targets(self, y: Any, rows: int, classes: Any) -> Floats:
         return read_regression_targets(self, _as_column(y), rows)
 
-    def _answer_layout(self) -> tuple[NDArray[np.intp], int]:
-        """Where each class goes in a row of answers, and the length of that row."""
+    def _output_layout(self) -> tuple[NDArray[np.intp], int]:
+        """Where each class goes in a row of votes, and the length of that row."""
         return NO_PLACES, 2
+
+    def _layout(self) -> tuple[NDArray[np.uint8], NDArray[np.intp], int]:
+        """The same, after which columns hold unordered categories."""
+        is_categorical = np.zeros(self.n_features_in_, np.uint8)
+        for j, encoding in self._schema.encodings.items():
+            is_categorical[j] = encoding.kind == "levels"
+        return is_categorical, *self._output_layout()
 
     def _number_classes(self) -> dict[Any, int] | None:
         return None
 
-    def _shortcut(self, attributes: dict[str, Any]) -> _core.StreamShortcut | None:
-        """The one for these attributes, which are or were the estimator's."""
+    def _single_rows(self, attributes: dict[str, Any]) -> _core.SingleRows | None:
+        """The core's entry for one row, by these attributes, which are or were the estimator's."""
         try:
-            return attributes["_derived"]["shortcut"]  # type: ignore[no-any-return]
+            return attributes["_derived"]["single_rows"]  # type: ignore[no-any-return]
         except KeyError:
             view = object.__new__(type(self))
             view.__dict__ = attributes
-            return view._derive("shortcut", view._make_shortcut)
+            return view._derive("single_rows", view._make_single_rows)
 
-    def _make_shortcut(self) -> _core.StreamShortcut | None:
+    def _make_single_rows(self) -> _core.SingleRows | None:
         self._require_fitted()
-        encodings, counts = self._schema.encodings, [0] * self.n_features_in_
-        for j, encoding in encodings.items():
-            counts[j] = count_categories(encoding)
-            if encoding.kind != "levels" or counts[j] == 0:
-                return None
-        categories = (
-            encodings[j].number_of if j in encodings else None
-            for j in range(max(encodings, default=-1) + 1)
-        )
-        places, answers = self._answer_layout()
-        return _core.StreamShortcut(
+        if (lookups := self._schema.lookups) is None:
+            return None
+        is_categorical, places, outputs = self._layout()
+        return _core.SingleRows(
             self._model,
             self._revision,
-            tuple(vars(self).get("feature_names_in_", ())),
-            tuple(categories),
-            counts,
+            vars(self).get("feature_names_in_"),
+            lookups,
             self._takes_any_column,
             self._number_classes(),
+            is_categorical.tolist(),
             places.tolist(),
-            answers,
+            outputs,
         )
 
     def _learn(
@@ -165,8 +161,8 @@ class StreamEstimator(Estimator):
         attributes = self.__dict__
         is_plain = sample_weight is None and classes is None and not (anew or tests_first)
         if is_plain and "_model" in attributes:
-            shortcut = self._shortcut(attributes)
-            if shortcut is not None and shortcut.learn(X, y):
+            single_rows = self._single_rows(attributes)
+            if single_rows is not None and single_rows.learn(X, y):
                 return None
         check_row_order(X, y, sample_weight)
         turn = FitLock.of(self)
@@ -174,65 +170,36 @@ class StreamEstimator(Estimator):
             _publish(id(self))
             if anew or "_model" not in self.__dict__:
                 with self._fitting() as staged:
-                    table, first_rows = read_first_batch(staged, X)
-                    staged._start(staged.n_features_in_ - len(first_rows))
-                    batch = staged._encode(table, first_rows, y, sample_weight, classes, not anew)
-                    return staged._model.learn(
-                        0, *batch, tests_first, self._threads(table.shape[0])
-                    )
+                    batch = read_first_batch(staged, X)
+                    columns = staged.n_features_in_ - len(batch[1])
+                    settings = _core.StreamSettings(columns=columns, **staged._settings(columns))
+                    staged._model = _core.StreamModel(self._kind, settings)
+                    arguments = staged._arguments(batch, y, sample_weight, classes, not anew)
+                    return staged._model.learn(0, *arguments, tests_first)
             staged = self._copy()
-            table, first_rows = read_later_batch(staged, X)
-            batch = staged._encode(table, first_rows, y, sample_weight, classes, True)
+            batch = read_later_batch(staged, X)
+            arguments = staged._arguments(batch, y, sample_weight, classes, True)
             revision = self._model.revision
             try:
                 if any(vars(staged)[name] is not vars(self)[name] for name in self._layout_names):
                     revision += 1
                     vars(staged)["_derived"] = {"revision": revision}
                     _staged[id(self)] = self, vars(staged)
-                return self._model.learn(
-                    revision, *batch, tests_first, self._threads(table.shape[0])
-                )
+                return self._model.learn(revision, *arguments, tests_first)
             finally:
                 _publish(id(self))  # Ctrl-C may also come just after the batch
 
-    def _start(self, columns: int) -> None:
-        self._is_nominal = np.zeros(self.n_features_in_, np.uint8)
-        self._model = _core.StreamModel(
-            self._kind, _core.StreamSettings(columns=columns, **self._settings(columns))
-        )
-
-    def _encode(
-        self,
-        table: Table,
-        first_rows: list[int],
-        y: Any,
-        sample_weight: Any,
-        classes: Any,
-        is_part: bool,
+    def _arguments(
+        self, batch: Batch, y: Any, sample_weight: Any, classes: Any, is_part: bool
     ) -> tuple[Any, ...]:
-        """Take in what is new in a batch, and return it as the core takes it.
-
-        `first_rows` has the row at which each new column arrives.
-        """
-        columns = self.n_features_in_
-        if self._schema.encodings:
-            forget_refused(self._schema)
-            self._schema = widen_schema(self._schema, table, extend_in_place, keeps_order=True)
-            self._is_nominal = np.zeros(columns, np.uint8)
-            for j, encoding in self._schema.encodings.items():
-                self._is_nominal[j] = encoding.kind == "levels"
-                if count_categories(encoding) > _core.max_categories:
-                    raise ValueError(
-                        f"Column {table.name(j)!r} of X has over "
-                        f"{_core.max_categories:,} categories."
-                    )
-        blocks = self._schema.encode(table if self._takes_any_column else table.as_numbers())
+        """Take in a batch's new classes, and return it as the core takes it."""
+        blocks, first_rows = batch
         rows = count_rows(blocks)
         targets = self._number_targets(y, rows, classes)
         weights = read_weights(sample_weight, rows, is_part)
-        widths = enumerate(first_rows, columns - len(first_rows) + 1)
+        widths = enumerate(first_rows, self.n_features_in_ - len(first_rows) + 1)
         new_columns = [(row, self._count_features(width)) for width, row in widths]
-        return blocks, self._is_nominal, *self._answer_layout(), targets, weights, new_columns
+        return blocks, *self._layout(), targets, weights, new_columns, self._threads(rows)
 
     def _threads(self, rows: int) -> int:
         trees: int = getattr(self, "n_estimators", 1)
@@ -241,8 +208,8 @@ class StreamEstimator(Estimator):
     def _vote(self, X: Any) -> tuple[Floats, dict[str, Any]]:
         """Return the votes, and the attributes that go with them."""
         attributes = self.__dict__
-        shortcut = self._shortcut(attributes)
-        if shortcut is not None and (votes := shortcut.predict(X)) is not None:
+        single_rows = self._single_rows(attributes)
+        if single_rows is not None and (votes := single_rows.predict(X)) is not None:
             return votes, attributes
         view = pinned(self)
         if (votes := view._vote_at(view._revision, X)) is not None:
@@ -257,9 +224,7 @@ class StreamEstimator(Estimator):
     def _vote_at(self, revision: int, X: Any) -> Floats | None:
         blocks = read_to_predict(self, X)
         threads = self._threads(count_rows(blocks))
-        return self._model.predict(
-            revision, blocks, self._is_nominal, *self._answer_layout(), threads
-        )
+        return self._model.predict(revision, blocks, *self._derive("layout", self._layout), threads)
 
     def __getstate__(self) -> dict[str, Any]:
         turn = FitLock.of(self)
@@ -273,9 +238,7 @@ class StreamEstimator(Estimator):
         if not (
             isinstance(model, _core.StreamModel)
             and isinstance(schema, Schema)
-            and model.settings.columns
-            == fitted.get("n_features_in_")
-            == np.size(fitted.get("_is_nominal", ()))
+            and model.settings.columns == fitted.get("n_features_in_")
             and all(0 <= j < self.n_features_in_ for j in schema.encodings)
         ):
             raise ValueError("Damaged model: its trees do not match its columns.")
@@ -303,7 +266,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
         """Return each row's class probabilities, in the order of `classes_`."""
         return self._vote(X)[0]
 
-    def _answer_layout(self) -> tuple[NDArray[np.intp], int]:
+    def _output_layout(self) -> tuple[NDArray[np.intp], int]:
         return self._places, len(self.classes_)
 
     def _number_targets(self, y: Any, rows: int, classes: Any) -> Floats:
@@ -315,10 +278,11 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
                 type(labels) is list
                 and len(labels) == rows
                 and all(
-                    isinstance(own, str | Number | np.generic) and own in numbers for own in labels
+                    isinstance(label, str | Number | np.generic) and label in numbers
+                    for label in labels
                 )
             ):
-                return np.array([numbers[own] for own in labels], float)
+                return np.array([numbers[label] for label in labels], float)
         present, indices = read_labels(self, y, rows, is_part=True)
         before = vars(self).get("classes_", present[:0])
         old = vars(self).get("_places", NO_PLACES)
@@ -327,11 +291,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
             old = np.searchsorted(every, before[old].astype(every.dtype))
             self.classes_, self._places = every, old
         places = np.searchsorted(every, present.astype(every.dtype))
-        # The first rows nearly always hold every class, which saves sorting them all.
-        seen, firsts = np.unique(indices[:HEAD_ROWS], return_index=True)
-        if len(seen) < len(present):
-            firsts = np.unique(indices, return_index=True)[1]
-        in_order = places[np.argsort(firsts)]
+        in_order = places[indices[_core.renumber_codes(indices)[1]]]
         has_come = np.zeros(len(every), bool)
         has_come[old] = True
         if len(new := in_order[~has_come[in_order]]):
@@ -359,7 +319,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
 
 class StreamRegressor(RegressorMixin, StreamEstimator):
     def predict(self, X: Any) -> Any:
-        """Return the predicted quantity for each row."""
+        """Return the predicted target for each row."""
         return self._vote(X)[0][:, 0].copy()
 
 

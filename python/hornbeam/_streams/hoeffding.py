@@ -9,9 +9,9 @@ import numpy as np
 from hornbeam import _core
 from hornbeam._base.concurrency import FitLock
 from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions
+from hornbeam._data.schema import Schema
 from hornbeam._streams.base import StreamEstimator, StreamRegressor, WeightedClassifier
 from hornbeam._streams.docstrings import document
-from hornbeam._streams.vocabulary import frozen
 from hornbeam._trees.base import describe_columns
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -60,7 +60,7 @@ class HoeffdingModel(StreamEstimator):
 
 class HoeffdingTree(HoeffdingModel):
     def to_decision_tree(self) -> Any:
-        """Return the tree as it stands as a batch tree, whose leaves give their shares or mean."""
+        """Return the tree as it stands as a batch tree, with constant leaves."""
         turn = FitLock.of(self)
         with turn.lock:
             self._require_fitted()
@@ -72,9 +72,12 @@ class HoeffdingTree(HoeffdingModel):
         task = _core.Task(
             columns, len(classes), criterion, 1, False, self._schema.count_categories(columns)
         )
-        like = describe_columns(self) | {"n_outputs_": 1, "_schema": frozen(self._schema)}
+        like = describe_columns(self) | {
+            "n_outputs_": 1,
+            "_schema": Schema.from_plain(self._schema.to_plain()),
+        }
         like |= {"classes_": classes, "n_classes_": len(classes)} if len(classes) else {}
-        like |= {name: own for name, own in vars(self).items() if name == "feature_names_in_"}
+        like |= {name: value for name, value in vars(self).items() if name == "feature_names_in_"}
         batch = (DecisionTreeClassifier if len(classes) else DecisionTreeRegressor)(
             criterion=criterion.name
         )

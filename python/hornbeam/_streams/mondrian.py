@@ -71,7 +71,7 @@ class MondrianForestClassifier(StreamClassifier, MondrianForest):
 
 @document
 class MondrianForestRegressor(StreamRegressor, MondrianForest):
-    """A Mondrian forest for quantities, whose uncertainty grows away from the data.
+    """A Mondrian forest for regression, whose uncertainty grows away from the data.
 
     Parameters
     ----------

@@ -1,44 +1,46 @@
 """Reading a stream's batches. Its records' keys may come and go."""
 
-from collections.abc import Mapping
+import copy
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
+from hornbeam import _core
 from hornbeam._data.input import (
     Blocks,
     Table,
-    first_record,
     read_columns_for_fit,
     read_columns_for_predict,
     require_within_limits,
     table_of_rows,
+    with_names,
 )
+from hornbeam._data.records import Record, as_records, read_records
 from hornbeam._data.schema import MIN_JUDGED_VALUES, NO_SCHEMA, Encoding, Schema, resolve_columns
-from hornbeam._data.widening import UNKNOWN, start_schema, without_unknown
-from hornbeam._streams.vocabulary import warning_of_unseen
+from hornbeam._data.widening import UNKNOWN, start_schema, widen_schema, without_unknown
 
-Record = Mapping[Any, Any]
+# With this many rows for each category so far, new ones should be rare.
+MIN_ROWS_PER_CATEGORY = 50
 
-# A table, and the row at which each column that it adds arrives. Those are its last columns.
-Batch = tuple[Table, list[int]]
+# The encoded rows, and the row at which each column that they add arrives. Those come last.
+Batch = tuple[Blocks, list[int]]
 
 
 def read_first_batch(estimator: Any, X: Any) -> Batch:
     """Set the estimator's columns and schema. Only keys after the first record's are new."""
     estimator._schema = NO_SCHEMA
     picked = vars(estimator).get("categorical_features")
-    if (records := _as_records(X)) is None:
+    if (records := as_records(X)) is None:
         table = read_columns_for_fit(estimator, X)
         if estimator._takes_any_column:
             estimator._schema = start_schema(table, resolve_columns(picked, table))
-        return table, []
+        return _encode(estimator, table), []
     if not (names := list(records[0])):
         raise ValueError("The first record has no keys. Give it one, even if its value is None.")
     estimator.feature_names_in_, estimator.n_features_in_ = np.fromiter(names, object), len(names)
     if estimator._takes_any_column:
-        first = table_of_rows(_rows_of(records[:1], names), names, object)
+        first = _table_of(records[:1], names)
         if picked is not None:  # a name may be that of a key to come
             picked = [item for item in picked if not isinstance(item, str) or item in names]
         estimator._schema = start_schema(first, resolve_columns(picked, first))
@@ -47,41 +49,54 @@ def read_first_batch(estimator: Any, X: Any) -> Batch:
 
 def read_later_batch(estimator: Any, X: Any) -> Batch:
     """Add a column to the estimator for each new key."""
-    if "feature_names_in_" in vars(estimator) and (records := _as_records(X)):
+    if "feature_names_in_" in vars(estimator) and (records := as_records(X)):
         return _read_records(estimator, records)
-    return read_columns_for_predict(estimator, X), []
+    return _encode(estimator, read_columns_for_predict(estimator, X)), []
 
 
 def read_to_predict(estimator: Any, X: Any) -> Blocks:
     """A key that the model has not learned is ignored."""
     schema: Schema = estimator._schema
-    records = _as_records(X) if "feature_names_in_" in vars(estimator) else None
+    records = as_records(X) if "feature_names_in_" in vars(estimator) else None
     if records and estimator._takes_any_column:
         absent = dict.fromkeys(estimator.feature_names_in_.tolist())
         X = [{**absent, **record} for record in records]
     elif records:
         _require_keys(estimator, records)
-    if not schema.encodings:
-        return schema.read(estimator, X)
     if issparse(X):
         schema = without_unknown(schema)
-    elif not records or len(records) >= MIN_JUDGED_VALUES:
-        schema = warning_of_unseen(schema, estimator._model.rows)
+    elif schema.encodings and (not records or len(records) >= MIN_JUDGED_VALUES):
+        schema = _warning_of_unseen(schema, estimator._model.rows)
     return schema.read(estimator, X)
 
 
-def _as_records(X: Any) -> list[Record] | None:
-    if (first := first_record(X)) is None:
-        return None
-    records = [first] if first is X else list(X)
-    for cls in set(map(type, records)):
-        if cls is not dict and not issubclass(cls, Mapping):
-            raise ValueError(f"A list of records may hold only dicts, but has a {cls.__name__}.")
-    return records
+def _warning_of_unseen(schema: Schema, rows: float) -> Schema:
+    """The schema for predicting, which warns of many unseen categories where few are expected."""
+    encodings = dict(schema.encodings)
+    for j, encoding in encodings.items():
+        if 0 < MIN_ROWS_PER_CATEGORY * encoding.count <= rows:
+            encodings[j] = copy.copy(encoding)
+            vars(encodings[j])["has_few_rare"] = True
+    return Schema(encodings)
+
+
+def _encode(estimator: Any, table: Table) -> Blocks:
+    """First take the table's new categories into the estimator's schema."""
+    schema = estimator._schema = widen_schema(estimator._schema, table, keeps_order=True)
+    for j, encoding in schema.encodings.items():
+        if encoding.count > _core.max_categories:
+            raise ValueError(
+                f"Column {table.name(j)!r} of X has over {_core.max_categories:,} categories."
+            )
+    return schema.encode(table if estimator._takes_any_column else table.as_numbers())
 
 
 def _read_records(estimator: Any, records: list[Record]) -> Batch:
-    names = estimator.feature_names_in_.tolist()
+    names, lookups = estimator.feature_names_in_, estimator._schema.lookups
+    rows = read_records(records, names, lookups, estimator._takes_any_column, declines_new=True)
+    if rows is not None:
+        return with_names((rows,), names), []
+    names = names.tolist()
     first_rows = _find_new_keys(records, names)
     if not estimator._takes_any_column:
         if first_rows:
@@ -94,8 +109,7 @@ def _read_records(estimator: Any, records: list[Record]) -> Batch:
     if first_rows:
         _add_columns(estimator, list(first_rows))
         names += first_rows
-    dtype = object if estimator._schema.encodings else None
-    return table_of_rows(_rows_of(records, names), names, dtype), list(first_rows.values())
+    return _encode(estimator, _table_of(records, names)), list(first_rows.values())
 
 
 def _require_keys(estimator: Any, records: list[Record]) -> None:
@@ -132,5 +146,5 @@ def _add_columns(estimator: Any, keys: list[Any]) -> None:
         estimator._input_dtypes = dtypes * (count // len(dtypes)) + ["float64"] * len(keys)
 
 
-def _rows_of(records: list[Record], names: list[Any]) -> list[list[Any]]:
-    return [[*map(record.get, names)] for record in records]
+def _table_of(records: list[Record], names: list[Any]) -> Table:
+    return table_of_rows([[*map(record.get, names)] for record in records], names)

@@ -1,11 +1,11 @@
 // What a Hoeffding leaf knows about one column, and the best split that it offers.
 //
-// Rows are summed in *bins* by *channel*: a weight for each class, or for regression the weight and
-// the first two powers of the target. A numeric bin is an interval. A value that lies in none
+// Rows are summed in *bins* by *statistic*: a weight for each class, or for regression the weight
+// and the first two powers of the target. A numeric bin is an interval. A value that lies in none
 // starts its own, and then the lightest two neighbours merge. So bins follow a drifting column, and
-// the sums at every gap between them are exact. A categorical bin is one category.
+// the sums at every boundary between them are exact. A categorical bin is one category.
 //
-// A number's zeros are not tallied as they come, which spares sparse rows most of their columns.
+// A number's zeros are not counted as they come, which spares sparse rows most of their columns.
 // They are what the bins lack of the leaf's totals.
 #pragma once
 
@@ -19,10 +19,15 @@
 
 namespace hornbeam {
 
-enum TargetChannel : std::uint8_t { target_weight, target_sum, target_squares, target_channels };
+enum TargetStatistic : std::uint8_t {
+  target_weight,
+  target_sum,
+  target_squares,
+  target_statistics
+};
 
 // Rows go left if their value is at most the threshold. Listed categories go the other way from a
-// gap.
+// missing value.
 struct StreamTest {
   std::int32_t column = -1;
   double threshold = 0;
@@ -35,57 +40,57 @@ struct StreamTest {
   }
 };
 
-struct Proposal {
+struct CandidateSplit {
   double gain = 0;  // in impurity
   StreamTest test;
-  std::vector<double> left;  // by channel
+  std::vector<double> left;  // by statistic
 };
 
 double weight_of(const StreamSettings& settings, std::span<const double> sums);
 
-class Tally {
+class ColumnHistogram {
  public:
   static constexpr std::size_t max_intervals = 16;
   static constexpr std::size_t max_categories = 1024;  // later ones count as missing
 
   [[nodiscard]] std::size_t bins() const { return highs_.size(); }
 
-  // The channels to which a row with this value is to be added.
+  // The statistics to which a row with this value is to be added.
   double* sums_for(const StreamSettings& settings, double value, bool is_categorical,
-                   std::size_t channels) {
+                   std::size_t statistics) {
     if (std::isnan(value)) return sums_.data();
     const std::size_t bin = find(value);
-    if (bin < bins() && lows_[bin] <= value) return &sums_[(bin + 1) * channels];
-    return open(settings, bin, value, is_categorical, channels);
+    if (bin < bins() && lows_[bin] <= value) return &sums_[(bin + 1) * statistics];
+    return open(settings, bin, value, is_categorical, statistics);
   }
 
   // Null if the category has no bin.
-  [[nodiscard]] const double* sums_of_category(double category, std::size_t channels) const {
+  [[nodiscard]] const double* sums_of_category(double category, std::size_t statistics) const {
     const std::size_t bin = find(category);
-    return bin < bins() && highs_[bin] == category ? &sums_[(bin + 1) * channels] : nullptr;
+    return bin < bins() && highs_[bin] == category ? &sums_[(bin + 1) * statistics] : nullptr;
   }
 
-  void widen(std::size_t old_channels, std::size_t channels);
+  void widen(std::size_t old_statistics, std::size_t statistics);
   void start_with_missing(std::span<const double> sums) { sums_.assign(sums.begin(), sums.end()); }
   void scale_weights(double factor) {
     for (double& sum : sums_) sum *= factor;
   }
 
-  // Both need scratch for three rows of channels.
+  // Both need scratch for three rows of statistics.
   void add_zeros(const StreamSettings& settings, std::span<const double> totals,
                  std::span<double> scratch);
   // Leaves `best` alone unless this column does better. Returns the column's own best gain.
   double propose(const StreamSettings& settings, std::int32_t column, bool is_categorical,
                  std::span<const double> totals, std::int64_t rows, std::span<double> scratch,
-                 Proposal& best) const;
+                 CandidateSplit& best) const;
 
-  [[nodiscard]] static std::size_t bytes(std::size_t bins, std::size_t channels) {
+  [[nodiscard]] static std::size_t bytes(std::size_t bins, std::size_t statistics) {
     // Vectors double as they grow, and the allocator adds a little to each.
     const std::size_t room = bins <= max_intervals ? max_intervals + 2 : 2 * (bins + 1);
-    return sizeof(Tally) + 48 + (room * (channels + 2) * sizeof(double));
+    return sizeof(ColumnHistogram) + 48 + (room * (statistics + 2) * sizeof(double));
   }
 
-  void check(std::size_t channels) const;
+  void check(std::size_t statistics) const;
 
   template <class Archive>
   void store(Archive& archive) {
@@ -108,11 +113,11 @@ class Tally {
   }
 
   double* open(const StreamSettings& settings, std::size_t bin, double value, bool is_categorical,
-               std::size_t channels);
+               std::size_t statistics);
 
   std::vector<double> lows_;
   std::vector<double> highs_;
-  std::vector<double> sums_;  // by channel: for the missing values, and then for each bin
+  std::vector<double> sums_;  // by statistic: for the missing values, and then for each bin
 };
 
 }  // namespace hornbeam
