@@ -7,7 +7,7 @@
 
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
-#include "dense/answers.hpp"
+#include "dense/predictions.hpp"
 #include "dense/products.hpp"
 
 namespace hornbeam {
@@ -25,10 +25,10 @@ Matrix<const double> matrix_of(const Array<double>& array) {
 }
 
 // NumPy takes several times as long over short rows.
-void register_answers(py::module_& module) {
+void register_predictions(py::module_& module) {
   py::native_enum<Wanted>(module, "Wanted", "enum.Enum")
       .value("outputs", Wanted::outputs)
-      .value("own_outputs", Wanted::own_outputs)
+      .value("native_outputs", Wanted::native_outputs)
       .value("probabilities", Wanted::probabilities)
       .value("classes", Wanted::classes)
       .finalize();
@@ -47,16 +47,16 @@ void register_answers(py::module_& module) {
       py::arg("values").noconvert());
   module.def("softmax", [](const Array<double>& logarithms) {
     const Matrix<const double> rows = matrix_of(logarithms);
-    Array<double> shares({rows.rows, rows.columns});
-    softmax(rows, shares.mutable_data());
-    return shares;
+    Array<double> probabilities({rows.rows, rows.columns});
+    softmax(rows, probabilities.mutable_data());
+    return probabilities;
   });
 }
 
 }  // namespace
 
 void register_features(py::module_& module) {
-  register_answers(module);
+  register_predictions(module);
   py::class_<Features>(module, "Features")
       .def(py::init([](const Blocks& blocks, const Maybe<double>& centres,
                        const Maybe<double>& factors) {
@@ -85,8 +85,8 @@ void register_features(py::module_& module) {
           [](const Features& self, const Array<std::int32_t>& rows, const Array<double>& weights,
              int threads) {
             return array_of(
-                run_job(threads, [&, picked = span_of(rows), own = span_of(weights)](Job& job) {
-                  return column_sums(job, self, picked, own);
+                run_job(threads, [&, picked = span_of(rows), by_row = span_of(weights)](Job& job) {
+                  return column_sums(job, self, picked, by_row);
                 }));
           },
           "rows"_a, "weights"_a, "threads"_a)
@@ -102,9 +102,10 @@ void register_features(py::module_& module) {
           "gram",
           [](const Features& self, const Array<std::int32_t>& rows, const Maybe<double>& weights,
              bool single, int threads, const Maybe<double>& targets) {
-            return array_of(run_job(
-                threads, [&, picked = span_of(rows), own = span_of(weights), y = span_of(targets)](
-                             Job& job) { return gram(job, self, picked, own, y, single); }));
+            return array_of(run_job(threads, [&, picked = span_of(rows), by_row = span_of(weights),
+                                              y = span_of(targets)](Job& job) {
+              return gram(job, self, picked, by_row, y, single);
+            }));
           },
           "rows"_a, "weights"_a, "single"_a, "threads"_a, "targets"_a = py::none())
       .def(
@@ -112,8 +113,8 @@ void register_features(py::module_& module) {
           [](const Features& self, const Array<std::int32_t>& rows, const Array<double>& targets,
              std::int32_t width, bool squared, int threads) {
             return array_of(
-                run_job(threads, [&, picked = span_of(rows), own = span_of(targets)](Job& job) {
-                  return project(job, self, picked, own, width, squared);
+                run_job(threads, [&, picked = span_of(rows), by_row = span_of(targets)](Job& job) {
+                  return project(job, self, picked, by_row, width, squared);
                 }));
           },
           "rows"_a, "targets"_a, "width"_a, "squared"_a, "threads"_a);

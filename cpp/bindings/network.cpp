@@ -43,18 +43,18 @@ void register_choices(py::module_& module) {
       .value("means", Slot::means)
       .value("squares", Slot::squares)
       .finalize();
-  py::native_enum<Trunk>(module, "Trunk", "enum.Enum")
-      .value("none", Trunk::none)
-      .value("convolution", Trunk::convolution)
-      .value("rnn", Trunk::rnn)
-      .value("lstm", Trunk::lstm)
-      .value("boltzmann", Trunk::boltzmann)
+  py::native_enum<Backbone>(module, "Backbone", "enum.Enum")
+      .value("none", Backbone::none)
+      .value("convolution", Backbone::convolution)
+      .value("rnn", Backbone::rnn)
+      .value("lstm", Backbone::lstm)
+      .value("boltzmann", Backbone::boltzmann)
       .finalize();
   module.attr("min_mixture_deviation") = min_mixture_deviation;
-  module.def("layer_shapes", [](std::vector<std::int32_t> sizes, Trunk trunk,
-                                std::vector<std::int32_t> trunk_shape) {
-    return Architecture{std::move(sizes), Activation::identity, Output::linear, trunk,
-                        std::move(trunk_shape)}
+  module.def("layer_shapes", [](std::vector<std::int32_t> sizes, Backbone backbone,
+                                std::vector<std::int32_t> backbone_shape) {
+    return Architecture{std::move(sizes), Activation::identity, Output::linear, backbone,
+                        std::move(backbone_shape)}
         .layer_shapes();
   });
   py::class_<Update>(module, "Update")
@@ -107,22 +107,23 @@ void register_precision(py::module_& module, const std::string& bits) {
           "parameters"_a, "threads"_a);
 
   py::class_<Net>(module, ("Network" + bits).c_str())
-      .def(
-          py::init([](std::vector<std::int32_t> sizes, Activation activation, Output output,
-                      Trunk trunk, std::vector<std::int32_t> trunk_shape, std::int32_t components) {
-            return Net(
-                {std::move(sizes), activation, output, trunk, std::move(trunk_shape), components});
-          }),
-          "sizes"_a, "activation"_a, "output"_a, "trunk"_a = Trunk::none,
-          "trunk_shape"_a = std::vector<std::int32_t>(), "components"_a = 0)
+      .def(py::init([](std::vector<std::int32_t> sizes, Activation activation, Output output,
+                       Backbone backbone, std::vector<std::int32_t> backbone_shape,
+                       std::int32_t components) {
+             return Net({std::move(sizes), activation, output, backbone, std::move(backbone_shape),
+                         components});
+           }),
+           "sizes"_a, "activation"_a, "output"_a, "backbone"_a = Backbone::none,
+           "backbone_shape"_a = std::vector<std::int32_t>(), "components"_a = 0)
       .def("copy", [](const Net& self) { return Net(self); })
       .def_property_readonly("sizes", [](const Net& self) { return self.architecture().sizes; })
       .def_property_readonly("activation",
                              [](const Net& self) { return self.architecture().activation; })
       .def_property_readonly("output", [](const Net& self) { return self.architecture().output; })
-      .def_property_readonly("trunk", [](const Net& self) { return self.architecture().trunk; })
-      .def_property_readonly("trunk_shape",
-                             [](const Net& self) { return self.architecture().trunk_shape; })
+      .def_property_readonly("backbone",
+                             [](const Net& self) { return self.architecture().backbone; })
+      .def_property_readonly("backbone_shape",
+                             [](const Net& self) { return self.architecture().backbone_shape; })
       .def_property_readonly("components",
                              [](const Net& self) { return self.architecture().components; })
       .def_property_readonly("shapes",

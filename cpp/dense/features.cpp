@@ -140,13 +140,13 @@ bool Features::read_by_columns(RowList picked, Real* out, std::ptrdiff_t stride)
     const std::int32_t first = std::min(next, columns() - line);
     for (std::int32_t column = first; column < first + line; ++column) {
       const Block& block = table_.block_of(column);
-      Real* own = tile.data() + ((column - first) * rows_together);
+      Real* run = tile.data() + ((column - first) * rows_together);
       const Standardise<Real> kernel = kernel_for<Real>(block.dtype);
       if (kernel != nullptr && block.row_stride == size_of(block)) {
         const void* start = block.cells<Real>().address(picked[0], column - block.first_column);
-        finite &= kernel({start, 0, &only_run, 1, turned}, scaling_from(column, true), own, 0);
+        finite &= kernel({start, 0, &only_run, 1, turned}, scaling_from(column, true), run, 0);
       } else {
-        finite &= read_cells(picked.first(turned), column, own, 1);
+        finite &= read_cells(picked.first(turned), column, run, 1);
       }
     }
     kernels().dense<Real>().transpose({tile.data(), rows_together, line, turned}, out + first,
@@ -191,7 +191,7 @@ void Features::read(RowList picked, Real* out, std::ptrdiff_t stride) const {
     }
   }
   if (finite) return;
-  refuse_gaps(picked);
+  refuse_non_finite(picked);
   throw std::invalid_argument("Input X contains a value too large for the model's precision.");
 }
 
@@ -201,7 +201,7 @@ void Features::dot(RowList picked, const double* weights, double start, double* 
     const Block& block = table_.blocks[0];
     const DotRuns kernel = block.dtype == Dtype::f32 ? kernels().dot_floats : kernels().dot_doubles;
     kernel(rows_of(block, picked), weights, start, out);
-    if (!all_finite<double>(out, picked.size())) refuse_gaps(picked);
+    if (!all_finite<double>(out, picked.size())) refuse_non_finite(picked);
     return;
   }
   if (scratch.view().data == nullptr)
@@ -220,7 +220,7 @@ void Features::dot(RowList picked, const double* weights, double start, double* 
   }
 }
 
-void Features::refuse_gaps(RowList picked) const {
+void Features::refuse_non_finite(RowList picked) const {
   for (const std::int32_t row : picked) {
     for (std::int32_t column = 0; column < columns() && !table_.blocks.empty(); ++column) {
       refuse_unless_finite(table_.at(row, column), table_, row, column);

@@ -76,7 +76,7 @@ class Features {
   bool read_by_columns(RowList picked, Real* out, std::ptrdiff_t stride) const;
   template <class Real>
   bool read_sparse(RowList picked, Real* out, std::ptrdiff_t stride) const;
-  void refuse_gaps(RowList picked) const;
+  void refuse_non_finite(RowList picked) const;
 
   Table table_;
   std::vector<double> centres_;

@@ -15,30 +15,31 @@ constexpr double read_cost = 16;
 
 // Rows read at a time: as many as stay in the second-level cache, but for a large sum enough to
 // amortise adding to it.
-std::int32_t piece_rows(std::size_t picked, std::int32_t columns, std::int32_t sum_rows) {
+std::int32_t chunk_rows(std::size_t picked, std::int32_t columns, std::int32_t sum_rows) {
   const std::size_t rows = std::clamp(std::max(16'384 / columns, sum_rows), 8, 240);
   return static_cast<std::int32_t>(std::clamp<std::size_t>(picked, 1, rows));
 }
 
-// Calls add(rows, first, sum, worker) with each piece of the picked rows and its shard's sum.
+// Calls add(rows, first, sum, worker) with each chunk of the picked rows and its shard's sum.
 // The rows have `columns` columns, of which those past the features' are left to `add`.
 template <class Real, class Add>
-std::vector<Padded<double>> sum_pieces(Job& job, const Features& features, RowList picked,
+std::vector<Padded<double>> sum_chunks(Job& job, const Features& features, RowList picked,
                                        std::int32_t columns, std::int32_t sum_rows,
                                        const Add& add) {
   features.check(picked);
   const Shards shards(picked.size(), (read_cost + (sum_rows / 2.0)) * columns,
                       1.0 * sum_rows * columns);
-  const std::int32_t piece = piece_rows(picked.size(), columns, sum_rows);
+  const std::int32_t chunk_size = chunk_rows(picked.size(), columns, sum_rows);
   std::vector<Padded<double>> sums(shards.count());
   std::vector<Padded<Real>> buffers(shards.threads(job));
   for (auto& sum : sums) sum = Padded<double>(sum_rows, columns);
-  for (auto& buffer : buffers) buffer = Padded<Real>(piece, columns);
-  shards.run(job, piece, [&](std::size_t shard, int worker, std::size_t first, std::size_t size) {
-    const Matrix<Real> rows = some_rows(buffers[worker].view(), 0, size);
-    features.read(picked.subspan(first, size), rows.data, rows.stride);
-    add(rows, first, sums[shard], worker);
-  });
+  for (auto& buffer : buffers) buffer = Padded<Real>(chunk_size, columns);
+  shards.run(job, chunk_size,
+             [&](std::size_t shard, int worker, std::size_t first, std::size_t size) {
+               const Matrix<Real> rows = some_rows(buffers[worker].view(), 0, size);
+               features.read(picked.subspan(first, size), rows.data, rows.stride);
+               add(rows, first, sums[shard], worker);
+             });
   return sums;
 }
 
@@ -65,7 +66,7 @@ std::vector<double> gram_in(Job& job, const Features& features, RowList picked,
   const auto outputs =
       static_cast<std::int32_t>(targets.size() / std::max<std::size_t>(picked.size(), 1));
   const std::int32_t size = features.columns() + 1 + outputs;
-  const std::int32_t piece = piece_rows(picked.size(), size, size);
+  const std::int32_t chunk_size = chunk_rows(picked.size(), size, size);
   struct Scratch {
     Padded<Real> weighted;
     Padded<Real> product;
@@ -74,7 +75,7 @@ std::vector<double> gram_in(Job& job, const Features& features, RowList picked,
   const auto add = [&](const Matrix<Real>& rows, std::size_t first, Padded<double>& sum,
                        int worker) {
     auto& [weighted, product] = scratch[worker];
-    if (weighted.view().data == nullptr) scratch[worker] = {{piece, panel}, {size, panel}};
+    if (weighted.view().data == nullptr) scratch[worker] = {{chunk_size, panel}, {size, panel}};
     Real* const ones = rows.data + features.columns();
     for (std::ptrdiff_t i = 0; i < rows.rows; ++i) ones[i * rows.stride] = 1;
     for (std::ptrdiff_t k = 0; k < outputs; ++k) {
@@ -107,7 +108,7 @@ std::vector<double> gram_in(Job& job, const Features& features, RowList picked,
     }
   };
   std::vector<double> total =
-      combine(sum_pieces<Real>(job, features, picked, size, size, add), size);
+      combine(sum_chunks<Real>(job, features, picked, size, size, add), size);
   for (std::size_t i = 0; i < static_cast<std::size_t>(size); ++i) {
     for (std::size_t j = 0; j < i; ++j) total[(j * size) + i] = total[(i * size) + j];
   }
@@ -125,7 +126,7 @@ std::vector<double> column_sums(Job& job, const Features& features, RowList pick
     kernels().add_column_sums(constant(rows), weights.data() + first, centres.row(0),
                               {sum.row(0), sum.row(1), sum.row(2), sum.row(3)});
   };
-  return combine(sum_pieces<double>(job, features, picked, features.columns(), 4, add), 2);
+  return combine(sum_chunks<double>(job, features, picked, features.columns(), 4, add), 2);
 }
 
 std::vector<double> squared_norms(Job& job, const Features& features, RowList picked) {
@@ -144,7 +145,7 @@ std::vector<double> squared_norms(Job& job, const Features& features, RowList pi
       dot_rows(row, row.data, 0, &norms[first + i], 0);
     }
   };
-  sum_pieces<double>(job, features, picked, features.columns(), 1, add);
+  sum_chunks<double>(job, features, picked, features.columns(), 1, add);
   return norms;
 }
 
@@ -169,7 +170,7 @@ std::vector<double> project(Job& job, const Features& features, RowList picked,
     kernels().dense<double>().multiply(
         {{targets.data() + (first * width), 1, width}, constant(rows), out.data, out.stride, out});
   };
-  return combine(sum_pieces<double>(job, features, picked, features.columns(), width, add), width);
+  return combine(sum_chunks<double>(job, features, picked, features.columns(), width, add), width);
 }
 
 }  // namespace hornbeam

@@ -9,7 +9,7 @@
 
 namespace hornbeam {
 
-// Four rows, each with a figure per column, as in ColumnSums.
+// Four rows, each with a number per column, as in ColumnSums.
 std::vector<double> column_sums(Job& job, const Features& features, RowList picked,
                                 std::span<const double> weights);
 

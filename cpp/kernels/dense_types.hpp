@@ -132,7 +132,8 @@ struct DenseKernels {
 
   void (*activate)(Activation activation, const Dropout& dropout, const Matrix<Real>& values);
 
-  // Multiplies `deltas` by the slope at which `activate` gave `values`, which share their stride.
+  // Multiplies `deltas` by the derivative at which `activate` gave `values`, which share their
+  // stride.
   void (*derive)(Activation activation, const Dropout& dropout, const Real* values,
                  const Matrix<Real>& deltas);
 
@@ -154,7 +155,7 @@ struct DenseKernels {
   Standardise<Real> standardise_bytes;
 };
 
-// Running figures for each column, padded to whole lines.
+// Running sums for each column, padded to whole lines.
 struct ColumnSums {
   double* sums;
   double* squares;

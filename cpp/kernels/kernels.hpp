@@ -2,13 +2,13 @@
 
 #include <cstdint>
 
+#include "kernels/backbone_types.hpp"
 #include "kernels/bin_types.hpp"
 #include "kernels/boosting_types.hpp"
 #include "kernels/dense_types.hpp"
 #include "kernels/pair_types.hpp"
 #include "kernels/split_types.hpp"
 #include "kernels/stream_types.hpp"
-#include "kernels/trunk_types.hpp"
 #include "kernels/walk_types.hpp"
 
 namespace hornbeam {
@@ -28,18 +28,18 @@ struct Kernels {
   double (*squared_distance)(const double* a, const double* b, std::int32_t size);  // padded rows
   PairKernels<float> float_pairs;
   PairKernels<double> double_pairs;
-  TrunkKernels<float> float_trunks;
-  TrunkKernels<double> double_trunks;
+  BackboneKernels<float> float_backbones;
+  BackboneKernels<double> double_backbones;
   StreamKernels streams;
   BinKernels bins;
   BoostingKernels boosting;
 
   template <class Real>
-  [[nodiscard]] const TrunkKernels<Real>& trunks() const {
+  [[nodiscard]] const BackboneKernels<Real>& backbones() const {
     if constexpr (sizeof(Real) == sizeof(float)) {
-      return float_trunks;
+      return float_backbones;
     } else {
-      return double_trunks;
+      return double_backbones;
     }
   }
 

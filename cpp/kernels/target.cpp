@@ -2,6 +2,7 @@
 // template that two objects share, and might keep the AVX-512 one. So this file exports only its
 // table, and nothing that it includes may instantiate a shared template or run at start-up.
 
+#include "kernels/backbones.hpp"
 #include "kernels/bins.hpp"
 #include "kernels/columns.hpp"
 #include "kernels/histograms.hpp"
@@ -14,7 +15,6 @@
 #include "kernels/score.hpp"
 #include "kernels/smo.hpp"
 #include "kernels/streams.hpp"
-#include "kernels/trunks.hpp"
 #include "kernels/units.hpp"
 #include "kernels/update.hpp"
 #include "kernels/walk.hpp"
@@ -59,7 +59,7 @@ constexpr PairKernels<Real> pair_kernels{
 };
 
 template <class Real>
-constexpr TrunkKernels<Real> trunk_kernels{
+constexpr BackboneKernels<Real> backbone_kernels{
     .pool = pool<Real>,
     .unpool = unpool<Real>,
     .add_patches = add_patches<Real>,
@@ -96,8 +96,8 @@ extern constinit const Kernels HORNBEAM_TABLE{
     .squared_distance = squared_distance,
     .float_pairs = pair_kernels<float>,
     .double_pairs = pair_kernels<double>,
-    .float_trunks = trunk_kernels<float>,
-    .double_trunks = trunk_kernels<double>,
+    .float_backbones = backbone_kernels<float>,
+    .double_backbones = backbone_kernels<double>,
     .streams = {.add_moments = add_moments,
                 .log_posteriors = log_posteriors,
                 .step_linear = step_linear,

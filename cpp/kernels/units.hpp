@@ -25,7 +25,7 @@ V if_kept(V value, const Dropout& dropout, std::uint32_t row, std::uint32_t colu
   return draw >= static_cast<Real>(dropout.rate * 0x1p24) ? value : V{};
 }
 
-// Calls body(function, slope), where the slope is given in terms of the function's value.
+// Calls body(function, derivative), where the derivative is given in terms of the function's value.
 template <class V, class Body>
 void with_activation(Activation activation, Body body) {
   const V one = V{} + 1;
@@ -61,7 +61,7 @@ void change_units(const Matrix<Real>& matrix, const Dropout& dropout, Change cha
 template <class Real>
 [[gnu::flatten]] void activate(Activation activation, const Dropout& dropout,
                                const Matrix<Real>& values) {
-  with_activation<Vector<Real>>(activation, [&](auto function, auto /*slope*/) {
+  with_activation<Vector<Real>>(activation, [&](auto function, auto /*derivative*/) {
     change_units(values, dropout, [=](Vector<Real> x, std::ptrdiff_t) { return function(x); });
   });
   // The padding must stay 0, and the logistic function of 0 is not.
@@ -77,43 +77,44 @@ template <class Real>
 [[gnu::flatten]] void derive(Activation activation, const Dropout& dropout, const Real* values,
                              const Matrix<Real>& deltas) {
   const auto kept = static_cast<Real>(1 - dropout.rate);
-  with_activation<Vector<Real>>(activation, [&](auto /*function*/, auto slope) {
+  with_activation<Vector<Real>>(activation, [&](auto /*function*/, auto derivative) {
     change_units(deltas, dropout, [=](Vector<Real> delta, std::ptrdiff_t at) {
-      return delta * slope(load(values + at) * kept);
+      return delta * derivative(load(values + at) * kept);
     });
   });
 }
 
 // What a score z predicts, and its loss and that loss's derivative for a target t.
 template <class V>
-struct Verdict {
+struct OutputTerms {
   V prediction;
   V loss;
   V derivative;
 };
 
-// Calls body(judge), where judge(z, t) gives a Verdict. Not for softmax, which couples the scores.
+// Calls body(terms_of), where terms_of(z, t) gives OutputTerms. Not for softmax, which couples
+// the scores.
 template <class V, class Body>
 void with_output(Output output, Body body) {
   using Real = typename Format<V>::Real;
   constexpr Real half = 0.5;
   if (output == Output::linear) {
-    body([](V z, V t) { return Verdict<V>{z, half * (z - t) * (z - t), z - t}; });
+    body([](V z, V t) { return OutputTerms<V>{z, half * (z - t) * (z - t), z - t}; });
   } else if (output == Output::logistic) {
     body([](V z, V t) {
       const V small = exponential(min(z, -z));
       const V p = (z > 0 ? V{} + 1 : small) / (1 + small);
-      return Verdict<V>{p, (max(V{}, z) - (t * z)) + logarithm(1 + small), p - t};
+      return OutputTerms<V>{p, (max(V{}, z) - (t * z)) + logarithm(1 + small), p - t};
     });
   } else if (output == Output::logistic_squared) {
     body([](V z, V t) {
       const V p = logistic(z);
-      return Verdict<V>{p, half * (p - t) * (p - t), (p - t) * p * (1 - p)};
+      return OutputTerms<V>{p, half * (p - t) * (p - t), (p - t) * p * (1 - p)};
     });
   } else {
     body([](V z, V t) {
       const V mean = exponential(z);
-      return Verdict<V>{mean, (t * (logarithm(t) - z)) + (mean - t), mean - t};
+      return OutputTerms<V>{mean, (t * (logarithm(t) - z)) + (mean - t), mean - t};
     });
   }
 }
@@ -163,11 +164,11 @@ void differentiate_softmax(const Matrix<Real> scores, const Real* targets, const
     Real target_scores[width] = {};
     for (std::int32_t i = 0; i < count; ++i) {
       const std::ptrdiff_t at = (first + i) * scores.stride;
-      Vector<Real> own{};
+      Vector<Real> products{};
       for (std::int32_t j = 0; j < scores.columns; j += width) {
-        own = multiply_add(load(scores.data + at + j), load(targets + at + j), own);
+        products = multiply_add(load(scores.data + at + j), load(targets + at + j), products);
       }
-      target_scores[i] = sum(own);
+      target_scores[i] = sum(products);
       totals[i] = exponentiate(scores.data + at, scores.columns);
     }
     store(losses + first, load(weights + first) * (logarithm(load(totals)) - load(target_scores)));
@@ -196,9 +197,9 @@ template <class Real>
     }
     return;
   }
-  with_output<Vector<Real>>(output, [&](auto judge) {
+  with_output<Vector<Real>>(output, [&](auto terms_of) {
     for (std::ptrdiff_t at = 0; at < scores.rows * scores.stride; at += lanes<Real>) {
-      store(scores.data + at, judge(load(scores.data + at), Vector<Real>{}).prediction);
+      store(scores.data + at, terms_of(load(scores.data + at), Vector<Real>{}).prediction);
     }
   });
 }
@@ -208,12 +209,12 @@ template <class Real>
                                     const Real* weights, Real* losses) {
   const Matrix<Real> scores = matrix;
   if (output == Output::softmax) return differentiate_softmax(scores, targets, weights, losses);
-  with_output<Vector<Real>>(output, [&](auto judge) {
+  with_output<Vector<Real>>(output, [&](auto terms_of) {
     // Returns the weighted losses of the `count` scores at `at`.
     const auto settle = [&](std::ptrdiff_t at, Vector<Real> weight, std::int32_t count) {
-      const auto verdict = judge(load(scores.data + at), load(targets + at));
-      store(scores.data + at, first_lanes<Real>(verdict.derivative * weight, count));
-      return first_lanes<Real>(verdict.loss * weight, count);
+      const auto terms = terms_of(load(scores.data + at), load(targets + at));
+      store(scores.data + at, first_lanes<Real>(terms.derivative * weight, count));
+      return first_lanes<Real>(terms.loss * weight, count);
     };
     if (scores.columns == 1) {
       for (std::int32_t i = 0; i < scores.rows; i += lanes<Real>) {

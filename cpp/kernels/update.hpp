@@ -11,7 +11,7 @@ template <class Real>
 [[gnu::flatten]] double update(const Update& rule, const Real* gradient,
                                const Parameters<Real>& parameters) {
   using V = Vector<Real>;
-  const Parameters<Real> own = parameters;
+  const Parameters<Real> state = parameters;
   const auto constant = [](double value) { return broadcast(static_cast<Real>(value)); };
   const V rate = constant(rule.rate);
   const V decay = constant(rule.decay);
@@ -21,33 +21,33 @@ template <class Real>
   V squares{};
   V sizes{};
   const auto pass = [&](auto step_for) {
-    for (std::ptrdiff_t i = 0; i < own.size; i += lanes<Real>) {
-      const V value = load(own.values + i);
+    for (std::ptrdiff_t i = 0; i < state.size; i += lanes<Real>) {
+      const V value = load(state.values + i);
       squares = multiply_add(value, value, squares);
       sizes += max(value, -value);
       const V pull = (value > 0 ? l1 : V{}) - (value < 0 ? l1 : V{});
-      store(own.values + i,
+      store(state.values + i,
             value + step_for(multiply_add(l2, value, load(gradient + i) + pull), i));
     }
   };
   if (rule.optimiser == Optimiser::adam) {
     pass([&, fresh = constant(1 - rule.decay), square_decay = constant(rule.square_decay),
           square_fresh = constant(1 - rule.square_decay),
-          epsilon = constant(rule.epsilon)](V slope, std::ptrdiff_t i) {
-      const V mean = multiply_add(decay, load(own.means + i), fresh * slope);
+          epsilon = constant(rule.epsilon)](V penalised, std::ptrdiff_t i) {
+      const V mean = multiply_add(decay, load(state.means + i), fresh * penalised);
       const V square =
-          multiply_add(square_decay, load(own.squares + i), square_fresh * slope * slope);
-      store(own.means + i, mean);
-      store(own.squares + i, square);
+          multiply_add(square_decay, load(state.squares + i), square_fresh * penalised * penalised);
+      store(state.means + i, mean);
+      store(state.squares + i, square);
       return -rate * mean / (square_root(square) + epsilon);
     });
   } else if (rule.optimiser == Optimiser::plain) {
-    pass([&](V slope, std::ptrdiff_t /*i*/) { return -rate * slope; });
+    pass([&](V penalised, std::ptrdiff_t /*i*/) { return -rate * penalised; });
   } else {
-    pass([&, ahead = rule.optimiser == Optimiser::nesterov](V slope, std::ptrdiff_t i) {
-      const V velocity = (decay * load(own.means + i)) - (rate * slope);
-      store(own.means + i, velocity);
-      return ahead ? (decay * velocity) - (rate * slope) : velocity;
+    pass([&, ahead = rule.optimiser == Optimiser::nesterov](V penalised, std::ptrdiff_t i) {
+      const V velocity = (decay * load(state.means + i)) - (rate * penalised);
+      store(state.means + i, velocity);
+      return ahead ? (decay * velocity) - (rate * penalised) : velocity;
     });
   }
   return (rule.l2 / 2 * sum(squares)) + (rule.l1 * sum(sizes));

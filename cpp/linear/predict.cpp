@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "core/require.hpp"
-#include "dense/row_pieces.hpp"
+#include "dense/row_chunks.hpp"
 #include "kernels/padded.hpp"
 
 namespace hornbeam {
@@ -116,14 +116,14 @@ class Scorer {
 
 template <class Real>
 void predict(Job& job, const LinearMap<Real>& map, const Features& features, RowList picked,
-             const Answers& answers) {
+             const Predictions& predictions) {
   const Matrix<const Real>& weights = map.coefficients;
   require(weights.columns == features.columns() && weights.rows > 0 &&
               (map.intercepts.size() == 1 || std::ssize(map.intercepts) == weights.rows) &&
               !features.has_sequences(),
           "coef_ and intercept_ do not match each other or the columns of X.");
-  const RowPieces pieces(features, picked);
-  const double cells = static_cast<double>(pieces.rows()) * (features.row_size() + read_cost);
+  const RowChunks chunks(features, picked);
+  const double cells = static_cast<double>(chunks.rows()) * (features.row_size() + read_cost);
 
   // Many sparse rows repay a copy in which a column's coefficients are adjacent.
   Padded<Real> by_column;
@@ -138,18 +138,18 @@ void predict(Job& job, const LinearMap<Real>& map, const Features& features, Row
   const std::int32_t most = Scorer<Real>::is_one_dot(map)
                                 ? std::clamp(16'384 / weights.columns, 8, 1024) / 8 * 8
                                 : panel_size<Real>;
-  pieces.run(
+  chunks.run(
       job, job.threads_for(cost, cost_per_thread), most,
       [&](std::int32_t capacity) {
         return std::make_unique<Scorer<Real>>(map, features, is_copied ? &by_column : nullptr,
                                               capacity);
       },
       [&](Scorer<Real>& scorer, RowList rows, std::int64_t first) {
-        answers.write(scorer.score(rows), first);
+        predictions.write(scorer.score(rows), first);
       });
 }
 
-template void predict(Job&, const LinearMap<float>&, const Features&, RowList, const Answers&);
-template void predict(Job&, const LinearMap<double>&, const Features&, RowList, const Answers&);
+template void predict(Job&, const LinearMap<float>&, const Features&, RowList, const Predictions&);
+template void predict(Job&, const LinearMap<double>&, const Features&, RowList, const Predictions&);
 
 }  // namespace hornbeam

@@ -5,8 +5,8 @@
 #include <span>
 
 #include "core/job.hpp"
-#include "dense/answers.hpp"
 #include "dense/features.hpp"
+#include "dense/predictions.hpp"
 
 namespace hornbeam {
 
@@ -19,6 +19,6 @@ struct LinearMap {
 // If no rows are picked, all are.
 template <class Real>
 void predict(Job& job, const LinearMap<Real>& map, const Features& features, RowList picked,
-             const Answers& answers);
+             const Predictions& predictions);
 
 }  // namespace hornbeam

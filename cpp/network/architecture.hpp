@@ -1,7 +1,7 @@
-// A network's shape: perhaps a *trunk* that reads images or sequences, and then dense layers.
+// A network's shape: perhaps a *backbone* that reads images or sequences, and then dense layers.
 //
-// A trunk's weights are dense layers too (a convolution's over a patch, a cell's over its state and
-// a step), so they are stored and updated like any others.
+// A backbone's weights are dense layers too (a convolution's over a patch, a cell's over its state
+// and a step), so they are stored and updated like any others.
 #pragma once
 
 #include <cstdint>
@@ -12,8 +12,8 @@
 
 namespace hornbeam {
 
-// A Boltzmann machine's "trunk" is only the biases of its visible units.
-enum class Trunk : std::uint8_t { none, convolution, rnn, lstm, boltzmann };
+// A Boltzmann machine's "backbone" is only the biases of its visible units.
+enum class Backbone : std::uint8_t { none, convolution, rnn, lstm, boltzmann };
 
 struct ImageShape {
   std::int32_t height;
@@ -27,15 +27,17 @@ struct Architecture {
   std::vector<std::int32_t> sizes;  // of the dense layers' input, each hidden layer and the output
   Activation activation;
   Output output;
-  Trunk trunk = Trunk::none;
+  Backbone backbone = Backbone::none;
   // Of a convolution: height, width, kernel size, and the channels of the image and of each block.
   // Of a cell: the features of a step.
-  std::vector<std::int32_t> trunk_shape{};
+  std::vector<std::int32_t> backbone_shape{};
   // Above 0, the scores are a Gaussian mixture's: see mixture.hpp.
   std::int32_t components = 0;
 
-  [[nodiscard]] bool is_recurrent() const { return trunk == Trunk::rnn || trunk == Trunk::lstm; }
-  [[nodiscard]] std::int32_t kernel_size() const { return trunk_shape[2]; }
+  [[nodiscard]] bool is_recurrent() const {
+    return backbone == Backbone::rnn || backbone == Backbone::lstm;
+  }
+  [[nodiscard]] std::int32_t kernel_size() const { return backbone_shape[2]; }
   [[nodiscard]] std::int32_t targets() const {
     return components == 0 ? sizes.back() : ((sizes.back() / components) - 1) / 2;
   }
@@ -46,7 +48,7 @@ struct Architecture {
   // Of X: of a row, or of a sequence's step.
   [[nodiscard]] std::int64_t columns() const;
 
-  // Each layer's inputs and outputs, the trunk's first. Throws if the architecture is invalid.
+  // Each layer's inputs and outputs, the backbone's first. Throws if the architecture is invalid.
   [[nodiscard]] std::vector<std::pair<std::int32_t, std::int32_t>> layer_shapes() const;
 };
 

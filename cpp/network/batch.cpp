@@ -32,7 +32,7 @@ void Examples::check(const Architecture& architecture, RowList picked) const {
   require(!picked.empty(), "There are no rows to learn from.");
   features.check(picked);
   require(weights.empty() || weights.size() == rows, "X and the weights differ in length.");
-  if (architecture.trunk == Trunk::boltzmann) return;
+  if (architecture.backbone == Backbone::boltzmann) return;
   require(labels.empty() || architecture.components == 0, "A mixture takes no labels.");
   require(labels.empty() ? targets.size() == rows * outputs : labels.size() == rows,
           "The targets do not match X and the network's outputs.");
@@ -49,23 +49,24 @@ Batch<Real>::Batch(const Network<Real>& network, const Features& features, std::
     : network_(network),
       features_(features),
       learns_(learns),
-      layers_(std::span(network.layers()).subspan(network.trunk_layers())) {
+      layers_(std::span(network.layers()).subspan(network.backbone_layers())) {
   const Architecture& architecture = network.architecture();
   const std::vector<std::int32_t>& sizes = architecture.sizes;
-  const bool has_trunk = architecture.trunk == Trunk::convolution || architecture.is_recurrent();
+  const bool has_backbone =
+      architecture.backbone == Backbone::convolution || architecture.is_recurrent();
   require(features.columns() == architecture.columns(), "X has the wrong number of columns.");
   require(features.has_sequences() == architecture.is_recurrent() &&
-              !(has_trunk && features.is_sparse()),
+              !(has_backbone && features.is_sparse()),
           "X is not of the kind that the network reads.");
   const std::int32_t chunks = (capacity + part_unit - 1) / part_unit;
-  if (has_trunk) trunks_.resize(chunks);
-  if (has_trunk && learns) {
-    const std::ptrdiff_t size = network.layers()[network.trunk_layers() - 1].end();
-    trunk_gradients_ = Padded<Real>(chunks, 0, size);
+  if (has_backbone) backbones_.resize(chunks);
+  if (has_backbone && learns) {
+    const std::ptrdiff_t size = network.layers()[network.backbone_layers() - 1].end();
+    backbone_gradients_ = Padded<Real>(chunks, 0, size);
   }
-  deltas_.emplace_back(has_trunk && learns ? capacity : 0, sizes.front());
+  deltas_.emplace_back(has_backbone && learns ? capacity : 0, sizes.front());
   const auto like_scores = [&] {
-    return sizes.back() == 1 && architecture.trunk != Trunk::boltzmann
+    return sizes.back() == 1 && architecture.backbone != Backbone::boltzmann
                ? Padded<Real>(capacity, 1, 1)
                : Padded<Real>(capacity, sizes.back());
   };
@@ -88,7 +89,7 @@ std::int32_t Batch<Real>::cached_rows(const Network<Real>& network, const Featur
   const double width = std::accumulate(sizes.begin() + 1, sizes.end(), features.row_size());
   const double fitting = 0x1p17 / sizeof(Real) / width;
   // A wide table under a narrow layer has few weights to amortise.
-  if (fitting < 96 && sizes[1] < 48 && network.trunk_layers() == 0)
+  if (fitting < 96 && sizes[1] < 48 && network.backbone_layers() == 0)
     return static_cast<std::int32_t>(std::max({fitting, 2.0 * sizes[1], 6.0}));
   return 48 * static_cast<std::int32_t>(std::clamp(fitting / 48, 2.0, 5.0));
 }
@@ -99,16 +100,16 @@ double Batch<Real>::row_cost(const Network<Real>& network, const Features& featu
   const Architecture& architecture = network.architecture();
   double inputs = features.row_size();
   double cost = 16 * (inputs + 16);
-  for (std::size_t i = 0; i < network.trunk_layers(); ++i) {
+  for (std::size_t i = 0; i < network.backbone_layers(); ++i) {
     const DenseLayer<Real>& layer = network.layers()[i];
     double uses = features.mean_length();
-    if (architecture.trunk == Trunk::convolution)
+    if (architecture.backbone == Backbone::convolution)
       uses = 1.0 * architecture.images()[i].height * architecture.images()[i].width;
     cost += uses * (layer.inputs() + 16) * static_cast<double>(round_up(layer.outputs(), 8));
     inputs = architecture.sizes.front();
   }
   for (const DenseLayer<Real>& layer :
-       std::span(network.layers()).subspan(network.trunk_layers())) {
+       std::span(network.layers()).subspan(network.backbone_layers())) {
     cost += (inputs + 16) * static_cast<double>(round_up(layer.outputs(), 8));
     inputs = layer.outputs();
   }
@@ -124,44 +125,47 @@ LayerInput<Real> Batch<Real>::input_of(std::size_t layer, const Part& part) cons
 template <class Real>
 template <class Visit>
 void Batch<Real>::by_chunks(const Part& part, const Visit& visit) {
-  if (trunks_.empty()) return visit(part, nullptr);
-  auto& trunk = trunks_[part.first / part_unit];
-  if (!trunk) {
-    trunk = network_.architecture().is_recurrent()
-                ? make_recurrent_pass(network_, features_, learns_)
-                : make_convolution_pass(network_, features_,
-                                        std::min(part_unit, values_[0].view().rows));
+  if (backbones_.empty()) return visit(part, nullptr);
+  auto& backbone = backbones_[part.first / part_unit];
+  if (!backbone) {
+    backbone = network_.architecture().is_recurrent()
+                   ? make_recurrent_pass(network_, features_, learns_)
+                   : make_convolution_pass(network_, features_,
+                                           std::min(part_unit, values_[0].view().rows));
   }
   for (std::int32_t done = 0; done < std::ssize(part.rows); done += part_unit) {
     const std::size_t size = std::min<std::size_t>(part_unit, part.rows.size() - done);
-    visit(Part{part.first + done, part.rows.subspan(done, size)}, trunk.get());
+    visit(Part{part.first + done, part.rows.subspan(done, size)}, backbone.get());
   }
 }
 
 template <class Real>
 Matrix<Real> Batch<Real>::predict(Job& job, const Part& part) {
-  by_chunks(part, [&](const Part& own, TrunkPass<Real>* trunk) { forward(job, own, trunk, {}); });
+  by_chunks(part, [&](const Part& chunk, BackbonePass<Real>* backbone) {
+    forward(job, chunk, backbone, {});
+  });
   return some_rows(values_.back().view(), part.first, std::ssize(part.rows));
 }
 
 template <class Real>
 void Batch<Real>::learn(Job& job, const Part& part, const Examples& examples, double total_weight,
-                        const Mirrors<Real>& mirrors, Dropout dropout) {
-  by_chunks(part, [&](const Part& own, TrunkPass<Real>* trunk) {
-    forward(job, own, trunk, dropout);
-    differentiate(own, examples, total_weight);
-    backward(job, own, trunk, mirrors, dropout);
+                        const TransposedWeights<Real>& transposes, Dropout dropout) {
+  by_chunks(part, [&](const Part& chunk, BackbonePass<Real>* backbone) {
+    forward(job, chunk, backbone, dropout);
+    differentiate(chunk, examples, total_weight);
+    backward(job, chunk, backbone, transposes, dropout);
   });
 }
 
 template <class Real>
-void Batch<Real>::forward(Job& job, const Part& part, TrunkPass<Real>* trunk, Dropout dropout) {
+void Batch<Real>::forward(Job& job, const Part& part, BackbonePass<Real>* backbone,
+                          Dropout dropout) {
   const DenseKernels<Real>& dense = kernels().dense<Real>();
   const auto values_of = [&](std::size_t i) {
     return some_rows(values_[i].view(), part.first, std::ssize(part.rows));
   };
-  if (trunk != nullptr) {
-    trunk->forward(job, part.rows, values_of(0));
+  if (backbone != nullptr) {
+    backbone->forward(job, part.rows, values_of(0));
     if (dropout.rate > 0)
       dense.activate(Activation::identity, for_layer(dropout, layers_.size(), part.first),
                      values_of(0));
@@ -182,11 +186,11 @@ void Batch<Real>::load_targets(const Part& part, const Examples& examples, doubl
   const auto [targets, stride, count, scores] =
       some_rows(targets_.view(), part.first, std::ssize(part.rows));
   Real* weights = weights_.row(part.first);
-  const auto equal_share = static_cast<Real>(1 / total_weight);
+  const auto equal_weight = static_cast<Real>(1 / total_weight);
   if (!examples.labels.empty() && outputs > 1) std::fill_n(targets, count * stride, Real{0});
   for (std::ptrdiff_t i = 0; i < count; ++i) {
     const std::ptrdiff_t row = part.rows[i];
-    weights[i] = examples.weights.empty() ? equal_share
+    weights[i] = examples.weights.empty() ? equal_weight
                                           : static_cast<Real>(examples.weights[row] / total_weight);
     if (examples.labels.empty()) {
       std::copy_n(examples.targets.data() + (row * outputs), outputs, targets + (i * stride));
@@ -212,12 +216,12 @@ void Batch<Real>::differentiate(const Part& part, const Examples& examples, doub
 }
 
 template <class Real>
-void Batch<Real>::backward(Job& job, const Part& part, TrunkPass<Real>* trunk,
-                           const Mirrors<Real>& mirrors, Dropout dropout) {
+void Batch<Real>::backward(Job& job, const Part& part, BackbonePass<Real>* backbone,
+                           const TransposedWeights<Real>& transposes, Dropout dropout) {
   Matrix<Real> deltas = some_rows(values_.back().view(), part.first, std::ssize(part.rows));
-  for (std::size_t i = layers_.size(); i-- > (trunk == nullptr ? 1 : 0);) {
+  for (std::size_t i = layers_.size(); i-- > (backbone == nullptr ? 1 : 0);) {
     const Matrix<Real> earlier = some_rows(deltas_[i].view(), part.first, deltas.rows);
-    layers_[i].backward(network_.data(Slot::values), mirrors.of(network_.trunk_layers() + i),
+    layers_[i].backward(network_.data(Slot::values), transposes.of(network_.backbone_layers() + i),
                         constant(deltas), earlier);
     kernels().dense<Real>().derive(
         i > 0 ? network_.architecture().activation : Activation::identity,
@@ -225,10 +229,10 @@ void Batch<Real>::backward(Job& job, const Part& part, TrunkPass<Real>* trunk,
         earlier);
     deltas = earlier;
   }
-  if (trunk == nullptr) return;
-  Real* gradient = trunk_gradients_.row(part.first / part_unit);
-  std::fill_n(gradient, trunk_gradients_.view().stride, Real{0});
-  trunk->backward(job, constant(deltas), mirrors, gradient);
+  if (backbone == nullptr) return;
+  Real* gradient = backbone_gradients_.row(part.first / part_unit);
+  std::fill_n(gradient, backbone_gradients_.view().stride, Real{0});
+  backbone->backward(job, constant(deltas), transposes, gradient);
 }
 
 template <class Real>
@@ -237,19 +241,19 @@ double Batch<Real>::loss(std::size_t rows) const {
 }
 
 template <class Real>
-void Batch<Real>::gradient(std::size_t layer, const Slab& slab, RowList rows, bool add,
+void Batch<Real>::gradient(std::size_t layer, const ParameterBlock& block, RowList rows, bool add,
                            Real* out) const {
-  if (layer < network_.trunk_layers()) {
-    if (!add) std::fill_n(out, slab.size, Real{0});
+  if (layer < network_.backbone_layers()) {
+    if (!add) std::fill_n(out, block.size, Real{0});
     for (std::size_t chunk = 0; chunk * part_unit < rows.size(); ++chunk) {
-      const Real* own = trunk_gradients_.row(chunk) + slab.offset;
-      std::transform(out, out + slab.size, own, out, std::plus{});
+      const Real* partial = backbone_gradients_.row(chunk) + block.offset;
+      std::transform(out, out + block.size, partial, out, std::plus{});
     }
     return;
   }
-  const std::size_t index = layer - network_.trunk_layers();
+  const std::size_t index = layer - network_.backbone_layers();
   const Padded<Real>& deltas = index + 1 < deltas_.size() ? deltas_[index + 1] : values_.back();
-  layers_[index].gradient(slab, input_of(index, {0, rows}),
+  layers_[index].gradient(block, input_of(index, {0, rows}),
                           constant(some_rows(deltas.view(), 0, std::ssize(rows))), add, out);
 }
 

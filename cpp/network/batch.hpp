@@ -8,8 +8,8 @@
 
 #include "dense/features.hpp"
 #include "kernels/padded.hpp"
+#include "network/backbone_pass.hpp"
 #include "network/network.hpp"
-#include "network/trunk_pass.hpp"
 
 namespace hornbeam {
 
@@ -52,19 +52,21 @@ class Batch {
 
   // All the way forward and back. Each row's weight is divided by `total_weight`.
   void learn(Job& job, const Part& part, const Examples& examples, double total_weight,
-             const Mirrors<Real>& mirrors, Dropout dropout);
+             const TransposedWeights<Real>& transposes, Dropout dropout);
 
   // These two follow `learn` on all of the batch's rows.
   [[nodiscard]] double loss(std::size_t rows) const;
-  void gradient(std::size_t layer, const Slab& slab, RowList rows, bool add, Real* out) const;
+  void gradient(std::size_t layer, const ParameterBlock& block, RowList rows, bool add,
+                Real* out) const;
 
  private:
-  // With a trunk, a part goes a *chunk* of `part_unit` rows at a time, each with its own gradient.
+  // With a backbone, a part goes a *chunk* of `part_unit` rows at a time, each with its own
+  // gradient.
   template <class Visit>
   void by_chunks(const Part& part, const Visit& visit);
-  void forward(Job& job, const Part& part, TrunkPass<Real>* trunk, Dropout dropout);
-  void backward(Job& job, const Part& part, TrunkPass<Real>* trunk, const Mirrors<Real>& mirrors,
-                Dropout dropout);
+  void forward(Job& job, const Part& part, BackbonePass<Real>* backbone, Dropout dropout);
+  void backward(Job& job, const Part& part, BackbonePass<Real>* backbone,
+                const TransposedWeights<Real>& transposes, Dropout dropout);
   void differentiate(const Part& part, const Examples& examples, double total_weight);
   [[nodiscard]] LayerInput<Real> input_of(std::size_t layer, const Part& part) const;
   void load_targets(const Part& part, const Examples& examples, double total_weight);
@@ -75,8 +77,8 @@ class Batch {
   std::span<const DenseLayer<Real>> layers_;  // the dense ones
   std::vector<Padded<Real>> values_;          // their input, then each one's output
   std::vector<Padded<Real>> deltas_;          // likewise, but the scores' replace the scores
-  std::vector<std::unique_ptr<TrunkPass<Real>>> trunks_;  // by the first chunk of a part
-  Padded<Real> trunk_gradients_;                          // by chunk
+  std::vector<std::unique_ptr<BackbonePass<Real>>> backbones_;  // by the first chunk of a part
+  Padded<Real> backbone_gradients_;                             // by chunk
   Padded<Real> targets_;
   Padded<Real> weights_;
   Padded<Real> losses_;

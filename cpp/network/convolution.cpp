@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "kernels/padded.hpp"
-#include "network/trunk_pass.hpp"
+#include "network/backbone_pass.hpp"
 
 namespace hornbeam {
 namespace {
@@ -53,14 +53,14 @@ class ConvolutionBlock {
            run == 0 ? 0 : sums.stride,
            sums});
     });
-    kernels().trunks<Real>().pool(pooling(image, cells, cell_pitch));
+    kernels().backbones<Real>().pool(pooling(image, cells, cell_pitch));
   }
 
-  // Without `mirrored` weights, the input gets no deltas.
+  // Without `transposed_weights`, the input gets no deltas.
   void backward(std::int32_t image, Real* cell_deltas, std::ptrdiff_t cell_pitch,
-                const Real* mirrored, Real* gradient) {
+                const Real* transposed_weights, Real* gradient) {
     const DenseKernels<Real>& dense = kernels().dense<Real>();
-    kernels().trunks<Real>().unpool(pooling(image, cell_deltas, cell_pitch));
+    kernels().backbones<Real>().unpool(pooling(image, cell_deltas, cell_pitch));
     for (std::ptrdiff_t y = 1; y < shape_.height; ++y)
       std::fill(pixels_.row((y * pitch_) - kernel_ + 1), pixels_.row(y * pitch_), Real{0});
     for_each_run(image, [&](const Real* patches, std::int32_t run, std::int32_t first,
@@ -73,14 +73,14 @@ class ConvolutionBlock {
     Real* biases = gradient + layer_.bias_offset();
     dense.multiply(
         {{&one, 0, 0}, constant(pixels_.view()), biases, 0, {biases, 0, 1, layer_.outputs()}});
-    if (mirrored == nullptr) return;
+    if (transposed_weights == nullptr) return;
     std::fill_n(image_deltas_.row(0), image_deltas_.view().columns, Real{0});
     for (std::int32_t start = 0; start < pixels_.view().rows; start += strip_pixels) {
       const Matrix<Real> patches =
           some_rows(patches_.view(), 0, std::min(strip_pixels, pixels_.view().rows - start));
-      layer_.backward(nullptr, mirrored, constant(some_rows(pixels_.view(), start, patches.rows)),
-                      patches);
-      kernels().trunks<Real>().add_patches(
+      layer_.backward(nullptr, transposed_weights,
+                      constant(some_rows(pixels_.view(), start, patches.rows)), patches);
+      kernels().backbones<Real>().add_patches(
           constant(patches), kernel_,
           image_deltas_.row(0) + (std::ptrdiff_t{start} * shape_.channels), shape_.channels,
           row_pitch());
@@ -125,7 +125,7 @@ class ConvolutionBlock {
 };
 
 template <class Real>
-class ConvolutionPass final : public TrunkPass<Real> {
+class ConvolutionPass final : public BackbonePass<Real> {
  public:
   ConvolutionPass(const Network<Real>& network, const Features& features, std::int32_t capacity)
       : network_(network),
@@ -154,14 +154,14 @@ class ConvolutionPass final : public TrunkPass<Real> {
     }
   }
 
-  void backward(Job& job, const Matrix<const Real>& deltas, const Mirrors<Real>& mirrors,
-                Real* gradient) override {
+  void backward(Job& job, const Matrix<const Real>& deltas,
+                const TransposedWeights<Real>& transposes, Real* gradient) override {
     for (std::int32_t image = 0; image < deltas.rows; ++image) {
       job.checkpoint();
       std::copy_n(deltas.data + (image * deltas.stride), deltas.columns, last_cells_.row(0));
       for (std::size_t i = blocks_.size(); i-- > 0;) {
         Real* cells = i + 1 < blocks_.size() ? blocks_[i + 1].input_deltas() : last_cells_.row(0);
-        blocks_[i].backward(image, cells, pitch_after(i), i > 0 ? mirrors.of(i) : nullptr,
+        blocks_[i].backward(image, cells, pitch_after(i), i > 0 ? transposes.of(i) : nullptr,
                             gradient);
       }
     }
@@ -184,15 +184,15 @@ class ConvolutionPass final : public TrunkPass<Real> {
 }  // namespace
 
 template <class Real>
-std::unique_ptr<TrunkPass<Real>> make_convolution_pass(const Network<Real>& network,
-                                                       const Features& features,
-                                                       std::int32_t capacity) {
+std::unique_ptr<BackbonePass<Real>> make_convolution_pass(const Network<Real>& network,
+                                                          const Features& features,
+                                                          std::int32_t capacity) {
   return std::make_unique<ConvolutionPass<Real>>(network, features, capacity);
 }
 
-template std::unique_ptr<TrunkPass<float>> make_convolution_pass(const Network<float>&,
-                                                                 const Features&, std::int32_t);
-template std::unique_ptr<TrunkPass<double>> make_convolution_pass(const Network<double>&,
-                                                                  const Features&, std::int32_t);
+template std::unique_ptr<BackbonePass<float>> make_convolution_pass(const Network<float>&,
+                                                                    const Features&, std::int32_t);
+template std::unique_ptr<BackbonePass<double>> make_convolution_pass(const Network<double>&,
+                                                                     const Features&, std::int32_t);
 
 }  // namespace hornbeam

@@ -7,8 +7,8 @@
 namespace hornbeam {
 namespace {
 
-// A slab's rows divide into whole register tiles and whole cache lines.
-constexpr std::int32_t slab_row_unit = 48;
+// A block's rows divide into whole register tiles and whole cache lines.
+constexpr std::int32_t block_row_unit = 48;
 
 template <class Real>
 std::ptrdiff_t whole_lines(std::ptrdiff_t size) {
@@ -48,12 +48,12 @@ std::ptrdiff_t DenseLayer<Real>::end() const {
 }
 
 template <class Real>
-std::vector<Slab> DenseLayer<Real>::slabs(std::ptrdiff_t max_size) const {
-  std::vector<Slab> found;
+std::vector<ParameterBlock> DenseLayer<Real>::blocks(std::ptrdiff_t max_size) const {
+  std::vector<ParameterBlock> found;
   for (std::int32_t output = 0; output < outputs_; output += panel_size<Real>) {
     const std::ptrdiff_t stride = panel_stride(output);
     const std::ptrdiff_t step =
-        round_up(std::max<std::ptrdiff_t>(max_size / stride, 1), slab_row_unit);
+        round_up(std::max<std::ptrdiff_t>(max_size / stride, 1), block_row_unit);
     for (std::ptrdiff_t input = 0; input < inputs_; input += step) {
       const std::ptrdiff_t count = std::min(step, inputs_ - input);
       found.push_back({panel_offset(output) + (input * stride), whole_lines<Real>(count * stride),
@@ -83,59 +83,63 @@ void DenseLayer<Real>::forward(const Real* parameters, const LayerInput<Real>& i
 }
 
 template <class Real>
-void DenseLayer<Real>::gradient(const Slab& slab, const LayerInput<Real>& in,
+void DenseLayer<Real>::gradient(const ParameterBlock& block, const LayerInput<Real>& in,
                                 const Matrix<const Real>& deltas, bool add, Real* out) const {
   const DenseKernels<Real>& dense = kernels().dense<Real>();
   // Products leave the padding past their last vector alone, and the update reads it.
-  if (!add) std::fill_n(out, slab.size, Real{0});
-  if (slab.inputs == 0) {
+  if (!add) std::fill_n(out, block.size, Real{0});
+  if (block.inputs == 0) {
     constexpr Real one = 1;
     if (!is_vector_) return dense.multiply({{&one, 0, 0}, deltas, out, 0, {out, 0, 1, outputs_}});
     for (std::ptrdiff_t row = 0; row < deltas.rows; ++row) *out += deltas.data[row * deltas.stride];
     return;
   }
-  const Matrix<const Real> own = some_columns(deltas, slab.first_output, panel_size<Real>);
-  const Matrix<Real> weights{out, panel_stride(slab.first_output), slab.inputs, own.columns};
-  if (in.is_sparse()) return dense.scatter_sparse(in.sparse, slab.first_input, own, weights);
-  const Matrix<const Real> values = some_columns(in.dense, slab.first_input, slab.inputs);
+  const Matrix<const Real> panel_deltas =
+      some_columns(deltas, block.first_output, panel_size<Real>);
+  const Matrix<Real> weights{out, panel_stride(block.first_output), block.inputs,
+                             panel_deltas.columns};
+  if (in.is_sparse())
+    return dense.scatter_sparse(in.sparse, block.first_input, panel_deltas, weights);
+  const Matrix<const Real> values = some_columns(in.dense, block.first_input, block.inputs);
   if (is_vector_) {
-    dense.multiply({transposed(own), values, out, 0, {out, 0, 1, slab.inputs}});
+    dense.multiply({transposed(panel_deltas), values, out, 0, {out, 0, 1, block.inputs}});
   } else {
-    dense.multiply({transposed(values), own, out, weights.stride, weights});
+    dense.multiply({transposed(values), panel_deltas, out, weights.stride, weights});
   }
 }
 
 template <class Real>
-std::ptrdiff_t DenseLayer<Real>::mirror_size() const {
+std::ptrdiff_t DenseLayer<Real>::transposed_size() const {
   return is_vector_ ? 0 : round_up(inputs_, panel_size<Real>) * whole_lines<Real>(outputs_);
 }
 
 template <class Real>
-void DenseLayer<Real>::mirror(const Slab& slab, const Real* parameters, Real* mirrored) const {
+void DenseLayer<Real>::transpose(const ParameterBlock& block, const Real* parameters,
+                                 Real* transposed_weights) const {
   if (is_vector_) return;
   constexpr std::int32_t width = panel_size<Real>;
-  const std::ptrdiff_t stride = panel_stride(slab.first_output);
-  for (std::int32_t done = 0; done < slab.inputs;) {
-    const std::int32_t input = slab.first_input + done;
-    const std::int32_t count = std::min(slab.inputs - done, width - (input % width));
-    Real* to = mirrored + (input / width * width * whole_lines<Real>(outputs_)) +
-               (std::ptrdiff_t{slab.first_output} * width) + (input % width);
-    kernels().dense<Real>().transpose(
-        {parameters + slab.offset + (done * stride), stride, count, panel_width(slab.first_output)},
-        to, width);
+  const std::ptrdiff_t stride = panel_stride(block.first_output);
+  for (std::int32_t done = 0; done < block.inputs;) {
+    const std::int32_t input = block.first_input + done;
+    const std::int32_t count = std::min(block.inputs - done, width - (input % width));
+    Real* to = transposed_weights + (input / width * width * whole_lines<Real>(outputs_)) +
+               (std::ptrdiff_t{block.first_output} * width) + (input % width);
+    kernels().dense<Real>().transpose({parameters + block.offset + (done * stride), stride, count,
+                                       panel_width(block.first_output)},
+                                      to, width);
     done += count;
   }
 }
 
 template <class Real>
-void DenseLayer<Real>::backward(const Real* parameters, const Real* mirrored,
+void DenseLayer<Real>::backward(const Real* parameters, const Real* transposed_weights,
                                 const Matrix<const Real>& deltas,
                                 const Matrix<Real>& input_deltas) const {
   constexpr std::int32_t width = panel_size<Real>;
   for (std::int32_t first = 0; first < input_deltas.columns; first += width) {
     const Matrix<Real> part = some_columns(input_deltas, first, width);
     const Real* weights = is_vector_ ? parameters + offset_ + first
-                                     : mirrored + (first * whole_lines<Real>(outputs_));
+                                     : transposed_weights + (first * whole_lines<Real>(outputs_));
     kernels().dense<Real>().multiply(
         {as_factor(deltas), {weights, width, outputs_, part.columns}, nullptr, 0, part});
   }

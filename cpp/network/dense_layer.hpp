@@ -2,7 +2,7 @@
 //
 // Weights are stored in *panels*, each the columns that one register tile covers, so that the
 // matrix kernel reads them in order. A layer with one output would leave most lanes idle that way,
-// so outside a trunk its weights are a plain vector and its lanes run over the inputs.
+// so outside a backbone its weights are a plain vector and its lanes run over the inputs.
 #pragma once
 
 #include <cstddef>
@@ -23,7 +23,7 @@ struct LayerInput {
 };
 
 // Adjacent parameters whose gradient is computed together, and applied while it is still in cache.
-struct Slab {
+struct ParameterBlock {
   std::ptrdiff_t offset;  // in the network's array
   std::ptrdiff_t size;
   std::int32_t first_input;
@@ -61,21 +61,22 @@ class DenseLayer {
     copy(bias_offset(), std::ptrdiff_t{inputs_} * outputs_, outputs_);
   }
 
-  // Slabs of at most `max_size` parameters, or a few rows if that is more.
-  [[nodiscard]] std::vector<Slab> slabs(std::ptrdiff_t max_size) const;
+  // Blocks of at most `max_size` parameters, or a few rows if that is more.
+  [[nodiscard]] std::vector<ParameterBlock> blocks(std::ptrdiff_t max_size) const;
 
   void forward(const Real* parameters, const LayerInput<Real>& in, const Matrix<Real>& out) const;
 
-  // Writes the slab's gradient to `out`, or adds it to what is there.
-  void gradient(const Slab& slab, const LayerInput<Real>& in, const Matrix<const Real>& deltas,
-                bool add, Real* out) const;
+  // Writes the block's gradient to `out`, or adds it to what is there.
+  void gradient(const ParameterBlock& block, const LayerInput<Real>& in,
+                const Matrix<const Real>& deltas, bool add, Real* out) const;
 
-  // The backward pass reads the weights transposed, from a copy that `mirror` keeps up to date.
+  // The backward pass reads the weights transposed, from a copy that `transpose` keeps up to date.
   // It gives deltas to as many of the first inputs as `input_deltas` has columns.
-  [[nodiscard]] std::ptrdiff_t mirror_size() const;
-  void mirror(const Slab& slab, const Real* parameters, Real* mirrored) const;
-  void backward(const Real* parameters, const Real* mirrored, const Matrix<const Real>& deltas,
-                const Matrix<Real>& input_deltas) const;
+  [[nodiscard]] std::ptrdiff_t transposed_size() const;
+  void transpose(const ParameterBlock& block, const Real* parameters,
+                 Real* transposed_weights) const;
+  void backward(const Real* parameters, const Real* transposed_weights,
+                const Matrix<const Real>& deltas, const Matrix<Real>& input_deltas) const;
 
  private:
   [[nodiscard]] std::int32_t panel_width(std::int32_t first_output) const;

@@ -22,11 +22,11 @@ template <class Real>
 void differentiate_mixture(std::int32_t components, const Matrix<Real>& scores, const Real* targets,
                            const Real* weights, Real* losses) {
   const std::int32_t size = ((scores.columns / components) - 1) / 2;
-  const auto to_shares = [](std::vector<double>& logarithms) {
+  const auto to_probabilities = [](std::vector<double>& logarithms) {
     const double top = std::ranges::max(logarithms);
     double total = 0;
-    for (double& own : logarithms) total += own = std::exp(own - top);
-    for (double& own : logarithms) own /= total;
+    for (double& value : logarithms) total += value = std::exp(value - top);
+    for (double& value : logarithms) value /= total;
     return top + std::log(total);
   };
   std::vector<double> priors(components);
@@ -40,14 +40,14 @@ void differentiate_mixture(std::int32_t components, const Matrix<Real>& scores, 
       for (std::int32_t j = k * size; j < (k + 1) * size; ++j) {
         const double free = std::exp(std::min<double>(spreads[j], 50));
         const double deviation = min_mixture_deviation + free;
-        const double gap = (means[j] - targets[j % size]) / deviation;
-        posteriors[k] -= (gap * gap / 2) + std::log(deviation);
-        means[j] = static_cast<Real>(gap / deviation);
-        spreads[j] = static_cast<Real>((1 - (gap * gap)) * free / deviation);
+        const double residual = (means[j] - targets[j % size]) / deviation;
+        posteriors[k] -= (residual * residual / 2) + std::log(deviation);
+        means[j] = static_cast<Real>(residual / deviation);
+        spreads[j] = static_cast<Real>((1 - (residual * residual)) * free / deviation);
       }
     }
-    const double loss =
-        to_shares(priors) - to_shares(posteriors) + (size * std::log(2 * std::numbers::pi) / 2);
+    const double loss = to_probabilities(priors) - to_probabilities(posteriors) +
+                        (size * std::log(2 * std::numbers::pi) / 2);
     losses[i] = static_cast<Real>(weights[i] * loss);
     for (std::int32_t k = 0; k < components; ++k) {
       row[k] = static_cast<Real>(weights[i] * (priors[k] - posteriors[k]));

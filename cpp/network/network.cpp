@@ -13,7 +13,7 @@ Network<Real>::Network(Architecture architecture) : architecture_(std::move(arch
   const auto shapes = architecture_.layer_shapes();
   for (const auto& [inputs, outputs] : shapes) {
     const bool is_dense = layers_.size() + architecture_.sizes.size() > shapes.size() &&
-                          architecture_.trunk != Trunk::boltzmann;
+                          architecture_.backbone != Backbone::boltzmann;
     layers_.emplace_back(inputs, outputs, layers_.empty() ? 0 : layers_.back().end(),
                          is_dense && outputs == 1);
     require(padded_size() < std::ptrdiff_t{1} << 32, "A network takes under 2^32 parameters.");
@@ -79,24 +79,24 @@ void Network<Real>::add_plain(const Real* padded, double* plain) const {
 }
 
 template <class Real>
-Mirrors<Real>::Mirrors(const Network<Real>& network)
+TransposedWeights<Real>::TransposedWeights(const Network<Real>& network)
     : network_(network), copies_(network.layers().size()) {
   for (std::size_t index = network.architecture().is_recurrent() ? 0 : 1; index < copies_.size();
        ++index) {
     const DenseLayer<Real>& layer = network.layers()[index];
-    std::fill_n(copies_[index].reserve(layer.mirror_size()), layer.mirror_size(), Real{0});
-    for (const Slab& slab : layer.slabs(network.padded_size())) refresh(index, slab);
+    std::fill_n(copies_[index].reserve(layer.transposed_size()), layer.transposed_size(), Real{0});
+    for (const ParameterBlock& block : layer.blocks(network.padded_size())) refresh(index, block);
   }
 }
 
 template <class Real>
-void Mirrors<Real>::refresh(std::size_t layer, const Slab& slab) {
+void TransposedWeights<Real>::refresh(std::size_t layer, const ParameterBlock& block) {
   if (copies_[layer].data() == nullptr) return;
-  network_.layers()[layer].mirror(slab, network_.data(Slot::values), copies_[layer].data());
+  network_.layers()[layer].transpose(block, network_.data(Slot::values), copies_[layer].data());
 }
 
-template class Mirrors<float>;
-template class Mirrors<double>;
+template class TransposedWeights<float>;
+template class TransposedWeights<double>;
 template class Network<float>;
 template class Network<double>;
 

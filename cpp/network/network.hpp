@@ -12,7 +12,7 @@
 
 namespace hornbeam {
 
-// The parameters, and the optimiser's two running figures for each.
+// The parameters, and the optimiser's two moments for each.
 enum class Slot : std::uint8_t { values, means, squares };
 
 template <class Real>
@@ -25,7 +25,7 @@ class Network {
 
   [[nodiscard]] const Architecture& architecture() const { return architecture_; }
   [[nodiscard]] const std::vector<DenseLayer<Real>>& layers() const { return layers_; }
-  [[nodiscard]] std::size_t trunk_layers() const {
+  [[nodiscard]] std::size_t backbone_layers() const {
     return layers_.size() + 1 - architecture_.sizes.size();
   }
 
@@ -54,12 +54,12 @@ class Network {
 // Transposed copies of the weights, for the backward pass. The first layer needs none, unless it is
 // a cell.
 template <class Real>
-class Mirrors {
+class TransposedWeights {
  public:
-  explicit Mirrors(const Network<Real>& network);
+  explicit TransposedWeights(const Network<Real>& network);
 
   [[nodiscard]] const Real* of(std::size_t layer) const { return copies_[layer].data(); }
-  void refresh(std::size_t layer, const Slab& slab);
+  void refresh(std::size_t layer, const ParameterBlock& block);
 
  private:
   const Network<Real>& network_;

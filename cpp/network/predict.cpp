@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "dense/row_pieces.hpp"
+#include "dense/row_chunks.hpp"
 #include "network/batch.hpp"
 
 namespace hornbeam {
@@ -15,20 +15,20 @@ constexpr double cost_per_thread = 1e7;
 
 template <class Real>
 void predict(Job& job, const Network<Real>& network, const Features& features, RowList picked,
-             const Answers& answers) {
-  const RowPieces pieces(features, picked);
-  const double cost = static_cast<double>(pieces.rows()) * Batch<Real>::row_cost(network, features);
-  pieces.run(
+             const Predictions& predictions) {
+  const RowChunks chunks(features, picked);
+  const double cost = static_cast<double>(chunks.rows()) * Batch<Real>::row_cost(network, features);
+  chunks.run(
       job, job.threads_for(cost, cost_per_thread), Batch<Real>::cached_rows(network, features),
       [&](std::int32_t capacity) {
         return std::make_unique<Batch<Real>>(network, features, capacity, false);
       },
       [&](Batch<Real>& batch, RowList rows, std::int64_t first) {
-        answers.write(batch.predict(job, {0, rows}), first);
+        predictions.write(batch.predict(job, {0, rows}), first);
       });
 }
 
-template void predict(Job&, const Network<float>&, const Features&, RowList, const Answers&);
-template void predict(Job&, const Network<double>&, const Features&, RowList, const Answers&);
+template void predict(Job&, const Network<float>&, const Features&, RowList, const Predictions&);
+template void predict(Job&, const Network<double>&, const Features&, RowList, const Predictions&);
 
 }  // namespace hornbeam

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/job.hpp"
-#include "dense/answers.hpp"
 #include "dense/features.hpp"
+#include "dense/predictions.hpp"
 #include "network/network.hpp"
 
 namespace hornbeam {
@@ -10,6 +10,6 @@ namespace hornbeam {
 // If no rows are picked, all are.
 template <class Real>
 void predict(Job& job, const Network<Real>& network, const Features& features, RowList picked,
-             const Answers& answers);
+             const Predictions& predictions);
 
 }  // namespace hornbeam

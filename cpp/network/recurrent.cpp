@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "kernels/padded.hpp"
-#include "network/trunk_pass.hpp"
+#include "network/backbone_pass.hpp"
 
 namespace hornbeam {
 namespace {
@@ -17,19 +17,19 @@ namespace {
 constexpr std::int32_t gradient_steps = 64;
 
 template <class Real>
-class RecurrentPass final : public TrunkPass<Real> {
+class RecurrentPass final : public BackbonePass<Real> {
  public:
   RecurrentPass(const Network<Real>& network, const Features& features, bool learns)
       : network_(network),
         layer_(network.layers()[0]),
         features_(features),
         learns_(learns),
-        is_lstm_(network.architecture().trunk == Trunk::lstm),
+        is_lstm_(network.architecture().backbone == Backbone::lstm),
         units_(network.architecture().sizes[0]),
-        hidden_(TrunkPass<Real>::max_rows, units_),
-        memory_deltas_(TrunkPass<Real>::max_rows, units_),
-        zeros_(TrunkPass<Real>::max_rows, units_),
-        slabs_(layer_.slabs(network.padded_size())) {}
+        hidden_(BackbonePass<Real>::max_rows, units_),
+        memory_deltas_(BackbonePass<Real>::max_rows, units_),
+        zeros_(BackbonePass<Real>::max_rows, units_),
+        blocks_(layer_.blocks(network.padded_size())) {}
 
   void forward(Job& job, RowList rows, const Matrix<Real>& out) override {
     plan(rows);
@@ -46,7 +46,7 @@ class RecurrentPass final : public TrunkPass<Real> {
       const Matrix<Real> sums = at(sums_, time);
       layer_.forward(network_.data(Slot::values), {constant(inputs), {}}, sums);
       if (is_lstm_) {
-        kernels().trunks<Real>().lstm_forward(lstm_step(time, at(memories_, time).data));
+        kernels().backbones<Real>().lstm_forward(lstm_step(time, at(memories_, time).data));
         continue;
       }
       kernels().dense<Real>().activate(Activation::tanh, {}, sums);
@@ -57,8 +57,8 @@ class RecurrentPass final : public TrunkPass<Real> {
       std::copy_n(hidden_.row(i), units_, out.data + (order_[i] * out.stride));
   }
 
-  void backward(Job& job, const Matrix<const Real>& deltas, const Mirrors<Real>& mirrors,
-                Real* gradient) override {
+  void backward(Job& job, const Matrix<const Real>& deltas,
+                const TransposedWeights<Real>& transposes, Real* gradient) override {
     for (std::int32_t i = 0; i < deltas.rows; ++i)
       std::copy_n(deltas.data + (order_[i] * deltas.stride), units_, hidden_.row(i));
     std::fill_n(memory_deltas_.row(0), deltas.rows * memory_deltas_.view().stride, Real{0});
@@ -66,16 +66,16 @@ class RecurrentPass final : public TrunkPass<Real> {
       if (time % 64 == 0) job.checkpoint();
       const Matrix<Real> sums = at(sums_, time);
       if (is_lstm_) {
-        kernels().trunks<Real>().lstm_backward(lstm_step(time, memory_deltas_.row(0)));
+        kernels().backbones<Real>().lstm_backward(lstm_step(time, memory_deltas_.row(0)));
       } else {
         for (std::int32_t i = 0; i < sums.rows; ++i) {
-          Real* own = sums.data + (i * sums.stride);
-          std::transform(own, own + units_, hidden_.row(i), own,
+          Real* row = sums.data + (i * sums.stride);
+          std::transform(row, row + units_, hidden_.row(i), row,
                          [](Real value, Real delta) { return delta * (1 - (value * value)); });
         }
       }
       if (time > 0)
-        layer_.backward(nullptr, mirrors.of(0), constant(sums),
+        layer_.backward(nullptr, transposes.of(0), constant(sums),
                         some_rows(hidden_.view(), 0, sums.rows));
     }
     const std::ptrdiff_t steps = starts_.back() + running_.back();
@@ -86,9 +86,9 @@ class RecurrentPass final : public TrunkPass<Real> {
             some_rows(all.view(), first, std::min<std::ptrdiff_t>(gradient_steps, steps - first)),
             0, columns));
       };
-      for (const Slab& slab : slabs_)
-        layer_.gradient(slab, {part(inputs_, layer_.inputs()), {}}, part(sums_, layer_.outputs()),
-                        true, gradient + slab.offset);
+      for (const ParameterBlock& block : blocks_)
+        layer_.gradient(block, {part(inputs_, layer_.inputs()), {}}, part(sums_, layer_.outputs()),
+                        true, gradient + block.offset);
     }
   }
 
@@ -119,8 +119,8 @@ class RecurrentPass final : public TrunkPass<Real> {
   }
 
   [[nodiscard]] Matrix<Real> at(const Padded<Real>& all, std::size_t time) const {
-    const Matrix<Real> own = some_rows(all.view(), starts_[time], running_[time]);
-    return &all == &sums_ ? some_columns(own, 0, layer_.outputs()) : own;
+    const Matrix<Real> steps = some_rows(all.view(), starts_[time], running_[time]);
+    return &all == &sums_ ? some_columns(steps, 0, layer_.outputs()) : steps;
   }
 
   [[nodiscard]] LstmStep<Real> lstm_step(std::size_t time, Real* after) const {
@@ -153,20 +153,20 @@ class RecurrentPass final : public TrunkPass<Real> {
   Padded<Real> gates_;
   Padded<Real> memories_;
 
-  std::vector<Slab> slabs_;
+  std::vector<ParameterBlock> blocks_;
 };
 
 }  // namespace
 
 template <class Real>
-std::unique_ptr<TrunkPass<Real>> make_recurrent_pass(const Network<Real>& network,
-                                                     const Features& features, bool learns) {
+std::unique_ptr<BackbonePass<Real>> make_recurrent_pass(const Network<Real>& network,
+                                                        const Features& features, bool learns) {
   return std::make_unique<RecurrentPass<Real>>(network, features, learns);
 }
 
-template std::unique_ptr<TrunkPass<float>> make_recurrent_pass(const Network<float>&,
-                                                               const Features&, bool);
-template std::unique_ptr<TrunkPass<double>> make_recurrent_pass(const Network<double>&,
-                                                                const Features&, bool);
+template std::unique_ptr<BackbonePass<float>> make_recurrent_pass(const Network<float>&,
+                                                                  const Features&, bool);
+template std::unique_ptr<BackbonePass<double>> make_recurrent_pass(const Network<double>&,
+                                                                   const Features&, bool);
 
 }  // namespace hornbeam

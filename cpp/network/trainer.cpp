@@ -23,17 +23,17 @@ constexpr double cost_per_thread = 4e6;
 // Updating a parameter costs about as much as this many multiply-adds.
 constexpr double update_cost = 32;
 
-// Multiply-adds in a pass, and slabs in an update, between two checks for Ctrl-C.
+// Multiply-adds in a pass, and blocks in an update, between two checks for Ctrl-C.
 constexpr double cost_per_checkpoint = 2e9;
-constexpr std::size_t slabs_per_checkpoint = 4;
+constexpr std::size_t blocks_per_checkpoint = 4;
 
 // Batches of more rows go by shards, so that memory does not grow with the batch.
 constexpr std::size_t max_small_batch = 1024;
 
-// A slab's gradient stays in the first-level cache. Sparse rows are scanned once for each slab, so
-// theirs are larger.
-constexpr std::ptrdiff_t slab_bytes = 24'576;
-constexpr std::ptrdiff_t sparse_slab_bytes = 262'144;
+// A block's gradient stays in the first-level cache. Sparse rows are scanned once for each block,
+// so theirs are larger.
+constexpr std::ptrdiff_t block_bytes = 24'576;
+constexpr std::ptrdiff_t sparse_block_bytes = 262'144;
 
 Update for_step(Update update, double batch_weight, std::uint64_t step) {
   update.l2 /= batch_weight;
@@ -54,22 +54,22 @@ Trainer<Real>::Trainer(Network<Real>& network, const Examples& examples, RowList
       examples_(examples),
       rows_(rows.begin(), rows.end()),
       row_cost_(Batch<Real>::row_cost(network, examples.features)),
-      mirrors_(network),
-      slabs_(all_slabs(false)),
-      whole_slabs_(all_slabs(true)),
-      penalties_(slabs_.size()) {
+      transposes_(network),
+      blocks_(all_blocks(false)),
+      whole_blocks_(all_blocks(true)),
+      penalties_(blocks_.size()) {
   examples.check(network.architecture(), rows);
 }
 
 template <class Real>
-auto Trainer<Real>::all_slabs(bool whole_layers) const -> std::vector<Placed> {
-  std::vector<Placed> found;
+auto Trainer<Real>::all_blocks(bool whole_layers) const -> std::vector<LayerBlock> {
+  std::vector<LayerBlock> found;
   for (std::size_t layer = 0; layer < network_.layers().size(); ++layer) {
     const bool sparse = layer == 0 && examples_.features.is_sparse();
-    const std::ptrdiff_t size = (sparse ? sparse_slab_bytes : slab_bytes) / sizeof(Real);
-    for (const Slab& slab :
-         network_.layers()[layer].slabs(whole_layers ? network_.padded_size() : size)) {
-      found.push_back({layer, slab});
+    const std::ptrdiff_t size = (sparse ? sparse_block_bytes : block_bytes) / sizeof(Real);
+    for (const ParameterBlock& block :
+         network_.layers()[layer].blocks(whole_layers ? network_.padded_size() : size)) {
+      found.push_back({layer, block});
     }
   }
   return found;
@@ -86,10 +86,10 @@ double Trainer<Real>::run(Job& job, const Epoch& epoch) {
   order_ = rows_;
   if (epoch.shuffle && size < rows_.size()) shuffle(order_, random.branch(0));
   max_gradient_ = epoch.max_gradient;
-  std::optional<ContrastStep<Real>> contrast;
-  if (network_.architecture().trunk == Trunk::boltzmann) {
-    contrast.emplace(job, network_, examples_.features, epoch.particles);
-    require(std::cmp_less_equal(size, contrast->capacity()),
+  std::optional<ContrastiveDivergence<Real>> sampler;
+  if (network_.architecture().backbone == Backbone::boltzmann) {
+    sampler.emplace(job, network_, examples_.features, epoch.particles);
+    require(std::cmp_less_equal(size, sampler->capacity()),
             "A batch has more rows than particles.");
   } else if (size <= max_small_batch && size > shared_capacity_) {
     shared_batch_ = std::make_unique<Batch<Real>>(network_, examples_.features, size, true);
@@ -104,8 +104,8 @@ double Trainer<Real>::run(Job& job, const Epoch& epoch) {
     const Update update = for_step(epoch.update, weight, ++network_.steps);
     const Dropout dropout{epoch.dropout, static_cast<std::uint32_t>(random.next()), 0};
     double loss = 0;
-    if (contrast) {
-      contrast_step(job, *contrast, rows, update, Random(random.next()));
+    if (sampler) {
+      boltzmann_step(job, *sampler, rows, update, Random(random.next()));
     } else {
       loss = size <= max_small_batch ? small_step(job, rows, weight, update, dropout)
                                      : large_step(job, rows, weight, update, dropout);
@@ -135,17 +135,17 @@ double Trainer<Real>::small_step(Job& job, RowList rows, double weight, const Up
       if (first > begin) job.checkpoint();
       const typename Batch<Real>::Part part{static_cast<std::int32_t>(first),
                                             rows.subspan(first, std::min(chunk, end - first))};
-      batch.learn(job, part, examples_, weight, mirrors_, dropout);
+      batch.learn(job, part, examples_, weight, transposes_, dropout);
     }
   });
 
   const int threads = job.threads_for(
       cost + (update_cost * static_cast<double>(network_.padded_size())), cost_per_thread);
-  if (std::ssize(slab_gradients_) < threads) slab_gradients_.resize(threads);
+  if (std::ssize(block_gradients_) < threads) block_gradients_.resize(threads);
   return batch.loss(rows.size()) +
-         apply(job, threads, update, [&](const Placed& placed, int worker) {
-           Real* gradient = slab_gradients_[worker].reserve(placed.slab.size);
-           batch.gradient(placed.layer, placed.slab, rows, false, gradient);
+         apply(job, threads, update, [&](const LayerBlock& where, int worker) {
+           Real* gradient = block_gradients_[worker].reserve(where.block.size);
+           batch.gradient(where.layer, where.block, rows, false, gradient);
            return gradient;
          });
 }
@@ -157,24 +157,24 @@ double Trainer<Real>::large_step(Job& job, RowList rows, double weight, const Up
   const double cost =
       update_cost * static_cast<double>(network_.padded_size() * shard_gradients_.size());
   const int threads = job.threads_for(cost, cost_per_thread);
-  return loss + apply(job, threads, update, [&](const Placed& placed, int /*worker*/) {
-           Real* total = shard_gradients_[0].data() + placed.slab.offset;
+  return loss + apply(job, threads, update, [&](const LayerBlock& where, int /*worker*/) {
+           Real* total = shard_gradients_[0].data() + where.block.offset;
            for (std::size_t shard = 1; shard < shard_gradients_.size(); ++shard) {
-             const Real* part = shard_gradients_[shard].data() + placed.slab.offset;
-             std::transform(total, total + placed.slab.size, part, total, std::plus{});
+             const Real* part = shard_gradients_[shard].data() + where.block.offset;
+             std::transform(total, total + where.block.size, part, total, std::plus{});
            }
            return total;
          });
 }
 
 template <class Real>
-void Trainer<Real>::contrast_step(Job& job, ContrastStep<Real>& contrast, RowList rows,
-                                  const Update& update, Random random) {
-  contrast.run(job, rows, mirrors_, random);
+void Trainer<Real>::boltzmann_step(Job& job, ContrastiveDivergence<Real>& sampler, RowList rows,
+                                   const Update& update, Random random) {
+  sampler.run(job, rows, transposes_, random);
   Real* gradient = whole_gradient_.reserve(network_.padded_size());
   // On this thread: the next step reads all the weights, which another's cache would then hold.
-  update_slabs(job, 1, update, [&](const Placed& placed, int /*worker*/) {
-    contrast.gradient(placed.layer, placed.slab, gradient);
+  update_blocks(job, 1, update, [&](const LayerBlock& where, int /*worker*/) {
+    sampler.gradient(where.layer, where.block, gradient);
     return gradient;
   });
 }
@@ -183,53 +183,53 @@ template <class Real>
 template <class GradientOf>
 double Trainer<Real>::apply(Job& job, int threads, const Update& update,
                             const GradientOf& gradient_of) {
-  if (max_gradient_ == 0) return update_slabs(job, threads, update, gradient_of);
+  if (max_gradient_ == 0) return update_blocks(job, threads, update, gradient_of);
   Real* whole = whole_gradient_.reserve(network_.padded_size());
-  std::vector<double> squares(slabs_.size());
-  parallel_for(job, slabs_.size(), threads, [&](std::size_t index, int worker) {
+  std::vector<double> squares(blocks_.size());
+  parallel_for(job, blocks_.size(), threads, [&](std::size_t index, int worker) {
     const FlushDenormals flushing;
-    const Slab& slab = slabs_[index].slab;
-    const Real* own = gradient_of(slabs_[index], worker);
-    std::copy_n(own, slab.size, whole + slab.offset);
-    squares[index] = std::transform_reduce(own, own + slab.size, 0.0, std::plus{},
+    const ParameterBlock& block = blocks_[index].block;
+    const Real* gradient = gradient_of(blocks_[index], worker);
+    std::copy_n(gradient, block.size, whole + block.offset);
+    squares[index] = std::transform_reduce(gradient, gradient + block.size, 0.0, std::plus{},
                                            [](double value) { return value * value; });
   });
   const double length = std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0));
   const auto factor = static_cast<Real>(length > max_gradient_ ? max_gradient_ / length : 1);
-  return update_slabs(job, threads, update, [&](const Placed& placed, int /*worker*/) {
-    Real* own = whole + placed.slab.offset;
+  return update_blocks(job, threads, update, [&](const LayerBlock& where, int /*worker*/) {
+    Real* gradient = whole + where.block.offset;
     if (factor != 1)
-      std::transform(own, own + placed.slab.size, own,
+      std::transform(gradient, gradient + where.block.size, gradient,
                      [factor](Real value) { return value * factor; });
-    return own;
+    return gradient;
   });
 }
 
 template <class Real>
 template <class GradientOf>
-double Trainer<Real>::update_slabs(Job& job, int threads, const Update& update,
-                                   const GradientOf& gradient_of) {
-  const auto update_slab = [&](std::size_t index, int worker) {
-    const auto& [layer, slab] = slabs_[index];
-    Update own = update;
-    if (slab.inputs == 0) own.l2 = own.l1 = 0;
-    const auto at = [&, offset = slab.offset](Slot slot) {
+double Trainer<Real>::update_blocks(Job& job, int threads, const Update& update,
+                                    const GradientOf& gradient_of) {
+  const auto update_block = [&](std::size_t index, int worker) {
+    const auto& [layer, block] = blocks_[index];
+    Update rule = update;
+    if (block.inputs == 0) rule.l2 = rule.l1 = 0;
+    const auto at = [&, offset = block.offset](Slot slot) {
       return network_.data(slot) != nullptr ? network_.data(slot) + offset : nullptr;
     };
     penalties_[index] = kernels().dense<Real>().update(
-        own, gradient_of(slabs_[index], worker),
-        {at(Slot::values), at(Slot::means), at(Slot::squares), slab.size});
-    mirrors_.refresh(layer, slab);
+        rule, gradient_of(blocks_[index], worker),
+        {at(Slot::values), at(Slot::means), at(Slot::squares), block.size});
+    transposes_.refresh(layer, block);
   };
   if (threads == 1) {
-    for (std::size_t index = 0; index < slabs_.size(); ++index) {
-      update_slab(index, 0);
-      if (index % slabs_per_checkpoint == slabs_per_checkpoint - 1) job.checkpoint();
+    for (std::size_t index = 0; index < blocks_.size(); ++index) {
+      update_block(index, 0);
+      if (index % blocks_per_checkpoint == blocks_per_checkpoint - 1) job.checkpoint();
     }
   } else {
-    parallel_for(job, slabs_.size(), threads, [&](std::size_t index, int worker) {
+    parallel_for(job, blocks_.size(), threads, [&](std::size_t index, int worker) {
       const FlushDenormals flushing;
-      update_slab(index, worker);
+      update_block(index, worker);
     });
   }
   return std::accumulate(penalties_.begin(), penalties_.end(), 0.0);
@@ -239,30 +239,32 @@ template <class Real>
 double Trainer<Real>::sum_shards(Job& job, RowList rows, double weight, Dropout dropout) {
   const std::ptrdiff_t size = network_.padded_size();
   const Shards shards(rows.size(), 3 * row_cost_, static_cast<double>(size));
-  const auto piece =
+  const auto chunk_size =
       std::min<std::size_t>(Batch<Real>::cached_rows(network_, examples_.features), rows_.size());
   shard_gradients_.resize(shards.count());
-  own_batches_.resize(std::max<std::size_t>(own_batches_.size(), shards.threads(job)));
+  worker_batches_.resize(std::max<std::size_t>(worker_batches_.size(), shards.threads(job)));
   struct alignas(64) Progress {
     double loss = 0;
     bool started = false;
   };
   std::vector<Progress> progress(shards.count());
-  shards.run(job, piece, [&](std::size_t shard, int worker, std::size_t first, std::size_t count) {
-    const FlushDenormals flushing;
-    auto& batch = own_batches_[worker];
-    if (!batch) batch = std::make_unique<Batch<Real>>(network_, examples_.features, piece, true);
-    const typename Batch<Real>::Part part{0, rows.subspan(first, count)};
-    const Dropout own{dropout.rate, dropout.seed, static_cast<std::uint32_t>(first)};
-    batch->learn(job, part, examples_, weight, mirrors_, own);
-    progress[shard].loss += batch->loss(count);
-    Real* gradient = shard_gradients_[shard].reserve(size);
-    if (!std::exchange(progress[shard].started, true)) std::fill_n(gradient, size, Real{0});
-    for (const auto& [layer, slab] : whole_slabs_) {
-      batch->gradient(layer, slab, part.rows, true, gradient + slab.offset);
-      if (row_cost_ * static_cast<double>(count) > cost_per_checkpoint) job.checkpoint();
-    }
-  });
+  shards.run(
+      job, chunk_size, [&](std::size_t shard, int worker, std::size_t first, std::size_t count) {
+        const FlushDenormals flushing;
+        auto& batch = worker_batches_[worker];
+        if (!batch)
+          batch = std::make_unique<Batch<Real>>(network_, examples_.features, chunk_size, true);
+        const typename Batch<Real>::Part part{0, rows.subspan(first, count)};
+        const Dropout shifted{dropout.rate, dropout.seed, static_cast<std::uint32_t>(first)};
+        batch->learn(job, part, examples_, weight, transposes_, shifted);
+        progress[shard].loss += batch->loss(count);
+        Real* gradient = shard_gradients_[shard].reserve(size);
+        if (!std::exchange(progress[shard].started, true)) std::fill_n(gradient, size, Real{0});
+        for (const auto& [layer, block] : whole_blocks_) {
+          batch->gradient(layer, block, part.rows, true, gradient + block.offset);
+          if (row_cost_ * static_cast<double>(count) > cost_per_checkpoint) job.checkpoint();
+        }
+      });
   double loss = 0;
   for (const Progress& shard : progress) loss += shard.loss;
   return loss;
@@ -270,10 +272,10 @@ double Trainer<Real>::sum_shards(Job& job, RowList rows, double weight, Dropout 
 
 template <class Real>
 double Trainer<Real>::evaluate(Job& job, std::span<const double> parameters, double* gradient) {
-  require(network_.architecture().trunk != Trunk::boltzmann,
+  require(network_.architecture().backbone != Backbone::boltzmann,
           "A Boltzmann machine's loss is not known.");
   network_.set(Slot::values, parameters);
-  for (const auto& [layer, slab] : whole_slabs_) mirrors_.refresh(layer, slab);
+  for (const auto& [layer, block] : whole_blocks_) transposes_.refresh(layer, block);
   const double loss = sum_shards(job, rows_, examples_.total_weight(rows_), {});
   for (const Buffer<Real>& part : shard_gradients_) network_.add_plain(part.data(), gradient);
   return loss;

@@ -1,8 +1,8 @@
 // The one training loop.
 //
 // A small batch takes two parallel passes. The first shares out its rows, each thread going all
-// the way forward and back. The second shares out the slabs of parameters, each thread computing a
-// slab's gradient and applying it at once. A large batch is cut into shards instead, whose
+// the way forward and back. The second shares out the parameter blocks, each thread computing a
+// block's gradient and applying it at once. A large batch is cut into shards instead, whose
 // gradients are added in order. The route depends only on the shapes, and neither one's arithmetic
 // depends on the number of threads.
 #pragma once
@@ -13,7 +13,7 @@
 
 #include "core/job.hpp"
 #include "network/batch.hpp"
-#include "network/contrast.hpp"
+#include "network/contrastive_divergence.hpp"
 #include "network/network.hpp"
 
 namespace hornbeam {
@@ -24,7 +24,7 @@ struct Epoch {
   bool shuffle;
   double dropout;
   std::uint64_t seed;
-  double max_gradient = 0;        // the length to which a step's gradient is cut; 0 for none
+  double max_gradient = 0;        // the length to which a step's gradient is clipped; 0 for none
   std::span<double> particles{};  // a Boltzmann machine's
 };
 
@@ -42,43 +42,43 @@ class Trainer {
   double evaluate(Job& job, std::span<const double> parameters, double* gradient);
 
  private:
-  struct Placed {
+  struct LayerBlock {
     std::size_t layer;
-    Slab slab;
+    ParameterBlock block;
   };
 
-  [[nodiscard]] std::vector<Placed> all_slabs(bool whole_layers) const;
+  [[nodiscard]] std::vector<LayerBlock> all_blocks(bool whole_layers) const;
   double small_step(Job& job, RowList rows, double weight, const Update& update, Dropout dropout);
   double large_step(Job& job, RowList rows, double weight, const Update& update, Dropout dropout);
   double sum_shards(Job& job, RowList rows, double weight, Dropout dropout);
-  void contrast_step(Job& job, ContrastStep<Real>& contrast, RowList rows, const Update& update,
-                     Random random);
+  void boltzmann_step(Job& job, ContrastiveDivergence<Real>& sampler, RowList rows,
+                      const Update& update, Random random);
 
-  // The same as `update_slabs`, after any clipping.
+  // The same as `update_blocks`, after any clipping.
   template <class GradientOf>
   double apply(Job& job, int threads, const Update& update, const GradientOf& gradient_of);
 
-  // Updates every slab from gradient_of(slab, worker), and returns the penalty.
+  // Updates every block from gradient_of(block, worker), and returns the penalty.
   template <class GradientOf>
-  double update_slabs(Job& job, int threads, const Update& update, const GradientOf& gradient_of);
+  double update_blocks(Job& job, int threads, const Update& update, const GradientOf& gradient_of);
 
   Network<Real>& network_;
   Examples examples_;
   std::vector<std::int32_t> rows_;
   std::vector<std::int32_t> order_;
   double row_cost_;
-  Mirrors<Real> mirrors_;
-  std::vector<Placed> slabs_;
-  std::vector<Placed> whole_slabs_;
-  std::vector<double> penalties_;  // by slab
+  TransposedWeights<Real> transposes_;
+  std::vector<LayerBlock> blocks_;
+  std::vector<LayerBlock> whole_blocks_;
+  std::vector<double> penalties_;  // by block
   double max_gradient_ = 0;
   Buffer<Real> whole_gradient_;
 
   std::unique_ptr<Batch<Real>> shared_batch_;
   std::size_t shared_capacity_ = 0;
-  std::vector<Buffer<Real>> slab_gradients_;  // by worker
+  std::vector<Buffer<Real>> block_gradients_;  // by worker
 
-  std::vector<std::unique_ptr<Batch<Real>>> own_batches_;  // by worker
+  std::vector<std::unique_ptr<Batch<Real>>> worker_batches_;  // by worker
   std::vector<Buffer<Real>> shard_gradients_;
 };
 

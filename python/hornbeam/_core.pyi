@@ -207,7 +207,7 @@ class Features:
 
 class Wanted(enum.Enum):
     outputs = 0
-    own_outputs = 1
+    native_outputs = 1
     probabilities = 2
     classes = 3
 
@@ -284,7 +284,7 @@ class _Trainer:
 class Trainer32(_Trainer): ...
 class Trainer64(_Trainer): ...
 
-class Trunk(enum.Enum):
+class Backbone(enum.Enum):
     none = ...
     convolution = ...
     rnn = ...
@@ -294,12 +294,12 @@ class Trunk(enum.Enum):
 min_mixture_deviation: float
 
 def layer_shapes(
-    sizes: Sequence[int], trunk: Trunk, trunk_shape: Sequence[int]
+    sizes: Sequence[int], backbone: Backbone, backbone_shape: Sequence[int]
 ) -> list[tuple[int, int]]: ...
 
 class _Network:
-    trunk: Trunk
-    trunk_shape: list[int]
+    backbone: Backbone
+    backbone_shape: list[int]
     components: int
     shapes: list[tuple[int, int]]
     steps: int
@@ -308,8 +308,8 @@ class _Network:
         sizes: Sequence[int],
         activation: Activation,
         output: Output,
-        trunk: Trunk = ...,
-        trunk_shape: Sequence[int] = (),
+        backbone: Backbone = ...,
+        backbone_shape: Sequence[int] = (),
         components: int = 0,
     ) -> None: ...
     def copy(self) -> Self: ...

@@ -1,4 +1,4 @@
-"""The routes from rows to scores and from scores to answers, against NumPy."""
+"""The routes from rows to scores and from scores to predictions, against NumPy."""
 
 import numpy as np
 import pandas as pd

@@ -42,10 +42,10 @@ def last_state(sequence, weights, biases, cell):
 
 
 class Case:
-    """`trunk(layers)` is NumPy's statement of what reaches the dense layers."""
+    """`backbone(layers)` is NumPy's statement of what reaches the dense layers."""
 
-    def __init__(self, inputs, trunk, sizes, *body, targets=2):
-        self.rng, self.trunk, self.count = np.random.default_rng(0), trunk, len(sizes) - 1
+    def __init__(self, inputs, backbone, sizes, *body, targets=2):
+        self.rng, self.backbone, self.count = np.random.default_rng(0), backbone, len(sizes) - 1
         self.features, self.body = (
             inputs.features(None, None),
             (sizes, _core.Activation.tanh, _core.Output.linear, *body),
@@ -68,7 +68,7 @@ class Case:
 
     def scores(self, plain):
         layers = list(zip(*split_layers(plain, self.shapes), strict=True))
-        values = self.trunk(layers[: -self.count])
+        values = self.backbone(layers[: -self.count])
         for index, (weights, biases) in enumerate(layers[-self.count :]):
             values = (np.tanh(values) if index else values) @ weights + biases
         return values
@@ -126,7 +126,7 @@ def test_convolutions(instruction_set, shape, kernel, channels):
         Inputs(Table((images.reshape(ROWS, -1),))),
         lambda layers: convolve(images, layers, kernel),
         [cells, 6, 2],
-        _core.Trunk.convolution,
+        _core.Backbone.convolution,
         [*shape[:2], kernel, shape[2], *channels],
     ).check()
 
@@ -145,7 +145,7 @@ def test_cells_on_sequences_of_many_lengths(instruction_set, cell, units, featur
             [last_state(own, *layers[0], cell) for own in np.split(steps, lengths.cumsum()[:-1])]
         ),
         [units, targets],
-        _core.Trunk[cell],
+        _core.Backbone[cell],
         [features],
         targets=targets,
     ).check()
@@ -156,7 +156,13 @@ def test_mixtures(components, targets):
     X = np.random.default_rng(1).normal(size=(ROWS, 3))
     sizes = [3, 7, components * (2 * targets + 1)]
     case = Case(
-        Inputs(Table((X,))), lambda _: X, sizes, _core.Trunk.none, [], components, targets=targets
+        Inputs(Table((X,))),
+        lambda _: X,
+        sizes,
+        _core.Backbone.none,
+        [],
+        components,
+        targets=targets,
     )
 
     def losses(scores):

@@ -30,12 +30,12 @@ class Point(NamedTuple):
 
 class Step(NamedTuple):
     point: Point
-    promised: float  # the slope along the whole step that was tried first
-    slope: Floats  # the new point's least subgradient
+    promised: float  # the directional derivative along the whole step that was tried first
+    subgradient: Floats  # the least one, at the new point
 
 
 class Preconditioner(Protocol):
-    def advance(self, x: Floats, slope: Floats) -> bool:
+    def advance(self, x: Floats, subgradient: Floats) -> bool:
         """Note a new iterate. Return True if earlier steps have nothing more to tell."""
 
     def solve(self, vectors: Floats, free: Mask) -> Floats:
@@ -69,25 +69,25 @@ def quasi_newton(
 ) -> Iterator[Step]:
     """Yield L-BFGS steps until none helps. `noise` is the objective's relative rounding error.
 
-    A step is lengthened until the slope along it has fallen to `flattening` of what it was.
+    A step is lengthened until the derivative along it has fallen to `flattening` of what it was.
     An objective with a preconditioner must never be negative.
     """
     point = _evaluate(objective, l1, start)
-    slope = _least_subgradient(point, l1)
+    subgradient = _least_subgradient(point, l1)
     history: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
-    while slope.any():
-        if preconditioner is not None and preconditioner.advance(point.x, slope):
+    while subgradient.any():
+        if preconditioner is not None and preconditioner.advance(point.x, subgradient):
             history.clear()
-        free = None if l1 is None else (point.x != 0) | (slope != 0) | (l1 == 0)
-        direction = _direction(slope, history, free, preconditioner)
+        free = None if l1 is None else (point.x != 0) | (subgradient != 0) | (l1 == 0)
+        direction = _direction(subgradient, history, free, preconditioner)
         if l1 is not None:
-            direction[(point.x == 0) & (direction * slope >= 0) & (l1 > 0)] = 0
-        promised = float(slope @ direction)
+            direction[(point.x == 0) & (direction * subgradient >= 0) & (l1 > 0)] = 0
+        promised = float(subgradient @ direction)
         if preconditioner is not None and -promised > 2 * point.value > 0:
-            # A parabola with that slope, and its bottom a whole step away, would fall under 0.
+            # A parabola with that derivative, and its bottom a whole step away, would fall under 0.
             direction *= 2 * point.value / -promised
         found = (
-            _search(objective, l1, point, slope, direction, noise, flattening)
+            _search(objective, l1, point, subgradient, direction, noise, flattening)
             if promised < 0
             else None
         )
@@ -97,12 +97,12 @@ def quasi_newton(
             history.clear()
             continue
         history.append((found.x - point.x, found.gradient - point.gradient))
-        point, slope = found, _least_subgradient(found, l1)
-        yield Step(point, -promised, slope)
+        point, subgradient = found, _least_subgradient(found, l1)
+        yield Step(point, -promised, subgradient)
 
 
 def _direction(
-    slope: Floats,
+    subgradient: Floats,
     history: deque[tuple[Floats, Floats]],
     free: Mask,
     preconditioner: Preconditioner | None,
@@ -111,18 +111,18 @@ def _direction(
     chosen = slice(None) if free is None else np.flatnonzero(free)
 
     def embedded(*vectors: Floats) -> Floats:
-        full = np.zeros((len(vectors), len(slope)))
+        full = np.zeros((len(vectors), len(subgradient)))
         full[:, chosen] = vectors
         return full
 
     pairs = []
-    q = -slope[chosen]
+    q = -subgradient[chosen]
     for move, change in reversed(history):
         move, change = move[chosen], change[chosen]
         if (curvature := move @ change) > 0:
-            share = move @ q / curvature
-            q -= share * change
-            pairs.append((move, change, curvature, share))
+            alpha = move @ q / curvature
+            q -= alpha * change
+            pairs.append((move, change, curvature, alpha))
     if pairs:
         _, newest, curvature, _ = pairs[0]
         solved = newest
@@ -133,8 +133,8 @@ def _direction(
         q = preconditioner.solve(embedded(q), free)[0, chosen]
     else:
         q /= max(1.0, float(np.linalg.norm(q)))
-    for move, change, curvature, share in reversed(pairs):
-        q += (share - change @ q / curvature) * move
+    for move, change, curvature, alpha in reversed(pairs):
+        q += (alpha - change @ q / curvature) * move
     return q if free is None else embedded(q)[0]
 
 
@@ -142,7 +142,7 @@ def _search(
     objective: Objective,
     l1: Floats | None,
     point: Point,
-    slope: Floats,
+    subgradient: Floats,
     direction: Floats,
     noise: float,
     flattening: float,
@@ -150,14 +150,14 @@ def _search(
     """Bisect for a step that meets the weak Wolfe conditions, or with L1 the first of them."""
     length, too_short, too_long = 1.0, 0.0, np.inf
     best = None
-    descent = float(slope @ direction)
+    descent = float(subgradient @ direction)
     rounding = noise * abs(point.value)
     for _ in range(MAX_TRIALS):
         x = point.x + length * direction
         if l1 is not None:
             x[(x * point.x < 0) & (l1 > 0)] = 0
         trial = _evaluate(objective, l1, x)
-        expected = descent * length if l1 is None else min(0.0, float(slope @ (x - point.x)))
+        expected = descent * length if l1 is None else min(0.0, float(subgradient @ (x - point.x)))
         if trial.value < point.value + SUFFICIENT_DECREASE * expected:
             best = trial
             if l1 is not None or trial.gradient @ direction >= flattening * descent:

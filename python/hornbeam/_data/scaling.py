@@ -111,22 +111,22 @@ class Moments(NamedTuple):
     binary: Flags  # whether all of a column's values are 0 or 1
 
 
-def column_moments(table: Table, rows: Rows, shares: Floats, threads: int) -> Moments:
+def column_moments(table: Table, rows: Rows, fractions: Floats, threads: int) -> Moments:
     """Weighted moments that survive any offset or unit. A constant column has deviation 0."""
     ones = np.ones(table.shape[1])
 
-    def sums(centres: Floats, factors: Floats, rows: Rows, shares: Floats) -> Floats:
+    def sums(centres: Floats, factors: Floats, rows: Rows, fractions: Floats) -> Floats:
         features = _core.Features(table.for_core, centres, factors)
-        return features.column_sums(rows, shares, threads).reshape(4, -1)
+        return features.column_sums(rows, fractions, threads).reshape(4, -1)
 
     # Measuring from a row of the table keeps an offset from swamping the squares.
-    heaviest = shares.argmax()
+    heaviest = fractions.argmax()
     origin = sums(0 * ones, ones, rows[heaviest : heaviest + 1], ones[:1])[0]
-    first, second, spread, not_binary = sums(origin, ones, rows, shares)
+    first, second, spread, not_binary = sums(origin, ones, rows, fractions)
     low, high = SQUARES_ARE_SAFE
     unit = np.where((spread > high) | ((spread < low) & (spread > 1e-307)), spread, 1)
     if (unit != 1).any():
-        first, second = sums(origin, 1 / unit, rows, shares)[:2]
+        first, second = sums(origin, 1 / unit, rows, fractions)[:2]
     deviations = np.sqrt(np.maximum(second - first**2, 0)) * unit
     if (candidates := (spread > 0) & may_be_constant(origin, spread)).any():
         deviations[constant_columns(table, rows, candidates)] = 0
@@ -148,12 +148,12 @@ def dense_scales(means: Floats, deviations: Floats) -> Floats:
     return np.where(deviations > MIN_DEVIATION, deviations, np.maximum(np.abs(means), 1))
 
 
-def sparse_sizes(table: Table, rows: Rows, shares: Floats) -> tuple[Floats, Floats]:
-    """Each sparse column's share of non-zero values, and their root mean square."""
+def sparse_sizes(table: Table, rows: Rows, fractions: Floats) -> tuple[Floats, Floats]:
+    """Each sparse column's fraction of non-zero values, and their root mean square."""
     assert table.sparse
     _core.Features(table.for_core, None, None)  # checks the matrix
     columns, starts, indices, values = table.sparse
-    by_row = np.bincount(rows, shares, table.shape[0])
+    by_row = np.bincount(rows, fractions, table.shape[0])
     weights = by_row.repeat(np.diff(starts))
     indices, sizes = indices[: len(weights)], np.abs(values[: len(weights)])
     weights *= sizes > 0
@@ -186,19 +186,21 @@ class RunningMoments(NamedTuple):
 
     @classmethod
     def of_dense(
-        cls, table: Table, rows: Rows, shares: Floats, weight: float, threads: int
+        cls, table: Table, rows: Rows, fractions: Floats, weight: float, threads: int
     ) -> "RunningMoments":
         """Those of one batch, whose rows weigh `weight` in all."""
         anchors = _core.Features(table.for_core, *_identity(table)).read(rows[:1])[0]
         if len(rows) == 1:
             means, deviations, binary = anchors, 0 * anchors, (anchors == 0) | (anchors == 1)
         else:
-            means, deviations, _, binary = column_moments(table, rows, shares, threads)
+            means, deviations, _, binary = column_moments(table, rows, fractions, threads)
         return cls(np.full(len(means), weight), means, deviations, anchors, binary * 1.0)
 
     @classmethod
-    def of_sparse(cls, table: Table, rows: Rows, shares: Floats, weight: float) -> "RunningMoments":
-        filled, sizes = sparse_sizes(table.as_sparse(), rows, shares)
+    def of_sparse(
+        cls, table: Table, rows: Rows, fractions: Floats, weight: float
+    ) -> "RunningMoments":
+        filled, sizes = sparse_sizes(table.as_sparse(), rows, fractions)
         zeros = np.zeros(len(sizes))
         return cls(filled * weight, zeros, sizes, zeros, zeros)
 
@@ -211,10 +213,10 @@ class RunningMoments(NamedTuple):
         within = np.hypot(np.sqrt(old) * self.deviations, np.sqrt(new) * later.deviations)
         deviations = np.hypot(within, np.sqrt(old * new) * shift)
         if not within.all():
-            gaps = np.abs(later.anchors - self.anchors)
-            close = (within == 0) & (deviations > 0) & may_be_constant(self.anchors, gaps)
-            deviations[close & (gaps == 0)] = 0
-            for j in np.flatnonzero(close & (gaps > 0)):
+            distances = np.abs(later.anchors - self.anchors)
+            close = (within == 0) & (deviations > 0) & may_be_constant(self.anchors, distances)
+            deviations[close & (distances == 0)] = 0
+            for j in np.flatnonzero(close & (distances > 0)):
                 deviations[j] *= not _is_constant_pair(self.anchors[j], later.anchors[j])
         means = self.means + new * shift
         return RunningMoments(weights, means, deviations, self.anchors, self.binary * later.binary)

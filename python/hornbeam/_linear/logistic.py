@@ -305,7 +305,7 @@ class LogisticRegression(LinearClassifier):
         count, norm, converged = 0, 0.0, False
         with progress_bar(self.verbose, self.max_iter, "step") as progress:
             for count, step in enumerate(islice(steps, self.max_iter), 1):
-                x, norm = step.point.x, problem.gradient_norm(step.slope)
+                x, norm = step.point.x, problem.gradient_norm(step.subgradient)
                 if progress:
                     progress(count)
                 if self.solver == "gd":

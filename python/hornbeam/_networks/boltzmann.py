@@ -178,13 +178,13 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         weights, biases = (
             np.asarray(own, dtype) for own in (self.components_, self.intercept_hidden_)
         )
-        answer = _core.Output.logistic, _core.Wanted.own_outputs
+        answer = _core.Output.logistic, _core.Wanted.native_outputs
         return predict(source, weights, biases, *answer, threads, rows)
 
     def _network(self, dtype: str) -> Network:
         sizes = self.components_.shape[::-1]
         network = NETWORKS[dtype](
-            sizes, _core.Activation.logistic, _core.Output.logistic, _core.Trunk.boltzmann
+            sizes, _core.Activation.logistic, _core.Output.logistic, _core.Backbone.boltzmann
         )
         parts = self.intercept_visible_, self.components_.T.ravel(), self.intercept_hidden_
         network.set(_core.Slot.values, np.concatenate(parts, dtype=float))

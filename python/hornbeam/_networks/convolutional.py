@@ -91,7 +91,7 @@ class ConvNetClassifier(NetworkClassifier):
         cells = math.prod(-(-side // 2 ** len(channels)) for side in (height, width))
         return Body(
             cells * channels[-1],
-            _core.Trunk.convolution,
+            _core.Backbone.convolution,
             (height, width, self.kernel_size, depth, *channels),
         )
 

@@ -48,8 +48,8 @@ class Body(NamedTuple):
     """What, besides its hidden layers, shapes a network. See the core's Architecture."""
 
     inputs: int  # of the dense layers
-    trunk: _core.Trunk = _core.Trunk.none
-    trunk_shape: tuple[int, ...] = ()
+    backbone: _core.Backbone = _core.Backbone.none
+    backbone_shape: tuple[int, ...] = ()
     components: int = 0
 
 
@@ -253,7 +253,7 @@ class LayeredNetwork(StandardisedNetwork):
 
     def _restart_optimiser(self) -> None:
         old, self._network = self._network, self._new_network()
-        if (self._network.shapes, self._network.trunk) != (old.shapes, old.trunk):
+        if (self._network.shapes, self._network.backbone) != (old.shapes, old.backbone):
             raise ValueError(
                 f"warm_start needs the same layers: they were {old.shapes}, "
                 f"now {self._network.shapes}."
@@ -346,12 +346,15 @@ class LayeredNetwork(StandardisedNetwork):
 
     def _row_cost(self) -> int:
         """About the multiply-adds for a row of the table."""
-        reuses = self._network.trunk is _core.Trunk.convolution
+        reuses = self._network.backbone is _core.Backbone.convolution
         return self._network.size * (self.n_features_in_ if reuses else 1)
 
     def _units(self) -> Units:
-        """A trunk's weights, and a mixture's, stay in standardised units."""
-        is_dense, is_plain = self._network.trunk is _core.Trunk.none, not self._network.components
+        """A backbone's weights, and a mixture's, stay in standardised units."""
+        is_dense, is_plain = (
+            self._network.backbone is _core.Backbone.none,
+            not self._network.components,
+        )
         return Units(
             self._centres if is_dense else None,
             self._factors if is_dense else None,
@@ -420,7 +423,7 @@ class LayeredNetwork(StandardisedNetwork):
         if not isinstance(network := fitted.get("_network"), Network):
             raise ValueError("Damaged model: it has no network.")
         outputs, count = network.sizes[-1], network.components
-        is_direct = network.trunk is _core.Trunk.none and "widths_" not in fitted
+        is_direct = network.backbone is _core.Backbone.none and "widths_" not in fitted
         if (outputs // count // 2 if count else outputs) != fitted.get("n_outputs_") or (
             is_direct and network.sizes[0] != fitted.get("n_features_in_")
         ):

@@ -50,7 +50,7 @@ class RecurrentNetwork(LayeredNetwork):
         return super()._read(_with_names(steps, X), known)._replace(sequences=(firsts, lengths))
 
     def _body(self) -> Body:
-        return Body(self.hidden_size, _core.Trunk[self.cell], (self.n_features_in_,))
+        return Body(self.hidden_size, _core.Backbone[self.cell], (self.n_features_in_,))
 
     def _adjust_start(self, layers: Layers, random: np.random.RandomState) -> None:
         weights, biases, units = layers[0][0], layers[1][0], self.hidden_size

@@ -213,7 +213,7 @@ class TrainedNetwork(TrainingOptions, Estimator):
                 self.n_iter_ += 1
                 if progress:
                     progress(self.n_iter_)
-                steepest = np.abs(step.slope).max()
+                steepest = np.abs(step.subgradient).max()
                 flat = self.target_loss is None and bool(steepest <= self.tol)
                 finished = flat or self._reached_target()
                 if finished or evaluations >= self.max_fun:

@@ -116,7 +116,7 @@ def to_state(attributes: dict[str, Any], threads: int) -> State:
             shape = {"activation": value.activation.name, "output": value.output.name}
             entries[name] = {"kind": "network", "dtype": dtype, "sizes": value.sizes, **shape}
             entries[name] |= {"steps": value.steps, "components": value.components}
-            entries[name] |= {"trunk": value.trunk.name, "trunk_shape": value.trunk_shape}
+            entries[name] |= {"trunk": value.backbone.name, "trunk_shape": value.backbone_shape}
             for slot in _core.Slot:
                 if (plain := value.get(slot)) is not None:
                     arrays[f"{name}.{slot.name}"] = plain.astype(dtype, copy=False)
@@ -188,9 +188,9 @@ def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> 
 
 
 def _restore_network(entry: dict[str, Any], parts: Arrays) -> Network:
-    trunk = _core.Trunk[entry["trunk"]], entry["trunk_shape"]
+    backbone = _core.Backbone[entry["trunk"]], entry["trunk_shape"]
     size = sum(
-        (inputs + 1) * outputs for inputs, outputs in _core.layer_shapes(entry["sizes"], *trunk)
+        (inputs + 1) * outputs for inputs, outputs in _core.layer_shapes(entry["sizes"], *backbone)
     )
     if any(np.shape(part) != (size,) for part in (parts["values"], *parts.values())):
         raise ValueError("Damaged model: its parameters do not match its layers.")
@@ -198,7 +198,7 @@ def _restore_network(entry: dict[str, Any], parts: Arrays) -> Network:
         raise ValueError("Damaged model: a parameter is not finite.")
     activation, output = _core.Activation[entry["activation"]], _core.Output[entry["output"]]
     network = NETWORKS[entry["dtype"]](
-        entry["sizes"], activation, output, *trunk, entry["components"]
+        entry["sizes"], activation, output, *backbone, entry["components"]
     )
     network.steps = entry["steps"]
     for slot, plain in parts.items():

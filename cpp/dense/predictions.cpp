@@ -1,4 +1,4 @@
-#include "dense/answers.hpp"
+#include "dense/predictions.hpp"
 
 #include <algorithm>
 #include <array>
@@ -59,7 +59,7 @@ void write_probabilities(const Matrix<Real>& outputs, double* to) {
 }  // namespace
 
 template <class Real>
-void Answers::write(const Matrix<Real>& scores, std::int64_t first_row) const {
+void Predictions::write(const Matrix<Real>& scores, std::int64_t first_row) const {
   const DenseKernels<Real>& dense = kernels().dense<Real>();
   const auto [values, stride, rows, columns] = scores;
   if (output != Output::linear) dense.finish(output, scores);
@@ -68,7 +68,7 @@ void Answers::write(const Matrix<Real>& scores, std::int64_t first_row) const {
   switch (wanted) {
     case Wanted::outputs:
       return write_outputs(scores, line, static_cast<double*>(data) + (first_row * columns));
-    case Wanted::own_outputs:
+    case Wanted::native_outputs:
       return copy_rows(scores, static_cast<Real*>(data) + (first_row * columns));
     case Wanted::probabilities:
       return write_probabilities(scores,
@@ -81,36 +81,37 @@ void Answers::write(const Matrix<Real>& scores, std::int64_t first_row) const {
   for (std::ptrdiff_t i = 0; i < rows; ++i) classes[i] = values[i * stride] > middle ? 1 : 0;
 }
 
-void softmax(const Matrix<const double>& logarithms, double* shares) {
-  constexpr std::int32_t piece = 64;
+void softmax(const Matrix<const double>& logarithms, double* probabilities) {
+  constexpr std::int32_t chunk_size = 64;
   const auto [data, stride, rows, columns] = logarithms;
-  const Padded<double> room(std::min(rows, piece), columns);
-  for (std::ptrdiff_t first = 0; first < rows; first += piece) {
-    const Matrix<double> own =
-        some_rows(room.view(), 0, std::min<std::ptrdiff_t>(piece, rows - first));
-    for (std::ptrdiff_t i = 0; i < own.rows; ++i)
+  const Padded<double> room(std::min(rows, chunk_size), columns);
+  for (std::ptrdiff_t first = 0; first < rows; first += chunk_size) {
+    const Matrix<double> chunk =
+        some_rows(room.view(), 0, std::min<std::ptrdiff_t>(chunk_size, rows - first));
+    for (std::ptrdiff_t i = 0; i < chunk.rows; ++i)
       std::copy_n(data + ((first + i) * stride), columns, room.row(i));
-    kernels().doubles.finish(Output::softmax, own);
-    require(all_finite<double>(own.data, own.rows * own.stride),
+    kernels().doubles.finish(Output::softmax, chunk);
+    require(all_finite<double>(chunk.data, chunk.rows * chunk.stride),
             "Input X has a value too far from every class to compare them.");
-    copy_rows(own, shares + (first * columns));
+    copy_rows(chunk, probabilities + (first * columns));
   }
-  std::transform(shares, shares + (std::ptrdiff_t{rows} * columns), shares, zero_if_tiny);
+  std::transform(probabilities, probabilities + (std::ptrdiff_t{rows} * columns), probabilities,
+                 zero_if_tiny);
 }
 
 void exponentiate(std::span<double> values) {
-  constexpr std::size_t piece = 1024;
-  alignas(64) std::array<double, piece> room{};
-  for (std::size_t first = 0; first < values.size(); first += piece) {
-    const std::span own = values.subspan(first, std::min(piece, values.size() - first));
-    std::ranges::copy(own, room.begin());
+  constexpr std::size_t chunk_size = 1024;
+  alignas(64) std::array<double, chunk_size> room{};
+  for (std::size_t first = 0; first < values.size(); first += chunk_size) {
+    const std::span chunk = values.subspan(first, std::min(chunk_size, values.size() - first));
+    std::ranges::copy(chunk, room.begin());
     kernels().doubles.finish(Output::poisson,
-                             {room.data(), 1, static_cast<std::int32_t>(own.size()), 1});
-    std::transform(room.begin(), room.begin() + own.size(), own.begin(), zero_if_tiny);
+                             {room.data(), 1, static_cast<std::int32_t>(chunk.size()), 1});
+    std::transform(room.begin(), room.begin() + chunk.size(), chunk.begin(), zero_if_tiny);
   }
 }
 
-template void Answers::write(const Matrix<float>&, std::int64_t) const;
-template void Answers::write(const Matrix<double>&, std::int64_t) const;
+template void Predictions::write(const Matrix<float>&, std::int64_t) const;
+template void Predictions::write(const Matrix<double>&, std::int64_t) const;
 
 }  // namespace hornbeam

@@ -1,4 +1,4 @@
-#include "network/contrast.hpp"
+#include "network/contrastive_divergence.hpp"
 
 #include <algorithm>
 
@@ -13,8 +13,9 @@ constexpr std::ptrdiff_t chunk_rows = 96;
 }  // namespace
 
 template <class Real>
-ContrastStep<Real>::ContrastStep(Job& job, const Network<Real>& network, const Features& features,
-                                 std::span<double> particles)
+ContrastiveDivergence<Real>::ContrastiveDivergence(Job& job, const Network<Real>& network,
+                                                   const Features& features,
+                                                   std::span<double> particles)
     : network_(network),
       features_(features),
       particles_(particles),
@@ -29,7 +30,8 @@ ContrastStep<Real>::ContrastStep(Job& job, const Network<Real>& network, const F
 }
 
 template <class Real>
-void ContrastStep<Real>::run(Job& job, RowList rows, const Mirrors<Real>& mirrors, Random random) {
+void ContrastiveDivergence<Real>::run(Job& job, RowList rows,
+                                      const TransposedWeights<Real>& transposes, Random random) {
   const DenseKernels<Real>& dense = kernels().dense<Real>();
   const Real* parameters = network_.data(Slot::values);
   const DenseLayer<Real>& layer = network_.layers()[1];
@@ -46,15 +48,15 @@ void ContrastStep<Real>::run(Job& job, RowList rows, const Mirrors<Real>& mirror
   by_chunks(count_, [&](std::ptrdiff_t first, std::ptrdiff_t size) {
     for (std::ptrdiff_t i = first; i < first + size; ++i)
       std::copy_n(&particles_[i * units], units, hidden_.row(i));
-    const Matrix<Real> dreamt = some_rows(visible_.view(), first, size);
-    layer.backward(parameters, mirrors.of(1), constant(some_rows(hidden_.view(), first, size)),
-                   dreamt);
+    const Matrix<Real> sampled = some_rows(visible_.view(), first, size);
+    layer.backward(parameters, transposes.of(1), constant(some_rows(hidden_.view(), first, size)),
+                   sampled);
     for (std::ptrdiff_t i = first; i < first + size; ++i)
       dense.add_scaled(visible_.row(i), parameters + network_.layers()[0].bias_offset(), 1,
-                       dreamt.columns);
-    dense.activate(Activation::logistic, {}, dreamt);
+                       sampled.columns);
+    dense.activate(Activation::logistic, {}, sampled);
     for (std::ptrdiff_t i = first; i < first + size; ++i)
-      std::transform(visible_.row(i), visible_.row(i) + dreamt.columns, visible_.row(i), draw);
+      std::transform(visible_.row(i), visible_.row(i) + sampled.columns, visible_.row(i), draw);
   });
 
   by_chunks(std::ssize(rows), [&](std::ptrdiff_t first, std::ptrdiff_t size) {
@@ -75,17 +77,18 @@ void ContrastStep<Real>::run(Job& job, RowList rows, const Mirrors<Real>& mirror
 }
 
 template <class Real>
-void ContrastStep<Real>::gradient(std::size_t layer, const Slab& slab, Real* out) const {
+void ContrastiveDivergence<Real>::gradient(std::size_t layer, const ParameterBlock& block,
+                                           Real* out) const {
   const Matrix<const Real> visible = constant(some_rows(visible_.view(), 0, rows_));
   if (layer == 1)
-    return network_.layers()[1].gradient(slab, {visible, {}},
+    return network_.layers()[1].gradient(block, {visible, {}},
                                          constant(some_rows(hidden_.view(), 0, rows_)), false, out);
-  std::fill_n(out, slab.size, Real{0});
+  std::fill_n(out, block.size, Real{0});
   kernels().dense<Real>().multiply(
       {{signs_.row(0), 0, 1}, visible, nullptr, 0, {out, 0, 1, visible.columns}});
 }
 
-template class ContrastStep<float>;
-template class ContrastStep<double>;
+template class ContrastiveDivergence<float>;
+template class ContrastiveDivergence<double>;
 
 }  // namespace hornbeam

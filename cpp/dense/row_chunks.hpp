@@ -10,10 +10,10 @@
 
 namespace hornbeam {
 
-// Shares out the examples of a prediction, a piece at a time. If none are picked, all are.
-class RowPieces {
+// Shares out the examples of a prediction, a chunk at a time. If none are picked, all are.
+class RowChunks {
  public:
-  RowPieces(const Features& features, RowList picked)
+  RowChunks(const Features& features, RowList picked)
       : picked_(picked), rows_(picked.empty() ? features.examples() : std::ssize(picked)) {
     features.check(picked);
   }
@@ -24,25 +24,25 @@ class RowPieces {
   template <class Make, class Use>
   void run(Job& job, int threads, std::int32_t most, const Make& make, const Use& use) const {
     if (rows_ == 0) return;
-    const std::int64_t piece = std::min<std::int64_t>(most, (rows_ + threads - 1) / threads);
-    const std::int64_t pieces = (rows_ + piece - 1) / piece;
+    const std::int64_t chunk_size = std::min<std::int64_t>(most, (rows_ + threads - 1) / threads);
+    const std::int64_t chunks = (rows_ + chunk_size - 1) / chunk_size;
     struct alignas(64) Worker {
       decltype(make(0)) room;
       std::vector<std::int32_t> numbers;
     };
     std::vector<Worker> workers(threads);
-    // A task is several pieces in a row, which the hardware then fetches ahead.
-    const std::int64_t run = std::clamp<std::int64_t>(pieces / (8 * threads), 1, 8);
-    parallel_for(job, (pieces + run - 1) / run, threads, [&](std::int64_t task, int id) {
+    // A task is several chunks in a row, which the hardware then fetches ahead.
+    const std::int64_t run = std::clamp<std::int64_t>(chunks / (8 * threads), 1, 8);
+    parallel_for(job, (chunks + run - 1) / run, threads, [&](std::int64_t task, int id) {
       Worker& worker = workers[id];
-      if (!worker.room) worker.room = make(static_cast<std::int32_t>(piece));
-      const std::int64_t end = std::min((task + 1) * run * piece, rows_);
-      for (std::int64_t first = task * run * piece; first < end; first += piece) {
-        const auto size = static_cast<std::size_t>(std::min(piece, end - first));
+      if (!worker.room) worker.room = make(static_cast<std::int32_t>(chunk_size));
+      const std::int64_t end = std::min((task + 1) * run * chunk_size, rows_);
+      for (std::int64_t first = task * run * chunk_size; first < end; first += chunk_size) {
+        const auto size = static_cast<std::size_t>(std::min(chunk_size, end - first));
         worker.numbers.resize(picked_.empty() ? size : 0);
         std::iota(worker.numbers.begin(), worker.numbers.end(), static_cast<std::int32_t>(first));
         use(*worker.room, picked_.empty() ? worker.numbers : picked_.subspan(first, size), first);
-        if (first + piece < end) job.checkpoint();
+        if (first + chunk_size < end) job.checkpoint();
       }
     });
   }

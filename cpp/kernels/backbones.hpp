@@ -1,8 +1,8 @@
-// Pooling and LSTM cells. TrunkKernels in trunk_types.hpp states what each does.
+// Pooling and LSTM cells. BackboneKernels in backbone_types.hpp states what each does.
 #pragma once
 
+#include "kernels/backbone_types.hpp"
 #include "kernels/functions.hpp"
-#include "kernels/trunk_types.hpp"
 #include "kernels/units.hpp"
 #include "simd/vector.hpp"
 
@@ -39,9 +39,9 @@ void pool(const Pooling<Real>& pooling) {
     Vector<Real> best{};
     Vector<Real> winner = broadcast(Real{-1});
     for (int i = 0; i < 4; ++i) {
-      const Vector<Real> own = load(corners[i]);
-      winner = own > best ? broadcast(static_cast<Real>(i)) : winner;
-      best = max(best, own);
+      const Vector<Real> pixel = load(corners[i]);
+      winner = pixel > best ? broadcast(static_cast<Real>(i)) : winner;
+      best = max(best, pixel);
     }
     store(choice, winner);
     store(cell, best);
@@ -81,14 +81,14 @@ template <class Real>
   for (std::ptrdiff_t i = 0; i < sums.rows; ++i) {
     Real* saved = gates + (i * lstm_saved * stride);
     for (std::int32_t j = 0; j < units; j += lanes<Real>) {
-      const Real* own = sums.data + (i * sums.stride) + j;
-      const Vector<Real> input = logistic(load(own));
-      const Vector<Real> forget = logistic(load(own + units));
-      const Vector<Real> candidate = hyperbolic_tangent(load(own + (2 * units)));
+      const Real* gate_sums = sums.data + (i * sums.stride) + j;
+      const Vector<Real> input = logistic(load(gate_sums));
+      const Vector<Real> forget = logistic(load(gate_sums + units));
+      const Vector<Real> candidate = hyperbolic_tangent(load(gate_sums + (2 * units)));
       store(saved + j, input);
       store(saved + stride + j, forget);
       store(saved + (2 * stride) + j, candidate);
-      store(saved + (3 * stride) + j, logistic(load(own + (3 * units))));
+      store(saved + (3 * stride) + j, logistic(load(gate_sums + (3 * units))));
       const Vector<Real> memory = (forget * load(before + (i * stride) + j)) + (input * candidate);
       store(after + (i * stride) + j, first_lanes<Real>(memory, units - j));
     }
@@ -119,11 +119,11 @@ template <class Real>
       const Vector<Real> delta = first_lanes<Real>(load(hidden + at), units - j);
       const Vector<Real> memory = load(after + at) + (delta * output * (1 - (squashed * squashed)));
       store(after + at, memory * forget);
-      Real* own = sums.data + (i * sums.stride) + j;
-      store(own, memory * candidate * input * (1 - input));
-      store(own + units, memory * load(before + at) * forget * (1 - forget));
-      store(own + (2 * units), memory * input * (1 - (candidate * candidate)));
-      store(own + (3 * units), delta * squashed * output * (1 - output));
+      Real* gate_sums = sums.data + (i * sums.stride) + j;
+      store(gate_sums, memory * candidate * input * (1 - input));
+      store(gate_sums + units, memory * load(before + at) * forget * (1 - forget));
+      store(gate_sums + (2 * units), memory * input * (1 - (candidate * candidate)));
+      store(gate_sums + (3 * units), delta * squashed * output * (1 - output));
     }
   }
 }

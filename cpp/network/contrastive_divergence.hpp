@@ -16,16 +16,16 @@
 namespace hornbeam {
 
 template <class Real>
-class ContrastStep {
+class ContrastiveDivergence {
  public:
   // `particles` holds their hidden units, and is kept up to date.
-  ContrastStep(Job& job, const Network<Real>& network, const Features& features,
-               std::span<double> particles);
+  ContrastiveDivergence(Job& job, const Network<Real>& network, const Features& features,
+                        std::span<double> particles);
 
   [[nodiscard]] std::int32_t capacity() const { return count_; }
 
-  void run(Job& job, RowList rows, const Mirrors<Real>& mirrors, Random random);
-  void gradient(std::size_t layer, const Slab& slab, Real* out) const;
+  void run(Job& job, RowList rows, const TransposedWeights<Real>& transposes, Random random);
+  void gradient(std::size_t layer, const ParameterBlock& block, Real* out) const;
 
  private:
   const Network<Real>& network_;

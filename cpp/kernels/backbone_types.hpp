@@ -35,7 +35,7 @@ struct LstmStep {
 constexpr std::int32_t lstm_saved = 5;
 
 template <class Real>
-struct TrunkKernels {
+struct BackboneKernels {
   void (*pool)(const Pooling<Real>& pooling);
   // `cells` hold deltas, and the pixels inside the image get theirs.
   void (*unpool)(const Pooling<Real>& pooling);
