@@ -1,6 +1,7 @@
 #include "bayes/counts.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 #include "core/finite.hpp"
 #include "core/parallel.hpp"
@@ -11,6 +12,28 @@ namespace {
 
 constexpr double cells_per_thread = 50'000;
 constexpr std::int64_t rows_per_checkpoint = 1 << 14;
+constexpr std::int64_t cells_per_task = 1 << 17;
+
+// Goes along the direction in which the cells are adjacent, in a loop that the compiler vectorises.
+template <class T>
+bool all_at_least_zero(Cells<T> cells, std::int64_t rows, std::int64_t columns) {
+  if (cells.column_stride != sizeof(T) || columns == 1) {
+    std::swap(cells.row_stride, cells.column_stride);
+    std::swap(rows, columns);
+  }
+  const auto scan = [&](Cells<T> line) {
+    T fails = 0;
+    for (std::int64_t j = 0; j < columns; ++j) fails = line(0, j) >= T{0} ? fails : T{1};
+    return fails == 0;
+  };
+  for (std::int64_t i = 0; i < rows; ++i) {
+    const std::byte* first = cells.address(i, 0);
+    if (!(cells.column_stride == sizeof(T) ? scan({first, 0, sizeof(T)})
+                                           : scan({first, 0, cells.column_stride})))
+      return false;
+  }
+  return true;
+}
 
 }  // namespace
 
@@ -47,6 +70,29 @@ std::vector<std::vector<double>> count_categories(Job& job, const Table& table,
     counts[task] = std::move(by_class);
   });
   return counts;
+}
+
+bool are_counts(Job& job, const Table& table) {
+  if (table.is_sparse()) {
+    const auto bytes = std::as_bytes(table.sparse.values);
+    return all_at_least_zero(Cells<double>{bytes.data(), sizeof(double), 0},
+                             std::ssize(table.sparse.values), 1);
+  }
+  const std::int64_t step = std::max<std::int64_t>(256, cells_per_task / table.columns);
+  const int threads =
+      job.threads_for(static_cast<double>(table.rows) * table.columns, 2.0 * cells_per_task);
+  std::atomic<bool> holds = true;
+  parallel_for(job, (table.rows + step - 1) / step, threads, [&](std::size_t task, int /*worker*/) {
+    const std::int64_t first = static_cast<std::int64_t>(task) * step;
+    for (const Block& block : table.blocks) {
+      block.visit([&](auto cells) {
+        cells.data = cells.address(first, 0);
+        if (!all_at_least_zero(cells, std::min(step, table.rows - first), block.columns))
+          holds = false;
+      });
+    }
+  });
+  return holds;
 }
 
 void sum_by_class(Job& job, const Table& table, const LabelledRows& rows, std::span<double> sums) {

@@ -28,6 +28,9 @@ std::vector<std::vector<double>> count_categories(Job& job, const Table& table,
                                                   std::span<const std::int32_t> sizes,
                                                   const LabelledRows& rows);
 
+// Whether no cell is negative or missing.
+bool are_counts(Job& job, const Table& table);
+
 // Fills `sums`, classes by columns, from a sparse table. Refuses infinities.
 void sum_by_class(Job& job, const Table& table, const LabelledRows& rows, std::span<double> sums);
 

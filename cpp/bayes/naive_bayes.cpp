@@ -21,6 +21,19 @@ constexpr std::int32_t max_strip_columns = 512;
 template <bool ByRow>
 void read_tile(const Table& table, std::int64_t first_row, std::int32_t rows,
                std::int32_t first_column, std::int32_t columns, double* out) {
+  if (table.is_sparse()) {
+    const auto& [starts, indices, values] = table.sparse;
+    std::fill_n(out, columns * (ByRow ? rows : tile_rows), 0.0);
+    for (std::int32_t i = 0; i < rows; ++i) {
+      const auto end = indices.begin() + starts[first_row + i + 1];
+      auto at = std::lower_bound(indices.begin() + starts[first_row + i], end, first_column);
+      for (; at != end && *at >= first_column && *at < first_column + columns; ++at) {
+        const std::int32_t j = *at - first_column;
+        out[ByRow ? (i * columns) + j : (j * tile_rows) + i] = values[at - indices.begin()];
+      }
+    }
+    return;
+  }
   for (std::int32_t j = 0; j < columns;) {
     const Block& block = table.block_of(first_column + j);
     const std::int32_t count = std::min(block.columns, columns);
@@ -60,10 +73,10 @@ class Strip {
     double* __restrict seconds = firsts + columns;
     for (std::int32_t j = 0; j < columns; ++j) {
       const double difference = row[j] - origins[j];
-      const double own = is_present(row[j]) ? difference : 0;
+      const double shifted = is_present(row[j]) ? difference : 0;
       totals[j] += is_present(row[j]) ? weight : 0;
-      firsts[j] += weight * own;
-      seconds[j] += weight * own * own;
+      firsts[j] += weight * shifted;
+      seconds[j] += weight * shifted * shifted;
     }
   }
 
@@ -100,7 +113,7 @@ void score_tile(const Table& table, const Likelihoods& model, std::int64_t first
   const std::size_t classes = model.classes;
   std::array<double, std::size_t{tile_rows} * max_tile_columns> tile;
   std::vector<double> totals(classes * rows);
-  const double* log_shares = model.log_shares.data();
+  const double* log_probabilities = model.log_probabilities.data();
   for (std::int32_t column = 0; column < table.columns; ++column) {
     if (column % max_tile_columns == 0) {
       read_tile<false>(table, first, rows, column,
@@ -111,18 +124,18 @@ void score_tile(const Table& table, const Likelihoods& model, std::int64_t first
     for (std::int32_t i = 0; categories > 0 && i < rows; ++i) {
       const std::int32_t category = category_of(values[i], categories);
       for (std::size_t k = 0; category < categories && k < classes; ++k)
-        totals[(k * rows) + i] += log_shares[(category * classes) + k];
+        totals[(k * rows) + i] += log_probabilities[(category * classes) + k];
     }
-    log_shares += categories * classes;
+    log_probabilities += categories * classes;
     for (std::size_t k = 0, at = column * classes; categories == 0 && k < classes; ++k, ++at) {
-      double* __restrict own = totals.data() + (k * rows);
+      double* __restrict sums = totals.data() + (k * rows);
       const double peak = model.peaks[at];
       const double mean = model.means[at];
       const double factor = model.factors[at];
       for (std::int32_t i = 0; i < rows; ++i) {
         const double deviation = (values[i] - mean) * factor;
         const double term = peak - (deviation * deviation);
-        own[i] += is_present(values[i]) ? term : 0;
+        sums[i] += is_present(values[i]) ? term : 0;
       }
     }
   }
@@ -137,38 +150,35 @@ void score_tile(const Table& table, const Likelihoods& model, std::int64_t first
 }  // namespace
 
 // Threads share out the columns, so each sum is in the order of the rows.
-ClassMoments class_moments(Job& job, const Table& table, std::span<const std::int32_t> labels,
-                           std::span<const double> weights, std::int32_t classes) {
-  require(!table.is_sparse() && std::ssize(labels) == table.rows &&
-              (weights.empty() || weights.size() == labels.size()) &&
-              std::ranges::all_of(labels, [=](std::int32_t k) { return k >= 0 && k < classes; }),
-          "Moments need a dense table, with a class and a weight for each row.");
+ClassMoments class_moments(Job& job, const Table& table, const LabelledRows& labelled) {
+  labelled.check(table);
+  const std::int32_t classes = labelled.classes;
   const std::vector<double> zeros(std::size_t{1} * classes * table.columns);
   ClassMoments moments{zeros, zeros, zeros};
   const int threads =
       job.threads_for(static_cast<double>(table.rows) * table.columns, cells_per_thread);
   const std::int32_t width = std::min(max_strip_columns, (table.columns + threads - 1) / threads);
-  parallel_for(job, (table.columns + width - 1) / width, threads,
-               [&](std::size_t task, int /*worker*/) {
-                 const auto first_column = static_cast<std::int32_t>(task * width);
-                 const std::int32_t columns = std::min(width, table.columns - first_column);
-                 std::vector<Strip> strips(classes);
-                 const std::int32_t piece = std::max(16, 2048 / columns);
-                 std::vector<double> tile(piece * columns);
-                 for (std::int64_t first = 0; first < table.rows; first += piece) {
-                   if (first / piece % 256 == 255) job.checkpoint();
-                   const auto rows =
-                       static_cast<std::int32_t>(std::min<std::int64_t>(piece, table.rows - first));
-                   read_tile<true>(table, first, rows, first_column, columns, tile.data());
-                   for (std::int32_t i = 0; i < rows; ++i) {
-                     const double weight = weights.empty() ? 1 : weights[first + i];
-                     if (weight > 0)
-                       strips[labels[first + i]].add(tile.data() + (i * columns), columns, weight);
-                   }
-                 }
-                 for (std::size_t k = 0; k < strips.size(); ++k)
-                   strips[k].write(moments, (k * table.columns) + first_column);
-               });
+  parallel_for(
+      job, (table.columns + width - 1) / width, threads, [&](std::size_t task, int /*worker*/) {
+        const auto first_column = static_cast<std::int32_t>(task * width);
+        const std::int32_t columns = std::min(width, table.columns - first_column);
+        std::vector<Strip> strips(classes);
+        const std::int32_t chunk = std::max(16, 2048 / columns);
+        std::vector<double> tile(chunk * columns);
+        for (std::int64_t first = 0; first < table.rows; first += chunk) {
+          if (first / chunk % 256 == 255) job.checkpoint();
+          const auto rows =
+              static_cast<std::int32_t>(std::min<std::int64_t>(chunk, table.rows - first));
+          read_tile<true>(table, first, rows, first_column, columns, tile.data());
+          for (std::int32_t i = 0; i < rows; ++i) {
+            const double weight = labelled.weight(first + i);
+            if (weight > 0)
+              strips[labelled.labels[first + i]].add(tile.data() + (i * columns), columns, weight);
+          }
+        }
+        for (std::size_t k = 0; k < strips.size(); ++k)
+          strips[k].write(moments, (k * table.columns) + first_column);
+      });
   if (!std::ranges::all_of(moments.means, [](double x) { return std::isfinite(x); }))
     refuse_infinities(table, 0, table.rows);
   return moments;
@@ -177,13 +187,12 @@ ClassMoments class_moments(Job& job, const Table& table, std::span<const std::in
 void log_likelihoods(Job& job, const Table& table, const Likelihoods& model, double* out) {
   const std::size_t classes = model.classes;
   const std::size_t size = classes * table.columns;
-  require(!table.is_sparse() && model.classes > 0 && model.peaks.size() == size &&
-              model.means.size() == size && model.factors.size() == size &&
-              std::ssize(model.categories) == table.columns &&
+  require(model.classes > 0 && model.peaks.size() == size && model.means.size() == size &&
+              model.factors.size() == size && std::ssize(model.categories) == table.columns &&
               std::ranges::min(model.categories) >= 0 &&
-              model.log_shares.size() == classes * std::accumulate(model.categories.begin(),
-                                                                   model.categories.end(),
-                                                                   std::size_t{0}),
+              model.log_probabilities.size() == classes * std::accumulate(model.categories.begin(),
+                                                                          model.categories.end(),
+                                                                          std::size_t{0}),
           "The model does not match the columns of X.");
   const int threads = job.threads_for(static_cast<double>(table.rows * size), 2 * cells_per_thread);
   parallel_for(

@@ -1,10 +1,11 @@
-// Naive Bayes' passes over a dense table. Missing values are skipped.
+// Naive Bayes' passes over Gaussian and categorical columns. Missing values are skipped.
 #pragma once
 
 #include <cstdint>
 #include <span>
 #include <vector>
 
+#include "bayes/counts.hpp"
 #include "core/job.hpp"
 #include "core/table.hpp"
 
@@ -17,18 +18,17 @@ struct ClassMoments {
   std::vector<double> squares;  // weighted, from the mean
 };
 
-// `weights` is empty or by row. Refuses infinities.
-ClassMoments class_moments(Job& job, const Table& table, std::span<const std::int32_t> labels,
-                           std::span<const double> weights, std::int32_t classes);
+// Refuses infinities.
+ClassMoments class_moments(Job& job, const Table& table, const LabelledRows& labelled);
 
 // Each array is by column and class, but the last.
 struct Likelihoods {
   std::int32_t classes;
   std::span<const double> peaks;  // a Gaussian's log density at its mean
   std::span<const double> means;
-  std::span<const double> factors;           // that at x is peak - (factor * (x - mean))^2
-  std::span<const std::int32_t> categories;  // by column, 0 if it is Gaussian
-  std::span<const double> log_shares;        // by categorical column, category and class
+  std::span<const double> factors;            // that at x is peak - (factor * (x - mean))^2
+  std::span<const std::int32_t> categories;   // by column, 0 if it is Gaussian
+  std::span<const double> log_probabilities;  // by categorical column, category and class
 };
 
 // Fills `out`, rows by classes, with the sums of the columns' log likelihoods.

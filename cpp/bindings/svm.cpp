@@ -9,16 +9,17 @@ namespace {
 
 using namespace pybind11::literals;
 
+// `Target` is a class's size for a classifier, and a row's target for a regressor.
+template <class Target, auto FitSingle, auto FitDouble>
 py::tuple fit(const Features& features, const Array<std::int32_t>& rows,
-              const Array<std::int32_t>& class_sizes, const Array<double>& bounds,
+              const Array<Target>& targets, const Array<double>& bounds,
               const SolverSettings& settings, bool single, int threads,
               const py::object& progress) {
-  const Machines machines = run_job(
-      threads, progress,
-      [&, picked = span_of(rows), sizes = span_of(class_sizes), own = span_of(bounds)](Job& job) {
-        return (single ? fit_machines<float> : fit_machines<double>)(job, features, picked, sizes,
-                                                                     own, settings);
-      });
+  const Machines machines =
+      run_job(threads, progress,
+              [&, picked = span_of(rows), y = span_of(targets), costs = span_of(bounds)](Job& job) {
+                return (single ? FitSingle : FitDouble)(job, features, picked, y, costs, settings);
+              });
   return py::make_tuple(array_of(machines.coefficients), array_of(machines.intercepts),
                         array_of(machines.steps), machines.converged);
 }
@@ -72,10 +73,15 @@ void register_svm(py::module_& module) {
       .def(py::init<KernelKind, double, double, std::int32_t>(), "kind"_a, "gamma"_a, "coef0"_a,
            "degree"_a);
   py::class_<SolverSettings>(module, "SolverSettings")
-      .def(py::init<KernelFunction, double, std::int64_t, double, bool>(), "function"_a,
-           py::kw_only(), "tolerance"_a, "max_steps"_a, "cache_bytes"_a, "shrinks"_a);
-  module.def("fit_machines", fit, "features"_a, "rows"_a, "class_sizes"_a, "bounds"_a, "settings"_a,
-             "single"_a, "threads"_a, "progress"_a);
+      .def(py::init<KernelFunction, double, std::int64_t, double, bool, double>(), "function"_a,
+           py::kw_only(), "tolerance"_a, "max_steps"_a, "cache_bytes"_a, "shrinks"_a,
+           "epsilon"_a = 0);
+  module.def("fit_machines", fit<std::int32_t, fit_machines<float>, fit_machines<double>>,
+             "features"_a, "rows"_a, "class_sizes"_a, "bounds"_a, "settings"_a, "single"_a,
+             "threads"_a, "progress"_a);
+  module.def("fit_regressor", fit<double, fit_regressor<float>, fit_regressor<double>>,
+             "features"_a, "rows"_a, "targets"_a, "bounds"_a, "settings"_a, "single"_a, "threads"_a,
+             "progress"_a);
   register_predictor<float>(module, "MachinePredictor32");
   register_predictor<double>(module, "MachinePredictor64");
   module.attr("max_paired_classes") = max_paired_classes;

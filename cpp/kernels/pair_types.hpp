@@ -20,17 +20,20 @@ struct KernelFunction {
 };
 
 // The SVM's dual over a working set. A row's coefficient is its multiplier times its sign, and its
-// slope is the objective's derivative by that. Arrays of Real are padded to whole lines.
+// gradient is the objective's derivative by that. Arrays of Real are padded to whole lines.
 template <class Real>
 struct Subproblem {
   Matrix<const Real> kernel;
   const Real* diagonal;
-  Real* slopes;
-  Real* rise_barriers;  // 0 where a coefficient may rise, and otherwise infinity
+  Real* gradients;
+  // The cost of a unit's rise or fall beside the gradient's: epsilon away from 0, minus that
+  // towards 0, and infinity at a bound.
+  Real* rise_barriers;
   Real* fall_barriers;
   double* coefficients;
   const double* lowest;
   const double* highest;
+  Real epsilon;
   double tolerance;
   std::int64_t max_steps;
 };

@@ -85,8 +85,8 @@ template <class Real>
 inline double squared_distance(const double* a, const double* b, std::int32_t size) {
   Doubles total{};
   for (std::int32_t j = 0; j < size; j += lanes<double>) {
-    const Doubles gap = load(a + j) - load(b + j);
-    total += gap * gap;
+    const Doubles difference = load(a + j) - load(b + j);
+    total += difference * difference;
   }
   return sum(total);
 }

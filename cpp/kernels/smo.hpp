@@ -46,21 +46,21 @@ std::int64_t optimise_pairs(const Subproblem<Real>& given) {
     Highest<Real> descent;
     V steepest = descent.values;
     for (std::int32_t k = 0; k < size; k += lanes<Real>) {
-      const V slope = multiply_add(load(risen + k) - load(fallen + k), broadcast(moved),
-                                   load(problem.slopes + k));
-      store(problem.slopes + k, slope);
-      descent.show(-(slope + load(problem.rise_barriers + k)), k);
-      steepest = max(slope - load(problem.fall_barriers + k), steepest);
+      const V gradient = multiply_add(load(risen + k) - load(fallen + k), broadcast(moved),
+                                      load(problem.gradients + k));
+      store(problem.gradients + k, gradient);
+      descent.show(-(gradient + load(problem.rise_barriers + k)), k);
+      steepest = max(gradient - load(problem.fall_barriers + k), steepest);
     }
     const Real gap = highest(steepest) + highest(descent.values);
     if (!(gap > problem.tolerance) || steps == problem.max_steps) return steps;
 
     const std::int32_t i = descent.place();
     risen = row_of(i);
+    const Real rising = problem.gradients[i] + problem.rise_barriers[i];
     Highest<Real> gain;
     for (std::int32_t k = 0; k < size; k += lanes<Real>) {
-      const V excess =
-          load(problem.slopes + k) - load(problem.fall_barriers + k) - problem.slopes[i];
+      const V excess = load(problem.gradients + k) - load(problem.fall_barriers + k) - rising;
       const V curvature = multiply_add(load(risen + k), broadcast(Real{-2}),
                                        load(problem.diagonal + k) + problem.diagonal[i]);
       gain.show(excess > 0 ? excess * excess / max(curvature, broadcast(least_curvature))
@@ -74,15 +74,20 @@ std::int64_t optimise_pairs(const Subproblem<Real>& given) {
     double* coefficients = problem.coefficients;
     const Real curvature =
         max(problem.diagonal[i] + problem.diagonal[j] - (2 * risen[j]), least_curvature);
-    const double above = problem.highest[i] - coefficients[i];
-    const double below = coefficients[j] - problem.lowest[j];
-    const double move =
-        min(min(above, below), double{problem.slopes[j] - problem.slopes[i]} / curvature);
-    coefficients[i] = move == above ? problem.highest[i] : coefficients[i] + move;
-    coefficients[j] = move == below ? problem.lowest[j] : coefficients[j] - move;
+    // A step ends at 0, where the cost of moving on changes.
+    const double ceiling = coefficients[i] < 0 ? 0 : problem.highest[i];
+    const double floor = coefficients[j] > 0 ? 0 : problem.lowest[j];
+    const double above = ceiling - coefficients[i];
+    const double below = coefficients[j] - floor;
+    const Real falling = problem.gradients[j] - problem.fall_barriers[j];
+    const double move = min(min(above, below), double{falling - rising} / curvature);
+    coefficients[i] = move == above ? ceiling : coefficients[i] + move;
+    coefficients[j] = move == below ? floor : coefficients[j] - move;
     for (const std::int32_t pair[] = {i, j}; const std::int32_t k : pair) {
-      problem.rise_barriers[k] = coefficients[k] < problem.highest[k] ? 0 : __builtin_inff();
-      problem.fall_barriers[k] = coefficients[k] > problem.lowest[k] ? 0 : __builtin_inff();
+      const Real up = coefficients[k] < 0 ? -problem.epsilon : problem.epsilon;
+      const Real down = coefficients[k] > 0 ? -problem.epsilon : problem.epsilon;
+      problem.rise_barriers[k] = coefficients[k] < problem.highest[k] ? up : __builtin_inff();
+      problem.fall_barriers[k] = coefficients[k] > problem.lowest[k] ? down : __builtin_inff();
     }
     moved = static_cast<Real>(move);
   }

@@ -38,17 +38,18 @@ double distance(const double* a, const double* b, std::size_t size, Metric metri
     return std::clamp(1 - (sum_of(size, [=](std::size_t i) { return a[i] * b[i]; }) / norms), 0.0,
                       2.0);
   }
-  const auto gap = [=](std::size_t i) { return std::abs(a[i] - b[i]); };
-  if (metric.power == 1) return sum_of(size, gap);
+  const auto difference = [=](std::size_t i) { return std::abs(a[i] - b[i]); };
+  if (metric.power == 1) return sum_of(size, difference);
   if (metric.power == 2) {
-    const double squares = sum_of(size, [=](std::size_t i) { return gap(i) * gap(i); });
+    const double squares =
+        sum_of(size, [=](std::size_t i) { return difference(i) * difference(i); });
     if (is_safe(squares)) return std::sqrt(squares);
   }
   double largest = 0;
-  for (std::size_t i = 0; i < size; ++i) largest = std::max(largest, gap(i));
+  for (std::size_t i = 0; i < size; ++i) largest = std::max(largest, difference(i));
   if (largest == 0 || std::isinf(largest) || std::isinf(metric.power)) return largest;
   const double powers =
-      sum_of(size, [=](std::size_t i) { return std::pow(gap(i) / largest, metric.power); });
+      sum_of(size, [=](std::size_t i) { return std::pow(difference(i) / largest, metric.power); });
   return largest * std::pow(powers, 1 / metric.power);
 }
 
@@ -67,22 +68,22 @@ void ExactDistances::align(std::int32_t query, std::int32_t row) {
   std::int64_t j = b.starts[row];
   const std::int64_t i_end = a.starts[query + 1];
   const std::int64_t j_end = b.starts[row + 1];
-  own_.resize(i_end - i + j_end - j);
-  other_.resize(own_.size());
+  first_.resize(i_end - i + j_end - j);
+  second_.resize(first_.size());
   std::size_t size = 0;
   for (; i < i_end && j < j_end; ++size) {
-    const int takes_own = a.indices[i] <= b.indices[j] ? 1 : 0;
-    const int takes_other = b.indices[j] <= a.indices[i] ? 1 : 0;
-    own_[size] = takes_own * a.values[i];
-    other_[size] = takes_other * b.values[j];
-    i += takes_own;
-    j += takes_other;
+    const int takes_first = a.indices[i] <= b.indices[j] ? 1 : 0;
+    const int takes_second = b.indices[j] <= a.indices[i] ? 1 : 0;
+    first_[size] = takes_first * a.values[i];
+    second_[size] = takes_second * b.values[j];
+    i += takes_first;
+    j += takes_second;
   }
   for (; i < i_end || j < j_end; ++size) {
-    own_[size] = i < i_end ? a.values[i++] : 0;
-    other_[size] = j < j_end ? b.values[j++] : 0;
+    first_[size] = i < i_end ? a.values[i++] : 0;
+    second_[size] = j < j_end ? b.values[j++] : 0;
   }
-  own_.resize(size);
+  first_.resize(size);
 }
 
 std::span<const double> ExactDistances::measure(std::int32_t query, RowList picked) {
@@ -90,7 +91,7 @@ std::span<const double> ExactDistances::measure(std::int32_t query, RowList pick
   if (rows_.is_sparse()) {
     for (const std::int32_t row : picked) {
       align(query, row);
-      distances_.push_back(distance(own_.data(), other_.data(), own_.size(), metric_));
+      distances_.push_back(distance(first_.data(), second_.data(), first_.size(), metric_));
     }
     return distances_;
   }

@@ -31,9 +31,9 @@ class ExactDistances {
   const Features& rows_;
   const Features& queries_;
   Metric metric_;
-  Padded<double> dense_;     // the query, and then some rows
-  std::vector<double> own_;  // of a sparse pair, the values where either is not zero
-  std::vector<double> other_;
+  Padded<double> dense_;       // the query, and then some rows
+  std::vector<double> first_;  // of a sparse pair, the values where either is not zero
+  std::vector<double> second_;
   std::vector<double> distances_;
 };
 

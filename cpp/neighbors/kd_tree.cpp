@@ -29,19 +29,19 @@ bool precedes(const Neighbor& a, const Neighbor& b) {
 }
 
 struct Manhattan {
-  static double add(double key, double gap) { return key + std::abs(gap); }
+  static double add(double key, double difference) { return key + std::abs(difference); }
   static double root(double key) { return key; }
 };
 struct Euclidean {
-  static double add(double key, double gap) { return key + (gap * gap); }
+  static double add(double key, double difference) { return key + (difference * difference); }
   static double root(double key) { return std::sqrt(key); }
 };
 struct Chebyshev {
-  static double add(double key, double gap) { return std::max(key, std::abs(gap)); }
+  static double add(double key, double difference) { return std::max(key, std::abs(difference)); }
   static double root(double key) { return key; }
 };
 
-bool can_square_gaps(std::span<const double> values) {
+bool can_square_differences(std::span<const double> values) {
   return std::ranges::all_of(values, [](double value) {
     return value == 0 || (std::abs(value) > 1e-130 && std::abs(value) < 1e150);
   });
@@ -71,7 +71,7 @@ KdTree::KdTree(Job& job, const Features& rows, double power)
   std::vector<double> values;
   values.reserve(indices_.size() * columns_);
   for_each_part(job, rows, indices_, 1, [&](std::size_t, RowList, const std::vector<double>& part) {
-    is_in_range_ = is_in_range_ && can_square_gaps(part);
+    is_in_range_ = is_in_range_ && can_square_differences(part);
     values.insert(values.end(), part.begin(), part.end());
   });
   if (!is_in_range_) return;
@@ -91,16 +91,16 @@ KdTree::KdTree(Job& job, const Features& rows, double power)
 
 void KdTree::divide(std::size_t place, std::size_t level_size, const std::vector<double>& values) {
   const std::size_t start = start_of(place, level_size);
-  const std::span own(indices_.data() + start, start_of(place + 1, level_size) - start);
+  const std::span members(indices_.data() + start, start_of(place + 1, level_size) - start);
   Node& node = nodes_[level_size + place];
   double* box = &boxes_[2 * (level_size + place) * columns_];
-  node.lowest_index = *std::ranges::min_element(own);
+  node.lowest_index = *std::ranges::min_element(members);
   double widest = -1;
   for (std::size_t j = 0; j < columns_; ++j) {
     double least = infinity;
     double greatest = -infinity;
-    for (std::size_t i = 0; i < own.size(); ++i) {
-      const double value = values[(own[i] * columns_) + j];
+    for (std::size_t i = 0; i < members.size(); ++i) {
+      const double value = values[(members[i] * columns_) + j];
       least = std::min(least, value);
       greatest = std::max(greatest, value);
       if (level_size == leaves_) values_[(((place * columns_) + j) * max_leaf_rows) + i] = value;
@@ -111,13 +111,13 @@ void KdTree::divide(std::size_t place, std::size_t level_size, const std::vector
     widest = std::max(widest, greatest - least);
   }
   if (level_size == leaves_) return;
-  std::vector<Neighbor> keyed(own.size());
-  for (std::size_t i = 0; i < own.size(); ++i)
-    keyed[i] = {values[(own[i] * columns_) + node.column], own[i]};
+  std::vector<Neighbor> keyed(members.size());
+  for (std::size_t i = 0; i < members.size(); ++i)
+    keyed[i] = {values[(members[i] * columns_) + node.column], members[i]};
   const auto middle = keyed.begin() + (start_of((2 * place) + 1, 2 * level_size) - start);
   std::nth_element(keyed.begin(), middle, keyed.end());
   node.threshold = middle->first;
-  for (std::size_t i = 0; i < own.size(); ++i) own[i] = keyed[i].second;
+  for (std::size_t i = 0; i < members.size(); ++i) members[i] = keyed[i].second;
 }
 
 template <class Norm>
@@ -129,7 +129,7 @@ class KdTree::Search {
     query_ = query;
     std::ranges::fill(nearest_, Neighbor{infinity, 0});
     descend(1);
-    for (Neighbor& own : nearest_) own.first = Norm::root(own.first);
+    for (Neighbor& neighbor : nearest_) neighbor.first = Norm::root(neighbor.first);
     if (!std::is_sorted(nearest_.rbegin(), nearest_.rend(), precedes))
       std::sort(nearest_.rbegin(), nearest_.rend());
     for (std::size_t k = 0; k < nearest_.size(); ++k)
@@ -142,15 +142,15 @@ class KdTree::Search {
   // Goes straight to the nearest leaf, and tries the other children on the way back.
   void descend(std::size_t top) {
     std::size_t node = top;
-    while (node < tree_.leaves_) node = (2 * node) + (gap_at(node) > 0 ? 1 : 0);
+    while (node < tree_.leaves_) node = (2 * node) + (offset_from_split(node) > 0 ? 1 : 0);
     if (top == 1 || node == top || may_hold(node)) scan(node - tree_.leaves_);
     for (; node != top; node /= 2) {
-      if (Norm::add(0, gap_at(node / 2)) <= nearest_[0].first && may_hold(node ^ 1))
+      if (Norm::add(0, offset_from_split(node / 2)) <= nearest_[0].first && may_hold(node ^ 1))
         descend(node ^ 1);
     }
   }
 
-  [[nodiscard]] double gap_at(std::size_t node) const {
+  [[nodiscard]] double offset_from_split(std::size_t node) const {
     return query_[tree_.nodes_[node].column] - tree_.nodes_[node].threshold;
   }
 
@@ -191,7 +191,7 @@ class KdTree::Search {
     if (nearest_.size() > lowest.size()) return infinity;
     lowest.fill(infinity);
     for (double key : keys) {
-      for (double& own : lowest) key = std::max(key, std::exchange(own, std::min(own, key)));
+      for (double& bound : lowest) key = std::max(key, std::exchange(bound, std::min(bound, key)));
     }
     return lowest[nearest_.size() - 1];
   }
@@ -251,7 +251,7 @@ bool KdTree::find(Job& job, const Features& queries, std::int32_t count, double*
   const auto search_all = [&]<class Norm>(Norm /*norm*/) {
     for_each_part(job, queries, order_by_leaf(job, queries, threads), threads,
                   [&](std::size_t, RowList picked, const std::vector<double>& values) {
-                    if (!can_square_gaps(values)) is_in_range = false;
+                    if (!can_square_differences(values)) is_in_range = false;
                     Search<Norm> search(*this, count);
                     for (std::size_t i = 0; is_in_range && i < picked.size(); ++i) {
                       if (i % 64 == 63) job.checkpoint();

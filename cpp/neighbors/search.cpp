@@ -110,7 +110,7 @@ class Shortlist {
 };
 
 // A pair's screened distance is at least query.base + query.factor * (row.base + row.factor * the
-// tile's entry), and exceeds that by at most the two slacks and a small share.
+// tile's entry), and exceeds that by at most the two slacks and a small fraction.
 struct Terms {
   double base;
   double factor;
@@ -148,9 +148,9 @@ class Searcher {
       }
       for (std::size_t i = 0; i < queries.size(); ++i) {
         const auto found = exact_.measure(queries[i], picked);
-        const std::vector<double> own(found.begin(), found.end());
-        for (std::size_t k = 0; k < own.size(); ++k)
-          shortlists_[i].offer(picked[k], own[k], own[k], exact_);
+        const std::vector<double> distances(found.begin(), found.end());
+        for (std::size_t k = 0; k < distances.size(); ++k)
+          shortlists_[i].offer(picked[k], distances[k], distances[k], exact_);
       }
     }
     for (std::size_t i = 0; i < queries.size(); ++i)
@@ -234,7 +234,7 @@ class Searcher {
   const Points& queries_;
   Metric metric_;
   std::size_t width_;
-  double error_;  // of a screened distance, as a share of the squared norms or of itself
+  double error_;  // of a screened distance, as a fraction of the squared norms or of itself
   ExactDistances exact_;
 
   std::vector<Panel<Real>> panels_;
@@ -276,8 +276,8 @@ void search_all(Job& job, const Points& rows, const Points& queries, Metric metr
     return RowList(all).subspan(first,
                                 std::min(panels * (group + 1) / groups * width, size) - first);
   };
-  const auto finish = [&](RowList own) {
-    for (const std::size_t query : own) {
+  const auto finish = [&](RowList group) {
+    for (const std::size_t query : group) {
       const std::span found(lists.data() + (query * shards * count), shards * count);
       std::ranges::sort(found);
       for (std::size_t k = 0; k < count; ++k)
@@ -287,12 +287,13 @@ void search_all(Job& job, const Points& rows, const Points& queries, Metric metr
   parallel_for(job, groups * shards, static_cast<int>(threads), [&](std::size_t task, int worker) {
     if (!searchers[worker])
       searchers[worker] = std::make_unique<Searcher<Real>>(rows, queries, metric);
-    const RowList own = queries_of(task / shards);
+    const RowList group = queries_of(task / shards);
     const std::size_t shard = task % shards;
-    searchers[worker]->search(job, own, static_cast<std::int32_t>(row_count * shard / shards),
+    searchers[worker]->search(job, group, static_cast<std::int32_t>(row_count * shard / shards),
                               static_cast<std::int32_t>(row_count * (shard + 1) / shards), count,
-                              lists.data() + (((own[0] * shards) + shard) * count), shards * count);
-    if (shards == 1) finish(own);
+                              lists.data() + (((group[0] * shards) + shard) * count),
+                              shards * count);
+    if (shards == 1) finish(group);
   });
   if (shards > 1) finish(all);
 }
@@ -301,9 +302,9 @@ void search_all(Job& job, const Points& rows, const Points& queries, Metric metr
 
 void find_neighbors(Job& job, const Points& rows, const Points& queries, Metric metric,
                     std::int32_t count, double* distances, std::int64_t* indices) {
-  const auto matches = [&](const Features& own, const Features& exact) {
-    return own.rows() == exact.rows() && own.columns() == rows.exact.columns() &&
-           own.is_sparse() == rows.exact.is_sparse();
+  const auto matches = [&](const Features& screened, const Features& exact) {
+    return screened.rows() == exact.rows() && screened.columns() == rows.exact.columns() &&
+           screened.is_sparse() == rows.exact.is_sparse();
   };
   require(matches(rows.screened, rows.exact) && matches(queries.screened, queries.exact) &&
               matches(queries.exact, queries.exact),

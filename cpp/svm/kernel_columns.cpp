@@ -124,8 +124,9 @@ void KernelColumns<Real>::copy_square(std::span<const std::int32_t> places,
   for (const std::int32_t place : places) rows.push_back(columns_[place]);
   cache_rows(rows, [](Worker& /*worker*/, std::size_t /*first*/, std::int32_t /*size*/) {});
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    std::ranges::transform(places, square.data + (i * square.stride),
-                           [own = cached(rows[i])](std::int32_t place) { return own[place]; });
+    std::ranges::transform(
+        places, square.data + (i * square.stride),
+        [values = cached(rows[i])](std::int32_t place) { return values[place]; });
   }
 }
 

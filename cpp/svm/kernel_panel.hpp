@@ -79,9 +79,9 @@ class TileSums {
     const Matrix<Real> sums = some_columns(sums_.view(), 0, tile.columns);
     kernels().dense<Real>().multiply({weights, constant(tile), nullptr, 0, sums});
     for (std::int32_t output = 0; output < sums.rows; ++output) {
-      const Real* __restrict own = sums_.row(output);
+      const Real* __restrict partial = sums_.row(output);
       double* __restrict totals = totals_of(output);
-      for (std::int32_t j = 0; j < sums.columns; ++j) totals[j] += own[j];
+      for (std::int32_t j = 0; j < sums.columns; ++j) totals[j] += partial[j];
     }
   }
 

@@ -40,18 +40,37 @@ void check_precomputed(const Features& features, RowList columns) {
           "A precomputed kernel must be one dense array, with a column for each training row.");
 }
 
+void check_training(const Features& features, RowList rows, std::span<const double> bounds,
+                    const SolverSettings& settings) {
+  features.check(rows);
+  if (settings.function.kind == KernelKind::precomputed) check_precomputed(features, rows);
+  require(
+      bounds.size() == rows.size() && std::ranges::all_of(bounds, [](double c) { return c > 0; }),
+      "Each row needs a C above 0.");
+}
+
 }  // namespace
+
+template <class Real>
+Machines fit_regressor(Job& job, const Features& features, RowList rows,
+                       std::span<const double> targets, std::span<const double> bounds,
+                       const SolverSettings& settings) {
+  check_training(features, rows, bounds, settings);
+  require(!rows.empty() && targets.size() == rows.size() && settings.epsilon >= 0,
+          "Each row needs a target, and epsilon must be at least 0.");
+  const int threads =
+      job.threads_for(std::pow(rows.size(), 2) * (features.row_size() + 24), cost_per_thread);
+  Solution found = Solver<Real>(job, threads, features, settings, 1).solve(rows, bounds, targets);
+  job.advance();
+  return {std::move(found.coefficients), {found.intercept}, {found.steps}, found.converged};
+}
 
 template <class Real>
 Machines fit_machines(Job& job, const Features& features, RowList rows,
                       std::span<const std::int32_t> class_sizes, std::span<const double> bounds,
                       const SolverSettings& settings) {
   const std::vector<std::int32_t> starts = starts_of(class_sizes, rows.size());
-  features.check(rows);
-  if (settings.function.kind == KernelKind::precomputed) check_precomputed(features, rows);
-  require(
-      bounds.size() == rows.size() && std::ranges::all_of(bounds, [](double c) { return c > 0; }),
-      "Each row needs a C above 0.");
+  check_training(features, rows, bounds, settings);
   const std::size_t classes = class_sizes.size();
   std::vector<std::array<std::size_t, 2>> pairs;
   double total_cost = 0;
@@ -80,18 +99,18 @@ Machines fit_machines(Job& job, const Features& features, RowList rows,
       machines.intercepts[pair] = class_sizes[b] == 0 ? 1 : -1;
       return;
     }
-    std::vector<std::int32_t> own;
+    std::vector<std::int32_t> pair_rows;
     std::vector<double> signed_bounds;
     for (const std::size_t label : {a, b}) {
       for (std::int32_t i = starts[label]; i < starts[label + 1]; ++i) {
-        own.push_back(rows[i]);
+        pair_rows.push_back(rows[i]);
         signed_bounds.push_back(label == a ? bounds[i] : -bounds[i]);
       }
     }
     auto& solver = solvers[worker];
     if (!solver)
       solver = std::make_unique<Solver<Real>>(job, threads / team, features, settings, 1.0 / team);
-    const Solution solution = solver->solve(own, signed_bounds);
+    const Solution solution = solver->solve(pair_rows, signed_bounds);
     const double* found = solution.coefficients.data();
     std::copy_n(found, class_sizes[a], &machines.coefficients[((b - 1) * rows.size()) + starts[a]]);
     std::copy_n(found + class_sizes[a], class_sizes[b],
@@ -155,9 +174,9 @@ void MachinePredictor<Real>::decide_one(const Features& queries, RowList picked,
   std::call_once(turned_, [&] {
     panels_.resize((supports_.size() + width - 1) / width);
     for (std::size_t first = 0; first < supports_.size(); first += width) {
-      const RowList own =
+      const RowList group =
           RowList(supports_).subspan(first, std::min(width, supports_.size() - first));
-      panels_[first / width].load(function_, block_.features(), own, query);
+      panels_[first / width].load(function_, block_.features(), group, query);
     }
   });
   const FlushDenormals flushing;
@@ -177,18 +196,18 @@ template <class Real>
 void MachinePredictor<Real>::decide(Job& job, const Features& queries, RowList picked,
                                     double* values) const {
   queries.check(picked);
-  const Features& own = block_.features();
+  const Features& vectors = block_.features();
   if (function_.kind == KernelKind::precomputed) {
     check_precomputed(queries, supports_);
   } else {
-    require(queries.columns() == own.columns() && queries.is_sparse() == own.is_sparse(),
+    require(queries.columns() == vectors.columns() && queries.is_sparse() == vectors.is_sparse(),
             "X does not match the support vectors.");
   }
   if (picked.size() == 1 && function_.kind != KernelKind::precomputed && !queries.is_sparse())
     return decide_one(queries, picked, values);
   const auto classes = static_cast<std::int32_t>(class_starts_.size() - 1);
   const double cost =
-      static_cast<double>(picked.size() * supports_.size()) * (own.row_size() + 24 + classes);
+      static_cast<double>(picked.size() * supports_.size()) * (vectors.row_size() + 24 + classes);
   const int threads = job.threads_for(cost, cost_per_thread);
   struct Worker {
     TileSums<Real> sums;
@@ -222,18 +241,18 @@ void count_wins(std::span<const double> values, std::int32_t classes, bool nudge
     std::fill_n(scores, classes, 0.0);
     std::ranges::fill(sums, 0);
     for (std::int32_t a = 0; a < classes; ++a) {
-      const double* __restrict own = value;
+      const double* __restrict against = value;
       const std::int32_t others = classes - a - 1;
       double losses = 0;
       for (std::int32_t k = 0; k < others; ++k) {
-        const double lost = static_cast<int>(own[k] <= 0);
+        const double lost = static_cast<int>(against[k] <= 0);
         scores[a + 1 + k] += lost;
         losses += lost;
       }
       scores[a] += others - losses;
       for (std::int32_t k = 0; nudged && k < others; ++k) {
-        sums[a] += own[k];
-        sums[a + 1 + k] -= own[k];
+        sums[a] += against[k];
+        sums[a + 1 + k] -= against[k];
       }
       if (nudged) scores[a] += sums[a] / (3 * (std::abs(sums[a]) + 1));
       value += others;
@@ -246,6 +265,10 @@ template Machines fit_machines<float>(Job&, const Features&, RowList, std::span<
 template Machines fit_machines<double>(Job&, const Features&, RowList,
                                        std::span<const std::int32_t>, std::span<const double>,
                                        const SolverSettings&);
+template Machines fit_regressor<float>(Job&, const Features&, RowList, std::span<const double>,
+                                       std::span<const double>, const SolverSettings&);
+template Machines fit_regressor<double>(Job&, const Features&, RowList, std::span<const double>,
+                                        std::span<const double>, const SolverSettings&);
 template class MachinePredictor<float>;
 template class MachinePredictor<double>;
 

@@ -1,4 +1,4 @@
-// An SVM for each pair of classes, in libsvm's layout.
+// An SVM for each pair of classes, in libsvm's layout, or a single one for regression.
 //
 // Pairs run (0, 1), (0, 2), ..., (1, 2), ...; a positive value favours the first class. Rows are
 // grouped by class, and each has a coefficient against each other class, in order.
@@ -29,6 +29,12 @@ template <class Real>
 Machines fit_machines(Job& job, const Features& features, RowList rows,
                       std::span<const std::int32_t> class_sizes, std::span<const double> bounds,
                       const SolverSettings& settings);
+
+// One machine, which predicts as if its rows were all in the first of two classes.
+template <class Real>
+Machines fit_regressor(Job& job, const Features& features, RowList rows,
+                       std::span<const double> targets, std::span<const double> bounds,
+                       const SolverSettings& settings);
 
 template <class Real>
 class MachinePredictor {

@@ -16,9 +16,13 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-// A working set, and a shrunken problem, is left when its gap is this share of what it was.
+// A working set, and a shrunken problem, is left when its gap is this fraction of what it was.
 constexpr double working_gain = 0.1;
 constexpr double shrunken_gain = 0.03;
+
+constexpr const char* too_large =
+    "The dual coefficients or intercepts are not finite, because the kernel's values are too "
+    "large. Scale the columns, or lower gamma or degree.";
 
 constexpr double usual_cache_bytes = 200 << 20;
 
@@ -58,10 +62,11 @@ class Lowest {
   std::vector<std::pair<double, std::int32_t>> items_;
 };
 
-// Infinite where a coefficient cannot move, without a branch.
-double barrier(bool may_move) {
-  constexpr double barriers[] = {infinity, 0};
-  return barriers[may_move ? 1 : 0];
+// Without a branch.
+double barrier(bool may_move, bool nears_zero, double epsilon) {
+  constexpr double walls[] = {infinity, 0};
+  constexpr double signs[] = {1, -1};
+  return walls[may_move ? 1 : 0] + (signs[nears_zero ? 1 : 0] * epsilon);
 }
 
 }  // namespace
@@ -70,27 +75,40 @@ template <class Real>
 void Solver<Real>::Problem::add(const Problem& other, std::size_t index) {
   rows.push_back(other.rows[index]);
   coefficients.push_back(other.coefficients[index]);
-  slopes.push_back(other.slopes[index]);
+  gradients.push_back(other.gradients[index]);
   lowest.push_back(other.lowest[index]);
   highest.push_back(other.highest[index]);
+  epsilon = other.epsilon;
+}
+
+template <class Real>
+double Solver<Real>::Problem::rise_barrier(std::size_t i) const {
+  return barrier(coefficients[i] < highest[i], coefficients[i] < 0, epsilon);
+}
+
+template <class Real>
+double Solver<Real>::Problem::fall_barrier(std::size_t i) const {
+  return barrier(coefficients[i] > lowest[i], coefficients[i] > 0, epsilon);
 }
 
 template <class Real>
 Solver<Real>::Solver(Job& job, int threads, const Features& features,
-                     const SolverSettings& settings, double cache_share)
+                     const SolverSettings& settings, double cache_fraction)
     : job_(job),
       settings_(settings),
-      cache_bytes_(settings.cache_bytes * cache_share),
+      cache_bytes_(settings.cache_bytes * cache_fraction),
       all_(job, threads, features, settings.function),
       working_(job, threads, features, settings.function) {}
 
 template <class Real>
-Solution Solver<Real>::solve(RowList rows, std::span<const double> bounds) {
-  Problem problem{{rows.begin(), rows.end()}, std::vector<double>(rows.size()), {}, {}, {}};
-  for (const double bound : bounds) {
-    problem.slopes.push_back(bound > 0 ? -1 : 1);
-    problem.lowest.push_back(std::min(bound, 0.0));
-    problem.highest.push_back(std::max(bound, 0.0));
+Solution Solver<Real>::solve(RowList rows, std::span<const double> bounds,
+                             std::span<const double> targets) {
+  Problem problem{{rows.begin(), rows.end()}, std::vector<double>(rows.size()), {}, {}, {},
+                  settings_.epsilon};
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    problem.gradients.push_back(targets.empty() ? std::copysign(1.0, -bounds[i]) : -targets[i]);
+    problem.lowest.push_back(targets.empty() ? std::min(bounds[i], 0.0) : -bounds[i]);
+    problem.highest.push_back(std::max(bounds[i], 0.0));
   }
   working_size_ = working_size_for(rows.size());
   if (const auto size = static_cast<std::int32_t>(working_size_); square_.view().rows < size) {
@@ -109,13 +127,11 @@ typename Solver<Real>::Extremes Solver<Real>::extremes_of(const Problem& problem
   Extremes found{infinity, -infinity};
   bool finite = true;
   for (std::size_t i = 0; i < problem.rows.size(); ++i) {
-    const double slope = problem.slopes[i];
-    found.rising = std::min(found.rising, slope + barrier(problem.may_rise(i)));
-    found.falling = std::max(found.falling, slope - barrier(problem.may_fall(i)));
-    finite &= std::abs(slope) < infinity;
+    found.rising = std::min(found.rising, problem.rising(i));
+    found.falling = std::max(found.falling, problem.falling(i));
+    finite &= std::abs(problem.gradients[i]) < infinity;
   }
-  require(finite,
-          "The kernel's values are too large. Scale the columns, or lower gamma or degree.");
+  require(finite, too_large);
   return found;
 }
 
@@ -124,8 +140,8 @@ double Solver<Real>::intercept_of(const Problem& problem) {
   double total = 0;
   double free = 0;
   for (std::size_t i = 0; i < problem.rows.size(); ++i) {
-    if (!problem.may_rise(i) || !problem.may_fall(i)) continue;
-    total += problem.slopes[i];
+    if (!problem.is_free(i)) continue;
+    total += problem.rising(i);
     ++free;
   }
   if (free > 0) return -total / free;
@@ -152,8 +168,8 @@ bool Solver<Real>::optimise(Problem& problem, double tolerance) {
     std::size_t count = 0;
     for (std::size_t i = 0; shrinks && i < size; ++i) {
       active[count] = static_cast<std::int32_t>(i);
-      count += (int{problem.may_rise(i)} & int{problem.slopes[i] <= extremes.falling}) |
-               (int{problem.may_fall(i)} & int{problem.slopes[i] >= extremes.rising});
+      count +=
+          int{problem.rising(i) <= extremes.falling} | int{problem.falling(i) >= extremes.rising};
     }
     if (shrinks && 2 * count < size) {
       const double goal = extremes.gap() * shrunken_gain;
@@ -170,35 +186,35 @@ bool Solver<Real>::optimise(Problem& problem, double tolerance) {
   }
 }
 
-// The other rows' slopes catch up at the end, with each coefficient's net change.
+// The other rows' gradients catch up at the end, with each coefficient's net change.
 template <class Real>
 bool Solver<Real>::optimise_part(Problem& problem, const std::vector<std::int32_t>& part,
                                  double tolerance) {
-  Problem own;
-  for (const std::int32_t index : part) own.add(problem, index);
-  const bool converged = optimise(own, tolerance);
+  Problem subset;
+  for (const std::int32_t index : part) subset.add(problem, index);
+  const bool converged = optimise(subset, tolerance);
 
   std::vector<std::int32_t> changed;
   std::vector<double> changes;
   std::vector<std::int32_t> others;
-  std::vector<double> slopes;
+  std::vector<double> gradients;
   for (std::size_t index = 0, next = 0; index < problem.rows.size(); ++index) {
     if (next == part.size() || std::cmp_not_equal(part[next], index)) {
       others.push_back(problem.rows[index]);
-      slopes.push_back(problem.slopes[index]);
+      gradients.push_back(problem.gradients[index]);
       continue;
     }
-    const double change = own.coefficients[next] - problem.coefficients[index];
-    problem.coefficients[index] = own.coefficients[next++];
+    const double change = subset.coefficients[next] - problem.coefficients[index];
+    problem.coefficients[index] = subset.coefficients[next++];
     if (change == 0) continue;
     changed.push_back(problem.rows[index]);
     changes.push_back(change);
   }
   all_.assign(others);
-  all_.add_rows(changed, changes, slopes.data());
+  all_.add_rows(changed, changes, gradients.data());
   for (std::size_t index = 0, next = 0; index < problem.rows.size(); ++index) {
-    const bool is_own = next < part.size() && std::cmp_equal(part[next], index);
-    problem.slopes[index] = is_own ? own.slopes[next++] : slopes[index - next];
+    const bool is_in_part = next < part.size() && std::cmp_equal(part[next], index);
+    problem.gradients[index] = is_in_part ? subset.gradients[next++] : gradients[index - next];
   }
   return converged;
 }
@@ -213,16 +229,15 @@ void Solver<Real>::choose(const Problem& problem, Extremes extremes,
     working.resize(size);
     return std::iota(working.begin(), working.end(), 0);
   }
-  std::erase_if(working,
-                [&](std::int32_t i) { return !problem.may_rise(i) || !problem.may_fall(i); });
+  std::erase_if(working, [&](std::int32_t i) { return !problem.is_free(i); });
   const std::size_t kept = std::min<std::size_t>(working.size(), working_size_ * 3 / 4);
   working.erase(working.begin(), working.end() - kept);
 
   Lowest rising(working_size_ / 2, extremes.falling);
   Lowest falling(working_size_ / 2, -extremes.rising);
   for (std::size_t i = 0; i < size; ++i) {
-    rising.offer(problem.slopes[i] + barrier(problem.may_rise(i)), static_cast<std::int32_t>(i));
-    falling.offer(barrier(problem.may_fall(i)) - problem.slopes[i], static_cast<std::int32_t>(i));
+    rising.offer(problem.rising(i), static_cast<std::int32_t>(i));
+    falling.offer(-problem.falling(i), static_cast<std::int32_t>(i));
   }
   std::vector<bool> is_taken(size);
   for (const std::int32_t index : working) is_taken[index] = true;
@@ -240,18 +255,18 @@ void Solver<Real>::choose(const Problem& problem, Extremes extremes,
 template <class Real>
 bool Solver<Real>::improve(Problem& problem, const std::vector<std::int32_t>& working,
                            Extremes extremes, double tolerance) {
-  Problem own;
-  for (const std::int32_t index : working) own.add(problem, index);
+  Problem subset;
+  for (const std::int32_t index : working) subset.add(problem, index);
   const auto size = static_cast<std::int32_t>(working.size());
   const Matrix<Real> square{square_.view().data, square_.view().stride, size, size};
   if (all_.suits_copies()) {
     all_.copy_square(working, square);
   } else {
-    working_.assign(own.rows);
+    working_.assign(subset.rows);
     working_.fill_square(square);
   }
 
-  // Slopes are measured from the middle of the gap, where Real has the most digits for them.
+  // Gradients are measured from the middle of the gap, where Real has the most digits for them.
   const double middle = (extremes.rising + extremes.falling) / 2;
   const bool is_whole = working.size() == problem.rows.size();
   const Subproblem<Real> subproblem{
@@ -260,16 +275,17 @@ bool Solver<Real>::improve(Problem& problem, const std::vector<std::int32_t>& wo
       lines_.row(1),
       lines_.row(2),
       lines_.row(3),
-      own.coefficients.data(),
-      own.lowest.data(),
-      own.highest.data(),
+      subset.coefficients.data(),
+      subset.lowest.data(),
+      subset.highest.data(),
+      static_cast<Real>(subset.epsilon),
       std::max(0.8 * tolerance, is_whole ? 0 : working_gain * extremes.gap()),
       std::min(steps_left_, steps_per_working_row * (is_whole ? 2000 : size))};
   for (std::int32_t i = 0; i < round_up(size, line_size<Real>); ++i) {
     lines_.row(0)[i] = i < size ? square.data[i * (square.stride + 1)] : 0;
-    subproblem.slopes[i] = i < size ? static_cast<Real>(own.slopes[i] - middle) : 0;
-    subproblem.rise_barriers[i] = static_cast<Real>(barrier(i < size && own.may_rise(i)));
-    subproblem.fall_barriers[i] = static_cast<Real>(barrier(i < size && own.may_fall(i)));
+    subproblem.gradients[i] = i < size ? static_cast<Real>(subset.gradients[i] - middle) : 0;
+    subproblem.rise_barriers[i] = static_cast<Real>(i < size ? subset.rise_barrier(i) : infinity);
+    subproblem.fall_barriers[i] = static_cast<Real>(i < size ? subset.fall_barrier(i) : infinity);
   }
   {
     const FlushDenormals flushing;
@@ -279,16 +295,16 @@ bool Solver<Real>::improve(Problem& problem, const std::vector<std::int32_t>& wo
   std::vector<std::int32_t> changed;
   std::vector<double> changes;
   for (std::int32_t i = 0; i < size; ++i) {
-    const double change =
-        own.coefficients[i] - std::exchange(problem.coefficients[working[i]], own.coefficients[i]);
+    const double change = subset.coefficients[i] -
+                          std::exchange(problem.coefficients[working[i]], subset.coefficients[i]);
     if (change == 0) continue;
-    changed.push_back(own.rows[i]);
+    changed.push_back(subset.rows[i]);
     changes.push_back(change);
   }
   require(!changed.empty() || std::ranges::all_of(lines_.row(0), lines_.row(0) + size,
                                                   [](Real x) { return std::isfinite(x); }),
-          "The kernel's values are too large. Scale the columns, or lower gamma or degree.");
-  all_.add_rows(changed, changes, problem.slopes.data());
+          too_large);
+  all_.add_rows(changed, changes, problem.gradients.data());
   return !changed.empty();
 }
 

@@ -449,12 +449,23 @@ class SolverSettings:
         max_steps: int,
         cache_bytes: float,
         shrinks: bool,
+        epsilon: float = 0,
     ) -> None: ...
 
 def fit_machines(
     features: Features,
     rows: _Rows,
     class_sizes: NDArray[np.int32],
+    bounds: _Floats,
+    settings: SolverSettings,
+    single: bool,
+    threads: int,
+    progress: Callable[[int], object] | None,
+) -> tuple[_Floats, _Floats, _Indices, bool]: ...
+def fit_regressor(
+    features: Features,
+    rows: _Rows,
+    targets: _Floats,
     bounds: _Floats,
     settings: SolverSettings,
     single: bool,
@@ -505,6 +516,7 @@ def count_categories(
     classes: int,
     threads: int,
 ) -> list[_Floats]: ...
+def are_counts(blocks: _Blocks, threads: int) -> bool: ...
 def sum_by_class(
     blocks: _Blocks, labels: NDArray[np.int32], weights: _Floats | None, classes: int
 ) -> _Floats: ...
@@ -515,7 +527,7 @@ def log_likelihoods(
     means: _Floats,
     factors: _Floats,
     categories: NDArray[np.int32],
-    log_shares: _Floats,
+    log_probabilities: _Floats,
     threads: int,
 ) -> _Floats: ...
 

@@ -53,15 +53,15 @@ def test_single_kinds_are_scikit_learns(peer, convert, settings, weighted):
         np.testing.assert_allclose(getattr(ours, name), getattr(peer, name))
 
 
-def test_a_mixed_frame_adds_its_columns_and_skips_their_gaps():
+def test_a_mixed_frame_adds_its_columns_and_skips_missing_values():
     X, y = mixed_table()
     X = X[["colour", "size", "day"]]
     expected = np.tile(np.log(np.bincount(y) / len(y)), (len(y), 1))
     for label in (0, 1):
-        own = X[y == label]
-        shares = (own.colour.value_counts() + 1) / (own.colour.count() + 5)
+        rows = X[y == label]
+        fractions = (rows.colour.value_counts() + 1) / (rows.colour.count() + 5)
         seconds = (X.day - X.day.min()).dt.total_seconds()
-        terms = [np.log(X.colour.map(shares).to_numpy(float))] + [
+        terms = [np.log(X.colour.map(fractions).to_numpy(float))] + [
             stats.norm.logpdf(x, x[y == label].mean(), x[y == label].std(ddof=0))
             for x in (X["size"], seconds)
         ]
@@ -110,13 +110,12 @@ def test_a_time_since_1970_does_not_flatten_the_other_columns(unit):
     assert NaiveBayesClassifier().fit(X, y).score(X, y) == 1
 
 
-def test_gaussians_of_a_sparse_table_are_found_in_parts(monkeypatch):
-    monkeypatch.setattr("hornbeam._bayes.gaussian.DENSIFIED_CELLS", 100)
+def test_gaussians_of_a_sparse_table_take_weights_and_refuse_infinity():
     X, y = table()
     X[X < 0] = 0
     found = [
-        NaiveBayesClassifier(numeric="gaussian").fit(own, y, y + 1.0).predict_proba(own)
-        for own in (X, sparse.csr_array(X))
+        NaiveBayesClassifier(numeric="gaussian").fit(rows, y, y + 1.0).predict_proba(rows)
+        for rows in (X, sparse.csr_array(X))
     ]
     np.testing.assert_allclose(*found)
 
@@ -202,3 +201,23 @@ def test_sparse_counts_skip_missing_values_and_refuse_infinity():
     X[2, 1] = np.inf
     with pytest.raises(ValueError, match=r"infinity \(row 2, column 1\)"):
         model.fit(sparse.csr_array(X), [0, 0, 1], [1, 1, 0])
+
+
+@pytest.mark.parametrize("layout", [np.array, np.asfortranarray, pd.DataFrame, sparse.csr_array])
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+def test_one_negative_count_is_found_in_any_layout(layout, dtype):
+    X, y = np.ones((3000, 70), dtype), np.arange(3000) % 2
+    model = NaiveBayesClassifier(numeric="multinomial").fit(layout(X), y)
+    X[2999, 69] = -1
+    with pytest.raises(ValueError, match=r"Negative values.*column 69"):
+        model.predict(layout(X))
+
+
+def test_wide_sparse_gaussians_are_the_dense_ones():
+    X, y = sparse.random(300, 1100, 0.05, "csr", random_state=0), np.arange(300) % 3
+    X.data[::50] = np.nan
+    found, expected = (
+        NaiveBayesClassifier(numeric="gaussian").fit(rows, y).predict_joint_log_proba(rows)
+        for rows in (X, X.toarray())
+    )
+    np.testing.assert_array_equal(found, expected)

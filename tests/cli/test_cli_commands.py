@@ -106,12 +106,14 @@ def test_a_pipeline_that_python_saved_predicts(run):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("target", ["late", "size"])
-def test_compare_gives_the_librarys_figures(run, target):
+def test_compare_gives_the_librarys_metrics(run, target):
     found = json.loads(run(CLEAN, "compare", "data", "--target", target, "--json", "--folds", "3"))
     expected = hb.compare(FRAME.drop(columns=target), FRAME[target], cv=3)
     assert {
-        own["learner"]: own["mean"][found["metric"]] for own in found["ranking"]
-    } == pytest.approx({name: own.mean[expected.metric] for name, own in expected.reports.items()})
+        row["learner"]: row["mean"][found["metric"]] for row in found["ranking"]
+    } == pytest.approx(
+        {name: report.mean[expected.metric] for name, report in expected.reports.items()}
+    )
 
 
 @pytest.mark.parametrize("option", ["--time", "--group"])

@@ -84,7 +84,10 @@ SAME = {
     "capital target": CLEAN.replace("late", "LATE"),
     "no target": with_line(3, "1,2,x,2024-01-01,\n"),
     "parquet": FRAME.to_parquet(),
-    **{f"{own} for gaps": FRAME.to_csv(index=False, na_rep=own) for own in ("?", "NA", "n/a")},
+    **{
+        f"{word} for missing values": FRAME.to_csv(index=False, na_rep=word)
+        for word in ("?", "NA", "n/a")
+    },
 }
 
 
@@ -146,7 +149,7 @@ def test_every_line_and_column_is_accounted_for(run):
         (LINES[0].strip(), "no rows"),
         ("", "no column 'late'"),
     ],
-    ids=lambda own: own if isinstance(own, str) and "\n" not in own else "",
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
 def test_what_is_wrong_or_ambiguous_is_named_in_one_line(run, contents, message):
     with pytest.raises(SystemExit, match=f"^hornbeam: .*{message}") as caught:

@@ -1,4 +1,4 @@
-"""Every figure is scikit-learn's on the same folds, and nothing leaks."""
+"""Every metric is scikit-learn's on the same folds, and nothing leaks."""
 
 from decimal import Decimal
 
@@ -27,14 +27,20 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 FOLDS = model_selection.StratifiedKFold(5, shuffle=True, random_state=0)
 
 
-def classification_figures(model, X, y, weights, positive):
-    predicted, shares, given = model.predict(X), model.predict_proba(X), {"sample_weight": weights}
+def classification_metrics(model, X, y, weights, positive):
+    predicted, probabilities, given = (
+        model.predict(X),
+        model.predict_proba(X),
+        {"sample_weight": weights},
+    )
     labels = list(model.classes_) if positive is None else [positive]
     scored = given | {"labels": labels, "average": "macro", "zero_division": 0}
-    columns = [(y == own, shares[:, list(model.classes_).index(own)]) for own in labels]
+    columns = [
+        (y == label, probabilities[:, list(model.classes_).index(label)]) for label in labels
+    ]
     briers = [
         metrics.brier_score_loss(y == label, column, **given)
-        for label, column in zip(model.classes_, shares.T, strict=True)
+        for label, column in zip(model.classes_, probabilities.T, strict=True)
     ]
     return {
         "accuracy": metrics.accuracy_score(y, predicted, **given),
@@ -42,22 +48,22 @@ def classification_figures(model, X, y, weights, positive):
         "precision": metrics.precision_score(y, predicted, **scored),
         "recall": metrics.recall_score(y, predicted, **scored),
         "specificity": np.mean(
-            [metrics.recall_score(y != own, predicted != own, **given) for own in labels]
+            [metrics.recall_score(y != label, predicted != label, **given) for label in labels]
         ),
         "f1": metrics.f1_score(y, predicted, **scored),
         "kappa": metrics.cohen_kappa_score(y, predicted, **given),
-        "roc_auc": np.mean([metrics.roc_auc_score(*own, **given) for own in columns]),
+        "roc_auc": np.mean([metrics.roc_auc_score(*pair, **given) for pair in columns]),
         "average_precision": np.mean(
-            [metrics.average_precision_score(*own, **given) for own in columns]
+            [metrics.average_precision_score(*pair, **given) for pair in columns]
         ),
-        "log_loss": metrics.log_loss(y, shares, **given),
+        "log_loss": metrics.log_loss(y, probabilities, **given),
         "brier": np.sum(briers) / (2 if len(briers) == 2 else 1),
     }
 
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("classes", "pos_label"), [(2, None), (2, "a"), (4, None), (4, "c")])
-def test_a_classifiers_figures_are_scikit_learns(classes, pos_label, weighted):
+def test_a_classifiers_metrics_are_scikit_learns(classes, pos_label, weighted):
     X, y = table(classes=classes)
     y = np.array(list("abcd"))[y]
     weights = np.random.default_rng(0).uniform(0.1, 3, len(y)) if weighted else np.ones(len(y))
@@ -73,7 +79,7 @@ def test_a_classifiers_figures_are_scikit_learns(classes, pos_label, weighted):
         predictions[test] = model.predict(X[test])
         training = {"train_error": 1 - model.score(X[train], y[train], weights[train])}
         expected.append(
-            classification_figures(model, X[test], y[test], weights[test], positive) | training
+            classification_metrics(model, X[test], y[test], weights[test], positive) | training
         )
     expected = pd.DataFrame(expected)
     pd.testing.assert_frame_equal(
@@ -100,7 +106,7 @@ def test_a_classifiers_figures_are_scikit_learns(classes, pos_label, weighted):
         model_selection.ShuffleSplit(3, random_state=0),
     ],
 )
-def test_a_regressors_figures_and_extra_scores_are_scikit_learns(cv):
+def test_a_regressors_metrics_and_extra_scores_are_scikit_learns(cv):
     X, _ = table()
     X, y = X[:, 1:], X[:, 0] + X[:, 1]
     report = hb.evaluate(hb.LinearRegression(), X, y, cv, scoring=["neg_max_error"])
@@ -146,10 +152,10 @@ def test_a_class_that_a_fold_never_saw_has_probability_0():
 def test_folds_without_a_positive_row_do_not_lower_recall():
     y = np.arange(120) < 3
     report = hb.evaluate(hb.DecisionTreeClassifier(), y[:, np.newaxis], y)
-    assert [report.mean[own] for own in ("precision", "recall", "f1", "specificity")] == [1] * 4
+    assert [report.mean[name] for name in ("precision", "recall", "f1", "specificity")] == [1] * 4
 
 
-def test_a_learner_without_the_ranking_figure_is_not_ranked():
+def test_a_learner_without_the_ranking_metric_is_not_ranked():
     comparison = hb.compare(*table(), [hb.SVC()], scoring="log_loss")
     assert (comparison.best, comparison.failures) == (
         None,
@@ -157,7 +163,7 @@ def test_a_learner_without_the_ranking_figure_is_not_ranked():
     )
 
 
-def test_a_holdout_keeps_the_classes_shares():
+def test_a_holdout_keeps_the_class_fractions():
     X, y = table()
     report = hb.evaluate(hb.NaiveBayesClassifier(), X, y, 0.2)
     assert np.bincount(report.truth).tolist() == [20, 20, 20]
@@ -173,7 +179,7 @@ def test_shuffled_labels_score_at_chance():
     X, y = mixed_table(1000)
     comparison = hb.compare(X.assign(key=np.arange(1000).astype(str)), rng.permutation(y))
     assert not comparison.failures
-    assert all(abs(own.mean["kappa"]) < 0.1 for own in comparison.reports.values())
+    assert all(abs(report.mean["kappa"]) < 0.1 for report in comparison.reports.values())
 
 
 @pytest.mark.parametrize("cv", [5, 0.3])
@@ -228,7 +234,9 @@ def test_labels_and_names_stay_text_in_html():
 
 def test_every_kind_of_frame_gives_one_ranking():
     X, y = mixed_table(200)
-    results = [hb.compare(own, y, cv=2) for own in (X, pl.from_pandas(X), pa.Table.from_pandas(X))]
+    results = [
+        hb.compare(frame, y, cv=2) for frame in (X, pl.from_pandas(X), pa.Table.from_pandas(X))
+    ]
     assert len(results[0].reports) == 9
     assert results[0].verdict(results[0].best) == "best"
     for result in results[1:]:
@@ -249,10 +257,10 @@ def test_p_values_are_the_corrected_paired_test_with_holms_adjustment():
     X, y = table()
     learners = [hb.SVC(), hb.NaiveBayesClassifier(), hb.DecisionTreeClassifier(max_depth=1)]
     comparison = hb.compare(X, y, learners)
-    best, *others = (own.folds["roc_auc"] for own in comparison.reports.values())
+    best, *others = (report.folds["roc_auc"] for report in comparison.reports.values())
     # The correction widens the plain test's error by the root of 1 + folds x test / training rows.
     raw = np.array(
-        [2 * stats.t.sf(abs(stats.ttest_rel(best, own).statistic) / 1.5, 4) for own in others]
+        [2 * stats.t.sf(abs(stats.ttest_rel(best, other).statistic) / 1.5, 4) for other in others]
     )
     expected = np.minimum(np.where(raw == raw.min(), 2 * raw, max(raw.max(), 2 * raw.min())), 1)
     np.testing.assert_allclose(list(comparison.p_values.values())[1:], expected)
@@ -407,3 +415,10 @@ def test_agreement():
     assert np.isnan(hb.agreement(a, y, y).error_reduction)
     with pytest.raises(ValueError, match="all strings or all numbers"):
         hb.agreement(a, np.arange(10) % 2)
+
+
+def test_agreement_notices_a_reordered_index():
+    labels = pd.Series(np.arange(30) % 2)
+    for arguments in ((labels, labels[::-1]), (labels, labels, labels[::-1])):
+        with pytest.warns(UserWarning, match="another order"):
+            hb.agreement(*arguments)

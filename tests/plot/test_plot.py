@@ -34,17 +34,17 @@ def report():
 
 
 def test_the_curves_of_a_report(report):
-    truth, shares = report.truth == "b", report.probabilities[:, 1]
+    truth, probabilities = report.truth == "b", report.probabilities[:, 1]
     ax = pyplot.subplots()[1]
     assert plot.plot_roc(report, ax=ax) is ax
     assert metrics.auc(*ax.lines[-1].get_data()) == pytest.approx(
-        metrics.roc_auc_score(truth, shares)
+        metrics.roc_auc_score(truth, probabilities)
     )
-    precision, recall, _ = metrics.precision_recall_curve(truth, shares)
+    precision, recall, _ = metrics.precision_recall_curve(truth, probabilities)
     np.testing.assert_array_equal(
         plot.plot_precision_recall(report).lines[-1].get_data(), [recall, precision]
     )
-    expected = calibration.calibration_curve(truth, shares, n_bins=10, strategy="uniform")
+    expected = calibration.calibration_curve(truth, probabilities, n_bins=10, strategy="uniform")
     np.testing.assert_allclose(plot.plot_calibration(report).lines[-1].get_data(), expected[::-1])
 
 
@@ -74,7 +74,7 @@ def test_a_comparison_and_many_classes():
     X, y = table()
     comparison = hb.compare(X, y, {AWKWARD: hb.SVC(), "Bayes": hb.NaiveBayesClassifier()})
     means = [line.get_xdata()[0] for line in plot.plot_comparison(comparison).lines[1::2]]
-    assert means == [own.mean["roc_auc"] for own in comparison.reports.values()]
+    assert means == [report.mean["roc_auc"] for report in comparison.reports.values()]
     assert len(plot.plot_roc(comparison, pos_label=2).get_legend().texts) == 2
     assert len(plot.plot_roc(comparison.reports["Bayes"]).get_legend().texts) == 3
     with pytest.raises(ValueError, match="pos_label"):
@@ -120,11 +120,13 @@ def test_a_tree_has_a_box_for_each_node_and_none_overlap(cls):
     ax = plot.plot_tree(model, filled=True)
     ax.figure.draw_without_rendering()
     boxes = [
-        own.get_bbox_patch().get_window_extent() for own in ax.texts if "samples" in own.get_text()
+        text.get_bbox_patch().get_window_extent()
+        for text in ax.texts
+        if "samples" in text.get_text()
     ]
     assert len(boxes) == model.tree_.node_count
     assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
-    assert any("nonsense" in own.get_text() for own in ax.texts)
+    assert any("nonsense" in text.get_text() for text in ax.texts)
 
 
 def test_boundaries_show_each_side_in_its_classs_colour():

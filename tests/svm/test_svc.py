@@ -114,10 +114,10 @@ def test_attributes_and_predictions_are_scikit_learns(kernel, classes, form):
         "shape_fit_",
     ]
     for name in names + ["coef_"] * (kernel == "linear"):
-        own, its = getattr(ours, name), getattr(theirs, name)
-        assert sparse.issparse(own) == sparse.issparse(its)
+        found, its = getattr(ours, name), getattr(theirs, name)
+        assert sparse.issparse(found) == sparse.issparse(its)
         np.testing.assert_allclose(
-            *(a.toarray() if sparse.issparse(a) else a for a in (own, its)), atol=1e-4
+            *(a.toarray() if sparse.issparse(a) else a for a in (found, its)), atol=1e-4
         )
     ours = pickle.loads(pickle.dumps(ours))
     for change in ({}, {"decision_function_shape": "ovr"}, {"break_ties": True}):
@@ -186,7 +186,7 @@ def test_a_hopeless_problem_stops_with_a_warning():
 
 def test_the_cache_has_no_say_in_shrinking():
     X, y = table(1500, 200, classes=2)
-    large, small = (SVC(kernel="sigmoid", cache_size=own).fit(X, y) for own in (200, 1))
+    large, small = (SVC(kernel="sigmoid", cache_size=size).fit(X, y) for size in (200, 1))
     np.testing.assert_array_equal(large.dual_coef_, small.dual_coef_)
 
 
@@ -216,15 +216,15 @@ def test_probabilities_come_from_calibration():
     X, y = table(classes=2)
     with pytest.raises(ValueError, match=r"probability=True.*CalibratedClassifierCV"):
         SVC(probability=True).fit(X, y)
-    shares = CalibratedClassifierCV(SVC(), ensemble=False).fit(X, y).predict_proba(X)
-    assert shares[np.arange(len(y)), y].mean() > 0.7
+    probabilities = CalibratedClassifierCV(SVC(), ensemble=False).fit(X, y).predict_proba(X)
+    assert probabilities[np.arange(len(y)), y].mean() > 0.7
 
 
 def test_every_pair_of_many_classes_is_its_own_machine():
     X, y = table(600, classes=5)
     values = SVC(gamma=0.2, decision_function_shape="ovo").fit(X, y).decision_function(X)
-    for own, pair in zip(values.T, itertools.combinations(range(5), 2), strict=True):
+    for column, pair in zip(values.T, itertools.combinations(range(5), 2), strict=True):
         rows = np.isin(y, pair)
         np.testing.assert_allclose(
-            own, -SVC(gamma=0.2).fit(X[rows], y[rows]).decision_function(X), atol=1e-9
+            column, -SVC(gamma=0.2).fit(X[rows], y[rows]).decision_function(X), atol=1e-9
         )

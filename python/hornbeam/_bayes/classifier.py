@@ -1,6 +1,6 @@
 """Naive Bayes for mixed tables."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,13 +20,7 @@ from hornbeam._bayes.likelihoods import Likelihoods
 from hornbeam._data.alignment import ClassifierMixin, check_row_order
 from hornbeam._data.input import SparseRows, Table, read_columns_for_fit, read_columns_for_predict
 from hornbeam._data.rows import weighted_rows
-from hornbeam._data.schema import (
-    CATEGORICAL_CONSTRAINTS,
-    Encoding,
-    Schema,
-    learn_schema,
-    resolve_columns,
-)
+from hornbeam._data.schema import Encoding, Schema, learn_schema, resolve_columns
 from hornbeam._data.targets import (
     Floats,
     Labels,
@@ -98,12 +92,11 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
     _kept_values: Floats  # as `find_constants` describes them
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **CATEGORICAL_CONSTRAINTS,
+        **Estimator._parameter_constraints,
         "numeric": [StrOptions({"auto", "gaussian", "multinomial"})],
         "alpha": [Interval(Real, 0, None, closed="neither")],
         "var_smoothing": [Interval(Real, 0, None, closed="left")],
         "priors": ["array-like", None],
-        "n_jobs": [Integral, None],
     }
     _state_names = Estimator._state_names | {
         *("classes_", "class_count_", "class_prior_", "category_count_", "feature_count_"),
@@ -178,7 +171,7 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
         total = self._derive("priors", self._log_priors)
         if "feature_count_" in vars(self):
             logs = self._derive("multinomial", self._feature_log_probabilities)
-            cells = counts.as_counts(table, self._categorical()).for_core
+            cells = counts.as_counts(table, self._categorical(), threads).for_core
             total = total + linear_scores(cells, logs, 0, threads)
         if "_moments" in vars(self) or self.category_count_:
             total = total + self._derive("likelihoods", self._likelihoods).log_sums(table, threads)
@@ -245,7 +238,7 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
                 self.category_count_, codes, sizes, labels, weights, threads
             )
         if "feature_count_" in vars(self):
-            table = counts.as_counts(table, categorical)
+            table = counts.as_counts(table, categorical, threads)
             sums = counts.sum_by_class(table, labels, weights, classes, threads)
             self.feature_count_ = self.feature_count_ + sums
         elif "_moments" in vars(self):
@@ -254,14 +247,9 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
     def _learn_gaussians(
         self, table: Table, labels: Labels, weights: Floats | None, threads: int
     ) -> None:
-        earlier = self._moments
-        for rows, blocks in gaussian.dense_chunks(table):
-            by_row = None if weights is None else weights[rows]
-            found = gaussian.class_moments(
-                _table_of(blocks), labels[rows], by_row, len(self.classes_), threads
-            )
-            found[:, :, self._categorical()] = 0
-            self._moments = gaussian.merged(self._moments, found)
+        found = gaussian.class_moments(table, labels, weights, len(self.classes_), threads)
+        found[:, :, self._categorical()] = 0
+        earlier, self._moments = self._moments, gaussian.merged(self._moments, found)
         mean, variance = gaussian.pooled(self._moments)
         self.epsilon_ = float(self.var_smoothing) * gaussian.smoothing_scales(variance)
         self._is_constant, self._kept_values = find_constants(

@@ -27,14 +27,14 @@ def add_categories(
     return totals
 
 
-def as_counts(table: Table, categorical: list[int]) -> Table:
+def as_counts(table: Table, categorical: list[int], threads: int) -> Table:
     """The table with 0 for missing values and for categorical columns."""
+    if not categorical and _core.are_counts(table.for_core, threads):
+        return table
     values = table.sparse.values if table.sparse else table.by_rows().blocks[0]
-    if categorical or np.isnan(lowest := values.min(initial=0)):
-        values = np.where(np.isnan(values), 0, values)
-        values[..., categorical] = 0
-        lowest = values.min(initial=0)
-    if lowest < 0:
+    values = np.where(np.isnan(values), 0, values)
+    values[..., categorical] = 0
+    if values.min(initial=0) < 0:
         at = int(values.argmin())
         column = int(table.sparse.indices[at]) if table.sparse else at % table.shape[1]
         raise ValueError(

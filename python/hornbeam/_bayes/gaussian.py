@@ -4,37 +4,19 @@ Moments are one array of three parts, each by class and column: the weights of t
 not missing, their means, and their weighted squared distances from those.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._base.numeric import view
-from hornbeam._data.input import Blocks, Table
+from hornbeam._data.input import Table
 from hornbeam._data.targets import Floats, Labels
-
-DENSIFIED_CELLS = 1 << 20
 
 # Columns whose variances are within this factor are taken to share a unit, as pixels do.
 MAX_COMPARABLE_RATIO = 1e4
 
 
-def dense_chunks(table: Table) -> Iterable[tuple[slice, Blocks]]:
-    """A sparse table is made dense a few rows at a time."""
-    if not table.sparse:
-        return [(slice(None), table.for_core)]
-    values = table.sparse.values
-    if np.isinf(values).any():  # refused here, where its row is known
-        view(Table(sparse=table.sparse._replace(values=np.where(np.isnan(values), 0, values))))
-    matrix, step = table.sparse.to_scipy(), 1 + DENSIFIED_CELLS // table.shape[1]
-    chunks = (slice(first, first + step) for first in range(0, table.shape[0], step))
-    return ((rows, (matrix[rows].toarray(),)) for rows in chunks)
-
-
 def class_moments(
     table: Table, labels: Labels, weights: Floats | None, classes: int, threads: int
 ) -> Floats:
-    """Those of a dense table."""
     found = _core.class_moments(table.for_core, labels, weights, classes, threads)
     moments = np.reshape(found, (3, classes, -1))
     if not (is_finite := np.isfinite(moments)).all():

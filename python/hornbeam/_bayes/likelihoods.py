@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._bayes.counts import log_probabilities
-from hornbeam._bayes.gaussian import dense_chunks
 from hornbeam._data.input import Table
 from hornbeam._data.scaling import Flags
 from hornbeam._data.targets import Floats
@@ -46,5 +45,4 @@ class Likelihoods(NamedTuple):
 
     def log_sums(self, table: Table, threads: int) -> Floats:
         """Rows by classes."""
-        parts = [_core.log_likelihoods(chunk, *self, threads) for _, chunk in dense_chunks(table)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return _core.log_likelihoods(table.for_core, *self, threads)

@@ -121,10 +121,10 @@ def name_estimators(estimators: Any) -> dict[str, Any]:
     ):
         raise ValueError("estimators must be a list or a dict with at least one estimator.")
     if isinstance(estimators, Mapping):
-        return {str(name): own for name, own in estimators.items()}
+        return {str(name): estimator for name, estimator in estimators.items()}
     named, seen = {}, Counter[str]()
-    for own in estimators:
-        name, estimator = own if isinstance(own, tuple) else (name_of(own), own)
+    for entry in estimators:
+        name, estimator = entry if isinstance(entry, tuple) else (name_of(entry), entry)
         seen[name] += 1
         named[name if seen[name] == 1 else f"{name} ({seen[name]})"] = estimator
     return named
@@ -143,7 +143,7 @@ def _resolve_task(task: str | None, lineup: dict[str, Any] | None, y: Any) -> bo
 
 def _forecast(estimator: Any, trial: Trial, limit: float) -> float:
     """About the seconds that all folds would take, from rehearsals on ever larger parts of one."""
-    fold = max(trial.folds, key=lambda own: len(own[0]))
+    fold = max(trial.folds, key=lambda fold: len(fold[0]))
     shuffled = [np.random.default_rng(0).permutation(rows) for rows in fold]
     steps = int(np.log(len(fold[0]) / MIN_REHEARSAL_ROWS) / np.log(GROWTH))
     last, forecast = np.inf, 0.0
@@ -151,7 +151,7 @@ def _forecast(estimator: Any, trial: Trial, limit: float) -> float:
         train, test = (np.sort(rows[:: GROWTH**step]) for rows in shuffled)
         try:
             with warnings.catch_warnings(action="ignore"):
-                found = run_fold(estimator, trial, (train, test), {}, False).figures
+                found = run_fold(estimator, trial, (train, test), {}, False).metrics
         except Exception:  # a part may lack a class, and a real fault will show in the folds
             continue
         seconds = found["fit_time"] + found["predict_time"]

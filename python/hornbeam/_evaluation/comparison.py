@@ -7,7 +7,7 @@ from scipy import stats
 
 from hornbeam._data.targets import Floats
 from hornbeam._evaluation.display import Displayed, Grid, as_frame
-from hornbeam._evaluation.figures import LOSSES, REGRESSION, TIMES
+from hornbeam._evaluation.metrics import LOSSES, REGRESSION, TIMES
 from hornbeam._evaluation.report import Report
 from hornbeam._evaluation.trial import Fold
 
@@ -50,20 +50,22 @@ class Comparison(Displayed):
         baseline: Report | None,
     ) -> None:
         undefined = f"It gives no {metric} on these folds."
-        failures = failures | {own.name: undefined for own in reports if np.isnan(own.mean[metric])}
-        reports = [own for own in reports if own.name not in failures]
+        failures = failures | {
+            report.name: undefined for report in reports if np.isnan(report.mean[metric])
+        }
+        reports = [report for report in reports if report.name not in failures]
         sign = 1 if metric in LOSSES else -1
         # On an easy table several learners reach a ROC AUC of 1, so accuracy settles ties.
         ranked = sorted(
             reports, key=lambda report: (sign * report.mean[metric], report.mean.get("error", 0))
         )
-        self.reports = {own.name: own for own in ranked}
+        self.reports = {report.name: report for report in ranked}
         self.best = next(iter(self.reports), None)
         self.metric, self.failures, self._fold_count = metric, failures, len(folds)
         overlap = sum(len(test) for _, test in folds) / sum(len(train) for train, _ in folds)
         raw = [
-            _corrected_test(ranked[0].folds[metric] - own.folds[metric], overlap)
-            for own in ranked[1:]
+            _corrected_test(ranked[0].folds[metric] - report.folds[metric], overlap)
+            for report in ranked[1:]
         ]
         self.p_values = dict(
             zip(self.reports, [np.nan, *_holm(np.array(raw)).tolist()], strict=False)
@@ -110,13 +112,17 @@ class Comparison(Displayed):
     def _rows(self, everything: bool) -> dict[str, dict[str, Any]]:
         return {
             name: {
-                self.metric: own.mean[self.metric],
-                "std": own.std[self.metric],
+                self.metric: report.mean[self.metric],
+                "std": report.std[self.metric],
                 "p_value": self.p_values[name],
                 "verdict": self.verdict(name),
             }
-            | {key: own.mean[key] for key in (own.mean if everything else SHOWN) if key in own.mean}
-            for name, own in self.reports.items()
+            | {
+                key: report.mean[key]
+                for key in (report.mean if everything else SHOWN)
+                if key in report.mean
+            }
+            for name, report in self.reports.items()
         }
 
     def _grids(self) -> list[Grid]:

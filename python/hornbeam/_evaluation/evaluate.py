@@ -8,9 +8,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
 from hornbeam._base.sklearn_private import num_samples
+from hornbeam._data.alignment import check_row_order
 from hornbeam._data.targets import read_labels
-from hornbeam._evaluation.figures import count_confusions, kappas
 from hornbeam._evaluation.folds import Scorers, read_scoring, run_fold
+from hornbeam._evaluation.metrics import count_confusions, kappas
 from hornbeam._evaluation.report import Report
 from hornbeam._evaluation.trial import Trial, plan_trial
 
@@ -99,14 +100,16 @@ class Agreement(NamedTuple):
 def agreement(a: Any, b: Any, y: Any = None) -> Agreement:
     """Return how far two classifiers' predictions agree, beyond chance, as Cohen's `kappa`.
 
-    Given the true labels, `error_reduction` is the share of b's errors that a saves: (accuracy of a
-    - accuracy of b) / (1 - accuracy of b). Either is NaN where it would divide by 0.
+    Given the true labels, `error_reduction` is the fraction of b's errors that a saves:
+    (accuracy of a - accuracy of b) / (1 - accuracy of b). Either is NaN where it would divide by 0.
     """
     if num_samples(a) == 0:
         raise ValueError("There are no predictions to compare.")
+    for other in (b, y):
+        check_row_order(a, other)
     read = [
-        read_labels("agreement", own, num_samples(a))
-        for own in ([a, b] if y is None else [a, b, y])
+        read_labels("agreement", labels, num_samples(a))
+        for labels in ([a, b] if y is None else [a, b, y])
     ]
     if len({isinstance(classes[0], str) for classes, _ in read}) > 1:
         raise ValueError("The labels must be all strings or all numbers.")
@@ -115,5 +118,5 @@ def agreement(a: Any, b: Any, y: Any = None) -> Agreement:
     between = float(kappas(count_confusions(first, second, len(every), None)))
     if not truth:
         return Agreement(between, None)
-    errors_of_a, errors_of_b = (int((own != truth[0]).sum()) for own in (first, second))
+    errors_of_a, errors_of_b = (int((labels != truth[0]).sum()) for labels in (first, second))
     return Agreement(between, 1 - errors_of_a / errors_of_b if errors_of_b else np.nan)

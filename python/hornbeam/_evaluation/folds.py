@@ -15,7 +15,7 @@ from sklearn.utils import get_tags
 from hornbeam._base.sklearn_private import metadata_request_of
 from hornbeam._base.slicing import take_columns, take_rows
 from hornbeam._data.targets import Floats
-from hornbeam._evaluation import figures
+from hornbeam._evaluation import metrics
 from hornbeam._evaluation.trial import Fold, Rows, Trial
 
 # By name. None is for a metric that every report has.
@@ -23,19 +23,19 @@ Scorers = dict[str, Any]
 
 
 class Outcome(NamedTuple):
-    figures: dict[str, float]
+    metrics: dict[str, float]
     predictions: NDArray[Any]
     scores: Floats | None = None  # rows by all the trial's classes
     are_probabilities: bool = False
 
 
 def read_scoring(scoring: Any, trial: Trial) -> Scorers:
-    usual: tuple[str, ...] = figures.REGRESSION if trial.classes is None else figures.CLASSIFICATION
-    usual += figures.TIMES
+    usual: tuple[str, ...] = metrics.REGRESSION if trial.classes is None else metrics.CLASSIFICATION
+    usual += metrics.TIMES
     if isinstance(scoring, Mapping) and scoring:
         if taken := scoring.keys() & set(usual):
             raise ValueError(f"scoring cannot redefine {taken.pop()!r}. Give it another name.")
-        return {name: get_scorer(own) for name, own in scoring.items()}
+        return {name: get_scorer(scorer) for name, scorer in scoring.items()}
     if callable(scoring):
         return {"score": scoring}
     names = [scoring] if isinstance(scoring, str) else scoring or ()
@@ -49,7 +49,7 @@ def run_fold(
     model = clone(estimator)
     X_train, X_test = (take_rows(trial.X, rows) for rows in fold)
     if get_tags(model).input_tags.pairwise:
-        X_train, X_test = (take_columns(own, train) for own in (X_train, X_test))
+        X_train, X_test = (take_columns(part, train) for part in (X_train, X_test))
     weights = {} if trial.weights is None else {_route_weights(model): trial.weights[train]}
     start = perf_counter()
     model.fit(X_train, trial.y[train], **weights)
@@ -64,15 +64,15 @@ def run_fold(
         scores = np.full((len(test), len(trial.classes)), least, float)
         scores[:, class_indices(trial.classes, model.classes_)] = known
     outcome = Outcome({}, predictions, scores, are_probabilities)
-    found = compute_figures(trial, test, outcome)
+    found = compute_metrics(trial, test, outcome)
     if scores_training:
-        on_training = compute_figures(trial, train, Outcome({}, np.asarray(model.predict(X_train))))
-        names = figures.REGRESSION if trial.classes is None else ("accuracy", "error")
+        on_training = compute_metrics(trial, train, Outcome({}, np.asarray(model.predict(X_train))))
+        names = metrics.REGRESSION if trial.classes is None else ("accuracy", "error")
         found |= {f"train_{name}": on_training[name] for name in names}
     for name, scorer in scorers.items():
         if scorer is not None:
             found[name] = float(scorer(model, X_test, trial.y[test], **_weighed(trial, test)))
-    return outcome._replace(figures=found | times)
+    return outcome._replace(metrics=found | times)
 
 
 def _route_weights(model: Any) -> str:
@@ -111,26 +111,27 @@ def class_indices(classes: NDArray[Any], labels: Any) -> NDArray[np.intp]:
     return np.asarray(found)
 
 
-def compute_figures(trial: Trial, rows: Rows, outcome: Outcome) -> dict[str, float]:
+def compute_metrics(trial: Trial, rows: Rows, outcome: Outcome) -> dict[str, float]:
     weights = _weighed(trial, rows).get("sample_weight")
     if trial.classes is None:
-        return figures.quantity_figures(trial.y[rows], outcome.predictions, weights)
-    found = dict.fromkeys(figures.CLASSIFICATION, np.nan)
-    found |= figures.label_figures(confusion_of(trial, rows, outcome), trial.positive)
+        return metrics.regression_metrics(trial.y[rows], outcome.predictions, weights)
+    found = dict.fromkeys(metrics.CLASSIFICATION, np.nan)
+    found |= metrics.label_metrics(confusion_of(trial, rows, outcome), trial.positive)
     if outcome.scores is not None:
         truth = class_indices(trial.classes, trial.y[rows])
-        found |= figures.ranking_figures(truth, outcome.scores, trial.positive, weights)
+        found |= metrics.ranking_metrics(truth, outcome.scores, trial.positive, weights)
         if outcome.are_probabilities:
-            found |= figures.probability_figures(truth, outcome.scores, weights)
+            found |= metrics.probability_metrics(truth, outcome.scores, weights)
     return found
 
 
 def confusion_of(trial: Trial, rows: Rows, outcome: Outcome) -> NDArray[Any]:
     assert trial.classes is not None
     truth, predicted = (
-        class_indices(trial.classes, own.ravel()) for own in (trial.y[rows], outcome.predictions)
+        class_indices(trial.classes, labels.ravel())
+        for labels in (trial.y[rows], outcome.predictions)
     )
-    return figures.count_confusions(
+    return metrics.count_confusions(
         truth, predicted, len(trial.classes), _weighed(trial, rows).get("sample_weight")
     )
 
@@ -147,5 +148,7 @@ def class_scores(model: Any, X: Any) -> Floats | None:
 
 def _scores_pairs(model: Any) -> bool:
     """With three classes, the shape would not tell."""
-    shapes = [own for name, own in model.get_params().items() if name.endswith("function_shape")]
+    shapes = [
+        value for name, value in model.get_params().items() if name.endswith("function_shape")
+    ]
     return "ovo" in shapes and len(model.classes_) > 2

@@ -50,4 +50,6 @@ def default_lineup(classifies: bool, rows: int, seed: Any) -> dict[str, Any]:
             MLPRegressor(early_stopping=stops_early, random_state=seed),
         ]
     name, baseline = baseline_for(classifies)
-    return {name: baseline} | {type(own).__name__: with_encoding(own) for own in learners}
+    return {name: baseline} | {
+        type(learner).__name__: with_encoding(learner) for learner in learners
+    }

@@ -14,9 +14,9 @@ from hornbeam._base.sklearn_private import num_samples
 from hornbeam._base.slicing import as_given, take_rows
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.targets import Floats, read_labels
-from hornbeam._evaluation import figures
+from hornbeam._evaluation import metrics
 from hornbeam._evaluation.evaluate import classifies, name_of
-from hornbeam._evaluation.folds import Outcome, class_indices, class_scores, compute_figures
+from hornbeam._evaluation.folds import Outcome, class_indices, class_scores, compute_metrics
 from hornbeam._evaluation.report import Report
 from hornbeam._evaluation.trial import Trial, find_positive
 from hornbeam._streams.base import StreamClassifier, StreamEstimator
@@ -57,7 +57,7 @@ class StreamReport(Report):
     @cached_property
     def folds(self) -> dict[str, Floats]:
         """On first use, because these take longer than a Hoeffding tree's whole stream."""
-        found = compute_figures(self._trial, self.rows, self._outcome) | self._outcome.figures
+        found = compute_metrics(self._trial, self.rows, self._outcome) | self._outcome.metrics
         return {name: np.array([value]) for name, value in found.items()}
 
     @cached_property
@@ -83,7 +83,7 @@ class StreamReport(Report):
         matrices = cells.reshape(-1, count, count)
         for prefix, own in (("", matrices.cumsum(axis=0)), ("window_", matrices)):
             found[f"{prefix}accuracy"] = own.trace(axis1=1, axis2=2) / own.sum(axis=(1, 2))
-            found[f"{prefix}kappa"] = figures.kappas(own)
+            found[f"{prefix}kappa"] = metrics.kappas(own)
         return found
 
 
@@ -145,7 +145,7 @@ def prequential(
         parts if isinstance(model, StreamEstimator) else parts[1:], trial, len(truth) - skipped
     )
     outcome = outcome._replace(
-        figures={"fit_time": seconds}, are_probabilities=hasattr(model, "predict_proba")
+        metrics={"fit_time": seconds}, are_probabilities=hasattr(model, "predict_proba")
     )
     return StreamReport(model, trial, outcome, windows)
 

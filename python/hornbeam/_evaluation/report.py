@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from hornbeam._data.targets import Floats
 from hornbeam._evaluation.display import Displayed, Grid, as_frame
-from hornbeam._evaluation.figures import figures_by_class
 from hornbeam._evaluation.folds import Outcome, confusion_of
+from hornbeam._evaluation.metrics import metrics_by_class
 from hornbeam._evaluation.trial import Trial
 
 MAX_PRINTED_CLASSES = 30
@@ -45,17 +45,19 @@ class Report(Displayed):
 
     def __init__(self, name: str, trial: Trial, outcomes: Sequence[Outcome]) -> None:
         self.name = name
-        self._figures = [own.figures for own in outcomes]
+        self._figures = [outcome.metrics for outcome in outcomes]  # the name in pickles
         tested = np.concatenate([test for _, test in trial.folds])
         is_sorted = (tested[1:] >= tested[:-1]).all()
         order = slice(None) if is_sorted else np.argsort(tested, kind="stable")
         self.rows = tested[order]
         self.truth = trial.y[self.rows]
         self.sample_weight = None if trial.weights is None else trial.weights[self.rows]
-        self.predictions = np.concatenate([own.predictions for own in outcomes])[order]
-        scores = [own.scores for own in outcomes if own.scores is not None]
+        self.predictions = np.concatenate([outcome.predictions for outcome in outcomes])[order]
+        scores = [outcome.scores for outcome in outcomes if outcome.scores is not None]
         self.scores = np.concatenate(scores)[order] if len(scores) == len(outcomes) else None
-        self.probabilities = self.scores if all(own.are_probabilities for own in outcomes) else None
+        self.probabilities = (
+            self.scores if all(outcome.are_probabilities for outcome in outcomes) else None
+        )
 
         self.classes, self.pos_label = trial.classes, None
         if trial.classes is not None:
@@ -64,46 +66,49 @@ class Report(Displayed):
             )
             self.confusion_matrices: NDArray[Any] = np.array(
                 [
-                    confusion_of(trial, test, own)
-                    for (_, test), own in zip(trial.folds, outcomes, strict=True)
+                    confusion_of(trial, test, outcome)
+                    for (_, test), outcome in zip(trial.folds, outcomes, strict=True)
                 ]
             )
             self.confusion_matrix = self.confusion_matrices.sum(axis=0)
-            self.per_class: dict[str, Floats] = figures_by_class(self.confusion_matrix)
+            self.per_class: dict[str, Floats] = metrics_by_class(self.confusion_matrix)
 
     @cached_property
     def folds(self) -> dict[str, Floats]:
-        return {key: np.array([own[key] for own in self._figures]) for key in self._figures[0]}
+        return {key: np.array([fold[key] for fold in self._figures]) for key in self._figures[0]}
 
     @cached_property
     def mean(self) -> dict[str, float]:
-        return {key: float(own.mean()) if len(own) else np.nan for key, own in self._defined()}
+        return {
+            key: float(values.mean()) if len(values) else np.nan for key, values in self._defined()
+        }
 
     @cached_property
     def std(self) -> dict[str, float]:
         return {
-            key: float(own.std(ddof=1)) if len(own) > 1 else np.nan for key, own in self._defined()
+            key: float(values.std(ddof=1)) if len(values) > 1 else np.nan
+            for key, values in self._defined()
         }
 
     def _defined(self) -> list[tuple[str, Floats]]:
-        return [(key, own[~np.isnan(own)]) for key, own in self.folds.items()]
+        return [(key, values[~np.isnan(values)]) for key, values in self.folds.items()]
 
-    def to_frame(self, by: str = "figure") -> Any:
-        """Return a pandas frame with a row for each "figure", "fold" or "class"."""
-        if by == "figure":
+    def to_frame(self, by: str = "metric") -> Any:
+        """Return a pandas frame with a row for each "metric", "fold" or "class"."""
+        if by in ("metric", "figure"):
             return as_frame({"mean": self.mean, "std": self.std}, list(self.mean), by)
         if by == "fold":
             return as_frame(self.folds, range(len(self.folds["fit_time"])), by)
         if by == "class" and self.classes is not None:
             return as_frame(self.per_class, self.classes, by)
-        raise ValueError(f'by must be "figure", "fold" or, for a classifier, "class"; got {by!r}.')
+        raise ValueError(f'by must be "metric", "fold" or, for a classifier, "class"; got {by!r}.')
 
     def _grids(self) -> list[Grid]:
         title = (
             f"{self.name}: {len(self.rows):,} test rows in {len(self.folds['fit_time'])} fold(s)"
         )
         title += "" if self.pos_label is None else f", positive class {self.pos_label}"
-        if self.classes is None:  # errors are in y's unit, so each needs a column's own format
+        if self.classes is None:  # errors are in y's unit, so each needs a column, with one format
             rows = [["mean", *self.mean.values()], ["std", *self.std.values()]]
             return [Grid(title, ["", *self.mean], rows)]
         rows = [[key, mean, self.std[key]] for key, mean in self.mean.items()]

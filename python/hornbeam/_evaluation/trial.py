@@ -77,7 +77,7 @@ def plan_trial(
     splitter = _choose_splitter(cv, classifies, groups is not None, random_state)
     if not classifies:
         outputs = [
-            read_regression_targets("evaluate", own, rows) for own in split_outputs(y) or [y]
+            read_regression_targets("evaluate", column, rows) for column in split_outputs(y) or [y]
         ]
         y = outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
         return Trial(X, y, weights, _split(splitter, y, groups))
@@ -85,7 +85,7 @@ def plan_trial(
     if isinstance(cv, Integral) and np.bincount(labels).max() < int(cv) <= rows:
         raise ValueError(
             f"Each of y's {len(classes)} classes has fewer rows than the {cv} folds. "
-            "If y is a quantity, the task is regression."
+            "If y is continuous, the task is regression."
         )
     y = classes[labels]
     positive = find_positive(classes, pos_label, y)

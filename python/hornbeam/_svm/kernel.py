@@ -16,9 +16,9 @@ from hornbeam._data.targets import Floats
 
 FLOAT32_ROUNDING = 2.0**-24
 
-# Float32 is used only where its error in a margin is under this share of `tol`, and where the
+# Float32 is used only where its error in a margin is under this fraction of `tol`, and where the
 # kernel matrix costs at least this many multiply-adds.
-MAX_ERROR_SHARE = 0.25
+MAX_ERROR_FRACTION = 0.25
 MIN_SINGLE_COST = 3e7
 
 

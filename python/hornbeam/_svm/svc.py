@@ -32,7 +32,7 @@ from hornbeam._data.input import (
 )
 from hornbeam._data.rows import Rows, weighted_rows
 from hornbeam._data.targets import Floats, Labels, class_weights, read_labels, read_weights
-from hornbeam._svm.kernel import MAX_ERROR_SHARE, Kernel, plan_kernel
+from hornbeam._svm.kernel import MAX_ERROR_FRACTION, Kernel, plan_kernel
 
 MAX_CLASSES = _core.max_paired_classes
 
@@ -243,7 +243,7 @@ class SVC(ClassifierMixin, Estimator):
         rows = rows[np.argsort(labels[rows], kind="stable")]
         features, bounds = kernel.view(table), self.C * weights[rows]
         error = kernel.single_error(features, rows, bounds.max(), threads)
-        self._is_single = error <= MAX_ERROR_SHARE * self.tol
+        self._is_single = error <= MAX_ERROR_FRACTION * self.tol
         settings = _core.SolverSettings(
             kernel.function(),
             tolerance=self.tol - (error if self._is_single else 0),
@@ -288,10 +288,11 @@ class SVC(ClassifierMixin, Estimator):
         ends = np.cumsum(self.n_support_)
         by_class = []
         with one_blas_thread:
-            for own in map(slice, ends - self.n_support_, ends):
-                vectors = self.support_vectors_[own]
+            for members in map(slice, ends - self.n_support_, ends):
+                vectors = self.support_vectors_[members]
                 by_class.append(
-                    self.dual_coef_[:, own] @ (vectors if centres is None else vectors - centres)
+                    self.dual_coef_[:, members]
+                    @ (vectors if centres is None else vectors - centres)
                 )
             pairs = combinations(range(len(ends)), 2)
             self._coef = np.array([np.ravel(by_class[a][b - 1] + by_class[b][a]) for a, b in pairs])
@@ -331,7 +332,7 @@ class SVC(ClassifierMixin, Estimator):
         )
 
     def _reduce_pairs(self, X: Any, reduce: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
-        """Join reduce(values) over pieces of X, where the values are rows by pairs."""
+        """Join reduce(values) over chunks of X, where the values are rows by pairs."""
         self._require_fitted()
         table = self._read_queries(X)
         rows, pairs = np.arange(table.shape[0], dtype=np.int32), len(self.intercept_)
@@ -344,7 +345,7 @@ class SVC(ClassifierMixin, Estimator):
             decide = partial(predictor.decide, kernel.view(table), threads)
         if len(rows) <= (step := max(256, MAX_PAIR_VALUES // pairs)):
             return reduce(decide(rows))
-        return np.concatenate([reduce(decide(own)) for own in np.split(rows, rows[step::step])])
+        return np.concatenate([reduce(decide(chunk)) for chunk in np.split(rows, rows[step::step])])
 
     def _choose(self, values: Floats) -> NDArray[Any]:
         if len(self.classes_) == 2:

@@ -31,7 +31,7 @@ def plot_decision_boundaries(
     )
     datasets = _synthetic_sets() if datasets is None else datasets
     if not isinstance(datasets, Mapping):
-        datasets = {f"Set {number}": own for number, own in enumerate(datasets, 1)}
+        datasets = {f"Set {number}": dataset for number, dataset in enumerate(datasets, 1)}
     shape = len(datasets), len(learners)
     if axes is None:
         axes = pyplot.subplots(
@@ -73,8 +73,8 @@ def _draw(ax: Any, model: Any, X: Any, y: Any) -> None:
 
     depth = 0.45
     if hasattr(model, "predict_proba"):  # paler where it is unsure
-        shares = np.sort(np.pad(model.predict_proba(grid), ((0, 0), (1, 0))))
-        depth *= 0.25 + 0.75 * (shares[:, -1:] - shares[:, -2:-1])
+        probabilities = np.sort(np.pad(model.predict_proba(grid), ((0, 0), (1, 0))))
+        depth *= 0.25 + 0.75 * (probabilities[:, -1:] - probabilities[:, -2:-1])
     image = (1 - depth * (1 - colours(model.predict(grid)))).reshape(PIXELS, PIXELS, 3)
     ax.imshow(image, origin="lower", extent=(*across[[0, -1]], *up[[0, -1]]), aspect="auto")
     ax.scatter(*X.T, c=colours(y), s=7, edgecolors="white", linewidths=0.3)

@@ -34,16 +34,17 @@ def plot_validation_curve(
     """Draw training and test error against a parameter. The options are `evaluate`'s."""
     values = list(values)
     reports = [
-        evaluate(clone(estimator).set_params(**{parameter: own}), X, y, **options) for own in values
+        evaluate(clone(estimator).set_params(**{parameter: value}), X, y, **options)
+        for value in values
     ]
     metric = "error" if is_classifier(estimator) else "rmse"
     ax = axes_or_new(ax, xlabel=literal(parameter), ylabel="Error" if metric == "error" else "RMSE")
-    are_numbers = all(isinstance(own, Real) for own in values)
-    places = values if are_numbers else [literal(own) for own in values]
+    are_numbers = all(isinstance(value, Real) for value in values)
+    places = values if are_numbers else [literal(value) for value in values]
     if are_numbers and max(values) >= 100 * min(values) > 0:
         ax.set_xscale("log")
     for key, name in ((f"train_{metric}", "Training"), (metric, "Test")):
-        mean, std = np.array([(own.mean[key], own.std[key]) for own in reports]).T
+        mean, std = np.array([(report.mean[key], report.std[key]) for report in reports]).T
         (line,) = ax.plot(places, mean, "o-", ms=4, label=name)
         ax.fill_between(places, mean - std, mean + std, color=line.get_color(), alpha=0.15, lw=0)
     ax.legend()
@@ -61,8 +62,8 @@ def plot_ensemble_error(
     if hasattr(model, "staged_predict"):
         truth, usual = np.asarray(y).ravel(), "Given rows"
         errors = [
-            np.mean(own != truth if is_classifier(model) else (own - truth) ** 2)
-            for own in model.staged_predict(X)
+            np.mean(predicted != truth if is_classifier(model) else (predicted - truth) ** 2)
+            for predicted in model.staged_predict(X)
         ]
     elif hasattr(model, "oob_error_curve"):
         errors, usual = model.oob_error_curve(X, y), "Out of bag"
@@ -91,7 +92,7 @@ def plot_importances(
     if len(names := list(feature_names)) != len(values):
         raise ValueError(f"feature_names must have {len(values)} items, not {len(names)}.")
     order = np.argsort(-values, kind="stable")[:top][::-1]
-    measure = "Loss when shuffled" if is_permuted else "Share of the decrease in impurity"
+    measure = "Loss when shuffled" if is_permuted else "Fraction of the decrease in impurity"
     ax = axes_or_new(ax, (6.4, 1 + 0.25 * len(order)), xlabel=measure)
     ax.barh(range(len(order)), values[order], xerr=spreads[order] if is_permuted else None)
     ax.set_yticks(range(len(order)), [literal(names[j]) for j in order])

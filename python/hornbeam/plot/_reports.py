@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import metrics
 
 from hornbeam._evaluation.comparison import Comparison
-from hornbeam._evaluation.figures import LOSSES
+from hornbeam._evaluation.metrics import LOSSES
 from hornbeam._evaluation.report import Report
 from hornbeam.plot._axes import axes_or_new, literal
 
@@ -16,7 +16,7 @@ VERDICT_COLOURS = {"best": "tab:green", "within noise": "tab:blue", "worse": "0.
 
 
 def plot_confusion_matrix(report: Report, *, normalize: bool = False, ax: Any = None) -> Any:
-    """Draw the matrix over all folds. `normalize` shows shares of each true class."""
+    """Draw the matrix over all folds. `normalize` shows fractions of each true class."""
     names = list(map(literal, _classes(report)))
     matrix = report.confusion_matrix
     if normalize:
@@ -75,12 +75,12 @@ def plot_calibration(
 ) -> Any:
     """Draw how often a class occurs against its predicted probability, in bins of equal width."""
     curves = list(_curves(result, pos_label, "probabilities"))
-    ax = axes_or_new(ax, xlabel="Predicted probability", ylabel="Observed share")
+    ax = axes_or_new(ax, xlabel="Predicted probability", ylabel="Observed frequency")
     ax.plot([0, 1], [0, 1], ":", color="0.6")
-    for name, truth, shares, weights in curves:
-        places = np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], shares)
+    for name, truth, probabilities, weights in curves:
+        places = np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], probabilities)
         total, predicted, observed = (
-            np.bincount(places, own * weights) for own in (1, shares, truth)
+            np.bincount(places, terms * weights) for terms in (1, probabilities, truth)
         )
         used = total > 0
         ax.plot(predicted[used] / total[used], observed[used] / total[used], "o-", ms=4, label=name)
@@ -119,7 +119,9 @@ def _curves(
     """Each curve's name, and by row whether it is of the class, its score and its weight."""
     is_comparison = isinstance(result, Comparison)
     reports = list(result.reports.values()) if isinstance(result, Comparison) else [result]
-    usable = [own for own in reports if _classes(own) and getattr(own, kind) is not None]
+    usable = [
+        report for report in reports if _classes(report) and getattr(report, kind) is not None
+    ]
     if not usable:
         raise ValueError(f"This picture needs a classifier that gives {kind}.")
     for report in usable:
@@ -129,6 +131,11 @@ def _curves(
         weights = (
             np.ones(len(report.rows)) if report.sample_weight is None else report.sample_weight
         )
-        for own in classes if label is None else [label]:
-            name = literal(own if label is None else report.name)
-            yield name, report.truth == own, getattr(report, kind)[:, classes.index(own)], weights
+        for positive in classes if label is None else [label]:
+            name = literal(positive if label is None else report.name)
+            yield (
+                name,
+                report.truth == positive,
+                getattr(report, kind)[:, classes.index(positive)],
+                weights,
+            )

@@ -1,10 +1,10 @@
-"""The figures of one fold, from its predictions."""
+"""The metrics of one fold, from its predictions."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import metrics
+from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
 from hornbeam._data.targets import Floats
 
@@ -25,35 +25,35 @@ def count_confusions(
     return np.bincount(cells, weights, classes**2).reshape(classes, classes)
 
 
-def figures_by_class(confusion: NDArray[Any]) -> dict[str, NDArray[Any]]:
+def metrics_by_class(confusion: NDArray[Any]) -> dict[str, NDArray[Any]]:
     """Each class against the rest. As in scikit-learn, 0 of 0 is 0."""
     tp = confusion.diagonal()
     fp, fn = confusion.sum(axis=0) - tp, confusion.sum(axis=1) - tp
     tn = confusion.sum() - tp - fp - fn
 
-    def share(part: NDArray[Any], rest: NDArray[Any]) -> Floats:
+    def fraction(part: NDArray[Any], rest: NDArray[Any]) -> Floats:
         return np.asarray(part / np.where(part + rest > 0, part + rest, 1))
 
     return {"tp": tp, "fp": fp, "fn": fn, "tn": tn} | {
-        "precision": share(tp, fp),
-        "recall": share(tp, fn),
-        "specificity": share(tn, fp),
-        "f1": share(2 * tp, fp + fn),
+        "precision": fraction(tp, fp),
+        "recall": fraction(tp, fn),
+        "specificity": fraction(tn, fp),
+        "f1": fraction(2 * tp, fp + fn),
     }
 
 
 def kappas(confusions: NDArray[Any]) -> Floats:
     """Of one matrix, or of a stack of them."""
-    shares = confusions / confusions.sum(axis=(-2, -1), keepdims=True)
-    chance = (shares.sum(axis=-2) * shares.sum(axis=-1)).sum(axis=-1)
+    fractions = confusions / confusions.sum(axis=(-2, -1), keepdims=True)
+    chance = (fractions.sum(axis=-2) * fractions.sum(axis=-1)).sum(axis=-1)
     return np.asarray(
-        (shares.trace(axis1=-2, axis2=-1) - chance) / np.where(chance < 1, 1 - chance, np.nan)
+        (fractions.trace(axis1=-2, axis2=-1) - chance) / np.where(chance < 1, 1 - chance, np.nan)
     )
 
 
-def label_figures(confusion: NDArray[Any], positive: int | None) -> dict[str, float]:
+def label_metrics(confusion: NDArray[Any], positive: int | None) -> dict[str, float]:
     """Without a positive class, they are means over the classes that occur or are predicted."""
-    by_class = figures_by_class(confusion)
+    by_class = metrics_by_class(confusion)
     scored = (confusion + confusion.T).any(axis=0) if positive is None else positive
     accuracy = float(confusion.trace() / confusion.sum())
     means = {
@@ -67,16 +67,16 @@ def label_figures(confusion: NDArray[Any], positive: int | None) -> dict[str, fl
     return {"accuracy": accuracy, "error": 1 - accuracy, "kappa": float(kappas(confusion))} | means
 
 
-def ranking_figures(
+def ranking_metrics(
     truth: NDArray[Any], scores: Floats, positive: int | None, weights: Floats | None
 ) -> dict[str, float]:
     present = np.unique(truth if weights is None else truth[weights > 0]).tolist()
-    scored = [own for own in present if positive in (None, own)]
+    scored = [label for label in present if positive in (None, label)]
     if len(present) < 2 or not scored:
         return {}
     if np.isnan(scores).any():
         raise ValueError("The estimator's probabilities or decision function contain NaN.")
-    areas = np.mean([_areas(truth == own, scores[:, own], weights) for own in scored], axis=0)
+    areas = np.mean([_areas(truth == label, scores[:, label], weights) for label in scored], axis=0)
     return {"roc_auc": float(areas[0]), "average_precision": float(areas[1])}
 
 
@@ -97,7 +97,7 @@ def _areas(
     return recall_steps @ (1 - false_rates), recall_steps @ (tp / (tp + fp))
 
 
-def probability_figures(
+def probability_metrics(
     truth: NDArray[Any], probabilities: Floats, weights: Floats | None
 ) -> dict[str, float]:
     errors = probabilities.clip(0, 1)  # a sum of fractions may round to just over 1
@@ -113,11 +113,11 @@ def probability_figures(
     }
 
 
-def quantity_figures(truth: Floats, predicted: Floats, weights: Floats | None) -> dict[str, float]:
+def regression_metrics(
+    truth: Floats, predicted: Floats, weights: Floats | None
+) -> dict[str, float]:
     return {
-        "r2": metrics.r2_score(truth, predicted, sample_weight=weights)
-        if len(truth) > 1
-        else np.nan,
-        "rmse": metrics.root_mean_squared_error(truth, predicted, sample_weight=weights),
-        "mae": metrics.mean_absolute_error(truth, predicted, sample_weight=weights),
+        "r2": r2_score(truth, predicted, sample_weight=weights) if len(truth) > 1 else np.nan,
+        "rmse": root_mean_squared_error(truth, predicted, sample_weight=weights),
+        "mae": mean_absolute_error(truth, predicted, sample_weight=weights),
     }
