@@ -2,11 +2,14 @@
 
 #include <pybind11/stl.h>
 
+#include <iterator>
+#include <string_view>
+
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
 #include "bindings/forest_state.hpp"
 #include "core/parallel.hpp"
-#include "forest/permutation.hpp"
+#include "forest/out_of_bag.hpp"
 #include "serving/predict.hpp"
 #include "serving/quantiles.hpp"
 #include "serving/shap.hpp"
@@ -17,91 +20,110 @@ namespace {
 
 using namespace pybind11::literals;
 
-Voting voting_of(bool hard) { return hard ? Voting::hard : Voting::soft; }
+// From Python's TreeEnsemble, a tuple whose first fields are those of an Ensemble.
+Ensemble ensemble_of(const py::tuple& fields) {
+  const auto numbers = [](const py::object& array) {
+    return array.is_none() ? std::span<const double>() : view_of<double>(array);
+  };
+  return {fields[0].cast<const Forest&>(),
+          numbers(fields[1]),
+          numbers(fields[2]),
+          fields[3].cast<std::string_view>() == "mean",
+          fields[4].cast<bool>(),
+          fields[5].cast<bool>()};
+}
 
 Forest join(const std::vector<const Forest*>& parts) {
   require(!parts.empty(), "A forest needs at least one tree.");
   Forest forest;
   for (const Forest* part : parts) {
-    require(part != nullptr && (forest.trees.empty() || part->task == forest.task),
+    require(part != nullptr && (forest.size() == 0 || part->task == forest.task),
             "A forest's trees must have the same columns, categories, classes and criterion.");
     forest.task = part->task;
-    forest.trees.insert(forest.trees.end(), part->trees.begin(), part->trees.end());
+    std::ranges::copy(part->trees, std::back_inserter(forest.trees));
+    std::ranges::copy(part->multiway_trees, std::back_inserter(forest.multiway_trees));
   }
   return forest;
 }
 
-Array<double> tallies_for(const Forest& forest, const Table& table) {
-  return Array<double>({table.rows, std::int64_t{forest.task.width()}});
+Forest one_tree(const Forest& forest, std::size_t index) {
+  if (forest.task.multiway) return {forest.task, {}, {forest.multiway_trees.at(index)}};
+  return {forest.task, {forest.trees.at(index)}};
 }
 
-Array<double> tally_rows(const Forest& forest, const Blocks& blocks, bool hard, int threads,
-                         const Maybe<double>& weights) {
+std::size_t largest_tree(const Forest& forest) {
+  std::size_t nodes = 0;
+  for (std::size_t i = 0; i < forest.size(); ++i) nodes = std::max(nodes, forest.nodes_in(i));
+  return nodes;
+}
+
+// Returns an array with an entry of the given shape for each row, once fill(job, ...) has written
+// it.
+template <class T, class Fill, class... Sizes>
+Array<T> by_row(const Ensemble& ensemble, const Blocks& blocks, int threads, const Fill& fill,
+                Sizes... shape) {
   const Table table = table_of(blocks);
-  Array<double> tallies = tallies_for(forest, table);
-  double* out = tallies.mutable_data();
-  run_job(threads, [&, own = span_of(weights)](Job& job) {
-    tally(job, forest, table, voting_of(hard), own, out);
-  });
-  return tallies;
-}
-
-Array<double> mean_tallies(const Forest& forest, const Blocks& blocks, bool hard, int threads) {
-  Array<double> tallies = tally_rows(forest, blocks, hard, threads, {});
-  const auto trees = static_cast<double>(forest.trees.size());
-  for (double& own : std::span(tallies.mutable_data(), trees > 1 ? tallies.size() : 0))
-    own /= trees;
-  return tallies;
-}
-
-py::tuple tally_undrawn_rows(const Forest& forest, const Blocks& blocks, bool hard,
-                             const Sampler& sampler, const Array<std::uint32_t>& seeds,
-                             int threads) {
-  const Table table = table_of(blocks);
-  Array<double> tallies = tallies_for(forest, table);
-  Array<std::int64_t> voters(table.rows);
-  run_job(threads, [&, list = span_of(seeds), out = tallies.mutable_data(),
-                    counts = voters.mutable_data()](Job& job) {
-    tally_out_of_bag(job, forest, table, voting_of(hard), sampler, list, out, counts);
-  });
-  return py::make_tuple(tallies, voters);
-}
-
-// Rows by trees.
-template <class T, auto Find>
-Array<T> read_leaves(const Forest& forest, const Blocks& blocks, int threads) {
-  const Table table = table_of(blocks);
-  Array<T> found({table.rows, static_cast<std::int64_t>(forest.trees.size())});
-  run_job(threads, [&, out = found.mutable_data()](Job& job) { Find(job, forest, table, out); });
+  Array<T> found(std::vector<py::ssize_t>{table.rows, static_cast<py::ssize_t>(shape)...});
+  run_job(threads, [&, out = found.mutable_data()](Job& job) { fill(job, ensemble, table, out); });
   return found;
 }
 
-Array<double> shap_of_rows(const Forest& forest, const Blocks& blocks, int threads) {
-  const Table table = table_of(blocks);
-  Array<double> values(
-      {table.rows, std::int64_t{table.columns}, std::int64_t{forest.task.width()}});
-  run_job(threads,
-          [&, out = values.mutable_data()](Job& job) { shap_values(job, forest, table, out); });
-  return values;
+Array<double> ensemble_scores(const py::tuple& fields, const Blocks& blocks, int threads) {
+  const Ensemble ensemble = ensemble_of(fields);
+  const auto fill = [](auto&&... arguments) { predict_scores(arguments...); };
+  return by_row<double>(ensemble, blocks, threads, fill, ensemble.width());
+}
+
+Array<std::int64_t> ensemble_classes(const py::tuple& fields, const Blocks& blocks,
+                                     const std::vector<std::int32_t>& class_counts, int threads) {
+  const auto fill = [&](Job& job, const Ensemble& ensemble, const Table& table, std::int64_t* out) {
+    predict_classes(job, ensemble, table, class_counts, out);
+  };
+  const Ensemble ensemble = ensemble_of(fields);
+  if (class_counts.size() == 1) return by_row<std::int64_t>(ensemble, blocks, threads, fill);
+  return by_row<std::int64_t>(ensemble, blocks, threads, fill, class_counts.size());
+}
+
+template <class T, auto Find>
+Array<T> by_row_and_tree(const py::tuple& fields, const Blocks& blocks, int threads) {
+  const Ensemble ensemble = ensemble_of(fields);
+  return by_row<T>(ensemble, blocks, threads, Find, ensemble.forest.size());
+}
+
+Array<double> ensemble_shap_values(const py::tuple& fields, const Blocks& blocks, int threads) {
+  const Ensemble ensemble = ensemble_of(fields);
+  return by_row<double>(ensemble, blocks, threads, shap_values, ensemble.forest.task.columns,
+                        ensemble.width());
+}
+
+py::tuple out_of_bag_scores(const py::tuple& fields, const Blocks& blocks, const Sampler& sampler,
+                            const Array<std::uint32_t>& seeds, int threads) {
+  const Ensemble ensemble = ensemble_of(fields);
+  Array<std::int64_t> voters(sampler.rows());
+  const auto fill = [&, list = span_of(seeds), counts = voters.mutable_data()](
+                        Job& job, const Ensemble& /*ensemble*/, const Table& table, double* out) {
+    predict_out_of_bag(job, ensemble, table, sampler, list, out, counts);
+  };
+  return py::make_tuple(by_row<double>(ensemble, blocks, threads, fill, ensemble.width()), voters);
 }
 
 Array<double> loss_rises(const Forest& forest, const Blocks& blocks, const Array<double>& targets,
                          const Maybe<double>& weights, const Sampler& sampler,
                          const Array<std::uint32_t>& seeds, int threads) {
   Array<double> rises(
-      {static_cast<std::int64_t>(forest.trees.size()), std::int64_t{forest.task.columns}});
-  run_job(threads, [&, table = table_of(blocks), y = span_of(targets), own = span_of(weights),
+      {static_cast<std::int64_t>(forest.size()), std::int64_t{forest.task.columns}});
+  run_job(threads, [&, table = table_of(blocks), y = span_of(targets), w = span_of(weights),
                     list = span_of(seeds), out = rises.mutable_data()](Job& job) {
-    permutation_importances(job, forest, table, y, own, sampler, list, out);
+    permutation_importances(job, forest, table, y, w, sampler, list, out);
   });
   return rises;
 }
 
 Array<double> importances(const Forest& forest, int threads) {
   const std::int64_t columns = forest.task.columns;
-  Array<double> by_tree({static_cast<std::int64_t>(forest.trees.size()), columns});
+  Array<double> by_tree({static_cast<std::int64_t>(forest.size()), columns});
   run_job(threads, [&, out = by_tree.mutable_data()](Job& job) {
-    parallel_for(job, forest.trees.size(), threads, [&](std::size_t i, int /*worker*/) {
+    parallel_for(job, forest.size(), threads, [&](std::size_t i, int /*worker*/) {
       const Description nodes = describe(job, forest.linked(i), nullptr);
       std::copy(nodes.importances.begin(), nodes.importances.end(), out + (i * columns));
     });
@@ -128,17 +150,29 @@ void register_quantiles(py::module_& module) {
       [](const Array<double>& values, const Array<double>& weights, int threads) {
         Array<double> medians(values.size() / std::max<py::ssize_t>(weights.size(), 1));
         run_job(threads,
-                [all = span_of(values), own = span_of(weights),
-                 out = medians.mutable_data()](Job& job) { weighted_medians(job, all, own, out); });
+                [all = span_of(values), w = span_of(weights),
+                 out = medians.mutable_data()](Job& job) { weighted_medians(job, all, w, out); });
         return medians;
       },
       "values"_a, "weights"_a, "threads"_a);
+  py::class_<RunningMedians>(module, "RunningMedians")
+      .def(py::init<std::size_t>(), "rows"_a)
+      .def(
+          "add",
+          [](RunningMedians& self, const Array<double>& values, double weight, int threads) {
+            Array<double> medians(values.size());
+            run_job(threads, [&, all = span_of(values), out = medians.mutable_data()](Job& job) {
+              self.add(job, all, weight, out);
+            });
+            return medians;
+          },
+          "values"_a, "weight"_a, "threads"_a);
   py::class_<LeafTargets>(module, "LeafTargets")
       .def(py::init([](const Array<std::int32_t>& leaves, const Array<double>& targets,
                        const Maybe<double>& weights, int threads) {
-             return run_job(threads,
-                            [all = span_of(leaves), y = span_of(targets), own = span_of(weights)](
-                                Job& job) { return LeafTargets(job, all, y, own); });
+             return run_job(
+                 threads, [all = span_of(leaves), y = span_of(targets),
+                           w = span_of(weights)](Job& job) { return LeafTargets(job, all, y, w); });
            }),
            "leaves"_a, "targets"_a, "weights"_a, "threads"_a)
       .def(
@@ -147,9 +181,9 @@ void register_quantiles(py::module_& module) {
              const Array<double>& fractions, int threads) {
             Array<double> quantiles(
                 {leaves.size() / static_cast<py::ssize_t>(self.trees()), fractions.size()});
-            run_job(threads, [&, all = span_of(leaves), own = span_of(fractions),
+            run_job(threads, [&, all = span_of(leaves), wanted = span_of(fractions),
                               out = quantiles.mutable_data()](Job& job) {
-              self.predict(job, all, own, out);
+              self.predict(job, all, wanted, out);
             });
             return quantiles;
           },
@@ -166,27 +200,18 @@ void register_forest(py::module_& module) {
       .def_static("from_arrays", forest_from_arrays, "task"_a, "arrays"_a, "threads"_a)
       .def("to_arrays", forest_to_arrays, "threads"_a)
       .def_readonly("task", &Forest::task)
-      .def_property_readonly("largest_tree",
-                             [](const Forest& self) {
-                               return std::ranges::max(self.trees, {}, &PackedTree::size)->size();
-                             })
-      .def("__len__", [](const Forest& self) { return self.trees.size(); })
-      .def(
-          "tree",
-          [](const Forest& self, std::size_t index) {
-            return Forest{self.task, {self.trees.at(index)}};
-          },
-          "index"_a)
-      .def("tally", tally_rows, "blocks"_a, "hard"_a, "threads"_a, "weights"_a = py::none())
-      .def("mean_tallies", mean_tallies)
-      .def("tally_out_of_bag", tally_undrawn_rows, "blocks"_a, "hard"_a, "sampler"_a, "seeds"_a,
-           "threads"_a)
-      .def("leaves", read_leaves<std::int64_t, find_leaves>, "blocks"_a, "threads"_a)
-      .def("means", read_leaves<double, find_means>, "blocks"_a, "threads"_a)
-      .def("shap_values", shap_of_rows, "blocks"_a, "threads"_a)
+      .def_property_readonly("largest_tree", largest_tree)
+      .def("__len__", &Forest::size)
+      .def("tree", one_tree, "index"_a)
       .def("loss_rises", loss_rises, "blocks"_a, "targets"_a, "weights"_a, "sampler"_a, "seeds"_a,
            "threads"_a)
       .def("importances", importances, "threads"_a);
+  module.def("ensemble_scores", ensemble_scores);
+  module.def("ensemble_classes", ensemble_classes);
+  module.def("ensemble_leaves", by_row_and_tree<std::int64_t, find_leaves>);
+  module.def("ensemble_leaf_values", by_row_and_tree<double, find_leaf_values>);
+  module.def("ensemble_shap_values", ensemble_shap_values);
+  module.def("out_of_bag_scores", out_of_bag_scores);
 }
 
 }  // namespace hornbeam

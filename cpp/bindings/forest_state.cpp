@@ -26,10 +26,10 @@ Array<T> named(const py::dict& arrays, const std::string& name) {
 }  // namespace
 
 py::dict forest_to_arrays(const Forest& forest, int threads) {
-  std::vector<Tree> trees(forest.trees.size());
+  std::vector<Tree> trees(forest.size());
   run_job(threads, [&](Job& job) {
     parallel_for(job, trees.size(), threads,
-                 [&](std::size_t i, int /*worker*/) { trees[i] = forest.trees[i]->unpack(); });
+                 [&](std::size_t i, int /*worker*/) { trees[i] = forest.plain(i); });
   });
   py::dict arrays;
   for_each_array([&](const char* name, auto array_in) {
@@ -73,13 +73,13 @@ Forest forest_from_arrays(const Task& task, const py::dict& arrays, int threads)
     });
   });
 
-  Forest forest{task, decltype(Forest::trees)(count)};
+  Forest forest = Forest::with_room(task, count);
   run_job(threads, [&](Job& job) {
     parallel_for(job, count, threads, [&](std::size_t i, int /*worker*/) {
       Tree tree;
       for (const auto& read : readers) read(tree, i);
       check(tree, task);
-      forest.trees[i] = std::make_shared<const PackedTree>(std::move(tree), task);
+      forest.set(i, std::move(tree));
     });
   });
   return forest;

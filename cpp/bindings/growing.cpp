@@ -83,8 +83,8 @@ void register_training(py::module_& module) {
           "to_isolate",
           [](const Blocks& blocks, const Counts& categories, const Array<std::int32_t>& rows,
              int threads) {
-            return run_job(threads, [&, table = table_of(blocks), own = span_of(rows)](Job& job) {
-              return TrainingSet(job, table, {needs_of(Method::isolating), categories}, own);
+            return run_job(threads, [&, table = table_of(blocks), drawn = span_of(rows)](Job& job) {
+              return TrainingSet(job, table, {needs_of(Method::isolating), categories}, drawn);
             });
           },
           "blocks"_a, "categories"_a, "rows"_a, "threads"_a, py::keep_alive<0, 1>());
@@ -128,12 +128,12 @@ void register_grower(py::module_& module) {
           [](Grower& self, const Sampler& sampler, const Array<std::uint32_t>& seeds,
              const Maybe<std::int32_t>& columns, int threads, const py::object& progress) {
             return run_job(threads, progress,
-                           [&, list = span_of(seeds), own = span_of(columns)](Job& job) {
-                             return self.grow(job, sampler, list, own);
+                           [&, list = span_of(seeds), allowed = span_of(columns)](Job& job) {
+                             return self.grow(job, sampler, list, allowed);
                            });
           },
           "sampler"_a, "seeds"_a, "columns"_a, "threads"_a, "progress"_a)
-      .def("columns_with_gaps",
+      .def("columns_with_missing",
            [](const Grower& self) { return self.data().columns_with_missing(); })
       .def(
           "grow_one",

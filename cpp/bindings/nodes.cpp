@@ -76,7 +76,9 @@ py::tuple paths_to(const LinkedTree& tree, const Array<std::int64_t>& leaves) {
 template <class Prune>
 Forest pruned(const LinkedTree& tree, const Prune& prune) {
   return run_job(1, [&](Job& job) {
-    return Forest{tree.task, {std::make_shared<const PackedTree>(prune(job), tree.task)}};
+    Forest forest = Forest::with_room(tree.task, 1);
+    forest.set(0, prune(job));
+    return forest;
   });
 }
 
@@ -89,7 +91,7 @@ std::vector<std::int32_t> listed(std::span<const std::int32_t> values) {
 void register_nodes(py::module_& module) {
   py::class_<LinkedTree>(module, "Nodes")
       .def(py::init([](const Forest& forest, std::size_t index) {
-             require(index < forest.trees.size(), "The forest has no such tree.");
+             require(index < forest.size(), "The forest has no such tree.");
              return forest.linked(index);
            }),
            "forest"_a, "index"_a = 0, py::keep_alive<1, 2>())
@@ -123,8 +125,8 @@ void register_nodes(py::module_& module) {
       .def(
           "pruned_by_costs",
           [](const LinkedTree& self, const Array<double>& costs) {
-            return pruned(self, [&, own = span_of(costs)](Job& job) {
-              return prune_by_costs(job, self, own);
+            return pruned(self, [&, node_costs = span_of(costs)](Job& job) {
+              return prune_by_costs(job, self, node_costs);
             });
           },
           "costs"_a);

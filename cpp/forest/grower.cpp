@@ -60,7 +60,7 @@ Forest Grower::grow(Job& job, const Sampler& sampler, std::span<const std::uint3
                        std::min(context_.settings.max_features, task.columns);
   prepare(job, sampler, seeds.size(), job.threads_for(cells, cells_per_thread));
 
-  Forest forest{task, decltype(Forest::trees)(seeds.size())};
+  Forest forest = Forest::with_room(task, seeds.size());
   const std::size_t columns_per_tree = columns.size() / seeds.size();
   parallel_for(
       job, seeds.size(), static_cast<int>(workers_.size()), [&](std::size_t index, int id) {
@@ -70,11 +70,10 @@ Forest Grower::grow(Job& job, const Sampler& sampler, std::span<const std::uint3
         if (!builder)
           builder = std::make_unique<TreeBuilder>(context_, real_weights_, threads_per_tree_);
         worker.rows = weigh_classes(worker, draw_rows(worker, sampler, seeds[index]));
-        const auto own = columns.empty()
-                             ? all_columns_
-                             : columns.subspan(index * columns_per_tree, columns_per_tree);
-        forest.trees[index] = std::make_shared<const PackedTree>(
-            builder->grow(worker.rows, own, column_stream(seeds[index])), task);
+        const auto allowed = columns.empty()
+                                 ? all_columns_
+                                 : columns.subspan(index * columns_per_tree, columns_per_tree);
+        forest.set(index, builder->grow(worker.rows, allowed, column_stream(seeds[index])));
         worker.builder = std::move(builder);
         job.advance();
       });
@@ -195,9 +194,9 @@ void Grower::find_training_leaves(Job& job, const Forest& grown, std::int64_t* l
   const TrainingSet& data = context_.data;
   const Rows& rows = workers_[0].rows;
   if (rows.size < data.table.rows || grown.task.multiway) {
-    return find_leaves(job, grown, data.table, leaves);
+    return find_leaves(job, {grown}, data.table, leaves);
   }
-  const Tree tree = grown.trees[0]->unpack();
+  const Tree tree = grown.plain(0);
   const std::int32_t* position = rows.positions;
   const std::int32_t* leaf_rows = tree.leaves.rows.data();
   for (std::int64_t node = 0; node < std::ssize(tree.columns); ++node) {

@@ -62,8 +62,8 @@ inline std::uint32_t side_in_set(const PackedNode* header, std::uint32_t index) 
   for (; size > short_list; size -= size / 2) words += words[size / 2] <= index ? size / 2 : 0;
   unsigned matches = 0;
   for (int i = 0; i < short_list; i += lanes<std::int32_t>) {
-    const Ints gaps = reinterpret_cast<Ints>(load(words + i) ^ index) & 0x7FFFFFFF;
-    matches |= bits_less(gaps, broadcast(1)) << i;
+    const Ints differences = reinterpret_cast<Ints>(load(words + i) ^ index) & 0x7FFFFFFF;
+    matches |= bits_less(differences, broadcast(1)) << i;
   }
   const std::uint32_t is_listed = (matches & ((1U << size) - 1)) != 0 ? 1 : 0;
   return (is_listed | (bit & (set.is_list ^ 1))) ^ set.members_go_right ^ 1;
@@ -106,10 +106,10 @@ inline void step_by_kind(const Walk plan, Walker* begin, const Walker* end) {
     *last = {walker, code};
     last += waits;
   }
-  for (const PutOff* own = put_off; own != last; ++own) {
-    const PackedNode*& node = own->walker->node;
+  for (const PutOff* waiting = put_off; waiting != last; ++waiting) {
+    const PackedNode*& node = waiting->walker->node;
     node += (node->link >> plan.distance_shift) +
-            side_in_set(node + node->threshold, own->code - many_categories_code);
+            side_in_set(node + node->threshold, waiting->code - many_categories_code);
     __builtin_prefetch(node);
   }
 }

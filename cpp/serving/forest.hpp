@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "serving/packed_tree.hpp"
@@ -9,13 +10,49 @@
 
 namespace hornbeam {
 
+// A multiway tree may send a row down several branches at once, which walkers cannot follow. So it
+// is not packed.
+struct MultiwayTree {
+  Task task;
+  LinkedTree tree;
+
+  MultiwayTree(Tree plain, Task tree_task)
+      : task(std::move(tree_task)), tree(std::move(plain), task) {}
+};
+
 // One or more trees. They never change, so forests can share them.
 struct Forest {
   Task task;
-  std::vector<std::shared_ptr<const PackedTree>> trees;
+  // The task says which of these two holds the trees. The other is empty.
+  std::vector<std::shared_ptr<const PackedTree>> trees{};
+  std::vector<std::shared_ptr<const MultiwayTree>> multiway_trees{};
+
+  // A forest of `count` trees, each of which is yet to be `set`.
+  static Forest with_room(const Task& task, std::size_t count) {
+    return {task, decltype(trees)(task.multiway ? 0 : count),
+            decltype(multiway_trees)(task.multiway ? count : 0)};
+  }
+
+  void set(std::size_t index, Tree tree) {
+    if (task.multiway) {
+      multiway_trees[index] = std::make_shared<const MultiwayTree>(std::move(tree), task);
+    } else {
+      trees[index] = std::make_shared<const PackedTree>(std::move(tree), task);
+    }
+  }
+
+  [[nodiscard]] std::size_t size() const { return trees.size() + multiway_trees.size(); }
+
+  [[nodiscard]] std::size_t nodes_in(std::size_t index) const {
+    return task.multiway ? multiway_trees[index]->tree.nodes.size() : trees[index]->size();
+  }
+
+  [[nodiscard]] Tree plain(std::size_t index) const {
+    return task.multiway ? multiway_trees[index]->tree.tree : trees[index]->unpack();
+  }
 
   // Must not outlive the forest.
-  [[nodiscard]] LinkedTree linked(std::size_t tree) const { return {trees[tree]->unpack(), task}; }
+  [[nodiscard]] LinkedTree linked(std::size_t index) const { return {plain(index), task}; }
 };
 
 }  // namespace hornbeam

@@ -30,10 +30,6 @@ float value_of(Code code) {
 
 PackedTree::PackedTree(Tree tree, const Task& task)
     : layout_(task.columns), size_(tree.columns.size()), mixed_starts_{0} {
-  if (task.multiway) {
-    multiway_ = std::make_unique<Multiway>(std::move(tree), task);
-    return;
-  }
   rest_ = std::move(tree);
   const std::vector<std::int32_t> columns = std::exchange(rest_.columns, {});
   const std::vector<double> thresholds = std::exchange(rest_.thresholds, {});
@@ -42,11 +38,11 @@ PackedTree::PackedTree(Tree tree, const Task& task)
   tests_categories_.resize(rest_.categories.empty() ? 0 : size_ / 2);
   const std::int32_t* next_category = rest_.categories.data();
   const std::int32_t* next_count = rest_.category_counts.data();
-  struct Gap {
+  struct OpenSlot {
     std::uint32_t place;
     std::uint32_t depth;
   };
-  std::vector<Gap> unfilled{{0, 0}};
+  std::vector<OpenSlot> unfilled{{0, 0}};
   std::uint32_t splits = 0;
   std::uint32_t leaves = 0;
   double rows = 0;
@@ -80,7 +76,7 @@ PackedTree::PackedTree(Tree tree, const Task& task)
     nodes_[place] = {payload, LinkLayout::leaf_link};
   }
   usual_depth_ = static_cast<std::int32_t>(std::ceil(steps / rows));
-  spread_shares(task.classes);
+  make_dense_probabilities(task.classes);
   find_majorities(task.classes);
   if (sets_ > 0) nodes_.resize(nodes_.size() + (short_list / 2));
   nodes_.shrink_to_fit();
@@ -88,30 +84,31 @@ PackedTree::PackedTree(Tree tree, const Task& task)
 
 // Of a tree whose leaves are all pure, the payloads are the classes, and no list is needed.
 void PackedTree::find_majorities(std::int32_t classes) {
-  const std::vector<double>& shares = rest_.leaves.mixed_shares;
-  if (shares.empty()) return;
+  const std::vector<double>& probabilities = rest_.leaves.mixed_shares;
+  if (probabilities.empty()) return;
   majorities_.resize(classes);
   std::iota(majorities_.begin(), majorities_.end(), 0);
   for (std::size_t leaf = 1; leaf < mixed_starts_.size(); ++leaf) {
-    const auto most = std::max_element(shares.begin() + mixed_starts_[leaf - 1],
-                                       shares.begin() + mixed_starts_[leaf]);
-    majorities_.push_back(rest_.leaves.mixed_classes[most - shares.begin()]);
+    const auto most = std::max_element(probabilities.begin() + mixed_starts_[leaf - 1],
+                                       probabilities.begin() + mixed_starts_[leaf]);
+    majorities_.push_back(rest_.leaves.mixed_classes[most - probabilities.begin()]);
   }
 }
 
-// Adding a whole row of shares needs no branch on the kind of leaf or its number of classes.
-void PackedTree::spread_shares(std::size_t classes) {
+// Adding a whole row of probabilities needs no branch on the kind of leaf or its number of classes.
+void PackedTree::make_dense_probabilities(std::size_t classes) {
   const std::size_t mixed = mixed_starts_.size() - 1;
   const std::size_t size = (classes + mixed) * classes;
   const bool mostly_pure = 32 * mixed < rest_.leaves.rows.size();
   const bool mostly_zeros = size > (4 * rest_.leaves.mixed_shares.size()) + 512;
   if (mostly_pure || mostly_zeros) return;
-  dense_shares_.resize(size);
-  for (std::size_t label = 0; label < classes; ++label) dense_shares_[label * (classes + 1)] = 1;
+  dense_probabilities_.resize(size);
+  for (std::size_t label = 0; label < classes; ++label)
+    dense_probabilities_[label * (classes + 1)] = 1;
   for (std::size_t leaf = 0; leaf < mixed; ++leaf) {
-    double* shares = dense_shares_.data() + ((classes + leaf) * classes);
+    double* probabilities = dense_probabilities_.data() + ((classes + leaf) * classes);
     for (std::uint32_t entry = mixed_starts_[leaf]; entry < mixed_starts_[leaf + 1]; ++entry) {
-      shares[rest_.leaves.mixed_classes[entry]] = rest_.leaves.mixed_shares[entry];
+      probabilities[rest_.leaves.mixed_classes[entry]] = rest_.leaves.mixed_shares[entry];
     }
   }
 }
@@ -180,7 +177,6 @@ void PackedTree::in_preorder(const Visit& visit) const {
 }
 
 Tree PackedTree::unpack() const {
-  if (multiway_) return multiway_->tree.tree;
   Tree tree = rest_;
   tree.columns.reserve(size());
   tree.thresholds.reserve(size() / 2);

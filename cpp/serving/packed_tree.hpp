@@ -1,21 +1,17 @@
-// The form of a tree that predicts: 8-byte nodes with adjacent children (see walk_types.hpp).
+// The form of a binary tree that predicts: 8-byte nodes with adjacent children (see
+// walk_types.hpp).
 //
 // A split that does not fit in 8 bytes (no float32 separates its values, or its children are too
 // far away) is a *wide* node: a stop whose payload indexes a side table.
-//
-// A multiway tree sends a row down several branches at once, which walkers cannot follow. It is
-// kept as a LinkedTree instead.
 #pragma once
 
 #include <bit>
 #include <cstdint>
-#include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
 
 #include "kernels/walk_types.hpp"
-#include "tree/model/linked_tree.hpp"
 #include "tree/model/tree.hpp"
 
 namespace hornbeam {
@@ -53,11 +49,6 @@ class PackedTree {
 
   [[nodiscard]] Tree unpack() const;
 
-  // Null unless the tree is multiway. If it is, only `unpack` and `size` may be used besides.
-  [[nodiscard]] const LinkedTree* multiway() const {
-    return multiway_ ? &multiway_->tree : nullptr;
-  }
-
   [[nodiscard]] const PackedNode* root() const { return nodes_.data(); }
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] const WideNode& wide(const PackedNode* stop) const {
@@ -70,10 +61,10 @@ class PackedTree {
   // The depth at which a training row met its leaf, on average and rounded up.
   [[nodiscard]] std::int32_t usual_depth() const { return usual_depth_; }
 
-  // By payload, a leaf's mean or all its class shares. Null if that would be mostly zeros.
+  // By payload, a leaf's mean or all its class probabilities. Null if that would be mostly zeros.
   [[nodiscard]] const double* dense_values() const {
     if (!leaves().means.empty()) return leaves().means.data();
-    return dense_shares_.empty() ? nullptr : dense_shares_.data();
+    return dense_probabilities_.empty() ? nullptr : dense_probabilities_.data();
   }
 
   // Mixed leaf i has the entries from mixed_starts()[i] to mixed_starts()[i + 1].
@@ -89,14 +80,7 @@ class PackedTree {
   [[nodiscard]] const std::vector<std::int32_t>& preorder_numbers() const;
 
  private:
-  struct Multiway {
-    Task task;
-    LinkedTree tree;
-
-    Multiway(Tree plain, Task own) : task(std::move(own)), tree(std::move(plain), task) {}
-  };
-
-  void spread_shares(std::size_t classes);
+  void make_dense_probabilities(std::size_t classes);
   void find_majorities(std::int32_t classes);
   PackedNode pack_split(const WideNode& split, std::uint32_t place, std::int32_t categories);
   Code pack_categories(const WideNode& split, std::uint32_t place, std::int32_t categories);
@@ -108,14 +92,13 @@ class PackedTree {
 
   LinkLayout layout_;
   std::size_t size_;
-  std::unique_ptr<Multiway> multiway_;
   std::vector<PackedNode> nodes_;  // followed by their category sets
   std::vector<WideNode> wide_;
   Tree rest_;  // all but the columns, thresholds and sides for missing values
   std::vector<bool> tests_categories_;  // by split; empty if none does
   std::vector<std::uint16_t> majorities_;
   std::vector<std::uint32_t> mixed_starts_;
-  std::vector<double> dense_shares_;
+  std::vector<double> dense_probabilities_;
   std::int32_t usual_depth_ = 0;
   std::size_t sets_ = 0;
   mutable std::once_flag planned_;

@@ -1,7 +1,7 @@
 #include "serving/predict.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "core/parallel.hpp"
@@ -11,42 +11,46 @@
 namespace hornbeam {
 namespace {
 
-// A block's codes stay near the processor while the trees stream past.
+// A block's codes and scores stay near the processor while the trees stream past.
 constexpr std::int64_t codes_per_block = 1 << 14;
+constexpr std::int64_t scores_per_block = 1 << 16;
 constexpr std::int64_t max_block_rows = 2048;
 
 // Walks (of one row down one tree) that repay starting a thread.
 constexpr double walks_per_thread = 2048;
 
-std::int64_t rows_per_block(std::int64_t columns) {
+std::int64_t rows_per_block(std::int64_t columns, std::int64_t scores) {
   // A column-major table is read a cache line of rows at a time, if memory allows.
   const std::int64_t fewest = std::clamp<std::int64_t>((1 << 22) / columns, 1, 16);
-  return std::clamp(codes_per_block / columns, fewest, max_block_rows);
+  return std::clamp(std::min(codes_per_block / columns, scores_per_block / scores), fewest,
+                    max_block_rows);
 }
 
-// Calls body(router, first_row, rows) for each block of rows.
+// Calls body(router, first_row, rows) for each block of rows, which holds `scores` for each.
 template <class Body>
-void for_each_block(Job& job, const Forest& forest, const Table& table, const InBag& in_bag,
-                    const Body& body) {
-  check(table, forest.task);
+void for_each_block(Job& job, const Ensemble& ensemble, const Table& table, const InBag& in_bag,
+                    std::size_t scores, const Body& body) {
+  check(ensemble, table);
   if (table.rows == 0) return;
   // Encoding 64 values costs about as much as a walk.
   const double walks_per_row =
-      static_cast<double>(forest.trees.size()) + (table.is_sparse() ? 0 : table.columns / 64.0);
+      static_cast<double>(ensemble.forest.size()) + (table.is_sparse() ? 0 : table.columns / 64.0);
   const int threads =
       job.threads_for(static_cast<double>(table.rows) * walks_per_row, walks_per_thread);
-  const std::int64_t most = rows_per_block(table.columns);
+  const std::int64_t most = rows_per_block(table.columns, static_cast<std::int64_t>(scores));
   const std::int64_t rounds = (table.rows + (most * threads) - 1) / (most * threads);
   const std::int64_t blocks = std::min(rounds * threads, table.rows);
 
   std::vector<Router> routers;
   routers.reserve(threads);
-  for (int i = 0; i < threads; ++i) routers.emplace_back(forest, table, in_bag);
+  for (int i = 0; i < threads; ++i) routers.emplace_back(ensemble, table, in_bag);
   const auto start_of = [&](std::int64_t block) {
     return (block * (table.rows / blocks)) + std::min(block, table.rows % blocks);
   };
   parallel_for(job, blocks, threads, [&](std::int64_t block, int worker) {
     const auto rows = static_cast<std::int32_t>(start_of(block + 1) - start_of(block));
+    if (ensemble.forest.task.multiway && !ensemble.allows_infinity)
+      refuse_infinities(table, start_of(block), rows);
     body(routers[worker], start_of(block), rows);
   });
 }
@@ -56,33 +60,34 @@ inline void add_row(double* __restrict total, const double* __restrict row, std:
   for (std::size_t k = 0; k < width; ++k) total[k] += weight * row[k];
 }
 
-// Narrow rows get a loop of their own width, which unrolls. `Fixed` is 0 for any other.
+// Narrow leaves get a loop of their own width, which unrolls. `Fixed` is 0 for any other.
 template <std::size_t Fixed = 12>
 void add_values(const auto visit, const double* values, std::size_t width, double weight,
-                double* tallies) {
+                double* scores, std::size_t stride) {
   if constexpr (Fixed > 0) {
-    if (width != Fixed) return add_values<Fixed - 1>(visit, values, width, weight, tallies);
+    if (width != Fixed) return add_values<Fixed - 1>(visit, values, width, weight, scores, stride);
     width = Fixed;
   }
   for (std::size_t i = 0; i < visit.size; ++i) {
-    add_row(tallies + (visit.row(i) * width), values + (visit.leaf(i)->threshold * width), width,
+    add_row(scores + (visit.row(i) * stride), values + (visit.leaf(i)->threshold * width), width,
             weight);
   }
 }
 
-void add_votes(const auto visit, const PackedTree& tree, std::size_t classes, Voting voting,
-               double weight, double* tallies) {
-  if (voting == Voting::hard && !tree.majorities().empty()) {
+// For votes, and for leaves that list only the classes that they have.
+void add_classes(const auto visit, const PackedTree& tree, std::size_t classes, bool votes,
+                 double weight, double* scores) {
+  if (votes && !tree.majorities().empty()) {
     const std::uint16_t* majorities = tree.majorities().data();
     for (std::size_t i = 0; i < visit.size; ++i) {
-      tallies[(visit.row(i) * classes) + majorities[visit.leaf(i)->threshold]] += weight;
+      scores[(visit.row(i) * classes) + majorities[visit.leaf(i)->threshold]] += weight;
     }
     return;
   }
   const std::int32_t* labels = tree.leaves().mixed_classes.data();
-  const double* shares = tree.leaves().mixed_shares.data();
+  const double* probabilities = tree.leaves().mixed_shares.data();
   for (std::size_t i = 0; i < visit.size; ++i) {
-    double* row = tallies + (visit.row(i) * classes);
+    double* row = scores + (visit.row(i) * classes);
     const std::size_t payload = visit.leaf(i)->threshold;
     if (payload < classes) {
       row[payload] += weight;
@@ -91,149 +96,143 @@ void add_votes(const auto visit, const PackedTree& tree, std::size_t classes, Vo
     const std::uint32_t begin = tree.mixed_starts()[payload - classes];
     const std::uint32_t end = tree.mixed_starts()[payload - classes + 1];
     for (std::uint32_t entry = begin; entry < end; ++entry)
-      row[labels[entry]] += weight * shares[entry];
+      row[labels[entry]] += weight * probabilities[entry];
   }
 }
 
-struct Ballot {
-  Voting voting;
-  std::span<const double> tree_weights;
-  const InBag& in_bag;
-  double* tallies;
-  std::int64_t* voters;  // may be null
-
-  [[nodiscard]] double weight_of(std::size_t tree) const {
-    return tree_weights.empty() ? 1 : tree_weights[tree];
-  }
-};
-
-void tally_multiway(Job& job, const Forest& forest, const Table& table, const Ballot& ballot,
-                    std::int64_t first_row, std::int32_t rows) {
-  const std::size_t classes = forest.task.classes;
-  std::vector<double> shares(classes);
+void add_multiway_trees(Job& job, const Ensemble& ensemble, const Table& table, const InBag& in_bag,
+                        std::int64_t first_row, std::int32_t rows, double* scores) {
+  const std::size_t classes = ensemble.width();
+  std::vector<double> probabilities(classes);
   std::vector<RowFraction> pending;
   std::vector<std::int32_t> stops(rows);
-  for (std::size_t index = 0; index < forest.trees.size(); ++index) {
+  for (std::size_t index = 0; index < ensemble.forest.size(); ++index) {
     job.checkpoint();
-    const double weight = ballot.weight_of(index);
-    const LinkedTree& tree = *forest.trees[index]->multiway();
+    const double weight = ensemble.weight_of(index);
+    const LinkedTree& tree = ensemble.forest.multiway_trees[index]->tree;
     tree.descend(table, first_row, stops);
-    for (std::int64_t row = first_row; row < first_row + rows; ++row) {
-      if (!ballot.in_bag.empty() && was_drawn(ballot.in_bag[index].data(), row)) continue;
-      std::ranges::fill(shares, 0);
-      tree.add_values(table, row, stops[row - first_row], pending, shares.data());
-      double* own = ballot.tallies + (row * classes);
-      if (ballot.voting == Voting::hard) {
-        own[std::ranges::max_element(shares) - shares.begin()] += weight;
+    for (std::int32_t i = 0; i < rows; ++i) {
+      if (!in_bag.empty() && was_drawn(in_bag[index].data(), first_row + i)) continue;
+      std::ranges::fill(probabilities, 0);
+      tree.add_values(table, first_row + i, stops[i], pending, probabilities.data());
+      double* row = scores + (i * classes);
+      if (ensemble.votes) {
+        row[std::ranges::max_element(probabilities) - probabilities.begin()] += weight;
       } else {
-        add_row(own, shares.data(), classes, weight);
+        add_row(row, probabilities.data(), classes, weight);
       }
-      if (ballot.voters != nullptr) ++ballot.voters[row];
     }
   }
 }
 
-void count(Job& job, const Forest& forest, const Table& table, const Ballot& ballot) {
-  const std::int64_t width = forest.task.width();
-  const bool is_hard = ballot.voting == Voting::hard && forest.task.classes > 0;
-  require(!is_hard || forest.task.outputs == 1, "voting=\"hard\" needs a target of one column.");
-  for_each_block(job, forest, table, ballot.in_bag,
-                 [&](Router& router, std::int64_t first_row, std::int32_t rows) {
-                   double* block = ballot.tallies + (first_row * width);
-                   std::fill_n(block, rows * width, 0.0);
-                   if (ballot.voters != nullptr) std::fill_n(ballot.voters + first_row, rows, 0);
-                   if (forest.task.multiway) {
-                     refuse_infinities(table, first_row, rows);
-                     return tally_multiway(job, forest, table, ballot, first_row, rows);
-                   }
-                   router.route(job, first_row, rows, [&](const auto& visit) {
-                     const PackedTree& tree = *forest.trees[visit.tree];
-                     const double* values = tree.dense_values();
-                     if (values == nullptr || is_hard) {
-                       add_votes(visit, tree, width, ballot.voting, ballot.weight_of(visit.tree),
-                                 block);
-                     } else {
-                       add_values(visit, values, width, ballot.weight_of(visit.tree), block);
-                     }
-                     for (std::size_t i = 0; ballot.voters != nullptr && i < visit.size; ++i) {
-                       ++ballot.voters[first_row + visit.row(i)];
-                     }
-                   });
-                 });
+void score_block(Job& job, const Ensemble& ensemble, const Table& table, const InBag& in_bag,
+                 Router& router, std::int64_t first_row, std::int32_t rows, double* scores) {
+  const Forest& forest = ensemble.forest;
+  const std::size_t width = ensemble.width();
+  if (ensemble.base.empty()) std::fill_n(scores, rows * width, 0.0);
+  for (std::size_t k = 0; k < ensemble.base.size(); ++k) {
+    for (std::int32_t i = 0; i < rows; ++i) scores[(i * width) + k] = ensemble.base[k];
+  }
+  if (forest.task.multiway) {
+    add_multiway_trees(job, ensemble, table, in_bag, first_row, rows, scores);
+  } else {
+    router.route(job, first_row, rows, [&](const auto& visit) {
+      const PackedTree& tree = *forest.trees[visit.tree];
+      const double weight = ensemble.weight_of(visit.tree);
+      if (tree.dense_values() == nullptr || ensemble.votes)
+        return add_classes(visit, tree, width, ensemble.votes, weight, scores);
+      add_values(visit, tree.dense_values(), forest.task.width(), weight,
+                 scores + ensemble.first_score_of(visit.tree), width);
+    });
+  }
+  if (!ensemble.averages || forest.size() == 1) return;
+  const auto trees = static_cast<double>(forest.size());
+  for (double& score : std::span(scores, rows * width)) score /= trees;
 }
 
 // Fills `out`, rows by trees, with read(tree)(leaf).
 template <class T, class Read>
-void read_leaves(Job& job, const Forest& forest, const Table& table, T* out, const Read& read) {
-  const std::size_t trees = forest.trees.size();
-  for_each_block(job, forest, table, {},
+void read_leaves(Job& job, const Ensemble& ensemble, const Table& table, T* out, const Read& read) {
+  const std::size_t trees = ensemble.forest.size();
+  for_each_block(job, ensemble, table, {}, 1,
                  [&](Router& router, std::int64_t first_row, std::int32_t rows) {
                    router.route(job, first_row, rows, [&](const auto& visit) {
-                     const auto value_of = read(*forest.trees[visit.tree]);
-                     T* own = out + (first_row * trees) + visit.tree;
+                     const auto value_of = read(*ensemble.forest.trees[visit.tree]);
+                     T* column = out + (first_row * trees) + visit.tree;
                      for (std::size_t i = 0; i < visit.size; ++i)
-                       own[visit.row(i) * trees] = value_of(visit.leaf(i));
+                       column[visit.row(i) * trees] = value_of(visit.leaf(i));
                    });
                  });
 }
 
 }  // namespace
 
-void check(const Table& table, const Task& task) {
-  require(table.columns == task.columns, "X has the wrong number of columns.");
-  require(!table.is_sparse() || task.categories.empty(), "Categorical columns need a dense table.");
+void predict_scores(Job& job, const Ensemble& ensemble, const Table& table, double* scores,
+                    const InBag& in_bag) {
+  for_each_block(job, ensemble, table, in_bag, 1,
+                 [&](Router& router, std::int64_t first_row, std::int32_t rows) {
+                   score_block(job, ensemble, table, in_bag, router, first_row, rows,
+                               scores + (first_row * ensemble.width()));
+                 });
 }
 
-void tally(Job& job, const Forest& forest, const Table& table, Voting voting,
-           std::span<const double> tree_weights, double* tallies) {
-  require(tree_weights.empty() || tree_weights.size() == forest.trees.size(),
-          "The trees and their weights differ in number.");
-  count(job, forest, table, {voting, tree_weights, {}, tallies, nullptr});
-}
-
-void tally_out_of_bag(Job& job, const Forest& forest, const Table& table, Voting voting,
-                      const Sampler& sampler, std::span<const std::uint32_t> seeds, double* tallies,
-                      std::int64_t* voters) {
-  require(seeds.size() == forest.trees.size() && sampler.rows() == table.rows,
-          "Out-of-bag tallies need each tree's seed and the training table.");
-  InBag in_bag(seeds.size());
-  const int threads = job.threads_for(
-      static_cast<double>(table.rows) * static_cast<double>(seeds.size()), 8 * walks_per_thread);
-  std::vector<Buffer<std::int32_t>> scratch(threads);
-  parallel_for(job, seeds.size(), threads, [&](std::size_t tree, int worker) {
-    std::int32_t* counts = scratch[worker].reserve(table.rows);
-    sampler.count(job, seeds[tree], counts);
-    in_bag[tree].resize((table.rows + 63) / 64);
-    for (std::int64_t row = 0; row < table.rows; ++row) {
-      in_bag[tree][row / 64] |= std::uint64_t{counts[row] > 0 ? 1U : 0U} << (row % 64);
+void predict_classes(Job& job, const Ensemble& ensemble, const Table& table,
+                     std::span<const std::int32_t> class_counts, std::int64_t* classes) {
+  const std::size_t outputs = class_counts.size();
+  const auto width = static_cast<std::ptrdiff_t>(ensemble.width());
+  require(outputs > 0 && std::ranges::min(class_counts) > 0 &&
+              std::reduce(class_counts.begin(), class_counts.end(), std::ptrdiff_t{0}) == width,
+          "The classes do not match the trees.");
+  const Forest& forest = ensemble.forest;
+  if (forest.trees.size() == 1 && forest.task.classes > 0 && outputs == 1) {
+    return read_leaves(job, ensemble, table, classes, [](const PackedTree& tree) {
+      return [majorities = tree.majorities()](const PackedNode* leaf) {
+        return majorities.empty() ? leaf->threshold : majorities[leaf->threshold];
+      };
+    });
+  }
+  const auto classify = [&](Router& router, std::int64_t first_row, std::int32_t rows) {
+    const Buffer<double> scores(rows * width);
+    score_block(job, ensemble, table, {}, router, first_row, rows, scores.data());
+    std::int64_t* out = classes + (first_row * outputs);
+    if (outputs == 1)
+      return kernels().doubles.best_columns({scores.data(), width, rows, class_counts[0]}, out);
+    for (const double *row = scores.data(), *end = row + (rows * width); row != end; row += width) {
+      const double* first = row;
+      for (const std::int32_t count : class_counts) {
+        *out++ = std::max_element(first, first + count) - row;
+        first += count;
+      }
     }
-  });
-  count(job, forest, table, {voting, {}, in_bag, tallies, voters});
+  };
+  for_each_block(job, ensemble, table, {}, width, classify);
 }
 
-void find_leaves(Job& job, const Forest& forest, const Table& table, std::int64_t* leaves) {
+void find_leaves(Job& job, const Ensemble& ensemble, const Table& table, std::int64_t* leaves) {
+  const Forest& forest = ensemble.forest;
   if (!forest.task.multiway) {
-    return read_leaves(job, forest, table, leaves, [](const PackedTree& tree) {
+    return read_leaves(job, ensemble, table, leaves, [](const PackedTree& tree) {
       return [numbers = tree.preorder_numbers().data(),
               root = tree.root()](const PackedNode* leaf) { return numbers[leaf - root]; };
     });
   }
-  for_each_block(
-      job, forest, table, {}, [&](Router& /*router*/, std::int64_t first_row, std::int32_t rows) {
-        refuse_infinities(table, first_row, rows);
-        std::int64_t* out = leaves + (first_row * std::ssize(forest.trees));
-        for (std::int64_t row = first_row; row < first_row + rows; ++row) {
-          const auto value_of = [&](std::int32_t column) { return table.at(row, column); };
-          for (const auto& tree : forest.trees) *out++ = tree->multiway()->leaf_below(0, value_of);
-        }
-      });
+  const auto descend = [&](Router& /*router*/, std::int64_t first_row, std::int32_t rows) {
+    std::int64_t* out = leaves + (first_row * forest.size());
+    for (std::int64_t row = first_row; row < first_row + rows; ++row) {
+      const auto value_of = [&](std::int32_t column) { return table.at(row, column); };
+      for (const auto& member : forest.multiway_trees)
+        *out++ = member->tree.leaf_below(0, value_of);
+    }
+  };
+  for_each_block(job, ensemble, table, {}, 1, descend);
 }
 
-void find_means(Job& job, const Forest& forest, const Table& table, double* means) {
-  require(forest.task.classes == 0, "Only regression trees have means.");
-  read_leaves(job, forest, table, means, [&](const PackedTree& tree) {
-    return [values = tree.dense_values(), width = std::size_t{1} * forest.task.outputs](
-               const PackedNode* leaf) { return values[leaf->threshold * width]; };
+void find_leaf_values(Job& job, const Ensemble& ensemble, const Table& table, double* values) {
+  const Task& task = ensemble.forest.task;
+  require(task.classes == 0, "Only regression trees have one value in a leaf.");
+  read_leaves(job, ensemble, table, values, [&](const PackedTree& tree) {
+    return [means = tree.dense_values(), width = std::size_t{1} * task.outputs](
+               const PackedNode* leaf) { return means[leaf->threshold * width]; };
   });
 }
 

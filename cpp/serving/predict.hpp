@@ -4,36 +4,31 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "core/job.hpp"
 #include "core/table.hpp"
-#include "forest/sampling.hpp"
-#include "serving/forest.hpp"
+#include "serving/ensemble.hpp"
 
 namespace hornbeam {
 
-// Soft adds a leaf's class shares; hard adds 1 for its heaviest class. Means are simply added.
-enum class Voting : std::uint8_t { soft, hard };
+// By tree, a bit for each row that it drew, and is not to score. Empty if it scores every row.
+using InBag = std::vector<std::vector<std::uint64_t>>;
 
-// Throws unless the task's trees can read the table.
-void check(const Table& table, const Task& task);
+// Fills `scores`, rows by the ensemble's width.
+void predict_scores(Job& job, const Ensemble& ensemble, const Table& table, double* scores,
+                    const InBag& in_bag = {});
 
-// Fills `tallies`, rows by the task's width, with sums over all trees. Each counts once, or as much
-// as its entry in `tree_weights`.
-void tally(Job& job, const Forest& forest, const Table& table, Voting voting,
-           std::span<const double> tree_weights, double* tallies);
-
-// The same for the training table, over the trees that did not draw each row. `voters` gets their
-// number.
-void tally_out_of_bag(Job& job, const Forest& forest, const Table& table, Voting voting,
-                      const Sampler& sampler, std::span<const std::uint32_t> seeds, double* tallies,
-                      std::int64_t* voters);
+// Fills `classes`, rows by outputs, with the place of each output's highest score; among equals,
+// the first. `class_counts` says how many of the scores belong to each output.
+void predict_classes(Job& job, const Ensemble& ensemble, const Table& table,
+                     std::span<const std::int32_t> class_counts, std::int64_t* classes);
 
 // Fills `leaves`, rows by trees, with the preorder number of each row's leaf. Where a multiway
 // tree divides a row, that is the leaf down the heaviest branches.
-void find_leaves(Job& job, const Forest& forest, const Table& table, std::int64_t* leaves);
+void find_leaves(Job& job, const Ensemble& ensemble, const Table& table, std::int64_t* leaves);
 
-// Fills `means`, rows by trees, with each regression tree's first output.
-void find_means(Job& job, const Forest& forest, const Table& table, double* means);
+// Fills `values`, rows by trees, with each regression tree's first output.
+void find_leaf_values(Job& job, const Ensemble& ensemble, const Table& table, double* values);
 
 }  // namespace hornbeam

@@ -44,6 +44,35 @@ void weighted_medians(Job& job, std::span<const double> values, std::span<const 
   });
 }
 
+void RunningMedians::add(Job& job, std::span<const double> values, double weight, double* medians) {
+  require(values.size() == rows_.size() && weight > 0, "Expected a weight, and a value by row.");
+  total_weight_ += weight;
+  const double half = total_weight_ / 2 * nearly;
+  const auto push = [](std::vector<WeightedValue>& heap, WeightedValue item) {
+    heap.push_back(item);
+    std::ranges::push_heap(heap, {}, &WeightedValue::value);
+  };
+  const auto move_top = [&](std::vector<WeightedValue>& from, std::vector<WeightedValue>& to) {
+    const WeightedValue top = from.front();
+    std::ranges::pop_heap(from, {}, &WeightedValue::value);
+    from.pop_back();
+    push(to, {-top.value, top.weight});
+    return top.weight;
+  };
+  for_each_run(job, rows_.size(), 8 * rows_.size(), [&](std::size_t first, std::size_t end) {
+    for (std::size_t i = first; i < end; ++i) {
+      auto& [lower, upper, lower_weight] = rows_[i];
+      const bool is_lower = lower.empty() || values[i] <= lower.front().value;
+      push(is_lower ? lower : upper, {is_lower ? values[i] : -values[i], weight});
+      lower_weight += is_lower ? weight : 0;
+      while (lower_weight < half && !upper.empty()) lower_weight += move_top(upper, lower);
+      while (lower.size() > 1 && lower_weight - lower.front().weight >= half)
+        lower_weight -= move_top(lower, upper);
+      medians[i] = lower.front().value;
+    }
+  });
+}
+
 LeafTargets::LeafTargets(Job& job, std::span<const std::int32_t> leaves,
                          std::span<const double> targets, std::span<const double> weights) {
   require(!targets.empty() && !leaves.empty() && leaves.size() % targets.size() == 0 &&
@@ -77,13 +106,13 @@ LeafTargets::LeafTargets(Job& job, std::span<const std::int32_t> leaves,
       members[starts[leaf + 1]++] = {rank,
                                      totals[leaf] += weights.empty() ? 1 : weights[order[rank]]};
     }
-    for (Member& member : members) member.share /= totals[leaf_of(order[member.rank])];
+    for (Member& member : members) member.fraction /= totals[leaf_of(order[member.rank])];
   });
 }
 
 // Bisects on the rank, so the time hardly grows with the leaves' sizes.
 void LeafTargets::predict(Job& job, std::span<const std::int64_t> leaves,
-                          std::span<const double> levels, double* quantiles) const {
+                          std::span<const double> fractions, double* quantiles) const {
   require(leaves.size() % trees() == 0, "The leaves are of another number of trees.");
   for_each_run(
       job, leaves.size() / trees(), 16 * leaves.size(), [&](std::size_t first, std::size_t end) {
@@ -94,7 +123,7 @@ void LeafTargets::predict(Job& job, std::span<const std::int64_t> leaves,
             const Member* last = list.data();
             for (std::size_t size = list.size(); size > 1; size -= size / 2)
               last += last[size / 2].rank <= rank ? size / 2 : 0;
-            total += last->share * static_cast<int>(last->rank <= rank);
+            total += last->fraction * static_cast<int>(last->rank <= rank);
           }
           return total;
         };
@@ -107,9 +136,9 @@ void LeafTargets::predict(Job& job, std::span<const std::int64_t> leaves,
               continue;
             lists.emplace_back(members.data() + starts[leaf], members.data() + starts[leaf + 1]);
           }
-          for (std::size_t i = 0; i < levels.size(); ++i) {
+          for (std::size_t i = 0; i < fractions.size(); ++i) {
             const double wanted =
-                std::max(levels[i] * static_cast<double>(lists.size()) * nearly, 1e-300);
+                std::max(fractions[i] * static_cast<double>(lists.size()) * nearly, 1e-300);
             std::int32_t low = 0;
             for (auto high = static_cast<std::int32_t>(targets_.size()) - 1; low < high;) {
               const std::int32_t middle = low + ((high - low) / 2);
@@ -119,7 +148,7 @@ void LeafTargets::predict(Job& job, std::span<const std::int64_t> leaves,
                 low = middle + 1;
               }
             }
-            quantiles[(query * levels.size()) + i] =
+            quantiles[(query * fractions.size()) + i] =
                 lists.empty() ? std::numeric_limits<double>::quiet_NaN() : targets_[low];
           }
         }

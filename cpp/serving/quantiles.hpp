@@ -1,5 +1,5 @@
-// Weighted quantiles, for the ensembles that predict them. The q-quantile is the least value that,
-// with those under it, has at least q of the weight.
+// WeightedValue quantiles, for the ensembles that predict them. The q-quantile is the least value
+// that, with those under it, has at least q of the weight.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/job.hpp"
+#include "data/weighted_quantile.hpp"
 
 namespace hornbeam {
 
@@ -14,7 +15,27 @@ namespace hornbeam {
 void weighted_medians(Job& job, std::span<const double> values, std::span<const double> weights,
                       double* medians);
 
-// Meinshausen's quantile regression forest (2006): each tree shares one unit of weight among the
+// The same medians while the columns arrive one by one, each in time logarithmic in their number.
+class RunningMedians {
+ public:
+  explicit RunningMedians(std::size_t rows) : rows_(rows) {}
+
+  // Takes in a value for each row, and writes each row's median so far.
+  void add(Job& job, std::span<const double> values, double weight, double* medians);
+
+ private:
+  // Two heaps that meet at the median, which is the top of the lower one.
+  struct Row {
+    std::vector<WeightedValue> lower;
+    std::vector<WeightedValue> upper;  // with the values negated
+    double lower_weight = 0;
+  };
+
+  std::vector<Row> rows_;
+  double total_weight_ = 0;
+};
+
+// Meinshausen's quantile regression forest (2006): each tree divides one unit of weight among the
 // training rows in a query's leaf.
 class LeafTargets {
  public:
@@ -24,14 +45,14 @@ class LeafTargets {
 
   [[nodiscard]] std::size_t trees() const { return trees_.size(); }
 
-  // `leaves` is queries by trees. Fills `quantiles`, queries by levels.
-  void predict(Job& job, std::span<const std::int64_t> leaves, std::span<const double> levels,
+  // `leaves` is queries by trees. Fills `quantiles`, queries by fractions.
+  void predict(Job& job, std::span<const std::int64_t> leaves, std::span<const double> fractions,
                double* quantiles) const;
 
  private:
   struct Member {
     std::int32_t rank;  // of its target
-    double share;       // of its leaf's weight, together with the members before it
+    double fraction;    // of its leaf's weight, together with the members before it
   };
 
   struct Members {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/job.hpp"
-#include "serving/forest.hpp"
+#include "serving/predict.hpp"
 #include "serving/row_codes.hpp"
 
 namespace hornbeam {
@@ -25,17 +25,17 @@ struct Visit {
 template <class RowOf, class LeafOf>
 Visit(std::size_t, std::int64_t, std::uint32_t, RowOf, LeafOf) -> Visit<RowOf, LeafOf>;
 
-// By tree, a bit for each row that was drawn. Empty when every row visits every tree.
-using InBag = std::vector<std::vector<std::uint64_t>>;
-
 inline bool was_drawn(const std::uint64_t* bits, std::uint64_t row) {
   return ((bits[row / 64] >> (row % 64)) & 1) != 0;
 }
 
 class Router {
  public:
-  Router(const Forest& forest, const Table& table, const InBag& in_bag)
-      : forest_(forest), table_(table), in_bag_(in_bag), codes_(table, forest.task) {}
+  Router(const Ensemble& ensemble, const Table& table, const InBag& in_bag)
+      : forest_(ensemble.forest),
+        table_(table),
+        in_bag_(in_bag),
+        codes_(table, forest_.task, ensemble.allows_infinity) {}
 
   // Calls arrive(visit) for each tree in order.
   template <class Arrive>
@@ -63,7 +63,9 @@ class Router {
         const auto leaf_of = [stops = stops_.data() + starts_[i]](std::size_t k) {
           return stops[k];
         };
-        const auto row_of = [own = rows_.data() + starts_[i]](std::size_t k) { return own[k]; };
+        const auto row_of = [visitors = rows_.data() + starts_[i]](std::size_t k) {
+          return visitors[k];
+        };
         arrive(Visit{first + i, first_row, starts_[i + 1] - starts_[i], row_of, leaf_of});
       }
       first += count;

@@ -32,7 +32,8 @@ void convert(Cells<T> cells, std::int64_t first_row, std::int32_t rows, std::int
 
 }  // namespace
 
-RowCodes::RowCodes(const Table& table, const Task& task) : table_(table), task_(task) {}
+RowCodes::RowCodes(const Table& table, const Task& task, bool allows_infinity)
+    : table_(table), task_(task), allows_infinity_(allows_infinity) {}
 
 // The last block's entries are wiped one by one, so that a row costs only what it holds.
 bool RowCodes::scatter(std::int64_t first_row, std::int32_t rows) {
@@ -129,7 +130,7 @@ void RowCodes::load(std::int64_t first_row, std::int32_t rows) {
   const auto suspect = [](Code code) {
     return code == infinity_code || code == Code{0} - infinity_code;
   };
-  if (std::count_if(codes, codes + offset_of(rows), suspect) > 0)
+  if (!allows_infinity_ && std::count_if(codes, codes + offset_of(rows), suspect) > 0)
     refuse_infinities(table, first_row, rows);
   add_missing_left_copy(rows, layout);
 }

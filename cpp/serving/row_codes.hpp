@@ -14,9 +14,8 @@ namespace hornbeam {
 // layout of the table, one walk serves.
 class RowCodes {
  public:
-  RowCodes(const Table& table, const Task& task);
+  RowCodes(const Table& table, const Task& task, bool allows_infinity);
 
-  // Refuses infinities.
   void load(std::int64_t first_row, std::int32_t rows);
 
   [[nodiscard]] std::uint32_t offset_of(std::int32_t row) const { return row * stride_; }
@@ -36,6 +35,7 @@ class RowCodes {
 
   const Table& table_;
   const Task& task_;
+  bool allows_infinity_;
   const WalkKernels& kernels_ = kernels().walk;
   Buffer<Code> plain_;
   Buffer<Code> doubled_;

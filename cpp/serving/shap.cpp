@@ -1,7 +1,7 @@
 // A column's Shapley weight over a leaf's path is an integral over t from 0 to 1 of a product, with
-// a factor cover (1 - t) + taken t for each other column on the path: `cover` is the share of the
-// training weight that passes the column's splits, and `taken` the share of the row. That is a
-// polynomial, so Gauss-Legendre quadrature is exact, and all leaves below a branch share its
+// a factor cover (1 - t) + taken t for each other column on the path: `cover` is the fraction of
+// the training weight that passes the column's splits, and `taken` the fraction of the row. That is
+// a polynomial, so Gauss-Legendre quadrature is exact, and all leaves below a branch share its
 // factors. The time is thus linear in the depth, as in Yu et al.'s Linear TreeShap (2022).
 
 #include "serving/shap.hpp"
@@ -14,7 +14,6 @@
 #include <vector>
 
 #include "core/parallel.hpp"
-#include "serving/predict.hpp"
 
 namespace hornbeam {
 namespace {
@@ -40,17 +39,17 @@ std::vector<Point> quadrature(std::int32_t count) {
   std::vector<Point> points;
   for (std::int32_t i = 0; i < count; ++i) {
     double x = std::cos(std::numbers::pi * (i + 0.75) / (count + 0.5));
-    double slope = 0;
+    double derivative = 0;
     for (int step = 0; step < 6; ++step) {
       double value = x;
       double previous = 1;
       for (std::int32_t n = 2; n <= count; ++n) {
         previous = std::exchange(value, ((((2 * n) - 1) * x * value) - ((n - 1) * previous)) / n);
       }
-      slope = count * ((x * value) - previous) / ((x * x) - 1);
-      x -= value / slope;
+      derivative = count * ((x * value) - previous) / ((x * x) - 1);
+      x -= value / derivative;
     }
-    points.push_back({(1 + x) / 2, 1 / ((1 - (x * x)) * slope * slope)});
+    points.push_back({(1 + x) / 2, 1 / ((1 - (x * x)) * derivative * derivative)});
   }
   return points;
 }
@@ -87,8 +86,10 @@ struct Plan {
 
 class Explainer {
  public:
-  Explainer(const LinkedTree& tree, const Plan& plan)
-      : tree_(tree),
+  Explainer(const Ensemble& ensemble, double weight, const LinkedTree& tree, const Plan& plan)
+      : ensemble_(ensemble),
+        weight_(weight),
+        tree_(tree),
         plan_(plan),
         points_(plan.points.size()),
         width_(tree.task.width()),
@@ -127,7 +128,7 @@ class Explainer {
     std::int32_t node = 0;
     double cover = 1;  // these two are of all the path's branches on this branch's column
     Group taken{};
-    std::array<std::int32_t, group> branches{};  // the rows', at the node's own split
+    std::array<std::int32_t, group> branches{};  // the rows', at the node's split
     std::int32_t next_branch = 0;
   };
 
@@ -144,12 +145,12 @@ class Explainer {
     Step& parent = steps_[depth - 1];
     const std::size_t before = plan_.earlier[node];
     const std::int32_t branch = parent.next_branch++;
-    const double share = tree_.cover(node);
-    const double cover = std::max(steps_[before].cover * share, min_cover);
+    const double fraction = tree_.cover(node);
+    const double cover = std::max(steps_[before].cover * fraction, min_cover);
     Group taken = steps_[before].taken;
     for (std::size_t i = 0; i < group; ++i) {
-      const std::int32_t own = parent.branches[i];
-      taken[i] *= (own == branch ? 1 : 0) + (own == LinkedTree::all_branches ? share : 0);
+      const std::int32_t chosen = parent.branches[i];
+      taken[i] *= (chosen == branch ? 1 : 0) + (chosen == LinkedTree::all_branches ? fraction : 0);
     }
     steps_[depth].node = node;
     steps_[depth].cover = cover;
@@ -173,39 +174,54 @@ class Explainer {
     const Node& node = tree_.nodes[steps_[depth].node];
     const Terms* terms = terms_.data() + (depth * points_);
     const Terms* before = terms_.data() + (plan_.earlier[steps_[depth].node] * points_);
-    values += tree_.nodes[node.parent].column * width_;
+    const std::size_t scores = ensemble_.width();
+    values += tree_.nodes[node.parent].column * scores;
     const auto pass_up = [&](std::size_t place, const auto& sums_of) {
       Group total{};
       Group* above = sums_at(depth - 1) + (place * points_);
       for (std::size_t q = 0; q < points_; ++q) {
-        const Group own = sums_of(q);
+        const Group below = sums_of(q);
         Group raised = above[q];
         for (std::size_t i = 0; i < group; ++i) {
-          total[i] += own[i] * (terms[q].effect[i] - before[q].effect[i]);
-          raised[i] += own[i];
+          total[i] += below[i] * (terms[q].effect[i] - before[q].effect[i]);
+          raised[i] += below[i];
         }
         above[q] = raised;
       }
       for (std::size_t i = 0; i < rows; ++i)
-        values[(i * tree_.task.columns * width_) + place] += total[i];
+        values[(i * tree_.task.columns * scores) + place] += total[i];
     };
     if (node.is_leaf()) {
-      return tree_.for_each_value(node, [&](std::size_t place, double value) {
+      return for_each_weighted_value(node, [&](std::size_t place, double value) {
         pass_up(place, [&](std::size_t q) {
-          Group own = terms[q].product;
-          for (double& product : own) product *= value;
-          return own;
+          Group products = terms[q].product;
+          for (double& product : products) product *= value;
+          return products;
         });
       });
     }
     for (std::size_t place = 0; place < width_; ++place) {
       const Group* sums = sums_at(depth) + (place * points_);
       const bool is_absent =
-          std::all_of(sums, sums + points_, [](const Group& own) { return own == Group{}; });
+          std::all_of(sums, sums + points_, [](const Group& sum) { return sum == Group{}; });
       if (!is_absent) pass_up(place, [&](std::size_t q) { return sums[q]; });
     }
   }
 
+  template <class Visit>
+  void for_each_weighted_value(const Node& leaf, const Visit& visit) const {
+    std::size_t heaviest = 0;
+    double most = 0;
+    tree_.for_each_value(leaf, [&](std::size_t place, double value) {
+      if (!ensemble_.votes) visit(place, weight_ * value);
+      if (value > most) heaviest = place;
+      most = std::max(most, value);
+    });
+    if (ensemble_.votes) visit(heaviest, weight_);
+  }
+
+  const Ensemble& ensemble_;
+  double weight_;
   const LinkedTree& tree_;
   const Plan& plan_;
   std::size_t points_;
@@ -217,25 +233,31 @@ class Explainer {
 
 }  // namespace
 
-void shap_values(Job& job, const Forest& forest, const Table& table, double* values) {
-  check(table, forest.task);
-  refuse_infinities(table, 0, table.rows);
-  const std::int64_t row_size = std::int64_t{table.columns} * forest.task.width();
+void shap_values(Job& job, const Ensemble& ensemble, const Table& table, double* values) {
+  const Forest& forest = ensemble.forest;
+  check(ensemble, table);
+  if (!ensemble.allows_infinity) refuse_infinities(table, 0, table.rows);
+  const auto row_size = static_cast<std::int64_t>(table.columns * ensemble.width());
   std::fill_n(values, table.rows * row_size, 0.0);
   const auto groups = static_cast<std::size_t>((table.rows + group - 1) / group);
-  for (std::size_t index = 0; index < forest.trees.size(); ++index) {
+  for (std::size_t index = 0; index < forest.size(); ++index) {
     job.checkpoint();
     const LinkedTree tree = forest.linked(index);
     const Plan plan(tree);
     const int threads =
         job.threads_for(static_cast<double>(table.rows) * tree.size(), steps_per_thread);
-    std::vector<Explainer> explainers(threads, Explainer(tree, plan));
+    std::vector<Explainer> explainers(threads,
+                                      Explainer(ensemble, ensemble.weight_of(index), tree, plan));
     parallel_for(job, groups, threads, [&](std::size_t task, int worker) {
       const auto first = static_cast<std::int64_t>(task * group);
       const auto rows = static_cast<std::size_t>(std::min<std::int64_t>(group, table.rows - first));
-      explainers[worker].explain(job, table, first, rows, values + (first * row_size));
+      explainers[worker].explain(job, table, first, rows,
+                                 values + (first * row_size) + ensemble.first_score_of(index));
     });
   }
+  const auto trees = static_cast<double>(forest.size());
+  for (double& value : std::span(values, ensemble.averages ? table.rows * row_size : 0))
+    value /= trees;
 }
 
 }  // namespace hornbeam

@@ -14,7 +14,7 @@ import hornbeam
 from helpers import BAGGERS, fingerprint, mixed_table, output, table
 from hornbeam import BaggingClassifier, BaggingRegressor, _core
 from hornbeam._base.threads import thread_count
-from hornbeam._ensembles import spreading
+from hornbeam._ensembles import parallel_map
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -149,8 +149,8 @@ class Witness(linear_model.Ridge):
 def test_workers_change_nothing_and_do_not_oversubscribe(monkeypatch, member):
     X, y = table()
     alone = BaggingRegressor(member, 5, n_jobs=1, random_state=0).fit(X, y)
-    monkeypatch.setattr(spreading, "WORTH_THREADS", 0)
-    monkeypatch.setattr(spreading, "WORTH_RUNNING_PROCESSES", 0)
+    monkeypatch.setattr(parallel_map, "WORTH_THREADS", 0)
+    monkeypatch.setattr(parallel_map, "WORTH_RUNNING_PROCESSES", 0)
     shared = clone(alone).set_params(n_jobs=2).fit(X, y)
     np.testing.assert_array_equal(shared.predict(X), alone.predict(X))
     if isinstance(member, Witness):

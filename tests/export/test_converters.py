@@ -1,8 +1,6 @@
 """ONNX Runtime and scikit-learn predict what the model does, or the export is refused."""
 
 import numpy as np
-import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 from sklearn import ensemble, tree
@@ -21,29 +19,11 @@ from helpers import (
     table,
 )
 from hornbeam.export import to_onnx, to_sklearn
+from onnx_helpers import run_graph
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 BINARY_TREES = [cls for cls in TREE_FAMILY if cls is not hb.C45Classifier]
-
-
-def run_onnx(model, X):
-    graph = to_onnx(model)
-    onnx.checker.check_model(graph, full_check=True)
-    session = onnxruntime.InferenceSession(graph.SerializeToString())
-    feed = {
-        own.name: np.asarray(X) if own.name == "X" else column_of(X[own.name])
-        for own in session.get_inputs()
-    }
-    return dict(
-        zip([own.name for own in session.get_outputs()], session.run(None, feed), strict=True)
-    )
-
-
-def column_of(series):
-    if series.dtype.kind in "fi":
-        return series.to_numpy()[:, np.newaxis]
-    return series.astype(object).fillna("").to_numpy()[:, np.newaxis]
 
 
 def assert_same_array(found, expected, tolerance):
@@ -52,7 +32,7 @@ def assert_same_array(found, expected, tolerance):
 
 
 def assert_onnx_agrees(model, X, tolerance=1e-12):
-    found = run_onnx(model, X)
+    found = run_graph(to_onnx(model), X)
     if "prediction" in found:
         assert_same_array(found["prediction"], model.predict(X), tolerance)
         return

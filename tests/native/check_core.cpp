@@ -111,7 +111,7 @@ void check_root_is_best(const Problem& problem, const Tree& tree) {
 
 void check_walk(Job& job, const Table& table, const Forest& forest) {
   std::vector<std::int64_t> leaves(table.rows * forest.trees.size());
-  find_leaves(job, forest, table, leaves.data());
+  find_leaves(job, {forest}, table, leaves.data());
   for (std::size_t index = 0; index < forest.trees.size(); ++index) {
     const LinkedTree tree = forest.linked(index);
     for (std::int64_t row = 0; row < table.rows; ++row) {

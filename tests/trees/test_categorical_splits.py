@@ -22,6 +22,7 @@ from hornbeam import (
     RandomForestClassifier,
     _core,
 )
+from hornbeam._trees.ensemble import TreeEnsemble
 from oracle import cost, row_sums
 
 
@@ -81,7 +82,7 @@ def test_a_category_split_too_far_from_its_children_for_a_narrow_node():
     task = _core.Task(2**20, 0, _core.Criterion.squared_error, 1, False, [2048] + [0] * (2**20 - 1))
     wide = _core.Forest.from_arrays(task, model._forest.to_arrays(1), 1)
     np.testing.assert_array_equal(
-        wide.tally((np.broadcast_to(X[:20], (20, 2**20)),), False, 1)[:, 0], y[:20]
+        TreeEnsemble(wide).scores((np.broadcast_to(X[:20], (20, 2**20)),))[:, 0], y[:20]
     )
 
 

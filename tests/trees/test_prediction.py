@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from helpers import TREE_MODELS, output, small, table
 from hornbeam import DecisionTreeRegressor, RandomForestRegressor, _core
+from hornbeam._trees.ensemble import TreeEnsemble
 from oracle import descend
 
 
@@ -43,7 +44,9 @@ def test_children_too_far_away_for_a_narrow_node():
         _core.Task(2**20, 0, forest.task.criterion, 1, False, []), forest.to_arrays(1), 1
     )
     rows = np.broadcast_to(x[:40, None], (40, 2**20))
-    np.testing.assert_array_equal(wide.leaves((rows,), 2)[:, 0], narrow.apply(x[:40, None]))
+    np.testing.assert_array_equal(
+        TreeEnsemble(wide).leaves((rows,))[:, 0], narrow.apply(x[:40, None])
+    )
     for name, array in wide.to_arrays(1).items():
         np.testing.assert_array_equal(array, forest.to_arrays(1)[name])
 

@@ -149,10 +149,10 @@ def test_monotonic_constraints_hold_everywhere(cls, n_jobs):
     [
         ({"monotonic_cst": [1]}, None, "shape"),
         ({"monotonic_cst": [0, 0, 2, 0, 0, 0, 0]}, None, "-1, 0 or 1"),
-        ({"monotonic_cst": [1, 0, 0, 0, 0, 0, 0]}, None, "categorical"),
+        ({"monotonic_cst": [1, 0, 0, 0, 0, 0, 0]}, None, "Categorical features"),
         ({"monotonic_cst": [0] * 7}, np.ones((400, 2)), "multiple outputs"),
         ({"criterion": "poisson"}, -np.ones(400), "negative"),
-        ({"criterion": "poisson"}, np.zeros(400), "not positive"),
+        ({"criterion": "poisson"}, np.zeros(400), "not strictly positive"),
     ],
 )
 def test_impossible_settings_are_refused(settings, y, message):

@@ -1,7 +1,11 @@
-"""Which rows and columns each member of an ensemble learns from."""
+"""Which rows and columns each member of an ensemble learns from.
+
+They follow from the members' seeds, so none need be stored.
+"""
 
 import math
 import warnings
+import zlib
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -10,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._base.estimator import Estimator
 from hornbeam._base.sklearn_private import Interval, RealNotInt
 from hornbeam._data.targets import Floats
 
@@ -23,6 +26,9 @@ COUNT_OR_FRACTION = [
 INT32_MAX = 2**31 - 1
 
 Seeds = NDArray[np.uint32]
+
+# The fitted attributes that `plan_members` sets.
+SAMPLING_STATE = frozenset({"_seeds", "_sample_shape", "_sample_weights"})
 
 
 class Sampling(NamedTuple):
@@ -38,85 +44,106 @@ class Sampling(NamedTuple):
         """Whether the rows that can be drawn differ in their odds."""
         return self.weights is not None and bool(np.ptp(self.weights[self.weights > 0]) > 0)
 
-    def equals(self, other: "Sampling | None") -> bool:
-        return other is not None and all(
-            np.array_equal(np.asarray(own), np.asarray(its))
-            for own, its in zip(self, other, strict=True)
-        )
 
+class ColumnSampling(NamedTuple):
+    columns: int
+    draws: int
+    replace: bool = False
 
-class SamplingEnsemble(Estimator):
-    """An ensemble whose members' rows follow from their seeds, so that none need be stored."""
-
-    n_estimators: int
-    warm_start: bool
-    _seeds: Seeds
-
-    _state_names = Estimator._state_names | {"_seeds", "_sample_shape", "_sample_weights"}
-
-    @property
-    def estimators_samples_(self) -> list[NDArray[np.int32]]:
-        """The rows that each member drew, with any repeats. They are drawn anew on each use."""
-        self._require_fitted()
-        sampling = self._known_sampling()
-        if sampling.draws == 0:
-            return [np.arange(sampling.rows, dtype=np.int32) for _ in self._seeds]
-        return list(sampling.sampler().draw(self._seeds))
-
-    def _sampling(self) -> Sampling | None:
-        """None if the members were not all drawn in one way."""
-        if (shape := vars(self).get("_sample_shape")) is None:
+    def draw(self, seeds: Seeds) -> NDArray[np.int32] | None:
+        """Return `draws` columns for each seed, in rising order, or None if that is all."""
+        if self.draws > self.columns and not self.replace:
+            raise ValueError(
+                f"max_features must be <= n_features: {self.draws} of {self.columns} were "
+                "asked for."
+            )
+        if self.draws == self.columns and not self.replace:
             return None
-        rows, draws, replace = shape
-        return Sampling(rows, vars(self).get("_sample_weights"), draws, replace)
-
-    def _known_sampling(self) -> Sampling:
-        if (sampling := self._sampling()) is None:
-            raise ValueError(
-                "It is unknown which rows the members drew. That needs the same rows, weights and "
-                "max_samples, in the same order, in every fit of a warm_start, no assignment to "
-                "estimators_, and no Dask collection as X."
-            )
-        return sampling
-
-    def _plan_members(
-        self,
-        old: "SamplingEnsemble",
-        sampling: Sampling,
-        has_same_rows: Callable[[], bool] = lambda: True,
-    ) -> int:
-        """Store the seeds and the sampling. Return how many of `old`'s members are kept.
-
-        `has_same_rows` says whether the data is what `old` was fitted on, in the same order.
-        """
-        self._seeds = _core.tree_seeds(self._seed(), self.n_estimators)
-        kept = len(old._seeds) if self._resumes(old) else 0
-        if self.n_estimators < kept:
-            raise ValueError(
-                f"n_estimators={self.n_estimators} must be larger or equal to "
-                f"len(estimators_)={kept} when warm_start==True."
-            )
-        if kept:
-            _require_same_problem(old, self)
-            self._seeds[:kept] = old._seeds
-        if kept == self.n_estimators:
-            warnings.warn(
-                "Warm-start fitting without increasing n_estimators does not fit new trees.",
-                stacklevel=4,
-            )
-        if not kept or (old._drew_by(sampling) and (not sampling.draws or has_same_rows())):
-            self._sample_shape = [sampling.rows, sampling.draws, bool(sampling.replace)]
-            if sampling.draws and sampling.weights is not None:
-                self._sample_weights = sampling.weights.copy()
-        return kept
-
-    def _resumes(self, old: "SamplingEnsemble") -> bool:
-        return self.warm_start and old.__sklearn_is_fitted__()
-
-    def _drew_by(self, sampling: Sampling) -> bool:
-        return (sampling if sampling.draws else sampling._replace(weights=None)).equals(
-            self._sampling()
+        # The rows' draws use the seeds as they are.
+        return np.sort(
+            _core.Sampler(self.columns, None, self.draws, self.replace).draw(~seeds), axis=1
         )
+
+
+class Fold(NamedTuple):
+    """Held-out rows, and how to fit the members that predict them."""
+
+    rows: NDArray[np.intp]
+    sampling: Sampling
+    seeds: Seeds
+
+
+def resumes(model: Any) -> bool:
+    return bool(model.warm_start and model.__sklearn_is_fitted__())
+
+
+def plan_members(
+    staged: Any, old: Any, sampling: Sampling, has_same_rows: Callable[[], bool] = lambda: True
+) -> int:
+    """Store the seeds and the sampling in `staged`. Return how many of `old`'s members are kept.
+
+    `has_same_rows` says whether the data is what `old` was fitted on, in the same order.
+    """
+    count = staged.n_estimators
+    staged._seeds = _core.tree_seeds(staged._seed(), count)
+    kept = len(old._seeds) if resumes(old) else 0
+    if count < kept:
+        raise ValueError(
+            f"n_estimators={count} must be larger or equal to len(estimators_)={kept} when "
+            "warm_start==True."
+        )
+    if kept:
+        _require_same_problem(old, staged)
+        staged._seeds[:kept] = old._seeds
+    if kept == count:
+        warnings.warn(
+            "Warm-start fitting without increasing n_estimators does not fit new trees.",
+            stacklevel=4,
+        )
+    if not kept or (_drew_by(old, sampling) and (not sampling.draws or has_same_rows())):
+        staged._sample_shape = [sampling.rows, sampling.draws, bool(sampling.replace)]
+        if sampling.draws and sampling.weights is not None:
+            staged._sample_weights = sampling.weights.copy()
+    return kept
+
+
+def known_sampling(model: Any) -> Sampling:
+    if "_sample_shape" not in vars(model):
+        raise ValueError(
+            "It is unknown which rows the members drew. That needs the same rows, weights and "
+            "max_samples, in the same order, in every fit of a warm_start, no assignment to "
+            "estimators_, and no Dask collection as X."
+        )
+    rows, draws, replace = model._sample_shape
+    return Sampling(rows, vars(model).get("_sample_weights"), draws, replace)
+
+
+def rows_of_members(model: Any) -> list[NDArray[np.int32]]:
+    model._require_fitted()
+    sampling = known_sampling(model)
+    if sampling.draws == 0:
+        return [np.arange(sampling.rows, dtype=np.int32) for _ in model._seeds]
+    return list(sampling.sampler().draw(model._seeds))
+
+
+def columns_of_members(model: Any, columns: NDArray[np.int32] | None) -> list[NDArray[np.int32]]:
+    """From what `ColumnSampling.draw` returned."""
+    every = np.arange(model.n_features_in_, dtype=np.int32)
+    return list(
+        np.broadcast_to(every, (len(model._seeds), len(every))) if columns is None else columns
+    )
+
+
+def _drew_by(model: Any, sampling: Sampling) -> bool:
+    if (stored := vars(model).get("_sampling_checksum")) is not None:  # a forest of format 1
+        checksum = zlib.crc32(np.array([sampling.rows, sampling.draws], "<i8").tobytes())
+        if sampling.weights is not None:
+            checksum = zlib.crc32(sampling.weights.data, checksum)
+        return bool(checksum == stored)
+    if "_sample_shape" not in vars(model):
+        return False
+    fields: Any = sampling if sampling.draws else sampling._replace(weights=None)
+    return all(map(np.array_equal, fields, known_sampling(model)))
 
 
 def count_draws(max_samples: float | None, rows: int, weights: Floats | None) -> int:
@@ -133,23 +160,12 @@ def count_draws(max_samples: float | None, rows: int, weights: Floats | None) ->
         )
     if not is_count and int(draws) < max(10, rows ** (1 / 3)):
         warnings.warn(
-            f"max_samples={max_samples} of a total weight of {total:g} gives a low number "
-            f"({int(draws)}) of bootstrap samples. Pass an integer to set the number itself.",
+            f"Using the fractional value max_samples={max_samples} when the total sum of sample "
+            f"weights is {total:g} results in a low number ({int(draws)}) of bootstrap samples. We "
+            "recommend passing `max_samples` as an integer.",
             stacklevel=4,
         )
     return int(draws)
-
-
-def draw_columns(seeds: Seeds, count: int, columns: int, replace: bool = False) -> Any:
-    """Return `count` columns for each seed, in rising order."""
-    if count > columns and not replace:
-        raise ValueError(
-            f"max_features must be <= n_features: {count} of {columns} were asked for."
-        )
-    if count == columns and not replace:
-        return np.broadcast_to(np.arange(columns, dtype=np.int32), (len(seeds), columns))
-    # The rows' draws use the seeds as they are.
-    return np.sort(_core.Sampler(columns, None, count, replace).draw(~seeds), axis=1)
 
 
 def _require_same_problem(old: Any, new: Any) -> None:

@@ -1,7 +1,7 @@
-"""AdaBoost's rules: SAMME, M1 and SAMME.R for classes, and R2 for quantities."""
+"""AdaBoost's rules: SAMME, M1 and SAMME.R for classes, and R2 for regression."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,15 +14,36 @@ from hornbeam._base.sklearn_private import Hidden, StrOptions
 from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
 from hornbeam._data.targets import Floats
+from hornbeam._ensembles.base import Ensemble, MemberFitter
 from hornbeam._ensembles.boosting import Boosting, Round, Verdict
-from hornbeam._ensembles.committees import LOG_RANGE, Output, TreeCommittee, with_confidences
 from hornbeam._ensembles.docstrings import BOOSTING, BOOSTING_ATTRIBUTES
-from hornbeam._ensembles.teachers import Teacher
+from hornbeam._ensembles.model_ensemble import ModelEnsemble
+from hornbeam._ensembles.model_fitter import best_class
+from hornbeam._trees.ensemble import TreeEnsemble
+from hornbeam._trees.fitter import Convert
 
 documented = documenter(BOOSTING, BOOSTING_ATTRIBUTES)
 
 # An error within this of the limit has reached it but for rounding.
 ROUNDING = 1e-12
+
+# Probabilities are clipped to this before their logarithm, which a pure leaf would make infinite.
+MIN_PROBABILITY = 1e-6
+LOG_RANGE = -math.log(MIN_PROBABILITY)
+
+
+def confidence(probabilities: Floats) -> Floats:
+    """The clipped logarithm, moved to run from 0 to 1: a class that a leaf lacks still adds 0."""
+    logarithms: Floats = np.log(np.maximum(probabilities, MIN_PROBABILITY))
+    return np.clip(1 + logarithms / LOG_RANGE, 0, 1)
+
+
+def with_confidences(forest: _core.Forest) -> _core.Forest:
+    """The same trees, whose leaves hold the confidences of their class probabilities."""
+    arrays = forest.to_arrays(1)
+    if "mixed_shares" in arrays:
+        arrays["mixed_shares"] = confidence(arrays["mixed_shares"])
+    return _core.Forest.from_arrays(forest.task, arrays, 1)
 
 
 @documented
@@ -80,8 +101,9 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class with the most votes; among equals, the first in `classes_`."""
-        best = _core.best_columns(self._total(X)[0])
-        return self.classes_.take(best)
+        if self._blends():
+            return self.classes_.take(_core.best_columns(self._total(X)[0]))
+        return self._predict_labels(X)
 
     def decision_function(self, X: Any) -> Floats:
         """Return a score for each class, or for two classes one that favours the second."""
@@ -116,12 +138,12 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
     def _resamples(self) -> bool:
         return self.resample
 
-    def _output(self) -> Output:
-        return "confidence" if self._is_real else "vote"
+    def _convert(self) -> Convert:
+        return confidence if self._is_real else best_class
 
-    def _judge(self, outputs: NDArray[Any], y: NDArray[Any], shares: Floats) -> Verdict:
+    def _judge(self, outputs: NDArray[Any], y: NDArray[Any], weights: Floats) -> Verdict:
         wrong = (_core.best_columns(outputs) if self._is_real else outputs) != y
-        error = float((shares * wrong).sum() / shares.sum())
+        error = float((weights * wrong).sum() / weights.sum())
         if self._is_real:
             return self._judge_confidences(outputs, y, error)
         # SAMME asks only that a member beat one guess among the classes.
@@ -138,45 +160,78 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
         factors = np.exp((margins.min() - margins) * (self.learning_rate * LOG_RANGE))
         return Verdict(error, self.learning_rate, factors)
 
-    def _perfect_vote(self, teacher: Teacher, rounds: list[Round], y: NDArray[Any]) -> float:
+    def _perfect_vote(self, fitter: MemberFitter, rounds: list[Round], y: NDArray[Any]) -> float:
         if not rounds or self._is_real:
             return 1
-        committee = teacher.committee([own.member for own in rounds])
-        total = committee.total(teacher.data, "vote", np.array([own.vote for own in rounds]))
+        members, _, _, votes = zip(*rounds, strict=True)
+        total = fitter.ensemble(members, weights=np.array(votes, float), votes=True).scores(
+            fitter.data
+        )
         return max(1, 1.001 * float((total.max(axis=1) - total[np.arange(len(y)), y]).max()))
 
-    def _predict_so_far(self, outputs: list[Floats], votes: Floats) -> NDArray[Any]:
-        outputs[:] = [sum(outputs[:-1]) + votes[-1] * outputs[-1]]
-        return np.asarray(outputs[0].argmax(axis=1))
+    def _running_predictor(self, rows: int) -> Callable[[Floats, float], NDArray[Any]]:
+        total = np.zeros((rows, self.n_classes_))
+
+        def predict_with(values: Floats, vote: float) -> NDArray[Any]:
+            total[:] += vote * (confidence(values) if self._is_real else values)
+            return _core.best_columns(total)
+
+        return predict_with
+
+    def _ensemble(self) -> Ensemble:
+        votes = self._votes()
+        if "_models" in vars(self):
+            return self._combined(votes, "sum", not self._is_real)
+        forest = self._forest
+        if self._is_real:
+            forest = self._derive("confident", lambda: with_confidences(self._forest))
+        scale = self._scale(sum(votes.tolist()))
+        return TreeEnsemble(
+            forest, votes, None, "sum", not self._is_real, False, self.n_jobs, "softmax", scale
+        )
+
+    def _blends(self) -> bool:
+        """Whether a member's confidences are of probabilities that no one leaf holds."""
+        self._require_fitted()
+        return self._is_real and ("_models" in vars(self) or self._forest.task.multiway)
 
     def _total(self, X: Any) -> tuple[Floats, float]:
         """Each class's weighted votes, and the weight of all members."""
-        committee, votes = self._committee(), self._votes()
-        queries, output = self._read_queries(X), self._output()
-        # In a multiway tree, a row's probabilities may blend leaves before their logarithm.
-        if self._is_real and "_forest" in vars(self) and not self._forest.task.multiway:
-            confident = self._derive("confident", lambda: with_confidences(self._forest))
-            committee, output = TreeCommittee(confident, self.n_jobs), "value"
-        return committee.total(queries, output, votes), float(votes.sum())
+        return self._explained_scores(self._read_queries(X)), float(self._votes().sum())
+
+    def _explained_scores(self, queries: Any) -> Floats:
+        if not self._blends():
+            return self._ensemble().scores(queries)
+        parts = zip(self._votes(), self._combined(None, "sum", False).each(queries), strict=True)
+        return np.asarray(sum(vote * confidence(values) for vote, values in parts))
+
+    def _from_scores(self, scores: Floats) -> Floats:
+        return self._decision(scores, float(self._votes().sum()))
 
     def _stages(self, X: Any) -> Iterator[tuple[Floats, float]]:
-        outputs = self._committee().each(self._read_queries(X), self._output())
+        queries, votes = self._read_queries(X), self._votes()
+        members = self._combined(None, "sum", not self._is_real)
+        if isinstance(members, ModelEnsemble):  # workers would run ahead of the caller
+            members = members._replace(n_jobs=1)
         total: Any = 0
-        for vote, weight, own in zip(self._votes(), self._votes().cumsum(), outputs, strict=True):
-            total = total + vote * own
+        for vote, weight, values in zip(votes, votes.cumsum(), members.each(queries), strict=True):
+            total = total + vote * (confidence(values) if self._is_real else values)
             yield total, weight
 
-    def _log_odds(self, total: Floats, weight: float) -> Floats:
-        """Up to a constant for each row."""
+    def _scale(self, weight: float) -> float:
+        """Turns the classes' totals into log odds, up to a constant for each row."""
         if self._is_real:
-            return np.asarray(total * LOG_RANGE)
-        return total * (self.n_classes_ / max(self.n_classes_ - 1, 1) ** 2 / weight)
+            return LOG_RANGE
+        return self.n_classes_ / max(self.n_classes_ - 1, 1) ** 2 / weight
+
+    def _log_odds(self, total: Floats, weight: float) -> Floats:
+        return total * self._scale(weight)
 
     def _decision(self, total: Floats, weight: float) -> Floats:
         odds = self._log_odds(total, weight)
         if self.n_classes_ == 2:
-            return (odds[:, 1] - odds[:, 0]) / (2 if self._is_real else 1)
-        return np.asarray((odds - odds.mean(axis=1, keepdims=True)) * (self.n_classes_ - 1))
+            return (odds[..., 1] - odds[..., 0]) / (2 if self._is_real else 1)
+        return np.asarray((odds - odds.mean(axis=-1, keepdims=True)) * (self.n_classes_ - 1))
 
 
 @documented
@@ -220,35 +275,37 @@ class AdaBoostRegressor(RegressorMixin, Boosting):
 
     def predict(self, X: Any) -> Floats:
         """Return the median of the members' predictions, weighted by their votes."""
-        return self._median(self._committee().quantities(self._read_queries(X)), self._votes())
+        return self._predict_scores(X)[:, 0]
 
     def staged_predict(self, X: Any) -> Iterator[Floats]:
         """Yield `predict` after each round."""
-        quantities, votes = self._committee().quantities(self._read_queries(X)), self._votes()
-        return (self._median(quantities[:, :n], votes[:n]) for n in range(1, len(votes) + 1))
+        queries = self._read_queries(X)
+        by_member = self._ensemble().member_values(queries).T
+        predict_with = self._running_predictor(by_member.shape[1])
+        return (predict_with(*stage) for stage in zip(by_member, self._votes(), strict=True))
 
     def _resamples(self) -> bool:
         return True
 
-    def _output(self) -> Output:
-        return "value"
+    def _convert(self) -> Convert:
+        return np.asarray
 
-    def _judge(self, outputs: NDArray[Any], y: NDArray[Any], shares: Floats) -> Verdict:
+    def _judge(self, outputs: NDArray[Any], y: NDArray[Any], weights: Floats) -> Verdict:
         losses = np.abs(outputs[:, 0] - y)
         if not np.isfinite(largest := losses.max()):
             raise ValueError("A member predicted NaN or infinity, so it cannot be boosted.")
         losses /= largest or 1
         if self.loss != "linear":
             losses = losses**2 if self.loss == "square" else -np.expm1(-losses)
-        error = float((shares * losses).sum() / shares.sum())
+        error = float((weights * losses).sum() / weights.sum())
         if error == 0 or error >= 0.5:
             return Verdict(error)
         vote = self.learning_rate * math.log((1 - error) / error)
         return Verdict(error, vote, np.exp((losses - losses.max()) * vote))
 
-    def _predict_so_far(self, outputs: list[Floats], votes: Floats) -> NDArray[Any]:
-        return self._median(np.hstack(outputs), votes)
+    def _running_predictor(self, rows: int) -> Callable[[Floats, float], NDArray[Any]]:
+        medians, threads = _core.RunningMedians(rows), thread_count(self.n_jobs)
+        return lambda values, vote: medians.add(values.ravel(), vote, threads)
 
-    def _median(self, quantities: Floats, votes: Floats) -> Floats:
-        threads = thread_count(self.n_jobs) if len(quantities) > 64 else 1
-        return _core.weighted_medians(quantities.ravel(), votes, threads)
+    def _ensemble(self) -> Ensemble:
+        return self._combined(self._votes(), "median", votes=False)

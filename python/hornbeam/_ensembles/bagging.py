@@ -1,7 +1,6 @@
-"""Bagging: members that each learn from their own rows and columns, and are averaged."""
+"""Bagging: members that each learn from a sample of the rows and columns, and are averaged."""
 
 import zlib
-from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -13,27 +12,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
 from hornbeam._base.docstrings import documenter
-from hornbeam._base.progress import progress_bar
 from hornbeam._base.sampling import (
     COUNT_OR_FRACTION,
     INT32_MAX,
+    ColumnSampling,
     Sampling,
-    SamplingEnsemble,
+    columns_of_members,
     count_draws,
     count_features,
-    draw_columns,
+    plan_members,
+    resumes,
+    rows_of_members,
 )
 from hornbeam._base.sklearn_private import HasMethods, Interval, StrOptions, num_samples
 from hornbeam._base.slicing import take_columns, take_rows
-from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin, check_row_order
 from hornbeam._data.targets import Floats, read_outputs, read_weights, split_outputs
-from hornbeam._ensembles.base import Ensemble, Lesson
-from hornbeam._ensembles.committees import ModelCommittee, Output, ask
+from hornbeam._ensembles.base import Ensemble, EnsembleEstimator, TrainingData
 from hornbeam._ensembles.docstrings import BAGGING, BAGGING_ATTRIBUTES
-from hornbeam._ensembles.teachers import ModelTeacher, Teacher
-from hornbeam._trees.magnitudes import r_squared
-from hornbeam._trees.out_of_bag_scores import Fold, mean_votes, split_folds
+from hornbeam._trees.bagging import BAGGING_STATE, fit_members
+from hornbeam._trees.targets import squeezed
 
 documented = documenter(BAGGING, BAGGING_ATTRIBUTES)
 
@@ -41,7 +39,7 @@ documented = documenter(BAGGING, BAGGING_ATTRIBUTES)
 CHECKED_CELLS, MIN_CHECKED_ROWS = 1 << 14, 64
 
 
-class Bagging(SamplingEnsemble, Ensemble):
+class Bagging(EnsembleEstimator):
     max_samples: float | None
     max_features: float
     bootstrap: bool
@@ -51,7 +49,7 @@ class Bagging(SamplingEnsemble, Ensemble):
     _data_checksum: str
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Ensemble._parameter_constraints,
+        **EnsembleEstimator._parameter_constraints,
         "estimator": [HasMethods(["fit", "predict"]), list, tuple, None],
         "n_estimators": [Interval(Integral, 1, INT32_MAX, closed="both")],
         "max_samples": [*COUNT_OR_FRACTION, None],
@@ -61,44 +59,37 @@ class Bagging(SamplingEnsemble, Ensemble):
         "oob_score": ["boolean"],
         "warm_start": ["boolean"],
     }
-    _state_names = (
-        Ensemble._state_names
-        | SamplingEnsemble._state_names
-        | {"_columns", "_data_checksum", "oob_score_", "oob_decision_function_", "oob_prediction_"}
-    )
+    _state_names = EnsembleEstimator._state_names | BAGGING_STATE | {"_columns", "_data_checksum"}
     _default_depth = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the members. Weights are the rows' odds of being drawn."""
         check_row_order(X, y, sample_weight)
         with self._fitting() as staged:
-            schema = vars(self).get("_schema") if self._resumes(self) else None
-            lesson, y = staged._read_table(X, schema), staged._read_target(y, X)
+            schema = vars(self).get("_schema") if resumes(self) else None
+            training, y = staged._read_table(X, schema), staged._read_target(y, X)
             sampling = staged._sample(len(y), read_weights(sample_weight, len(y)))
             staged._data_checksum = _checksum_rows(X, y, staged.n_features_in_)
-            kept = staged._plan_members(
-                self, sampling, lambda: vars(self).get("_data_checksum") == staged._data_checksum
+            kept = plan_members(
+                staged,
+                self,
+                sampling,
+                lambda: vars(self).get("_data_checksum") == staged._data_checksum,
             )
-            columns = staged._draw_columns(self, kept, lesson)
-            members = [] if not kept else [self._forest] if lesson.tree else list(self._models)
-            if kept < self.n_estimators:
-                teacher = staged._teacher(lesson, y, None if columns is None else columns.shape[1])
-                if isinstance(teacher, ModelTeacher):  # their turns go on from the kept members'
-                    turn = kept % len(teacher.templates)
-                    teacher.templates = [*teacher.templates[turn:], *teacher.templates[:turn]]
-                with progress_bar(self.verbose, self.n_estimators - kept, "member") as progress:
-                    members += teacher.teach_all(sampling, staged._seeds[kept:], columns, progress)
-            staged._keep_members(members)
-            if self.oob_score:
-                staged._score_out_of_bag(lesson, y)
+            columns = staged._sample_columns(self, kept, training)
+            fit_members(staged, self, kept, staged._fitter(training, y, columns), sampling)
         return self
 
     @property
     def estimators_features_(self) -> list[NDArray[np.int32]]:
         """The columns that each member drew, in rising order."""
         check_is_fitted(self)
-        columns, count = self._member_columns(), self.n_features_in_
-        return list(draw_columns(self._seeds, count, count) if columns is None else columns)
+        return columns_of_members(self, self._member_columns())
+
+    @property
+    def estimators_samples_(self) -> list[NDArray[np.int32]]:
+        """The rows that each member drew, with any repeats. They are drawn anew on each use."""
+        return rows_of_members(self)
 
     def _member_columns(self) -> Any:
         return vars(self).get("_columns")
@@ -119,87 +110,36 @@ class Bagging(SamplingEnsemble, Ensemble):
             raise ValueError("Out of bag estimation needs bootstrap=True, or fewer max_samples.")
         return Sampling(rows, weights, int(drawable), replace=False)
 
-    def _draw_columns(self, old: Self, kept: int, lesson: Lesson) -> Any:
-        """Store every member's columns, and return the new members', or None if they are all."""
-        total = self.n_features_in_
-        count = count_features(self.max_features, total)
-        reads_all = count == total and not self.bootstrap_features
+    def _sample_columns(self, old: Self, kept: int, training: TrainingData) -> ColumnSampling:
+        """Also stores every member's columns, unless each reads all."""
+        count = count_features(self.max_features, self.n_features_in_)
+        sampling = ColumnSampling(self.n_features_in_, count, self.bootstrap_features)
+        columns = sampling.draw(self._seeds)
         if kept and (
-            ("_forest" in vars(old)) != bool(lesson.tree)
-            or (old._member_columns() is None) != reads_all
+            ("_forest" in vars(old)) != bool(training.tree)
+            or (old._member_columns() is None) != (columns is None)
             or len(old.estimators_features_[0]) != count
         ):
             raise ValueError(
                 "warm_start needs the same kind of estimator, and the same max_features."
             )
-        if reads_all:
-            return None
-        for template in () if lesson.tree else self._checked_templates():
+        if columns is None:
+            return sampling
+        for template in () if training.tree else self._checked_templates():
             for name in ("categorical_features", "monotonic_cst"):
                 value = getattr(template, name, None)
                 if value is not None and not isinstance(value, str):
                     raise ValueError(f"{name} cannot follow the columns that each member draws.")
-        self._columns = draw_columns(self._seeds, count, total, self.bootstrap_features)
         if kept:
-            self._columns[:kept] = old._columns
-        return self._columns[kept:]
+            columns[:kept] = old._columns
+        self._columns = columns
+        return sampling
 
-    def _output(self) -> Output:
-        return "value"
+    def _ensemble(self) -> Ensemble:
+        return self._combined(None, "mean", votes=False)
 
-    def _average(self, X: Any) -> Floats:
-        committee = self._committee()
-        total = committee.total(self._read_queries(X), self._output())
-        total /= len(committee)
-        return total
-
-    def _score_out_of_bag(self, lesson: Lesson, y: NDArray[Any]) -> None:
-        sampling = self._known_sampling()
-        if lesson.tree:
-            is_hard, threads = self._output() == "vote", thread_count(self.n_jobs)
-            tallies, voters = self._forest.tally_out_of_bag(
-                lesson.data, is_hard, sampling.sampler(), self._seeds, threads
-            )
-        else:
-            classes, columns = self._member_classes(), self._member_columns()
-            tallies = np.zeros((len(y), y[0].size if classes is None else len(classes)))
-            voters = np.zeros(len(y), np.int64)
-            for index, drawn in enumerate(self.estimators_samples_):
-                if len(rows := np.flatnonzero(np.bincount(drawn, minlength=len(y)) == 0)):
-                    X, own = (
-                        take_rows(lesson.data, rows),
-                        None if columns is None else columns[index],
-                    )
-                    tallies[rows] += ask(self._models[index], X, own, classes, self._output())
-                    voters[rows] += 1
-        count = count_features(self.max_features, self.n_features_in_)
-        teacher = cache(lambda: self._teacher(lesson, y, count))
-        votes, voted = mean_votes(
-            tallies,
-            voters,
-            sampling,
-            split_folds(sampling, y, self._seeds),
-            lambda fold: self._sum_fold_votes(teacher(), fold, count),
-        )
-        self._keep_out_of_bag(votes)
-        self.oob_score_ = self._score_votes(y[voted], votes[voted]) if voted.any() else np.nan
-
-    def _sum_fold_votes(self, teacher: Teacher, fold: Fold, count: int) -> Floats:
-        """Fit a fold's members, each to `count` columns, and add up their votes for its rows."""
-        columns = None
-        if self._member_columns() is not None:
-            columns = draw_columns(fold.seeds, count, self.n_features_in_, self.bootstrap_features)
-        members = teacher.teach_all(fold.sampling, fold.seeds, columns, None)
-        if not isinstance(teacher, ModelTeacher):
-            return teacher.committee(members).total(teacher.data, self._output())[fold.rows]
-        committee = ModelCommittee(members, self._member_classes(), self.n_jobs, columns)
-        return committee.total(take_rows(teacher.data, fold.rows), self._output())
-
-    def _keep_out_of_bag(self, votes: Floats) -> None:
-        raise NotImplementedError
-
-    def _score_votes(self, y: NDArray[Any], votes: Floats) -> float:
-        raise NotImplementedError
+    def _explained(self) -> Any:
+        return self._combined(None, "mean", votes=False)
 
 
 def _checksum_rows(X: Any, y: NDArray[Any], columns: int) -> str:
@@ -258,22 +198,20 @@ class BaggingClassifier(ClassifierMixin, Bagging):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class of each row; among equals, the first in `classes_`."""
-        best = _core.best_columns(self._average(X))
-        return self.classes_.take(best)
+        return self._predict_labels(X)
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's class probabilities, in the order of `classes_`."""
-        return self._average(X)
+        return self._predict_scores(X)
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
-            return np.log(self._average(X))
+            return np.log(self._predict_scores(X))
 
     @available_if(_members_decide)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Floats:
         """Return the mean `decision_function` of the members that know every class."""
-        self._require_fitted()
         X, columns = self._read_queries(X), self._member_columns()
         scores = [
             model.decision_function(X if columns is None else take_columns(X, columns[index]))
@@ -287,17 +225,11 @@ class BaggingClassifier(ClassifierMixin, Bagging):
     def _member_classes(self) -> NDArray[Any]:
         return np.arange(self.n_classes_)
 
-    def _output(self) -> Output:
+    def _ensemble(self) -> Ensemble:
         # Checked here too, because it can be changed after fitting.
         if self.voting not in ("soft", "hard"):
             self._validate_params()
-        return "vote" if self.voting == "hard" else "value"
-
-    def _keep_out_of_bag(self, votes: Floats) -> None:
-        self.oob_decision_function_ = votes
-
-    def _score_votes(self, y: NDArray[Any], votes: Floats) -> float:
-        return float(np.mean(votes.argmax(axis=1) == y))
+        return self._combined(None, "mean", votes=self.voting == "hard")
 
 
 @documented
@@ -335,7 +267,7 @@ class BaggingRegressor(RegressorMixin, Bagging):
 
     def predict(self, X: Any) -> Floats:
         """Return the members' mean prediction, with a column for each output if y had several."""
-        return _by_output(self._average(X))
+        return squeezed(self._predict_scores(X))  # type: ignore[no-any-return]
 
     def _read_target(self, y: Any, X: Any) -> NDArray[Any]:
         return (
@@ -343,13 +275,3 @@ class BaggingRegressor(RegressorMixin, Bagging):
             if split_outputs(y)
             else super()._read_target(y, X)
         )
-
-    def _keep_out_of_bag(self, votes: Floats) -> None:
-        self.oob_prediction_ = _by_output(votes)
-
-    def _score_votes(self, y: NDArray[Any], votes: Floats) -> float:
-        return r_squared(y, votes)
-
-
-def _by_output(values: Floats) -> Floats:
-    return values[:, 0] if values.shape[1] == 1 else values

@@ -1,48 +1,62 @@
-"""What boosting and bagging share: a member to copy, one table to teach it on, and the result."""
+"""What boosting and bagging share: a member to copy, one table to fit it to, and the result."""
 
-from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, ClassVar, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, clone, is_classifier, is_regressor
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
 from hornbeam._base.estimator import Estimator
-from hornbeam._base.sampling import Seeds
+from hornbeam._base.sampling import ColumnSampling, Seeds
 from hornbeam._base.sklearn_private import HasMethods, num_samples
 from hornbeam._base.slicing import as_given
 from hornbeam._data.input import Blocks, list_records
 from hornbeam._data.names import check_columns, record_columns
-from hornbeam._data.schema import CATEGORICAL_CONSTRAINTS, Schema
-from hornbeam._data.targets import read_labels, read_regression_targets
-from hornbeam._ensembles.committees import Committee, ModelCommittee, TreeCommittee
-from hornbeam._ensembles.teachers import ModelTeacher, Teacher, TreeTeacher
+from hornbeam._data.schema import Schema
+from hornbeam._data.targets import Floats, read_labels, read_regression_targets
+from hornbeam._ensembles.model_ensemble import ModelEnsemble
+from hornbeam._ensembles.model_fitter import ModelFitter
 from hornbeam._trees.base import describe_columns, matches_columns
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
-from hornbeam._trees.members import HasMembers, Members
+from hornbeam._trees.ensemble import Combination, TreeEnsemble
+from hornbeam._trees.fitter import TreeFitter
+from hornbeam._trees.members import Members, sequence_of_members
 from hornbeam._trees.multiway import C45Classifier, ID3Classifier
+from hornbeam._trees.targets import ClassTargets, squeezed, targets_of
 
-# A subclass may have a `fit` of its own, and so is treated as any other estimator.
+# A subclass may have another `fit`, and so is treated as any other estimator.
 PACKED_TREES = (DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, C45Classifier)
 
+MemberFitter = TreeFitter | ModelFitter
+Ensemble = TreeEnsemble | ModelEnsemble
 
-class Lesson(NamedTuple):
+
+class TrainingData(NamedTuple):
     """A table that has been read for a fit."""
 
     data: Any  # blocks if the members are our trees, and otherwise X as it was given
     tree: Any = None  # a copy of the member that knows the table's columns
 
 
-class Ensemble(HasMembers, Estimator):
+def _has_trees(ensemble: "EnsembleEstimator") -> bool:
+    if "_models" in vars(ensemble):
+        raise AttributeError(f"SHAP values need hornbeam's trees, not {ensemble.estimator_!r}.")
+    return True
+
+
+@sequence_of_members
+class EnsembleEstimator(MetaEstimatorMixin, Estimator):
     estimator: Any
     categorical_features: Any
     verbose: int
     classes_: NDArray[Any]
+    n_classes_: int
     estimator_: Any
     _seeds: Seeds
     # Our trees are kept as one forest, and any other members as they are.
@@ -52,7 +66,6 @@ class Ensemble(HasMembers, Estimator):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Estimator._parameter_constraints,
-        **CATEGORICAL_CONSTRAINTS,
         "estimator": [HasMethods(["fit", "predict"]), None],
     }
     _state_names = Estimator._state_names | {
@@ -67,6 +80,48 @@ class Ensemble(HasMembers, Estimator):
         """The fitted members. Our trees are unpacked on first use."""
         check_is_fitted(self)
         return self._derive("members", self._list_members)
+
+    @available_if(_has_trees)  # type: ignore[untyped-decorator]
+    def shap_values(self, X: Any) -> Floats:
+        """Return how much each feature adds to `expected_value_` in each row's prediction.
+
+        The members must be hornbeam's trees. The values are shaped as a forest's, and explain
+        `AdaBoostClassifier.decision_function`, the mean of `AdaBoostRegressor`'s members weighted
+        by their votes, and otherwise `predict` or `predict_proba` (the soft one, in bagging).
+        """
+        blocks = self._read_queries(X)
+        ensemble = self._explained()
+        values = ensemble.shap_values(blocks)
+        if ensemble.forest.task.multiway and not np.allclose(
+            values.sum(axis=1) + self._derive("expected", ensemble.expected_value),
+            self._explained_scores(blocks),
+        ):
+            raise ValueError(
+                "X has missing or unseen values, for which an ID3 or C4.5 member blends several "
+                "leaves before it votes. SHAP values cannot explain that."
+            )
+        return self._from_scores(values)
+
+    @property
+    def expected_value_(self) -> Any:
+        """The mean prediction over the trees' training rows, from which SHAP values start."""
+        check_is_fitted(self)
+        _has_trees(self)
+        return self._from_scores(self._derive("expected", self._explained().expected_value).copy())
+
+    def _ensemble(self) -> Ensemble:
+        """The members, and how they combine."""
+        raise NotImplementedError
+
+    def _explained(self) -> Any:
+        return self._ensemble()
+
+    def _explained_scores(self, blocks: Blocks) -> Floats:
+        return np.asarray(self._explained().scores(blocks))
+
+    def _from_scores(self, scores: Floats) -> Floats:
+        """What `shap_values` explains: a linear function of the last axis of the scores."""
+        return scores if isinstance(self, ClassifierMixin) else squeezed(scores)  # type: ignore[no-any-return]
 
     def _templates(self) -> list[Any]:
         if self.estimator is not None:
@@ -83,9 +138,9 @@ class Ensemble(HasMembers, Estimator):
     def _checked_templates(self) -> list[Any]:
         return self.estimator_ if isinstance(self.estimator_, list) else [self.estimator_]
 
-    def _read_table(self, X: Any, schema: Schema | None = None) -> Lesson:
+    def _read_table(self, X: Any, schema: Schema | None = None) -> TrainingData:
         """Check the members, and read X as far as they need. `schema` is that of a warm start."""
-        templates = [self._checked(own) for own in self._templates()]
+        templates = [self._checked(template) for template in self._templates()]
         if not templates:
             raise ValueError("estimator is an empty list.")
         self.estimator_ = templates if isinstance(self.estimator, list | tuple) else templates[0]
@@ -99,14 +154,14 @@ class Ensemble(HasMembers, Estimator):
             record_columns(self, X)
             if nw.dependencies.is_into_dataframe(X):
                 self._frame_library = nw.from_native(X).implementation.value
-            return Lesson(X)
+            return TrainingData(X)
         tree = clone(first)
         tree._validate_params()
         tree.n_jobs = self.n_jobs
         blocks = tree._read_table(X, schema)
         shared = (Estimator._state_names | {"_schema"}) & vars(tree).keys()
         self.__dict__.update({name: vars(tree)[name] for name in shared})
-        return Lesson(blocks, tree)
+        return TrainingData(blocks, tree)
 
     def _checked(self, template: Any) -> Any:
         if not (hasattr(template, "fit") and hasattr(template, "predict")):
@@ -120,7 +175,7 @@ class Ensemble(HasMembers, Estimator):
         return template
 
     def _read_target(self, y: Any, X: Any) -> NDArray[Any]:
-        """Return class indices or quantities."""
+        """Return class indices or regression targets."""
         if not is_classifier(self):
             return read_regression_targets(self, y, num_samples(X))
         self.classes_, labels = read_labels(self, y, num_samples(X))
@@ -131,39 +186,49 @@ class Ensemble(HasMembers, Estimator):
         """The labels that the members know the classes by."""
         return vars(self).get("classes_")
 
-    def _teacher(self, lesson: Lesson, y: NDArray[Any], columns: int | None = None) -> Teacher:
-        classes = self._member_classes()
-        if lesson.tree is None:
-            templates, X = self._checked_templates(), lesson.data
+    def _fitter(
+        self, training: TrainingData, y: NDArray[Any], columns: ColumnSampling | None = None
+    ) -> MemberFitter:
+        (data, tree), classes = training, self._member_classes()
+        if tree is None:
+            templates = self._checked_templates()
             if not all(isinstance(template, Estimator) for template in templates):
-                X, y = deepcopy((X, y))  # other libraries' models may keep views of them
-            return ModelTeacher(templates, X, y, classes, self.n_jobs)
-        lesson.tree.n_outputs_ = y[0].size
+                data, y = deepcopy((data, y))  # other libraries' models may keep views of them
+            return ModelFitter(templates, data, y, classes, columns, self.n_jobs)
+        tree.n_outputs_ = y[0].size
         if classes is not None:
-            lesson.tree._set_classes([classes])
-        teacher = TreeTeacher(lesson.tree, lesson.data, y, columns or self.n_features_in_)
-        self._columns_with_gaps = teacher.grower.columns_with_gaps()
-        return teacher
-
-    def _keep_members(self, members: Sequence[Any]) -> None:
-        if isinstance(members[0], _core.Forest):
-            self._forest = _core.Forest.join(members)
-        else:
-            self._models = tuple(members)
+            ClassTargets([classes]).store(tree)
+        fitter = TreeFitter(tree, data, y, columns)
+        # The member's class weights apply to whichever rows it draws.
+        if (by_row := targets_of(tree).weigh(tree, y, None)) is not None:
+            by_class = np.zeros(tree.n_classes_)
+            by_class[y] = by_row
+            fitter.settings.class_weights = by_class.tolist()
+        return fitter
 
     def _member_columns(self) -> Any:
         """By member, the columns that it reads; None if each reads all."""
         return None
 
-    def _committee(self) -> Committee:
-        self._require_fitted()
+    def _combined(self, weights: Floats | None, combine: Combination, votes: bool) -> Ensemble:
         if "_models" in vars(self):
-            return ModelCommittee(
-                self._models, self._member_classes(), self.n_jobs, self._member_columns()
-            )
-        return TreeCommittee(self._forest, self.n_jobs)
+            members = self._models, self._member_classes(), self._member_columns()
+            return ModelEnsemble(*members, weights, combine, votes, self.n_jobs)
+        return TreeEnsemble(self._forest, weights, None, combine, votes, False, self.n_jobs)
+
+    def _predict_labels(self, X: Any) -> NDArray[Any]:
+        queries = self._read_queries(X)
+        return self.classes_.take(self._ensemble().classes(queries, (self.n_classes_,)))
+
+    def _predict_scores(self, X: Any) -> Floats:
+        queries = self._read_queries(X)
+        return self._ensemble().scores(queries)
 
     def _read_queries(self, X: Any) -> Blocks | Any:
+        self._require_fitted()
+        return self._read_known_columns(X)
+
+    def _read_known_columns(self, X: Any) -> Blocks | Any:
         if "_schema" in vars(self):
             return self._schema.read(self, X)
         if rows := list_records(self, X):
@@ -202,7 +267,9 @@ class Ensemble(HasMembers, Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        members = [get_tags(own) for own in self._templates() if hasattr(own, "__sklearn_tags__")]
-        tags.input_tags.sparse = all(own.input_tags.sparse for own in members)
-        tags.input_tags.allow_nan = all(own.input_tags.allow_nan for own in members)
+        members = [
+            get_tags(model) for model in self._templates() if hasattr(model, "__sklearn_tags__")
+        ]
+        tags.input_tags.sparse = all(member.input_tags.sparse for member in members)
+        tags.input_tags.allow_nan = all(member.input_tags.allow_nan for member in members)
         return tags

@@ -1,7 +1,7 @@
 """AdaBoost's rounds: fit a member, give it a vote, and shift weight to the rows that it missed."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -12,6 +12,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
+from hornbeam._base.early_stopping import EarlyStopping
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.sampling import INT32_MAX, Sampling
 from hornbeam._base.sklearn_private import Interval, num_samples
@@ -20,13 +21,13 @@ from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.rows import hold_out, weighted_rows
 from hornbeam._data.targets import Floats, read_known_labels, read_regression_targets, read_weights
-from hornbeam._ensembles.base import Ensemble
-from hornbeam._ensembles.committees import Output
-from hornbeam._ensembles.teachers import Teacher
+from hornbeam._ensembles.base import EnsembleEstimator, MemberFitter
+from hornbeam._ensembles.model_fitter import best_class
+from hornbeam._trees.fitter import Convert
 from hornbeam._trees.magnitudes import r_squared
 
-# No row's share of the weight falls under this, so that it can still come back.
-MIN_SHARE = np.finfo(np.float64).eps
+# No row's fraction of the weight falls under this, so that it can still come back.
+MIN_WEIGHT = np.finfo(np.float64).eps
 
 
 class Verdict(NamedTuple):
@@ -50,7 +51,7 @@ class Validation(NamedTuple):
     weights: Floats | None
 
 
-class Boosting(Ensemble):
+class Boosting(EnsembleEstimator):
     n_estimators: int
     learning_rate: float
     early_stopping: bool
@@ -60,7 +61,7 @@ class Boosting(Ensemble):
     estimator_weights_: Floats
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Ensemble._parameter_constraints,
+        **EnsembleEstimator._parameter_constraints,
         "n_estimators": [Interval(Integral, 1, INT32_MAX, closed="both")],
         "learning_rate": [Interval(Real, 0, None, closed="neither")],
         "early_stopping": ["boolean"],
@@ -68,7 +69,7 @@ class Boosting(Ensemble):
         "n_iter_no_change": [Interval(Integral, 1, None, closed="left")],
         "tol": [Interval(Real, 0, None, closed="left")],
     }
-    _state_names = Ensemble._state_names | {
+    _state_names = EnsembleEstimator._state_names | {
         "estimator_weights_",
         "estimator_errors_",
         "validation_scores_",
@@ -84,7 +85,7 @@ class Boosting(Ensemble):
         check_row_order(X_val, y_val)
         with self._fitting() as staged:
             seed = self._seed()
-            lesson, y = staged._read_table(X), staged._read_target(y, X)
+            training, y = staged._read_table(X), staged._read_target(y, X)
             given = read_weights(sample_weight, len(y))
             rows, weights = (
                 weighted_rows(len(y), given),
@@ -98,10 +99,14 @@ class Boosting(Ensemble):
                 )
                 validation = Validation(take_rows(X, held), y[held], weights[held])
             if len(rows) < len(y):
-                lesson, y, weights = staged._read_table(take_rows(X, rows)), y[rows], weights[rows]
+                training, y, weights = (
+                    staged._read_table(take_rows(X, rows)),
+                    y[rows],
+                    weights[rows],
+                )
             if validation:
-                validation = validation._replace(X=staged._read_queries(validation.X))
-            staged._train(staged._teacher(lesson, y), y, weights, validation, seed)
+                validation = validation._replace(X=staged._read_known_columns(validation.X))
+            staged._train(staged._fitter(training, y), y, weights, validation, seed)
         return self
 
     def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
@@ -110,7 +115,7 @@ class Boosting(Ensemble):
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """Yield the accuracy or R² after each round."""
         check_row_order(X, y, sample_weight)
-        return (self._score(y, own, sample_weight) for own in self.staged_predict(X))
+        return (self._score(y, stage, sample_weight) for stage in self.staged_predict(X))
 
     @property
     def feature_importances_(self) -> Floats:
@@ -123,7 +128,7 @@ class Boosting(Ensemble):
         return np.asarray(np.average(by_member, axis=0, weights=self._votes()))
 
     def _votes(self) -> Floats:
-        return self.estimator_weights_[: len(self._seeds)]
+        return np.ascontiguousarray(self.estimator_weights_[: len(self._seeds)], np.float64)
 
     def _score(self, y: Any, predicted: Any, weights: Any) -> float:
         if is_classifier(self):
@@ -131,18 +136,18 @@ class Boosting(Ensemble):
         return r_squared(y, predicted, weights)
 
     def _rounds(
-        self, teacher: Teacher, y: NDArray[Any], shares: Floats, seed: int
+        self, fitter: MemberFitter, y: NDArray[Any], weights: Floats, seed: int
     ) -> Iterator[Round]:
-        draws = len(y) if self._resamples() or not teacher.takes_weights else 0
+        draws = len(y) if self._resamples() or not fitter.takes_weights else 0
         rounds: list[Round] = []
-        for own_seed in _core.tree_seeds(seed, self.n_estimators):
-            shares = np.maximum(shares / shares.sum(), MIN_SHARE)
-            member, outputs = teacher.teach(
-                Sampling(len(y), shares, draws), own_seed, self._output()
+        for member_seed in _core.tree_seeds(seed, self.n_estimators):
+            weights = np.maximum(weights / weights.sum(), MIN_WEIGHT)
+            member, outputs = fitter.fit_one(
+                Sampling(len(y), weights, draws), member_seed, self._convert()
             )
-            error, vote, factors = self._judge(outputs, y, shares)
+            error, vote, factors = self._judge(outputs, y, weights)
             if error == 0 and factors is None:
-                vote = self._perfect_vote(teacher, rounds, y)
+                vote = self._perfect_vote(fitter, rounds, y)
             elif vote == 0 and not rounds:
                 warnings.warn(
                     f"The first member's error of {error:.3f} is too high to boost, so it is the "
@@ -151,47 +156,49 @@ class Boosting(Ensemble):
                 )
                 vote = 1
             if vote > 0:
-                rounds.append(Round(member, own_seed, error, vote))
+                rounds.append(Round(member, member_seed, error, vote))
                 yield rounds[-1]
             if factors is None:
                 return
-            shares = shares * factors
+            weights = weights * factors
 
     def _train(
         self,
-        teacher: Teacher,
+        fitter: MemberFitter,
         y: NDArray[Any],
         weights: Floats,
         validation: Validation | None,
         seed: int,
     ) -> None:
         rounds: list[Round] = []
-        outputs: list[Floats] = []
-        scores: list[float] = []
-        best = 0
+        stopping = EarlyStopping(self.n_iter_no_change, self.tol, "last_improvement")
+        score_next = validation and self._validator(fitter, validation)
         with progress_bar(self.verbose, self.n_estimators, "round") as progress:
-            for own in self._rounds(teacher, y, weights, seed):
-                rounds.append(own)
+            for latest in self._rounds(fitter, y, weights, seed):
+                rounds.append(latest)
                 if progress:
                     progress(len(rounds))
-                if validation is None:
-                    continue
-                outputs.extend(teacher.committee([own.member]).each(validation.X, self._output()))
-                predicted = self._predict_so_far(outputs, np.array([done.vote for done in rounds]))
-                scores.append(self._score(validation.y, predicted, validation.weights))
-                if scores[-1] > scores[best] + self.tol:
-                    best = len(scores) - 1
-                if len(scores) - 1 - best >= self.n_iter_no_change:
+                if score_next and stopping.should_stop(score_next(latest)):
                     break
-        members, seeds, errors, votes = zip(
-            *(rounds[: best + 1] if scores else rounds), strict=True
-        )
-        self._keep_members(members)
+        kept = rounds[: stopping.last_improvement + 1] if validation else rounds
+        members, seeds, errors, votes = zip(*kept, strict=True)
+        fitter.store(self, members)
         self._seeds = np.array(seeds, np.uint32)
         unused = self.n_estimators - len(members)
         self.estimator_errors_ = np.append(errors, np.ones(unused))
         self.estimator_weights_ = np.append(votes, np.zeros(unused))
-        self.validation_scores_ = np.array(scores) if scores else None
+        self.validation_scores_ = np.array(stopping.scores) if validation else None
+
+    def _validator(self, fitter: MemberFitter, validation: Validation) -> Callable[[Round], float]:
+        """Return a function that takes in each round, and returns the score with it."""
+        predict_with = self._running_predictor(len(validation.y))
+
+        def score_next(latest: Round) -> float:
+            member = fitter.ensemble([latest.member], votes=self._convert() is best_class)
+            predicted = predict_with(member.scores(validation.X), latest.vote)
+            return self._score(validation.y, predicted, validation.weights)
+
+        return score_next
 
     def _read_validation(self, X: Any, y: Any) -> Validation:
         rows = num_samples(X)
@@ -199,23 +206,21 @@ class Boosting(Ensemble):
             return Validation(X, read_known_labels(self, y, rows, self.classes_), None)
         return Validation(X, read_regression_targets(self, y, rows), None)
 
-    def _perfect_vote(self, teacher: Teacher, rounds: list[Round], y: NDArray[Any]) -> float:
+    def _perfect_vote(self, fitter: MemberFitter, rounds: list[Round], y: NDArray[Any]) -> float:
         return 1
 
     def _resamples(self) -> bool:
         raise NotImplementedError
 
-    def _output(self) -> Output:
+    def _convert(self) -> Convert:
+        """What `_judge` needs of a member's values."""
         raise NotImplementedError
 
-    def _judge(self, outputs: NDArray[Any], y: NDArray[Any], shares: Floats) -> Verdict:
+    def _judge(self, outputs: NDArray[Any], y: NDArray[Any], weights: Floats) -> Verdict:
         raise NotImplementedError
 
-    def _predict_so_far(self, outputs: list[Floats], votes: Floats) -> NDArray[Any]:
-        """Class indices or quantities, just after one more member's outputs were appended.
-
-        It may merge the list's entries.
-        """
+    def _running_predictor(self, rows: int) -> Callable[[Floats, float], NDArray[Any]]:
+        """Return a function that takes in each member's values and vote, and predicts with it."""
         raise NotImplementedError
 
     def _check_state(self) -> None:

@@ -26,7 +26,7 @@ BOOSTING: Descriptions = PARAMETERS | {
     ),
     "loss": (
         '{"linear", "square", "exponential"}',
-        "Turns each row's error, as a share of the largest, into its loss.",
+        "Turns each row's error, as a fraction of the largest, into its loss.",
     ),
     "early_stopping": (
         "bool",
@@ -66,7 +66,7 @@ BAGGING: Descriptions = PARAMETERS | {
     "voting": (
         '{"soft", "hard"}',
         '"soft" averages the members\' probabilities; one without any votes. "hard" gives each '
-        "member one vote, and `predict_proba` is then the share of votes.",
+        "member one vote, and `predict_proba` is then the fraction of votes.",
     ),
 }
 

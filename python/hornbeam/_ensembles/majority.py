@@ -13,9 +13,9 @@ from hornbeam._base.sklearn_private import StrOptions
 from hornbeam._data.alignment import ClassifierMixin, check_row_order
 from hornbeam._data.rows import Rows, weighted_rows
 from hornbeam._data.targets import Floats, read_weights
-from hornbeam._ensembles.base import Ensemble
+from hornbeam._ensembles.base import Ensemble, EnsembleEstimator, MemberFitter
 from hornbeam._ensembles.docstrings import PARAMETERS
-from hornbeam._ensembles.teachers import Teacher
+from hornbeam._ensembles.model_fitter import best_class
 
 # Where all three differ, the third decides.
 VOTES = np.array([1, 1, 1 + 1e-9])
@@ -36,7 +36,7 @@ VOTES = np.array([1, 1, 1 + 1e-9])
         ),
     }
 )
-class MajorityBoostClassifier(ClassifierMixin, Ensemble):
+class MajorityBoostClassifier(ClassifierMixin, EnsembleEstimator):
     """The original boosting, in which three members vote.
 
     The first learns from a subset of the rows. The second learns from rows of which the first gets
@@ -62,11 +62,11 @@ class MajorityBoostClassifier(ClassifierMixin, Ensemble):
     third: str
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Ensemble._parameter_constraints,
+        **EnsembleEstimator._parameter_constraints,
         "max_samples": COUNT_OR_FRACTION,
         "third": [StrOptions({"disagreements", "errors"})],
     }
-    _state_names = Ensemble._state_names | {"estimators_samples_"}
+    _state_names = EnsembleEstimator._state_names | {"estimators_samples_"}
     _default_depth = 3
 
     def __init__(
@@ -86,47 +86,48 @@ class MajorityBoostClassifier(ClassifierMixin, Ensemble):
         """Fit the members. They see their rows' weights; rows of weight 0 are ignored."""
         check_row_order(X, y, sample_weight)
         with self._fitting() as staged, progress_bar(self.verbose, 1, "fit"):
-            lesson, y = staged._read_table(X), staged._read_target(y, X)
-            staged._train(staged._teacher(lesson, y), y, read_weights(sample_weight, len(y)))
+            training, y = staged._read_table(X), staged._read_target(y, X)
+            staged._train(staged._fitter(training, y), y, read_weights(sample_weight, len(y)))
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class on which the first two members agree, or else the third's."""
-        best = _core.best_columns(self.predict_proba(X))
-        return self.classes_.take(best)
+        return self._predict_labels(X)
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return each class's share of the votes."""
-        committee = self._committee()
-        votes = VOTES[: len(committee)]
-        return committee.total(self._read_queries(X), "vote", votes / votes.sum())
+        """Return each class's fraction of the votes."""
+        return self._predict_scores(X)
 
-    def _train(self, teacher: Teacher, y: NDArray[Any], weights: Floats | None) -> None:
+    def _ensemble(self) -> Ensemble:
+        votes = VOTES[: len(self._seeds)]
+        return self._combined(votes / votes.sum(), "sum", votes=True)
+
+    def _train(self, fitter: MemberFitter, y: NDArray[Any], weights: Floats | None) -> None:
         seed = self._seed()
         seeds, random = _core.tree_seeds(seed, 3), np.random.default_rng(seed)
         members: list[Any] = []
         samples: list[Rows] = []
 
-        def teach(rows: Rows) -> NDArray[Any]:
-            own = np.zeros(len(y))
-            own[rows] = 1 if weights is None else weights[rows]
-            draws = 0 if weights is None or teacher.takes_weights else len(rows)
-            member, predicted = teacher.teach(
-                Sampling(len(y), own, draws), seeds[len(members)], "vote"
+        def fit_member(rows: Rows) -> NDArray[Any]:
+            member_weights = np.zeros(len(y))
+            member_weights[rows] = 1 if weights is None else weights[rows]
+            draws = 0 if weights is None or fitter.takes_weights else len(rows)
+            member, predicted = fitter.fit_one(
+                Sampling(len(y), member_weights, draws), seeds[len(members)], best_class
             )
             members.append(member)
             samples.append(np.sort(rows))
             return predicted
 
         rows = weighted_rows(len(y), weights)
-        first = teach(random.permutation(rows)[: count_features(self.max_samples, len(rows))])
+        first = fit_member(random.permutation(rows)[: count_features(self.max_samples, len(rows))])
         is_right = first[rows] == y[rows]
         if half := min(is_right.sum(), (~is_right).sum()):
             halves = [random.permutation(rows[side])[:half] for side in (is_right, ~is_right)]
-            second = teach(np.concatenate(halves))
+            second = fit_member(np.concatenate(halves))
             is_hard = (first != y) | (second != y) if self.third == "errors" else first != second
             if is_hard[rows].any():
-                teach(rows[is_hard[rows]])
+                fit_member(rows[is_hard[rows]])
         count = 3 if len(members) == 3 else 1
-        self._keep_members(members[:count])
+        fitter.store(self, members[:count])
         self._seeds, self.estimators_samples_ = seeds[:count], samples[:count]

@@ -1,40 +1,22 @@
-"""What trees and forests share. A single tree is a forest of one."""
+"""What every tree model shares: reading X, SHAP values, and checking its stored trees."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
 from hornbeam._base.estimator import Estimator
 from hornbeam._base.threads import thread_count
-from hornbeam._data.input import Blocks, Table, count_rows, read_columns_for_fit
-from hornbeam._data.schema import (
-    NO_SCHEMA,
-    Schema,
-    learn_schema,
-    resolve_columns,
-)
+from hornbeam._data.input import Blocks, Table, read_columns_for_fit
+from hornbeam._data.schema import NO_SCHEMA, Schema, learn_schema, resolve_columns
 from hornbeam._data.targets import Floats
-from hornbeam._trees.magnitudes import weighted_mean
-
-# Below this many rows times trees, finding the number of threads takes longer than they save.
-MIN_THREADED_WALKS = 2048
-
-
-class Training(NamedTuple):
-    """The checked arguments of `fit`."""
-
-    blocks: Blocks
-    y: NDArray[Any]  # class indices or quantities, with a second axis if there are several outputs
-    weights: Floats | None  # sample weight times class weight
-
-
-def threads_to_walk(blocks: Blocks, forest: _core.Forest, n_jobs: int | None) -> int:
-    return 1 if count_rows(blocks) * len(forest) < MIN_THREADED_WALKS else thread_count(n_jobs)
+from hornbeam._trees.ensemble import TreeEnsemble
+from hornbeam._trees.targets import class_targets_of, squeezed
 
 
 def path_matrix(nodes: _core.Nodes, leaves: NDArray[np.int64]) -> Any:
@@ -57,7 +39,7 @@ def matches_columns(estimator: Any) -> bool:
 
 
 def describe_columns(ensemble: Any) -> dict[str, Any]:
-    """The attributes with which a tree taken from an ensemble can word its tests."""
+    """The attributes with which a tree taken from an ensemble can name its tests."""
     fitted = vars(ensemble)
     return {
         "_schema": ensemble._schema,
@@ -74,23 +56,31 @@ def with_columns(tree: _core.Forest, columns: NDArray[Any], schema: Schema) -> _
         np.int32
     )
     categories = schema.count_categories(len(columns))
-    own = _core.Task(
+    narrow = _core.Task(
         len(columns), task.classes, task.criterion, task.outputs, task.multiway, categories
     )
-    return _core.Forest.from_arrays(own, arrays, 1)
+    return _core.Forest.from_arrays(narrow, arrays, 1)
+
+
+def impurity_importances(model: "TreeModel") -> Floats:
+    check_is_fitted(model)
+    total = model._derive(
+        "importances", lambda: model._forest.importances(thread_count(model.n_jobs)).sum(axis=0)
+    )
+    return np.asarray(total / (total.sum() or 1))
 
 
 class TreeModel(Estimator):
+    """A subclass's `fit` stores `_forest`, and its `_ensemble` says how those trees combine."""
+
     categorical_features: Any
     verbose: int
     _forest: _core.Forest
     _schema: Schema = NO_SCHEMA
 
     _state_names = Estimator._state_names | {
-        "_forest",
-        "_schema",
-        "_columns_with_gaps",
-        "n_outputs_",
+        *("_forest", "_schema", "_columns_with_gaps"),
+        *("n_outputs_", "classes_", "n_classes_"),
     }
     _model_name = "_forest"
     # Every strategy grows the same tree. Tests force each in turn.
@@ -100,28 +90,19 @@ class TreeModel(Estimator):
         """Return how much each feature adds to `expected_value_` in each row's prediction.
 
         These are path-dependent TreeSHAP values, shaped as the shap package's: (rows, features),
-        with a last axis if there are classes or several outputs. A classifier's explain its soft
-        `predict_proba`, and an isolation forest's its mean path length.
+        with a last axis if there are classes or several outputs. They explain a tree's or forest's
+        `predict` or soft `predict_proba`, gradient boosting's score before its link function, and
+        an isolation forest's mean path length.
         """
-        blocks, _ = self._read_queries(X)
-        values = self._forest.shap_values(blocks, thread_count(self.n_jobs))
-        values /= len(self._forest)
-        return self._by_output(values)
+        blocks = self._read_queries(X)
+        return self._by_output(self._ensemble()._replace(votes=False).shap_values(blocks))
 
     @property
     def expected_value_(self) -> Any:
-        """The mean prediction over the trees' own training rows, from which SHAP values start."""
+        """The mean prediction over the trees' training rows, from which SHAP values start."""
         check_is_fitted(self)
-
-        def of_tree(index: int) -> Floats:
-            nodes = _core.Nodes(self._forest, index)
-            arrays = nodes.arrays()
-            weights = np.where(arrays["feature"] < 0, arrays["weighted_n_node_samples"], 0)
-            return weighted_mean(nodes.values(), weights)
-
-        trees = range(len(self._forest))
-        mean = self._derive("expected", lambda: np.mean([*map(of_tree, trees)], axis=0))
-        return self._by_output(mean.copy())
+        soft = self._ensemble()._replace(votes=False)
+        return self._by_output(self._derive("expected", soft.expected_value).copy())
 
     @property
     def is_categorical_(self) -> NDArray[np.bool_] | None:
@@ -130,9 +111,13 @@ class TreeModel(Estimator):
         mask = np.array([self._schema[j].is_categorical for j in range(self.n_features_in_)])
         return mask if mask.any() else None
 
+    def _ensemble(self) -> TreeEnsemble:
+        return TreeEnsemble(self._forest, n_jobs=self.n_jobs)
+
     def _by_output(self, values: Floats) -> Any:
         """Shape the core's last axis, of classes or outputs, as users expect it."""
-        return values[..., 0][()] if values.shape[-1] == 1 else values
+        is_by_class = self._forest.task.classes > 0
+        return class_targets_of(self).by_output(values) if is_by_class else squeezed(values)
 
     def _read_table(self, X: Any, schema: Schema | None = None) -> Blocks:
         """Read X for a fit, and learn its schema unless one is given."""
@@ -154,23 +139,14 @@ class TreeModel(Estimator):
     def _count_categories(self) -> list[int]:
         return self._schema.count_categories(self.n_features_in_)
 
-    def _read_queries(self, X: Any) -> tuple[Blocks, int]:
-        """Return X's blocks, and the threads that walking them down the trees may use."""
+    def _read_queries(self, X: Any) -> Blocks:
+        """Read X for a prediction."""
         self._require_fitted()
-        blocks = self._schema.read(self, X)
-        return blocks, threads_to_walk(blocks, self._forest, self.n_jobs)
-
-    def _votes_are_hard(self) -> bool:
-        return False
-
-    def _vote(self, X: Any) -> Floats:
-        """The trees' mean class shares, or their mean predictions, for each row."""
-        blocks, threads = self._read_queries(X)
-        return self._forest.mean_tallies(blocks, self._votes_are_hard(), threads)
+        return self._schema.read(self, X)
 
     def _find_leaves(self, X: Any) -> NDArray[np.int64]:
-        blocks, threads = self._read_queries(X)
-        return self._forest.leaves(blocks, threads)
+        blocks = self._read_queries(X)
+        return self._ensemble().leaves(blocks)
 
     def _find_paths(self, X: Any) -> list[Any]:
         """For each tree, a sparse matrix of rows by nodes."""
@@ -182,7 +158,14 @@ class TreeModel(Estimator):
             raise ValueError("Damaged model: its trees do not match its columns or classes.")
 
     def _matches_target(self, task: _core.Task) -> bool:
-        return task.classes == 0 and task.outputs == vars(self).get("n_outputs_", 1)
+        fitted = vars(self)
+        if not isinstance(self, ClassifierMixin):
+            return task.classes == 0 and task.outputs == fitted.get("n_outputs_", 1)
+        if "classes_" not in fitted or fitted.get("n_outputs_") != task.outputs:
+            return False
+        by_output = fitted["classes_"] if task.outputs > 1 else [fitted["classes_"]]
+        sizes = [len(classes) for classes in by_output if np.ndim(classes) == 1]
+        return len(sizes) == task.outputs and sum(sizes) == task.classes > 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from hornbeam._base.text import printable
-from hornbeam._trees.wording import Wording
+from hornbeam._trees.formatter import TreeFormatter
 
-CUT = ["(...)"]  # the text of a node below max_depth
+TRUNCATED = ["(...)"]  # the text of a node below max_depth
 
 
 def describe_boxes(
@@ -22,26 +22,26 @@ def describe_boxes(
     proportion: bool,
     precision: int,
     most: float = np.inf,
-) -> tuple[Wording, dict[int, list[str]]]:
+) -> tuple[TreeFormatter, dict[int, list[str]]]:
     """The lines of each node that is shown, of which there may be `most`."""
     if label not in ("all", "root", "none") or precision < 0 or (max_depth or 0) < 0:
         raise ValueError('label must be "all", "root" or "none"; precision and max_depth >= 0.')
-    words = Wording(decision_tree, feature_names, class_names, precision, "x[{}]")
-    words.trims_zeros = True
-    depths, last = words.tree.depth, np.inf if max_depth is None else max_depth
+    formatter = TreeFormatter(decision_tree, feature_names, class_names, precision, "x[{}]")
+    formatter.trims_zeros = True
+    depths, last = formatter.tree.depth, np.inf if max_depth is None else max_depth
     if len(shown := np.flatnonzero(depths <= last + 1).tolist()) > most:
         raise ValueError(f"{len(shown):,} nodes are too many to read. Pass a max_depth.")
     shows_class = class_names is not None and class_names is not False
 
     def lines_of(node: int) -> list[str]:
         named = label == "all" or (label == "root" and node == 0)
-        return _describe_node(words, node, named, impurity, node_ids, proportion, shows_class)
+        return _describe_node(formatter, node, named, impurity, node_ids, proportion, shows_class)
 
-    return words, {node: CUT if depths[node] > last else lines_of(node) for node in shown}
+    return formatter, {node: TRUNCATED if depths[node] > last else lines_of(node) for node in shown}
 
 
 def _describe_node(
-    words: Wording,
+    formatter: TreeFormatter,
     node: int,
     named: bool,
     impurity: bool,
@@ -50,59 +50,68 @@ def _describe_node(
     shows_class: bool,
 ) -> list[str]:
     """The lines of a node's box."""
-    tree = words.tree
+    tree = formatter.tree
 
     def fact(name: str, value: str) -> str:
         return f"{name} = {value}" if named else value
 
     lines = [f"{'node ' if named else ''}#{node}"] if node_ids else []
     if tree.feature[node] >= 0:
-        is_fan = words.is_multiway and np.isnan(tree.threshold[node])
+        is_fan = formatter.is_multiway and np.isnan(tree.threshold[node])
         lines.append(
-            printable(words.features[tree.feature[node]]) if is_fan else words.branch(node + 1)
+            printable(formatter.features[tree.feature[node]])
+            if is_fan
+            else formatter.branch(node + 1)
         )
     if impurity:
-        lines.append(fact(words.criterion, words.number(tree.impurity[node])))
+        lines.append(fact(formatter.criterion, formatter.number(tree.impurity[node])))
     rows = tree.n_node_samples[node]
     lines.append(
         fact("samples", f"{rows / tree.n_node_samples[0]:.1%}" if proportion else str(rows))
     )
-    if words.classes is None:
+    if formatter.classes is None:
         means = tree.value[node, :, 0]
         lines.append(
-            fact("value", words.numbers(means) if len(means) > 1 else words.number(means[0]))
+            fact(
+                "value", formatter.numbers(means) if len(means) > 1 else formatter.number(means[0])
+            )
         )
         return lines
     unit = (tree.weighted_n_node_samples[node] or 1) if proportion else 1
     lines.append(
-        fact("value", " ".join(words.numbers(own / unit) for own in words.class_weights(node)))
+        fact(
+            "value",
+            " ".join(
+                formatter.numbers(weights / unit) for weights in formatter.class_weights(node)
+            ),
+        )
     )
-    return [*lines, fact("class", words.labels(node))] if shows_class else lines
+    return [*lines, fact("class", formatter.labels(node))] if shows_class else lines
 
 
-def describe_edge(words: Wording, node: int) -> str:
+def describe_edge(formatter: TreeFormatter, node: int) -> str:
     """The caption of the edge that leads to a node. Binary ones have one only at the root."""
-    tree = words.tree
+    tree = formatter.tree
     parent = tree.parent[node]
-    if words.is_multiway and np.isnan(tree.threshold[parent]):
+    if formatter.is_multiway and np.isnan(tree.threshold[parent]):
         categories = tree.levels(node)
-        return "(other)" if categories is None else words.category(categories[0])
+        return "(other)" if categories is None else formatter.category(categories[0])
     caption = ("True" if node == 1 else "False") if parent == 0 else ""
-    if words.takes_gaps(tree.feature[parent], words.condition(node)):
+    if formatter.mentions_missing(tree.feature[parent], formatter.condition(node)):
         return f"{caption}, or missing" if caption else "or missing"
     return caption
 
 
-def node_colours(words: Wording, fill_colors: Any = None) -> list[str]:
+def node_colours(formatter: TreeFormatter, fill_colors: Any = None) -> list[str]:
     """A hue for each class, deeper where it leads clearly; for regression, where it is high.
 
     `fill_colors` replaces the hues with one of Matplotlib's colours for each class.
     """
-    tree = words.tree
+    tree = formatter.tree
     leaders = np.zeros(tree.node_count, np.intp)
-    if words.classes is not None and tree.n_outputs == 1:
-        shares = np.sort(np.pad(tree.value[:, 0], ((0, 0), (1, 0))))
-        depths = (shares[:, -1] - shares[:, -2]) / (1 - shares[:, -2])
+    if formatter.classes is not None and tree.n_outputs == 1:
+        probabilities = np.sort(np.pad(tree.value[:, 0], ((0, 0), (1, 0))))
+        depths = (probabilities[:, -1] - probabilities[:, -2]) / (1 - probabilities[:, -2])
         leaders = tree.value[:, 0].argmax(axis=1)
     else:
         measure = tree.value[:, 0, 0] if tree.n_outputs == 1 else -tree.impurity

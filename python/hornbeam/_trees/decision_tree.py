@@ -5,30 +5,40 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
+from sklearn.base import MultiOutputMixin, clone
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from hornbeam import _core
 from hornbeam._base.sampling import count_features
 from hornbeam._base.sklearn_private import Interval, StrOptions
+from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
 from hornbeam._data.targets import Floats
-from hornbeam._trees.base import Training
 from hornbeam._trees.cart import (
+    CART_CONSTRAINTS,
     CATEGORY_CONSTRAINTS,
     CLASSIFIER_CONSTRAINTS,
     REGRESSOR_CONSTRAINTS,
-    Cart,
+    cart_settings,
 )
 from hornbeam._trees.docstrings import documented
 from hornbeam._trees.pruning import cross_validate_alpha, pruning_path
 from hornbeam._trees.single import SingleTree
-from hornbeam._trees.supervised import TreeClassifier, TreeRegressor
+from hornbeam._trees.targets import (
+    Training,
+    predict_labels,
+    predict_probabilities,
+    predict_values,
+    read_training,
+)
 
 
-class DecisionTree(SingleTree, Cart):
+class DecisionTree(MultiOutputMixin, SingleTree):
+    max_features: float | str | None
+    ccp_alpha: Any
+
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Cart._parameter_constraints,
+        **CART_CONSTRAINTS,
         **CATEGORY_CONSTRAINTS,
         "splitter": [StrOptions({"best", "random"})],
         "ccp_alpha": [Interval(Real, 0, None, closed="left"), StrOptions({"cv"})],
@@ -46,10 +56,13 @@ class DecisionTree(SingleTree, Cart):
         """
         return pruning_path(clone(self).set_params(ccp_alpha=0).fit(X, y, sample_weight)._forest)
 
-    def _read_targets(self, columns: list[Any], rows: int) -> list[NDArray[Any]]:
+    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         # As in scikit-learn, a single tree takes a y of one column without a warning.
-        is_column = isinstance(columns[0], np.ndarray) and columns[0].shape[1:] == (1,)
-        return super()._read_targets([columns[0].ravel()] if is_column else columns, rows)
+        is_column = isinstance(y, np.ndarray) and y.shape[1:] == (1,)
+        return read_training(self, X, y.ravel() if is_column else y, sample_weight)
+
+    def _settings(self, rows: int, columns: int) -> _core.TreeSettings:
+        return cart_settings(self, rows, columns)
 
     def _finish(self, training: Training, grower: _core.Grower, seed: int) -> None:
         self._resolve_parameters()
@@ -64,7 +77,7 @@ class DecisionTree(SingleTree, Cart):
 
 
 @documented
-class DecisionTreeClassifier(DecisionTree, TreeClassifier):
+class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
     """A decision tree classifier with exact splits.
 
     Parameters
@@ -119,15 +132,22 @@ class DecisionTreeClassifier(DecisionTree, TreeClassifier):
 
     def predict(self, X: Any, check_input: bool = True) -> NDArray[Any]:
         """Return the heaviest class in each row's leaf; among equals, the first in `classes_`."""
-        return super().predict(X)
+        return predict_labels(self, X)
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """Return the class shares in each row's leaf, in the order of `classes_`."""
-        return super().predict_proba(X)
+        """Return the class probabilities in each row's leaf, in the order of `classes_`.
+
+        With several outputs, this is a list with an array for each.
+        """
+        return predict_probabilities(self, X)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Return the natural logarithm of `predict_proba`."""
+        return predict_probabilities(self, X, log=True)
 
 
 @documented
-class DecisionTreeRegressor(DecisionTree, TreeRegressor):
+class DecisionTreeRegressor(RegressorMixin, DecisionTree):
     """A decision tree regressor with exact splits.
 
     Parameters
@@ -174,4 +194,4 @@ class DecisionTreeRegressor(DecisionTree, TreeRegressor):
 
     def predict(self, X: Any, check_input: bool = True) -> Floats:
         """Return the mean target in each row's leaf."""
-        return super().predict(X)
+        return predict_values(self, X)

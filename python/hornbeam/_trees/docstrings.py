@@ -14,7 +14,7 @@ PARAMETERS = {
     ),
     "splitter": (
         '{"best", "random"}',
-        "Whether each candidate feature offers its best cut, or one drawn at random.",
+        "Whether each candidate feature offers its best split, or one drawn at random.",
     ),
     "max_depth": ("int or None", "The most splits on a path. None sets no limit."),
     "min_samples_split": (
@@ -25,7 +25,7 @@ PARAMETERS = {
         "int or float",
         "The fewest rows in a leaf. A float is a fraction of all rows.",
     ),
-    "min_weight_fraction_leaf": ("float", "The least share of the tree's weight in a leaf."),
+    "min_weight_fraction_leaf": ("float", "The least fraction of the tree's weight in a leaf."),
     "max_features": (
         '{"sqrt", "log2"}, int, float or None',
         "How many features compete at each split, counting only those that vary in the node. "
@@ -37,7 +37,7 @@ PARAMETERS = {
     ),
     "min_impurity_decrease": (
         "float",
-        "The least that a split must reduce impurity, weighted by its node's share of the tree.",
+        "The least that a split must reduce impurity, weighted by its node's fraction of the tree.",
     ),
     "bootstrap": (
         "bool",
@@ -80,14 +80,14 @@ PARAMETERS = {
     ),
     "voting": (
         '{"soft", "hard"}',
-        '"soft" averages the trees\' class shares. "hard" gives each tree one vote, and '
-        "`predict_proba` is then the share of votes.",
+        '"soft" averages the trees\' class probabilities. "hard" gives each tree one vote, and '
+        "`predict_proba` is then the fraction of votes.",
     ),
 }
 
 ATTRIBUTES = """\
 feature_importances_ : ndarray
-    Each feature's share of the decrease in impurity.
+    Each feature's fraction of the decrease in impurity.
 expected_value_ : float or ndarray
     The prediction from which `shap_values` start.
 is_categorical_ : ndarray or None

@@ -9,7 +9,7 @@ from hornbeam._trees.forest import ForestClassifier, ForestRegressor
 
 @documented
 class ExtraTreesClassifier(ForestClassifier):
-    """An extra-trees classifier: each candidate feature offers one cut, drawn at random.
+    """An extra-trees classifier: each candidate feature offers one split, drawn at random.
 
     Parameters
     ----------
@@ -61,7 +61,7 @@ class ExtraTreesClassifier(ForestClassifier):
 
 @documented
 class ExtraTreesRegressor(ForestRegressor):
-    """An extra-trees regressor: each candidate feature offers one cut, drawn at random.
+    """An extra-trees regressor: each candidate feature offers one split, drawn at random.
 
     Parameters
     ----------

@@ -9,37 +9,65 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import hstack
-from sklearn.utils import Tags
+from sklearn.base import MetaEstimatorMixin, MultiOutputMixin
+from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
-from hornbeam._base.progress import Progress, progress_bar
 from hornbeam._base.sampling import (
     INT32_MAX,
+    ColumnSampling,
     Sampling,
-    SamplingEnsemble,
     Seeds,
     count_draws,
     count_features,
-    draw_columns,
+    known_sampling,
+    plan_members,
+    resumes,
+    rows_of_members,
 )
 from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions
 from hornbeam._base.threads import thread_count
+from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
+from hornbeam._data.input import Blocks, count_rows
 from hornbeam._data.targets import Floats
-from hornbeam._trees.base import Training, describe_columns
-from hornbeam._trees.cart import CLASSIFIER_CONSTRAINTS, FEATURE_COUNT, REGRESSOR_CONSTRAINTS, Cart
+from hornbeam._trees.bagging import BAGGING_STATE, fit_members
+from hornbeam._trees.base import TreeModel, describe_columns, impurity_importances
+from hornbeam._trees.cart import (
+    CART_CONSTRAINTS,
+    CLASSIFIER_CONSTRAINTS,
+    FEATURE_COUNT,
+    REGRESSOR_CONSTRAINTS,
+    cart_settings,
+)
 from hornbeam._trees.decision_tree import (
     DecisionTree,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
 )
-from hornbeam._trees.magnitudes import r_squared
-from hornbeam._trees.members import HasMembers, Members
-from hornbeam._trees.out_of_bag import Grow, OutOfBag, checksum_of
-from hornbeam._trees.supervised import TreeClassifier, TreeRegressor
+from hornbeam._trees.ensemble import TreeEnsemble
+from hornbeam._trees.fitter import TreeFitter
+from hornbeam._trees.members import Members, sequence_of_members
+from hornbeam._trees.out_of_bag import OutOfBag
+from hornbeam._trees.targets import (
+    Training,
+    class_targets_of,
+    predict_labels,
+    predict_probabilities,
+    predict_values,
+    read_known_targets,
+    read_training,
+    targets_of,
+)
 
 
-class Forest(HasMembers, OutOfBag):
+@sequence_of_members
+class Forest(MetaEstimatorMixin, MultiOutputMixin, TreeModel):
+    splitter: str
+    n_estimators: int
+    oob_score: bool | Callable[[Any, Any], float]
+    n_outputs_: int
+    _seeds: Seeds
     bootstrap: bool
     max_samples: float | None
     max_features_per_tree: float | str | None
@@ -47,7 +75,7 @@ class Forest(HasMembers, OutOfBag):
 
     _member_class: ClassVar[type[DecisionTree]]
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Cart._parameter_constraints,
+        **CART_CONSTRAINTS,
         "n_estimators": [Interval(Integral, 1, INT32_MAX, closed="both")],
         "bootstrap": ["boolean"],
         "oob_score": ["boolean", callable],
@@ -60,35 +88,51 @@ class Forest(HasMembers, OutOfBag):
         "max_features_per_tree": FEATURE_COUNT,
     }
     _state_names = (
-        Cart._state_names
-        | SamplingEnsemble._state_names
+        TreeModel._state_names
+        | BAGGING_STATE
         | {"_tree_settings", "_sampling_checksum", "_target_checksum"}
-        | {"oob_score_", "oob_decision_function_", "oob_prediction_"}
     )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. X may have categorical columns and gaps; rows of weight 0 are ignored."""
-        return self._fit(X, y, sample_weight, Forest._grow)
+        """Grow the trees. X may have categorical columns and NaN; rows of weight 0 are ignored."""
+        return self._fit(X, y, sample_weight, TreeFitter)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, grow: Callable[..., _core.Forest]) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, make_fitter: Callable[..., Any]) -> Self:
+        """`hornbeam.dask` calls this with a fitter that grows the trees on a cluster."""
         with self._fitting() as staged:
-            schema = self._schema if self._resumes(self) else None
-            training = staged._read_training(X, y, sample_weight, schema)
+            schema = self._schema if resumes(self) else None
+            training = read_training(staged, X, y, sample_weight, schema)
             sampling = staged._sample(training)
-            targets = staged._number_targets(training.y)
-            kept = staged._plan_members(
-                self, sampling, lambda: self._was_fitted_on(training.blocks, targets, sampling)
+            kept = plan_members(
+                staged,
+                self,
+                sampling,
+                lambda: self._was_fitted_on(training.blocks, training.y, sampling),
             )
             staged._tree_settings = staged._describe_trees()
-            staged._target_checksum = checksum_of(targets)
-            parts = [self._forest] if kept else []
-            if kept < self.n_estimators:
-                parts.append(grow(staged, training, sampling, staged._seeds[kept:]))
-            staged._forest = _core.Forest.join(parts)
-            if self.oob_score:
-                staged._score_out_of_bag(training)
+            staged._target_checksum = staged._checksum(training.y)
+            fitter = make_fitter(staged, training.blocks, training.y, staged._sample_columns())
+            fit_members(staged, self, kept, fitter, sampling)
             staged._finish(training)
         return self
+
+    def oob_error_curve(self, X: Any, y: Any) -> Floats:
+        """Return the out-of-bag error of the first 1, 2, ... trees, given the training X and y.
+
+        It is the error rate or the mean squared error, over the rows that have a vote so far. With
+        unequal weights, rows that lack one are predicted by trees grown without their fold.
+        """
+        return self._out_of_bag(X, y).error_curve()
+
+    def oob_permutation_importance(self, X: Any, y: Any) -> Bunch:
+        """Return how much shuffling each feature raises the trees' out-of-bag errors.
+
+        X and y are the training data. The result has `importances`, features by trees, and their
+        `importances_mean` and `importances_std`. The error is as in `oob_error_curve`, with each
+        row weighted as in `fit`. If some rows are so heavy that nearly every tree drew them, it is
+        measured on further trees, each grown without a fold of the rows.
+        """
+        return self._out_of_bag(X, y).permutation_importance()
 
     def apply(self, X: Any) -> NDArray[np.int64]:
         """Return the leaf that each row reaches in each tree, with shape (rows, trees)."""
@@ -97,7 +141,17 @@ class Forest(HasMembers, OutOfBag):
     def decision_path(self, X: Any) -> tuple[Any, NDArray[np.int64]]:
         """Return a sparse matrix of rows by all trees' nodes, and where each tree's start."""
         paths = self._find_paths(X)
-        return hstack(paths, "csr"), np.cumsum([0, *(own.shape[1] for own in paths)])
+        return hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's fraction of the decrease in impurity, averaged over the trees."""
+        return impurity_importances(self)
+
+    @property
+    def estimators_samples_(self) -> list[NDArray[np.int32]]:
+        """The rows that each tree drew, with any repeats. They are drawn anew on each use."""
+        return rows_of_members(self)
 
     @property
     def estimators_(self) -> list[Any]:
@@ -140,27 +194,25 @@ class Forest(HasMembers, OutOfBag):
         if self.bootstrap:
             return Sampling(rows, weights, count_draws(self.max_samples, rows, weights))
         if self.max_samples is not None:
-            raise ValueError("`max_samples` cannot be set if `bootstrap=False`.")
+            raise ValueError(
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
+                "`bootstrap=True` or set `max_sample=None`. (The parameter is `max_samples`.)"
+            )
         if self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True.")
         return Sampling(rows, weights, 0)
 
-    def _grow(self, training: Training, sampling: Sampling, seeds: Any) -> _core.Forest:
-        with progress_bar(self.verbose, len(seeds), "tree") as progress:
-            return self._prepare_growth(training)(sampling, seeds, progress)
-
-    def _prepare_growth(self, training: Training) -> Grow:
+    def _sample_columns(self) -> ColumnSampling:
         columns = self.n_features_in_
-        count = min(count_features(self.max_features_per_tree, columns), columns)
-        grower = self._grower(training.blocks, training.y, self._settings(len(training.y), count))
-        self._columns_with_gaps = grower.columns_with_gaps()
+        return ColumnSampling(
+            columns, min(count_features(self.max_features_per_tree, columns), columns)
+        )
 
-        def grow(sampling: Sampling, seeds: Seeds, progress: Progress) -> _core.Forest:
-            subsets = draw_columns(seeds, count, columns).ravel() if count < columns else None
-            threads = thread_count(self.n_jobs)
-            return grower.grow(sampling.sampler(), seeds, subsets, threads, progress)
+    def _settings(self, rows: int, columns: int) -> _core.TreeSettings:
+        return cart_settings(self, rows, columns)
 
-        return grow
+    def _ensemble(self) -> TreeEnsemble:
+        return TreeEnsemble(self._forest, combine="mean", n_jobs=self.n_jobs)
 
     def _finish(self, training: Training) -> None:
         """Do what is left of `fit` once the trees are grown."""
@@ -182,14 +234,31 @@ class Forest(HasMembers, OutOfBag):
     def _describe_target(self) -> dict[str, Any]:
         return {}
 
-    def _drew_by(self, sampling: Sampling) -> bool:
-        if (checksum := vars(self).get("_sampling_checksum")) is None:
-            return super()._drew_by(sampling)
-        own = zlib.crc32(np.array([sampling.rows, sampling.draws], "<i8").tobytes())
-        return bool(
-            checksum
-            == (own if sampling.weights is None else zlib.crc32(sampling.weights.data, own))
-        )
+    def _out_of_bag(self, X: Any, y: Any) -> OutOfBag:
+        blocks = self._read_queries(X)
+        if (sampling := known_sampling(self)).draws == 0:
+            raise ValueError("Out of bag estimation only available if bootstrap=True.")
+        y = read_known_targets(self, y, count_rows(blocks))
+        if not self._was_fitted_on(blocks, y, sampling):
+            raise ValueError("Out-of-bag errors need the X and y of `fit`, in the same order.")
+        return OutOfBag(self, TreeFitter(self, blocks, y, self._sample_columns()))
+
+    def _checksum(self, y: NDArray[Any]) -> int:
+        return zlib.crc32(np.ascontiguousarray(targets_of(self).numbered(y), "<f8").data)
+
+    def _was_fitted_on(self, blocks: Blocks, y: NDArray[Any], sampling: Sampling) -> bool:
+        """Whether y is the same, and the first and last trees' rows fill their leaves as before."""
+        checksum = self._checksum(y)  # which format 1 lacks
+        if vars(self).get("_target_checksum", checksum) != checksum:
+            return False
+        for index in (0, len(self._forest) - 1):
+            tree = self._ensemble().member(index)
+            drawn = np.flatnonzero(np.bincount(sampling.sampler().draw(self._seeds[[index]])[0]))
+            nodes = _core.Nodes(tree.forest).arrays()
+            sizes = np.where(nodes["feature"] < 0, nodes["n_node_samples"], 0)
+            if (np.bincount(tree.leaves(blocks)[drawn, 0], minlength=len(sizes)) != sizes).any():
+                return False
+        return True
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -197,8 +266,10 @@ class Forest(HasMembers, OutOfBag):
             raise ValueError("Damaged model: its seeds do not match its trees.")
 
 
-class ForestClassifier(Forest, TreeClassifier):
+class ForestClassifier(ClassifierMixin, Forest):
     voting: str
+    class_weight: Any
+    n_classes_: Any
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Forest._parameter_constraints,
@@ -207,7 +278,23 @@ class ForestClassifier(Forest, TreeClassifier):
         "voting": [StrOptions({"soft", "hard"})],
     }
     _member_class = DecisionTreeClassifier
+    # As in scikit-learn, a forest's class_weight="balanced" counts sample weights.
     _balances_weights = True
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the most probable class of each row; among equals, the first in `classes_`."""
+        return predict_labels(self, X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each row's class probabilities, in the order of `classes_`.
+
+        With several outputs, this is a list with an array for each.
+        """
+        return predict_probabilities(self, X)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Return the natural logarithm of `predict_proba`."""
+        return predict_probabilities(self, X, log=True)
 
     def _settings(self, rows: int, columns: int) -> _core.TreeSettings:
         if self.voting == "hard" and self.n_outputs_ > 1:
@@ -216,11 +303,13 @@ class ForestClassifier(Forest, TreeClassifier):
         settings.balances_sample = self.class_weight == "balanced_subsample"
         return settings
 
-    def _votes_are_hard(self) -> bool:
+    def _ensemble(self) -> TreeEnsemble:
         # Checked here too, because it can be changed after fitting.
         if self.voting not in ("soft", "hard"):
             self._validate_params()
-        return self.voting == "hard"
+        return TreeEnsemble(
+            self._forest, None, None, "mean", self.voting == "hard", False, self.n_jobs
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -229,29 +318,14 @@ class ForestClassifier(Forest, TreeClassifier):
 
     def _describe_target(self) -> dict[str, Any]:
         # Members predict indices into the forest's classes, as in scikit-learn.
-        indices = [np.arange(len(own), dtype=np.float64) for own in self._all_classes()]
+        indices = [np.arange(count, dtype=np.float64) for count in class_targets_of(self).counts]
         return {
             "classes_": indices if self.n_outputs_ > 1 else indices[0],
             "n_classes_": self.n_classes_,
         }
 
-    def _keep_out_of_bag(self, votes: Floats) -> NDArray[Any]:
-        indices = self._decide(votes) - self._first_classes()
-        if self.n_outputs_ == 1:
-            self.oob_decision_function_ = votes
-            return np.asarray(indices[:, 0])
-        widest = max(map(len, self.classes_))
-        padded = [
-            np.pad(own, ((0, 0), (0, widest - own.shape[1]))) for own in self._by_output(votes)
-        ]
-        self.oob_decision_function_ = np.stack(padded, axis=2)
-        return np.asarray(indices)
 
-    def _out_of_bag_metric(self, y: NDArray[Any], predictions: NDArray[Any]) -> float:
-        return float((y == predictions).reshape(len(y), -1).all(axis=1).mean())
-
-
-class ForestRegressor(Forest, TreeRegressor):
+class ForestRegressor(RegressorMixin, Forest):
     quantiles: bool
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -266,10 +340,14 @@ class ForestRegressor(Forest, TreeRegressor):
         "_training_weights",
     }
 
+    def predict(self, X: Any) -> Floats:
+        """Return the trees' mean prediction for each row, with a column for each output."""
+        return predict_values(self, X)
+
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> Floats:
         """Return quantiles of the target for each row, with a last axis if several are asked for.
 
-        Each tree shares one unit of weight among the training rows in the row's leaf. The forest
+        Each tree divides one unit of weight among the training rows in the row's leaf. The forest
         must have been fitted with `quantiles=True`.
         """
         fractions = np.asarray(quantiles, np.float64)
@@ -298,17 +376,10 @@ class ForestRegressor(Forest, TreeRegressor):
     def _finish(self, training: Training) -> None:
         if not self.quantiles:
             return
-        leaves = self._forest.leaves(training.blocks, thread_count(self.n_jobs))
+        leaves = self._ensemble().leaves(training.blocks)
         self._training_leaves, self._training_targets = leaves.astype(np.int32), training.y.copy()
         if training.weights is not None:
             self._training_weights = training.weights.copy()
-
-    def _keep_out_of_bag(self, votes: Floats) -> NDArray[Any]:
-        self.oob_prediction_ = self._by_output(votes)
-        return np.asarray(self.oob_prediction_)
-
-    def _out_of_bag_metric(self, y: NDArray[Any], predictions: NDArray[Any]) -> float:
-        return r_squared(y, predictions)
 
     def _check_state(self) -> None:
         super()._check_state()

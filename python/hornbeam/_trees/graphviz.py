@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from hornbeam._trees.boxes import CUT, describe_boxes, describe_edge, node_colours
+from hornbeam._trees.boxes import TRUNCATED, describe_boxes, describe_edge, node_colours
 
 
 def export_graphviz(
@@ -32,7 +32,7 @@ def export_graphviz(
     The options are those of `sklearn.tree.export_graphviz`. Names default to those that the tree
     was fitted with, and are always escaped. `class_names=True` shows the labels themselves.
     """
-    words, texts = describe_boxes(
+    formatter, texts = describe_boxes(
         decision_tree,
         max_depth,
         feature_names,
@@ -43,25 +43,29 @@ def export_graphviz(
         proportion,
         precision,
     )
-    tree = words.tree
-    colours = node_colours(words, fill_colors) if filled else None
+    tree = formatter.tree
+    colours = node_colours(formatter, fill_colors) if filled else None
     style = ", ".join(name for name, on in (("filled", filled), ("rounded", rounded)) if on)
     font = f"fontname={_quoted(fontname)}"
     lines = ["digraph Tree {", f'node [shape=box, style="{style}", {font}] ;', f"edge [{font}] ;"]
     if rotate:
         lines.append("rankdir=LR ;")
     for node, facts in texts.items():
-        is_cut, text = facts is CUT, "\n".join(facts)
-        fill = "" if colours is None else f', fillcolor="{"#c0c0c0" if is_cut else colours[node]}"'
+        is_truncated, text = facts is TRUNCATED, "\n".join(facts)
+        fill = (
+            ""
+            if colours is None
+            else f', fillcolor="{"#c0c0c0" if is_truncated else colours[node]}"'
+        )
         text = text.replace(" <= ", " ≤ ") if special_characters else text
         lines.append(f"{node} [label={_quoted(text)}{fill}] ;")
         if node > 0:
-            caption = describe_edge(words, node)
+            caption = describe_edge(formatter, node)
             lines.append(
                 f"{tree.parent[node]} -> {node}{caption and f' [label={_quoted(caption)}]'} ;"
             )
     if leaves_parallel:
-        ends = [node for node in texts if tree.feature[node] < 0 or texts[node] is CUT]
+        ends = [node for node in texts if tree.feature[node] < 0 or texts[node] is TRUNCATED]
         lines.append(f"{{rank=same ; {'; '.join(map(str, ends))}}} ;")
     source = "\n".join([*lines, "}"])
     if out_file is None:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import OutlierMixin
+from sklearn.base import MetaEstimatorMixin, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
@@ -17,23 +17,27 @@ from hornbeam._base.progress import progress_bar
 from hornbeam._base.sampling import (
     COUNT_OR_FRACTION,
     INT32_MAX,
+    SAMPLING_STATE,
+    ColumnSampling,
     Sampling,
-    SamplingEnsemble,
     Seeds,
+    columns_of_members,
     count_features,
-    draw_columns,
+    plan_members,
+    resumes,
+    rows_of_members,
 )
 from hornbeam._base.sklearn_private import Interval, StrOptions, num_samples
 from hornbeam._base.slicing import take_rows
 from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.input import Blocks, count_rows
-from hornbeam._data.schema import CATEGORICAL_CONSTRAINTS
 from hornbeam._data.targets import Floats, read_weights
 from hornbeam._trees.base import TreeModel, describe_columns
 from hornbeam._trees.decision_tree import DecisionTreeRegressor
 from hornbeam._trees.docstrings import PARAMETERS
-from hornbeam._trees.members import HasMembers, Members
+from hornbeam._trees.ensemble import TreeEnsemble
+from hornbeam._trees.members import Members, sequence_of_members
 
 USUAL_SAMPLE = 256
 
@@ -47,15 +51,16 @@ USUAL_SAMPLE = 256
         ),
         "contamination": (
             '"auto" or float',
-            'The share of the training rows that `predict` calls outliers. "auto" calls them so '
+            'The fraction of the training rows that `predict` calls outliers. "auto" calls them so '
             "from a score of -0.5 down.",
         ),
         "max_features": ("int or float", "Features drawn for each tree. A float is a fraction."),
         "bootstrap": ("bool", "Whether rows are drawn with replacement."),
     }
 )
-class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
-    """Finds outliers as the rows that random cuts set apart soonest.
+@sequence_of_members
+class IsolationForest(OutlierMixin, MetaEstimatorMixin, TreeModel):
+    """Finds outliers as the rows that random splits set apart soonest.
 
     Parameters
     ----------
@@ -72,6 +77,8 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
     {attributes}
     """
 
+    n_estimators: int
+    _seeds: Seeds
     max_samples: Any
     contamination: Any
     max_features: float
@@ -81,7 +88,6 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Estimator._parameter_constraints,
-        **CATEGORICAL_CONSTRAINTS,
         "n_estimators": [Interval(Integral, 1, INT32_MAX, closed="both")],
         "max_samples": [StrOptions({"auto"}), *COUNT_OR_FRACTION],
         "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],
@@ -91,7 +97,7 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
     }
     _state_names = (
         TreeModel._state_names
-        | SamplingEnsemble._state_names
+        | SAMPLING_STATE
         | {"max_samples_", "offset_", "_columns_per_tree", "_counted_rows"}
     )
 
@@ -119,12 +125,12 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
             if weights is not None and not weights.all():
                 staged._counted_rows = np.flatnonzero(weights)
                 X, weights = take_rows(X, staged._counted_rows), weights[staged._counted_rows]
-            blocks = staged._read_table(X, self._schema if self._resumes(self) else None)
+            blocks = staged._read_table(X, self._schema if resumes(self) else None)
             rows = count_rows(blocks)
             staged.max_samples_ = self._count_draws(rows)
             staged._columns_per_tree = count_features(self.max_features, staged.n_features_in_)
             sampling = Sampling(rows, weights, staged.max_samples_, self.bootstrap)
-            kept = staged._plan_members(self, sampling)
+            kept = plan_members(staged, self, sampling)
             if kept and staged._tree_shape() != self._tree_shape():
                 raise ValueError(
                     "warm_start needs the same max_samples_ and max_features, or the trees' path "
@@ -136,7 +142,7 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
             staged._forest = _core.Forest.join(parts)
             staged.offset_ = -0.5
             if self.contamination != "auto":
-                scores = staged._score(blocks, thread_count(self.n_jobs))
+                scores = staged._score(blocks)
                 staged.offset_ = float(np.percentile(scores, 100 * self.contamination))
         return self
 
@@ -150,7 +156,7 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
 
     def score_samples(self, X: Any) -> Floats:
         """Return minus each row's anomaly score, from -1 (isolated at once) to 0."""
-        return self._score(*self._read_queries(X))
+        return self._score(self._read_queries(X))
 
     @property
     def estimator_(self) -> DecisionTreeRegressor:
@@ -168,20 +174,21 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
     def estimators_features_(self) -> list[NDArray[np.int32]]:
         """The columns that each tree drew."""
         check_is_fitted(self)
-        return list(draw_columns(self._seeds, self._columns_per_tree, self.n_features_in_))
+        return columns_of_members(self, self._draw_columns(self._seeds))
 
     @property
     def estimators_samples_(self) -> list[NDArray[np.int32]]:
         """The rows that each tree drew. They are drawn anew on each use."""
-        samples, counted = super().estimators_samples_, vars(self).get("_counted_rows")
+        samples, counted = rows_of_members(self), vars(self).get("_counted_rows")
         return samples if counted is None else [counted[rows] for rows in samples]
 
     def _list_members(self) -> Members:
         template, like = self.estimator_, describe_columns(self) | {"n_outputs_": 1}
-        reads_all = self._columns_per_tree == self.n_features_in_
-        columns = [None] * len(self._seeds) if reads_all else self.estimators_features_
+        columns: Any = self._draw_columns(self._seeds)
         return Members(
-            template._as_member(self._forest.tree(index), seed, like, columns[index])
+            template._as_member(
+                self._forest.tree(index), seed, like, None if columns is None else columns[index]
+            )
             for index, seed in enumerate(self._seeds.tolist())
         )
 
@@ -209,8 +216,7 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
         settings.criterion, settings.method = _core.Criterion.squared_error, _core.Method.isolating
         settings.max_features, settings.max_depth = 1, self._depth()
         sampler, threads = sampling.sampler(), thread_count(self.n_jobs)
-        count, columns = self._columns_per_tree, self.n_features_in_
-        subsets = draw_columns(seeds, count, columns).ravel() if count != columns else None
+        subsets = None if (columns := self._draw_columns(seeds)) is None else columns.ravel()
         # Of a large table, only the rows that some tree draws are copied.
         if 4 * len(seeds) * sampling.draws < sampling.rows:
             rows = np.sort(sampler.draw(seeds), axis=None)
@@ -221,8 +227,19 @@ class IsolationForest(OutlierMixin, HasMembers, SamplingEnsemble, TreeModel):
             data = _core.TrainingSet.to_isolate(blocks, self._count_categories(), rows, threads)
             return _core.Grower(data, settings).grow(sampler, seeds, subsets, threads, progress)
 
-    def _score(self, blocks: Blocks, threads: int) -> Floats:
-        lengths = self._forest.tally(blocks, False, threads)[:, 0]
+    def _draw_columns(self, seeds: Seeds) -> NDArray[np.int32] | None:
+        return ColumnSampling(self.n_features_in_, self._columns_per_tree).draw(seeds)
+
+    def _ensemble(self) -> TreeEnsemble:
+        """Its scores are mean path lengths, and its predictions the anomaly scores."""
+        usual = _core.expected_path_length(self.max_samples_)
+        scale = -math.log(2) / usual if usual else math.nan
+        return TreeEnsemble(
+            self._forest, combine="mean", n_jobs=self.n_jobs, link="exp", scale=scale
+        )
+
+    def _score(self, blocks: Blocks) -> Floats:
+        lengths = TreeEnsemble(self._forest, n_jobs=self.n_jobs).scores(blocks)[:, 0]
         usual = len(self._forest) * _core.expected_path_length(self.max_samples_)
         if usual == 0:
             return np.full(len(lengths), -0.5)

@@ -1,9 +1,9 @@
 """An ensemble's members, as users reach them."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, NoReturn
+from collections.abc import Iterable
+from typing import Any, NoReturn, TypeVar
 
-from sklearn.base import MetaEstimatorMixin
+Class = TypeVar("Class", bound=type)
 
 
 class Members(list[Any]):
@@ -22,17 +22,14 @@ class Members(list[Any]):
         return list, (list(self),)
 
 
-class HasMembers(MetaEstimatorMixin):
-    """Makes an ensemble a sequence of its `estimators_`."""
-
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __getitem__(self, index: int) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        yield from self.estimators_
+def sequence_of_members(cls: Class) -> Class:
+    """Make an ensemble class a sequence of its `estimators_`."""
+    methods = {
+        "__len__": lambda self: len(self.estimators_),
+        "__bool__": lambda self: True,
+        "__getitem__": lambda self, index: self.estimators_[index],
+        "__iter__": lambda self: iter(self.estimators_),
+    }
+    for name, method in methods.items():
+        setattr(cls, name, method)
+    return cls

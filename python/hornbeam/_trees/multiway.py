@@ -6,40 +6,54 @@ from statistics import NormalDist
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from hornbeam import _core
 from hornbeam._base.sampling import INT32_MAX
 from hornbeam._base.sklearn_private import Interval, StrOptions
 from hornbeam._base.slicing import take_rows
+from hornbeam._data.alignment import ClassifierMixin
 from hornbeam._data.columns import Column
 from hornbeam._data.input import Table
 from hornbeam._data.rows import weighted_rows
-from hornbeam._data.schema import CATEGORICAL_CONSTRAINTS, Schema, learn_schema, resolve_columns
-from hornbeam._trees.base import Training
+from hornbeam._data.schema import Schema, learn_schema, resolve_columns
 from hornbeam._trees.docstrings import PARAMETERS, documented_with
 from hornbeam._trees.single import SingleTree
-from hornbeam._trees.supervised import TreeClassifier
+from hornbeam._trees.targets import (
+    Training,
+    predict_labels,
+    predict_probabilities,
+    read_training,
+)
 
-# Whole numbers count as continuous if there are more than this, and most rows have their own.
+# Whole numbers count as continuous if there are more than this, and most rows differ.
 FEW_NUMBERS = 10
 
 CONSTRAINTS = {
-    **CATEGORICAL_CONSTRAINTS,
+    **SingleTree._parameter_constraints,
     "max_depth": [Interval(Integral, 1, None, closed="left"), None],
     "class_weight": [dict, StrOptions({"balanced"}), None],
-    "n_jobs": [Integral, None],
-    "verbose": ["verbose"],
 }
 
 
-class MultiwayTree(SingleTree, TreeClassifier):
+class MultiwayTree(ClassifierMixin, SingleTree):
     max_depth: int | None
 
-    def _read_training(
-        self, X: Any, y: Any, sample_weight: Any, schema: Schema | None = None
-    ) -> Training:
-        training = super()._read_training(X, y, sample_weight)
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the most probable class of each row; among equals, the first in `classes_`."""
+        return predict_labels(self, X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each row's class probabilities, in the order of `classes_`."""
+        return predict_probabilities(self, X)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Return the natural logarithm of `predict_proba`."""
+        return predict_probabilities(self, X, log=True)
+
+    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        training = read_training(self, X, y, sample_weight)
         rows = weighted_rows(len(training.y), training.weights)
         if training.weights is None or len(rows) == len(training.y):
             return training

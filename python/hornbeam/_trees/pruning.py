@@ -2,15 +2,14 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
 from sklearn.utils import Bunch
 
 from hornbeam import _core
 from hornbeam._base.threads import thread_count
 from hornbeam._data.targets import Floats
-from hornbeam._trees.base import Training
+from hornbeam._trees.base import TreeModel
 from hornbeam._trees.magnitudes import SQUARABLE_EXPONENT, rescaled
-from hornbeam._trees.supervised import SupervisedModel
+from hornbeam._trees.targets import RegressionTargets, Targets, Training, targets_of
 
 FOLDS = 10
 
@@ -36,10 +35,10 @@ def pruning_path(tree: _core.Forest) -> Bunch:
 
 
 def node_losses(
-    model: SupervisedModel,
+    targets: Targets,
     nodes: _core.Nodes,
     leaves: NDArray[np.int64],
-    targets: NDArray[np.generic],
+    y: NDArray[np.generic],
     weights: Floats,
     largest_target: float = 0,
 ) -> Floats:
@@ -48,24 +47,22 @@ def node_losses(
     The unit keeps squares finite. It is the same for all trees whose targets are within
     `largest_target` in size.
     """
-    decided = model._decide(nodes.values())
-    if not is_classifier(model):
-        decided, targets, _ = rescaled(
-            decided, targets, np.array(largest_target), exponent=SQUARABLE_EXPONENT
-        )
+    decided = targets.decide(nodes.values())
+    if isinstance(targets, RegressionTargets):
+        decided, y, _ = rescaled(decided, y, np.array(largest_target), exponent=SQUARABLE_EXPONENT)
     depth = int(nodes.arrays()["depth"].max()) + 1
-    step = max(1, MAX_VISITS // (depth * model.n_outputs_))
+    step = max(1, MAX_VISITS // (depth * y.shape[1]))
     losses = np.zeros(len(nodes))
     for first in range(0, len(leaves), step):
         starts, visited = nodes.paths(leaves[first : first + step])
         rows = first + np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-        own = model._losses(decided[visited], targets[rows])
-        losses += np.bincount(visited, own * weights[rows], len(losses))
+        by_visit = targets.losses(decided[visited], y[rows])
+        losses += np.bincount(visited, by_visit * weights[rows], len(losses))
     return losses
 
 
 def cross_validate_alpha(
-    model: SupervisedModel, training: Training, grower: _core.Grower, tree: _core.Forest, seed: int
+    model: TreeModel, training: Training, grower: _core.Grower, tree: _core.Forest, seed: int
 ) -> float:
     """Breiman's method: one tree per fold is scored at an alpha from each step of `tree`'s path."""
     path = pruning_path(tree)
@@ -76,21 +73,22 @@ def cross_validate_alpha(
     tried = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.inf)
     count = len(training.y)
     weights = np.ones(count) if training.weights is None else training.weights
-    targets = model._number_targets(training.y)
+    targets = targets_of(model)
+    y = targets.numbered(training.y)
     # Dealing out the rows in order of target gives the folds the same mix.
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(weights))
-    rows = rows[np.argsort(targets[rows, 0], kind="stable")]
+    rows = rows[np.argsort(y[rows, 0], kind="stable")]
     totals = np.zeros(len(tried))
     # Twice, as rounding may take a mean past the largest target.
-    largest, (fractions,) = 2.0 * np.abs(targets).max(), rescaled(weights)
+    largest, (fractions,) = 2.0 * np.abs(y).max(), rescaled(weights)
     for fold in range(min(FOLDS, len(rows)) if len(steps) > 1 else 0):
         held, rest = rows[fold::FOLDS], weights.copy()
         rest[held] = 0
-        own, leaves = grower.grow_one(
+        grown, leaves = grower.grow_one(
             _core.Sampler(count, rest, 0), seed, thread_count(model.n_jobs)
         )
-        nodes = _core.Nodes(own)
-        losses = node_losses(model, nodes, leaves[held], targets[held], fractions[held], largest)
+        nodes = _core.Nodes(grown)
+        losses = node_losses(targets, nodes, leaves[held], y[held], fractions[held], largest)
         totals += _totals(nodes, losses, tried)
     best = np.flatnonzero(totals <= totals.min() + 1e-12 * totals.max())[-1]  # the smallest tree
     return float(tried[best] if best + 1 < len(tried) else steps[-1])

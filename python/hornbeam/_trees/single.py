@@ -11,42 +11,40 @@ from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
 from hornbeam._base.progress import progress_bar
-from hornbeam._base.threads import thread_count
+from hornbeam._base.sampling import Sampling
 from hornbeam._data.alignment import check_row_order
-from hornbeam._data.targets import read_weights
+from hornbeam._data.targets import Floats, read_weights
 from hornbeam._trees import graphviz, text
-from hornbeam._trees.base import Training, with_columns
+from hornbeam._trees.base import TreeModel, impurity_importances, with_columns
+from hornbeam._trees.fitter import TreeFitter
 from hornbeam._trees.magnitudes import rescaled
 from hornbeam._trees.pruning import node_losses
 from hornbeam._trees.structure import TreeStructure
-from hornbeam._trees.supervised import SupervisedModel
+from hornbeam._trees.targets import Training, read_known_targets, read_training, targets_of
 
 
-class SingleTree(SupervisedModel):
+class SingleTree(TreeModel):
+    n_outputs_: int
     _columns_with_gaps: Sequence[int] = ()  # in the training rows; exports say where those went
 
     _column_names: Sequence[str] = ()  # of a member, which takes arrays without a warning
 
-    _state_names = SupervisedModel._state_names | {"_column_names"}
+    _state_names = TreeModel._state_names | {"_column_names"}
+    # As in scikit-learn, a tree's class_weight="balanced" counts rows, not sample weights.
+    _balances_weights = False
 
     # `check_input` is accepted as in scikit-learn, and has no effect. It is not metadata.
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree. X may have categorical columns and gaps; rows of weight 0 are ignored."""
+        """Grow the tree. X may have categorical columns and NaN; rows of weight 0 are ignored."""
         self._refuse_if_member()
         with self._fitting() as staged, progress_bar(self.verbose, 1, "tree"):
             training = staged._read_training(X, y, sample_weight)
-            rows = len(training.y)
-            settings = staged._settings(rows, staged.n_features_in_)
-            grower = staged._grower(training.blocks, training.y, settings)
-            sampler = _core.Sampler(rows, staged._scale_weights(training.weights), 0)
-            seed = self._seed()
-            staged._forest = grower.grow(
-                sampler, np.array([seed], np.uint32), None, thread_count(self.n_jobs), None
-            )
-            staged._columns_with_gaps = grower.columns_with_gaps()
-            staged._finish(training, grower, seed)
+            fitter, seed = TreeFitter(staged, training.blocks, training.y), self._seed()
+            all_rows = Sampling(len(training.y), staged._scale_weights(training.weights), 0)
+            fitter.store(staged, fitter.fit_many(all_rows, np.array([seed], np.uint32)))
+            staged._finish(training, fitter.grower, seed)
         return self
 
     def prune(self, X_val: Any, y_val: Any, sample_weight: Any = None) -> Self:
@@ -58,11 +56,12 @@ class SingleTree(SupervisedModel):
         self._refuse_if_member()
         check_row_order(X_val, y_val, sample_weight)
         leaves = self.apply(X_val)
-        targets = self._read_known_targets(y_val, len(leaves))
+        targets = targets_of(self)
+        y = targets.numbered(read_known_targets(self, y_val, len(leaves)))
         weights = read_weights(1 if sample_weight is None else sample_weight, len(leaves))
         assert weights is not None
         nodes = _core.Nodes(self._forest)
-        losses = node_losses(self, nodes, leaves, targets, rescaled(weights)[0])
+        losses = node_losses(targets, nodes, leaves, y, rescaled(weights)[0])
         self._forest = nodes.pruned_by_costs(losses)
         self.__dict__["_derived"] = {}
         return self
@@ -81,6 +80,11 @@ class SingleTree(SupervisedModel):
         check_is_fitted(self)
         counts = np.ravel(self.n_classes_).tolist() if hasattr(self, "n_classes_") else None
         return self._derive("tree", lambda: TreeStructure(self._forest, self._schema, counts))
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's fraction of the decrease in impurity."""
+        return impurity_importances(self)
 
     def get_depth(self) -> int:
         """Return the most splits on any path from the root to a leaf."""
@@ -110,6 +114,9 @@ class SingleTree(SupervisedModel):
         options.setdefault("class_names", True)
         return graphviz.export_graphviz(self, out_file, **options)
 
+    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        return read_training(self, X, y, sample_weight)
+
     def _scale_weights(self, weights: Any) -> Any:
         """The weights as the builder is to see them."""
         return weights
@@ -129,11 +136,11 @@ class SingleTree(SupervisedModel):
         given, the copy reads a table of only those.
         """
         if columns is not None and not np.array_equal(columns, range(tree.task.columns)):
-            names, gaps = like["_column_names"], set(like["_columns_with_gaps"])
+            names, missing = like["_column_names"], set(like["_columns_with_gaps"])
             like = like | {
                 "_schema": like["_schema"].select(columns),
                 "_column_names": [names[j] if names else f"feature_{j}" for j in columns],
-                "_columns_with_gaps": [place for place, j in enumerate(columns) if j in gaps],
+                "_columns_with_gaps": [place for place, j in enumerate(columns) if j in missing],
             }
             tree = with_columns(tree, columns, like["_schema"])
         member: Self = clone(self)

@@ -12,6 +12,7 @@ from hornbeam._data.schema import NO_SCHEMA, Schema
 from hornbeam._data.targets import Floats
 from hornbeam._persistence.state import Arrays, State, from_state, to_state
 from hornbeam._trees.base import path_matrix
+from hornbeam._trees.ensemble import TreeEnsemble
 from hornbeam._trees.magnitudes import weighted_mean
 
 
@@ -56,7 +57,7 @@ class TreeStructure:
 
     @cached_property
     def value(self) -> Floats:
-        """Each node's class shares or means, with shape (node_count, n_outputs, max_n_classes)."""
+        """Each node's probabilities or means, shaped (node_count, n_outputs, max_n_classes)."""
         return _read_only(self._padded(self._nodes.values()))
 
     @cached_property
@@ -91,7 +92,7 @@ class TreeStructure:
 
     def apply(self, X: Any) -> NDArray[np.int64]:
         """Return the leaf that each row reaches."""
-        return self._tree.leaves(self._schema.read(self, X), 1)[:, 0]
+        return TreeEnsemble(self._tree, n_jobs=1).leaves(self._schema.read(self, X))[:, 0]
 
     def decision_path(self, X: Any) -> Any:
         """Return a sparse matrix of rows by nodes, with a 1 for each node that a row visits."""
@@ -99,17 +100,17 @@ class TreeStructure:
 
     def predict(self, X: Any) -> Floats:
         """Return the `value` of the leaf that each row reaches."""
-        values = self._padded(self._tree.tally(self._schema.read(self, X), False, 1))
+        values = self._padded(TreeEnsemble(self._tree, n_jobs=1).scores(self._schema.read(self, X)))
         return values[:, 0] if self.n_outputs == 1 else values
 
     def compute_feature_importances(self, normalize: bool = True) -> Floats:
-        """Return each feature's decrease in weighted impurity, as a share of all if `normalize`."""
-        shares: Floats = self._tree.importances(1)[0]
+        """Return each feature's decrease in weighted impurity, as a fraction if `normalize`."""
+        fractions: Floats = self._tree.importances(1)[0]
         if normalize:
-            return shares
+            return fractions
         leaves = self.children_left < 0
         remaining = weighted_mean(self.impurity[leaves], self.weighted_n_node_samples[leaves])
-        return shares * float(self.impurity[0] - remaining)
+        return fractions * float(self.impurity[0] - remaining)
 
     @cached_property
     def _branch(self) -> NDArray[np.int64]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam._base.text import printable
-from hornbeam._trees.wording import Condition, Wording
+from hornbeam._trees.formatter import Condition, TreeFormatter
 
 
 def export_text(
@@ -18,7 +18,7 @@ def export_text(
     decimals: int | None = 2,
     show_weights: bool = False,
 ) -> str:
-    """Return a tree as indented text, as `sklearn.tree.export_text` does for its own.
+    """Return a tree as indented text, as `sklearn.tree.export_text` does for its last.
 
     Parameters
     ----------
@@ -28,7 +28,7 @@ def export_text(
     max_depth : int or None, default=10
         Deeper branches are cut short. None shows all.
     spacing : int, default=3
-        The width of each category of indentation.
+        The width of each level of indentation.
     decimals : int or None, default=2
         None gives thresholds as many digits as it takes to be exact.
     show_weights : bool, default=False
@@ -36,8 +36,8 @@ def export_text(
     """
     if spacing < 1 or (max_depth or 0) < 0 or (decimals or 0) < 0:
         raise ValueError("spacing must be at least 1, and max_depth and decimals at least 0.")
-    words = Wording(decision_tree, feature_names, class_names, decimals, "feature_{}")
-    tree = words.tree
+    formatter = TreeFormatter(decision_tree, feature_names, class_names, decimals, "feature_{}")
+    tree = formatter.tree
     deepest = tree.max_depth if max_depth is None else max_depth + 1
     heights = np.zeros(tree.node_count, int)
     for node in range(tree.node_count - 1, 0, -1) if deepest < tree.max_depth else ():
@@ -51,22 +51,28 @@ def export_text(
         depth = tree.depth[node]
         if node > 0:
             column = tree.feature[tree.parent[node]]
-            name = printable(words.features[column])
+            name = printable(formatter.features[column])
             # The extra space lines a threshold up with its twin's.
-            test = words.branch(node).replace(f"{name} > ", f"{name} >  ", 1)
-            gaps = " or missing" if words.takes_gaps(column, words.condition(node)) else ""
-            lines.append(line(depth - 1, test + gaps))
+            test = formatter.branch(node).replace(f"{name} > ", f"{name} >  ", 1)
+            missing = (
+                " or missing"
+                if formatter.mentions_missing(column, formatter.condition(node))
+                else ""
+            )
+            lines.append(line(depth - 1, test + missing))
         if tree.feature[node] >= 0:
             if depth == deepest:
                 lines.append(line(depth, f"truncated branch of depth {heights[node] + 1}"))
-        elif words.classes is None:
-            lines.append(line(depth, f"value: {words.numbers(tree.value[node, :, 0])}"))
+        elif formatter.classes is None:
+            lines.append(line(depth, f"value: {formatter.numbers(tree.value[node, :, 0])}"))
         else:
             weights = (
-                " ".join(map(words.numbers, words.class_weights(node))) if show_weights else ""
+                " ".join(map(formatter.numbers, formatter.class_weights(node)))
+                if show_weights
+                else ""
             )
             lines.append(
-                line(depth, f"{weights and f'weights: {weights} '}class: {words.labels(node)}")
+                line(depth, f"{weights and f'weights: {weights} '}class: {formatter.labels(node)}")
             )
     return "".join(lines)
 
@@ -80,34 +86,36 @@ def export_rules(
 ) -> str:
     """Return a rule for each leaf, with one condition for each column on its path.
 
-    Support is the leaf's training weight, and confidence its heaviest class's share of that. A
+    Support is the leaf's training weight, and confidence its heaviest class's fraction of that. A
     regression rule has the leaf's impurity in place of confidence.
     """
-    words = Wording(decision_tree, feature_names, class_names, decimals, "feature_{}")
-    tree = words.tree
+    formatter = TreeFormatter(decision_tree, feature_names, class_names, decimals, "feature_{}")
+    tree = formatter.tree
     path: list[dict[int, Condition]] = []
     lines = []
     for node in range(tree.node_count):
         del path[tree.depth[node] :]
         conditions = dict(path[-1]) if path else {}
         if node > 0:
-            column, own = tree.feature[tree.parent[node]], words.condition(node)
-            conditions[column] = conditions[column].merged(own) if column in conditions else own
+            column, last = tree.feature[tree.parent[node]], formatter.condition(node)
+            conditions[column] = conditions[column].merged(last) if column in conditions else last
         path.append(conditions)
         if tree.feature[node] >= 0:
             continue
-        premise = " AND ".join(_premise(words, *item) for item in conditions.items()) or "true"
+        premise = " AND ".join(_premise(formatter, *item) for item in conditions.items()) or "true"
         support = f"support {tree.weighted_n_node_samples[node]:.6g}"
-        if words.classes is None:
-            values = ", ".join(map(words.number, tree.value[node, :, 0]))
-            outcome = f"{values} ({support}, impurity {words.number(tree.impurity[node])})"
+        if formatter.classes is None:
+            values = ", ".join(map(formatter.number, tree.value[node, :, 0]))
+            outcome = f"{values} ({support}, impurity {formatter.number(tree.impurity[node])})"
         else:
-            shares = ", ".join(f"{share:.3f}" for share in tree.value[node].max(axis=1))
-            outcome = f"{words.labels(node)} ({support}, confidence {shares})"
+            probabilities = ", ".join(
+                f"{fraction:.3f}" for fraction in tree.value[node].max(axis=1)
+            )
+            outcome = f"{formatter.labels(node)} ({support}, confidence {probabilities})"
         lines.append(f"IF {premise} THEN {outcome}\n")
     return "".join(lines)
 
 
-def _premise(words: Wording, column: int, condition: Condition) -> str:
-    phrase = words.phrase(column, condition)
-    return f"({phrase} or missing)" if words.takes_gaps(column, condition) else phrase
+def _premise(formatter: TreeFormatter, column: int, condition: Condition) -> str:
+    phrase = formatter.phrase(column, condition)
+    return f"({phrase} or missing)" if formatter.mentions_missing(column, condition) else phrase

@@ -30,7 +30,7 @@ def fit_forest(
 ) -> Any:
     """Return a fitted copy of a random forest or extra-trees model, grown on a cluster.
 
-    If X is in memory, every worker gets all of it and grows a share of the trees. The result is
+    If X is in memory, every worker gets all of it and grows some of the trees. The result is
     exactly that of `estimator.fit`.
 
     If X is a Dask array or frame, its rows are dealt out into `shards`, each with the same mix of

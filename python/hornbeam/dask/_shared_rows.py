@@ -1,14 +1,17 @@
 """A forest whose table fits in memory: every worker gets all of it."""
 
 from concurrent.futures import CancelledError
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hornbeam import _core
+from hornbeam._base.progress import Progress
 from hornbeam._base.sampling import Sampling, Seeds
+from hornbeam._data.input import Blocks
 from hornbeam._persistence.state import State
-from hornbeam._trees.base import Training
+from hornbeam._trees.fitter import TreeFitter
 from hornbeam._trees.forest import Forest
 from hornbeam.dask._tasks import Plan, grow, join
 
@@ -18,29 +21,40 @@ MAX_SENDINGS = 4
 
 class Work(NamedTuple):
     plan: Plan
-    training: Training
+    blocks: Blocks
+    y: NDArray[Any]
     sampling: Sampling
 
 
+class ClusterFitter(TreeFitter):
+    def __init__(self, client: Any, workers: int, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._client, self._workers = client, workers
+        self._missing: list[int] = []
+
+    def fit_many(
+        self, sampling: Sampling, seeds: Seeds, progress: Progress = None, kept: int = 0
+    ) -> list[Any]:
+        work = Work(Plan.of(self.model), self.data, self.y, sampling)
+        batches = np.array_split(seeds, min(self._workers, len(seeds)))
+        trees, self._missing = join(_distribute(self._client, work, batches), self.threads)
+        return [trees]
+
+    def columns_with_missing(self) -> list[int]:
+        return self._missing
+
+
 def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, workers: int) -> Forest:
-    def grow_all(
-        staged: Forest, training: Training, sampling: Sampling, seeds: Seeds
-    ) -> _core.Forest:
-        work = Work(Plan.of(staged), training, sampling)
-        return join(
-            staged, _share_out(client, work, np.array_split(seeds, min(workers, len(seeds))))
-        )
-
-    return forest._fit(X, y, sample_weight, grow_all)
+    return forest._fit(X, y, sample_weight, partial(ClusterFitter, client, workers))
 
 
-def _share_out(client: Any, work: Work, shares: list[Seeds]) -> list[State]:
+def _distribute(client: Any, work: Work, batches: list[Seeds]) -> list[State]:
     for sendings_left in reversed(range(MAX_SENDINGS)):
         try:
             # As a dict, Dask sends the arrays' memory as it is, and does not look inside.
             (sent,) = client.scatter([{"work": work}], broadcast=True, hash=False)
             return list(
-                client.gather([client.submit(_grow, sent, own, pure=False) for own in shares])
+                client.gather([client.submit(_grow, sent, seeds, pure=False) for seeds in batches])
             )
         except (CancelledError, OSError):
             if not sendings_left:
@@ -49,11 +63,9 @@ def _share_out(client: Any, work: Work, shares: list[Seeds]) -> list[State]:
 
 
 def _grow(sent: dict[str, Work], seeds: Seeds) -> State:
-    plan, training, sampling = sent["work"]
-    forest = plan.on_worker()
-    weights = _aligned(training.weights)
-    training = Training(tuple(map(_aligned, training.blocks)), _aligned(training.y), weights)
-    return grow(forest, training, sampling._replace(weights=weights), seeds)
+    plan, blocks, y, sampling = sent["work"]
+    sampling = sampling._replace(weights=_aligned(sampling.weights))
+    return grow(plan.on_worker(), tuple(map(_aligned, blocks)), _aligned(y), sampling, seeds)
 
 
 def _aligned(array: Any) -> Any:

@@ -14,14 +14,21 @@ from hornbeam import _core
 from hornbeam._base.sampling import Seeds
 from hornbeam._base.sklearn_private import num_samples
 from hornbeam._base.slicing import take_rows
+from hornbeam._base.threads import thread_count
 from hornbeam._data.categories import merge_orders, without_twins
 from hornbeam._data.input import count_rows
 from hornbeam._data.schema import Encoding, Schema
 from hornbeam._data.targets import read_weights
 from hornbeam._persistence.state import State
-from hornbeam._trees.base import Training
-from hornbeam._trees.forest import Forest
-from hornbeam._trees.supervised import TreeClassifier
+from hornbeam._trees.forest import Forest, ForestClassifier
+from hornbeam._trees.targets import (
+    ClassTargets,
+    Training,
+    class_targets_of,
+    read_known_targets,
+    read_training,
+    targets_of,
+)
 from hornbeam.dask._partitions import aligned_partitions, require_same_rows
 from hornbeam.dask._tasks import Plan, grow, join
 
@@ -64,9 +71,9 @@ def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, shards:
             partitions = aligned_partitions(X, y, sample_weight)
         seed, plan = forest._seed(), dask.delayed(Plan.of(staged), traverse=False)
         surveys = client.gather(
-            client.compute([dask.delayed(_survey)(plan, *own) for own in partitions])
+            client.compute([dask.delayed(_survey)(plan, *part) for part in partitions])
         )
-        partitions = [own for own, survey in zip(partitions, surveys, strict=True) if survey.rows]
+        partitions = [part for part, survey in zip(partitions, surveys, strict=True) if survey.rows]
         _agree(staged, [survey.attributes for survey in surveys if survey.rows])
 
         staged._seeds = _core.tree_seeds(seed, forest.n_estimators)
@@ -75,20 +82,23 @@ def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, shards:
             min(shards, forest.n_estimators),
             dask.delayed(Plan.of(staged), traverse=False),
         )
-        tallies = np.array(
-            client.gather(client.compute([dask.delayed(_tally)(plan, *own) for own in partitions]))
+        class_counts = np.array(
+            client.gather(
+                client.compute([dask.delayed(_count_classes)(plan, *part) for part in partitions])
+            )
         )
-        if not tallies.any():
+        if not class_counts.any():
             raise ValueError("Sample weights must contain at least one non-zero number.")
-        hands = [
-            dask.delayed(_deal, nout=count)(plan, *own, turns, seed)
-            for own, turns in zip(partitions, _plan_turns(tallies, count), strict=True)
+        chunks = [
+            dask.delayed(_deal, nout=count)(plan, *part, turns, seed)
+            for part, turns in zip(partitions, _plan_turns(class_counts, count), strict=True)
         ]
         tasks = [
-            dask.delayed(_grow)(plan, [hand[shard] for hand in hands], seeds)
+            dask.delayed(_grow)(plan, [chunk[shard] for chunk in chunks], seeds)
             for shard, seeds in enumerate(np.array_split(staged._seeds, count))
         ]
-        staged._forest = join(staged, client.gather(client.compute(tasks)))
+        states = client.gather(client.compute(tasks))
+        staged._forest, staged._columns_with_gaps = join(states, thread_count(staged.n_jobs))
     return forest
 
 
@@ -101,7 +111,7 @@ def _survey(plan: Plan, X: Any, y: Any, sample_weight: Any) -> Survey:
         return Survey(0, {})
     forest = plan.on_worker()
     forest.n_jobs, forest.class_weight = 1, None  # which may name classes that lie elsewhere
-    forest._read_training(X, y, None)
+    read_training(forest, X, y, None)
     return Survey(rows, {name: vars(forest)[name] for name in SURVEYED if name in vars(forest)})
 
 
@@ -117,15 +127,18 @@ def _agree(forest: Forest, surveys: Sequence[dict[str, Any]]) -> None:
     # A column is empty only if it is so everywhere; elsewhere it may hold plain numbers.
     forest._schema = Schema(
         {
-            column: own
-            for column, own in sorted(encodings.items())
-            if own.kind != "empty"
+            column: encoding
+            for column, encoding in sorted(encodings.items())
+            if encoding.kind != "empty"
             or all(column in survey["_schema"].encodings for survey in surveys)
         }
     )
-    if isinstance(forest, TreeClassifier):
-        found = [own["classes_"] if forest.n_outputs_ > 1 else [own["classes_"]] for own in surveys]
-        forest._set_classes([np.unique(np.concatenate(own)) for own in zip(*found, strict=True)])
+    if isinstance(forest, ForestClassifier):
+        found = [
+            part["classes_"] if forest.n_outputs_ > 1 else [part["classes_"]] for part in surveys
+        ]
+        classes = [np.unique(np.concatenate(output)) for output in zip(*found, strict=True)]
+        ClassTargets(classes).store(forest)
 
 
 def _merge_encodings(parts: list[Encoding]) -> Encoding:
@@ -146,65 +159,64 @@ def _read_targets(
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """Each row's targets, weight, and first output's class, which for regression is 0."""
     forest, rows = plan.on_worker(), num_samples(X)
-    first = forest._number_targets(np.zeros((1, forest.n_outputs_), np.int32))
-    targets = forest._read_known_targets(y, rows) - first
+    targets = read_known_targets(forest, y, rows).reshape(rows, -1)
     weights = np.broadcast_to(
         np.asarray(1 if sample_weight is None else sample_weight, np.float64), rows
     )
     return (
         targets,
         weights,
-        targets[:, 0] if isinstance(forest, TreeClassifier) else np.zeros(rows, int),
+        targets[:, 0] if isinstance(forest, ForestClassifier) else np.zeros(rows, int),
     )
 
 
-def _tally(plan: Plan, X: Any, y: Any, sample_weight: Any) -> NDArray[Any]:
+def _count_classes(plan: Plan, X: Any, y: Any, sample_weight: Any) -> NDArray[Any]:
     """The rows of each class that count."""
     forest = plan.on_worker()
     _, weights, classes = _read_targets(plan, X, y, sample_weight)
-    count = len(forest._all_classes()[0]) if isinstance(forest, TreeClassifier) else 1
+    count = class_targets_of(forest).counts[0] if isinstance(forest, ForestClassifier) else 1
     return np.bincount(classes[weights != 0], minlength=count)
 
 
-def _plan_turns(tallies: NDArray[Any], shards: int) -> list[Turns]:
-    totals = tallies.sum(axis=0)
+def _plan_turns(class_counts: NDArray[Any], shards: int) -> list[Turns]:
+    totals = class_counts.sum(axis=0)
     copies = np.minimum(-(-MIN_ROWS_OF_CLASS * shards // np.maximum(totals, 1)), shards)
-    dealt = (tallies * copies).T  # class by class, and within each partition by partition
+    dealt = (class_counts * copies).T  # class by class, and within each partition by partition
     firsts = (dealt.cumsum().reshape(dealt.shape) - dealt).T
-    return [Turns(shards, own, copies) for own in firsts]
+    return [Turns(shards, first, copies) for first in firsts]
 
 
 def _deal(plan: Plan, X: Any, y: Any, sample_weight: Any, turns: Turns, seed: int) -> list[Any]:
-    """Each class's rows, or all rows in order of a quantity, go to the shards in turn."""
+    """Each class's rows, or all rows in order of their targets, go to the shards in turn."""
     targets, weights, classes = _read_targets(plan, X, y, sample_weight)
     order = np.random.default_rng([seed, turns.firsts[0]]).permutation(np.flatnonzero(weights))
     order = order[np.argsort(targets[order, 0], kind="stable")]
     classes = classes[order]
     ranks, copies = np.arange(len(order)) - np.searchsorted(classes, classes), turns.copies[classes]
     first_shards = turns.firsts[classes] + ranks * copies
-    hands = (
+    chunks = (
         np.sort(order[(shard - first_shards) % turns.shards < copies])
         for shard in range(turns.shards)
     )
     return [
-        (take_rows(X, own), targets[own], None if sample_weight is None else weights[own])
-        for own in hands
+        (take_rows(X, rows), targets[rows], None if sample_weight is None else weights[rows])
+        for rows in chunks
     ]
 
 
-def _grow(plan: Plan, hands: list[Any], seeds: Seeds) -> State:
+def _grow(plan: Plan, chunks: list[Any], seeds: Seeds) -> State:
     forest = plan.on_worker()
-    tables, targets, weights = zip(*hands, strict=True)
+    tables, targets, weights = zip(*chunks, strict=True)
     blocks = forest._read_table(_stacked(tables), forest._schema)
     y: NDArray[Any] = np.concatenate(
-        targets, dtype=np.int32 if isinstance(forest, TreeClassifier) else np.float64
+        targets, dtype=np.int32 if isinstance(forest, ForestClassifier) else np.float64
     )
     y = y[:, 0] if forest.n_outputs_ == 1 else y
     given = read_weights(
         None if weights[0] is None else np.concatenate(weights), count_rows(blocks)
     )
-    training = Training(blocks, y, forest._weigh(y, given))
-    return grow(forest, training, forest._sample(training), seeds)
+    training = Training(blocks, y, targets_of(forest).weigh(forest, y, given))
+    return grow(forest, blocks, y, forest._sample(training), seeds)
 
 
 def _stacked(tables: Sequence[Any]) -> Any:

@@ -3,12 +3,13 @@
 from typing import Any, NamedTuple
 
 from distributed import get_worker
+from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._base.sampling import Sampling, Seeds
-from hornbeam._base.threads import thread_count
+from hornbeam._data.input import Blocks
 from hornbeam._persistence.state import State, from_state, to_state
-from hornbeam._trees.base import Training
+from hornbeam._trees.fitter import TreeFitter
 from hornbeam._trees.forest import Forest
 
 
@@ -30,14 +31,16 @@ class Plan(NamedTuple):
         return forest
 
 
-def grow(forest: Forest, training: Training, sampling: Sampling, seeds: Seeds) -> State:
-    trees = forest._grow(training, sampling, seeds.copy())  # a copy is aligned
-    return to_state(
-        {"trees": trees, "gaps": forest._columns_with_gaps}, thread_count(forest.n_jobs)
-    )
+def grow(
+    forest: Forest, blocks: Blocks, y: NDArray[Any], sampling: Sampling, seeds: Seeds
+) -> State:
+    fitter = TreeFitter(forest, blocks, y, forest._sample_columns())
+    (trees,) = fitter.fit_many(sampling, seeds.copy())  # a copy is aligned
+    return to_state({"trees": trees, "missing": fitter.columns_with_missing()}, fitter.threads)
 
 
-def join(forest: Forest, states: list[State]) -> _core.Forest:
-    parts = [from_state(state, thread_count(forest.n_jobs)) for state in states]
-    forest._columns_with_gaps = sorted({column for part in parts for column in part["gaps"]})
-    return _core.Forest.join([part["trees"] for part in parts])
+def join(states: list[State], threads: int) -> tuple[_core.Forest, list[int]]:
+    """All workers' trees, and the columns in which any of them met missing values."""
+    parts = [from_state(state, threads) for state in states]
+    missing = sorted({column for part in parts for column in part["missing"]})
+    return _core.Forest.join([part["trees"] for part in parts]), missing

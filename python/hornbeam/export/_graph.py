@@ -11,6 +11,15 @@ from hornbeam import _core
 OPSETS = {"": 21, "ai.onnx.ml": 5}
 IR_VERSION = 10
 ML_OPERATORS = {"TreeEnsemble", "LabelEncoder"}
+# The operator for each activation and link function.
+ACTIVATIONS = {
+    "identity": "Identity",
+    "relu": "Relu",
+    "logistic": "Sigmoid",
+    "tanh": "Tanh",
+    "exp": "Exp",
+    "softmax": "Softmax",
+}
 
 
 def tensor(values: Any, dtype: Any = None, name: str | None = None) -> Any:
@@ -41,7 +50,7 @@ class Graph:
     def apply_several(
         self, operator: str, count: int, *inputs: Any, **attributes: Any
     ) -> list[str]:
-        names = [own if isinstance(own, str) else self._constant(own) for own in inputs]
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
         outputs = [f"hornbeam/{operator}_{len(self._nodes)}_{i}" for i in range(count)]
         domain = "ai.onnx.ml" if operator in ML_OPERATORS else ""
         self._nodes.append(helper.make_node(operator, names, outputs, domain=domain, **attributes))
@@ -53,7 +62,7 @@ class Graph:
     def output(
         self, name: str, source: str, dtype: Any = np.float64, columns: int | None = None
     ) -> None:
-        if any(own.name == name for own in self._inputs):
+        if any(value.name == name for value in self._inputs):
             raise ValueError(
                 f"Column {name!r} has the name of one of the graph's outputs. Rename it."
             )

@@ -1,4 +1,4 @@
-"""Our trees and forests as scikit-learn's own."""
+"""Our trees and forests as scikit-learn's base."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ def convert(model: Any) -> Any:
             raise ValueError(
                 f"scikit-learn's trees cannot test column {name!r}, which holds {held}."
             )
-    if model._votes_are_hard():
+    if model._ensemble().votes:
         raise ValueError('scikit-learn\'s forests have no voting="hard".')
     if isinstance(model, DecisionTree):
         return _convert_tree(model)
@@ -48,9 +48,9 @@ def convert(model: Any) -> Any:
 def _like(model: Any, module: Any) -> Any:
     """scikit-learn's estimator with the parameters that it shares, and the fitted attributes."""
     cls = next(
-        getattr(module, own.__name__)
-        for own in type(model).__mro__
-        if hasattr(module, own.__name__)
+        getattr(module, base.__name__)
+        for base in type(model).__mro__
+        if hasattr(module, base.__name__)
     )
     converted = cls()
     shared = {

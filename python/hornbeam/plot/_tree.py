@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import pyplot
 
 from hornbeam._data.targets import Floats
-from hornbeam._trees.boxes import CUT, describe_boxes, describe_edge, node_colours
+from hornbeam._trees.boxes import TRUNCATED, describe_boxes, describe_edge, node_colours
 from hornbeam.plot._axes import literal
 
 MAX_BOXES = 2000
@@ -46,11 +46,11 @@ def plot_tree(
         proportion,
         precision,
     )
-    words, texts = describe_boxes(decision_tree, *options, MAX_BOXES)
-    tree, shown = words.tree, list(texts)
+    formatter, texts = describe_boxes(decision_tree, *options, MAX_BOXES)
+    tree, shown = formatter.tree, list(texts)
     deepest = int(tree.depth[shown].max())
     places, slots = _lay_out(tree, shown, deepest)
-    colours = node_colours(words, fill_colors) if filled else ["white"] * tree.node_count
+    colours = node_colours(formatter, fill_colors) if filled else ["white"] * tree.node_count
 
     ax = pyplot.gca() if ax is None else ax
     ax.clear()
@@ -63,7 +63,7 @@ def plot_tree(
         lines = [part for line in texts[node] for part in textwrap.wrap(line, LINE_LENGTH)]
         frame = {
             "boxstyle": "round" if rounded else "square",
-            "fc": "0.85" if texts[node] is CUT else colours[node],
+            "fc": "0.85" if texts[node] is TRUNCATED else colours[node],
             "lw": 0.7,
         }
         boxes.append(
@@ -71,7 +71,7 @@ def plot_tree(
         )
         if node > 0:
             ax.plot(places[[parent, node]], [depth - 1, depth], color="0.4", lw=0.8)
-            if caption := describe_edge(words, node):
+            if caption := describe_edge(formatter, node):
                 middle = places[[parent, node]].mean(), depth - 0.5
                 captions.append(
                     ax.text(
@@ -85,9 +85,9 @@ def plot_tree(
         slot = ax.get_window_extent().size / (slots, deepest + 1) * (0.85, 0.62)
         widths = _free_widths(places[shown], tree.depth[shown], slots)
         room = slot * np.column_stack([widths, np.ones(len(shown))])
-        share = np.min(room / [box.get_window_extent().size for box in boxes])
+        fraction = np.min(room / [box.get_window_extent().size for box in boxes])
         for text in boxes + captions:
-            text.set_size(max(1, MAX_FONT_SIZE * min(1, share)))
+            text.set_size(max(1, MAX_FONT_SIZE * min(1, fraction)))
     return ax
 
 

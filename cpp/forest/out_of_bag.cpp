@@ -1,9 +1,11 @@
-#include "forest/permutation.hpp"
+#include "forest/out_of_bag.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <vector>
 
+#include "core/buffer.hpp"
 #include "core/parallel.hpp"
 #include "core/require.hpp"
 #include "serving/predict.hpp"
@@ -11,7 +13,11 @@
 namespace hornbeam {
 namespace {
 
-// With several outputs a leaf's classes come output by output, and each one's shares add up to 1.
+// Rows times trees whose draws repay starting a thread.
+constexpr double draws_per_thread = 16'384;
+
+// With several outputs a leaf's classes come output by output, and each one's probabilities add up
+// to 1.
 double loss_of(const LinkedTree& tree, std::int32_t leaf, const double* targets) {
   double loss = 0;
   if (tree.task.classes == 0) {
@@ -22,20 +28,45 @@ double loss_of(const LinkedTree& tree, std::int32_t leaf, const double* targets)
   }
   std::int32_t output = 0;
   std::int32_t best = 0;
-  double best_share = 0;
+  double best_probability = 0;
   double seen = 0;
-  tree.for_each_value(tree.nodes[leaf], [&](std::int32_t label, double share) {
-    if (share > best_share) best = label;
-    best_share = std::max(best_share, share);
-    seen += share;
+  tree.for_each_value(tree.nodes[leaf], [&](std::int32_t label, double probability) {
+    if (probability > best_probability) best = label;
+    best_probability = std::max(best_probability, probability);
+    seen += probability;
     if (seen < 1 - 1e-9 || output == tree.task.outputs) return;
     loss += best == targets[output++] ? 0 : 1;
-    best_share = seen = 0;
+    best_probability = seen = 0;
   });
   return loss / tree.task.outputs;
 }
 
 }  // namespace
+
+void predict_out_of_bag(Job& job, const Ensemble& ensemble, const Table& table,
+                        const Sampler& sampler, std::span<const std::uint32_t> seeds,
+                        double* scores, std::int64_t* voters) {
+  require(seeds.size() == ensemble.forest.size() && sampler.rows() == table.rows,
+          "Out-of-bag scores need each tree's seed and the training table.");
+  const std::size_t rows = table.rows;
+  const int threads = job.threads_for(static_cast<double>(rows * seeds.size()), draws_per_thread);
+  InBag in_bag(seeds.size());
+  std::vector<Buffer<std::int32_t>> counts_by_worker(threads);
+  std::vector<std::vector<std::int32_t>> voters_by_worker(threads, std::vector<std::int32_t>(rows));
+  parallel_for(job, seeds.size(), threads, [&](std::size_t tree, int worker) {
+    std::int32_t* counts = counts_by_worker[worker].reserve(rows);
+    sampler.count(job, seeds[tree], counts);
+    in_bag[tree].resize((rows + 63) / 64);
+    for (std::size_t row = 0; row < rows; ++row)
+      in_bag[tree][row / 64] |= std::uint64_t{counts[row] > 0 ? 1U : 0U} << (row % 64);
+    std::int32_t* left_out = voters_by_worker[worker].data();
+    for (std::size_t row = 0; row < rows; ++row) left_out[row] += counts[row] > 0 ? 0 : 1;
+  });
+  std::fill_n(voters, rows, 0);
+  for (const auto& part : voters_by_worker)
+    std::transform(part.begin(), part.end(), voters, voters, std::plus{});
+  predict_scores(job, ensemble, table, scores, in_bag);
+}
 
 // A shuffled column changes a row's leaf only from the first split where the new value goes
 // elsewhere.
@@ -44,8 +75,8 @@ void permutation_importances(Job& job, const Forest& forest, const Table& table,
                              const Sampler& sampler, std::span<const std::uint32_t> seeds,
                              double* rises) {
   const Task& task = forest.task;
-  check(table, task);
-  require(seeds.size() == forest.trees.size() && sampler.rows() == table.rows &&
+  check({forest}, table);
+  require(seeds.size() == forest.size() && sampler.rows() == table.rows &&
               std::ssize(targets) == table.rows * task.outputs &&
               (weights.empty() || std::ssize(weights) == table.rows),
           "Out-of-bag importances need each tree's seed and the training data.");
@@ -65,8 +96,8 @@ void permutation_importances(Job& job, const Forest& forest, const Table& table,
     // Each row takes its values from the next in a random cycle.
     shuffle({rows.data(), size}, Random(seeds[index]).branch(2));
 
-    double* own = rises + (index * task.columns);
-    std::fill_n(own, task.columns, size > 1 ? 0 : std::numeric_limits<double>::quiet_NaN());
+    double* tree_rises = rises + (index * task.columns);
+    std::fill_n(tree_rises, task.columns, size > 1 ? 0 : std::numeric_limits<double>::quiet_NaN());
     std::vector<std::int32_t> last_row(task.columns, -1);
     std::vector<std::int32_t> first_splits;
     for (std::size_t i = 0; i < size; ++i) {
@@ -92,7 +123,7 @@ void permutation_importances(Job& job, const Forest& forest, const Table& table,
         const std::int32_t other = tree.leaf_below(split, [&](std::int32_t column) {
           return table.at(column == shuffled ? donor : row, column);
         });
-        own[shuffled] += weight_of(row) / total * (loss_of(tree, other, target) - loss);
+        tree_rises[shuffled] += weight_of(row) / total * (loss_of(tree, other, target) - loss);
       }
     }
   });

@@ -1,4 +1,4 @@
-"""A tree's tests and leaves in the user's own names, for every kind of export."""
+"""A tree's tests and leaves in the user's names, for every kind of export."""
 
 import datetime
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hornbeam._base.text import printable
 from hornbeam._data.columns import Category
+from hornbeam._trees.targets import class_targets_of
 
 MISSING = "missing"
 
@@ -26,7 +27,7 @@ class Condition(NamedTuple):
         return self.low == np.inf or self.high == -np.inf
 
     def merged(self, other: "Condition") -> "Condition":
-        allowed = [own.only for own in (self, other) if own.only is not None]
+        allowed = [part.only for part in (self, other) if part.only is not None]
         barred = self.barred | other.barred
         return Condition(
             max(self.low, other.low),
@@ -37,7 +38,7 @@ class Condition(NamedTuple):
         )
 
 
-class Wording:
+class TreeFormatter:
     trims_zeros = False
 
     def __init__(
@@ -51,7 +52,7 @@ class Wording:
         self.tree, self.decimals, self._model = model.tree_, decimals, model
         self.is_multiway = model._forest.task.multiway
         self.criterion = model._forest.task.criterion.name
-        self._with_gaps = set(model._columns_with_gaps)
+        self._with_missing = set(model._columns_with_gaps)
         count = self.tree.n_features
         if feature_names is None:
             feature_names = getattr(model, "feature_names_in_", model._column_names or None)
@@ -62,12 +63,12 @@ class Wording:
                 f"feature_names must contain {count} elements, got {len(feature_names)}"
             )
         self.features = list(feature_names)
-        self.classes = model._all_classes() if hasattr(model, "classes_") else None
+        self.classes = class_targets_of(model).classes if hasattr(model, "classes_") else None
         if self.classes and class_names is not None and not isinstance(class_names, bool):
             given = [class_names] if self.tree.n_outputs == 1 else class_names
-            if [len(own) for own in given] != self.tree.n_classes.tolist():
+            if [len(names) for names in given] != self.tree.n_classes.tolist():
                 raise ValueError(f"class_names must name each of the classes, {model.classes_}.")
-            self.classes = [list(own) for own in given]
+            self.classes = [list(names) for names in given]
 
     def condition(self, node: int) -> Condition:
         """What leads from its parent to this node."""
@@ -79,8 +80,8 @@ class Wording:
         if not np.isnan(threshold):
             low, high = (-np.inf, threshold) if is_first else (threshold, np.inf)
             return Condition(low, high, takes_missing=takes_missing)
-        if (own := tree.levels(node)) is not None:
-            return Condition(only=frozenset(own), takes_missing=False)
+        if (categories := tree.levels(node)) is not None:
+            return Condition(only=frozenset(categories), takes_missing=False)
         encoding = self._model._schema[tree.feature[parent]]
         listed = frozenset(encoding.categories[number] for number in tree._nodes.categories(parent))
         return Condition(barred=listed, takes_missing=takes_missing)
@@ -99,10 +100,12 @@ class Wording:
             return f"{name} is not {MISSING}" if condition.high == np.inf else f"{name} <= {high}"
         return f"{name} > {low}" if condition.high == np.inf else f"{low} < {name} <= {high}"
 
-    def takes_gaps(self, column: int, condition: Condition) -> bool:
+    def mentions_missing(self, column: int, condition: Condition) -> bool:
         """Whether it is worth saying that missing values go along: the training rows had some."""
         return (
-            condition.takes_missing and not condition.is_only_missing and column in self._with_gaps
+            condition.takes_missing
+            and not condition.is_only_missing
+            and column in self._with_missing
         )
 
     def branch(self, node: int) -> str:
@@ -130,12 +133,12 @@ class Wording:
         """A classifier's heaviest class, for each output."""
         assert self.classes is not None
         best = self.tree.value[node].argmax(axis=1)
-        return ", ".join(printable(own[i]) for own, i in zip(self.classes, best, strict=True))
+        return ", ".join(printable(names[i]) for names, i in zip(self.classes, best, strict=True))
 
     def class_weights(self, node: int) -> list[Any]:
         """By output."""
         weights = self.tree.value[node] * self.tree.weighted_n_node_samples[node]
-        return [own[:count] for own, count in zip(weights, self.tree.n_classes, strict=True)]
+        return [row[:count] for row, count in zip(weights, self.tree.n_classes, strict=True)]
 
     def _among(
         self, column: int, categories: frozenset[Category | None], one: str, many: str

@@ -1,4 +1,4 @@
-"""Sharing out calls on members that are not one packed forest."""
+"""A parallel map over members that are not one packed forest."""
 
 from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter
@@ -18,7 +18,7 @@ WORTH_NEW_PROCESSES = 3.0
 WORTH_RUNNING_PROCESSES = 0.1
 
 
-def spread(
+def parallel_map(
     work: Callable[..., T],
     calls: Sequence[tuple[Any, ...]],
     models: Sequence[Any],
