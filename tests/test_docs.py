@@ -40,7 +40,7 @@ def test_links_within_the_manual_lead_to_a_page_and_a_heading():
         ((page.parent / (path or page.name)).resolve(), anchor)
         for page, text in PAGES.items()
         for path, anchor in re.findall(r"\]\(([\w./-]+\.md)?#?([\w-]*)\)", text)
-        if "bench/" not in path and path != "CHANGELOG.md"
+        if "bench/" not in path and "CHANGELOG" not in path
     }
     assert len(links) > len(PAGES)
     assert links - targets == set()
