@@ -25,7 +25,8 @@ from hornbeam._linear.linear_svc import LinearSVC
 from hornbeam._linear.logistic import LogisticRegression
 from hornbeam._linear.perceptron import Perceptron
 from hornbeam._neighbors.classifier import KNeighborsClassifier
-from hornbeam._networks.boltzmann import BernoulliRBM, DeepBeliefClassifier
+from hornbeam._networks.belief import DeepBeliefClassifier
+from hornbeam._networks.boltzmann import BernoulliRBM
 from hornbeam._networks.convolutional import ConvNetClassifier
 from hornbeam._networks.mixture import MixtureDensityRegressor
 from hornbeam._networks.mlp import MLPClassifier, MLPRegressor

@@ -7,7 +7,7 @@ from scipy import special, stats
 from hornbeam import _core
 from hornbeam._data.input import Table
 from hornbeam._networks.inputs import Inputs
-from hornbeam._networks.units import split_layers
+from hornbeam._networks.layers import split_layers
 
 ROWS = 19  # more than one chunk
 

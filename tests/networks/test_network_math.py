@@ -12,7 +12,7 @@ from hornbeam import _core
 from hornbeam._base.numeric import view
 from hornbeam._data.input import Table, _read
 from hornbeam._data.scaling import column_moments
-from hornbeam._networks.units import split_layers
+from hornbeam._networks.layers import split_layers
 
 ACTIVATIONS = {
     "identity": lambda z: z,

@@ -76,10 +76,10 @@ def test_a_new_scale_leaves_the_function_as_it_was(name, first):
     if name == "rbf" and first == "one row":
         model.set_params(n_centers=1)
     learn(model, X[rows] + 5, y[rows] + 5)
-    before, factors = outputs(model, X + 5), model._scaling().factors
+    before, factors = outputs(model, X + 5), model._column_scaler.scaling.factors
     learn(model, X * np.logspace(-2, 2, 8) + 30, y * 50 - 7)
     np.testing.assert_allclose(outputs(model, X + 5), before, rtol=1e-6, atol=1e-8)
-    assert name == "rbf" or (model._scaling().factors != factors).any()
+    assert name == "rbf" or (model._column_scaler.scaling.factors != factors).any()
 
 
 def test_a_mixture_keeps_its_deviations_in_a_new_scale():
@@ -289,10 +289,10 @@ def test_a_released_model_goes_on_learning_its_scale(path):
     if hasattr(model, "feature_names_in_"):
         X = pd.DataFrame(X, columns=model.feature_names_in_)
     predict = model.predict_proba if is_classifier(model) else model.predict
-    before, factors, y = predict(X), model._scaling().factors, model.predict(X)
+    before, factors, y = predict(X), model._column_scaler.scaling.factors, model.predict(X)
     model.partial_fit(X * 1000, y if is_classifier(model) else y * 100)
     np.testing.assert_allclose(predict(X), before, rtol=1e-3, atol=1e-3)
-    assert "RBF" in path.stem or (model._scaling().factors < factors).all()
+    assert "RBF" in path.stem or (model._column_scaler.scaling.factors < factors).all()
 
 
 @pytest.mark.parametrize("name", NETWORKS)

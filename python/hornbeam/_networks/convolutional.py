@@ -13,14 +13,44 @@ from sklearn.utils import Tags
 from hornbeam import _core
 from hornbeam._base.sklearn_private import Interval
 from hornbeam._data.input import as_array
-from hornbeam._data.rows import Rows
 from hornbeam._data.scaling import RunningMoments, dense_scales, is_constant
 from hornbeam._data.targets import Floats
+from hornbeam._networks.constraints import HIDDEN, whole_sizes
 from hornbeam._networks.docstrings import documented
-from hornbeam._networks.inputs import Inputs
-from hornbeam._networks.layered import HIDDEN, Body, whole_sizes
+from hornbeam._networks.inputs import Inputs, TrainingData
+from hornbeam._networks.layered import Shape
+from hornbeam._networks.scalers import COLUMN_FIELDS, ColumnScaler, Scaling, StoredPart
 from hornbeam._networks.tasks import NetworkClassifier
-from hornbeam._networks.units import Scaling
+
+
+@dataclass
+class ChannelScaler(ColumnScaler):
+    """Every pixel gets its channel's scaling, because the pixels share their weights."""
+
+    image_shape: NDArray[Any]
+
+    can_recentre = False  # images are padded with the centre
+
+    def measure(self, data: TrainingData, threads: int) -> RunningMoments:
+        pixels, depth = super().measure(data, threads), self.image_shape[2]
+        means, deviations, anchors = (
+            part.reshape(-1, depth) for part in (pixels.means, pixels.deviations, pixels.anchors)
+        )
+        centres = means[0] + (means - means[0]).mean(axis=0)
+        # Pixel by pixel, so that no square overflows.
+        spreads = np.hypot.reduce(np.hypot(deviations, means - centres)) / math.sqrt(len(means))
+        for channel in np.flatnonzero(~deviations.any(axis=0)):
+            spreads[channel] *= not is_constant(anchors[:, channel])
+        pooled = np.tile([centres, spreads, anchors[0], np.zeros(depth)], len(means))
+        return RunningMoments(pixels.weights, *pooled)
+
+    def next_scaling(self, moments: RunningMoments, is_learning: bool) -> Scaling:
+        centres = self.scaling.centres
+        offsets = np.where(moments.deviations > 0, moments.means - centres, 0)
+        return Scaling(centres, 1 / dense_scales(centres, np.hypot(moments.deviations, offsets)))
+
+    def column_weights(self, weights: Floats) -> Floats:
+        return weights.reshape(-1, self.image_shape[2], weights.shape[1])
 
 
 @documented
@@ -48,15 +78,14 @@ class ConvNetClassifier(NetworkClassifier):
     hidden_layer_sizes: Any = (128,)
     image_shape: Any = None
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **NetworkClassifier._parameter_constraints,
-        **HIDDEN,
+    _parameter_constraints: ClassVar = {
+        **(NetworkClassifier._parameter_constraints | HIDDEN),
         "channels": ["array-like", Interval(Integral, 1, None, closed="left")],
         "kernel_size": [Interval(Integral, 1, 63, closed="both")],
         "image_shape": ["array-like", None],
     }
     _state_names = NetworkClassifier._state_names | {"image_shape_"}
-    _can_recentre = False  # images are padded with the centre
+    _column_scaler = StoredPart(ChannelScaler, *COLUMN_FIELDS, "image_shape_")
 
     def _read(self, X: Any, known: bool) -> Inputs:
         if issparse(X):
@@ -84,40 +113,16 @@ class ConvNetClassifier(NetworkClassifier):
             raise ValueError(f"image_shape must be (height, width[, channels]), got {shape}.")
         return _with_channels(tuple(shape))
 
-    def _body(self) -> Body:
+    def _shape(self) -> Shape:
         if not (channels := whole_sizes(self.channels, "channels")):
             raise ValueError("channels must have at least one block's.")
         height, width, depth = self.image_shape_.tolist()
         cells = math.prod(-(-side // 2 ** len(channels)) for side in (height, width))
-        return Body(
+        return Shape(
             cells * channels[-1],
             _core.Backbone.convolution,
             (height, width, self.kernel_size, depth, *channels),
         )
-
-    def _measure_columns(
-        self, inputs: Inputs, rows: Rows, weights: Floats | None
-    ) -> RunningMoments:
-        """Every pixel gets its channel's moments, because the pixels share their weights."""
-        pixels, depth = super()._measure_columns(inputs, rows, weights), self.image_shape_[2]
-        means, deviations, anchors = (
-            part.reshape(-1, depth) for part in (pixels.means, pixels.deviations, pixels.anchors)
-        )
-        centres = means[0] + (means - means[0]).mean(axis=0)
-        # Pixel by pixel, so that no square overflows.
-        spreads = np.hypot.reduce(np.hypot(deviations, means - centres)) / math.sqrt(len(means))
-        for channel in np.flatnonzero(~deviations.any(axis=0)):
-            spreads[channel] *= not is_constant(anchors[:, channel])
-        pooled = np.tile([centres, spreads, anchors[0], np.zeros(depth)], len(means))
-        return RunningMoments(pixels.weights, *pooled)
-
-    def _column_scaling(self, moments: RunningMoments) -> Scaling:
-        centres = self._scaling().centres if self.__sklearn_is_fitted__() else moments.means
-        offsets = np.where(moments.deviations > 0, moments.means - centres, 0)
-        return Scaling(centres, 1 / dense_scales(centres, np.hypot(moments.deviations, offsets)))
-
-    def _column_weights(self, weights: Floats) -> Floats:
-        return weights.reshape(-1, self.image_shape_[2], weights.shape[1])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from hornbeam import _core
 from hornbeam._base.numeric import view
 from hornbeam._data.input import Table
-from hornbeam._data.rows import Rows
+from hornbeam._data.rows import Rows, weight_fractions
 from hornbeam._data.targets import Floats, Labels
 
 # Enough to standardise by.
@@ -25,11 +25,11 @@ def copy_in_steps(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
     return copy
 
 
-class Answers(NamedTuple):
+class Targets(NamedTuple):
     """What is to be learned for each row: a class index, or a number for each output."""
 
     labels: Labels | None
-    targets: Floats | None
+    values: Floats | None
     weights: Floats | None
 
 
@@ -47,12 +47,19 @@ class Inputs(NamedTuple):
             features.group(*self.sequences)
         return features
 
-    def rows_of(self, examples: Rows, shares: Floats) -> tuple[Rows, Floats]:
-        """Enough of the rows that these examples hold, with shares that again add up to 1."""
+    def rows_of(self, examples: Rows, weights: Floats | None = None) -> tuple[Rows, Floats]:
+        """Enough of the rows that these examples hold, with weights that add up to 1."""
+        fractions = weight_fractions(examples, weights)
         if self.sequences is None:
-            return examples, shares
+            return examples, fractions
         step = 1 + int(self.sequences[1].sum(dtype=np.int64)) // MAX_MEASURED_STEPS
-        examples, shares = examples[::step], shares[::step]
-        firsts, lengths = (own[examples] for own in self.sequences)
+        examples, fractions = examples[::step], fractions[::step]
+        firsts, lengths = (part[examples] for part in self.sequences)
         rows = np.arange(lengths.sum()) + (firsts - (lengths.cumsum() - lengths)).repeat(lengths)
-        return rows.astype(np.int32), shares.repeat(lengths) / (shares @ lengths)
+        return rows.astype(np.int32), fractions.repeat(lengths) / (fractions @ lengths)
+
+
+class TrainingData(NamedTuple):
+    inputs: Inputs
+    rows: Rows  # the examples that count
+    targets: Targets  # of all examples

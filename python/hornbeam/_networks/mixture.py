@@ -12,12 +12,14 @@ from hornbeam import _core
 from hornbeam._base.sklearn_private import Interval
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.targets import Floats
+from hornbeam._networks.constraints import ACTIVATION, HIDDEN
 from hornbeam._networks.docstrings import documented
-from hornbeam._networks.inputs import Answers
-from hornbeam._networks.layered import ACTIVATION, HIDDEN, Body
-from hornbeam._networks.stopping import Validation
+from hornbeam._networks.inputs import Targets
+from hornbeam._networks.layered import Shape
+from hornbeam._networks.layers import Layers
+from hornbeam._networks.scalers import TARGET_FIELDS, StoredPart, TargetScaler
 from hornbeam._networks.tasks import NetworkRegressor
-from hornbeam._networks.units import Layers
+from hornbeam._networks.validation import Validation
 
 
 class Mixture(NamedTuple):
@@ -28,10 +30,22 @@ class Mixture(NamedTuple):
     deviations: Floats
 
 
+class MixtureScaler(TargetScaler):
+    def fold(self, weights: Floats, biases: Floats, shifts: Floats, ratios: Floats) -> None:
+        count = len(biases) // (2 * len(ratios) + 1)
+        shifts, ratios = np.tile(shifts, count), np.tile(ratios, count)
+        means = slice(count, count + len(ratios))
+        super().fold(weights[:, means], biases[means], shifts, ratios)
+        biases[means.stop :] += np.log(ratios)
+
+    def loss_unit(self, outputs: int) -> float:
+        return 1.0
+
+
 @documented
 @dataclass(repr=False, eq=False)
 class MixtureDensityRegressor(NetworkRegressor):
-    """An MLP that gives a mixture of Gaussians, for targets that have several right answers.
+    """An MLP that gives a mixture of Gaussians, for targets whose distribution has several peaks.
 
     Parameters
     ----------
@@ -47,37 +61,34 @@ class MixtureDensityRegressor(NetworkRegressor):
     activation: str = "relu"
     learning_rate_init: float = field(default=0.003, kw_only=True)
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **NetworkRegressor._parameter_constraints,
-        **HIDDEN,
-        **ACTIVATION,
+    _parameter_constraints: ClassVar = {
+        **(NetworkRegressor._parameter_constraints | HIDDEN | ACTIVATION),
         "target_loss": [Interval(Real, None, None, closed="neither"), None],
         "n_components": [Interval(Integral, 1, 2**16, closed="both")],
     }
+    _target_scaler = StoredPart(MixtureScaler, *TARGET_FIELDS)
 
     def predict(self, X: Any) -> Floats:
-        """Return the mixture's mean, which may lie between the answers."""
+        """Return the mixture's mean, which may lie between its peaks."""
         mean = self._as_targets(self._forward(X))
         return mean[:, 0] if self.n_outputs_ == 1 else mean
 
     def predict_mixture(self, X: Any) -> Mixture:
         """Return the components' `weights`, `means` and `deviations`, with a row for each row."""
         log_weights, means, deviations = self._unpack(self._forward(X))
-        means, deviations = self._to_user_units(means), deviations * self._target_line()[1]
+        means, deviations = (
+            self._target_scaler.to_user(means),
+            deviations * self._target_scaler.line()[1],
+        )
         if self.n_outputs_ == 1:
             means, deviations = means[..., 0], deviations[..., 0]
         return Mixture(np.exp(log_weights), means, deviations)
 
     def sample(self, X: Any, n_samples: int = 1, random_state: Any = None) -> Floats:
         """Return draws from each row's mixture: rows by `n_samples`, by targets if several."""
-        (weights, means, deviations), random = (
-            self.predict_mixture(X),
-            check_random_state(random_state),
-        )
-        rows, draws = (
-            np.arange(len(weights))[:, np.newaxis],
-            random.random((len(weights), n_samples)),
-        )
+        weights, means, deviations = self.predict_mixture(X)
+        random, rows = check_random_state(random_state), np.arange(len(weights))[:, np.newaxis]
+        draws = random.random((len(weights), n_samples))
         picked = np.zeros(draws.shape, int)
         for edge in weights.cumsum(axis=1).T[:-1]:
             picked += draws >= edge[:, np.newaxis]
@@ -88,28 +99,15 @@ class MixtureDensityRegressor(NetworkRegressor):
         check_row_order(X, y)
         model = self._copy()  # which a partial_fit in another thread leaves alone
         outputs = model._forward(X)
-        targets = model._read_target(y, len(outputs), None, known=True).targets
-        scales = np.broadcast_to(model._target_line()[1], model.n_outputs_)
+        targets = model._read_targets(y, len(outputs), None, known=True).values
+        scales = np.broadcast_to(model._target_scaler.line()[1], model.n_outputs_)
         return np.asarray(model._log_densities(outputs, targets) - np.log(scales).sum())
 
     def _as_targets(self, outputs: Floats) -> Floats:
         count = self._network.components
         means = outputs[:, count : count * (1 + self.n_outputs_)].reshape(len(outputs), count, -1)
         weights = _core.softmax(outputs[:, :count])
-        return self._to_user_units(np.einsum("ik,ikj->ij", weights, means))
-
-    def _fold_targets(
-        self, weights: Floats, biases: Floats, shifts: Floats, ratios: Floats
-    ) -> None:
-        count = self._network.components
-        shifts, ratios = np.tile(shifts, count), np.tile(ratios, count)
-        means = slice(count, count + len(ratios))
-        super()._fold_targets(weights[:, means], biases[means], shifts, ratios)
-        biases[means.stop :] += np.log(ratios)
-
-    def _noise(self) -> float:
-        """What a Gaussian loses when its mean is off by one deviation."""
-        return self.n_outputs_ / 2
+        return self._target_scaler.to_user(np.einsum("ik,ikj->ij", weights, means))
 
     def _unpack(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
         count = self._network.components
@@ -122,15 +120,15 @@ class MixtureDensityRegressor(NetworkRegressor):
 
     def _log_densities(self, outputs: Floats, targets: Any) -> Floats:
         log_weights, means, deviations = self._unpack(outputs)
-        gaps = (self._to_network_units(targets)[:, np.newaxis] - means) / deviations
-        own = -(gaps**2 / 2 + np.log(deviations * np.sqrt(2 * np.pi))).sum(axis=2)
-        return np.asarray(logsumexp(log_weights + own, axis=1))
+        residuals = (self._target_scaler.to_network(targets)[:, np.newaxis] - means) / deviations
+        by_component = -(residuals**2 / 2 + np.log(deviations * np.sqrt(2 * np.pi))).sum(axis=2)
+        return np.asarray(logsumexp(log_weights + by_component, axis=1))
 
-    def _body(self) -> Body:
-        return Body(self.n_features_in_, components=self.n_components)
+    def _shape(self) -> Shape:
+        return Shape(self.n_features_in_, components=self.n_components)
 
     def _adjust_start(self, layers: Layers, random: np.random.RandomState) -> None:
-        """The components start apart, each as wide as its share of the targets."""
+        """The components start apart, each as wide as its part of the targets."""
         count, biases = self.n_components, layers[1][-1]
         layers[0][-1] *= 0.1
         means, spreads = biases[count:].reshape(2, count, -1)
@@ -138,12 +136,9 @@ class MixtureDensityRegressor(NetworkRegressor):
         for target in means.T:
             target[:] = random.permutation(ndtri((np.arange(count) + 0.5) / count))
 
-    def _loss_unit(self) -> float:
-        return 1.0
-
-    def _validate(self, outputs: Floats, answers: Answers) -> Validation:
-        densities = self._log_densities(outputs, answers.targets)
-        score = float(np.average(densities, weights=answers.weights))
+    def _validate(self, outputs: Floats, targets: Targets) -> Validation:
+        densities = self._log_densities(outputs, targets.values)
+        score = float(np.average(densities, weights=targets.weights))
         return Validation(score, -score)
 
     def __sklearn_tags__(self) -> Tags:

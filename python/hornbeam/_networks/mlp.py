@@ -1,10 +1,10 @@
 """Multilayer perceptrons."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
+from hornbeam._networks.constraints import ACTIVATION, HIDDEN, REGRESSION_LOSS
 from hornbeam._networks.docstrings import documented
-from hornbeam._networks.layered import ACTIVATION, HIDDEN, REGRESSION_LOSS
 from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
 
 
@@ -27,15 +27,13 @@ class MLPClassifier(NetworkClassifier):
     hidden_layer_sizes: Any = (100,)
     activation: str = "relu"
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
-        NetworkClassifier._parameter_constraints | HIDDEN | ACTIVATION
-    )
+    _parameter_constraints = NetworkClassifier._parameter_constraints | HIDDEN | ACTIVATION
 
 
 @documented
 @dataclass(repr=False, eq=False)
 class MLPRegressor(NetworkRegressor):
-    """A multilayer perceptron for one or several quantities.
+    """A multilayer perceptron for one or several targets.
 
     Parameters
     ----------
@@ -50,6 +48,6 @@ class MLPRegressor(NetworkRegressor):
     hidden_layer_sizes: Any = (100,)
     activation: str = "relu"
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
+    _parameter_constraints = (
         NetworkRegressor._parameter_constraints | HIDDEN | ACTIVATION | REGRESSION_LOSS
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -12,24 +12,31 @@ from hornbeam._base.numeric import is_mostly_zeros, scale_sparse, threads_to_pre
 from hornbeam._base.sklearn_private import Interval, num_samples
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table
-from hornbeam._data.rows import Rows, weight_fractions
+from hornbeam._data.rows import weight_fractions
 from hornbeam._data.scaling import column_moments
 from hornbeam._data.targets import Floats
-from hornbeam._networks.centres import Points, find_centres, squared_norms
 from hornbeam._networks.docstrings import documented
-from hornbeam._networks.inputs import Inputs
-from hornbeam._networks.layered import Body, LayeredNetwork
+from hornbeam._networks.inputs import Inputs, TrainingData
+from hornbeam._networks.kmeans import Points, find_centres, squared_norms
+from hornbeam._networks.layered import LayeredNetwork, Shape
+from hornbeam._networks.scalers import COLUMN_FIELDS, ColumnScaler, StoredPart
 from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
-from hornbeam._networks.units import Scaling
 
 CONSTRAINTS: dict[str, list[Any]] = {
     "n_centers": [Interval(Integral, 1, 2**14, closed="both")],
     "width": [Interval(Real, 0, None, closed="neither")],
 }
-STATE = {"_unit_centres", "widths_", "_input_centres", "_input_factors", "_unit_settings"}
+SCALING = "_input_centres", "_input_factors"
+STATE = {"_unit_centres", "widths_", *SCALING, "_unit_settings"}
 
 # A unit's width is the root mean square distance to this many other centres.
 NEIGHBOURS = 4
+
+
+class RadialScaler(ColumnScaler):
+    """A unit is round in the present scaling and in no other, so no weights can undo a change."""
+
+    can_fold = can_recentre = False
 
 
 @dataclass(repr=False, eq=False)
@@ -40,31 +47,32 @@ class RBFNetwork(LayeredNetwork):
     alpha: float = field(default=0.001, kw_only=True)
     max_iter: int = field(default=1000, kw_only=True)
 
-    _can_fold = _can_recentre = False
+    _column_scaler = StoredPart(RadialScaler, *COLUMN_FIELDS[:-2], *SCALING)
 
     @property
     def centers_(self) -> Floats:
         self._require_fitted()
-        return np.asarray(self._unit_centres / self._input_factors + self._input_centres)
+        centres, factors = self._column_scaler.scaling
+        return np.asarray(self._unit_centres / factors + centres)
 
-    def _begin_columns(self, inputs: Inputs, rows: Rows, weights: Floats | None, raw: bool) -> None:
+    def _begin_columns(self, data: TrainingData, raw: bool) -> None:
         """Also place the units. They lie from 0 to 1, and are not standardised in their turn."""
-        table, shares = inputs.table, weight_fractions(rows, weights)
+        table, rows = data.inputs.table, data.rows
+        fractions = weight_fractions(rows, data.targets.weights)
         random, threads = check_random_state(self.random_state), thread_count(self.n_jobs)
-        self._set_scaling(Scaling(np.zeros(table.shape[1]), np.ones(table.shape[1])))
-        super()._begin_columns(inputs, rows, weights, raw)
-        centres, factors = self._scaling()
+        super()._begin_columns(data, raw)
+        centres, factors = self._column_scaler.scaling
         if is_mostly_zeros(table):
             table = scale_sparse(table, factors)
             features = view(table)
         else:
             if not centres.any():  # an offset would swamp the distances
-                centres = column_moments(table, rows, shares, threads).means
-            self._set_scaling(Scaling(centres, factors))
+                centres = column_moments(table, rows, fractions, threads).means
+            self._column_scaler = self._column_scaler.with_scaling(centres, factors)
             features = view(table, centres, factors)
         self._unit_settings = [int(self.n_centers), float(self.width)]
         self._unit_centres = find_centres(
-            table, features, rows, shares, self.n_centers, random, threads
+            table, features, rows, fractions, self.n_centers, random, threads
         )
         between = np.sort(
             Points.of(self._unit_centres, threads).squared_distances(self._unit_centres)
@@ -89,38 +97,21 @@ class RBFNetwork(LayeredNetwork):
             )
         super()._fit_partially(X, y, sample_weight, known)
 
-    def _scaling(self) -> Scaling:
-        return Scaling(self._input_centres, self._input_factors)
-
-    def _set_scaling(self, scaling: Scaling) -> None:
-        self._input_centres, self._input_factors = scaling
-        self.__dict__.pop("_derived", None)
-
-    def _fold_columns(self, new: Scaling) -> None:
-        """A unit is round in the present units and in no others, so these stay."""
-
-    def _standardised(self, table: Table) -> _core.Features:
-        centres, factors = self._scaling()
-        is_centred, is_scaled = self._derive(
-            "scaling", lambda: (centres.any(), (factors != 1).any())
-        )
-        return view(
-            table, centres if is_centred else None, factors if is_centred or is_scaled else None
-        )
-
     def _features(self, inputs: Inputs) -> _core.Features:
         table, centres = inputs.table, self._unit_centres
         threads = threads_to_predict(table, centres.size, self.n_jobs)
         norms = self._derive("norms", lambda: squared_norms(centres))
-        units = Points(self._standardised(table), table.shape[0], threads).squared_distances(
-            centres, norms
-        )
+        # Older files hold centres of 0 in full, which would make sparse rows dense.
+        stored = self._column_scaler
+        scaler = self._derive("scaler", lambda: stored.with_scaling(*stored.scaling))
+        points = Points(view(table, scaler.centres, scaler.factors), table.shape[0], threads)
+        units = points.squared_distances(centres, norms)
         units *= -0.5 / self.widths_**2
         _core.exponentiate(units)
         return view(Table((units,)))
 
-    def _body(self) -> Body:
-        return Body(len(self._unit_centres))
+    def _shape(self) -> Shape:
+        return Shape(len(self._unit_centres))
 
 
 @documented
@@ -141,9 +132,7 @@ class RBFNetworkClassifier(RBFNetwork, NetworkClassifier):
     {attributes}
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
-        NetworkClassifier._parameter_constraints | CONSTRAINTS
-    )
+    _parameter_constraints = NetworkClassifier._parameter_constraints | CONSTRAINTS
     _state_names = NetworkClassifier._state_names | STATE
 
 
@@ -163,7 +152,5 @@ class RBFNetworkRegressor(RBFNetwork, NetworkRegressor):
     {attributes}
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
-        NetworkRegressor._parameter_constraints | CONSTRAINTS
-    )
+    _parameter_constraints = NetworkRegressor._parameter_constraints | CONSTRAINTS
     _state_names = NetworkRegressor._state_names | STATE

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -14,11 +14,12 @@ from hornbeam import _core
 from hornbeam._base.sklearn_private import Interval, StrOptions
 from hornbeam._data.input import as_array, require_within_limits
 from hornbeam._data.rows import Rows
+from hornbeam._networks.constraints import HIDDEN, REGRESSION_LOSS
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import Inputs, copy_in_steps
-from hornbeam._networks.layered import HIDDEN, REGRESSION_LOSS, Body, LayeredNetwork
+from hornbeam._networks.layered import LayeredNetwork, Shape
+from hornbeam._networks.layers import Layers
 from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
-from hornbeam._networks.units import Layers
 
 SHAPES = "an array of shape (n, steps, features), or a list of arrays of shape (steps, features)"
 CONSTRAINTS: dict[str, list[Any]] = {
@@ -49,8 +50,8 @@ class RecurrentNetwork(LayeredNetwork):
             self._longest = int(lengths.max())
         return super()._read(_with_names(steps, X), known)._replace(sequences=(firsts, lengths))
 
-    def _body(self) -> Body:
-        return Body(self.hidden_size, _core.Backbone[self.cell], (self.n_features_in_,))
+    def _shape(self) -> Shape:
+        return Shape(self.hidden_size, _core.Backbone[self.cell], (self.n_features_in_,))
 
     def _adjust_start(self, layers: Layers, random: np.random.RandomState) -> None:
         weights, biases, units = layers[0][0], layers[1][0], self.hidden_size
@@ -88,16 +89,14 @@ class RecurrentClassifier(RecurrentNetwork, NetworkClassifier):
     {attributes}
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
-        NetworkClassifier._parameter_constraints | CONSTRAINTS
-    )
+    _parameter_constraints = NetworkClassifier._parameter_constraints | CONSTRAINTS
     _state_names = NetworkClassifier._state_names | {"_longest"}
 
 
 @documented
 @dataclass(repr=False, eq=False)
 class RecurrentRegressor(RecurrentNetwork, NetworkRegressor):
-    """An LSTM or a plain recurrent cell, whose last state predicts one or several quantities.
+    """An LSTM or a plain recurrent cell, whose last state predicts one or several targets.
 
     X is an array of shape (n, steps, features), or a list of sequences of any lengths.
 
@@ -112,9 +111,7 @@ class RecurrentRegressor(RecurrentNetwork, NetworkRegressor):
 
     loss: str = field(default="squared_error", kw_only=True)
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
-        NetworkRegressor._parameter_constraints | CONSTRAINTS | REGRESSION_LOSS
-    )
+    _parameter_constraints = NetworkRegressor._parameter_constraints | CONSTRAINTS | REGRESSION_LOSS
     _state_names = NetworkRegressor._state_names | {"_longest"}
 
 
@@ -124,8 +121,8 @@ def _with_names(steps: NDArray[Any], X: Any) -> Any:
     if not nw.dependencies.is_into_dataframe(first):
         return steps
     frame = nw.from_native(first, eager_only=True)
-    for own in X:
-        if getattr(nw.from_native(own, pass_through=True), "columns", None) != frame.columns:
+    for sequence in X:
+        if getattr(nw.from_native(sequence, pass_through=True), "columns", None) != frame.columns:
             raise ValueError(f"Every sequence must have the first one's columns, {frame.columns}.")
     if nw.dependencies.is_pandas_dataframe(first):  # whose names need not be strings
         return type(first)(steps, columns=first.columns, copy=False)
@@ -146,12 +143,18 @@ def _as_steps(X: Any) -> tuple[NDArray[Any], Rows, Rows]:
             "For one feature in each step, pass X[..., None]."
         )
     else:
-        sequences = [as_array(own) for own in X]
-        if len(widths := {own.shape[1:] for own in sequences}) != 1 or len(min(widths)) != 1:
+        sequences = [as_array(sequence) for sequence in X]
+        if (
+            len(widths := {sequence.shape[1:] for sequence in sequences}) != 1
+            or len(min(widths)) != 1
+        ):
             raise ValueError(
                 f"X must be {SHAPES}, but its items' steps have the shapes {sorted(widths)}."
             )
-        steps, lengths = np.concatenate(sequences), np.array([len(own) for own in sequences])
+        steps, lengths = (
+            np.concatenate(sequences),
+            np.array([len(sequence) for sequence in sequences]),
+        )
     if len(steps) == 0:
         raise ValueError("X has no steps.")
     require_within_limits(*steps.shape)

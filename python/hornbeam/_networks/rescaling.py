@@ -9,16 +9,21 @@ drops that noise, by keeping those weights as they are in the network's units.
 """
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
+from hornbeam import _core
 from hornbeam._base.numeric import OUTPUTS, scale_sparse, view
+from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table
-from hornbeam._data.rows import Rows, sample_of, weight_fractions
+from hornbeam._data.rows import sample_of, weighted_rows
 from hornbeam._data.scaling import Flags, RunningMoments
-from hornbeam._networks.inputs import Answers, Inputs
-from hornbeam._networks.units import Scaling, has_drifted
+from hornbeam._networks.inputs import Inputs, Targets, TrainingData
+from hornbeam._networks.scalers import Scaling, has_drifted
+from hornbeam._networks.training import Training
 
 if TYPE_CHECKING:
     from hornbeam._networks.layered import LayeredNetwork
@@ -26,133 +31,179 @@ if TYPE_CHECKING:
 # Measuring a small batch takes longer than training on it. So after this many batches, only one in
 # so many of those without large values is measured, and it counts for them all.
 SETTLED_BATCHES = 32
-USUAL_BATCH_STRIDE = 16
+USUAL_BATCH_STRIDES = 16, 256  # early in a stream, and in a long one
 
 # The rows on which two networks are compared, and the steps in each if they are sequences.
 PROBE_ROWS = 128
 PROBE_STEPS = 8
 
-# A value this many deviations out is wild if at most this share of a batch, or one row, is as far.
+# A value this many deviations out is wild if at most this part of a batch, or one row, is as far.
 WILD_DEVIATIONS = 10
-MAX_WILD_SHARE = 0.05
+MAX_WILD_FRACTION = 0.05
 # What part of its usual allowance a model may forget for the sake of wild values.
 WILD_ALLOWANCE = 0.05
 # Deviations from fewer rows than this are too rough to call a value wild.
 MIN_SETTLED_ROWS = 30
+# The epochs or batches whose mean loss is a network's present error.
+RECENT_LOSSES = 20
+# A rate up to this is not meant to change the model.
+MAX_IDLE_RATE = 1e-6
 
 
-def learn_scale(model: "LayeredNetwork", inputs: Inputs, rows: Rows, answers: Answers) -> None:
-    """Take in a batch. The model must be a staged with a network of its own."""
-    repeats = 1
-    if model.t_ >= SETTLED_BATCHES * len(rows) and _is_usual(model, inputs, rows, answers):
+def learn_scale(model: "LayeredNetwork", data: TrainingData) -> None:
+    """Take in a batch. The model must be a staged copy."""
+    repeats, batches = 1, model.t_ // len(data.rows)
+    if batches >= SETTLED_BATCHES and _is_usual(model, data):
+        shortest, longest = USUAL_BATCH_STRIDES
+        repeats = min(max(batches // SETTLED_BATCHES, shortest), longest)
         # Multiples of an irrational number keep in step with no cycle in the data.
-        if len(model.loss_curve_) * math.sqrt(2) % 1 >= 1 / USUAL_BATCH_STRIDE:
+        if len(model.loss_curve_) * math.sqrt(2) % 1 >= 1 / repeats:
             return
-        repeats = USUAL_BATCH_STRIDE
-    model._learn_target_scale(answers, rows, repeats)
-    if model._column_moments is not None:
-        _learn_column_scale(model, inputs, rows, answers, repeats)
+    _learn_target_scale(model, data, repeats)
+    _learn_column_scale(model, data, repeats)
 
 
-def _is_usual(model: "LayeredNetwork", inputs: Inputs, rows: Rows, answers: Answers) -> bool:
+def _is_learning(model: "LayeredNetwork") -> bool:
+    return model.learning_rate_init > MAX_IDLE_RATE
+
+
+def _is_usual(model: "LayeredNetwork", data: TrainingData) -> bool:
     """Whether all of a batch's numbers are of ordinary size in the network's units."""
-    targets = answers.targets
-    if targets is not None and np.abs(model._to_network_units(targets)).max() > WILD_DEVIATIONS:
+    values, table, scaler = data.targets.values, data.inputs.table, model._column_scaler
+    if (
+        values is not None
+        and np.abs(model._target_scaler.to_network(values)).max() > WILD_DEVIATIONS
+    ):
         return False
-    scaling = model._scaling()
-    if model._is_sparse and inputs.table.sparse:
-        cells = scale_sparse(inputs.table, scaling.factors).sparse
+    if scaler.is_sparse and table.sparse:
+        cells = scale_sparse(table, scaler.scaling.factors).sparse
         return cells is not None and bool(np.abs(cells.values).max(initial=0) <= WILD_DEVIATIONS)
-    rows, shares = inputs.rows_of(rows, weight_fractions(rows, None))
-    sums = view(inputs.table, *scaling).column_sums(rows, shares, 1)
+    sums = view(table, *scaler.scaling).column_sums(*data.inputs.rows_of(data.rows), 1)
     return bool(sums.reshape(4, -1)[2].max() <= WILD_DEVIATIONS)
 
 
-def _learn_column_scale(
-    model: "LayeredNetwork", inputs: Inputs, rows: Rows, answers: Answers, repeats: int
-) -> None:
-    assert model._column_moments is not None
-    earlier = RunningMoments(*model._column_moments)
-    moments = earlier.merged(model._measure_columns(inputs, rows, answers.weights), repeats)
-    model._column_moments = np.array(moments)
-    old, new = model._scaling(), model._column_scaling(moments)
-    if new.is_same(old):
+def _learn_target_scale(model: "LayeredNetwork", data: TrainingData, repeats: int) -> None:
+    scaler = model._target_scaler
+    if scaler.moments is None:
         return
+    earlier = RunningMoments(*scaler.moments)
+    moments = earlier.merged(scaler.measure(data), repeats)
+    model._target_scaler = scaler = replace(scaler, moments=np.array(moments))
+    offsets, scales = scaler.best_scaling(moments)
+    old_offsets = 0.0 if scaler.offsets is None else scaler.offsets
+    old_scales = 1.0 if scaler.scales is None else scaler.scales
+    shifts, ratios = (old_offsets - offsets) / scales, old_scales / scales
+    if not has_drifted(shifts, ratios).any():
+        return
+    if _is_learning(model):
+        # A target that was constant had no unit, so the network has learned nothing in it.
+        has_woken = (earlier.deviations == 0) & (moments.deviations > 0)
+        shifts, ratios = np.where(has_woken, 0, shifts), np.where(has_woken, 1, ratios)
+    with model._changing_layers() as (weights, biases):
+        scaler.fold(weights[-1], biases[-1], shifts, ratios)
+    model._target_scaler = replace(scaler, offsets=offsets, scales=scales)
+    # Every gradient changes with the loss's unit, so the optimiser's moments would mislead it.
+    model._network.steps = 0
+    for slot in (_core.Slot.means, _core.Slot.squares):
+        if model._network.get(slot) is not None:
+            model._network.set(slot, np.zeros(model._network.size))
+
+
+def _learn_column_scale(model: "LayeredNetwork", data: TrainingData, repeats: int) -> None:
+    scaler = model._column_scaler
+    if scaler.moments is None:
+        return
+    earlier = RunningMoments(*scaler.moments)
+    moments = earlier.merged(scaler.measure(data, thread_count(model.n_jobs)), repeats)
+    scaler.moments = np.array(moments)
+    model._column_scaler = scaler
+    old, new = scaler.scaling, scaler.next_scaling(moments, _is_learning(model))
     drifted = has_drifted((new.centres - old.centres) * new.factors, old.factors / new.factors)
     if not drifted.any():
         return
-    if model._is_learning():
+    if _is_learning(model):
         idle = drifted & (earlier.deviations == 0)
         grown = drifted & ~idle & (new.factors < old.factors)
-        if (idle | grown).any() and model._can_recentre and not model._is_sparse:
+        if (idle | grown).any() and scaler.can_recentre and not scaler.is_sparse:
             # The function is then kept where the earlier rows lay.
-            centres = np.where(idle | grown, earlier.means, old.centres)
-            model._fold_columns(Scaling(centres, old.factors))
+            _fold(model, Scaling(np.where(idle | grown, earlier.means, old.centres), old.factors))
         _stretch(model, new, idle)
         if grown.any():
             stretched = model._copy()
             _stretch(stretched, new, grown)
-            if _should_stretch(model, stretched, earlier, inputs, rows, answers):
+            if _should_stretch(model, stretched, earlier, data):
                 _stretch(model, new, grown)
-    current = model._scaling()
-    model._fold_columns(Scaling(*np.where(drifted, new, current)))
+    if scaler.can_fold:
+        _fold(model, Scaling(*np.where(drifted, new, model._column_scaler.scaling)))
+
+
+def _fold(model: "LayeredNetwork", new: Scaling) -> None:
+    """Move to another scaling without changing the network's function."""
+    with model._changing_layers() as layers:
+        model._column_scaler.fold(layers, new)
+    model._column_scaler = model._column_scaler.with_scaling(*new)
 
 
 def _stretch(model: "LayeredNetwork", new: Scaling, columns: Flags) -> None:
     """Give these columns their new scale, and leave the weights alone."""
-    centres, factors = model._scaling()
-    model._set_scaling(Scaling(centres, np.where(columns, new.factors, factors)))
+    scaler = model._column_scaler
+    centres, factors = scaler.scaling
+    model._column_scaler = scaler.with_scaling(centres, np.where(columns, new.factors, factors))
 
 
 def _should_stretch(
     model: "LayeredNetwork",
     stretched: "LayeredNetwork",
     earlier: RunningMoments,
-    inputs: Inputs,
-    rows: Rows,
-    answers: Answers,
+    data: TrainingData,
 ) -> bool:
     """Whether `stretched` fits the batch better, and is within the model's error on earlier rows.
 
     The second test keeps a wild value from erasing a column that the model has learned to use.
     """
 
-    def excess(inputs: Inputs, rows: Rows, answers: Answers) -> float:
-        after, before = (each._mean_loss(inputs, rows, answers) for each in (stretched, model))
+    def excess(data: TrainingData) -> float:
+        parameters = model._network.parameters()
+        before = Training(model, data, True).mean_loss(parameters, data.rows)
+        after = Training(stretched, data, True).mean_loss(parameters, data.rows)
         return after - before if np.isfinite(before) else -np.inf
 
-    rows = sample_of(rows, PROBE_ROWS)
-    far = _far_rows(model, stretched, inputs, rows)
-    is_wild = 0 < far.sum() <= max(1, MAX_WILD_SHARE * len(far)) and model.t_ >= MIN_SETTLED_ROWS
-    if far.any() and not (is_wild or model._can_fold):
+    data, scaler = data._replace(rows=sample_of(data.rows, PROBE_ROWS)), model._column_scaler
+    ratios = stretched._column_scaler.scaling.factors / scaler.scaling.factors
+    far = _far_rows(data, scaler.scaling, np.flatnonzero(ratios != 1))
+    is_wild = 0 < far.sum() <= max(1, MAX_WILD_FRACTION * len(far)) and model.t_ >= MIN_SETTLED_ROWS
+    if far.any() and not (is_wild or scaler.can_fold):
         return True  # such rows would otherwise stay out of the network's reach
-    if not excess(inputs, rows, answers) < 0:
+    if not excess(data) < 0:
         return False
-    if model._is_sparse:
-        table = inputs.table.as_sparse()
-        assert table.sparse
-        table = Table(sparse=table.sparse.of(table.sparse.to_scipy()[rows]))
-        probe = Inputs(scale_sparse(table, stretched._scaling().factors / model._scaling().factors))
+    if scaler.is_sparse:
+        sparse = data.inputs.table.as_sparse().sparse
+        assert sparse
+        probe = Inputs(scale_sparse(Table(sparse=sparse.of(sparse.to_scipy()[data.rows])), ratios))
     else:
-        probe = _rows_like(earlier, inputs.sequences is not None)
+        probe = _rows_like(earlier, data.inputs.sequences is not None)
     outputs = model._network.predict(model._features(probe), OUTPUTS, 1, None)
-    targets = Answers(None, model._as_targets(outputs), None)
-    allowance = model._noise() * (WILD_ALLOWANCE if is_wild else 1)
-    return excess(probe, np.arange(probe.examples, dtype=np.int32), targets) <= allowance
+    targets = Targets(None, model._as_targets(outputs), None)
+    allowance = _noise(model) * (WILD_ALLOWANCE if is_wild else 1)
+    return excess(TrainingData(probe, weighted_rows(len(outputs), None), targets)) <= allowance
 
 
-def _far_rows(
-    model: "LayeredNetwork", stretched: "LayeredNetwork", inputs: Inputs, rows: Rows
-) -> Flags:
-    """Which rows lie far outside the model's present scale, in a column that has grown."""
-    centres, factors = model._scaling()
-    columns = np.flatnonzero(factors != stretched._scaling().factors)
-    rows = inputs.rows_of(rows, weight_fractions(rows, None))[0]
-    if inputs.table.sparse:
-        values = inputs.table.sparse.to_scipy()[rows][:, columns].toarray()
+def _noise(model: "LayeredNetwork") -> float:
+    """A rise in the loss that is about as large as the network's present error."""
+    if model._network.components:  # what a Gaussian loses when its mean is off by one deviation
+        return model.n_outputs_ / 2
+    recent = float(np.mean(model.loss_curve_[-RECENT_LOSSES:] or 0))
+    return 2 * recent / model._target_scaler.loss_unit(model.n_outputs_)
+
+
+def _far_rows(data: TrainingData, scaling: Scaling, columns: NDArray[np.intp]) -> Flags:
+    """Which rows lie far outside this scaling, in any of these columns."""
+    table, rows = data.inputs.table, data.inputs.rows_of(data.rows)[0]
+    if table.sparse:
+        values = table.sparse.to_scipy()[rows][:, columns].toarray()
     else:
-        values = inputs.table.dense_rows(rows)[:, columns]
-    distances = np.abs(values - centres[columns]) * factors[columns]
+        values = table.dense_rows(rows)[:, columns]
+    distances = np.abs(values - scaling.centres[columns]) * scaling.factors[columns]
     return np.asarray(distances.max(axis=1) > WILD_DEVIATIONS)
 
 

@@ -1,7 +1,7 @@
 """What classifying and regressing each add to a layered network."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,6 @@ from hornbeam import _core
 from hornbeam._base.numeric import CLASSES, OUTPUTS, PROBABILITIES
 from hornbeam._base.sklearn_private import StrOptions
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
-from hornbeam._data.input import Table
-from hornbeam._data.rows import Rows, total_weight, weight_fractions
-from hornbeam._data.scaling import MIN_DEVIATION, RunningMoments
 from hornbeam._data.targets import (
     Floats,
     agree_classes,
@@ -27,10 +24,9 @@ from hornbeam._data.targets import (
     read_regression_targets,
     weigh_rows,
 )
-from hornbeam._networks.inputs import Answers
+from hornbeam._networks.inputs import Targets, TrainingData
 from hornbeam._networks.layered import LayeredNetwork
-from hornbeam._networks.stopping import Validation
-from hornbeam._networks.units import has_drifted, split_layers
+from hornbeam._networks.validation import Validation
 
 # A float32 output can be exactly 0 or 1, which would make the validation loss infinite.
 MIN_PROBABILITY = 1e-7
@@ -42,15 +38,11 @@ def _has_columns(y: Any) -> bool:
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class ClassifierOptions:
+class NetworkClassifier(ClassifierMixin, LayeredNetwork):
     loss: str = "log_loss"
     class_weight: Any = None
 
-
-@dataclass(repr=False, eq=False)
-class NetworkClassifier(ClassifierMixin, ClassifierOptions, LayeredNetwork):
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **LayeredNetwork._parameter_constraints,
+    _parameter_constraints = LayeredNetwork._parameter_constraints | {
         "loss": [StrOptions({"log_loss", "squared_error"})],
         "class_weight": [dict, StrOptions({"balanced"}), None],
     }
@@ -82,8 +74,8 @@ class NetworkClassifier(ClassifierMixin, ClassifierOptions, LayeredNetwork):
         self._require_fitted()
         if self._multilabel:
             return self._forward(X)
-        shares = self._forward(X, PROBABILITIES)
-        return shares if len(self.classes_) > 1 else np.ones((len(shares), 1))
+        probabilities = self._forward(X, PROBABILITIES)
+        return probabilities if len(self.classes_) > 1 else np.ones((len(probabilities), 1))
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`."""
@@ -102,15 +94,15 @@ class NetworkClassifier(ClassifierMixin, ClassifierOptions, LayeredNetwork):
         self._multilabel = multilabel
         self.n_outputs_ = len(classes) if multilabel or len(classes) > 2 else 1
 
-    def _read_target(self, y: Any, rows: int, weights: Floats | None, known: bool) -> Answers:
+    def _read_targets(self, y: Any, rows: int, weights: Floats | None, known: bool) -> Targets:
         if self._multilabel if known else _has_columns(y):
-            return Answers(None, self._read_label_matrix(y, rows, known), weights)
+            return Targets(None, self._read_label_matrix(y, rows, known), weights)
         if known:
             labels = read_known_labels(self, y, rows, self.classes_)
         else:
             classes, labels = read_labels(self, y, rows)
             self._set_classes(classes, multilabel=False)
-        return Answers(labels, None, weigh_rows(self.class_weight, self.classes_, labels, weights))
+        return Targets(labels, None, weigh_rows(self.class_weight, self.classes_, labels, weights))
 
     def _read_label_matrix(self, y: Any, rows: int, known: bool) -> Floats:
         targets = read_outputs(self, y, rows)
@@ -131,24 +123,24 @@ class NetworkClassifier(ClassifierMixin, ClassifierOptions, LayeredNetwork):
             return _core.Output.logistic, "logistic"
         return _core.Output.softmax, "softmax"
 
-    def _validate(self, outputs: Floats, answers: Answers) -> Validation:
-        labels, targets, weights = answers
+    def _validate(self, outputs: Floats, targets: Targets) -> Validation:
+        labels, matrix, weights = targets
         if labels is None:
-            assert targets is not None
-            right = (self._choose(outputs) == targets).all(axis=1)
-            usual = np.average(targets, axis=0, weights=weights) > 0.5
-            guessed = np.average((targets == usual).all(axis=1), weights=weights)
-            chances = np.where(targets > 0, outputs, 1 - outputs)
+            assert matrix is not None
+            right = (self._choose(outputs) == matrix).all(axis=1)
+            usual = np.average(matrix, axis=0, weights=weights) > 0.5
+            guessed = np.average((matrix == usual).all(axis=1), weights=weights)
+            likelihoods = np.where(matrix > 0, outputs, 1 - outputs)
         else:
             right = self._choose(outputs) == labels
             counts = np.bincount(labels, weights)
             guessed = counts.max() / counts.sum()
             columns = outputs if outputs.shape[1] > 1 else np.hstack([1 - outputs, outputs])
-            chances = np.take_along_axis(columns, labels[:, np.newaxis], axis=1)
+            likelihoods = np.take_along_axis(columns, labels[:, np.newaxis], axis=1)
             if self.loss == "squared_error":
-                chances /= np.maximum(columns.sum(axis=1, keepdims=True), MIN_PROBABILITY)
+                likelihoods /= np.maximum(columns.sum(axis=1, keepdims=True), MIN_PROBABILITY)
         accuracy = float(np.average(right, weights=weights))
-        losses = -np.log(np.maximum(chances, MIN_PROBABILITY)).sum(axis=1)
+        losses = -np.log(np.maximum(likelihoods, MIN_PROBABILITY)).sum(axis=1)
         is_telling = bool(1 - accuracy < (1 - guessed) / 2)
         return Validation(accuracy, float(np.average(losses, weights=weights)), is_telling)
 
@@ -169,18 +161,13 @@ class NetworkRegressor(RegressorMixin, LayeredNetwork):
         return self
 
     def predict(self, X: Any) -> Floats:
-        """Return the predicted quantity, or a column for each of several."""
+        """Return the predicted target, or a column for each of several."""
         self._require_fitted()
-        line = self._derive(
-            "line",
-            lambda: np.ravel(
-                [np.broadcast_to(own, self.n_outputs_) for own in self._target_line()]
-            ),
-        )
+        line = self._derive("line", self._line)
         predictions = self._forward(X, OUTPUTS, line)
         return predictions[:, 0] if predictions.shape[1] == 1 else predictions
 
-    def _read_target(self, y: Any, rows: int, weights: Floats | None, known: bool) -> Answers:
+    def _read_targets(self, y: Any, rows: int, weights: Floats | None, known: bool) -> Targets:
         read = read_outputs if _has_columns(y) else read_regression_targets
         targets = read(self, y, rows).reshape(rows, -1)
         if self.loss == "poisson" and targets.min() < 0:
@@ -188,104 +175,31 @@ class NetworkRegressor(RegressorMixin, LayeredNetwork):
         if known and targets.shape[1] != self.n_outputs_:
             raise ValueError(f"y has {targets.shape[1]} columns, but needs {self.n_outputs_}.")
         self.n_outputs_ = targets.shape[1]
-        return Answers(None, targets, weights)
+        return Targets(None, targets, weights)
 
     def _output(self) -> tuple[_core.Output, str]:
         if self.loss == "poisson":
             return _core.Output.poisson, "exp"
         return _core.Output.linear, "identity"
 
-    def _measure_targets(self, answers: Answers, rows: Rows) -> RunningMoments:
-        assert answers.targets is not None
-        shares, weight = (
-            weight_fractions(rows, answers.weights),
-            total_weight(rows, answers.weights),
-        )
-        return RunningMoments.of_dense(Table((answers.targets,)), rows, shares, weight, 1)
+    def _begin(self, data: TrainingData, raw: bool) -> None:
+        super()._begin(data, raw)
+        if self.standardize:
+            self._target_scaler = self._target_scaler.begin(data, raw)
 
-    def _score_scaling(self, moments: RunningMoments) -> tuple[Floats, Floats]:
-        """The offsets and scales that suit these targets."""
-        means, deviations = moments.means, moments.deviations
+    def _line(self) -> Floats:
+        """Each output's offset, and then each one's scale."""
+        line = self._target_scaler.line()
+        return np.ravel([np.broadcast_to(part, self.n_outputs_) for part in line])
+
+    def _validate(self, outputs: Floats, targets: Targets) -> Validation:
+        assert targets.values is not None
+        values = self._target_scaler.to_network(targets.values)
         if self.out_activation_ == "exp":
-            # Adding to the score multiplies the prediction.
-            return np.log(np.where(means > 0, means, 1)), np.ones_like(means)
-        return means, np.where(deviations > MIN_DEVIATION, deviations, 1)
-
-    def _begin_targets(self, answers: Answers, rows: Rows, raw: bool) -> None:
-        moments = self._measure_targets(answers, rows)
-        self._target_moments = np.array(moments)
-        if not raw:
-            self._score_offsets, self._score_scales = self._score_scaling(moments)
-
-    def _learn_target_scale(self, answers: Answers, rows: Rows, repeats: int) -> None:
-        if self._target_moments is None:
-            return
-        earlier = RunningMoments(*self._target_moments)
-        moments = earlier.merged(self._measure_targets(answers, rows), repeats)
-        self._target_moments = np.array(moments)
-        offsets, scales = self._score_scaling(moments)
-        old_offsets = 0.0 if self._score_offsets is None else self._score_offsets
-        old_scales = 1.0 if self._score_scales is None else self._score_scales
-        shifts, ratios = (old_offsets - offsets) / scales, old_scales / scales
-        if not has_drifted(shifts, ratios).any():
-            return
-        if self._is_learning():
-            # A target that was constant had no unit, so the network has learned nothing in it.
-            has_woken = (earlier.deviations == 0) & (moments.deviations > 0)
-            shifts, ratios = np.where(has_woken, 0, shifts), np.where(has_woken, 1, ratios)
-        plain = self._network.parameters()
-        weights, biases = split_layers(plain, self._network.shapes)
-        self._fold_targets(weights[-1], biases[-1], shifts, ratios)
-        self._score_offsets, self._score_scales = offsets, scales
-        self._network.set(_core.Slot.values, plain)
-        # Every gradient changes with the loss's unit, so the optimiser's moments would mislead it.
-        self._network.steps = 0
-        for slot in (_core.Slot.means, _core.Slot.squares):
-            if self._network.get(slot) is not None:
-                self._network.set(slot, np.zeros_like(plain))
-
-    def _fold_targets(
-        self, weights: Floats, biases: Floats, shifts: Floats, ratios: Floats
-    ) -> None:
-        """Make the last layer predict each target times its ratio, plus its shift."""
-        weights *= ratios
-        biases[:] = biases * ratios + shifts
-
-    def _as_targets(self, outputs: Floats) -> Floats:
-        return self._to_user_units(outputs)
-
-    def _target_line(self) -> tuple[Any, Any]:
-        """The user's target is the first plus the second times the network's."""
-        if self._score_offsets is None:
-            return 0.0, 1.0
-        if self.out_activation_ == "exp":
-            return 0.0, np.exp(self._score_offsets)
-        return self._score_offsets, self._score_scales
-
-    def _to_network_units(self, targets: Floats) -> Floats:
-        offsets, scales = self._target_line()
-        return np.asarray((targets - offsets) / scales)
-
-    def _to_user_units(self, outputs: Floats) -> Floats:
-        offsets, scales = self._target_line()
-        predictions: Floats = outputs * scales
-        predictions += offsets
-        return predictions
-
-    def _loss_unit(self) -> float:
-        scale = np.clip(self._target_line()[1], 1e-150, 1e150)
-        if self.out_activation_ == "exp":
-            return float(np.mean(scale))
-        return float(np.mean(scale**2)) / self.n_outputs_
-
-    def _validate(self, outputs: Floats, answers: Answers) -> Validation:
-        assert answers.targets is not None
-        targets = self._to_network_units(answers.targets)
-        if self.out_activation_ == "exp":
-            losses = kl_div(targets, np.maximum(outputs, MIN_PROBABILITY))
+            losses = kl_div(values, np.maximum(outputs, MIN_PROBABILITY))
         else:
-            losses = (outputs - targets) ** 2 / 2
+            losses = (outputs - values) ** 2 / 2
         return Validation(
-            float(r2_score(targets, outputs, sample_weight=answers.weights)),
-            float(np.average(losses.sum(axis=1), weights=answers.weights)),
+            float(r2_score(values, outputs, sample_weight=targets.weights)),
+            float(np.average(losses.sum(axis=1), weights=targets.weights)),
         )

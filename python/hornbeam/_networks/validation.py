@@ -1,4 +1,4 @@
-"""Early stopping: which epoch is the best, and whether training still makes progress."""
+"""Which epoch is the best on the validation rows, and by how much each improves."""
 
 import math
 from typing import NamedTuple

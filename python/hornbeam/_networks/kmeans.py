@@ -53,7 +53,7 @@ def find_centres(
     table: Table,
     features: _core.Features,
     rows: Rows,
-    shares: Floats,
+    fractions: Floats,
     count: int,
     random: np.random.RandomState,
     threads: int,
@@ -63,14 +63,14 @@ def find_centres(
     `features` are the table's. If it is mostly zeros, they must not be scaled.
     """
     if len(rows) > ROWS_PER_CENTRE * count:
-        rows = random.choice(rows, ROWS_PER_CENTRE * count, p=shares)
-        shares = np.ones(len(rows))
+        rows = random.choice(rows, ROWS_PER_CENTRE * count, p=fractions)
+        fractions = np.ones(len(rows))
     # Merging equal rows makes a weight the same as a repeat, in any order. Two random projections
     # tell rows apart, and the first orders them.
     directions = np.random.default_rng(0).random((2, table.shape[1])) - 0.5
     keys = linear_scores(features, directions, 0, threads, rows).view(complex).ravel()
     _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-    rows, weights = rows[firsts], np.bincount(places, shares).astype(float)
+    rows, weights = rows[firsts], np.bincount(places, fractions).astype(float)
     sample = (
         table.sparse.to_scipy()[rows]
         if table.sparse and is_mostly_zeros(table)
@@ -103,14 +103,14 @@ def _seed_centres(
     Up to a quarter more are drawn at a time, which shares a pass over the rows between them.
     """
     picked = np.empty(0, int)
-    gaps, odds = np.full(len(weights), np.inf), weights
+    nearest, odds = np.full(len(weights), np.inf), weights
     while len(picked) < count and odds.any():
         draws = random.random_sample(min(1 + len(picked) // 4, count - len(picked)))
         ends = odds.cumsum()
         new = np.unique(ends.searchsorted(draws * ends[-1], "right").clip(max=len(ends) - 1))
         picked = np.append(picked, new)
-        for own in points.squared_distances(_dense(sample[new])).T:
-            np.minimum(gaps, own, out=gaps)
-        gaps[new] = 0
-        odds = weights * gaps
+        for distances in points.squared_distances(_dense(sample[new])).T:
+            np.minimum(nearest, distances, out=nearest)
+        nearest[new] = 0
+        odds = weights * nearest
     return _dense(sample[picked])

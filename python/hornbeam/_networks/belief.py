@@ -1,0 +1,113 @@
+"""The deep belief network."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hornbeam._base.numeric import view
+from hornbeam._base.threads import thread_count
+from hornbeam._data.input import Table
+from hornbeam._data.rows import Rows, weight_fractions
+from hornbeam._data.scaling import RunningMoments, dense_scales
+from hornbeam._data.targets import Floats
+from hornbeam._networks.boltzmann import BernoulliRBM
+from hornbeam._networks.constraints import HIDDEN
+from hornbeam._networks.docstrings import documented
+from hornbeam._networks.inputs import TrainingData
+from hornbeam._networks.scalers import COLUMN_FIELDS, ColumnScaler, Scaling, StoredPart
+from hornbeam._networks.tasks import NetworkClassifier
+
+CHUNK_CELLS = 1 << 22
+
+
+def _chunks(table: Table, rows: Rows) -> list[Rows]:
+    return np.array_split(rows, min(1 + len(rows) * table.shape[1] // CHUNK_CELLS, len(rows)))
+
+
+@dataclass
+class RangeScaler(ColumnScaler):
+    """A visible unit is a probability, so each column is scaled to lie from 0 to 1."""
+
+    ranges: Floats | None  # each column's least and greatest value
+
+    def scales_as_sparse(self, table: Table) -> bool:
+        """Columns that start at 0 stay sparse all the same."""
+        return False
+
+    def measure(self, data: TrainingData, threads: int) -> RunningMoments:
+        """Also widen the ranges."""
+        moments, table = super().measure(data, threads), data.inputs.table
+        ends = [] if self.ranges is None else [*self.ranges]
+        for values in map(table.dense_rows, _chunks(table, data.rows)):
+            ends += [values.min(axis=0), values.max(axis=0)]
+        self.ranges = np.array([np.min(ends, axis=0), np.max(ends, axis=0)], float)
+        return moments
+
+    def best_scaling(self, moments: RunningMoments) -> Scaling:
+        assert self.ranges is not None
+        low, high = self.ranges
+        return Scaling(low, 1 / dense_scales(low, np.where(moments.deviations > 0, high - low, 0)))
+
+
+@documented
+@dataclass(repr=False, eq=False)
+class DeepBeliefClassifier(NetworkClassifier):
+    """Stacked Boltzmann machines, each trained on the last one's units, then tuned as an MLP.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted class labels.
+    {attributes}
+    """
+
+    hidden_layer_sizes: Any = (256, 128)
+    pretrain_iter: int = field(default=20, kw_only=True)
+    pretrain_rate: float = field(default=0.1, kw_only=True)
+    pretrain_batch_size: int = field(default=20, kw_only=True)
+    learning_rate_init: float = field(default=0.003, kw_only=True)
+
+    activation = "logistic"
+
+    _parameter_constraints: ClassVar = {
+        **(NetworkClassifier._parameter_constraints | HIDDEN),
+        "pretrain_iter": BernoulliRBM._parameter_constraints["n_iter"],
+        "pretrain_rate": BernoulliRBM._parameter_constraints["learning_rate"],
+        "pretrain_batch_size": BernoulliRBM._parameter_constraints["batch_size"],
+    }
+    _state_names = NetworkClassifier._state_names | {"_column_ranges"}
+    _column_scaler = StoredPart(RangeScaler, *COLUMN_FIELDS, "_column_ranges")
+
+    def _begin(self, data: TrainingData, raw: bool) -> None:
+        super()._begin(data, raw)
+        if self.pretrain_iter:
+            with self._changing_layers() as layers:
+                self._pretrain(data, *layers)
+
+    def _pretrain(self, data: TrainingData, weights: list[Floats], biases: list[Floats]) -> None:
+        inputs, rows, targets = data
+        threads, sizes = thread_count(self.n_jobs), self._network.sizes[1:-1]
+        features = view(inputs.table, *self._column_scaler.scaling)
+        if targets.weights is not None and np.ptp(targets.weights[rows]) > 0:
+            random = np.random.default_rng(self._epoch_seed)  # a machine takes no weights
+            rows = random.choice(rows, len(rows), p=weight_fractions(rows, targets.weights))
+        for layer, size in enumerate(sizes):
+            machine = BernoulliRBM(
+                size,
+                learning_rate=self.pretrain_rate,
+                batch_size=self.pretrain_batch_size,
+                verbose=self.verbose,
+                random_state=self._epoch_seed + layer,
+                n_jobs=self.n_jobs,
+            )
+            machine._begin(len(weights[layer]), self.dtype)
+            machine._train(features, rows, self.pretrain_iter, self.shuffle)
+            weights[layer][:], biases[layer][:] = machine.components_.T, machine.intercept_hidden_
+            if layer + 1 < len(sizes):
+                units = machine._hidden_units(features, self.dtype, threads, rows)
+                features, rows = view(Table((units,))), np.arange(len(rows), dtype=np.int32)
