@@ -39,7 +39,7 @@ def beside_peers(case, threads):
         settings = settings | {
             "estimator": getattr(tree, type(member).__name__)(max_depth=member.max_depth)
         }
-    module = next(own for own in MODULES if hasattr(own, name))
+    module = next(module for module in MODULES if hasattr(module, name))
     reference = getattr(module, name)
     if "explain" in case.jobs:
         return [ours, *([Shap("shap", reference, settings)] if find_spec("shap") else [])]

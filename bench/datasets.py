@@ -76,7 +76,7 @@ def anomaly_http():
 
 def category_codes(frame):
     """What a peer without categorical columns gets."""
-    codes = {name: own.cat.codes for name, own in frame.select_dtypes("category").items()}
+    codes = {name: column.cat.codes for name, column in frame.select_dtypes("category").items()}
     return np.ascontiguousarray(frame.assign(**codes), np.float32)
 
 
@@ -89,8 +89,8 @@ def with_outputs(data, convert):
     """Moves the first two columns into the target."""
     X, X_test, *targets = data
     targets = [
-        np.column_stack([y, convert(own[:, :2])])
-        for own, y in zip((X, X_test), targets, strict=True)
+        np.column_stack([y, convert(part[:, :2])])
+        for part, y in zip((X, X_test), targets, strict=True)
     ]
     return np.ascontiguousarray(X[:, 2:]), np.ascontiguousarray(X_test[:, 2:]), *targets
 

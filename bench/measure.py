@@ -162,23 +162,32 @@ def measure(key, threads):
         dict.fromkeys(contenders[1:], converted[i]) | {contenders[0]: ours}
         for i, ours in enumerate((X, X_test))
     )
-    rows = {own: single_rows(test[own]) for own in contenders if "one row" in case.jobs}
+    rows = {
+        contender: single_rows(test[contender])
+        for contender in contenders
+        if "one row" in case.jobs
+    }
     work = {
-        "fit": lambda own: own.fit(training[own], y, weights),
-        "predict": lambda own: own.predict(test[own]),
-        "one row": lambda own: [own.predict_row(row) for row in rows[own]],
-        "learn one row": lambda own: [*map(own.learn_row, rows[own], y[:SINGLE_ROWS].tolist())],
-        "fit and score": lambda own: (own.fit(training[own], y, weights), own.rank(test[own])),
+        "fit": lambda contender: contender.fit(training[contender], y, weights),
+        "predict": lambda contender: contender.predict(test[contender]),
+        "one row": lambda contender: [contender.predict_row(row) for row in rows[contender]],
+        "learn one row": lambda contender: [
+            *map(contender.learn_row, rows[contender], y[:SINGLE_ROWS].tolist())
+        ],
+        "fit and score": lambda contender: (
+            contender.fit(training[contender], y, weights),
+            contender.rank(test[contender]),
+        ),
         "save and load": save_and_load,
-        "explain": lambda own: own.explain(test[own][:EXPLAINED_ROWS]),
+        "explain": lambda contender: contender.explain(test[contender][:EXPLAINED_ROWS]),
     }
 
-    def quality_of(own):
-        if hasattr(own, "quality"):
-            return own.quality
+    def quality_of(contender):
+        if hasattr(contender, "quality"):
+            return contender.quality
         if case.by_auc:
-            return roc_auc_score(y_test, own.rank(test[own]))
-        predicted = own.predict(test[own])
+            return roc_auc_score(y_test, contender.rank(test[contender]))
+        predicted = contender.predict(test[contender])
         return (
             np.mean(predicted == y_test)
             if is_classifier(case.learner())

@@ -270,9 +270,9 @@ class Weka(Estimator):
     def _run(self, *options, test=None):
         with tempfile.TemporaryDirectory() as folder:
             files = [
-                self._write(own, Path(folder) / f"{i}.arff")
-                for i, own in enumerate((self.training, test))
-                if own is not None
+                self._write(part, Path(folder) / f"{i}.arff")
+                for i, part in enumerate((self.training, test))
+                if part is not None
             ]
             command = [
                 "java",
@@ -289,10 +289,10 @@ class Weka(Estimator):
     def _write(self, frame, path):
         frame = frame.astype({"label": self.training["label"].astype("category").dtype})
         lines = ["@relation table"]
-        for name, own in frame.items():
+        for name, column in frame.items():
             kind = (
-                f"{{{','.join(map(str, own.cat.categories))}}}"
-                if own.dtype == "category"
+                f"{{{','.join(map(str, column.cat.categories))}}}"
+                if column.dtype == "category"
                 else "numeric"
             )
             lines.append(f"@attribute {name} {kind}")

@@ -19,9 +19,9 @@ GRIDS = {
 def in_grid_search(case, threads):
     """The search has the threads, and each library's `n_jobs` is left at its default."""
     searches = []
-    for own in beside_peers(case, None):
-        search = Estimator(own.name, type(own.model), {"n_jobs": None})
-        search.model = GridSearchCV(own.model, GRIDS[case.learner.__name__], n_jobs=threads)
+    for contender in beside_peers(case, None):
+        search = Estimator(contender.name, type(contender.model), {"n_jobs": None})
+        search.model = GridSearchCV(contender.model, GRIDS[case.learner.__name__], n_jobs=threads)
         searches.append(search)
     return searches
 

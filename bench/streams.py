@@ -62,7 +62,9 @@ class RiverInBatches(River):
         if not issparse(X):
             return [{j: v for j, v in enumerate(row) if v == v} for row in np.asarray(X).tolist()]
         X = csr_array(X)
-        pairs = zip(*(np.split(own, X.indptr[1:-1]) for own in (X.indices, X.data)), strict=True)
+        pairs = zip(
+            *(np.split(array, X.indptr[1:-1]) for array in (X.indices, X.data)), strict=True
+        )
         return [dict(zip(j.tolist(), v.tolist(), strict=True)) for j, v in pairs]
 
     def fit(self, X, y, weights):

@@ -63,7 +63,7 @@ class Cell:
         self.learner, self.settings = learner, learner.settings_on(shape_name)
         self.jobs = JOBS if shape_name in WITH_ONE_ROW else JOBS[:2]
         X = learner.convert(shape.X) if learner.convert else shape.X
-        y = shape.quantities if is_regressor(learner.cls()) else shape.labels
+        y = shape.targets if is_regressor(learner.cls()) else shape.labels
         split = shape.training_rows
         training = min(split, learner.max_rows or split)
         end = split + (learner.max_rows or len(y))
@@ -140,9 +140,9 @@ class Cell:
         fastest, qualities, peaks, fitted = {}, [], {}, {}
 
         def note(name, seconds):
-            for job, own in seconds.items():
-                if own < fastest.get(job, ("", np.inf))[1]:
-                    fastest[job] = name, own
+            for job, taken in seconds.items():
+                if taken < fastest.get(job, ("", np.inf))[1]:
+                    fastest[job] = name, taken
 
         def to_beat():
             return {job: seconds for job, (_, seconds) in fastest.items()}
@@ -205,4 +205,4 @@ def measure_shape(shape_name, names, threads, keeps_peers):
         results[key] = {"hornbeam": cell.time_hornbeam(threads), "peers": peers}
         RESULTS.write_text(json.dumps(results))
         ratios = filter(None, (ratio(results[key], job, "all threads") for job in JOBS))
-        print(f"{key}:", *(f"{own:.1f}x" for own in ratios), file=sys.stderr)
+        print(f"{key}:", *(f"{speedup:.1f}x" for speedup in ratios), file=sys.stderr)

@@ -14,7 +14,7 @@ from bench.datasets import with_gaps
 class Shape:
     X: object
     labels: np.ndarray
-    quantities: np.ndarray
+    targets: np.ndarray
     training_rows: int
     weights: np.ndarray | None = None
 
@@ -27,8 +27,8 @@ def drawn(rows=6000, columns=25, test_rows=6000, **changes):
     )
     order = np.random.default_rng(1).permutation(len(X))
     X, labels = (X / X.std(axis=0))[order], labels[order]
-    quantities = X[:, 0] + X[:, 1] * X[:, 2] / 2 + np.sin(2 * X[:, 3]) + labels % 2
-    return Shape(X.astype(np.float32), labels, quantities, rows)
+    targets = X[:, 0] + X[:, 1] * X[:, 2] / 2 + np.sin(2 * X[:, 3]) + labels % 2
+    return Shape(X.astype(np.float32), labels, targets, rows)
 
 
 def converted(convert):
@@ -50,8 +50,8 @@ def word_counts(rows=6000, columns=4900, words=25):
     starts = np.arange(0, len(used) + 1, words, dtype=np.int32)
     X = sparse.csr_matrix((np.ones(len(used)), used, starts), (2 * rows, columns))
     X.sum_duplicates()
-    quantities = X @ (rng.normal(size=columns) * np.sqrt(10 * odds)) + rng.normal(size=2 * rows)
-    return Shape(X, (quantities > np.median(quantities)).astype(int), quantities, rows)
+    targets = X @ (rng.normal(size=columns) * np.sqrt(10 * odds)) + rng.normal(size=2 * rows)
+    return Shape(X, (targets > np.median(targets)).astype(int), targets, rows)
 
 
 SHAPES = {

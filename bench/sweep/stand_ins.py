@@ -30,8 +30,12 @@ STAND_INS = {
     "C45Classifier": entropy_tree,
     "ID3Classifier": entropy_tree,
     "MajorityBoostClassifier": lambda _: ensemble.AdaBoostClassifier(n_estimators=2),
-    "MixtureDensityRegressor": lambda own: neural_network.MLPRegressor(**own, random_state=0),
-    "RBFNetworkClassifier": lambda own: gaussian_units(linear_model.LogisticRegression(**own)),
+    "MixtureDensityRegressor": lambda settings: neural_network.MLPRegressor(
+        **settings, random_state=0
+    ),
+    "RBFNetworkClassifier": lambda settings: gaussian_units(
+        linear_model.LogisticRegression(**settings)
+    ),
     "RBFNetworkRegressor": lambda _: gaussian_units(linear_model.Ridge(1e-3)),
     "DeepBeliefClassifier": machine_under_logistic_output,
 }
