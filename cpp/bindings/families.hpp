@@ -8,6 +8,7 @@ void register_runtime(pybind11::module_& module);
 void register_growing(pybind11::module_& module);
 void register_forest(pybind11::module_& module);
 void register_boosting(pybind11::module_& module);
+void register_exact_boosting(pybind11::module_& module);
 void register_nodes(pybind11::module_& module);
 void register_records(pybind11::module_& module);
 void register_features(pybind11::module_& module);

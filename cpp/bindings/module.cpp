@@ -11,6 +11,7 @@ PYBIND11_MODULE(_core, module) {
   hornbeam::register_growing(module);
   hornbeam::register_forest(module);
   hornbeam::register_boosting(module);
+  hornbeam::register_exact_boosting(module);
   hornbeam::register_nodes(module);
   hornbeam::register_records(module);
   hornbeam::register_features(module);

@@ -78,10 +78,8 @@ void Objective::start_at_best_constant() {
   base_scores_.assign(outputs_, 0);
   double& base = base_scores_[0];
   if (needs_line_search()) {
-    std::vector<WeightedValue> targets;
-    targets.reserve(training_rows_.size());
-    for (const std::int32_t row : training_rows_) targets.push_back(residual(row));
-    base = weighted_quantile(targets, loss_ == Loss::quantile ? parameter_ : 0.5, true);
+    base =
+        weighted_quantile(training_residuals(), loss_ == Loss::quantile ? parameter_ : 0.5, true);
   } else if (loss_ == Loss::multinomial) {
     for (const std::int32_t row : training_rows_)
       base_scores_[static_cast<std::size_t>(targets_[row])] += weight(row);
@@ -120,7 +118,7 @@ void Objective::refresh(Job& job) {
 LossRows Objective::rows_from(std::int32_t first, std::int32_t count) const {
   const bool is_softmax = loss_ == Loss::multinomial;
   return {.loss = loss_,
-          .parameter = parameter_,
+          .parameter = loss_ == Loss::huber ? huber_delta_ : parameter_,
           .targets = &targets_[first],
           .weights = is_weighted_ ? &weights_[first] : nullptr,
           .scores = &scores_[first],
@@ -130,10 +128,12 @@ LossRows Objective::rows_from(std::int32_t first, std::int32_t count) const {
 }
 
 GradientPair Objective::differentiate(std::int32_t output, std::int32_t first, std::int32_t count,
-                                      double* gradients, double* hessians) const {
+                                      double* gradients, double* hessians,
+                                      bool times_weights) const {
   if (given_gradients_.empty()) {
     LossRows rows = rows_from(first, count);
     rows.scores = scores(output) + first;
+    if (!times_weights) rows.weights = nullptr;
     if (loss_ == Loss::multinomial) rows.parameter = output;
     return kernels().boosting.differentiate(rows, gradients + first, hessians + first);
   }
@@ -161,7 +161,8 @@ void Objective::set_derivatives(std::span<const double> gradients,
   given_hessians_.assign(hessians.begin(), hessians.end());
 }
 
-LossSums Objective::mean_losses(Job& job) const {
+LossSums Objective::mean_losses(Job& job, const std::uint8_t* is_validation,
+                                LossSums weights) const {
   std::vector<LossSums> by_chunk((rows_ / chunk_rows) + 1);
   for_each_chunk(job, rows_, 1, [&](std::int32_t chunk, std::int32_t first, std::int32_t count) {
     LossRows rows = rows_from(first, count);
@@ -171,12 +172,12 @@ LossSums Objective::mean_losses(Job& job) const {
         of_own_class[i] = scores(static_cast<std::int32_t>(rows.targets[i]))[first + i];
       rows.scores = of_own_class.data();
     }
-    by_chunk[chunk] = kernels().boosting.sum_losses(rows, &is_excluded_[first]);
+    by_chunk[chunk] = kernels().boosting.sum_losses(rows, is_validation + first);
   });
   LossSums means{};
   for (const LossSums& sums : by_chunk) {
-    means.training += sums.training / total_weights_.training;
-    means.validation += sums.validation / total_weights_.validation;
+    means.training += sums.training / weights.training;
+    means.validation += sums.validation / weights.validation;
   }
   return means;
 }
@@ -185,8 +186,31 @@ bool Objective::needs_line_search() const {
   return loss_ == Loss::absolute_error || loss_ == Loss::quantile || loss_ == Loss::huber;
 }
 
-double Objective::line_search(std::span<const WeightedValue> residuals) const {
-  return weighted_quantile(residuals, loss_ == Loss::quantile ? parameter_ : 0.5, true);
+// Huber's is one step from the median towards the optimum (Friedman 2001).
+double Objective::line_search(std::span<const WeightedValue> residuals, bool averages) const {
+  const double centre =
+      weighted_quantile(residuals, loss_ == Loss::quantile ? parameter_ : 0.5, averages);
+  if (loss_ != Loss::huber) return centre;
+  double total = 0;
+  for (const WeightedValue& item : residuals) total += item.weight;
+  double step = 0;
+  for (const auto [value, weight] : residuals)
+    step += weight / total * std::clamp(value - centre, -huber_delta_, huber_delta_);
+  return centre + step;
+}
+
+std::vector<WeightedValue> Objective::training_residuals() const {
+  std::vector<WeightedValue> residuals(training_rows_.size());
+  std::ranges::transform(training_rows_, residuals.begin(),
+                         [&](std::int32_t row) { return residual(row); });
+  return residuals;
+}
+
+void Objective::update_huber_delta() {
+  if (loss_ != Loss::huber) return;
+  std::vector<WeightedValue> sizes = training_residuals();
+  for (WeightedValue& size : sizes) size.value = std::abs(size.value);
+  huber_delta_ = weighted_quantile(sizes, parameter_, false);
 }
 
 }  // namespace hornbeam::boosting

@@ -30,6 +30,9 @@ class Objective {
   [[nodiscard]] double* scores(std::int32_t output) const { return &scores_[output * stride_]; }
   [[nodiscard]] const std::vector<double>& base_scores() const { return base_scores_; }
 
+  // By row, or null if all are 1.
+  [[nodiscard]] const double* weights() const { return is_weighted_ ? weights_.data() : nullptr; }
+
   // By row, 1 if it teaches nothing.
   [[nodiscard]] const std::uint8_t* is_excluded() const { return is_excluded_.data(); }
   [[nodiscard]] const std::vector<std::int32_t>& training_rows() const { return training_rows_; }
@@ -39,9 +42,17 @@ class Objective {
 
   // Fills the arrays, which are by row, from `first` for `count` rows. Returns their largest sizes.
   GradientPair differentiate(std::int32_t output, std::int32_t first, std::int32_t count,
-                             double* gradients, double* hessians) const;
+                             double* gradients, double* hessians, bool times_weights = true) const;
 
-  [[nodiscard]] LossSums mean_losses(Job& job) const;
+  [[nodiscard]] LossSums mean_losses(Job& job) const {
+    return mean_losses(job, is_excluded(), total_weights_);
+  }
+  // For another division of the rows, given `stride` flags and the weights of its two parts.
+  [[nodiscard]] LossSums mean_losses(Job& job, const std::uint8_t* is_validation,
+                                     LossSums weights) const;
+
+  // Huber's delta is the quantile `parameter` of the absolute residuals. Other losses ignore this.
+  void update_huber_delta();
 
   // Makes `differentiate` return these, outputs by rows, times the rows' weights.
   void set_derivatives(std::span<const double> gradients, std::span<const double> hessians);
@@ -51,15 +62,19 @@ class Objective {
   [[nodiscard]] WeightedValue residual(std::int32_t row) const {
     return {targets_[row] - scores_[row], weight(row)};
   }
-  [[nodiscard]] double line_search(std::span<const WeightedValue> residuals) const;
+  // `averages` is as in weighted_quantile.
+  [[nodiscard]] double line_search(std::span<const WeightedValue> residuals,
+                                   bool averages = true) const;
 
  private:
   [[nodiscard]] double weight(std::int32_t row) const { return is_weighted_ ? weights_[row] : 1; }
   [[nodiscard]] LossRows rows_from(std::int32_t first, std::int32_t count) const;
+  [[nodiscard]] std::vector<WeightedValue> training_residuals() const;
   void start_at_best_constant();
 
   Loss loss_;
   double parameter_;
+  double huber_delta_ = 0;
   std::int32_t outputs_;
   std::int32_t rows_;
   std::ptrdiff_t stride_;

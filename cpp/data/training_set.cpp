@@ -27,7 +27,7 @@ TrainingSet::TrainingSet(Job& job, Table source, ColumnPlan column_plan,
   check_shape(row_labels.size());
   for (const std::int32_t count : classes_by_output) {
     require(count > 0 && count <= max_classes - classes,
-            "Trees take at most 16,384 classes. If y is a quantity, use a regressor.");
+            "Trees take at most 16,384 classes. If y is continuous, use a regressor.");
     classes += count;
   }
   const auto label_of = [&](std::size_t row, std::int32_t output) {

@@ -33,7 +33,7 @@ class BinarySplitter final : public Splitter {
   [[nodiscard]] bool may_split(const GrowingNode& node) const override {
     return node.size >= settings_.min_samples_split &&
            node.size / 2 >= settings_.min_samples_leaf &&
-           !context_.data.is_pure(rows_.positions + node.begin, node.size);
+           !context_.is_pure(rows_.slice(node.begin, node.size));
   }
 
   void split(GrowingTree& growing, OpenNode& node) override {
@@ -79,7 +79,7 @@ class BinarySplitter final : public Splitter {
         static_cast<int>(searches_.size()),
         job.threads_for(static_cast<double>(rows.size) * wanted * density_, node_cells_per_thread));
 
-    columns_.load(rows.positions, rows.size, wanted, true);
+    columns_.load(rows.positions, rows.size, wanted, context_.rows_are_sorted);
     for (int worker = 0; worker < threads; ++worker) searches_[worker].begin(node.random);
     draw_.draw(node.columns, wanted, node.random,
                [&](std::int32_t begin, std::int32_t end, std::uint8_t* varies) {

@@ -60,11 +60,13 @@ void add_classes(Leaves& leaves, const Rows& rows, double weight, const Training
 }
 
 // Adds one output's mean, and returns its standard deviation.
-double add_mean(Leaves& leaves, const Rows& rows, double weight, const TrainingSet& data,
+double add_mean(Leaves& leaves, const Rows& rows, double weight, const BuildContext& context,
                 std::int32_t output) {
+  const TrainingSet& data = context.data;
+  const bool is_sorted = output == 0 && context.rows_are_sorted;
   const auto target = [&](std::int32_t i) { return data.targets_at(rows.positions[i])[output]; };
   double range = target(rows.size - 1) - target(0);
-  for (std::int32_t i = 1; output > 0 && i < rows.size; ++i) {  // only the first is in order
+  for (std::int32_t i = 1; !is_sorted && i < rows.size; ++i) {
     range = std::max(range, std::abs(target(i) - target(0)));
   }
   double mean = target(rows.size / 2);
@@ -72,14 +74,19 @@ double add_mean(Leaves& leaves, const Rows& rows, double weight, const TrainingS
   if (range > 0) {
     // A power of two, which keeps the products finite and whole numbers exact.
     const double unit = std::ldexp(1.0, std::ilogb(weight));
+    // Where every weight is 1, the division moves out of the loops.
+    const bool is_unweighted = rows.weights == nullptr && weight == rows.size;
+    const auto weight_over = [&](std::int32_t i, double divisor) {
+      return is_unweighted ? 1 / divisor : rows.weight(i) / divisor;
+    };
     double offset = 0;
     for (std::int32_t i = 0; i < rows.size; ++i) {
-      offset += rows.weight(i) / unit * (target(i) - mean);
+      offset += weight_over(i, unit) * (target(i) - mean);
     }
     mean += offset / (weight / unit);
     for (std::int32_t i = 0; i < rows.size; ++i) {
       const double distance = (target(i) - mean) / range;
-      variance += rows.weight(i) / weight * distance * distance;
+      variance += weight_over(i, weight) * distance * distance;
     }
   }
   leaves.means.push_back(mean);
@@ -107,9 +114,9 @@ void add_leaf_of_rows(Tree& tree, const Rows& rows, const BuildContext& context)
     leaves.deviations.push_back(0);
     return;
   }
-  double deviation = add_mean(leaves, rows, weight, data, 0);
+  double deviation = add_mean(leaves, rows, weight, context, 0);
   for (std::int32_t output = 1; output < data.outputs; ++output) {
-    deviation = std::hypot(deviation, add_mean(leaves, rows, weight, data, output));
+    deviation = std::hypot(deviation, add_mean(leaves, rows, weight, context, output));
   }
   leaves.deviations.push_back(data.outputs > 1 ? deviation / std::sqrt(data.outputs) : deviation);
 }

@@ -182,6 +182,13 @@ Description describe(Job& job, const LinkedTree& tree, double* values) {
   if (total > 0) {
     for (double& importance : found.importances) importance /= total;
   }
+  // Recorded squares of huge or tiny targets are out of range, but the leaves' values are not.
+  if (tree.task.criterion == Criterion::squared_error && !tree.tree.node_values.empty() &&
+      !std::isnormal(found.impurities[0])) {
+    LinkedTree unrecorded = tree;
+    unrecorded.tree.node_values.clear();
+    found.importances = describe(job, unrecorded, nullptr).importances;
+  }
   return found;
 }
 

@@ -1,6 +1,7 @@
 // What every part of the builder works on: the training set, the settings, and the rows of a node.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <numeric>
@@ -14,7 +15,7 @@
 
 namespace hornbeam {
 
-// Rows of a TrainingSet, by rising position, each with a positive weight.
+// Rows of a TrainingSet, each with a positive weight.
 struct Rows {
   std::int32_t* positions;
   std::int32_t* counts;
@@ -59,6 +60,16 @@ struct BuildContext {
   Task task;
   const RankedRows* by_row = nullptr;  // may stay null
   Job* job = nullptr;                  // that of the current call: builders outlive it
+  // Whether rows come by rising position, and so in order of target. Boosting's regression targets
+  // change with each tree, and its rows come in any order.
+  bool rows_are_sorted = true;
+
+  [[nodiscard]] bool is_pure(const Rows& rows) const {
+    if (rows_are_sorted) return data.is_pure(rows.positions, rows.size);
+    return std::all_of(rows.positions, rows.positions + rows.size, [&](std::int32_t position) {
+      return data.targets[position] == data.targets[rows.positions[0]];
+    });
+  }
 };
 
 // Checks for Ctrl-C once in a while, for loops whose steps may be too short to read the clock.

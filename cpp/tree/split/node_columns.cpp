@@ -92,6 +92,7 @@ std::span<Entry> NodeColumns::nonzeros(std::int32_t column, Buffer<Entry>& room)
     *last = entry;
     last += in_node ? 1 : 0;
   });
+  if (!by_row_ && !context_.rows_are_sorted) std::ranges::sort(first, last, {}, &Entry::index);
   return {first, last};
 }
 

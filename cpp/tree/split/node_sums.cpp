@@ -27,6 +27,7 @@ template <class Sum>
 NodeSums<Sum>::NodeSums(const BuildContext& context)
     : data_(context.data),
       settings_(context.settings),
+      rows_are_sorted_(context.rows_are_sorted),
       statistics_(data_.classes + 4),
       totals_(statistics_.size()),
       whole_sums_(statistics_.size()),
@@ -44,11 +45,11 @@ void NodeSums<Sum>::load(const Rows& rows, double tree_weight) {
   tree_weight_ = tree_weight;
   row_set_.size = rows.size;
   row_set_.statistic_count = 0;
-  const Sum* weights = load_weights();
   if (data_.classes > 0) {
-    add_class_statistics(weights);
+    add_class_statistics(load_weights());
   } else {
-    add_regression_statistics(weights);
+    const TargetRange range = divide_at_centre();
+    add_regression_statistics(load_weights(), range);
   }
   scoring_.target_statistics = row_set_.statistic_count;
   if (settings_.min_samples_leaf > 1) {
@@ -123,14 +124,42 @@ void NodeSums<Sum>::add_class_statistics(const Sum* weights) {
   }
 }
 
+// A partition is much quicker than a sort, and leaves long runs of rising positions.
 template <class Sum>
-void NodeSums<Sum>::add_regression_statistics(const Sum* weights) {
+typename NodeSums<Sum>::TargetRange NodeSums<Sum>::divide_at_centre() {
+  const Rows rows = rows_;
+  const auto target = [&, targets = data_.targets.data()](std::int64_t i) {
+    return targets[rows.positions[i]];
+  };
+  if (rows_are_sorted_)
+    return {target(0), target(rows.size / 2), target(rows.size - 1), rows.size / 2};
+  constexpr std::int64_t samples = 15;
+  std::array<double, samples> sample;
+  for (std::int64_t i = 0; i < samples; ++i) sample[i] = target(i * rows.size / samples);
+  std::ranges::nth_element(sample, sample.begin() + (samples / 2));
+  const double centre = sample[samples / 2];
+  double low = centre;
+  double high = centre;
+  const std::size_t stride = rows.size + max_lanes;
+  Key* sides = sides_.reserve(3 * stride);  // and the partition's scratch
+  for (std::int32_t i = 0; i < rows.size; ++i) {
+    const double value = target(i);
+    low = std::min(low, value);
+    high = std::max(high, value);
+    sides[i] = value < centre ? 0 : 1;
+  }
+  const Partition parts = kernels_.partition(sides, rows.size, 0, std::numeric_limits<Key>::max(),
+                                             rows.positions, rows.counts, sides + stride);
+  return {low, centre, high, parts.left_rows};
+}
+
+template <class Sum>
+void NodeSums<Sum>::add_regression_statistics(const Sum* weights, TargetRange range) {
   const Rows rows = rows_;
   const double* targets = data_.targets.data();
-  const std::int32_t middle = rows.size / 2;
-  const double centre = targets[rows.positions[middle]];
-  const double max_deficit = centre - targets[rows.positions[0]];
-  const double max_excess = targets[rows.positions[rows.size - 1]] - centre;
+  const double centre = range.centre;
+  const double max_deficit = centre - range.low;
+  const double max_excess = range.high - centre;
   // The weight times the largest distance comes to under 2^51 steps. Two factors, both powers of
   // two, because their product could overflow.
   const double per_distance =
@@ -154,8 +183,8 @@ void NodeSums<Sum>::add_regression_statistics(const Sum* weights) {
     }
     add_statistic(amounts, begin, end, static_cast<double>(total));
   };
-  add_side(0, middle, -1);
-  add_side(middle, rows.size, 1);
+  add_side(0, range.middle, -1);
+  add_side(range.middle, rows.size, 1);
   if (!folded) add_statistic(weights, 0, rows.size, scoring_.weight);
 }
 

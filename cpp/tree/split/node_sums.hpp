@@ -22,7 +22,8 @@ class NodeSums {
  public:
   explicit NodeSums(const BuildContext& context);
 
-  // The node must not be pure. `tree_weight` is that of the whole tree's rows.
+  // The node must not be pure. `tree_weight` is that of the whole tree's rows. Rows that are not
+  // sorted get a new order.
   void load(const Rows& rows, double tree_weight);
 
   [[nodiscard]] const Rows& rows() const { return rows_; }
@@ -47,17 +48,27 @@ class NodeSums {
   [[nodiscard]] double root_decrease(double score) const;
 
  private:
+  // The rows before `middle` have targets of at most `centre`, and the others of at least that.
+  struct TargetRange {
+    double low;
+    double centre;
+    double high;
+    std::int32_t middle;
+  };
+
+  TargetRange divide_at_centre();
   [[nodiscard]] std::span<const double> class_weights() const {
     return std::span(totals_).first(scoring_.target_statistics);
   }
   [[nodiscard]] double squared_distances() const;
   const Sum* load_weights();
   void add_class_statistics(const Sum* weights);
-  void add_regression_statistics(const Sum* weights);
+  void add_regression_statistics(const Sum* weights, TargetRange range);
   void add_statistic(const Sum* amounts, std::int32_t begin, std::int32_t end, double total);
 
   const TrainingSet& data_;
   const TreeSettings& settings_;
+  bool rows_are_sorted_;
   const RowKernels& kernels_ = kernels().rows;
   Rows rows_{};
   RowSet<Sum> row_set_{};
@@ -72,6 +83,7 @@ class NodeSums {
   Buffer<Sum> weights_;
   Buffer<Sum> distances_;
   std::vector<Sum> ones_;
+  Buffer<Key> sides_;
 };
 
 }  // namespace hornbeam

@@ -55,6 +55,7 @@ template <class Sum>
 SplitSearch<Sum>::SplitSearch(const BuildContext& context)
     : meter_(context),
       strategy_(context.settings.strategy),
+      is_boosting_(!context.rows_are_sorted),
       row_kernels_(kernels().rows),
       kernels_(split_kernels<Sum>()),
       histograms_(max_waiting_orderings) {}
@@ -127,6 +128,8 @@ template <class Sum>
 Buckets SplitSearch<Sum>::buckets_for(KeyRange range, const RowSet<Sum>& rows) const {
   const std::int32_t span = range.high - range.low;
   std::int32_t most = std::clamp(rows.size / rows_per_bucket, min_buckets, max_buckets);
+  // Gradients' gains are small and close together, so finer buckets spare much refining.
+  if (is_boosting_) most = std::max(most, std::min(rows.size / 16, max_exact_buckets));
   if (strategy_ == SearchStrategy::buckets) {
     most = forced_buckets;
   } else if (span < std::min(rows.size / 2, max_exact_buckets)) {
@@ -237,7 +240,7 @@ typename SplitSearch<Sum>::Subset& SplitSearch<Sum>::subset_at(std::size_t depth
 template <class Sum>
 void SplitSearch<Sum>::take_rows(Subset& subset, std::int32_t size, const RowSet<Sum>& rows) {
   const std::int32_t* indices = subset.indices.data();
-  // Channels that share an array of amounts are adjacent, and follow each other along the rows.
+  // Statistics that share an array of amounts are adjacent, and follow each other along the rows.
   constexpr std::size_t max_arrays = 3;
   Sum* next_array = subset.amounts.reserve(max_arrays * size);
   Sum* amounts = nullptr;

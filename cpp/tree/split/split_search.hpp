@@ -87,6 +87,7 @@ class SplitSearch {
 
   WorkMeter meter_;
   SearchStrategy strategy_;
+  bool is_boosting_;
   const RowKernels& row_kernels_;
   const SplitKernels<Sum>& kernels_;
   const NodeSums<Sum>* node_ = nullptr;
