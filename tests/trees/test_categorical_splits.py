@@ -27,8 +27,8 @@ from oracle import cost, row_sums
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "misclassification", "squared_error"])
-@given(seed=st.integers(0, 2**32), categories=st.integers(2, 8), gaps=st.booleans())
-def test_a_set_of_categories_is_the_best_of_all(criterion, seed, categories, gaps):
+@given(seed=st.integers(0, 2**32), categories=st.integers(2, 8), has_missing=st.booleans())
+def test_a_set_of_categories_is_the_best_of_all(criterion, seed, categories, has_missing):
     rng = np.random.default_rng(seed)
     x = np.append([0, 1], rng.integers(0, categories, 80))
     y = rng.normal(size=categories)[x] + rng.normal(size=len(x))
@@ -36,16 +36,16 @@ def test_a_set_of_categories_is_the_best_of_all(criterion, seed, categories, gap
     y, weights = y if is_regression else (y > np.median(y)).astype(int), rng.uniform(0.1, 2, len(x))
     sums = row_sums(criterion, y, weights)
     sides = (
-        np.isin(x, own)
+        np.isin(x, chosen)
         for size in range(1, categories)
-        for own in itertools.combinations(range(categories), size)
+        for chosen in itertools.combinations(range(categories), size)
     )
     best = min(
-        cost(criterion, sums[own].sum(0)) + cost(criterion, sums[~own].sum(0))
-        for own in sides
-        if 0 < own.sum() < len(x)
+        cost(criterion, sums[left].sum(0)) + cost(criterion, sums[~left].sum(0))
+        for left in sides
+        if 0 < left.sum() < len(x)
     )
-    X = np.where(gaps & (x == 0), np.nan, x)[:, None]
+    X = np.where(has_missing & (x == 0), np.nan, x)[:, None]
     cls = DecisionTreeRegressor if is_regression else DecisionTreeClassifier
     model = cls(criterion=criterion, max_depth=1, categorical_features=[0]).fit(X, y, weights)
     left = model.apply(X) == 1
@@ -69,11 +69,11 @@ def test_every_category_finds_its_own_leaf(instruction_set, model, categories):
     nodes = model.tree_
     for row, path in zip(X[:20, 0], model.decision_path(X[:20]), strict=True):
         for node in path.indices[1:]:
-            own, sibling = (
+            listed, sibling = (
                 nodes.levels(child)
                 for child in (node, sum(nodes.children(nodes.parent[node])) - node)
             )
-            assert row in own if own else row not in sibling
+            assert row in listed if listed else row not in sibling
 
 
 def test_a_category_split_too_far_from_its_children_for_a_narrow_node():

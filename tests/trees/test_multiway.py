@@ -117,5 +117,8 @@ def test_c45s_weights_count_as_rows_and_pruning_shrinks():
     tiny = C45Classifier().fit(X, y, np.full(len(y), 2.0**-20))
     assert fingerprint(tiny) == fingerprint(C45Classifier().fit(X, y))
     X, y = table(1000)
-    sizes = [C45Classifier(confidence=own).fit(X, y).get_n_leaves() for own in (None, 0.25, 0.001)]
+    sizes = [
+        C45Classifier(confidence=confidence).fit(X, y).get_n_leaves()
+        for confidence in (None, 0.25, 0.001)
+    ]
     assert sizes[0] > sizes[1] > sizes[2]

@@ -64,14 +64,14 @@ def test_a_tree_is_scikit_learns(cls, outputs, settings):
     ours = cls(**settings).fit(X, y, weights)
     theirs = getattr(tree, cls.__name__)(**settings).fit(X, y, weights)
     assert ours.get_n_leaves() == theirs.get_n_leaves() > 3
-    for own, its in zip(
+    for found, expected in zip(
         *(
             np.atleast_1d(*output(m, X)) if outputs > 1 and is_classifier(m) else [output(m, X)]
             for m in (ours, theirs)
         ),
         strict=True,
     ):
-        np.testing.assert_allclose(own, its, atol=1e-10)
+        np.testing.assert_allclose(found, expected, atol=1e-10)
     np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-10)
     np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-10)
     if "max_leaf_nodes" not in settings:  # which scikit-learn numbers in another order
@@ -174,8 +174,8 @@ def test_outputs_may_have_labels_of_different_types():
 def test_a_random_cut_is_uniform_on_the_values(values):
     X = 1.7e9 + 1000 * values[:, None]
     forest = ExtraTreesRegressor(400, max_depth=1, random_state=0).fit(X, values)
-    cuts = [(own.tree_.threshold[0] - 1.7e9) / 1000 for own in forest]
-    assert stats.kstest(cuts, "uniform").pvalue > 1e-3
+    thresholds = [(member.tree_.threshold[0] - 1.7e9) / 1000 for member in forest]
+    assert stats.kstest(thresholds, "uniform").pvalue > 1e-3
 
 
 @pytest.mark.parametrize("cls", EXTRA_TREES)
@@ -194,10 +194,10 @@ def test_extra_trees_are_as_good_as_scikit_learns(cls):
 
 def test_balanced_subsample_balances_each_tree():
     X, y = table(classes=10)
-    for own in small(RandomForestClassifier, class_weight="balanced_subsample").fit(
+    for member in small(RandomForestClassifier, class_weight="balanced_subsample").fit(
         X, np.minimum(y, 2)
     ):
-        np.testing.assert_allclose(own.tree_.value[0, 0], 1 / 3)
+        np.testing.assert_allclose(member.tree_.value[0, 0], 1 / 3)
 
 
 @pytest.mark.parametrize(
@@ -255,3 +255,12 @@ def test_threads_and_instruction_sets_change_nothing(switch, model):
         again = clone(model).set_params(n_jobs=n_jobs).fit(X, y)
         assert fingerprint(again) == fingerprint(first)
         np.testing.assert_array_equal(output(again, X), expected)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_constrained_importances_ignore_the_targets_unit(unit):
+    X, _ = table()
+    tree = DecisionTreeRegressor(max_depth=3, monotonic_cst=[1, 0, 0, 0, 0, 0], random_state=0)
+    y = X[:, 0] + X[:, 1]
+    plain = tree.fit(X, y).feature_importances_
+    np.testing.assert_allclose(tree.fit(X, y * unit).feature_importances_, plain, atol=0.05)
