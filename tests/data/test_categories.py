@@ -147,7 +147,7 @@ def test_intervals_match_whether_their_ends_are_integers_or_floats():
 def test_categories_that_older_files_hold_as_text_still_match(values):
     *_, X = holders(values)
     model = DecisionTreeClassifier().fit(pd.DataFrame({"c": ["a", "b"]}), [0, 1])
-    model._schema = Schema.from_plain([[0, "levels", 0, [*map(str, values)]]])
+    model._schema = Schema.from_plain([[0, "categories", 0, [*map(str, values)]]])
     assert model.predict(X).tolist() == [0, 1]
 
 
@@ -155,7 +155,7 @@ def test_large_decimals_match_their_rounded_form_only_where_older_files_hold_tha
     X = np.array([[Decimal(5)], [Decimal(2**60 + 1)]])
     model = DecisionTreeClassifier(categorical_features=[0]).fit([[5], [2**60]], [0, 1])
     assert model._schema.read(model, X)[0].tolist() == [[0], [-1]]
-    model._schema = Schema.from_plain([[0, "levels", 0, [5.0, 2.0**60]]])
+    model._schema = Schema.from_plain([[0, "categories", 0, [5.0, 2.0**60]]])
     assert model.predict(X).tolist() == [0, 1]
 
 

@@ -97,7 +97,7 @@ def test_pickle_finds_a_name_whose_module_is_gone(monkeypatch):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [('"classes_": {', '"clashes_": {'), ('"levels", 0', '"bevels", 0'), ('"a"', "[]")],
+    [('"classes_": {', '"clashes_": {'), ('"categories", 0', '"catalogues", 0'), ('"a"', "[]")],
 )
 def test_a_damaged_description_is_refused_at_once(old, new):
     X = pd.DataFrame({"letter": list("abab")})

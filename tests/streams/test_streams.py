@@ -389,3 +389,21 @@ def test_predicting_while_another_thread_learns():
 def test_electricity(real_data, cls, least):
     seed = {"random_state": 0} if hasattr(cls(), "random_state") else {}
     assert hb.prequential(cls(**seed), *real_data("electricity")).mean["accuracy"] > least
+
+
+@pytest.mark.parametrize("cls", [hb.HoeffdingTreeClassifier, hb.Perceptron])
+@pytest.mark.parametrize(
+    ("common", "rare", "positive"),
+    [("ok", "fraud", "fraud"), ("fine", "spam", "spam"), (1, 0, 1), (True, False, True), (7, 3, 3)],
+)
+def test_prequential_picks_the_positive_class_as_evaluate_does(cls, common, rare, positive):
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    y = pd.Series(np.where(X[:, 0] > 0.8, rare, common))
+    batches = [(X[i : i + 100], y[i : i + 100]) for i in range(0, 400, 100)]
+    assert hb.evaluate(cls(), X, y, cv=2).pos_label == positive
+    for stream in ((X, y), (batches,)):
+        report = hb.prequential(cls(), *stream, classes=[common, rare])
+        assert report.pos_label == positive
+        assert report.truth.tolist() == y[report.rows].tolist()
+        found = report.predictions[report.truth == positive] == positive
+        assert report.mean["recall"] == pytest.approx(found.mean())

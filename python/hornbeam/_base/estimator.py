@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from hornbeam._base.concurrency import FitLock, pin_readers
 from hornbeam._base.parameters import are_valid
-from hornbeam._base.sklearn_private import StrOptions
 
 T = TypeVar("T")
 
@@ -27,7 +26,6 @@ class Estimator(BaseEstimator):
     n_features_in_: int
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],

@@ -4,7 +4,9 @@ import inspect
 from functools import cache
 from typing import Any
 
-from hornbeam._base.sklearn_private import make_constraint
+from hornbeam._base.sklearn_private import StrOptions, make_constraint
+
+CATEGORICAL_CONSTRAINTS = {"categorical_features": ["array-like", StrOptions({"from_dtype"}), None]}
 
 
 @cache

@@ -12,6 +12,7 @@ from hornbeam import _core
 from hornbeam._base.docstrings import documenter
 from hornbeam._base.estimator import Estimator
 from hornbeam._base.numeric import linear_scores, threads_to_predict
+from hornbeam._base.parameters import CATEGORICAL_CONSTRAINTS
 from hornbeam._base.sklearn_private import Interval, StrOptions
 from hornbeam._base.threads import thread_count
 from hornbeam._bayes import counts, gaussian
@@ -92,7 +93,8 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
     _kept_values: Floats  # as `find_constants` describes them
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Estimator._parameter_constraints,
+        **CATEGORICAL_CONSTRAINTS,
+        "n_jobs": Estimator._parameter_constraints["n_jobs"],
         "numeric": [StrOptions({"auto", "gaussian", "multinomial"})],
         "alpha": [Interval(Real, 0, None, closed="neither")],
         "var_smoothing": [Interval(Real, 0, None, closed="left")],
@@ -196,7 +198,7 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
 
     def _categorical(self) -> list[int]:
         encodings = self._schema.encodings
-        return sorted(j for j in encodings if encodings[j].kind == "levels")
+        return sorted(j for j in encodings if encodings[j].kind == "categories")
 
     def _start(self, table: Table) -> None:
         categorical = resolve_columns(self.categorical_features, table) | table.ordered_columns()
@@ -217,7 +219,7 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
         encodings = self._schema.encodings | unknown
         for j in table.ordered_columns():
             if encodings.get(j) == UNKNOWN:
-                encodings[j] = Encoding("levels")
+                encodings[j] = Encoding("categories")
         self._schema = widen_schema(Schema(encodings), table)
         self.category_count_ = [
             known.get(j, np.zeros((len(self.classes_), 0))) for j in self._categorical()

@@ -35,7 +35,9 @@ TIMES = "dates", "instants", "durations"
 # An instant is a date with a time zone. A mixed column has both strings and numbers, and
 # an empty one has neither a value nor a type. Only an encoding is ordered: the column that it
 # encodes is one of categories.
-Kind = Literal["numbers", "levels", "ordered", "mixed", "dates", "instants", "durations", "empty"]
+Kind = Literal[
+    "numbers", "categories", "ordered", "mixed", "dates", "instants", "durations", "empty"
+]
 
 
 class Column(NamedTuple):
@@ -82,14 +84,14 @@ class Column(NamedTuple):
         distinct, indices = distinct_and_places(self.values[has_value])
         codes = np.full(len(has_value), -1, np.int32)
         codes[has_value] = indices
-        return Column("levels", codes, tuple(distinct.tolist()))
+        return Column("categories", codes, tuple(distinct.tolist()))
 
     def present(self) -> NDArray[Any]:
         """The values that are not missing."""
         return np.asarray(self.values[self._has_value()])
 
     def _has_value(self) -> NDArray[np.bool_]:
-        if self.kind in ("levels", "mixed"):
+        if self.kind in ("categories", "mixed"):
             return self.values >= 0
         return ~np.isnan(self.values if self.fractions is None else self.fractions)
 
@@ -222,7 +224,7 @@ def _read_coded(
     """Categories of times are times."""
     if values and type(values[0]) is not str and _kind_of(values[0]) in TIMES:
         return _read_objects(np.array([*values, None], object)[codes].tolist(), name)
-    return _with_categories("levels", codes, values, read_order)
+    return _with_categories("categories", codes, values, read_order)
 
 
 def _with_categories(
@@ -243,7 +245,7 @@ def _kind_of(value: Any) -> Kind | None:
         return "instants" if getattr(value, "tzinfo", None) else "dates"
     if hasattr(value, "start_time"):  # a pandas period
         return "dates"
-    return "levels" if isinstance(value, str | bytes) or hasattr(value, "closed_left") else None
+    return "categories" if isinstance(value, str | bytes) or hasattr(value, "closed_left") else None
 
 
 def _read_objects(values: list[Any], name: Any) -> Column:
@@ -270,8 +272,8 @@ def _read_objects(values: list[Any], name: Any) -> Column:
         )
     if not all(has_value):
         codes = np.where(has_value, np.cumsum(has_value, dtype=np.int32) - 1, -1).take(codes)
-    if kinds in ({"levels"}, {"levels", "numbers"}):
-        return _with_categories("mixed" if "numbers" in kinds else "levels", codes, distinct)
+    if kinds in ({"categories"}, {"categories", "numbers"}):
+        return _with_categories("mixed" if "numbers" in kinds else "categories", codes, distinct)
     if len(kinds) > 1:
         raise ValueError(f"Column {name!r} of X mixes {' and '.join(sorted(map(str, kinds)))}.")
     if (kind := kinds.pop() if kinds else None) is None:
@@ -279,11 +281,11 @@ def _read_objects(values: list[Any], name: Any) -> Column:
     typed = _convert(kind, distinct, name)
     fractions = np.zeros(len(distinct)) if typed.fractions is None else typed.fractions
     whole = np.append(typed.values, typed.values.dtype.type(0))
-    exact = Column("levels", codes, typed.categories) if typed.categories else None
+    exact = Column("categories", codes, typed.categories) if typed.categories else None
     if Decimal in types and kind == "numbers" and may_be_rounded(typed.values):
         # Formats 1 and 2 hold such decimals rounded to floats.
         rounded = tuple((float(v),) if isinstance(v, Decimal) else () for v in distinct)
-        exact = Column("levels", codes, tuple(map(as_number, distinct)), aliases=rounded)
+        exact = Column("categories", codes, tuple(map(as_number, distinct)), aliases=rounded)
     return Column(kind, whole[codes], (), np.append(fractions, np.nan)[codes], exact)
 
 

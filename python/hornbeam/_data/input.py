@@ -18,8 +18,7 @@ from hornbeam._data.columns import (
     read_series,
 )
 from hornbeam._data.names import check_names, column_names, record_names
-from hornbeam._data.records import as_records, read_records
-from hornbeam._data.records import list_records as list_records
+from hornbeam._data.records import as_records, list_records, read_records
 
 # A table as the core takes it: two-dimensional arrays that lie side by side, or SparseRows.
 Blocks = tuple[Any, ...]
@@ -121,7 +120,7 @@ class Table(NamedTuple):
             if column.kind not in ("numbers", "empty"):
                 held = (
                     "strings or categories"
-                    if column.kind in ("levels", "mixed")
+                    if column.kind in ("categories", "mixed")
                     else "dates or durations"
                 )
                 raise ValueError(

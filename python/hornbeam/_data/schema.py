@@ -11,14 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._base.sklearn_private import StrOptions
 from hornbeam._data.categories import without_twins
 from hornbeam._data.columns import EXACT_INTEGERS, Category, Column, Kind
 from hornbeam._data.input import Blocks, Table, read_columns_for_predict, with_names
 from hornbeam._data.records import Lookup, read_records, records_of_small_frame
-
-CATEGORICAL_CONSTRAINTS = {"categorical_features": ["array-like", StrOptions({"from_dtype"}), None]}
-
 
 STORED_TYPES = frozenset({str, int, float, bool, type(None)})
 
@@ -45,7 +41,7 @@ class Encoding:
 
     @property
     def is_categorical(self) -> bool:
-        return self.kind in ("levels", "ordered")
+        return self.kind in ("categories", "ordered")
 
     @staticmethod
     def in_order(categories: set[Any]) -> tuple[Category, ...]:
@@ -102,7 +98,7 @@ class Encoding:
             return np.full(len(column.values), np.nan)
         if self.is_categorical:
             codes = self._encode_categories(column, name)
-            if self.kind == "levels":
+            if self.kind == "categories":
                 return codes
             return np.where(codes < 0, np.float32(np.nan), codes.astype(np.float32))
         if column.kind == self.kind:
@@ -179,9 +175,11 @@ class Schema:
 
     def count_categories(self, columns: int) -> list[int]:
         """As the core takes them: 0 for a numeric column, and nothing if all are."""
-        if all(encoding.kind != "levels" for encoding in self.encodings.values()):
+        if all(encoding.kind != "categories" for encoding in self.encodings.values()):
             return []
-        return [max(self[j].count, 1) if self[j].kind == "levels" else 0 for j in range(columns)]
+        return [
+            max(self[j].count, 1) if self[j].kind == "categories" else 0 for j in range(columns)
+        ]
 
     def encode(self, table: Table) -> Blocks:
         if not self.encodings and not table.columns:
@@ -204,7 +202,7 @@ class Schema:
         for j, encoding in sorted(self.encodings.items()):
             if not encoding.is_categorical:
                 return None
-            missing = encoding.missing if encoding.kind == "levels" else np.nan
+            missing = encoding.missing if encoding.kind == "categories" else np.nan
             # `encode` judges a larger batch with unseen categories, and refuses strange strings.
             most = MIN_JUDGED_VALUES - 1 if encoding.has_few_rare else np.inf
             most_rows = most if "strings" in encoding.holds else 0
@@ -246,7 +244,7 @@ NO_SCHEMA = Schema({})
 def learn_schema(table: Table, categorical: set[int]) -> Schema:
     """`categorical` names the columns to treat as unordered categories, whatever they hold."""
     if table.sparse:
-        return Schema(dict.fromkeys(categorical, Encoding("levels")))
+        return Schema(dict.fromkeys(categorical, Encoding("categories")))
     needs_look = table.columns or any(map(_has_large_integers, table.blocks))
     found = {
         j: learn_encoding(table.column(j), j in categorical, table.name(j))
@@ -287,7 +285,7 @@ def rounded(category: float) -> np.float32:
 
 
 def types_held(kind: Kind, categories: Sequence[Category | None]) -> set[str]:
-    if kind not in ("levels", "ordered", "mixed"):
+    if kind not in ("categories", "ordered", "mixed"):
         return {{"instants": "dates with a time zone"}.get(kind, kind)}
     return {
         "strings" if cls is str else "numbers" for cls in set(map(type, categories)) - {type(None)}
@@ -312,8 +310,8 @@ def learn_encoding(column: Column, is_categorical: bool, name: Any) -> Encoding:
             f"Column {name!r} of X mixes numbers with strings, such as {text!r}. Replace those "
             "with None if they mean missing, or name the column in categorical_features."
         )
-    if is_categorical or column.kind == "levels":
-        if column.kind not in ("numbers", "levels", "mixed", "empty"):
+    if is_categorical or column.kind == "categories":
+        if column.kind not in ("numbers", "categories", "mixed", "empty"):
             raise ValueError(
                 f"Column {name!r} of X holds {column.kind}, which cannot be categorical."
             )
@@ -324,7 +322,7 @@ def learn_encoding(column: Column, is_categorical: bool, name: Any) -> Encoding:
         if column.is_ordered and not is_categorical:
             return Encoding("ordered", 0, column.declared_order(), has_few_rare)
         categories = Encoding.in_order(without_twins(set(column.categories)))
-        return Encoding("levels", 0, categories, has_few_rare)
+        return Encoding("categories", 0, categories, has_few_rare)
     if column.kind == "numbers" and not _has_large_integers(column.values):
         return NUMBERS
     # The median, because a marker such as 0 or -1 could leave the least far from all others.

@@ -30,7 +30,7 @@ def read_labels(
 
     In a part of a stream it is no sign of a mistake that most labels differ.
     """
-    if getattr(getattr(y, "dtype", None), "name", None) == "category" and len(y) == rows:
+    if hasattr(y, "factorize") and y.dtype.name in ("category", "str", "string") and len(y) == rows:
         codes, distinct = y.factorize()  # far quicker than making an object for each row
         if codes.min() >= 0 and (labels := np.asarray(distinct)).dtype == object:
             classes, indices = _encode_objects(labels)

@@ -23,12 +23,12 @@ class GrownEncoding(Encoding):
         number_of, fractions = earlier.number_of, earlier._fractions
         if not isinstance(earlier, GrownEncoding) or len(number_of) > earlier.count:
             # The tables are not ours, or have the categories of a batch that was refused.
-            start = Encoding("levels", 0, earlier.categories)
+            start = Encoding("categories", 0, earlier.categories)
             number_of, fractions = start.number_of, start._fractions
         vars(self).update(
-            kind="levels",
+            kind="categories",
             has_few_rare=earlier.has_few_rare,
-            holds=earlier.holds | types_held("levels", categories),
+            holds=earlier.holds | types_held("categories", categories),
             number_of=number_of,
             _fractions=fractions,
             count=len(number_of),
@@ -51,7 +51,7 @@ def start_schema(table: Table, categorical: set[int]) -> Schema:
         first = np.abs(table.dense_rows(np.zeros(1, int))[0], dtype=float)
         unknown = np.flatnonzero(~(first < EXACT_INTEGERS)).tolist()
     columns = sorted({*unknown, *categorical})
-    return Schema({j: Encoding("levels") if j in categorical else UNKNOWN for j in columns})
+    return Schema({j: Encoding("categories") if j in categorical else UNKNOWN for j in columns})
 
 
 def without_unknown(schema: Schema) -> Schema:
@@ -67,7 +67,7 @@ def widen_schema(schema: Schema, table: Table, keeps_order: bool = False) -> Sch
     changed = {
         j: wider
         for j, known in schema.encodings.items()
-        if known.kind in ("empty", "levels", "ordered")
+        if known.kind in ("empty", "categories", "ordered")
         and (wider := _widened(known, table.column(j), table.name(j), keeps_order)) is not known
     }
     if not changed:
@@ -81,7 +81,7 @@ def _widened(encoding: Encoding, column: Column, name: Any, keeps_order: bool) -
             return NUMBERS  # the usual case, without a pass over the column
         if len(present := column.present()) == 0:
             return encoding
-        if column.kind not in ("levels", "mixed"):
+        if column.kind not in ("categories", "mixed"):
             is_large = present.dtype.kind in "iu" and abs(int(present[0])) > EXACT_INTEGERS
             return Encoding(
                 column.kind, int(present[0]) if is_large or column.kind != "numbers" else 0
@@ -89,11 +89,11 @@ def _widened(encoding: Encoding, column: Column, name: Any, keeps_order: bool) -
         learned = learn_encoding(column, False, name)  # refuses a mix of numbers and strings
         if keeps_order and learned.kind == "ordered":
             return Encoding("ordered", 0, learned.categories)
-        encoding = Encoding("levels")
+        encoding = Encoding("categories")
     if not encoding.holds and column.kind in TIMES:
         learn_encoding(column, True, name)  # refuses it
     column = column.as_categories()
-    if column.kind not in ("levels", "mixed"):
+    if column.kind not in ("categories", "mixed"):
         return encoding
     found = column.categories
     if column.aliases:
@@ -103,7 +103,7 @@ def _widened(encoding: Encoding, column: Column, name: Any, keeps_order: bool) -
     _, first_rows = _core.renumber_codes(column.values)
     in_order = (found[code] for code in column.values[first_rows].tolist())
     new = [category for category in in_order if encoding.find(category) is None]
-    if not new or (encoding.holds and not types_held("levels", new) <= encoding.holds):
+    if not new or (encoding.holds and not types_held("categories", new) <= encoding.holds):
         return encoding  # a column that changes kind is left for `encode` to refuse
     if encoding.kind == "ordered":
         raise ValueError(

@@ -13,11 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
 from hornbeam._base.estimator import Estimator
+from hornbeam._base.parameters import CATEGORICAL_CONSTRAINTS
 from hornbeam._base.sampling import ColumnSampling, Seeds
 from hornbeam._base.sklearn_private import HasMethods, num_samples
 from hornbeam._base.slicing import as_given
-from hornbeam._data.input import Blocks, list_records
+from hornbeam._data.input import Blocks
 from hornbeam._data.names import check_columns, record_columns
+from hornbeam._data.records import list_records
 from hornbeam._data.schema import Schema
 from hornbeam._data.targets import Floats, read_labels, read_regression_targets
 from hornbeam._ensembles.model_ensemble import ModelEnsemble
@@ -66,6 +68,7 @@ class EnsembleEstimator(MetaEstimatorMixin, Estimator):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Estimator._parameter_constraints,
+        **CATEGORICAL_CONSTRAINTS,
         "estimator": [HasMethods(["fit", "predict"]), None],
     }
     _state_names = Estimator._state_names | {

@@ -117,7 +117,7 @@ class NumericEncoder(TransformerMixin, Estimator):
         training_effects, targets = {}, None
         for j, name in enumerate(names):
             values = table.column(j).values
-            if self._schema[j].kind != "levels":
+            if self._schema[j].kind != "categories":
                 present = values[~np.isnan(values)]
                 if not np.isfinite(present).all():
                     raise ValueError(f"Column {name!r} of X contains infinity.")

@@ -1,6 +1,7 @@
 """Testing a learner on each row of a stream before it learns from it."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -49,7 +50,12 @@ class StreamReport(Report):
     estimator: Any
 
     def __init__(self, estimator: Any, trial: Trial, outcome: Outcome, windows: int) -> None:
+        """A classifier's trial and outcome have indices for labels, which are quicker to count."""
         super().__init__(name_of(estimator), trial, [outcome])
+        if trial.classes is not None:
+            self.classes = classes = estimator.classes_
+            self.truth, self.predictions = classes.take(self.truth), classes.take(self.predictions)
+            self.pos_label = None if trial.positive is None else classes.tolist()[trial.positive]
         self.estimator, self._trial, self._outcome = estimator, trial, outcome
         most = MAX_CONFUSION_CELLS // (1 if trial.classes is None else len(trial.classes) ** 2)
         self._windows = min(windows, len(self.rows), most)
@@ -70,20 +76,27 @@ class StreamReport(Report):
             sums = np.array(
                 [sizes, np.bincount(window, errors**2), np.bincount(window, abs(errors))]
             )
-            for prefix, (rows, squares, gaps) in (("", sums.cumsum(axis=1)), ("window_", sums)):
-                found |= {f"{prefix}rmse": np.sqrt(squares / rows), f"{prefix}mae": gaps / rows}
+            for prefix, (rows, squares, absolutes) in (
+                ("", sums.cumsum(axis=1)),
+                ("window_", sums),
+            ):
+                found |= {
+                    f"{prefix}rmse": np.sqrt(squares / rows),
+                    f"{prefix}mae": absolutes / rows,
+                }
             return found
         count = len(self.classes)
         truth, predicted = (
-            class_indices(self.classes, own) for own in (self.truth, self.predictions)
+            class_indices(np.asarray(self._trial.classes), labels)
+            for labels in (self._trial.y[self.rows], self._outcome.predictions)
         )
         cells = np.bincount(
             (window * count + truth) * count + predicted, None, len(sizes) * count**2
         )
         matrices = cells.reshape(-1, count, count)
-        for prefix, own in (("", matrices.cumsum(axis=0)), ("window_", matrices)):
-            found[f"{prefix}accuracy"] = own.trace(axis1=1, axis2=2) / own.sum(axis=(1, 2))
-            found[f"{prefix}kappa"] = metrics.kappas(own)
+        for prefix, counts in (("", matrices.cumsum(axis=0)), ("window_", matrices)):
+            found[f"{prefix}accuracy"] = counts.trace(axis1=1, axis2=2) / counts.sum(axis=(1, 2))
+            found[f"{prefix}kappa"] = metrics.kappas(counts)
         return found
 
 
@@ -134,16 +147,19 @@ def prequential(
         parts = list(_by_batch(model, batches, {"classes": classes} if is_classifier else {}))
         skipped = len(parts[0].truth) if parts else 0
     seconds = perf_counter() - start
-    if sum(len(own.truth) for own in parts) <= skipped:
+    if sum(len(part.truth) for part in parts) <= skipped:
         raise ValueError("The stream ended before any row could be tested.")
-    truth = np.concatenate([own.truth for own in parts])
+    truth = np.concatenate([part.truth for part in parts])
     rows = np.arange(len(truth))
+    trial = Trial(None, truth, None, [(rows[:skipped], rows[skipped:])])
     known = model.classes_ if is_classifier else None
-    positive = None if known is None else find_positive(known, pos_label, truth)
-    trial = Trial(None, truth, None, [(rows[:skipped], rows[skipped:])], known, positive)
-    outcome = _join(
-        parts if isinstance(model, StreamEstimator) else parts[1:], trial, len(truth) - skipped
-    )
+    if known is not None:
+        is_numbered = isinstance(model, StreamClassifier)
+        indices = model._places[truth.astype(int)] if is_numbered else class_indices(known, truth)
+        positive = find_positive(known, pos_label, known.take(indices))
+        trial = replace(trial, y=indices, classes=np.arange(len(known)), positive=positive)
+    tested = parts if isinstance(model, StreamEstimator) else parts[1:]
+    outcome = _join(tested, known, len(truth) - skipped)
     outcome = outcome._replace(
         metrics={"fit_time": seconds}, are_probabilities=hasattr(model, "predict_proba")
     )
@@ -167,12 +183,13 @@ def _with_rows(batches: Iterable[Any]) -> Iterator[Any]:
 
 
 def _by_row(model: StreamEstimator, batches: Iterable[Any], classes: Any) -> Iterator[Tested]:
+    """A class is given by its number in order of arrival."""
     for X, y in _with_rows(batches):
-        votes, truth = model._learn(X, y, None, classes, tests_first=True), np.array(y).ravel()
+        votes, truth = model._learn(X, y, None, classes, tests_first=True)
         if isinstance(model, StreamClassifier):
             yield Tested(truth, None, votes, model.classes_)
         else:
-            yield Tested(truth.astype(float), votes[:, 0])
+            yield Tested(truth.copy(), votes[:, 0])
 
 
 def _by_batch(model: Any, batches: Iterable[Any], options: dict[str, Any]) -> Iterator[Tested]:
@@ -186,20 +203,20 @@ def _by_batch(model: Any, batches: Iterable[Any], options: dict[str, Any]) -> It
         yield tested
 
 
-def _join(parts: list[Tested], trial: Trial, rows: int) -> Outcome:
-    """Of the last `rows` rows."""
+def _join(parts: list[Tested], classes: NDArray[Any] | None, rows: int) -> Outcome:
+    """Of the last `rows` rows, with indices into `classes` as predictions."""
     scores = None
     if len(parts) == 1 and parts[0].scores is not None:
         scores = parts[0].scores[-rows:]
-    elif trial.classes is not None and parts[0].scores is not None:
-        scores, end = np.zeros((sum(len(own.truth) for own in parts), len(trial.classes))), 0
-        for own in parts:
-            start, end = end, end + len(own.truth)
-            scores[start:end, class_indices(trial.classes, own.classes)] = own.scores
+    elif classes is not None and parts[0].scores is not None:
+        scores, end = np.zeros((sum(len(part.truth) for part in parts), len(classes))), 0
+        for part in parts:
+            start, end = end, end + len(part.truth)
+            scores[start:end, class_indices(classes, part.classes)] = part.scores
         scores = scores[-rows:]
-    if given := [own.predictions for own in parts if own.predictions is not None]:
+    if given := [part.predictions for part in parts if part.predictions is not None]:
         predictions = np.concatenate(given)[-rows:]
+        predictions = predictions if classes is None else class_indices(classes, predictions)
     else:
-        assert trial.classes is not None
-        predictions = trial.classes.take(_core.best_columns(np.asarray(scores)))
+        predictions = _core.best_columns(np.asarray(scores))
     return Outcome({}, predictions, scores=scores)

@@ -177,12 +177,19 @@ def _drop_stream_column_mask(stored: Stored) -> None:
     stored.entries.pop("_is_nominal", None)
 
 
+def _rename_category_kind(stored: Stored) -> None:
+    for name in stored.of_kind("schema"):
+        for column in stored.entries[name]["columns"]:
+            column[1] = "categories" if column[1] == "levels" else column[1]
+
+
 STEPS: dict[int, list[Callable[[Stored], None]]] = {
     2: [
         _add_forest_task_fields,
         _rename_sampling_checksum,
     ],
     3: [
+        _rename_category_kind,
         _replace_nan_thresholds,
         _add_plain_network_shape,
         _add_stream_weight_unit,

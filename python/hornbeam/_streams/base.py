@@ -9,7 +9,7 @@ for another revision, which then waits for the batch to end and starts again.
 import itertools
 import os
 from numbers import Number
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from hornbeam._base.concurrency import FitLock, pinned
 from hornbeam._base.estimator import Estimator
 from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin, check_row_order
-from hornbeam._data.input import count_rows
+from hornbeam._data.input import Blocks, count_rows
 from hornbeam._data.schema import Schema
 from hornbeam._data.targets import (
     Floats,
@@ -73,6 +73,19 @@ def _union(*labels: NDArray[Any]) -> NDArray[Any]:
     return np.unique(every)
 
 
+class CoreBatch(NamedTuple):
+    """The arguments of the core's `learn`."""
+
+    blocks: Blocks
+    is_categorical: NDArray[np.uint8]
+    places: NDArray[np.intp]
+    outputs: int
+    targets: Floats  # a class is its number in order of arrival
+    weights: Floats | None
+    new_columns: list[tuple[int, int]]
+    threads: int
+
+
 class StreamEstimator(Estimator):
     _model: _core.StreamModel
     _schema: Schema
@@ -115,7 +128,7 @@ class StreamEstimator(Estimator):
         """The same, after which columns hold unordered categories."""
         is_categorical = np.zeros(self.n_features_in_, np.uint8)
         for j, encoding in self._schema.encodings.items():
-            is_categorical[j] = encoding.kind == "levels"
+            is_categorical[j] = encoding.kind == "categories"
         return is_categorical, *self._output_layout()
 
     def _number_classes(self) -> dict[Any, int] | None:
@@ -157,7 +170,7 @@ class StreamEstimator(Estimator):
         anew: bool = False,
         tests_first: bool = False,
     ) -> Any:
-        """If it `tests_first`, return the votes on each row from just before learning it."""
+        """If it `tests_first`, return each row's votes before it was learned, and its target."""
         attributes = self.__dict__
         is_plain = sample_weight is None and classes is None and not (anew or tests_first)
         if is_plain and "_model" in attributes:
@@ -175,7 +188,7 @@ class StreamEstimator(Estimator):
                     settings = _core.StreamSettings(columns=columns, **staged._settings(columns))
                     staged._model = _core.StreamModel(self._kind, settings)
                     arguments = staged._arguments(batch, y, sample_weight, classes, not anew)
-                    return staged._model.learn(0, *arguments, tests_first)
+                    return staged._model.learn(0, *arguments, tests_first), arguments.targets
             staged = self._copy()
             batch = read_later_batch(staged, X)
             arguments = staged._arguments(batch, y, sample_weight, classes, True)
@@ -185,13 +198,13 @@ class StreamEstimator(Estimator):
                     revision += 1
                     vars(staged)["_derived"] = {"revision": revision}
                     _staged[id(self)] = self, vars(staged)
-                return self._model.learn(revision, *arguments, tests_first)
+                return self._model.learn(revision, *arguments, tests_first), arguments.targets
             finally:
                 _publish(id(self))  # Ctrl-C may also come just after the batch
 
     def _arguments(
         self, batch: Batch, y: Any, sample_weight: Any, classes: Any, is_part: bool
-    ) -> tuple[Any, ...]:
+    ) -> CoreBatch:
         """Take in a batch's new classes, and return it as the core takes it."""
         blocks, first_rows = batch
         rows = count_rows(blocks)
@@ -199,7 +212,9 @@ class StreamEstimator(Estimator):
         weights = read_weights(sample_weight, rows, is_part)
         widths = enumerate(first_rows, self.n_features_in_ - len(first_rows) + 1)
         new_columns = [(row, self._count_features(width)) for width, row in widths]
-        return blocks, *self._layout(), targets, weights, new_columns, self._threads(rows)
+        return CoreBatch(
+            blocks, *self._layout(), targets, weights, new_columns, self._threads(rows)
+        )
 
     def _threads(self, rows: int) -> int:
         trees: int = getattr(self, "n_estimators", 1)
@@ -321,15 +336,3 @@ class StreamRegressor(RegressorMixin, StreamEstimator):
     def predict(self, X: Any) -> Any:
         """Return the predicted target for each row."""
         return self._vote(X)[0][:, 0].copy()
-
-
-class WeightedClassifier(StreamClassifier):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Start afresh, and learn from the rows once, in order."""
-        self._learn(X, y, sample_weight, anew=True)
-        return self
-
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from more rows, in order. `classes` only adds labels that have not come yet."""
-        self._learn(X, y, sample_weight, classes)
-        return self

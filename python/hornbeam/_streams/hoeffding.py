@@ -8,9 +8,10 @@ import numpy as np
 
 from hornbeam import _core
 from hornbeam._base.concurrency import FitLock
+from hornbeam._base.parameters import CATEGORICAL_CONSTRAINTS
 from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions
 from hornbeam._data.schema import Schema
-from hornbeam._streams.base import StreamEstimator, StreamRegressor, WeightedClassifier
+from hornbeam._streams.base import StreamClassifier, StreamEstimator, StreamRegressor
 from hornbeam._streams.docstrings import document
 from hornbeam._trees.base import describe_columns
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -21,44 +22,43 @@ LEAF_RULES = {
     "adaptive": _core.LeafRule.adaptive,
 }
 CHANCE = Interval(Real, 0, 1, closed="neither")
-CLASSIFYING = {
+TREE_CONSTRAINTS: dict[str, list[Any]] = {
+    **CATEGORICAL_CONSTRAINTS,
+    "grace_period": [Interval(Real, 0, None, closed="neither")],
+    "delta": [CHANCE],
+    "tau": [Interval(Real, 0, None, closed="left")],
+    "max_depth": [Interval(Integral, 1, None, closed="left")],
+    "max_memory": [Interval(Real, 0, None, closed="neither")],
+}
+CLASSIFIER_CONSTRAINTS = {
+    **TREE_CONSTRAINTS,
     "criterion": [StrOptions({"entropy", "gini"})],
     "leaf_prediction": [StrOptions({"majority", "naive_bayes", "adaptive"})],
 }
 
 
-class HoeffdingModel(StreamEstimator):
-    grace_period: float
-    delta: float
-    tau: float
-    max_depth: int
-    leaf_prediction: str
-    max_memory: float
-
-    _kind = _core.StreamKind.hoeffding
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "grace_period": [Interval(Real, 0, None, closed="neither")],
-        "delta": [CHANCE],
-        "tau": [Interval(Real, 0, None, closed="left")],
-        "max_depth": [Interval(Integral, 1, None, closed="left")],
-        "max_memory": [Interval(Real, 0, None, closed="neither")],
-        "categorical_features": ["array-like", None],
+def _tree_settings(estimator: Any, columns: int) -> dict[str, Any]:
+    return {
+        "criterion": _core.Criterion[getattr(estimator, "criterion", "squared_error")],
+        "grace_period": estimator.grace_period,
+        "delta": estimator.delta,
+        "tau": estimator.tau,
+        "max_depth": min(estimator.max_depth, 2**30),
+        "max_features": estimator._count_features(columns),
+        "leaf_rule": LEAF_RULES[estimator.leaf_prediction],
+        "max_bytes": estimator.max_memory * 1e6,
     }
 
-    def _settings(self, columns: int) -> dict[str, Any]:
-        return {
-            "criterion": _core.Criterion[getattr(self, "criterion", "squared_error")],
-            "grace_period": self.grace_period,
-            "delta": self.delta,
-            "tau": self.tau,
-            "max_depth": min(self.max_depth, 2**30),
-            "max_features": self._count_features(columns),
-            "leaf_rule": LEAF_RULES[self.leaf_prediction],
-            "max_bytes": self.max_memory * 1e6,
-        }
 
+class HoeffdingTree(StreamEstimator):
+    _kind = _core.StreamKind.hoeffding
+    _settings = _tree_settings
 
-class HoeffdingTree(HoeffdingModel):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Start afresh, and learn from the rows once, in order."""
+        self._learn(X, y, sample_weight, anew=True)
+        return self
+
     def to_decision_tree(self) -> Any:
         """Return the tree as it stands as a batch tree, with constant leaves."""
         turn = FitLock.of(self)
@@ -104,7 +104,7 @@ class HoeffdingTree(HoeffdingModel):
 
 
 @document
-class HoeffdingTreeClassifier(WeightedClassifier, HoeffdingTree):
+class HoeffdingTreeClassifier(StreamClassifier, HoeffdingTree):
     """A tree that sees each row once, and splits a leaf when the Hoeffding bound says so.
 
     Parameters
@@ -118,9 +118,7 @@ class HoeffdingTreeClassifier(WeightedClassifier, HoeffdingTree):
     {attributes}
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
-        HoeffdingModel._parameter_constraints | CLASSIFYING
-    )
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = CLASSIFIER_CONSTRAINTS
 
     def __init__(
         self,
@@ -136,6 +134,11 @@ class HoeffdingTreeClassifier(WeightedClassifier, HoeffdingTree):
     ) -> None:
         self._keep_parameters(locals())
 
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows, in order. `classes` only adds labels that have not come yet."""
+        self._learn(X, y, sample_weight, classes)
+        return self
+
 
 @document
 class HoeffdingTreeRegressor(StreamRegressor, HoeffdingTree):
@@ -150,10 +153,9 @@ class HoeffdingTreeRegressor(StreamRegressor, HoeffdingTree):
     {attributes}
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
-        HoeffdingModel._parameter_constraints
-        | {"leaf_prediction": [StrOptions({"mean", "linear", "adaptive"})]}
-    )
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = TREE_CONSTRAINTS | {
+        "leaf_prediction": [StrOptions({"mean", "linear", "adaptive"})]
+    }
 
     def __init__(
         self,
@@ -168,11 +170,6 @@ class HoeffdingTreeRegressor(StreamRegressor, HoeffdingTree):
     ) -> None:
         self._keep_parameters(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Start afresh, and learn from the rows once, in order."""
-        self._learn(X, y, sample_weight, anew=True)
-        return self
-
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from more rows, in order."""
         self._learn(X, y, sample_weight)
@@ -180,7 +177,7 @@ class HoeffdingTreeRegressor(StreamRegressor, HoeffdingTree):
 
 
 @document
-class StreamingRandomForestClassifier(WeightedClassifier, HoeffdingModel):
+class StreamingRandomForestClassifier(StreamClassifier):
     """The adaptive random forest: bagged Hoeffding trees, each replaced when its errors rise.
 
     Parameters
@@ -197,6 +194,7 @@ class StreamingRandomForestClassifier(WeightedClassifier, HoeffdingModel):
     """
 
     n_estimators: int
+    max_memory: float
     max_features: str | float | None
     poisson_mean: float
     warning_delta: float | None
@@ -204,8 +202,7 @@ class StreamingRandomForestClassifier(WeightedClassifier, HoeffdingModel):
 
     _kind = _core.StreamKind.adaptive
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **HoeffdingModel._parameter_constraints,
-        **CLASSIFYING,
+        **CLASSIFIER_CONSTRAINTS,
         "n_estimators": [Interval(Integral, 1, 2**20, closed="both")],
         "max_features": [
             StrOptions({"sqrt", "log2"}),
@@ -241,18 +238,27 @@ class StreamingRandomForestClassifier(WeightedClassifier, HoeffdingModel):
     ) -> None:
         self._keep_parameters(locals())
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Start afresh, and learn from the rows once, in order."""
+        self._learn(X, y, sample_weight, anew=True)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows, in order. `classes` only adds labels that have not come yet."""
+        self._learn(X, y, sample_weight, classes)
+        return self
+
     @property
     def n_drifts_(self) -> int:
         self._require_fitted()
         return self._model.drifts
 
     def _settings(self, columns: int) -> dict[str, Any]:
-        return super()._settings(columns) | {
+        return _tree_settings(self, columns) | {
             "trees": self.n_estimators,
             "seed": self._seed(),
-            "max_bytes": self.max_memory
-            * 1e6
-            / (2 * self.n_estimators),  # each may have a background
+            # Each tree may have a background tree.
+            "max_bytes": self.max_memory * 1e6 / (2 * self.n_estimators),
             "poisson_mean": self.poisson_mean,
             "warning_delta": (self.drift_delta and self.warning_delta) or 0,
             "drift_delta": self.drift_delta or 0,

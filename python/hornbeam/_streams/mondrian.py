@@ -18,10 +18,10 @@ class MondrianForest(StreamEstimator):
 
     _kind = _core.StreamKind.mondrian
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_estimators": [Interval(Integral, 1, 2**20, closed="both")],
-        "min_samples_split": [Interval(Integral, 2, 2**30, closed="both")],
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
+        "n_estimators": [Interval(Integral, 1, 2**20, closed="both")],
+        "min_samples_split": [Interval(Integral, 2, 2**30, closed="both")],
     }
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -136,7 +136,7 @@ def _add_columns(estimator: Any, keys: list[Any]) -> None:
     require_within_limits(1, count + len(keys))
     categorical = {item for item in (() if picked is None else picked) if isinstance(item, str)}
     added = {
-        j: Encoding("levels") if key in categorical else UNKNOWN
+        j: Encoding("categories") if key in categorical else UNKNOWN
         for j, key in enumerate(keys, count)
     }
     estimator._schema = Schema(estimator._schema.encodings | added)

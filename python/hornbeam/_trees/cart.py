@@ -8,6 +8,7 @@ import numpy as np
 
 from hornbeam import _core
 from hornbeam._base.estimator import Estimator
+from hornbeam._base.parameters import CATEGORICAL_CONSTRAINTS
 from hornbeam._base.sampling import COUNT_OR_FRACTION, INT32_MAX, count_features
 from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions
 
@@ -24,6 +25,7 @@ CATEGORY_CONSTRAINTS = {"level_penalty": [Interval(Real, 0, None, closed="left")
 FEATURE_COUNT = [*COUNT_OR_FRACTION, StrOptions({"sqrt", "log2"}), None]
 CART_CONSTRAINTS: dict[str, list[Any]] = {
     **Estimator._parameter_constraints,
+    **CATEGORICAL_CONSTRAINTS,
     "max_depth": [Interval(Integral, 1, None, closed="left"), None],
     "min_samples_split": [
         Interval(Integral, 2, None, closed="left"),
@@ -86,7 +88,7 @@ def _read_directions(model: Any) -> list[int]:
             "Monotonicity constraints are not supported with multiclass classification"
         )
     for column in np.flatnonzero(directions).tolist():
-        if model._schema[column].kind == "levels":
+        if model._schema[column].kind == "categories":
             raise ValueError(
                 "Categorical features cannot have monotonic constraints, as categories have no "
                 f"order. monotonic_cst constrains column {model._name_column(column)!r}."

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from hornbeam import _core
 from hornbeam._base.docstrings import documenter
 from hornbeam._base.estimator import Estimator
+from hornbeam._base.parameters import CATEGORICAL_CONSTRAINTS
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.sampling import (
     COUNT_OR_FRACTION,
@@ -88,6 +89,7 @@ class IsolationForest(OutlierMixin, MetaEstimatorMixin, TreeModel):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Estimator._parameter_constraints,
+        **CATEGORICAL_CONSTRAINTS,
         "n_estimators": [Interval(Integral, 1, INT32_MAX, closed="both")],
         "max_samples": [StrOptions({"auto"}), *COUNT_OR_FRACTION],
         "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],

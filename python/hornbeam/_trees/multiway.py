@@ -77,7 +77,7 @@ class MultiwayTree(ClassifierMixin, SingleTree):
 
 def _looks_continuous(column: Column) -> bool:
     if column.kind != "numbers":
-        return column.kind not in ("levels", "mixed", "empty")
+        return column.kind not in ("categories", "mixed", "empty")
     present = column.present()
     distinct = np.unique(present)
     is_whole = (

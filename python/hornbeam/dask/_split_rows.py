@@ -151,7 +151,7 @@ def _merge_encodings(parts: list[Encoding]) -> Encoding:
     if all(part.kind == "ordered" for part in parts):
         return Encoding("ordered", 0, merge_orders(orders), has_few_rare)
     categories = without_twins(set().union(*orders))
-    return Encoding("levels", 0, Encoding.in_order(categories), has_few_rare)
+    return Encoding("categories", 0, Encoding.in_order(categories), has_few_rare)
 
 
 def _read_targets(

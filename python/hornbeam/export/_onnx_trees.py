@@ -91,7 +91,9 @@ def _read_columns(graph: Graph, model: Any) -> str:
         ):
             held = {
                 "numbers": "integers over 2^53",
-                **dict.fromkeys(("levels", "ordered"), "categories of several types, or over 2^53"),
+                **dict.fromkeys(
+                    ("categories", "ordered"), "categories of several types, or over 2^53"
+                ),
             }
             raise ValueError(
                 f"ONNX cannot test column {model._name_column(j)!r}, which holds "

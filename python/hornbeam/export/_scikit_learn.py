@@ -11,7 +11,11 @@ from hornbeam._trees.decision_tree import DecisionTree
 from hornbeam._trees.forest import Forest
 
 NODE_FIELDS = {"left_child": "children_left", "right_child": "children_right"}
-HELD = {"numbers": "integers over 2^53", "levels": "categories", "ordered": "ordered categories"}
+HELD = {
+    "numbers": "integers over 2^53",
+    "categories": "categories",
+    "ordered": "ordered categories",
+}
 COPIED = (
     "n_features_in_",
     "feature_names_in_",
