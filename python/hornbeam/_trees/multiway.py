@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from hornbeam import _core
+from hornbeam._base.parameters import CATEGORICAL_CONSTRAINTS
 from hornbeam._base.sampling import INT32_MAX
 from hornbeam._base.sklearn_private import Interval, StrOptions
 from hornbeam._base.slicing import take_rows
@@ -31,7 +32,8 @@ from hornbeam._trees.targets import (
 FEW_NUMBERS = 10
 
 CONSTRAINTS = {
-    **SingleTree._parameter_constraints,
+    **CATEGORICAL_CONSTRAINTS,
+    **{name: SingleTree._parameter_constraints[name] for name in ("n_jobs", "verbose")},
     "max_depth": [Interval(Integral, 1, None, closed="left"), None],
     "class_weight": [dict, StrOptions({"balanced"}), None],
 }
