@@ -14,8 +14,8 @@ from types import ModuleType
 from typing import Any
 
 PACKAGES = "ensemble", "linear_model", "neighbors", "neural_network", "svm", "tree"
-# These rely on the private parts of scikit-learn's classes, so they keep getting them.
-INSIDERS = frozenset({"sklearn", "hornbeam", "imblearn", "skl2onnx"})
+# These subclass scikit-learn's classes or recognise models by them, so they keep getting them.
+INSIDERS = {"sklearn", "hornbeam", "dtreeviz", "imblearn", "shap", "skl2onnx", "treelite"}
 # Where multiprocessing and joblib collect what a new worker reads before anything else.
 WORKER_STARTERS = "multiprocessing.spawn", "joblib.externals.loky.backend.spawn"
 

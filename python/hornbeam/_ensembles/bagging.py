@@ -30,6 +30,7 @@ from hornbeam._data.alignment import ClassifierMixin, RegressorMixin, check_row_
 from hornbeam._data.targets import Floats, read_outputs, read_weights, split_outputs
 from hornbeam._ensembles.base import Ensemble, EnsembleEstimator, TrainingData
 from hornbeam._ensembles.docstrings import BAGGING, BAGGING_ATTRIBUTES
+from hornbeam._ensembles.routing import params_of_member, route, router_of
 from hornbeam._trees.bagging import BAGGING_STATE, fit_members
 from hornbeam._trees.targets import squeezed
 
@@ -62,8 +63,12 @@ class Bagging(EnsembleEstimator):
     _state_names = EnsembleEstimator._state_names | BAGGING_STATE | {"_columns", "_data_checksum"}
     _default_depth = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the members. Weights are the rows' odds of being drawn."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+        """Fit the members. Weights are the rows' odds of being drawn.
+
+        With scikit-learn's metadata routing on, the members get the other arguments that they
+        have requested, here and when predicting.
+        """
         check_row_order(X, y, sample_weight)
         with self._fitting() as staged:
             schema = vars(self).get("_schema") if resumes(self) else None
@@ -77,8 +82,13 @@ class Bagging(EnsembleEstimator):
                 lambda: vars(self).get("_data_checksum") == staged._data_checksum,
             )
             columns = staged._sample_columns(self, kept, training)
-            fit_members(staged, self, kept, staged._fitter(training, y, columns), sampling)
+            fitter = staged._fitter(training, y, columns, route(self, "fit", fit_params))
+            fit_members(staged, self, kept, fitter, sampling)
         return self
+
+    def get_metadata_routing(self) -> Any:
+        """Return the router that passes metadata on to the members."""
+        return router_of(self)
 
     @property
     def estimators_features_(self) -> list[NDArray[np.int32]]:
@@ -196,25 +206,29 @@ class BaggingClassifier(ClassifierMixin, Bagging):
     ) -> None:
         self._keep_parameters(locals())
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any, **params: Any) -> NDArray[Any]:
         """Return the most probable class of each row; among equals, the first in `classes_`."""
-        return self._predict_labels(X)
+        return self._predict_labels(X, route(self, "predict", params))
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, **params: Any) -> Floats:
         """Return each row's class probabilities, in the order of `classes_`."""
-        return self._predict_scores(X)
+        return self._predict_scores(X, route(self, "predict_proba", params))
 
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: Any, **params: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
-            return np.log(self._predict_scores(X))
+            return np.log(self._predict_scores(X, route(self, "predict_log_proba", params)))
 
     @available_if(_members_decide)  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Any, **params: Any) -> Floats:
         """Return the mean `decision_function` of the members that know every class."""
         X, columns = self._read_queries(X), self._member_columns()
+        routed = route(self, "decision_function", params)
         scores = [
-            model.decision_function(X if columns is None else take_columns(X, columns[index]))
+            model.decision_function(
+                X if columns is None else take_columns(X, columns[index]),
+                **params_of_member(routed, index),
+            )
             for index, model in enumerate(self._models)
             if len(model.classes_) == self.n_classes_ > 1
         ]
@@ -265,9 +279,10 @@ class BaggingRegressor(RegressorMixin, Bagging):
     ) -> None:
         self._keep_parameters(locals())
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any, **params: Any) -> Floats:
         """Return the members' mean prediction, with a column for each output if y had several."""
-        return squeezed(self._predict_scores(X))  # type: ignore[no-any-return]
+        scores = self._predict_scores(X, route(self, "predict", params))
+        return squeezed(scores)  # type: ignore[no-any-return]
 
     def _read_target(self, y: Any, X: Any) -> NDArray[Any]:
         return (

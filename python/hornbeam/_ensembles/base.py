@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -24,6 +25,7 @@ from hornbeam._data.schema import Schema
 from hornbeam._data.targets import Floats, read_labels, read_regression_targets
 from hornbeam._ensembles.model_ensemble import ModelEnsemble
 from hornbeam._ensembles.model_fitter import ModelFitter
+from hornbeam._ensembles.routing import MemberParams
 from hornbeam._trees.base import describe_columns, matches_columns
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._trees.ensemble import Combination, TreeEnsemble
@@ -153,7 +155,7 @@ class EnsembleEstimator(MetaEstimatorMixin, Estimator):
             or type(first) not in PACKED_TREES
             or vars(first).get("ccp_alpha") == "cv"
         ):
-            X = as_given(self, X)
+            X = X if issparse(X) and X.format == "csc" else as_given(self, X)
             record_columns(self, X)
             if nw.dependencies.is_into_dataframe(X):
                 self._frame_library = nw.from_native(X).implementation.value
@@ -190,14 +192,18 @@ class EnsembleEstimator(MetaEstimatorMixin, Estimator):
         return vars(self).get("classes_")
 
     def _fitter(
-        self, training: TrainingData, y: NDArray[Any], columns: ColumnSampling | None = None
+        self,
+        training: TrainingData,
+        y: NDArray[Any],
+        columns: ColumnSampling | None = None,
+        params: MemberParams = (),
     ) -> MemberFitter:
         (data, tree), classes = training, self._member_classes()
         if tree is None:
             templates = self._checked_templates()
             if not all(isinstance(template, Estimator) for template in templates):
                 data, y = deepcopy((data, y))  # other libraries' models may keep views of them
-            return ModelFitter(templates, data, y, classes, columns, self.n_jobs)
+            return ModelFitter(templates, data, y, classes, columns, self.n_jobs, params)
         tree.n_outputs_ = y[0].size
         if classes is not None:
             ClassTargets([classes]).store(tree)
@@ -219,13 +225,20 @@ class EnsembleEstimator(MetaEstimatorMixin, Estimator):
             return ModelEnsemble(*members, weights, combine, votes, self.n_jobs)
         return TreeEnsemble(self._forest, weights, None, combine, votes, False, self.n_jobs)
 
-    def _predict_labels(self, X: Any) -> NDArray[Any]:
+    def _predict_labels(self, X: Any, params: MemberParams = ()) -> NDArray[Any]:
         queries = self._read_queries(X)
-        return self.classes_.take(self._ensemble().classes(queries, (self.n_classes_,)))
+        return self.classes_.take(self._asking(params).classes(queries, (self.n_classes_,)))
 
-    def _predict_scores(self, X: Any) -> Floats:
+    def _predict_scores(self, X: Any, params: MemberParams = ()) -> Floats:
         queries = self._read_queries(X)
-        return self._ensemble().scores(queries)
+        return self._asking(params).scores(queries)
+
+    def _asking(self, params: MemberParams) -> Ensemble:
+        """The ensemble, passing these arguments to its members. Our trees have no use for any."""
+        ensemble = self._ensemble()
+        if params and isinstance(ensemble, ModelEnsemble):
+            return ensemble._replace(params=params)
+        return ensemble
 
     def _read_queries(self, X: Any) -> Blocks | Any:
         self._require_fitted()

@@ -12,6 +12,7 @@ from hornbeam._base.sklearn_private import num_samples
 from hornbeam._base.slicing import take_columns, take_rows
 from hornbeam._data.targets import Floats
 from hornbeam._ensembles.parallel_map import parallel_map
+from hornbeam._ensembles.routing import MemberParams, params_of_member
 from hornbeam._trees.ensemble import Combination, weighted_medians
 
 
@@ -23,6 +24,7 @@ class ModelEnsemble(NamedTuple):
     combine: Combination = "sum"
     votes: bool = False
     n_jobs: int | None = None
+    params: MemberParams = ()
 
     def scores(self, X: Any) -> Floats:
         if self.combine == "median":
@@ -54,21 +56,27 @@ class ModelEnsemble(NamedTuple):
 
     def _call(self, index: int, X: Any) -> tuple[Any, ...]:
         columns = None if self.columns is None else self.columns[index]
-        return self.models[index], X, columns, self.labels, self.votes
+        params = params_of_member(self.params, index)
+        return self.models[index], X, columns, self.labels, self.votes, params
 
 
 def predict_member(
-    model: Any, X: Any, columns: Any, labels: NDArray[Any] | None, votes: bool
+    model: Any,
+    X: Any,
+    columns: Any,
+    labels: NDArray[Any] | None,
+    votes: bool,
+    params: dict[str, Any],
 ) -> Floats:
     """One model's values, rows by classes or outputs. Without probabilities, it votes."""
     if columns is not None:
         X = take_columns(X, columns)
     rows = num_samples(X)
     if labels is None:
-        return np.asarray(model.predict(X), np.float64).reshape(rows, -1)
+        return np.asarray(model.predict(X, **params), np.float64).reshape(rows, -1)
     values = np.zeros((rows, len(labels)))
     if votes or not hasattr(model, "predict_proba"):
-        values[np.arange(rows), np.searchsorted(labels, model.predict(X))] = 1
+        values[np.arange(rows), np.searchsorted(labels, model.predict(X, **params))] = 1
     else:
-        values[:, np.searchsorted(labels, model.classes_)] = model.predict_proba(X)
+        values[:, np.searchsorted(labels, model.classes_)] = model.predict_proba(X, **params)
     return values

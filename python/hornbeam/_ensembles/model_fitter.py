@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
@@ -16,6 +17,7 @@ from hornbeam._data.targets import Floats
 from hornbeam._ensembles.model_ensemble import ModelEnsemble, predict_member
 from hornbeam._ensembles.one_class import OneClass
 from hornbeam._ensembles.parallel_map import parallel_map
+from hornbeam._ensembles.routing import MemberParams, params_of_member
 from hornbeam._trees.fitter import Convert
 
 
@@ -35,10 +37,12 @@ class ModelFitter:
         labels: NDArray[Any] | None,
         columns: ColumnSampling | None,
         n_jobs: int | None,
+        params: MemberParams = (),
     ) -> None:
         """`y` has regression targets, or indices into `labels`, which the members are given."""
         self.templates, self.data, self.y = templates, X, y
         self._labels, self._columns, self._n_jobs = labels, columns, n_jobs
+        self._params = params
         self._member_y = y if labels is None else labels[y]
         self.takes_weights = all(has_fit_parameter(model, "sample_weight") for model in templates)
 
@@ -52,6 +56,7 @@ class ModelFitter:
                 self.templates[(kept + index) % len(self.templates)],
                 *(self.data, self._member_y, sampling, seed),
                 None if columns is None else columns[index],
+                params_of_member(self._params, kept + index),
             )
             for index, seed in enumerate(seeds.tolist())
         ]
@@ -63,8 +68,8 @@ class ModelFitter:
         return members
 
     def fit_one(self, sampling: Sampling, seed: int, convert: Convert) -> tuple[Any, NDArray[Any]]:
-        member = _fit(self.templates[0], self.data, self._member_y, sampling, seed, None, False)
-        values = predict_member(member, self.data, None, self._labels, convert is best_class)
+        member = _fit(self.templates[0], self.data, self._member_y, sampling, seed, None, {}, False)
+        values = predict_member(member, self.data, None, self._labels, convert is best_class, {})
         return member, convert(values)
 
     def fit_fold(self, fold: Fold, votes: bool) -> Floats:
@@ -90,6 +95,7 @@ def _fit(
     sampling: Sampling,
     seed: int,
     columns: Any,
+    params: dict[str, Any],
     keeps_rows: bool = True,
 ) -> Any:
     """Fit a clone. With `keeps_rows`, one that takes weights sees all rows, weighed by draws."""
@@ -109,13 +115,24 @@ def _fit(
     else:
         rows, weights = counted, None if (weights[counted] == 1).all() else weights[counted]
     first_label, is_one_class = y[counted[:1]], (y[counted] == y[counted[0]]).all()
+    sparse_format = X.format if issparse(X) else None
     if not np.array_equal(rows, np.arange(sampling.rows)):
         X, y = take_rows(X, rows), y[rows]
+        params = {
+            name: take_rows(value, rows) if _is_by_row(value, sampling.rows) else value
+            for name, value in params.items()
+        }
     options = {} if weights is None else {"sample_weight": weights}
+    part = X if columns is None else take_columns(X, columns)
     try:
-        member.fit(X if columns is None else take_columns(X, columns), y, **options)
+        member.fit(part.asformat(sparse_format) if sparse_format else part, y, **params | options)
     except ValueError as error:
         if not (is_one_class and "class" in str(error) and is_classifier(member)):
             raise
         return OneClass().fit(X, first_label)
     return member
+
+
+def _is_by_row(value: Any, rows: int) -> bool:
+    shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+    return shape[:1] == (rows,)

@@ -21,8 +21,8 @@ class OneClass(ClassifierMixin, Estimator):
         self.classes_ = y[:1].copy()
         return self
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any, **ignored: Any) -> NDArray[Any]:
         return self.classes_.repeat(num_samples(X))
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, **ignored: Any) -> Floats:
         return np.ones((num_samples(X), 1))
