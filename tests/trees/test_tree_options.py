@@ -258,9 +258,9 @@ def test_threads_and_instruction_sets_change_nothing(switch, model):
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
-def test_constrained_importances_ignore_the_targets_unit(unit):
+def test_constrained_importances_survive_extreme_targets(unit):
     X, _ = table()
     tree = DecisionTreeRegressor(max_depth=3, monotonic_cst=[1, 0, 0, 0, 0, 0], random_state=0)
-    y = X[:, 0] + X[:, 1]
+    y = 3.0 * (X[:, 0] > 0) + (X[:, 1] > 0)  # no bound clips a leaf, which would shift them
     plain = tree.fit(X, y).feature_importances_
-    np.testing.assert_allclose(tree.fit(X, y * unit).feature_importances_, plain, atol=0.05)
+    np.testing.assert_allclose(tree.fit(X, y * unit).feature_importances_, plain, atol=1e-12)
