@@ -1,58 +1,23 @@
 #include <pybind11/native_enum.h>
 
+#include <memory>
 #include <vector>
 
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
 #include "bindings/predict_rows.hpp"
 #include "core/parallel.hpp"
+#include "linear/coordinate_descent.hpp"
+#include "linear/crammer_singer.hpp"
 #include "linear/curvature.hpp"
 #include "linear/margins.hpp"
-#include "linear/perceptron.hpp"
 #include "linear/predict.hpp"
+#include "linear/sgd.hpp"
 
 namespace hornbeam {
 namespace {
 
 using namespace pybind11::literals;
-
-// A row of `state` holds a unit's weights, its paid penalties, and then these.
-enum UnitField : std::uint8_t { owed, intercept, positive_weight, negative_weight, unit_fields };
-
-Array<double> perceptron_epoch(const Features& features, const Array<std::int32_t>& rows,
-                               const Array<std::int32_t>& labels, const Maybe<double>& weights,
-                               const PerceptronRule& rule, Array<double>& state,
-                               const std::vector<std::int32_t>& active, std::int32_t first_label,
-                               int threads) {
-  const std::size_t columns = features.columns();
-  require(
-      state.ndim() == 2 && state.shape(1) == (2 * py::ssize_t{features.columns()}) + unit_fields,
-      "The coefficients do not match the columns of X.");
-  std::vector<PerceptronUnit> units;
-  for (const std::int32_t index : active) {
-    double* row = state.mutable_data(index, 0);
-    const double* fields = row + (2 * columns);
-    units.push_back({first_label + index,
-                     fields[positive_weight],
-                     fields[negative_weight],
-                     {row, columns},
-                     {row + columns, columns},
-                     fields[owed],
-                     fields[intercept]});
-  }
-  run_job(threads,
-          [&, picked = span_of(rows), y = span_of(labels), by_row = span_of(weights)](Job& job) {
-            run_perceptrons(job, features, picked, y, by_row, rule, units);
-          });
-  std::vector<double> losses;
-  for (const PerceptronUnit& unit : units) {
-    double* fields = unit.paid.data() + columns;
-    fields[owed] = unit.owed;
-    fields[intercept] = unit.intercept;
-    losses.push_back(unit.loss);
-  }
-  return array_of(losses);
-}
 
 template <class Real>
 py::array predict_linear(py::handle source, const Array<Real>& coefficients,
@@ -125,6 +90,17 @@ py::list fit_margins(const Features& features, const Array<std::int32_t>& labels
   return results;
 }
 
+py::tuple crammer_singer(const Features& features, const Array<double>& factors,
+                         const Array<std::int32_t>& labels, std::int32_t classes,
+                         const Array<double>& costs, const MarginSettings& settings,
+                         std::uint64_t seed) {
+  const MarginFit fit = run_job(1, [&, by_column = span_of(factors), y = span_of(labels),
+                                    by_row = span_of(costs)](Job& job) {
+    return fit_crammer_singer(job, features, by_column, y, classes, by_row, settings, Random(seed));
+  });
+  return py::make_tuple(array_of(fit.coefficients), fit.steps, fit.converged);
+}
+
 void register_margins(py::module_& module) {
   py::native_enum<MarginLoss>(module, "MarginLoss", "enum.Enum")
       .value("hinge", MarginLoss::hinge)
@@ -145,17 +121,126 @@ void register_margins(py::module_& module) {
   module.def("fit_margins", fit_margins, "features"_a, "labels"_a, "positive_weights"_a,
              "negative_weights"_a, "first_label"_a, "models"_a, "solver"_a, "settings"_a, "seed"_a,
              "threads"_a, "progress"_a);
+  module.def("fit_crammer_singer", crammer_singer);
+}
+
+// A row for each unit: its coefficients and intercept, or the sums of those over the steps.
+Array<double> sgd_coefficients(const SgdTrainer& trainer, bool sums) {
+  const std::vector<SgdUnit>& units = trainer.units();
+  require(!units.empty() && (!sums || units[0].weight_sums.view().rows > 0),
+          "There are no such coefficients.");
+  const std::int32_t columns = units[0].weights.view().columns;
+  Array<double> all({std::ssize(units), py::ssize_t{columns} + 1});
+  double* out = all.mutable_data();
+  for (const SgdUnit& unit : units) {
+    out = std::copy_n((sums ? unit.weight_sums : unit.weights).row(0), columns, out);
+    *out++ = sums ? unit.intercept_sum : unit.intercept;
+  }
+  return all;
+}
+
+void register_sgd(py::module_& module) {
+  py::native_enum<SgdLoss>(module, "SgdLoss", "enum.Enum")
+      .value("perceptron", SgdLoss::perceptron)
+      .value("hinge", SgdLoss::hinge)
+      .value("squared_hinge", SgdLoss::squared_hinge)
+      .value("log_loss", SgdLoss::log_loss)
+      .value("modified_huber", SgdLoss::modified_huber)
+      .value("squared_error", SgdLoss::squared_error)
+      .value("huber", SgdLoss::huber)
+      .value("epsilon_insensitive", SgdLoss::epsilon_insensitive)
+      .value("squared_epsilon_insensitive", SgdLoss::squared_epsilon_insensitive)
+      .finalize();
+  py::native_enum<SgdRule>(module, "SgdRule", "enum.Enum")
+      .value("gradient", SgdRule::gradient)
+      .value("pa1", SgdRule::pa1)
+      .value("pa2", SgdRule::pa2)
+      .finalize();
+  py::class_<SgdSettings>(module, "SgdSettings")
+      .def(py::init<SgdLoss, double, SgdRule, double, double, double, double, double, double,
+                    bool>(),
+           py::kw_only(), "loss"_a, "epsilon"_a, "rule"_a, "delay"_a, "power"_a, "l2"_a, "l1"_a,
+           "intercept_rate"_a, "average_from"_a, "shuffle"_a);
+  py::class_<SgdTrainer>(module, "SgdTrainer")
+      .def(py::init([](const Features& features, const Array<std::int32_t>& rows,
+                       const Array<double>& targets, const Maybe<double>& weights,
+                       const SgdSettings& settings) {
+             return std::make_unique<SgdTrainer>(features, span_of(rows), span_of(targets),
+                                                 span_of(weights), settings);
+           }),
+           py::keep_alive<1, 2>())
+      .def("add_unit",
+           [](SgdTrainer& trainer, const Array<double>& start, double label, double positive_weight,
+              double negative_weight) {
+             SgdUnit& unit = trainer.add_unit(span_of(start));
+             unit.positive_label = label;
+             unit.positive_weight = positive_weight;
+             unit.negative_weight = negative_weight;
+           })
+      .def("run_epoch",
+           [](SgdTrainer& trainer, const std::vector<double>& rates, double step,
+              std::uint64_t seed, int threads) {
+             run_job(threads, [&](Job& job) { trainer.run_epoch(job, rates, step, seed); });
+             py::list objectives;
+             for (const SgdUnit& unit : trainer.units()) objectives.append(unit.objective);
+             return objectives;
+           })
+      .def("shortened_steps",
+           [](const SgdTrainer& trainer) { return trainer.units().at(0).shortened; })
+      .def("coefficients", sgd_coefficients, "sums"_a);
+}
+
+py::tuple descend(const Design& design, const Array<double>& target, const Array<double>& start,
+                  const Array<double>& l1, const Array<double>& l2, bool positive, double tolerance,
+                  std::int32_t max_sweeps, int threads) {
+  const ElasticNetProblem problem{span_of(target), span_of(l1), span_of(l2),
+                                  positive,        tolerance,   max_sweeps};
+  const ElasticNetFit fit = run_job(threads, [&, from = span_of(start)](Job& job) {
+    return descend_coordinates(job, design, problem, from);
+  });
+  return py::make_tuple(array_of(fit.coefficients), fit.sweeps, fit.gap, fit.converged);
+}
+
+void register_least_squares(py::module_& module) {
+  py::class_<Design>(module, "Design")
+      .def_static("of_gram",
+                  [](const Array<double>& flat, std::int32_t size) {
+                    require(size > 0 && flat.size() == py::ssize_t{size} * size,
+                            "Expected a square matrix.");
+                    return gram_design({span_of(flat).data(), size, size, size});
+                  })
+      .def_static("of_columns",
+                  [](const Features& features, const Array<std::int32_t>& rows,
+                     const Array<double>& roots, const Array<double>& means, int threads) {
+                    return run_job(threads, [&, picked = span_of(rows), by_row = span_of(roots),
+                                             by_column = span_of(means)](Job& job) {
+                      return column_design(job, features, picked, by_row, by_column);
+                    });
+                  })
+      .def("descend", descend);
+  module.def("sparse_sums", [](const Features& features, const Array<std::int32_t>& rows,
+                               const Array<double>& weights, int threads) {
+    return array_of(
+        run_job(threads, [&, picked = span_of(rows), by_row = span_of(weights)](Job& job) {
+          return sparse_sums(job, features, picked, by_row);
+        }));
+  });
+  module.def("sparse_gram_product", [](const Features& features, const Array<std::int32_t>& rows,
+                                       const Array<double>& weights, const Array<double>& vector,
+                                       const Maybe<double>& targets, int threads) {
+    return array_of(run_job(threads, [&, picked = span_of(rows), by_row = span_of(weights),
+                                      by_column = span_of(vector), y = span_of(targets)](Job& job) {
+      return sparse_gram_product(job, features, picked, by_row, by_column, y);
+    }));
+  });
 }
 
 }  // namespace
 
 void register_linear(py::module_& module) {
   register_margins(module);
-  py::class_<PerceptronRule>(module, "PerceptronRule")
-      .def(py::init<double, double, double, bool, bool, std::uint64_t>(), py::kw_only(), "rate"_a,
-           "l2"_a, "l1"_a, "fit_intercept"_a, "shuffle"_a, "seed"_a);
-  module.def("perceptron_epoch", perceptron_epoch, "features"_a, "rows"_a, "labels"_a, "weights"_a,
-             "rule"_a, "state"_a.noconvert(), "active"_a, "first_label"_a, "threads"_a);
+  register_sgd(module);
+  register_least_squares(module);
   module.def("sample_terms", term_samples, "rows"_a, "probabilities"_a, "fractions"_a,
              "squared_norms"_a, "by_pair"_a, "size"_a, "threads"_a);
   module.def("predict_linear", predict_linear<double>);

@@ -63,9 +63,47 @@ def test_refusals_and_warnings():
     X, y = table()
     with pytest.raises(ValueError, match="penalty='l1' and loss='hinge'"):
         LinearSVC("l1", "hinge").fit(X, y)
-    with pytest.raises(ValueError, match="multi_class"):
-        LinearSVC(multi_class="crammer_singer").fit(X, y)
     with pytest.raises(ValueError, match="too large"):
         LinearSVC().fit(X * 1e200, y)
     with pytest.warns(ConvergenceWarning):
         LinearSVC(max_iter=1).fit(X, y)
+
+
+def joint_objective(model, X, y, costs):
+    """Crammer and Singer's, for three or more classes."""
+    scores, is_true = model.decision_function(X), y[:, np.newaxis] == model.classes_
+    losses = (scores + ~is_true).max(axis=1) - scores[is_true]
+    return costs @ losses + (np.sum(model.coef_**2) + np.sum(model.intercept_**2)) / 2
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_crammer_singer_reaches_liblinears_objective(container, classes, fit_intercept):
+    X, y = table(columns=9, classes=classes)
+    X[:, 1] *= 8
+    weights = np.linspace(0.5, 2, len(y))
+    settings = {
+        "multi_class": "crammer_singer",
+        "C": 0.1,
+        "fit_intercept": fit_intercept,
+        "random_state": 0,
+    }
+    ours = LinearSVC(**settings, class_weight={0: 2}, tol=1e-6, max_iter=10**4)
+    ours.fit(container(X), y, weights)
+    costs = weights * np.where(y == 0, 2, 1)
+    theirs = svm.LinearSVC(**settings, max_iter=10**6).fit(X, y, costs)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=5e-3, strict=True)
+    if classes > 2:
+        best = joint_objective(theirs, X, y, costs / 10)
+        assert joint_objective(ours, X, y, costs / 10) <= best * (1 + 2e-6)
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("scale", "offset"), [(1e6, 0), (1, 1.7e9), (1e3, 1.7e9)])
+def test_crammer_singer_takes_huge_columns(scale, offset):
+    X, _ = table()
+    y = np.digitize(X[:, 1] + X[:, 2], [-0.6, 0.6])
+    X[:, 0] = X[:, 0] * scale + offset
+    assert LinearSVC(multi_class="crammer_singer", random_state=0).fit(X, y).score(X, y) > 0.95

@@ -69,5 +69,5 @@ def test_early_stopping_holds_rows_out():
 
 
 def test_overflow_is_an_error():
-    with pytest.raises(ValueError, match="overflowed"):
+    with pytest.raises(ValueError, match="overflow"):
         Perceptron().fit([[1e300], [1e300], [-1e300]], [0, 1, 1])

@@ -1,22 +1,36 @@
 """Prediction from `coef_` and `intercept_`, which users may also assign or edit."""
 
-from typing import Any, Self
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
+from scipy.special import log_expit
+from sklearn.base import MultiOutputMixin
 
 from hornbeam import _core
 from hornbeam._base.estimator import Estimator
-from hornbeam._base.numeric import CLASSES, LINEAR, OUTPUTS, threads_to_predict
-from hornbeam._data.alignment import ClassifierMixin
-from hornbeam._data.input import read_for_predict
+from hornbeam._base.numeric import (
+    CLASSES,
+    LINEAR,
+    OUTPUTS,
+    PROBABILITIES,
+    sample_medians,
+    threads_to_predict,
+)
+from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
+from hornbeam._data.input import Table, read_for_predict
 from hornbeam._data.targets import Floats
+from hornbeam._linear.normal_equations import Problem
+
+LOGISTIC = _core.Output.logistic
 
 
 class LinearModel(Estimator):
     coef_: Any
     intercept_: Any
+    fit_intercept: bool
+    _input_dtypes: list[str]
 
     _state_names = Estimator._state_names | {"coef_", "intercept_"}
     _model_name = "coef_"
@@ -38,6 +52,73 @@ class LinearModel(Estimator):
             table.for_core, coef, self.intercept_, output, wanted, threads, None
         )
 
+    def _round_to_input(self, table: Table) -> None:
+        """Float32 data gets a float32 `coef_`, whose rounding the intercept makes up for."""
+        if self._input_dtypes != ["float32"]:
+            return
+        with np.errstate(over="ignore"):
+            rounded = self.coef_.astype(np.float32)
+        errors = self.coef_ - rounded
+        if np.abs(errors).max() <= 1e-7 * np.abs(self.coef_).max():  # or else it is out of range
+            self.coef_ = rounded
+            if self.fit_intercept and not table.sparse:
+                self.intercept_ = self.intercept_ + errors @ sample_medians(table)
+
+    def _check_start(self, coef: Any, intercept: Any, outputs: int) -> tuple[Floats, Floats]:
+        """Check coefficients to start from, and give them a row for each output."""
+        shape = outputs, self.n_features_in_
+        coef = np.zeros(shape) if coef is None else np.array(coef, np.float64, ndmin=2)
+        intercept = np.zeros(outputs) if intercept is None else np.array(intercept, float, ndmin=1)
+        if outputs == 1:
+            coef = coef.reshape(1, -1)
+        for name, given, needed in (
+            ("coef_init" if outputs == 1 else "``coef_``", coef.shape, shape),
+            ("intercept_init", intercept.shape, shape[:1]),
+        ):
+            if given != needed:
+                raise ValueError(
+                    f"Provided {name} does not match dataset. The values to start from have "
+                    f"shape {given}, but this data needs {needed}."
+                )
+        if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
+            raise ValueError("The coefficients to start from must be finite.")
+        return coef, intercept
+
+
+Model = TypeVar("Model", bound=LinearModel)
+
+
+def sparsify(self: Model) -> Model:
+    """Store `coef_` as a sparse matrix, which saves space after an L1 penalty."""
+    self._require_fitted()
+    self.coef_ = csr_array(self.coef_ if issparse(self.coef_) else self._dense_coef())
+    return self
+
+
+def densify(self: Model) -> Model:
+    """Store `coef_` as an array again."""
+    self._require_fitted()
+    if issparse(self.coef_):
+        self.coef_ = self.coef_.toarray()
+    return self
+
+
+class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
+    """Those that minimise a squared error."""
+
+    def predict(self, X: Any) -> Floats:
+        """Return one prediction for each row, or one for each row of a two-dimensional `coef_`."""
+        predictions = self._apply(X)
+        return predictions[:, 0] if np.ndim(self.coef_) == 1 else predictions
+
+    def _keep(self, coef: Floats, intercept: Floats, problem: Problem, is_flat: bool) -> None:
+        """`intercept` is that for the problem's centred targets."""
+        intercept = problem.target_means + intercept.reshape(np.shape(problem.target_means))
+        if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
+            raise ValueError("The coefficients overflow: X or y has values too large or too small.")
+        self.coef_ = coef[0] if is_flat else coef
+        self.intercept_ = intercept if problem.centred else 0.0
+
 
 class LinearClassifier(ClassifierMixin, LinearModel):
     classes_: NDArray[Any]
@@ -54,17 +135,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         best = self._apply(X, CLASSES)
         return np.asarray(self.classes_.take(best))
 
-    def sparsify(self) -> Self:
-        """Store `coef_` as a sparse matrix, which saves space after an L1 penalty."""
-        self._require_fitted()
-        self.coef_ = csr_array(self.coef_)
-        return self
-
-    def densify(self) -> Self:
-        """Store `coef_` as an array again."""
-        self._require_fitted()
-        self.coef_ = self._dense_coef()
-        return self
+    sparsify, densify = sparsify, densify
 
     def _count_outputs(self) -> int:
         if len(self.classes_) < 2:
@@ -74,16 +145,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             )
         return 1 if len(self.classes_) == 2 else len(self.classes_)
 
-    def _starting_point(self, coef: Any, intercept: Any) -> tuple[Floats, Floats]:
-        """Check coefficients to start from, and give them the shapes of the fitted ones."""
-        shape = self._count_outputs(), self.n_features_in_
-        coef = np.zeros(shape) if coef is None else np.array(coef, np.float64, ndmin=2)
-        intercept = np.zeros(shape[0]) if intercept is None else np.array(intercept, float, ndmin=1)
-        if coef.shape != shape or intercept.shape != shape[:1]:
-            raise ValueError(
-                f"The coefficients to start from have shapes {coef.shape} and {intercept.shape}, "
-                f"but this data needs {shape} and {shape[:1]}."
-            )
-        if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
-            raise ValueError("The coefficients to start from must be finite.")
-        return coef, intercept
+    def _one_vs_rest_probabilities(self, X: Any) -> Floats:
+        """Each class's sigmoid, rescaled so that a row's add up to 1."""
+        if len(self.classes_) == 2:
+            return self._apply(X, PROBABILITIES, LOGISTIC)
+        return _core.softmax(log_expit(self._apply(X)))

@@ -4,20 +4,15 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
 
 from hornbeam._base.docstrings import documenter
 from hornbeam._base.sklearn_private import Interval
-from hornbeam._base.threads import one_blas_thread, thread_count
-from hornbeam._data.alignment import RegressorMixin, check_row_order
-from hornbeam._data.input import read_for_fit
-from hornbeam._data.rows import weight_fractions, weighted_rows
-from hornbeam._data.targets import Floats, read_outputs, read_weights
-from hornbeam._linear.base import LinearModel
-from hornbeam._linear.least_squares_solvers import Problem, solve_sparse, solve_tall, solve_wide
-
-# Up to this many columns even a sparse or wide table is solved by its normal equations.
-MAX_DIRECT_COLUMNS = 128
+from hornbeam._base.threads import one_blas_thread
+from hornbeam._data.alignment import check_row_order
+from hornbeam._data.targets import Floats
+from hornbeam._linear.base import LinearRegressor
+from hornbeam._linear.least_squares_solvers import solve_least_squares
+from hornbeam._linear.normal_equations import Problem
 
 PARAMETERS = {
     "copy_X": ("bool", "Has no effect: X is never changed."),
@@ -31,7 +26,7 @@ PARAMETERS = {
 
 
 @documenter(PARAMETERS)
-class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
+class LinearRegression(LinearRegressor):
     """Least squares in double precision, whatever the columns' units and offsets.
 
     Parameters
@@ -51,7 +46,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
     {attributes}
     """
 
-    fit_intercept: bool
+    rank_: int | None
+    singular_: Floats
     tol: float
     positive: bool
 
@@ -59,10 +55,10 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         "fit_intercept": ["boolean"],
         "copy_X": ["boolean"],
         "tol": [Interval(Real, 0, None, closed="left")],
-        "n_jobs": LinearModel._parameter_constraints["n_jobs"],
+        "n_jobs": LinearRegressor._parameter_constraints["n_jobs"],
         "positive": ["boolean"],
     }
-    _state_names = LinearModel._state_names | {"rank_", "singular_"}
+    _state_names = LinearRegressor._state_names | {"rank_", "singular_"}
 
     def __init__(
         self,
@@ -79,48 +75,11 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         """Minimise the weighted squared error. y may have several columns."""
         check_row_order(X, y, sample_weight)
         with self._fitting() as staged, one_blas_thread:
-            staged._solve(X, y, sample_weight)
+            problem = Problem.read(staged, X, y, sample_weight)
+            solution = solve_least_squares(problem, self.positive, self.tol)
+            coef = np.ascontiguousarray(solution.coef.T)
+            staged._keep(coef, -coef @ solution.means, problem, np.ndim(problem.target_means) == 0)
+            if solution.singular is not None:
+                staged.rank_ = solution.rank
+                staged.singular_ = solution.singular * np.sqrt(problem.total_weight)
         return self
-
-    def predict(self, X: Any) -> Floats:
-        """Return the predictions, with as many dimensions as the y that was fitted."""
-        predictions = self._apply(X)
-        return predictions[:, 0] if np.ndim(self.coef_) == 1 else predictions
-
-    def _solve(self, X: Any, y: Any, sample_weight: Any) -> None:
-        table = read_for_fit(self, X)
-        count, columns = table.shape
-        outputs = read_outputs(self, y, count)
-        weights = read_weights(sample_weight, count)
-        rows = weighted_rows(count, weights)
-        fractions = weight_fractions(rows, weights)
-        targets = outputs.reshape(count, -1)[rows if len(rows) < count else slice(None)]
-        centred = bool(self.fit_intercept)
-        origins, targets = targets[0] * centred, targets - targets[0] * centred
-        shifts = fractions @ targets * centred
-        targets -= shifts
-        target_means = origins + shifts
-        threads = thread_count(self.n_jobs)
-        problem = Problem(
-            table, rows, fractions, targets, centred, self.tol, threads, weights is None
-        )
-
-        many_columns = columns > MAX_DIRECT_COLUMNS
-        if table.sparse and many_columns and not self.positive:
-            solution = solve_sparse(problem)
-        elif len(rows) <= columns and many_columns:
-            solution = solve_wide(problem, self.positive)
-        else:
-            solution = solve_tall(problem, self.positive)
-
-        coef = np.ascontiguousarray(solution.coef.T)
-        intercept = target_means - coef @ solution.means
-        if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
-            raise ValueError("The coefficients overflow: X or y has values too large or too small.")
-        self.coef_ = coef[0] if outputs.ndim == 1 else coef
-        self.intercept_ = (intercept[0] if outputs.ndim == 1 else intercept) if centred else 0.0
-        if solution.singular is not None:
-            self.rank_ = solution.rank
-            self.singular_ = solution.singular * np.sqrt(
-                count if weights is None else weights.sum()
-            )

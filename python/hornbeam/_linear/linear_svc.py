@@ -18,7 +18,7 @@ from hornbeam._data.input import read_for_fit
 from hornbeam._data.rows import weighted_rows
 from hornbeam._data.targets import read_labels, read_weights, weigh_rows
 from hornbeam._linear.base import LinearClassifier
-from hornbeam._linear.margins import fit_margins
+from hornbeam._linear.margins import fit_crammer_singer, fit_margins
 from hornbeam._linear.offsets import cancel_offsets
 
 PARAMETERS = {
@@ -31,7 +31,12 @@ PARAMETERS = {
         "stops when its projected gradients are within tol of each other.",
     ),
     "C": ("float", "The weight of the loss against the penalty."),
-    "multi_class": ('"ovr"', 'One model for each class. "crammer_singer" is refused.'),
+    "multi_class": (
+        '{"ovr", "crammer_singer"}',
+        '"ovr" fits each class against the rest. "crammer_singer" fits all together, with '
+        "a hinge and an L2 penalty whatever `loss` and `penalty` say, until the duality gap is "
+        "within tol times the objective.",
+    ),
     "intercept_scaling": (
         "float",
         "The intercept is penalised as a constant column of this value.",
@@ -67,7 +72,7 @@ class LinearSVC(LinearClassifier):
     tol: float
     C: float
     multi_class: str
-    fit_intercept: bool
+    dual: bool | str
     intercept_scaling: float
     class_weight: Any
     verbose: int
@@ -80,7 +85,7 @@ class LinearSVC(LinearClassifier):
         "dual": ["boolean", StrOptions({"auto"})],
         "tol": [Interval(Real, 0, None, closed="neither")],
         "C": [Interval(Real, 0, None, closed="neither")],
-        "multi_class": [StrOptions({"ovr"})],
+        "multi_class": [StrOptions({"ovr", "crammer_singer"})],
         "fit_intercept": ["boolean"],
         "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
         "class_weight": [dict, StrOptions({"balanced"}), None],
@@ -107,57 +112,68 @@ class LinearSVC(LinearClassifier):
         self._keep_parameters(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Minimise the penalty plus C times the weighted loss, for each class against the rest."""
+        """Minimise the penalty plus C times the weighted loss."""
         check_row_order(X, y, sample_weight)
         with self._fitting() as staged:
-            if self.penalty == "l1" and self.loss == "hinge":
+            is_joint = self.multi_class == "crammer_singer"
+            is_l1 = self.penalty == "l1" and not is_joint
+            if is_l1 and self.loss == "hinge":
                 raise ValueError(
-                    "The combination of penalty='l1' and loss='hinge' is not supported."
+                    "Unsupported set of arguments: The combination of penalty='l1' and "
+                    "loss='hinge' is not supported, Parameters: penalty='l1', loss='hinge', "
+                    f"dual={self.dual!r}"
                 )
             table = read_for_fit(staged, X)
             rows = table.shape[0]
             staged.classes_, labels = read_labels(self, y, rows)
             models, given = staged._count_outputs(), read_weights(sample_weight, rows)
             weights = weigh_rows(self.class_weight, staged.classes_, labels, given)
-            constant, is_l1 = self.intercept_scaling * self.fit_intercept, self.penalty == "l1"
+            constant = self.intercept_scaling * self.fit_intercept
             weighted_rows(rows, weights)  # refuses a total of 0
-            counted = weighted_rows(rows, weights if models == 1 else given)
-            if basis := cancel_offsets(table, counted, constant, is_l1):
+            # As in liblinear, against several others a class's weight counts only in its own model.
+            as_negative = weights if models == 1 or is_joint else given
+            if basis := cancel_offsets(table, weighted_rows(rows, as_negative), constant, is_l1):
                 table, constant = basis.table, 0
-            # As in liblinear, among several classes a weight counts only in the class's own model.
             positive, negative = (
                 self.C * (np.ones(rows) if part is None else part)
-                for part in (weights, weights if models == 1 else given)
+                for part in (weights, as_negative)
             )
-            with progress_bar(self.verbose, models, "class") as progress:
-                found = fit_margins(
-                    table,
-                    labels,
-                    (positive, negative),
-                    models,
-                    self._settings(constant),
-                    self._seed(),
-                    thread_count(self.n_jobs),
-                    progress,
-                    suits_dual=basis is None,
+            settings, seed = self._settings(constant, is_l1), self._seed()
+            if is_joint:
+                found = fit_crammer_singer(
+                    table, labels, positive, len(staged.classes_), settings, seed
                 )
+            else:
+                threads = thread_count(self.n_jobs)
+                with progress_bar(self.verbose, models, "class") as progress:
+                    found = fit_margins(
+                        table,
+                        labels,
+                        (positive, negative),
+                        models,
+                        settings,
+                        seed,
+                        threads,
+                        progress,
+                        not basis,
+                    )
             coef = np.ascontiguousarray(found.coefficients[:, :-1])
             fitted = coef, found.coefficients[:, -1] * constant
             staged.coef_, staged.intercept_ = basis.to_original(*fitted) if basis else fitted
             staged.n_iter_ = found.steps
             if not found.converged:
                 warnings.warn(
-                    f"LinearSVC did not converge in {found.steps} steps. Scale the columns, or "
-                    "raise max_iter.",
+                    "Liblinear failed to converge, increase the number of iterations. LinearSVC "
+                    f"did not converge in {found.steps} steps; scaling the columns may help.",
                     ConvergenceWarning,
                     stacklevel=2,
                 )
         return self
 
-    def _settings(self, constant: float) -> _core.MarginSettings:
+    def _settings(self, constant: float, is_l1: bool) -> _core.MarginSettings:
         return _core.MarginSettings(
             loss=_core.MarginLoss[self.loss],
-            is_l1=self.penalty == "l1",
+            is_l1=is_l1,
             constant=constant,
             penalises_constant=True,
             tolerance=self.tol,

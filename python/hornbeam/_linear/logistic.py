@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy.special import log_expit
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
@@ -18,19 +17,30 @@ from hornbeam._base.sklearn_private import Hidden, Interval, StrOptions
 from hornbeam._base.threads import one_blas_thread, thread_count
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.input import Table, read_for_fit
-from hornbeam._data.rows import Rows, weighted_rows
+from hornbeam._data.rows import weighted_rows
 from hornbeam._data.targets import Floats, Labels, read_labels, read_weights, weigh_rows
 from hornbeam._linear.base import LinearClassifier
 from hornbeam._linear.curvature import Curvature
 from hornbeam._linear.logistic_problem import LogisticProblem
 from hornbeam._linear.margins import fit_margins
-from hornbeam._linear.offsets import Basis, cancel_offsets, centre_offsets
+from hornbeam._linear.offsets import remove_offsets
 
 SOLVERS = {
     *("auto", "lbfgs", "liblinear", "sag", "saga", "gd"),
     *("newton-cg", "newton-cholesky", "newton-cd", "newton-cd-gram"),
 }
-LOGISTIC, SOFTMAX = _core.Output.logistic, _core.Output.softmax
+SOFTMAX = _core.Output.softmax
+
+# How the warning begins for each solver's name. Programs filter it by scikit-learn's text.
+NOT_CONVERGED = {
+    **dict.fromkeys(("auto", "lbfgs"), "lbfgs failed to converge"),
+    **dict.fromkeys(
+        ("sag", "saga"), "The max_iter was reached which means the coef_ did not converge"
+    ),
+    "newton-cg": "newton-cg failed to converge. Increase the number of iterations",
+    "liblinear": "Liblinear failed to converge, increase the number of iterations",
+    "gd": "Gradient descent failed to converge",
+}
 
 # When rounding leaves no step that helps, a gradient up to this still counts as the optimum.
 MAX_STALLED_GRADIENT = 1e-2
@@ -110,7 +120,6 @@ class LogisticRegression(LinearClassifier):
     C: float | str
     l1_ratio: float | None
     tol: float
-    fit_intercept: bool
     intercept_scaling: float | str
     class_weight: Any
     solver: str
@@ -167,23 +176,25 @@ class LogisticRegression(LinearClassifier):
             table = read_for_fit(staged, X)
             staged.classes_, labels = read_labels(staged, y, table.shape[0])
             weights, start = read_weights(sample_weight, len(labels)), None
-            if self.warm_start and self.__sklearn_is_fitted__():
-                start = staged._starting_point(self._dense_coef(), self.intercept_)
             outputs = staged._count_outputs()
+            if self.warm_start and self.__sklearn_is_fitted__():
+                start = staged._check_start(self._dense_coef(), self.intercept_, outputs)
             if self.multi_class == "ovr" and outputs > 1:
                 solutions = staged._fit_one_vs_rest(table, labels, weights, start)
             else:
                 weights = weigh_rows(self.class_weight, staged.classes_, labels, weights)
                 solutions = [staged._fit_model(table, labels, weights, outputs, start)]
             staged._keep(solutions)
+            if self.solver != "liblinear":
+                staged._round_to_input(table)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's class probabilities, in the order of `classes_`."""
         self._require_fitted()
-        if self._is_one_vs_rest:
-            return _core.softmax(log_expit(self._apply(X)))
-        return self._apply(X, PROBABILITIES, LOGISTIC if len(self.classes_) == 2 else SOFTMAX)
+        if self._is_one_vs_rest or len(self.classes_) == 2:
+            return self._one_vs_rest_probabilities(X)
+        return self._apply(X, PROBABILITIES, SOFTMAX)
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`."""
@@ -237,9 +248,10 @@ class LogisticRegression(LinearClassifier):
     ) -> Solution:
         (l2, l1), constant = self._penalties(), self._penalised_constant()
         has_intercept = bool(self.fit_intercept)
-        if basis := self._remove_offsets(table, weighted_rows(len(labels), weights)):
+        rows, is_free = weighted_rows(len(labels), weights), has_intercept and not constant
+        if basis := remove_offsets(table, rows, is_free, l1 > 0, constant):
             table, start = basis.table, start and basis.from_original(*start)
-            has_intercept, constant = has_intercept and not constant, 0
+            has_intercept, constant = is_free, 0
         # Under an L1 penalty most sparse columns stay at 0, and coordinate descent skips them.
         by_columns = l1 > l2 == 0 and outputs == 1 and self.solver != "gd" and start is None
         if by_columns := by_columns and is_mostly_zeros(table):
@@ -261,13 +273,6 @@ class LogisticRegression(LinearClassifier):
         method = "newton-cd" if by_columns else "lbfgs"
         self.solver_ = method if self.solver == "auto" else self.solver
         return Solution(*basis.to_original(*found[:2]), *found[2:]) if basis else found
-
-    def _remove_offsets(self, table: Table, rows: Rows) -> Basis | None:
-        constant = self._penalised_constant()
-        if self.fit_intercept and not constant:
-            # The problem itself centres any other table.
-            return centre_offsets(table, rows) if is_mostly_zeros(table) else None
-        return cancel_offsets(table, rows, constant, self._penalties()[1] > 0)
 
     def _solve_by_columns(
         self,
@@ -324,8 +329,11 @@ class LogisticRegression(LinearClassifier):
         if not all(converged):
             count = steps[converged.index(False)]
             advice = "Raise max_iter or tol." if count == self.max_iter else "Centre the columns."
+            opening = NOT_CONVERGED.get(
+                self.solver, f"Newton solver did not converge after {count} iterations"
+            )
             warnings.warn(
-                f"LogisticRegression did not converge in {count} steps of max_iter="
+                f"{opening}. LogisticRegression did not converge in {count} steps of max_iter="
                 f"{self.max_iter}. {advice}",
                 ConvergenceWarning,
                 stacklevel=3,

@@ -1,4 +1,4 @@
-"""One-against-the-rest margin models: choosing the core's solver for a table, and calling it."""
+"""Margin models: choosing the core's solver for a table, and calling it."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ from hornbeam import _core
 from hornbeam._base.numeric import dense_view, linear_scores, require_finite, view
 from hornbeam._base.progress import Progress
 from hornbeam._data.input import SparseRows, Table
+from hornbeam._data.rows import weight_fractions, weighted_rows
+from hornbeam._data.scaling import column_moments, sparse_sizes
 from hornbeam._data.targets import Floats, Labels
 
 # The whole Hessian is used up to this many columns, if it costs no more than this many passes.
@@ -16,6 +18,9 @@ MAX_HESSIAN_PASSES = 3000
 
 # Unconverged dual descent has failed if it leaves this fraction of the first objective.
 FAILED_FRACTION = 0.5
+
+# The Crammer-Singer solver scales down columns whose root mean square is larger.
+MAX_UNSCALED_SIZE = 2
 
 
 class MarginModels(NamedTuple):
@@ -76,6 +81,34 @@ def fit_margins(
     is_worse = reached < objectives(again.coefficients)
     again.coefficients[is_worse] = found.coefficients[is_worse]
     return again
+
+
+def fit_crammer_singer(
+    table: Table,
+    labels: Labels,
+    costs: Floats,
+    classes: int,
+    settings: _core.MarginSettings,
+    seed: int,
+) -> MarginModels:
+    """One model of all the classes. For two, it is the second's less the first's."""
+    rows = weighted_rows(len(labels), costs)
+    fractions = weight_fractions(rows, costs)
+    if table.sparse:
+        filled, sizes = sparse_sizes(table, rows, fractions)
+        sizes *= np.sqrt(filled)
+    else:
+        table = table.by_rows()
+        sizes = np.hypot(*column_moments(table, rows, fractions, 1)[:2])
+    # Under a strong penalty, even large columns do not slow the solver.
+    usual = max(1, 1 / np.sqrt(costs.sum()))
+    factors = usual / np.where(sizes > MAX_UNSCALED_SIZE * usual, sizes, usual)
+    features = view(table, None, None if (factors == 1).all() else factors)
+    flat, steps, converged = _core.fit_crammer_singer(
+        features, factors, labels, classes, costs, settings, seed
+    )
+    by_class = flat.reshape(classes, -1)
+    return MarginModels(by_class[1:] - by_class[:1] if classes == 2 else by_class, steps, converged)
 
 
 def _choose(

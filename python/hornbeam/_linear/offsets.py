@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from hornbeam._base.numeric import SAMPLE_ROWS, require_finite
+from hornbeam._base.numeric import SAMPLE_ROWS, is_mostly_zeros, require_finite
 from hornbeam._data.input import SparseRows, Table
 from hornbeam._data.rows import Rows
 from hornbeam._data.scaling import is_constant
@@ -55,9 +55,18 @@ class Basis(NamedTuple):
         return new, intercept * (not self.constant) + replaced @ self.centres
 
 
-def centre_offsets(table: Table, rows: Rows) -> Basis | None:
+def remove_offsets(
+    table: Table, rows: Rows, is_free: bool, is_l1: bool, constant: float = 0
+) -> Basis | None:
+    """For a solver that centres dense columns itself if the intercept `is_free`."""
+    if is_free:
+        return _centre_offsets(table, rows) if is_mostly_zeros(table) else None
+    return cancel_offsets(table, rows, constant, is_l1)
+
+
+def _centre_offsets(table: Table, rows: Rows) -> Basis | None:
     """For a model with a free intercept. A sparse table stays so, as these columns are full."""
-    columns, offsets = _find_offsets(table, rows)
+    columns, offsets = find_offsets(table, rows)
     if not len(columns):
         return None
     centred, same = _centred(table, rows, columns, offsets), np.eye(len(columns))
@@ -69,7 +78,7 @@ def cancel_offsets(table: Table, rows: Rows, constant: float, is_l1: bool) -> Ba
 
     The new coefficients have the same L1 norm if `is_l1`, and otherwise the same L2 norm.
     """
-    columns, offsets = _find_offsets(table, rows)
+    columns, offsets = find_offsets(table, rows)
     if not len(columns):
         return None
     centred = _centred(table, rows, columns, offsets)
@@ -104,7 +113,9 @@ def _pairs(offsets: Floats) -> tuple[Floats, Floats, Floats]:
     return directions, np.eye(count, len(directions)), np.pad(offsets, (0, len(pairs)))
 
 
-def _find_offsets(table: Table, rows: Rows) -> tuple[Columns, Floats]:
+def find_offsets(
+    table: Table, rows: Rows, ratio: float = MIN_OFFSET_RATIO
+) -> tuple[Columns, Floats]:
     """Judged from a few rows: any choice gives an equivalent problem."""
     picked = rows[:: 1 + len(rows) // SAMPLE_ROWS]
     if table.sparse:
@@ -125,7 +136,7 @@ def _find_offsets(table: Table, rows: Rows) -> tuple[Columns, Floats]:
     low, middle, high = sample[[margin, len(sample) // 2, -1 - margin]]
     with np.errstate(invalid="ignore", over="ignore"):
         # A flag that is mostly 1 has no offset.
-        is_offset = np.where(high > low, high - low, 1) * MIN_OFFSET_RATIO < np.abs(middle)
+        is_offset = np.where(high > low, high - low, 1) * ratio < np.abs(middle)
     return columns[is_offset].astype(np.intp), middle[is_offset]
 
 

@@ -1,0 +1,269 @@
+#include "linear/design.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/buffer.hpp"
+#include "core/parallel.hpp"
+#include "core/require.hpp"
+#include "core/shards.hpp"
+#include "linear/rows.hpp"
+
+namespace hornbeam {
+namespace {
+
+constexpr double cells_per_thread = 100'000;
+constexpr double sparse_cost = 100;  // of one entry, in multiply-adds at the matrix kernel's speed
+
+Padded<double> padded_copy(std::span<const double> values) {
+  Padded<double> copy(1, static_cast<std::int32_t>(values.size()));
+  std::ranges::copy(values, copy.row(0));
+  return copy;
+}
+
+DenseRow row_of(const Padded<double>& matrix, std::int32_t index) {
+  return {matrix.row(index), matrix.view().columns, kernels().doubles};
+}
+
+// Holds X'r in place of r.
+class GramResidual final : public Residual {
+ public:
+  GramResidual(const Padded<double>& gram, std::span<const double> target)
+      : gram_(gram), correlations_(padded_copy(target)), squared_norm_(target.back()) {}
+
+  [[nodiscard]] double correlation(std::int32_t column) const override {
+    return correlations_.row(0)[column];
+  }
+  [[nodiscard]] double squared_norm() const override { return std::max(squared_norm_, 0.0); }
+  void move(std::int32_t column, double change) override {
+    squared_norm_ += change * ((change * gram_.row(column)[column]) - (2 * correlation(column)));
+    row_of(gram_, column).add_to(correlations_.row(0), -change);
+  }
+
+ private:
+  const Padded<double>& gram_;
+  Padded<double> correlations_;
+  double squared_norm_;
+};
+
+class GramDesign final : public Design {
+ public:
+  explicit GramDesign(const Matrix<const double>& gram) : gram_(gram.rows, gram.columns) {
+    column_size = 1;
+    for (std::int32_t j = 0; j < gram.rows; ++j) {
+      std::copy_n(gram.data + (j * gram.stride), gram.columns, gram_.row(j));
+      squared_norms.push_back(gram_.row(j)[j]);
+    }
+  }
+
+  [[nodiscard]] std::unique_ptr<Residual> start(std::span<const double> target) const override {
+    require(target.size() == squared_norms.size() + 1, "The target does not match X.");
+    return std::make_unique<GramResidual>(gram_, target);
+  }
+
+ private:
+  Padded<double> gram_;
+};
+
+class DenseResidual final : public Residual {
+ public:
+  DenseResidual(const Padded<double>& columns, std::span<const double> target)
+      : columns_(columns), values_(padded_copy(target)) {}
+
+  [[nodiscard]] double correlation(std::int32_t column) const override {
+    return row_of(columns_, column).dot(values_.row(0));
+  }
+  [[nodiscard]] double squared_norm() const override { return row_of(values_, 0).squared_norm(); }
+  void move(std::int32_t column, double change) override {
+    row_of(columns_, column).add_to(values_.row(0), -change);
+  }
+
+ private:
+  const Padded<double>& columns_;
+  Padded<double> values_;
+};
+
+class DenseDesign final : public Design {
+ public:
+  DenseDesign(Job& job, const Features& features, RowList picked, std::span<const double> roots) {
+    constexpr std::int32_t line = line_size<double>;
+    const std::int32_t columns = features.columns();
+    const auto rows = static_cast<std::int32_t>(picked.size());
+    column_size = rows;
+    columns_ = Padded<double>::in_steps(static_cast<std::int32_t>(round_up(columns, line)), rows,
+                                        [&] { job.checkpoint(); });
+    const int threads = job.threads_for(column_size * columns, cells_per_thread);
+    std::vector<Padded<double>> buffers(threads);
+    constexpr std::int32_t chunk = 2 * line;
+    parallel_for(job, (rows + chunk - 1) / chunk, threads, [&](std::size_t task, int worker) {
+      const std::size_t first = task * chunk;
+      const std::size_t count = std::min<std::size_t>(chunk, rows - first);
+      Padded<double>& buffer = buffers[worker];
+      if (buffer.view().data == nullptr || count < chunk) buffer = Padded<double>(chunk, columns);
+      features.read(picked.subspan(first, count), buffer.row(0), buffer.view().stride);
+      for (std::size_t i = 0; i < count; ++i) {
+        const double root = roots[first + i];
+        for (double& value : std::span(buffer.row(i), columns)) value *= root;
+      }
+      kernels().doubles.transpose(constant(some_rows(buffer.view(), 0, count)),
+                                  columns_.row(0) + first, columns_.view().stride);
+    });
+    squared_norms.resize(columns);
+    parallel_for(job, (columns + 63) / 64, threads, [&](std::int32_t task, int /*worker*/) {
+      for (std::int32_t j = task * 64; j < std::min(columns, (task + 1) * 64); ++j)
+        squared_norms[j] = row_of(columns_, j).squared_norm();
+    });
+  }
+
+  [[nodiscard]] std::unique_ptr<Residual> start(std::span<const double> target) const override {
+    require(std::ssize(target) == columns_.view().columns, "The target does not match X.");
+    return std::make_unique<DenseResidual>(columns_, target);
+  }
+
+ private:
+  Padded<double> columns_;
+};
+
+// Holds the residual of the uncentred columns. The true one is that plus `shift_` in every row.
+class SparseResidual final : public Residual {
+ public:
+  SparseResidual(const SparseRows& columns, std::span<const double> means,
+                 std::span<const double> target)
+      : columns_(columns), means_(means), values_(padded_copy(target)) {}
+
+  [[nodiscard]] double correlation(std::int32_t column) const override {
+    return SparseRow(columns_, column).dot(values_.row(0)) + (means_[column] * shift_);
+  }
+  [[nodiscard]] double squared_norm() const override {
+    return std::max(row_of(values_, 0).squared_norm() - (shift_ * shift_), 0.0);
+  }
+  void move(std::int32_t column, double change) override {
+    SparseRow(columns_, column).add_to(values_.row(0), -change);
+    shift_ += change * means_[column];
+  }
+
+ private:
+  SparseRows columns_;
+  std::span<const double> means_;
+  Padded<double> values_;
+  double shift_ = 0;
+};
+
+class SparseDesign final : public Design {
+ public:
+  SparseDesign(Job& job, const Features& features, RowList picked, std::span<const double> roots,
+               std::span<const double> means)
+      : rows_(picked.size()), starts_(features.columns() + 2), means_(means.begin(), means.end()) {
+    const SparseCells& cells = features.table().sparse;
+    const auto for_each_entry = [&](const auto& visit) {
+      for (std::size_t i = 0; i < picked.size(); ++i) {
+        if (i % 1024 == 0) job.checkpoint();
+        const std::int64_t end = cells.starts[picked[i] + 1];
+        for (std::int64_t at = cells.starts[picked[i]]; at < end; ++at) visit(i, at);
+      }
+    };
+    // A counting sort. Placing the entries moves each column's start one place down.
+    for_each_entry([&](std::size_t, std::int64_t at) { ++starts_[cells.indices[at] + 2]; });
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    std::int32_t* indices = indices_.reserve(starts_.back() + 1);
+    double* values = values_.reserve(starts_.back() + 1);
+    for_each_entry([&](std::size_t i, std::int64_t at) {
+      const std::int64_t place = starts_[cells.indices[at] + 1]++;
+      indices[place] = static_cast<std::int32_t>(i);
+      values[place] = cells.values[at] * roots[i];
+    });
+    columns_ = {starts_.data(), indices, values, nullptr};
+    column_size = 4.0 * static_cast<double>(starts_.back()) / features.columns();
+    for (std::int32_t j = 0; j < features.columns(); ++j) {
+      const double squares = SparseRow(columns_, j).squared_norm();
+      require(std::isfinite(squares), "X has values too large for least squares.");
+      const double centred = squares - (means[j] * means[j]);
+      squared_norms.push_back(centred > 1e-12 * squares ? centred : 0);
+    }
+  }
+
+  [[nodiscard]] std::unique_ptr<Residual> start(std::span<const double> target) const override {
+    require(target.size() == rows_, "The target does not match X.");
+    return std::make_unique<SparseResidual>(columns_, means_, target);
+  }
+
+ private:
+  std::size_t rows_;
+  std::vector<std::int64_t> starts_;
+  Buffer<std::int32_t> indices_;
+  Buffer<double> values_;
+  SparseRows columns_{};
+  std::vector<double> means_;
+};
+
+// Calls add(i, sums) for each picked row, with the partial sums of its shard.
+template <class Add>
+std::vector<double> sum_sparse_rows(Job& job, const Features& features, RowList picked,
+                                    std::span<const double> weights, std::size_t size,
+                                    const Add& add) {
+  require(features.is_sparse() && weights.size() == picked.size(),
+          "Each sparse row needs a weight.");
+  features.check(picked);
+  const Shards shards(picked.size(), sparse_cost * features.row_size(), static_cast<double>(size));
+  std::vector<std::vector<double>> sums(shards.count());
+  shards.run(job, 4096,
+             [&](std::size_t shard, int /*worker*/, std::size_t first, std::size_t count) {
+               sums[shard].resize(size);
+               for (std::size_t i = first; i < first + count; ++i) add(i, sums[shard].data());
+             });
+  sums[0].resize(size);
+  for (std::size_t shard = 1; shard < sums.size(); ++shard)
+    std::ranges::transform(sums[0], sums[shard], sums[0].begin(), std::plus{});
+  return std::move(sums[0]);
+}
+
+}  // namespace
+
+std::unique_ptr<Design> gram_design(const Matrix<const double>& gram) {
+  require(gram.rows == gram.columns, "Expected a square matrix.");
+  return std::make_unique<GramDesign>(gram);
+}
+
+std::unique_ptr<Design> column_design(Job& job, const Features& features, RowList picked,
+                                      std::span<const double> roots,
+                                      std::span<const double> means) {
+  features.check(picked);
+  require(roots.size() == picked.size() && std::ssize(means) == features.columns(),
+          "Each row needs a weight, and each column a mean.");
+  if (features.is_sparse())
+    return std::make_unique<SparseDesign>(job, features, picked, roots, means);
+  return std::make_unique<DenseDesign>(job, features, picked, roots);
+}
+
+std::vector<double> sparse_sums(Job& job, const Features& features, RowList picked,
+                                std::span<const double> weights) {
+  const SparseCells& cells = features.table().sparse;
+  const std::size_t columns = features.columns();
+  return sum_sparse_rows(
+      job, features, picked, weights, 2 * columns, [&](std::size_t i, double* sums) {
+        for (std::int64_t at = cells.starts[picked[i]]; at < cells.starts[picked[i] + 1]; ++at) {
+          const double weighted = weights[i] * cells.values[at];
+          sums[cells.indices[at]] += weighted;
+          sums[columns + cells.indices[at]] += weighted * cells.values[at];
+        }
+      });
+}
+
+std::vector<double> sparse_gram_product(Job& job, const Features& features, RowList picked,
+                                        std::span<const double> weights,
+                                        std::span<const double> vector,
+                                        std::span<const double> targets) {
+  require(std::ssize(vector) == features.columns() &&
+              (targets.empty() || targets.size() == picked.size()),
+          "The vector or the targets do not match X.");
+  const SparseRows rows = features.sparse_rows(picked);
+  return sum_sparse_rows(
+      job, features, picked, weights, vector.size(), [&](std::size_t i, double* sums) {
+        const SparseRow row(rows, picked[i]);
+        row.add_to(sums,
+                   weights[i] * (row.dot(vector.data()) - (targets.empty() ? 0 : targets[i])));
+      });
+}
+
+}  // namespace hornbeam

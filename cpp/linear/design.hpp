@@ -1,0 +1,53 @@
+// The design matrix of a least-squares problem, as coordinate descent uses it: column by column,
+// with the residual r = y - X w kept up to date. Each row is multiplied by the root of its weight.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/job.hpp"
+#include "dense/features.hpp"
+#include "kernels/padded.hpp"
+
+namespace hornbeam {
+
+class Residual {
+ public:
+  virtual ~Residual() = default;
+  [[nodiscard]] virtual double correlation(std::int32_t column) const = 0;  // its product with r
+  [[nodiscard]] virtual double squared_norm() const = 0;
+  virtual void move(std::int32_t column, double change) = 0;  // adds to its coefficient
+};
+
+class Design {
+ public:
+  virtual ~Design() = default;
+
+  // The residual at w = 0, which must not outlive this.
+  [[nodiscard]] virtual std::unique_ptr<Residual> start(std::span<const double> target) const = 0;
+
+  std::vector<double> squared_norms;  // by column
+  double column_size = 0;             // the numbers read for one correlation
+};
+
+// From X'X. A target is then X'y followed by y'y.
+std::unique_ptr<Design> gram_design(const Matrix<const double>& gram);
+
+// From a transposed copy of the picked rows. A target has a number for each of those. Sparse
+// columns have their `means` subtracted implicitly, and then a target's mean must be 0.
+std::unique_ptr<Design> column_design(Job& job, const Features& features, RowList picked,
+                                      std::span<const double> roots, std::span<const double> means);
+
+// For sparse rows: each column's weighted sum, and then each column's weighted sum of squares.
+std::vector<double> sparse_sums(Job& job, const Features& features, RowList picked,
+                                std::span<const double> weights);
+
+// For sparse rows: X' diag(weights) (X vector - targets), in one pass. The targets may be empty.
+std::vector<double> sparse_gram_product(Job& job, const Features& features, RowList picked,
+                                        std::span<const double> weights,
+                                        std::span<const double> vector,
+                                        std::span<const double> targets);
+
+}  // namespace hornbeam

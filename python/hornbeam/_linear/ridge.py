@@ -1,0 +1,142 @@
+"""Ridge regression."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+
+from hornbeam._base.docstrings import documenter
+from hornbeam._base.numeric import is_mostly_zeros
+from hornbeam._base.sklearn_private import Interval, StrOptions
+from hornbeam._base.threads import one_blas_thread
+from hornbeam._data.alignment import check_row_order
+from hornbeam._data.targets import Floats
+from hornbeam._linear.base import LinearRegressor
+from hornbeam._linear.coordinate_descent import descend
+from hornbeam._linear.least_squares_solvers import solve_least_squares
+from hornbeam._linear.normal_equations import MAX_DIRECT_COLUMNS, Problem
+from hornbeam._linear.offsets import remove_offsets
+from hornbeam._linear.ridge_solvers import Solution, solve_sparse, solve_tall, solve_wide
+
+SOLVERS = {"auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"}
+
+PARAMETERS = {
+    "alpha": ("float or array-like", "The penalty's strength, or one for each target."),
+    "copy_X": ("bool", "Has no effect: X is never changed."),
+    "max_iter": ("int or None", "The most steps of an iterative method."),
+    "tol": (
+        "float",
+        "For a sparse table of over 128 columns, a relative residual of tol / 10 ends the fit.",
+    ),
+    "solver": ("str", "Has no effect: the table's shape decides the method."),
+    "positive": ("bool", "Whether coefficients must not be negative."),
+    "random_state": ("int, RandomState or None", "Has no effect: nothing is random."),
+}
+
+
+@documenter(PARAMETERS)
+class Ridge(LinearRegressor):
+    """Least squares with an L2 penalty.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (features,) or (targets, features)
+        The coefficients.
+    intercept_ : float or ndarray
+        The prediction at zero.
+    n_iter_ : ndarray of shape (targets,)
+        The steps taken: 1 for a direct method.
+    solver_ : str
+        `solver`, or for "auto" the method that was used: "cholesky", "sparse_cg", "nnls" or "cd".
+    {attributes}
+    """
+
+    alpha: Any
+    max_iter: int | None
+    tol: float
+    solver: str
+    positive: bool
+    n_iter_: NDArray[np.int32]
+    solver_: str
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "alpha": [Interval(Real, 0, None, closed="left"), "array-like"],
+        "max_iter": [Interval(Integral, 1, None, closed="left"), None],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "solver": [StrOptions(SOLVERS)],
+        "random_state": ["random_state"],
+        "n_jobs": [Integral, None],
+        **{name: ["boolean"] for name in ("fit_intercept", "copy_X", "positive")},
+    }
+    _state_names = LinearRegressor._state_names | {"n_iter_", "solver_"}
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Minimise the weighted sum of squared errors plus alpha coef², for each column of y."""
+        check_row_order(X, y, sample_weight)
+        with self._fitting() as staged, one_blas_thread:
+            problem = Problem.read(staged, X, y, sample_weight)
+            table, outputs, basis = problem.table, problem.targets.shape[1], None
+            l2 = self._alphas(outputs) / problem.total_weight
+            if problem.centred or not self.positive:
+                basis = remove_offsets(table, problem.rows, problem.centred, is_l1=False)
+            method, found = self._solve(
+                problem._replace(table=basis.table) if basis else problem, l2
+            )
+            fitted = found.coef, -found.coef @ found.means
+            staged._keep(*(basis.to_original(*fitted) if basis else fitted), problem, outputs == 1)
+            staged._round_to_input(table)
+            staged.n_iter_ = np.full(outputs, found.steps, np.int32)
+            staged.solver_ = method if self.solver == "auto" else self.solver
+            if not found.converged:
+                message = f"Ridge did not converge in {staged.n_iter_.max()} steps. Raise max_iter."
+                warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _alphas(self, outputs: int) -> Floats:
+        alphas = np.asarray(self.alpha, np.float64).ravel()
+        if len(alphas) not in (1, outputs):
+            raise ValueError(
+                "Number of targets and number of penalties do not correspond: "
+                f"{len(alphas)} != {outputs}"
+            )
+        if not all(0 <= alpha < np.inf for alpha in alphas.tolist()):
+            raise ValueError(f"alpha must be finite and not negative, got {self.alpha}.")
+        return np.full(outputs, alphas)
+
+    def _solve(self, problem: Problem, l2: Floats) -> tuple[str, Solution]:
+        table, columns = problem.table, problem.table.shape[1]
+        is_tall = columns < len(problem.rows) and not is_mostly_zeros(table)
+        direct = "nnls" if self.positive else "cholesky"
+        if not l2.any():
+            coef, means, *_ = solve_least_squares(problem, self.positive, 1e-6)
+            return direct, Solution(np.ascontiguousarray(coef.T), means)
+        if is_tall or columns <= MAX_DIRECT_COLUMNS:
+            return direct, solve_tall(problem, l2, self.positive)
+        if self.positive:
+            found = descend(problem, 0, l2, True, self.tol / 100, self.max_iter or 15_000)
+            return "cd", Solution(found.coef, found.means, found.sweeps, found.converged)
+        if is_mostly_zeros(table):
+            return "sparse_cg", solve_sparse(problem, l2, self.tol, self.max_iter)
+        return direct, solve_wide(problem, l2)
