@@ -19,6 +19,10 @@ MULTIWAY = [hornbeam.ID3Classifier, hornbeam.C45Classifier]
 BOOSTERS = [hornbeam.AdaBoostClassifier, hornbeam.AdaBoostRegressor]
 BAGGERS = [hornbeam.BaggingClassifier, hornbeam.BaggingRegressor]
 ENSEMBLES = [*BOOSTERS, *BAGGERS, hornbeam.MajorityBoostClassifier]
+HISTOGRAM_BOOSTERS = [
+    hornbeam.HistGradientBoostingClassifier,
+    hornbeam.HistGradientBoostingRegressor,
+]
 # All that split continuous columns.
 TREE_FAMILY = [
     *TREE_MODELS,
@@ -51,7 +55,14 @@ MORE_NETWORKS = [
 ]
 RECURRENT = [hornbeam.RecurrentClassifier, hornbeam.RecurrentRegressor]
 # All that predict from a table of continuous columns.
-ESTIMATORS = [*TREE_FAMILY, *NUMERIC, hornbeam.NaiveBayesClassifier, *STREAMS, *MORE_NETWORKS]
+ESTIMATORS = [
+    *TREE_FAMILY,
+    *HISTOGRAM_BOOSTERS,
+    *NUMERIC,
+    hornbeam.NaiveBayesClassifier,
+    *STREAMS,
+    *MORE_NETWORKS,
+]
 
 
 def small(cls, **parameters):
@@ -63,7 +74,7 @@ def small(cls, **parameters):
         "pretrain_iter": 1,
         "n_iter": 2,
         "tau": 0.5,
-    } | ({"max_iter": 5} if hasattr(cls, "beta_1") else {})
+    } | ({"max_iter": 5} if hasattr(cls, "beta_1") or cls in HISTOGRAM_BOOSTERS else {})
     accepted = cls().get_params()
     if "n_jobs" not in accepted:  # a Hoeffding tree has no use for threads
         parameters.pop("n_jobs", None)

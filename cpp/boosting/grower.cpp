@@ -186,16 +186,14 @@ void HistogramGrower::make_children(std::int32_t number) {
     child->random = parent.random.branch(child == &left ? 0 : 1);
     child->left = 0;
   }
-  const int direction = settings_.monotonic_cst.empty() ? 0 : settings_.monotonic_cst[column];
-  if (direction == 0) return;
+  parent.direction = settings_.monotonic_cst.empty() ? 0 : settings_.monotonic_cst[column];
+  if (parent.direction == 0) return;
   const auto step_of = [&](const Node& child) {
     return newton_step({std::ldexp(child.total.gradient, -child.scale.gradient),
                         std::ldexp(child.total.hessian, -child.scale.hessian)},
                        settings_, child.bounds);
   };
-  const double middle = std::midpoint(step_of(left), step_of(right));
-  (direction > 0 ? left : right).bounds.high = middle;
-  (direction > 0 ? right : left).bounds.low = middle;
+  separate_bounds(parent.direction, std::midpoint(step_of(left), step_of(right)), left, right);
 }
 
 void HistogramGrower::split(Job& job, std::int32_t number, bool is_last) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/parallel.hpp"
 #include "core/require.hpp"
@@ -84,7 +85,34 @@ std::vector<double> LeafRows::line_searches(Job& job, const Objective& objective
     }
     steps[leaf] = objective.line_search(residuals);
   });
+  hold_to_bounds(steps);
   return steps;
+}
+
+// The bounds from growing were for Newton steps, so a line search needs its own.
+void LeafRows::hold_to_bounds(std::vector<double>& steps) const {
+  std::vector<double> means(nodes_.size());
+  for (std::size_t leaf = 0; leaf < leaves_.size(); ++leaf) means[leaves_[leaf]] = steps[leaf];
+  for (std::size_t number = nodes_.size(); number-- > 0;) {
+    const Node& node = nodes_[number];
+    if (node.left == 0) continue;
+    const double fraction = static_cast<double>(node.split.left.count) / node.total.count;
+    means[number] = (fraction * means[node.left]) + ((1 - fraction) * means[node.left + 1]);
+  }
+  for (const Node& node : nodes_) {
+    if (node.left == 0) continue;
+    Node& left = nodes_[node.left];
+    Node& right = nodes_[node.left + 1];
+    left.bounds = right.bounds = node.bounds;
+    const double middle = std::midpoint(means[node.left], means[node.left + 1]);
+    if (node.direction != 0)
+      separate_bounds(node.direction, std::clamp(middle, node.bounds.low, node.bounds.high), left,
+                      right);
+  }
+  for (std::size_t leaf = 0; leaf < leaves_.size(); ++leaf) {
+    const ValueBounds bounds = nodes_[leaves_[leaf]].bounds;
+    steps[leaf] = std::clamp(steps[leaf], bounds.low, bounds.high);
+  }
 }
 
 void LeafRows::set_values(Job& job, const Settings& settings, const Objective& objective,

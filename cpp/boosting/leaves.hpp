@@ -27,6 +27,8 @@ class LeafRows {
   [[nodiscard]] std::vector<double> line_searches(Job& job, const Objective& objective,
                                                   int threads) const;
 
+  void hold_to_bounds(std::vector<double>& steps) const;
+
   std::span<Node> nodes_;
   const RowPartition& partition_;
   const NodeSearch& search_;

@@ -26,7 +26,14 @@ struct Node {
   bool has_finest_scale = false;
 
   std::int32_t left = 0;  // child, which the right one follows; 0 for a leaf
+  int direction = 0;      // of the monotonic constraint on its split
   double value = 0;       // of a leaf, times the learning rate
 };
+
+// Keeps all values below one side of a monotonic split under `middle`, and the other's above it.
+inline void separate_bounds(int direction, double middle, Node& left, Node& right) {
+  (direction > 0 ? left : right).bounds.high = middle;
+  (direction > 0 ? right : left).bounds.low = middle;
+}
 
 }  // namespace hornbeam::boosting

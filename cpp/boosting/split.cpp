@@ -35,8 +35,8 @@ double newton_step(GradientPair sums, const Settings& settings, ValueBounds boun
   return std::clamp(hessian > 0 ? -gradient / hessian : 0, bounds.low, bounds.high);
 }
 
-// A feature's bins in the order that splits may cut them, and the rest, which may join either side.
-// Categories are put in order of their mean gradient, where the best split is a cut (Fisher 1958).
+// A feature's bins in the order that splits may divide them, and the rest, which may join either side.
+// Categories are put in order of their mean gradient, where one threshold is the best split (Fisher 1958).
 class SplitFinder::Ordering {
  public:
   Ordering(const SplitFinder& finder, const Feature& feature, const std::int32_t* part)

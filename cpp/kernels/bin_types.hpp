@@ -38,6 +38,9 @@ struct SetTest {
   std::uint8_t members[max_set_members / 8];
 };
 
+// A table of leaf values must be readable for this many entries.
+constexpr std::int32_t readable_leaf_values = 64;
+
 struct BinKernels {
   // A value's bin is the number of edges below it.
   void (*bin_floats)(const EdgeTree<float>& edges, const float* values, std::int32_t count,
@@ -54,9 +57,9 @@ struct BinKernels {
   void (*sweep)(const SweptSplit* splits, std::int32_t count, const std::uint8_t* slots,
                 std::uint8_t* leaves);
 
-  // Adds the value of each row's leaf. `values` must be readable up to 64 entries.
+  // Adds `weight` times the value of each row's leaf, of which there are `count`.
   void (*add_leaf_values)(const std::uint8_t* leaves, const double* values, std::int32_t count,
-                          double* sums);
+                          double weight, double* sums);
 };
 
 }  // namespace hornbeam

@@ -96,17 +96,17 @@ inline void sweep_bytes(const SweptSplit* splits, std::int32_t count, const std:
 
 template <int Size = 8>
 void add_leaf_values(const std::uint8_t* __restrict leaves, const double* __restrict values,
-                     std::int32_t count, double* __restrict sums) {
+                     std::int32_t count, double weight, double* __restrict sums) {
   if constexpr (is_permuted<double>(Size)) {
-    if (count > Size) return add_leaf_values<2 * Size>(leaves, values, count, sums);
+    if (count > Size) return add_leaf_values<2 * Size>(leaves, values, count, weight, sums);
 #pragma GCC unroll 4
     for (int row = 0; row < swept_rows; row += lanes<double>) {
-      store(sums + row,
-            load(sums + row) + look_up<Size>(values, load_indices<double>(leaves + row)));
+      store(sums + row, load(sums + row) +
+                            (weight * look_up<Size>(values, load_indices<double>(leaves + row))));
     }
   } else {
 #pragma GCC unroll 8
-    for (int row = 0; row < swept_rows; ++row) sums[row] += values[leaves[row]];
+    for (int row = 0; row < swept_rows; ++row) sums[row] += weight * values[leaves[row]];
   }
 }
 

@@ -150,29 +150,5 @@ void walk(const Walk& plan, Walker* walkers, std::int32_t count, std::int32_t fi
   }
 }
 
-inline void sweep(const Sweep& plan, const SweepStep* steps, std::int32_t count,
-                  std::int32_t* places) {
-  // Enough vectors that each step's latency is hidden behind the others'.
-  constexpr int vectors = 4;
-  constexpr int width = lanes<std::int32_t>;
-  static_assert(sweep_rows % (vectors * width) == 0);
-  const Sweep local = plan;
-  for (std::int32_t first = 0; first < local.rows; first += vectors * width) {
-    Ints leaves[vectors];
-    for (Ints& leaf : leaves) leaf = broadcast(steps[0].first_leaf);
-    for (const SweepStep* step = steps; step != steps + count; ++step) {
-      const std::int32_t* codes = local.codes + ((step->slot & local.slot_mask) * local.stride);
-      const Ints threshold = broadcast(step->threshold);
-      const Ints here = broadcast(step->first_leaf);
-      const Ints right = broadcast(step->first_right_leaf);
-      for (int i = 0; i < vectors; ++i) {
-        const Ints moved = load(codes + first + (i * width)) > threshold ? right : here;
-        leaves[i] = leaves[i] == here ? moved : leaves[i];
-      }
-    }
-    for (int i = 0; i < vectors; ++i) store(places + first + (i * width), leaves[i]);
-  }
-}
-
 }  // namespace
 }  // namespace hornbeam

@@ -42,25 +42,6 @@ struct CategorySet {
   std::uint16_t members_go_right;
 };
 
-// A small tree is quicker to *sweep* than to walk: all its splits, in preorder, are applied to a
-// vector of rows. A row's state is the place of the first leaf that it can still reach.
-struct SweepStep {
-  std::uint32_t slot;
-  std::int32_t threshold;  // a code less zero_code, as are the rows': signed compares are cheaper
-  std::int32_t first_leaf;
-  std::int32_t first_right_leaf;
-};
-
-// Rows are swept in groups of at most this many.
-constexpr std::int32_t sweep_rows = 64;
-
-struct Sweep {
-  const std::int32_t* codes;  // slot by slot
-  std::ptrdiff_t stride;      // at least the rows, rounded up to sweep_rows
-  std::uint32_t slot_mask;
-  std::int32_t rows;
-};
-
 // One row on its way down one tree.
 struct Walker {
   const PackedNode* node;
@@ -92,10 +73,6 @@ struct WalkKernels {
   void (*walk)(const Walk& walk, Walker* walkers, std::int32_t count, std::int32_t first_steps);
   decltype(walk) walk_categories;  // the same, where columns may be categorical
   decltype(walk) walk_sets;        // the same again, but quicker if many splits have a CategorySet
-
-  // Writes the place of each row's leaf, and may write up to sweep.stride. Needs at least one step.
-  void (*sweep)(const Sweep& sweep, const SweepStep* steps, std::int32_t count,
-                std::int32_t* places);
 };
 
 }  // namespace hornbeam

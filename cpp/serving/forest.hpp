@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/lazy.hpp"
 #include "serving/packed_tree.hpp"
 #include "tree/model/linked_tree.hpp"
 #include "tree/model/tree.hpp"
@@ -20,12 +21,15 @@ struct MultiwayTree {
       : task(std::move(tree_task)), tree(std::move(plain), task) {}
 };
 
+class SweptForest;
+
 // One or more trees. They never change, so forests can share them.
 struct Forest {
   Task task;
   // The task says which of these two holds the trees. The other is empty.
   std::vector<std::shared_ptr<const PackedTree>> trees{};
   std::vector<std::shared_ptr<const MultiwayTree>> multiway_trees{};
+  Lazy<SweptForest> swept{};
 
   // A forest of `count` trees, each of which is yet to be `set`.
   static Forest with_room(const Task& task, std::size_t count) {

@@ -13,8 +13,6 @@
 namespace hornbeam {
 namespace {
 
-constexpr std::size_t max_swept_nodes = 1024;
-
 // As the encode kernels do for rows.
 Code code_of(float value) {
   const auto magnitude = std::bit_cast<Code>(std::abs(value));
@@ -190,29 +188,6 @@ Tree PackedTree::unpack() const {
     tree.missing_left.push_back(split->missing_left ? 1 : 0);
   });
   return tree;
-}
-
-void PackedTree::plan_sweep() const {
-  const auto first_leaf = [&](std::uint32_t place) {
-    while (nodes_[place].link != LinkLayout::leaf_link)
-      place += nodes_[place].link >> layout_.distance_shift;
-    return static_cast<std::int32_t>(place);
-  };
-  in_preorder([&](std::uint32_t place, const WideNode* split) {
-    if (split == nullptr) return;
-    sweep_steps_.push_back({nodes_[place].link,
-                            static_cast<std::int32_t>(nodes_[place].threshold ^ zero_code),
-                            first_leaf(place), first_leaf(place + split->distance + 1)});
-  });
-}
-
-std::span<const SweepStep> PackedTree::sweep_steps(std::int32_t lanes) const {
-  // A vector's step costs about half as much as a walker's, and setting a walker off costs two.
-  const bool is_quicker = size_ / 2 <= std::size_t{2} * lanes * (usual_depth_ + 2);
-  if (!is_quicker || size_ > max_swept_nodes || has_wide_nodes() || !tests_categories_.empty())
-    return {};
-  std::call_once(planned_, [&] { plan_sweep(); });
-  return sweep_steps_;
 }
 
 const std::vector<std::int32_t>& PackedTree::preorder_numbers() const {

@@ -73,9 +73,6 @@ class PackedTree {
   // By payload, a leaf's heaviest class. Empty if every leaf is pure.
   [[nodiscard]] std::span<const std::uint16_t> majorities() const { return majorities_; }
 
-  // Empty unless sweeping the tree is quicker than walking it, with vectors of `lanes` rows.
-  [[nodiscard]] std::span<const SweepStep> sweep_steps(std::int32_t lanes) const;
-
   // Each packed node's place in preorder. Built on first use.
   [[nodiscard]] const std::vector<std::int32_t>& preorder_numbers() const;
 
@@ -84,7 +81,6 @@ class PackedTree {
   void find_majorities(std::int32_t classes);
   PackedNode pack_split(const WideNode& split, std::uint32_t place, std::int32_t categories);
   Code pack_categories(const WideNode& split, std::uint32_t place, std::int32_t categories);
-  void plan_sweep() const;
   [[nodiscard]] WideNode unpack_split(const PackedNode& node) const;
 
   template <class Visit>
@@ -101,8 +97,6 @@ class PackedTree {
   std::vector<double> dense_probabilities_;
   std::int32_t usual_depth_ = 0;
   std::size_t sets_ = 0;
-  mutable std::once_flag planned_;
-  mutable std::vector<SweepStep> sweep_steps_;
   mutable std::once_flag numbered_;
   mutable std::vector<std::int32_t> preorder_numbers_;
 };

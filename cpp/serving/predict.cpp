@@ -18,6 +18,7 @@ constexpr std::int64_t max_block_rows = 2048;
 
 // Walks (of one row down one tree) that repay starting a thread.
 constexpr double walks_per_thread = 2048;
+constexpr double cycles_per_walk = 20;
 
 std::int64_t rows_per_block(std::int64_t columns, std::int64_t scores) {
   // A column-major table is read a cache line of rows at a time, if memory allows.
@@ -32,20 +33,28 @@ void for_each_block(Job& job, const Ensemble& ensemble, const Table& table, cons
                     std::size_t scores, const Body& body) {
   check(ensemble, table);
   if (table.rows == 0) return;
+  const SweptForest* swept = in_bag.empty() ? SweptForest::of(ensemble.forest, table) : nullptr;
   // Encoding 64 values costs about as much as a walk.
-  const double walks_per_row =
-      static_cast<double>(ensemble.forest.size()) + (table.is_sparse() ? 0 : table.columns / 64.0);
+  const double walks_per_row = swept != nullptr
+                                   ? swept->cost() / cycles_per_walk
+                                   : static_cast<double>(ensemble.forest.size()) +
+                                         (table.is_sparse() ? 0 : table.columns / 64.0);
   const int threads =
       job.threads_for(static_cast<double>(table.rows) * walks_per_row, walks_per_thread);
-  const std::int64_t most = rows_per_block(table.columns, static_cast<std::int64_t>(scores));
-  const std::int64_t rounds = (table.rows + (most * threads) - 1) / (most * threads);
-  const std::int64_t blocks = std::min(rounds * threads, table.rows);
+  // Blocks are about equal, in whole units of rows.
+  const std::int64_t unit = swept != nullptr ? swept_rows : 1;
+  const std::int64_t units = (table.rows + unit - 1) / unit;
+  const std::int64_t most = std::max<std::int64_t>(
+      1, rows_per_block(table.columns, static_cast<std::int64_t>(scores)) / unit);
+  const std::int64_t rounds = (units + (most * threads) - 1) / (most * threads);
+  const std::int64_t blocks = std::min(rounds * threads, units);
 
   std::vector<Router> routers;
   routers.reserve(threads);
-  for (int i = 0; i < threads; ++i) routers.emplace_back(ensemble, table, in_bag);
+  for (int i = 0; i < threads; ++i) routers.emplace_back(ensemble, table, in_bag, swept);
   const auto start_of = [&](std::int64_t block) {
-    return (block * (table.rows / blocks)) + std::min(block, table.rows % blocks);
+    return std::min(table.rows,
+                    unit * ((block * (units / blocks)) + std::min(block, units % blocks)));
   };
   parallel_for(job, blocks, threads, [&](std::int64_t block, int worker) {
     const auto rows = static_cast<std::int32_t>(start_of(block + 1) - start_of(block));
@@ -125,10 +134,12 @@ void add_multiway_trees(Job& job, const Ensemble& ensemble, const Table& table, 
   }
 }
 
-void score_block(Job& job, const Ensemble& ensemble, const Table& table, const InBag& in_bag,
-                 Router& router, std::int64_t first_row, std::int32_t rows, double* scores) {
+void write_sums(Job& job, const Ensemble& ensemble, const Table& table, const InBag& in_bag,
+                Router& router, std::int64_t first_row, std::int32_t rows, double* scores) {
   const Forest& forest = ensemble.forest;
   const std::size_t width = ensemble.width();
+  if (router.sweeper() != nullptr && forest.task.width() <= SweptForest::max_tabled_width)
+    return router.sweeper()->write_sums(job, first_row, rows, scores);
   if (ensemble.base.empty()) std::fill_n(scores, rows * width, 0.0);
   for (std::size_t k = 0; k < ensemble.base.size(); ++k) {
     for (std::int32_t i = 0; i < rows; ++i) scores[(i * width) + k] = ensemble.base[k];
@@ -145,9 +156,14 @@ void score_block(Job& job, const Ensemble& ensemble, const Table& table, const I
                  scores + ensemble.first_score_of(visit.tree), width);
     });
   }
-  if (!ensemble.averages || forest.size() == 1) return;
-  const auto trees = static_cast<double>(forest.size());
-  for (double& score : std::span(scores, rows * width)) score /= trees;
+}
+
+void score_block(Job& job, const Ensemble& ensemble, const Table& table, const InBag& in_bag,
+                 Router& router, std::int64_t first_row, std::int32_t rows, double* scores) {
+  write_sums(job, ensemble, table, in_bag, router, first_row, rows, scores);
+  if (!ensemble.averages || ensemble.forest.size() == 1) return;
+  const auto trees = static_cast<double>(ensemble.forest.size());
+  for (double& score : std::span(scores, rows * ensemble.width())) score /= trees;
 }
 
 // Fills `out`, rows by trees, with read(tree)(leaf).

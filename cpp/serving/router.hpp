@@ -3,12 +3,14 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "core/job.hpp"
 #include "serving/predict.hpp"
 #include "serving/row_codes.hpp"
+#include "serving/sweeper.hpp"
 
 namespace hornbeam {
 
@@ -31,20 +33,24 @@ inline bool was_drawn(const std::uint64_t* bits, std::uint64_t row) {
 
 class Router {
  public:
-  Router(const Ensemble& ensemble, const Table& table, const InBag& in_bag)
+  Router(const Ensemble& ensemble, const Table& table, const InBag& in_bag,
+         const SweptForest* swept)
       : forest_(ensemble.forest),
         table_(table),
         in_bag_(in_bag),
-        codes_(table, forest_.task, ensemble.allows_infinity) {}
+        codes_(table, forest_.task, ensemble.allows_infinity) {
+    if (swept != nullptr) sweeper_.emplace(ensemble, *swept, table);
+  }
+
+  // Null if the trees are walked.
+  Sweeper* sweeper() { return sweeper_ ? &*sweeper_ : nullptr; }
 
   // Calls arrive(visit) for each tree in order.
   template <class Arrive>
   void route(Job& job, std::int64_t first_row, std::int32_t rows, const Arrive& arrive) {
+    if (sweeper_) return sweep(*sweeper_, job, first_row, rows, arrive);
     codes_.load(first_row, rows);
     const std::size_t trees = forest_.trees.size();
-    const bool may_sweep =
-        rows >= min_swept_rows && in_bag_.empty() &&
-        trees * columns_per_swept_tree >= static_cast<std::size_t>(table_.columns);
     const std::size_t tile_trees = std::clamp<std::size_t>(walkers_per_tile / rows, 1, trees);
     const std::size_t room = tile_trees * rows;
     walkers_.reserve(room);
@@ -52,10 +58,6 @@ class Router {
     rows_.reserve(room);
     starts_.reserve(tile_trees + 1);
     for (std::size_t first = 0; first < trees;) {
-      if (may_sweep && sweep(first, first_row, rows, arrive)) {
-        if (++first % 64 == 0) job.checkpoint();
-        continue;
-      }
       if (first > 0) job.checkpoint();
       const std::size_t count = std::min(tile_trees, trees - first);
       walk(first, count, first_row, rows);
@@ -76,24 +78,18 @@ class Router {
   // Walkers set off together. With few rows they come from several trees.
   static constexpr std::int32_t walkers_per_tile = 512;
 
-  // Sweeping needs enough rows to fill its vectors, and enough trees to repay turning the codes.
-  static constexpr std::int32_t min_swept_rows = 32;
-  static constexpr std::size_t columns_per_swept_tree = 4;
-
-  // Returns false if the tree is to be walked.
   template <class Arrive>
-  bool sweep(std::size_t tree, std::int64_t first_row, std::int32_t rows, const Arrive& arrive) {
-    const auto steps = forest_.trees[tree]->sweep_steps(kernels().rows.lanes);
-    if (steps.empty()) return false;
-    const Sweep& plan = codes_.sweep();
-    std::int32_t* places = places_.reserve(plan.stride);
-    kernels_.sweep(plan, steps.data(), static_cast<std::int32_t>(steps.size()), places);
-    const auto leaf_of = [root = forest_.trees[tree]->root(), places](std::size_t k) {
-      return root + places[k];
-    };
-    const auto row_of = [](std::size_t k) { return k; };
-    arrive(Visit{tree, first_row, static_cast<std::uint32_t>(rows), row_of, leaf_of});
-    return true;
+  static void sweep(Sweeper& sweeper, Job& job, std::int64_t first_row, std::int32_t rows,
+                    const Arrive& arrive) {
+    sweeper.sweep(
+        job, first_row, rows,
+        [&](std::size_t tree, std::size_t first, std::uint32_t count, const std::uint8_t* leaves) {
+          const auto leaf_of = [nodes = sweeper.forest().leaves_of(tree), leaves](std::size_t k) {
+            return nodes[leaves[k]];
+          };
+          arrive(
+              Visit{tree, first_row, count, [first](std::size_t k) { return first + k; }, leaf_of});
+        });
   }
 
   void walk(std::size_t first_tree, std::size_t trees, std::int64_t first_row, std::int32_t rows) {
@@ -162,10 +158,10 @@ class Router {
   const InBag& in_bag_;
   const WalkKernels& kernels_ = kernels().walk;
   RowCodes codes_;
+  std::optional<Sweeper> sweeper_;
   Buffer<Walker> walkers_;
   Buffer<const PackedNode*> stops_;  // by walker
   Buffer<std::int32_t> rows_;        // by walker
-  Buffer<std::int32_t> places_;      // by swept row
   Buffer<std::uint32_t> starts_;     // by tree of the tile: its first walker
 };
 

@@ -75,20 +75,6 @@ void RowCodes::encode_categories(std::int32_t column, std::int64_t first_row, st
   });
 }
 
-const Sweep& RowCodes::sweep() {
-  if (sweep_.rows > 0) return sweep_;
-  // Odd in cache lines, to spread over the cache's sets.
-  const std::ptrdiff_t stride = round_up(rows_, sweep_rows) + 16;
-  std::int32_t* by_slot = by_slot_.reserve(stride * stride_);
-  for (std::ptrdiff_t slot = 1; slot < stride_; ++slot) {
-    for (std::ptrdiff_t row = 0, rows = rows_, width = stride_; row < rows; ++row) {
-      by_slot[(slot * stride) + row] =
-          static_cast<std::int32_t>(codes_[(row * width) + slot] ^ zero_code);
-    }
-  }
-  return sweep_ = {by_slot, stride, slot_mask_, rows_};
-}
-
 bool RowCodes::encode(const Block& block, std::int64_t first_row, std::int32_t rows) {
   return block.visit([&]<class T>(Cells<T> cells) {
     constexpr bool narrow = std::is_same_v<T, float> || sizeof(T) <= 2;
@@ -107,8 +93,6 @@ bool RowCodes::encode(const Block& block, std::int64_t first_row, std::int32_t r
 
 void RowCodes::load(std::int64_t first_row, std::int32_t rows) {
   const Table& table = table_;
-  rows_ = rows;
-  sweep_ = {};
   const LinkLayout layout(table.columns);
   stride_ = table.columns + 1;
   slot_mask_ = layout.missing_left - 1;

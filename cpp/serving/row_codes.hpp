@@ -24,9 +24,6 @@ class RowCodes {
     return {codes_, slot_mask_, distance_shift_, stops};
   }
 
-  // The same codes, laid out on first use for sweeping.
-  const Sweep& sweep();
-
  private:
   bool scatter(std::int64_t first_row, std::int32_t rows);
   void encode_categories(std::int32_t column, std::int64_t first_row, std::int32_t rows);
@@ -43,9 +40,6 @@ class RowCodes {
   Buffer<Code> nonzeros_;
   std::vector<std::size_t> scattered_;  // where plain_ holds a sparse table's entries
   std::int32_t zeroed_rows_ = 0;
-  Buffer<std::int32_t> by_slot_;
-  Sweep sweep_{};
-  std::int32_t rows_ = 0;
   const Code* codes_ = nullptr;
   std::uint32_t stride_ = 0;
   std::uint32_t slot_mask_ = 0;

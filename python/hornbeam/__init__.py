@@ -10,6 +10,10 @@ from importlib import import_module as _import_module
 from hornbeam import export
 from hornbeam._base.config import __version__, show_config
 from hornbeam._bayes.classifier import NaiveBayesClassifier
+from hornbeam._boosting.histogram import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from hornbeam._drop_in.missing_names import missing_name_error as _missing_name_error
 from hornbeam._drop_in.patching import patch_sklearn, unpatch_sklearn
 from hornbeam._ensembles.adaboost import AdaBoostClassifier, AdaBoostRegressor
@@ -62,6 +66,8 @@ __all__ = [
     "DeepBeliefClassifier",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "HoeffdingTreeClassifier",
     "HoeffdingTreeRegressor",
     "ID3Classifier",

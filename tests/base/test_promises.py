@@ -57,9 +57,11 @@ def test_a_failed_fit_changes_nothing(cls):
     model = small(cls).fit(*data_for(cls, 60, 4))
     before = pickle.dumps(model)
     X, y = data_for(cls, 90, 16)
-    X.flat[-1] = np.inf
+    X.flat[-1], y = np.inf, y % 2
+    if hasattr(cls, "n_trees_per_iteration_"):  # gradient boosting takes infinities in X
+        y = np.append(y[1:], np.inf)
     with pytest.raises(ValueError, match=r"inf|continuous"):
-        model.fit(X, y % 2)
+        model.fit(X, y)
     assert pickle.dumps(model) == before
 
 

@@ -17,6 +17,7 @@ import hornbeam
 from helpers import (
     ESTIMATORS,
     FORESTS,
+    HISTOGRAM_BOOSTERS,
     HOEFFDING,
     MORE_NETWORKS,
     NETWORKS,
@@ -66,6 +67,8 @@ def expected_failures(estimator):
         reason = "the floor under a row's weight is the same however often it is repeated"
     elif isinstance(estimator, hornbeam.SVC) and estimator.kernel != "precomputed":
         reason = "gamma ignores the weights, and a result is good only to tol"
+    elif type(estimator) in HISTOGRAM_BOOSTERS:
+        reason = "min_samples_leaf counts rows, not their weight"
     elif type(estimator) in HOEFFDING:
         reason = "a stream depends on the order of its rows, which the check changes"
     elif isinstance(estimator, hornbeam.Perceptron):
@@ -86,6 +89,7 @@ def float32_within_1e_4(estimator, check, monkeypatch):
 @estimator_checks.parametrize_with_checks(
     [
         *map(small, TREE_FAMILY + STREAMS),
+        *(cls(max_iter=20, min_samples_leaf=5) for cls in HISTOGRAM_BOOSTERS),
         hornbeam.ID3Classifier(),
         small(hornbeam.AdaBoostClassifier, algorithm="real"),
         small(hornbeam.BaggingClassifier, estimator=linear_model.LogisticRegression()),

@@ -74,8 +74,11 @@ def test_reordered_columns_of_sequences_are_refused(cls):
         small(cls).fit(frames, y).predict([frame[[8, 7]] for frame in frames])
 
 
+TAKE_ANY_VALUE = {name for name in MODELS if name == "ID3Classifier" or "GradientBoosting" in name}
+
+
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
-@pytest.mark.parametrize("name", sorted(MODELS.keys() - {"ID3Classifier"}))  # it takes any value
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - TAKE_ANY_VALUE))
 def test_errors_name_the_column(name, library):
     X, y = frame_for(model := MODELS[name]())
     model.fit(library(X), y)

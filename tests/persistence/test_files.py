@@ -91,11 +91,12 @@ def test_a_round_trip_keeps_every_bit(cls, path):
 
 
 @pytest.mark.parametrize("cls", EVERY)
-def test_format_2_still_opens(cls):
-    model = hb.load(FIXTURES / "format2" / f"{cls.__name__}.safetensors")
-    assert type(model) is cls
+def test_each_stored_format_still_opens(cls):
+    models = [*map(hb.load, FIXTURES.glob(f"format*/{cls.__name__}.safetensors"))]
+    assert {type(model) for model in models} == {cls}
     # Each carries some rows and what it made of them. Instruction sets differ by rounding.
-    np.testing.assert_allclose(output(model, model.rows), model.expected, atol=1e-5)
+    for model in models:
+        np.testing.assert_allclose(output(model, model.rows), model.expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,217 @@
+"""One fit of a histogram booster: from its parameters to the core's rounds, and back."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from hornbeam import _core
+from hornbeam._base.early_stopping import EarlyStopping
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.sampling import INT32_MAX
+from hornbeam._base.threads import thread_count
+from hornbeam._boosting.base import LINK_OF_LOSS, MAX_SCORE_STEP, require_same_task
+from hornbeam._boosting.constraints import read_interaction_cst
+from hornbeam._boosting.custom_loss import CustomLoss
+from hornbeam._boosting.monitor import ScorerMonitor
+from hornbeam._boosting.training_data import (
+    AUTO_STOPPING_ROWS,
+    TrainingData,
+    hold_out_validation_rows,
+    read_training_data,
+    with_validation_table,
+)
+from hornbeam._trees.monotonic import read_monotonic_cst
+
+# The least hessian of a leaf, as in scikit-learn. It shrinks with tiny weights or Poisson targets.
+MIN_HESSIAN = 1e-3
+
+# Training has diverged if its mean absolute error grows by this factor.
+DIVERGENCE = 100
+
+
+def fit_histogram_booster(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, weights_val: Any
+) -> None:
+    with estimator._fitting() as model:
+        earlier = estimator if model.warm_start and "_forest" in vars(estimator) else None
+        data = read_training_data(model, X, y, sample_weight, earlier and earlier._schema)
+        model._random_seed = earlier._random_seed if earlier else model._seed()
+        model._loss_name = _name_loss(model, data)
+        has_table = X_val is not None or y_val is not None
+        is_auto = model.early_stopping == "auto"
+        model.do_early_stopping_ = bool(
+            has_table or len(data.y) > AUTO_STOPPING_ROWS if is_auto else model.early_stopping
+        )
+        if has_table:
+            data = with_validation_table(model, data, X_val, y_val, weights_val)
+        if callable(model.loss) and model.do_early_stopping_ and model.scoring == "loss":
+            model.do_early_stopping_ = _can_stop_by_custom_loss(
+                model, data, is_auto and not has_table
+            )
+        if model.do_early_stopping_ and not has_table and model.validation_fraction is not None:
+            hold_out_validation_rows(model, data, model._random_seed)
+        rounds = Rounds(model, data, earlier)
+        has_scorer = model.do_early_stopping_ and model.scoring != "loss"
+        rounds.run(ScorerMonitor(model, data, X, X_val) if has_scorer else None)
+
+
+class Rounds:
+    """The core's objective and booster, started afresh or where an `earlier` fit ended."""
+
+    def __init__(self, model: Any, data: TrainingData, earlier: Any) -> None:
+        self._model, self._data, self._earlier = model, data, earlier
+        self._threads = thread_count(model.n_jobs)
+        self._has_validation = data.is_held_out.any()
+        self._objective = _core.Objective(
+            _core.Loss[model._loss_name],
+            vars(model).get("quantile") or 0,
+            len(model.classes_) if model._loss_name == "multinomial" else 1,
+            data.y,
+            data.weights,
+            data.is_held_out.view(np.uint8),
+            self._threads,
+        )
+        self._custom = CustomLoss(model.loss, data) if callable(model.loss) else None
+        self._start_scores()
+        self._booster = _core.HistogramBooster(
+            data.tables,
+            model._count_categories(),
+            self._objective,
+            _settings(model, data),
+            self._threads,
+        )
+
+    def _start_scores(self) -> None:
+        model, earlier = self._model, self._earlier
+        model._base_scores = self._objective.base_scores
+        if earlier:
+            if model.max_iter < earlier.n_iter_:
+                raise ValueError(
+                    f"max_iter={model.max_iter} must be larger than or equal to "
+                    f"n_iter_={earlier.n_iter_} when warm_start==True"
+                )
+            require_same_task(model, earlier)
+            model._base_scores = earlier._base_scores
+            scores = np.vstack([earlier._ensemble().scores(part) for part in self._data.tables])
+            self._objective.set_scores(np.ascontiguousarray(scores.T), self._threads)
+        elif self._custom and not is_classifier(model):
+            model._base_scores = np.array([base := self._custom.best_constant()])
+            self._objective.set_scores(np.full((1, len(self._data.y)), base), self._threads)
+        if self._custom:
+            self._custom.update(self._objective)
+
+    def run(self, monitor: ScorerMonitor | None) -> None:
+        """Boost, and give the model its fitted attributes."""
+        model, earlier = self._model, self._earlier
+        first = earlier.n_iter_ if earlier else 0
+        history = self._start_history(monitor)
+        stopping = self._start_stopping(history, monitor)
+        error_at_start = self._mean_error()
+        with progress_bar(model.verbose, model.max_iter - first, "round") as progress:
+            for number in range(first, model.max_iter):
+                self._booster.boost(number, self._threads)
+                if self._custom:
+                    self._custom.update(self._objective)
+                if progress:
+                    progress(number + 1 - first)
+                if stopping:
+                    history.append(self._scores(monitor))
+                    if stopping.should_stop(history[-1][-1]):
+                        break
+        if self._mean_error() > DIVERGENCE * error_at_start > 0:
+            raise ValueError(
+                "Boosting diverged: it ended far worse than it began. Lower learning_rate."
+            )
+        forests = [earlier._forest] if earlier else []
+        forests += [self._booster.forest()] if model.max_iter > first else []
+        model._forest = _core.Forest.join(forests)
+        model._gain_roots = np.hypot(
+            self._booster.gain_roots(), earlier._gain_roots if earlier else 0
+        )
+        model.train_score_ = np.array([scores[0] for scores in history])
+        model.validation_score_ = np.array([scores[1] for scores in history if len(scores) > 1])
+
+    def _start_history(self, monitor: ScorerMonitor | None) -> list[list[float]]:
+        if not self._model.do_early_stopping_:
+            return []
+        scores, earlier = self._scores(monitor), self._earlier
+        if not earlier or len(earlier.train_score_) == 0:
+            return [scores]
+        kept = (earlier.train_score_, earlier.validation_score_)[: len(scores)]
+        return [list(row) for row in zip(*kept, strict=False)] or [scores]
+
+    def _start_stopping(
+        self, history: list[list[float]], monitor: ScorerMonitor | None
+    ) -> EarlyStopping | None:
+        model = self._model
+        if not history or np.isinf(first := history[0][-1]):  # the squares of y are out of range
+            return None
+        # A loss in tiny units could never improve by `tol`.
+        unit = 1 if is_classifier(model) or monitor else min(1, abs(first))
+        stopping = EarlyStopping(model.n_iter_no_change, model.tol * unit, "window")
+        stopping.scores = [scores[-1] for scores in history]
+        return stopping
+
+    def _scores(self, monitor: ScorerMonitor | None) -> list[float]:
+        """On the training rows, and then on the validation rows if there are any."""
+        if monitor:
+            return monitor.scores(self._objective)
+        custom = self._custom and self._custom.mean_losses
+        losses = custom or self._objective.mean_losses(self._threads)
+        return [-loss for loss in losses[: 2 if self._has_validation else 1]]
+
+    def _mean_error(self) -> float:
+        """Only a rate of 2 or more can make a built-in loss grow without bound."""
+        if self._custom or self._model.learning_rate < 2:
+            return 0
+        gradients = self._objective.derivatives(0)[0]
+        return float(np.abs(gradients[~self._data.is_held_out]).mean())
+
+
+def _name_loss(model: Any, data: TrainingData) -> str:
+    if is_classifier(model):
+        return "binomial" if len(model.classes_) == 2 else "multinomial"
+    if model.loss == "quantile" and not 0 < (model.quantile or 0) < 1:
+        raise ValueError(f"loss='quantile' needs a quantile between 0 and 1, got {model.quantile}.")
+    if model.loss == "gamma" and data.y.min() <= 0:
+        raise ValueError("loss='gamma' requires strictly positive y.")
+    if model.loss == "poisson" and (data.y.min() < 0 or not data.y.any()):
+        raise ValueError("loss='poisson' requires non-negative y and sum(y) > 0.")
+    return "squared_error" if callable(model.loss) else str(model.loss)
+
+
+def _can_stop_by_custom_loss(model: Any, data: TrainingData, is_optional: bool) -> bool:
+    outputs = len(model.classes_) if model._loss_name == "multinomial" else 1
+    if (returns_losses := CustomLoss(model.loss, data).returns_losses(outputs)) or is_optional:
+        return returns_losses
+    raise ValueError(
+        "To stop early, a callable loss must return each row's loss as a third array. "
+        "Or set scoring to a metric."
+    )
+
+
+def _settings(model: Any, data: TrainingData) -> _core.BoostingSettings:
+    settings = _core.BoostingSettings()
+    for name in (
+        "learning_rate",
+        "l1_regularization",
+        "l2_regularization",
+        "subsample",
+        "max_features",
+        "max_bins",
+    ):
+        setattr(settings, name, getattr(model, name))
+    for name in ("max_leaf_nodes", "max_depth", "min_samples_leaf"):
+        setattr(settings, name, min(getattr(model, name) or INT32_MAX, INT32_MAX))
+    if model.max_delta_step:
+        settings.max_delta_step = model.max_delta_step
+    elif model._loss_name in LINK_OF_LOSS:
+        settings.max_leaf_value = MAX_SCORE_STEP / model.learning_rate
+    mean_weight = 1 if data.weights is None else data.weights.mean()
+    mean_target = data.y.mean() if model._loss_name == "poisson" else 1
+    settings.min_hessian = MIN_HESSIAN * min(1, mean_weight) * min(1, mean_target)
+    settings.monotonic_cst = read_monotonic_cst(model)
+    settings.interaction_groups = read_interaction_cst(model.interaction_cst, model.n_features_in_)
+    settings.seed = model._random_seed
+    return settings
