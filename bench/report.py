@@ -45,7 +45,7 @@ TITLES = {
     "ensembles": "Other boosting, and bagging",
     "svc": "SVC with the RBF kernel",
     "neighbors": "Nearest neighbours",
-    "margins": "LinearSVC, and other SVCs",
+    "margins": "LinearSVC, other SVCs and SVR",
     "bayes": "Naive Bayes",
     "mlp": "Multilayer perceptrons",
     "networks": "Convolutional, recurrent and Boltzmann networks",

@@ -38,7 +38,14 @@ LINEAR = [
     hornbeam.Perceptron,
     hornbeam.LinearSVC,
 ]
-NUMERIC = [*NETWORKS, *LINEAR, hornbeam.SVC, hornbeam.KNeighborsClassifier]
+NUMERIC = [
+    *NETWORKS,
+    *LINEAR,
+    hornbeam.SVC,
+    hornbeam.SVR,
+    hornbeam.KNeighborsClassifier,
+    hornbeam.KNeighborsRegressor,
+]
 HOEFFDING = [
     hornbeam.HoeffdingTreeClassifier,
     hornbeam.HoeffdingTreeRegressor,

@@ -128,7 +128,9 @@ FAMILIES = {
     "Kernel, neighbours, Bayes": [
         quadratic(hb.SVC),
         quadratic(hb.SVC, "polynomial", kernel="poly"),
+        quadratic(hb.SVR),
         Learner(hb.KNeighborsClassifier),
+        Learner(hb.KNeighborsRegressor),
         Learner(hb.NaiveBayesClassifier),
     ],
     "Networks": [

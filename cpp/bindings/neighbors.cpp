@@ -31,11 +31,22 @@ py::object neighbors_in_tree(const KdTree& tree, const Features& queries, std::i
   return py::make_tuple(distances, indices);
 }
 
+py::tuple lowest(const Blocks& blocks, std::int32_t count, int threads) {
+  const Table table = table_of(blocks);
+  Array<double> distances({table.rows, std::int64_t{count}});
+  Array<std::int64_t> indices({table.rows, std::int64_t{count}});
+  run_job(threads, [&, near = distances.mutable_data(), which = indices.mutable_data()](Job& job) {
+    lowest_in_rows(job, table, count, near, which);
+  });
+  return py::make_tuple(distances, indices);
+}
+
 }  // namespace
 
 void register_neighbors(py::module_& module) {
   module.def("find_neighbors", neighbors, "rows"_a, "screened_rows"_a, "queries"_a,
              "screened_queries"_a, "power"_a, "is_cosine"_a, "count"_a, "threads"_a);
+  module.def("lowest_in_rows", lowest, "blocks"_a, "count"_a, "threads"_a);
   py::class_<KdTree>(module, "KdTree")
       .def(py::init([](const Features& rows, double power, int threads) {
              return run_job(threads, [&](Job& job) { return KdTree(job, rows, power); });

@@ -23,4 +23,9 @@ struct Points {
 void find_neighbors(Job& job, const Points& rows, const Points& queries, Metric metric,
                     std::int32_t count, double* distances, std::int64_t* indices);
 
+// The same from a table of distances: one array, or a sparse one whose other cells are not
+// neighbours. NaN counts as infinity.
+void lowest_in_rows(Job& job, const Table& table, std::int32_t count, double* distances,
+                    std::int64_t* indices);
+
 }  // namespace hornbeam

@@ -28,7 +28,7 @@ from hornbeam._linear.least_squares import LinearRegression
 from hornbeam._linear.linear_svc import LinearSVC
 from hornbeam._linear.logistic import LogisticRegression
 from hornbeam._linear.perceptron import Perceptron
-from hornbeam._neighbors.classifier import KNeighborsClassifier
+from hornbeam._neighbors.estimators import KNeighborsClassifier, KNeighborsRegressor
 from hornbeam._networks.belief import DeepBeliefClassifier
 from hornbeam._networks.boltzmann import BernoulliRBM
 from hornbeam._networks.convolutional import ConvNetClassifier
@@ -46,6 +46,7 @@ from hornbeam._streams.hoeffding import (
 )
 from hornbeam._streams.mondrian import MondrianForestClassifier, MondrianForestRegressor
 from hornbeam._svm.svc import SVC
+from hornbeam._svm.svr import SVR
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._trees.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from hornbeam._trees.isolation import IsolationForest
@@ -54,6 +55,7 @@ from hornbeam._trees.random_forest import RandomForestClassifier, RandomForestRe
 
 __all__ = [
     "SVC",
+    "SVR",
     "AdaBoostClassifier",
     "AdaBoostRegressor",
     "BaggingClassifier",
@@ -73,6 +75,7 @@ __all__ = [
     "ID3Classifier",
     "IsolationForest",
     "KNeighborsClassifier",
+    "KNeighborsRegressor",
     "LinearRegression",
     "LinearSVC",
     "LogisticRegression",

@@ -495,6 +495,7 @@ class KdTree:
         self, queries: Features, count: int, threads: int
     ) -> tuple[_Floats, _Indices] | None: ...
 
+def lowest_in_rows(blocks: _Blocks, count: int, threads: int) -> tuple[_Floats, _Indices]: ...
 def find_neighbors(
     rows: Features,
     screened_rows: Features,

@@ -65,7 +65,7 @@ def expected_failures(estimator):
         reason = "a draw by weight gives other rows than one among repeats"
     elif getattr(estimator, "algorithm", None) == "real":
         reason = "the floor under a row's weight is the same however often it is repeated"
-    elif isinstance(estimator, hornbeam.SVC) and estimator.kernel != "precomputed":
+    elif isinstance(estimator, hornbeam.SVC | hornbeam.SVR) and estimator.kernel != "precomputed":
         reason = "gamma ignores the weights, and a result is good only to tol"
     elif type(estimator) in HISTOGRAM_BOOSTERS:
         reason = "min_samples_leaf counts rows, not their weight"
@@ -108,7 +108,13 @@ def float32_within_1e_4(estimator, check, monkeypatch):
         hornbeam.LinearSVC(),
         hornbeam.SVC(),
         hornbeam.SVC(kernel="precomputed"),
+        hornbeam.SVC(probability=True, random_state=0),
+        hornbeam.SVR(),
+        hornbeam.SVR(kernel="precomputed"),
         hornbeam.KNeighborsClassifier(),
+        hornbeam.KNeighborsClassifier(metric="precomputed"),
+        hornbeam.KNeighborsRegressor(),
+        hornbeam.KNeighborsRegressor(metric="precomputed"),
         hornbeam.NaiveBayesClassifier(),
         hornbeam.NaiveBayesClassifier(numeric="multinomial"),
         small(hornbeam.RandomForestClassifier, voting="hard", bootstrap=False),

@@ -118,6 +118,9 @@ def test_gaussians_of_a_sparse_table_take_weights_and_refuse_infinity():
         for rows in (X, sparse.csr_array(X))
     ]
     np.testing.assert_allclose(*found)
+    X[250, 3] = np.inf
+    with pytest.raises(ValueError, match=r"infinity \(row 250, column 3"):
+        NaiveBayesClassifier(numeric="gaussian").fit(sparse.csr_array(X), y)
 
 
 def in_batches(X, y, size, **settings):

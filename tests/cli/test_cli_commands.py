@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import is_regressor
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -60,7 +61,7 @@ def test_labels_are_never_rewritten_and_stay_text(run, labels, written):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", [cls.__name__ for cls in (*ESTIMATORS, hb.ID3Classifier)])
 def test_every_model_fits_and_predicts(run, name):
-    options = ["--target", "size" if "Regress" in name and "Logistic" not in name else "late"]
+    options = ["--target", "size" if is_regressor(getattr(hb, name)()) else "late"]
     options += ["--drop", "size", "--drop", "day", "--nominal", "count"] * (name == "ID3Classifier")
     run(CLEAN, "fit", "data", *options, "--model", name, "-o", "model")
     run(CLEAN, "predict", "model", "data", "-o", "out")

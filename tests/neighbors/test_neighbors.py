@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn import neighbors
+from sklearn import metrics, neighbors
 
 from helpers import table
-from hornbeam import KNeighborsClassifier
-from hornbeam._neighbors import classifier as _neighbors
+from hornbeam import KNeighborsClassifier, KNeighborsRegressor, load, save
+from hornbeam._neighbors import search
 
 METRICS = [
     {},
@@ -48,7 +48,7 @@ def brute_force(queries, X, metric="minkowski", p=2):
     by_tree=st.booleans(),
 )
 def test_neighbors_are_the_nearest(monkeypatch, metric, seed, kind, shape, count, queries, by_tree):
-    monkeypatch.setattr(_neighbors, "TREE_ROWS", 0 if by_tree else np.inf)
+    monkeypatch.setattr(search, "TREE_ROWS", 0 if by_tree else np.inf)
     X, Q = np.split(
         TABLES[kind](np.random.default_rng(seed), (shape[0] + queries, shape[1])), shape[:1]
     )
@@ -119,6 +119,78 @@ def test_zero_rows_duplicates_and_refusals():
     assert (distances[:, 0].tolist(), indices[:, 0].tolist()) == ([1, 0, 0, 0], [1, 2, 1, 1])
     with pytest.raises(ValueError, match="n_neighbors = 5, n_samples_fit = 4"):
         model.kneighbors(X, 5)
-    for settings in ({"metric": "hamming"}, {"metric_params": {"w": [1, 2]}}):
+    for settings in ({"metric": "hammer"}, {"metric_params": {"V": [1, 2]}}):
         with pytest.raises(ValueError, match="metric"):
             KNeighborsClassifier(**settings).fit(X, [0, 1, 1, 1])
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance", lambda d: np.exp(-d)])
+@pytest.mark.parametrize("outputs", [(), (1,), (3,)])
+def test_regression_is_scikit_learns(weights, outputs):
+    X, y = table()[0], np.random.default_rng(0).normal(size=(300, *outputs))
+    ours, theirs = (
+        cls(4, weights=weights).fit(X, y)
+        for cls in (KNeighborsRegressor, neighbors.KNeighborsRegressor)
+    )
+    for asked in (np.vstack([X[:5], table(50, seed=1)[0]]), None):
+        expected = theirs.predict(asked)
+        np.testing.assert_allclose(ours.predict(asked), expected, strict=True)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "brute"])
+@pytest.mark.parametrize(
+    ("metric", "parameters", "name"),
+    [
+        (lambda a, b, scale: scale * np.abs(a - b).sum(), {"scale": 1}, "cityblock"),
+        (metrics.DistanceMetric.get_metric("chebyshev"), {}, "chebyshev"),
+        ("canberra", {}, "canberra"),
+        ("correlation", {}, "correlation"),
+        ("minkowski", {"w": np.arange(1.0, 7)}, "minkowski"),
+        ("seuclidean", {"V": np.arange(1.0, 7)}, "seuclidean"),
+    ],
+)
+def test_callables_and_other_metrics(algorithm, metric, parameters, name):
+    (X, y), Q = table(150), table(20, seed=1)[0]
+    expected = cdist(Q, X, name, **(parameters if metric == name else {}))
+    model = KNeighborsRegressor(metric=metric, metric_params=parameters, algorithm=algorithm)
+    for asked in (Q, sparse.csr_array(Q)):
+        distances, indices = model.fit(X, y).kneighbors(asked)
+        np.testing.assert_allclose(distances, np.sort(expected)[:, :5])
+        np.testing.assert_array_equal(indices, expected.argsort()[:, :5])
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(Q * np.nan)
+
+
+def test_missing_values_under_their_own_metric(tmp_path):
+    (X, y), Q = table(missing=0.1), table(40, missing=0.1, seed=1)[0]
+    save(KNeighborsRegressor(metric="nan_euclidean").fit(X, y), tmp_path / "model")
+    nearest = metrics.nan_euclidean_distances(Q, X).argsort()[:, :5]
+    np.testing.assert_allclose(load(tmp_path / "model").predict(Q), y[nearest].mean(axis=1))
+
+
+@pytest.mark.parametrize("cls", [KNeighborsClassifier, KNeighborsRegressor])
+@pytest.mark.parametrize("is_graph", [False, True])
+def test_precomputed_distances_give_the_metrics_own_neighbours(cls, is_graph):
+    X, y = table(700)
+    X, Q = np.split(X.round(), [600])  # with ties, and distances of 0
+    direct = cls(weights="distance", metric="manhattan").fit(X, y[:600])
+
+    def distances(rows):
+        return (
+            direct.kneighbors_graph(rows, 40, "distance")
+            if is_graph
+            else cdist(rows, X, "cityblock")
+        )
+
+    model = cls(weights="distance", metric="precomputed", n_jobs=2).fit(distances(X), y[:600])
+    np.testing.assert_array_equal(model.kneighbors(distances(Q)), direct.kneighbors(Q))
+    np.testing.assert_array_equal(model.kneighbors(), direct.kneighbors())
+    np.testing.assert_array_equal(model.predict(distances(Q)), direct.predict(Q))
+    for factor, message in ((-1, "Negative"), (np.nan, "NaN")):
+        with pytest.raises(ValueError, match=message):
+            model.predict(distances(Q) * factor)
+    with pytest.raises(ValueError, match="must be square"):
+        model.fit(distances(Q), y[600:])
+    if is_graph:
+        with pytest.raises(ValueError, match=r"41 neighbors.*only 40"):
+            model.kneighbors(distances(Q), 41)

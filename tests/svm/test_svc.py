@@ -6,14 +6,15 @@ import sys
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import optimize, sparse, special
 from scipy.spatial.distance import cdist
 from sklearn import svm
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.metrics import log_loss
 
 from helpers import run_python, table
-from hornbeam import SVC
+from hornbeam import SVC, SVR
+from hornbeam._svm.probability import couple, fit_sigmoid
 
 
 def kernel_matrix(A, B, kernel="rbf", gamma=0.2, coef0=0, degree=3, **_):
@@ -212,12 +213,70 @@ def test_memory_stays_within_the_cache_plus_the_data():
     assert 40 < float(grown) < 50 + 25  # the rest is a few numbers for each row
 
 
-def test_probabilities_come_from_calibration():
-    X, y = table(classes=2)
-    with pytest.raises(ValueError, match=r"probability=True.*CalibratedClassifierCV"):
-        SVC(probability=True).fit(X, y)
-    probabilities = CalibratedClassifierCV(SVC(), ensemble=False).fit(X, y).predict_proba(X)
-    assert probabilities[np.arange(len(y)), y].mean() > 0.7
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "precomputed"])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_probabilities_are_libsvms_but_for_the_folds(kernel, classes):
+    X, y = table(1200, classes=classes)
+    X = kernel_matrix(X, X[:800]) if kernel == "precomputed" else X
+    ours, theirs = (
+        cls(kernel=kernel, probability=True, random_state=0).fit(X[:800], y[:800])
+        for cls in (SVC, svm.SVC)
+    )
+    found, expected = (
+        model.predict_proba(X[800:]) for model in (pickle.loads(pickle.dumps(ours)), theirs)
+    )
+    assert np.abs(found - expected).mean() < 0.02
+    assert log_loss(y[800:], found) < log_loss(y[800:], expected) + 0.01
+    np.testing.assert_array_equal(
+        ours.dual_coef_, SVC(kernel=kernel).fit(X[:800], y[:800]).dual_coef_
+    )
+    # With libsvm's sigmoids, only its looser coupling is left to differ.
+    ours._sigmoids = np.array([theirs.probA_, theirs.probB_])
+    np.testing.assert_allclose(ours.predict_proba(X[800:]), expected, atol=0.005)
+
+
+def test_the_sigmoid_and_the_coupling_are_optimal():
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(1, 1, 30), rng.normal(-1, 1, 200)
+
+    def loss(point):
+        p, q = (special.expit(-point[0] * values - point[1]) for values in (first, second))
+        return (
+            -(31 * np.log(p) + np.log1p(-p)).sum() / 32
+            - (np.log(q) + 201 * np.log1p(-q)).sum() / 202
+        )
+
+    np.testing.assert_allclose(fit_sigmoid(first, second), optimize.minimize(loss, [0, 0]).x, 1e-4)
+    truth = rng.dirichlet(np.ones(5), 20)
+    odds = np.column_stack([a / b for a, b in itertools.combinations(truth.T, 2)])
+    np.testing.assert_allclose(couple(np.log(odds), -1, 0, 5), truth, atol=1e-12)
+
+
+def test_probabilities_of_tiny_and_ignored_classes():
+    X, y = table()
+    found = SVC(probability=True).fit(X, y, y != 1).predict_proba(X)
+    assert found[:, 1].max() < 1e-5
+    found = SVC(probability=True).fit(X[:3], [0, 1, 2]).predict_proba(X)
+    np.testing.assert_allclose(found.sum(axis=1), 1)
+    model = SVC().fit(X, y)
+    assert not hasattr(model, "predict_proba")
+    with pytest.raises(NotFittedError, match="fitted with probability=False"):
+        model.set_params(probability=True).predict_proba(X)
+
+
+@pytest.mark.parametrize("cls", [SVC, SVR])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_row_of_weight_0_has_no_say_in_gamma(cls, form):
+    X, y = table(200, 100, classes=2)
+    X[:, 2:] = 0
+    X[0, :2] = -9999
+    found = cls(tol=1e-8).fit(form(X), y, np.arange(200) > 0)
+    np.testing.assert_allclose(
+        found.dual_coef_.sum(axis=0),
+        cls(tol=1e-8).fit(form(X[1:]), y[1:]).dual_coef_.sum(axis=0),
+        atol=1e-5,
+    )
 
 
 def test_every_pair_of_many_classes_is_its_own_machine():

@@ -9,7 +9,7 @@ from hornbeam._ensembles.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from hornbeam._evaluation.encoder import with_encoding
 from hornbeam._linear.least_squares import LinearRegression
 from hornbeam._linear.logistic import LogisticRegression
-from hornbeam._neighbors.classifier import KNeighborsClassifier
+from hornbeam._neighbors.estimators import KNeighborsClassifier
 from hornbeam._networks.mlp import MLPClassifier, MLPRegressor
 from hornbeam._svm.svc import SVC
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor

@@ -1,4 +1,4 @@
-"""An SVC's kernel: gamma, how the core reads the rows for it, and the precision that it needs."""
+"""An SVM's kernel: gamma, how the core reads the rows for it, and the precision that it needs."""
 
 import math
 from dataclasses import dataclass
@@ -63,16 +63,22 @@ class Kernel:
         return np.full(len(self.centres), 1.0 if self.kind == "linear" else math.sqrt(self.gamma))
 
 
-def plan_kernel(model: Any, table: Table, threads: int) -> Kernel:
+def plan_kernel(model: Any, table: Table, rows: Rows, threads: int) -> Kernel:
+    """`rows` are those with a weight above 0."""
     columns = table.shape[1]
     if callable(model.kernel) or model.kernel == "precomputed":
         return Kernel("precomputed", 0, 0, 0, None)
     gamma = model.gamma
     if isinstance(gamma, str):
-        variance = _variance(table, threads) if gamma == "scale" and model.kernel != "linear" else 1
+        variance = (
+            _variance(table, rows, threads) if gamma == "scale" and model.kernel != "linear" else 1
+        )
         gamma = 1 / (columns * variance) if variance else 1
         if not 0 < gamma < math.inf:
-            raise ValueError('X has values too large or too small for gamma="scale".')
+            raise ValueError(
+                "The dual coefficients or intercepts are not finite, because X has values too "
+                'large or too small for gamma="scale".'
+            )
     centres = None
     if not is_mostly_zeros(table):
         # Under these two kernels, moving every row alike changes at most the intercept.
@@ -80,16 +86,15 @@ def plan_kernel(model: Any, table: Table, threads: int) -> Kernel:
     return Kernel(model.kernel, float(gamma), float(model.coef0), int(model.degree), centres)
 
 
-def _variance(table: Table, threads: int) -> float:
-    """Of all the cells together."""
-    rows, columns = table.shape
+def _variance(table: Table, rows: Rows, threads: int) -> float:
+    """Of all the cells of these rows together."""
     if table.sparse and is_mostly_zeros(table):
         view(table)  # refuses NaN
-        values, cells = table.sparse.values, rows * columns
+        values, cells = table.sparse.values, len(rows) * table.shape[1]
+        if len(rows) < table.shape[0]:
+            values = table.sparse.to_scipy()[rows].data
         return float(np.square(values).sum() / cells - (values.sum() / cells) ** 2)
-    moments = column_moments(
-        table, np.arange(rows, dtype=np.int32), np.full(rows, 1 / rows), threads
-    )
+    moments = column_moments(table, rows, np.full(len(rows), 1 / len(rows)), threads)
     if not moments.deviations.any():  # gamma must not magnify the rounding of constant columns
         return float(min(dense_scales(moments.means, moments.deviations).max(), 1e150) ** 2)
     with np.errstate(over="ignore"):

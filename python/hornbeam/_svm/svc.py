@@ -1,64 +1,41 @@
 """The kernel support vector classifier."""
 
 import math
-import warnings
 from collections.abc import Callable
-from copy import deepcopy
 from functools import partial
 from itertools import combinations
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_matrix, issparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, assert_all_finite, check_array
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 
 from hornbeam import _core
 from hornbeam._base.docstrings import documenter
-from hornbeam._base.estimator import Estimator
-from hornbeam._base.numeric import linear_scores, threads_to_predict, view
 from hornbeam._base.progress import progress_bar
-from hornbeam._base.sklearn_private import Hidden, Interval, StrOptions
-from hornbeam._base.threads import one_blas_thread, thread_count
+from hornbeam._base.sklearn_private import Hidden, StrOptions
+from hornbeam._base.threads import one_blas_thread
 from hornbeam._data.alignment import ClassifierMixin, check_row_order
-from hornbeam._data.input import (
-    Table,
-    read_columns_for_fit,
-    read_for_fit,
-    read_for_predict,
-    table_of_matrix,
-)
 from hornbeam._data.rows import Rows, weighted_rows
 from hornbeam._data.targets import Floats, Labels, class_weights, read_labels, read_weights
-from hornbeam._svm.kernel import MAX_ERROR_FRACTION, Kernel, plan_kernel
+from hornbeam._svm import machine
+from hornbeam._svm.machine import Dual, KernelMachine, chunks_of
+from hornbeam._svm.probability import couple, fit_sigmoid
 
 MAX_CLASSES = _core.max_paired_classes
 
-# The values of rows by pairs of classes that are held at once.
-MAX_PAIR_VALUES = 1 << 22
+CALIBRATION_FOLDS = 5
 
-PARAMETERS = {
+# Coupling holds a few numbers for each row and pair, which this many rows keep in cache.
+COUPLED_VALUES = 1 << 15
+
+PARAMETERS = machine.PARAMETERS | {
     "C": ("float", "The cost of a unit of margin that a row falls short by."),
-    "kernel": (
-        '{"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable',
-        "A callable takes two tables and returns the matrix of their rows' kernel values. With "
-        '"precomputed", X is that matrix, against the training rows.',
-    ),
-    "degree": ("int", 'The power of the "poly" kernel.'),
-    "gamma": (
-        '{"scale", "auto"} or float',
-        'The kernel\'s factor. "auto" is 1 / features, and "scale" that over the variance of X.',
-    ),
-    "coef0": ("float", 'The constant in the "poly" and "sigmoid" kernels.'),
-    "shrinking": ("bool", "Whether to set aside, for a while, the rows that look settled."),
-    "probability": ("False", "True is refused. Wrap the model in `CalibratedClassifierCV`."),
-    "tol": ("float", "How far the result may be from the optimality conditions, in margins."),
-    "cache_size": ("float", "The megabytes of kernel values to keep, over all threads."),
-    "max_iter": (
-        "int",
-        "The most steps for a pair of classes. -1 allows 20 million, or 2,000 for each row.",
+    "probability": (
+        "bool",
+        "Whether to learn `predict_proba` too, by Platt scaling on five folds. The fit then takes "
+        "about four times as long.",
     ),
     "decision_function_shape": (
         '{"ovr", "ovo"}',
@@ -68,12 +45,12 @@ PARAMETERS = {
         "bool",
         "Whether tied votes go by the pairs' values, and not to the first class.",
     ),
-    "random_state": ("int, RandomState or None", "Has no effect: nothing is random."),
+    "random_state": ("int, RandomState or None", "Seeds the folds of `probability`."),
 }
 
 
 @documenter(PARAMETERS)
-class SVC(ClassifierMixin, Estimator):
+class SVC(ClassifierMixin, KernelMachine):
     """A soft-margin support vector classifier, with a machine for each pair of classes.
 
     Parameters
@@ -93,49 +70,28 @@ class SVC(ClassifierMixin, Estimator):
         Each machine's constant, and the steps that it took.
     coef_ : ndarray of shape (pairs, features)
         With the linear kernel, each machine's weights.
+    probA_, probB_ : ndarray of shape (pairs,)
+        With `probability`, the factor and intercept of each machine's sigmoid; otherwise empty.
     fit_status_ : int
         1 if a machine did not converge, and otherwise 0.
     {attributes}
     """
 
-    C: float
-    kernel: str | Callable[[Any, Any], Any]
-    shrinking: bool
     probability: bool | str
-    tol: float
-    cache_size: float
     class_weight: Any
-    verbose: int
-    max_iter: int
     decision_function_shape: str
     break_ties: bool
     classes_: NDArray[Any]
-    support_: Rows
-    dual_coef_: Any
-    _kernel: list[Any]  # all of a Kernel but its centres
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Estimator._parameter_constraints,
-        "C": [Interval(Real, 0, None, closed="right")],
-        "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
-        "degree": [Interval(Integral, 0, 2**31 - 1, closed="both")],
-        "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
-        "coef0": [Interval(Real, None, None, closed="neither")],
-        "shrinking": ["boolean"],
+        **KernelMachine._parameter_constraints,
         "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
-        "tol": [Interval(Real, 0, None, closed="neither")],
-        "cache_size": [Interval(Real, 0, None, closed="neither")],
         "class_weight": [dict, StrOptions({"balanced"}), None],
-        "max_iter": [Interval(Integral, -1, None, closed="left")],
         "decision_function_shape": [StrOptions({"ovr", "ovo"})],
         "break_ties": ["boolean"],
+        "random_state": ["random_state"],
     }
-    _state_names = Estimator._state_names | {
-        *("classes_", "class_weight_", "support_", "support_vectors_", "n_support_", "dual_coef_"),
-        *("intercept_", "n_iter_", "fit_status_", "_training_rows", "_training_table"),
-        *("_kernel", "_centres", "_is_single", "_coef"),
-    }
-    _model_name = "dual_coef_"
+    _state_names = KernelMachine._state_names | {"classes_", "class_weight_", "_sigmoids"}
 
     def __init__(
         self,
@@ -163,28 +119,25 @@ class SVC(ClassifierMixin, Estimator):
         """Solve each pair's dual. A row's bound is C times its weights; at 0 it is ignored."""
         check_row_order(X, y, sample_weight)
         with self._fitting() as staged:
-            if self.probability and self.probability != "deprecated":
-                raise ValueError(
-                    "SVC does not support probability=True. Use "
-                    "sklearn.calibration.CalibratedClassifierCV(SVC(), ensemble=False)."
-                )
-            if callable(self.kernel):
-                staged._training_table = deepcopy(X if hasattr(X, "shape") else list(X))
-                if len(getattr(X, "shape", ())) == 2:
-                    read_columns_for_fit(staged, X)
-                table = _read_kernel_matrix(self.kernel(X, X))
-            else:
-                table = read_for_fit(staged, X)
-            staged._training_rows = rows = table.shape[0]
-            staged.classes_, labels = read_labels(self, y, rows)
-            staged._solve(table, labels, staged._weigh(labels, read_weights(sample_weight, rows)))
-            if staged.fit_status_:
-                warnings.warn(
-                    f"Solver terminated early (max_iter={self.max_iter}). Scale the columns, or "
-                    "lower C.",
-                    ConvergenceWarning,
-                    stacklevel=2,
-                )
+            table = staged._read_training(X)
+            staged.classes_, labels = read_labels(self, y, table.shape[0])
+            weights = staged._weigh(labels, read_weights(sample_weight, len(labels)))
+            rows = weighted_rows(len(labels), weights)
+            dual = staged._pose(table, rows, weights)
+            rows, count = rows[np.argsort(labels[rows], kind="stable")], len(staged.classes_)
+            fits = 1 + CALIBRATION_FOLDS * self._wants_probabilities()
+            with progress_bar(self.verbose, fits * math.comb(count, 2), "pair") as progress:
+                solve = partial(staged._solve, dual, labels, weights, progress)
+                coefficients, intercepts, steps, converged = solve(rows)
+                if fits > 1:
+                    staged._sigmoids = staged._calibrate(dual, labels, rows, solve)
+            # scikit-learn turns a lone machine round, so that it favours the second class.
+            sign = -1 if count == 2 else 1
+            staged.intercept_ = sign * intercepts
+            staged.n_iter_ = steps.clip(max=2**31 - 1).astype(np.int32)
+            coefficients = sign * coefficients.reshape(count - 1, -1)
+            staged.n_support_ = staged._count(labels[rows[coefficients.any(axis=0)]])
+            staged._keep_solution(table, dual, rows, coefficients, converged)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -203,23 +156,48 @@ class SVC(ClassifierMixin, Estimator):
             return self._reduce_pairs(X, lambda values: values)
         return self._reduce_pairs(X, lambda values: self._count_wins(values, True))
 
-    @property
-    def coef_(self) -> Any:
-        """With the linear kernel, each machine's weights."""
-        self._require_fitted()
-        if "_coef" not in vars(self):
-            raise AttributeError("coef_ is only available when using a linear kernel")
-        coef = self._coef.view()
-        coef.flags.writeable = False  # the support vectors would no longer agree with it
-        return csr_matrix(coef) if issparse(self.support_vectors_) else coef
+    def _wants_probabilities(self) -> bool:
+        return bool(self.probability) and self.probability != "deprecated"
+
+    def _check_probability(self) -> bool:
+        if not self._wants_probabilities():
+            raise AttributeError("predict_proba is not available when probability=False")
+        return True
+
+    @available_if(_check_probability)
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each row's class probabilities. The largest need not be the class of `predict`."""
+        if not len(self.probA_):
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
+        count = len(self.classes_)
+        factors, step = (
+            self.probA_ * (-1 if count == 2 else 1),
+            1 + COUPLED_VALUES // len(self.probA_),
+        )
+
+        def reduce(values: Floats) -> Floats:
+            chunks = np.split(values, range(step, len(values), step))
+            return np.concatenate([couple(v, factors, self.probB_, count) for v in chunks])
+
+        with one_blas_thread:
+            return self._reduce_pairs(X, reduce)
+
+    @available_if(_check_probability)
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the natural logarithm of `predict_proba`."""
+        return np.asarray(np.log(self.predict_proba(X)))
 
     @property
-    def shape_fit_(self) -> tuple[int, ...]:
+    def probA_(self) -> Floats:
         self._require_fitted()
-        return (
-            self._training_rows,
-            *([self.n_features_in_] if "n_features_in_" in vars(self) else []),
-        )
+        return np.asarray(vars(self).get("_sigmoids", np.empty((2, 0)))[0])
+
+    @property
+    def probB_(self) -> Floats:
+        self._require_fitted()
+        return np.asarray(vars(self).get("_sigmoids", np.empty((2, 0)))[1])
 
     def _weigh(self, labels: Labels, weights: Floats | None) -> Floats:
         count = len(self.classes_)
@@ -234,118 +212,54 @@ class SVC(ClassifierMixin, Estimator):
             )
         return np.asarray(weights)
 
-    def _solve(self, table: Table, labels: Labels, weights: Floats) -> None:
-        threads, count = thread_count(self.n_jobs), len(self.classes_)
-        kernel = plan_kernel(self, table, threads)
-        if kernel.kind == "precomputed":
-            table = _check_precomputed(table, len(labels))
-        rows = weighted_rows(len(labels), weights)
-        rows = rows[np.argsort(labels[rows], kind="stable")]
-        features, bounds = kernel.view(table), self.C * weights[rows]
-        error = kernel.single_error(features, rows, bounds.max(), threads)
-        self._is_single = error <= MAX_ERROR_FRACTION * self.tol
-        settings = _core.SolverSettings(
-            kernel.function(),
-            tolerance=self.tol - (error if self._is_single else 0),
-            max_steps=min(self.max_iter, 2**62),
-            cache_bytes=self.cache_size * 2**20,
-            shrinks=self.shrinking,
+    def _count(self, labels: Labels) -> NDArray[np.int32]:
+        return np.bincount(labels, minlength=len(self.classes_)).astype(np.int32)
+
+    def _solve(self, dual: Dual, labels: Labels, weights: Floats, progress: Any, rows: Rows) -> Any:
+        """`rows` are grouped by class."""
+        sizes, bounds = self._count(labels[rows]), self.C * weights[rows]
+        return _core.fit_machines(
+            dual.features,
+            rows,
+            sizes,
+            bounds,
+            dual.settings,
+            dual.is_single,
+            dual.threads,
+            progress,
         )
-        sizes = np.bincount(labels[rows], minlength=count).astype(np.int32)
-        with progress_bar(self.verbose, math.comb(count, 2), "pair") as progress:
-            coefficients, intercepts, steps, converged = _core.fit_machines(
-                features, rows, sizes, bounds, settings, self._is_single, threads, progress
+
+    def _calibrate(self, dual: Dual, labels: Labels, rows: Rows, solve: Any) -> Floats:
+        """Each pair's sigmoid, from the values of rows that its machine was fitted without."""
+        count, noise = len(self.classes_), np.random.default_rng(self._seed()).random(len(rows))
+        folds = np.argsort(np.lexsort((noise, labels[rows]))) % CALIBRATION_FOLDS  # stratified
+        pair_of = np.zeros((count, count), np.intp)
+        first, second = np.triu_indices(count, 1)
+        pair_of[first, second] = pair_of[second, first] = range(len(first))
+        values = np.empty((len(labels), count))  # of each row, against each other class
+        for fold in range(CALIBRATION_FOLDS):
+            training = rows[folds != fold]
+            coefficients, intercepts, *_ = solve(training)
+            coefficients = coefficients.reshape(count - 1, -1)
+            is_support = coefficients.any(axis=0)
+            supports = training[is_support]
+            predictor = (_core.MachinePredictor32 if dual.is_single else _core.MachinePredictor64)(
+                dual.features,
+                supports,
+                self._count(labels[supports]),
+                coefficients[:, is_support].ravel(),
+                intercepts,
+                dual.kernel.function(),
             )
-        self.n_iter_, self.fit_status_ = (
-            steps.clip(max=2**31 - 1).astype(np.int32),
-            int(not converged),
-        )
-        # scikit-learn turns a lone machine round, so that it favours the second class.
-        sign = -1 if count == 2 else 1
-        coefficients = coefficients.reshape(count - 1, -1)
-        is_support = coefficients.any(axis=0)
-        self.support_ = rows[is_support]
-        self.n_support_ = np.bincount(labels[self.support_], minlength=count).astype(np.int32)
-        self.dual_coef_ = np.ascontiguousarray(sign * coefficients[:, is_support])
-        self.intercept_ = sign * intercepts
-        self._keep_supports(table, kernel)
-
-    def _keep_supports(self, table: Table, kernel: Kernel) -> None:
-        self._kernel = [kernel.kind, kernel.gamma, kernel.coef0, kernel.degree]
-        if kernel.centres is not None:
-            self._centres = kernel.centres
-        self.support_vectors_: Any = np.empty((0, 0))
-        if table.sparse:
-            self.support_vectors_ = csr_matrix(table.sparse.to_scipy()[self.support_])
-        elif kernel.kind != "precomputed":
-            self.support_vectors_ = table.dense_rows(self.support_).astype(np.float64, copy=False)
-        if kernel.kind == "linear":
-            self._add_up_weights(kernel.centres)
-        if table.sparse:
-            self.dual_coef_ = csr_matrix(self.dual_coef_)
-
-    def _add_up_weights(self, centres: Floats | None) -> None:
-        ends = np.cumsum(self.n_support_)
-        by_class = []
+            for chunk in chunks_of(rows[folds == fold], len(first)):
+                by_pair = predictor.decide(dual.features, dual.threads, chunk)
+                values[chunk] = np.take_along_axis(by_pair, pair_of[labels[chunk]], 1)
+        by_class = np.split(values[rows], np.cumsum(self._count(labels[rows])))
+        pairs = combinations(range(count), 2)
         with one_blas_thread:
-            for members in map(slice, ends - self.n_support_, ends):
-                vectors = self.support_vectors_[members]
-                by_class.append(
-                    self.dual_coef_[:, members]
-                    @ (vectors if centres is None else vectors - centres)
-                )
-            pairs = combinations(range(len(ends)), 2)
-            self._coef = np.array([np.ravel(by_class[a][b - 1] + by_class[b][a]) for a, b in pairs])
-            if centres is not None:
-                self.intercept_ -= self._coef @ centres
-
-    def _predictor(self) -> tuple[Kernel, _core.MachinePredictor32 | _core.MachinePredictor64]:
-        kind, gamma, coef0, degree = self._kernel
-        kernel = Kernel(kind, gamma, coef0, degree, vars(self).get("_centres"))
-        supports = self.support_
-        vectors = np.zeros((1, 1))  # a precomputed kernel has none
-        if kernel.kind != "precomputed":
-            vectors, supports = self.support_vectors_, np.arange(len(supports), dtype=np.int32)
-        coefficients = self.dual_coef_.toarray() if issparse(self.dual_coef_) else self.dual_coef_
-        cls = _core.MachinePredictor32 if self._is_single else _core.MachinePredictor64
-        features = kernel.view(table_of_matrix(vectors))
-        return kernel, cls(
-            features,
-            supports,
-            self.n_support_,
-            coefficients.ravel(),
-            self.intercept_,
-            kernel.function(),
-        )
-
-    def _read_queries(self, X: Any) -> Table:
-        if "_training_table" in vars(self) and callable(self.kernel):
-            table = _read_kernel_matrix(self.kernel(X, self._training_table))
-        else:
-            if self._kernel[0] == "precomputed" and isinstance(X, np.ndarray):
-                assert_all_finite(X, input_name="X")  # scikit-learn names this before the width
-            table = read_for_predict(self, X)
-        return (
-            _check_precomputed(table, self._training_rows, False)
-            if self._kernel[0] == "precomputed"
-            else table
-        )
-
-    def _reduce_pairs(self, X: Any, reduce: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
-        """Join reduce(values) over chunks of X, where the values are rows by pairs."""
-        self._require_fitted()
-        table = self._read_queries(X)
-        rows, pairs = np.arange(table.shape[0], dtype=np.int32), len(self.intercept_)
-        if "_coef" in vars(self):
-            threads = threads_to_predict(table, self._coef.size, self.n_jobs)
-            decide = partial(linear_scores, view(table), self._coef, self.intercept_, threads)
-        else:
-            kernel, predictor = self._derive("predictor", self._predictor)
-            threads = 1 if len(rows) <= 32 else thread_count(self.n_jobs)
-            decide = partial(predictor.decide, kernel.view(table), threads)
-        if len(rows) <= (step := max(256, MAX_PAIR_VALUES // pairs)):
-            return reduce(decide(rows))
-        return np.concatenate([reduce(decide(chunk)) for chunk in np.split(rows, rows[step::step])])
+            return np.column_stack(
+                [fit_sigmoid(by_class[a][:, b], by_class[b][:, a]) for a, b in pairs]
+            )
 
     def _choose(self, values: Floats) -> NDArray[Any]:
         if len(self.classes_) == 2:
@@ -356,35 +270,9 @@ class SVC(ClassifierMixin, Estimator):
         return _core.count_wins(values.ravel(), len(self.classes_), nudged)
 
     def _check_state(self) -> None:
-        try:
-            is_whole = len(self.classes_) == len(self.n_support_) and self._predictor() is not None
-        except (AttributeError, TypeError, KeyError):
-            is_whole = False
-        if not is_whole:
+        super()._check_state()
+        fitted, pairs = vars(self), len(self.intercept_)
+        if np.shape(fitted.get("classes_")) != self.n_support_.shape or (
+            "_sigmoids" in fitted and np.shape(self._sigmoids) != (2, pairs)
+        ):
             raise ValueError("Damaged model: its support vectors do not match its classes.")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = not tags.input_tags.pairwise
-        return tags
-
-
-def _read_kernel_matrix(matrix: Any) -> Table:
-    return Table(
-        (check_array(matrix.toarray() if issparse(matrix) else matrix, input_name="kernel"),)
-    )
-
-
-def _check_precomputed(table: Table, training_rows: int, is_square: bool = True) -> Table:
-    if table.sparse:
-        raise TypeError("Sparse precomputed kernels are not supported.")
-    table = table.by_rows()
-    assert_all_finite(table.blocks[0], input_name="X")
-    if table.shape[1] != training_rows:
-        shape = "a square matrix" if is_square else "rows by training rows"
-        raise ValueError(
-            f"Precomputed matrix must be {shape}. "
-            f"Input is a {table.shape[0]}x{table.shape[1]} matrix."
-        )
-    return table
