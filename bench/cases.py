@@ -9,6 +9,7 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 
 from bench.contenders import (
     beside_lightgbm,
+    beside_lightgbm_trees,
     beside_peers,
     beside_scikit_learn,
     idle_and_busy,
@@ -19,6 +20,8 @@ from bench.datasets import (
     adult,
     anomaly_http,
     as_mixed_frame,
+    as_polars,
+    as_strings,
     bundled,
     category_codes,
     changed,
@@ -30,6 +33,7 @@ from bench.datasets import (
     sms_spam,
     standardised,
     synthetic,
+    ten_letters,
     with_gaps,
     with_outputs,
 )
@@ -76,6 +80,8 @@ class Case:
     weighted: bool = False
     contenders: Callable = beside_peers
     for_peers: Callable | None = None  # converts X for the peers, outside the timed call
+    for_hornbeam: Callable | None = None  # likewise
+    rows_stay_frames: bool = False  # or else a frame's single rows are dicts
     suits_ydf: bool = True
     by_auc: bool = False
     to_objective: bool = False  # stop hornbeam as soon as it matches the best peer's objective
@@ -115,6 +121,20 @@ mlp = partial(Case, learner=MLPClassifier)
 boosted = partial(Case, learner=AdaBoostClassifier)
 extra = partial(Case, learner=ExtraTreesClassifier)
 raw_frame = partial(Case, for_peers=category_codes, by_auc=True)
+one_row_frame = partial(
+    Case,
+    settings={"n_estimators": 100},
+    jobs=("one row",),
+    contenders=beside_lightgbm_trees,
+    rows_stay_frames=True,
+    by_auc=True,
+)
+stream = partial(
+    Case,
+    jobs=("fit", "one row", "learn one row"),
+    contenders=beside_river,
+    for_peers=lambda X: X.to_dict("records"),
+)
 regression_tree = partial(Case, learner=DecisionTreeRegressor)
 svc = partial(Case, learner=SVC)
 linear_svc = partial(Case, learner=LinearSVC)
@@ -146,6 +166,9 @@ GROUPS = {
             settings=trees(100),
             jobs=("one row",),
         ),
+        one_row_frame("adult, a pandas frame", adult),
+        one_row_frame("adult, a Polars frame", adult, for_hornbeam=as_polars),
+        one_row_frame("flights, a pandas frame", lambda: first_rows(flights(), 15_000, 2000)),
         mlp("784-256-128-10", pixels, settings=network((256, 128), 200, 1), jobs=("one row",)),
         logistic("letter, logistic", scaled("letter"), jobs=("one row",)),
     ],
@@ -182,6 +205,8 @@ GROUPS = {
     ],
     "frame": [
         raw_frame("adult", adult, settings=trees(100)),
+        raw_frame("adult, strings", adult, settings=trees(100), for_hornbeam=as_strings),
+        raw_frame("adult, Polars", adult, settings=trees(100), for_hornbeam=as_polars),
         raw_frame("flights", flights, settings=trees(20)),
         raw_frame(
             "flights by time", partial(flights, by_time=True), settings=trees(20), suits_ydf=False
@@ -326,19 +351,10 @@ GROUPS = {
         perceptron("perceptron, sms_spam", sms_spam),
     ],
     "streams": [
-        Case(
-            f"electricity, {name}",
-            electricity,
-            learner,
-            jobs=("fit", "one row", "learn one row"),
-            contenders=beside_river,
-            for_peers=lambda X: X.to_dict("records"),
-        )
-        for name, learner in [
-            ("Hoeffding tree", HoeffdingTreeClassifier),
-            ("adaptive forest", StreamingRandomForestClassifier),
-            ("Mondrian forest", MondrianForestClassifier),
-        ]
+        stream("electricity, Hoeffding tree", electricity, HoeffdingTreeClassifier),
+        stream("electricity, adaptive forest", electricity, StreamingRandomForestClassifier),
+        stream("electricity, Mondrian forest", electricity, MondrianForestClassifier),
+        stream("ten letters, Hoeffding tree", ten_letters, HoeffdingTreeClassifier),
     ],
     "compare": [
         Case(name, data, jobs=("fit",), contenders=both_lineups)

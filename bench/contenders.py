@@ -71,6 +71,15 @@ def beside_lightgbm(case, threads):
     return [Hornbeam("hornbeam", case.learner, settings), stumps]
 
 
+def beside_lightgbm_trees(case, threads):
+    """hornbeam, and as many of LightGBM's trees, which take a pandas frame's categories too."""
+    from lightgbm import LGBMClassifier
+
+    settings = {"random_state": 0, "n_jobs": threads, **case.settings}
+    peer = Estimator("LightGBM", LGBMClassifier, settings | {"verbose": -1})
+    return [Hornbeam("hornbeam", case.learner, settings), peer]
+
+
 def beside_scikit_learn(case, threads):
     return beside_peers(case, threads)[:2]
 

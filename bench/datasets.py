@@ -68,6 +68,23 @@ def electricity():
     return X, X, y, y
 
 
+def ten_letters():
+    """A stream of 16 columns and 10 classes."""
+    X, y = read("letter")
+    is_kept = y < np.unique(y)[10]
+    return X[is_kept], X[is_kept], y[is_kept], y[is_kept]
+
+
+def as_polars(X):
+    import polars
+
+    return polars.from_pandas(X)
+
+
+def as_strings(X):
+    return X.astype(dict.fromkeys(X.select_dtypes("category"), "string"))
+
+
 def anomaly_http():
     X, y = read("anomaly_http")
     X = np.ascontiguousarray(X, np.float32)

@@ -138,8 +138,8 @@ def count_operations(model):
     return 2 * model.t_ * (3 * sum(sizes) - sizes[0])
 
 
-def single_rows(X):
-    if hasattr(X, "to_dict"):
+def single_rows(X, stay_frames):
+    if hasattr(X, "to_dict") and not stay_frames:
         return X[:SINGLE_ROWS].to_dict("records")
     if isinstance(X, list):
         return X[:SINGLE_ROWS]
@@ -160,10 +160,10 @@ def measure(key, threads):
     converted = (case.for_peers(X), case.for_peers(X_test)) if case.for_peers else (X, X_test)
     training, test = (
         dict.fromkeys(contenders[1:], converted[i]) | {contenders[0]: ours}
-        for i, ours in enumerate((X, X_test))
+        for i, ours in enumerate(map(case.for_hornbeam or (lambda X: X), (X, X_test)))
     )
     rows = {
-        contender: single_rows(test[contender])
+        contender: single_rows(test[contender], case.rows_stay_frames)
         for contender in contenders
         if "one row" in case.jobs
     }

@@ -15,7 +15,7 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double discount_rate_per_column = 10;  // as in the paper
-constexpr std::int32_t moment_channels = 3;
+constexpr std::int32_t moment_statistics = 3;
 
 // The scales are looked at whenever the rows have grown by the first factor, and renewed if a
 // column's range has grown by the second. It shrinks when some values turn out to be outliers.
@@ -248,7 +248,7 @@ void MondrianTree::learn(const Context& context) {
   const auto row = static_cast<std::int32_t>(next_row_.size());
   const std::int32_t needed = context.settings.classifies()
                                   ? static_cast<std::int32_t>(context.history.targets[row]) + 1
-                                  : moment_channels;
+                                  : moment_statistics;
   if (needed > statistics_) widen(needed);
   next_row_.push_back(none);
   if (nodes_.empty()) return add_to_leaf(context, add_node(none), row);
@@ -258,7 +258,7 @@ void MondrianTree::learn(const Context& context) {
 
 // The mean, over where the row might branch off, of the smoothed class probabilities. A node counts
 // all its rows; the paper's counts of children make an outvoted class weigh as much as the others.
-void MondrianTree::predict_shares(const double* values, double* out) const {
+void MondrianTree::predict_probabilities(const double* values, double* out) const {
   const double rate = discount_rate_per_column * static_cast<double>(columns());
   std::array<double, 32> few;
   std::vector<double> many(std::cmp_greater(statistics_, few.size()) ? statistics_ : 0);
@@ -325,7 +325,7 @@ void MondrianTree::predict_moments(const double* values, double* out) const {
 void MondrianTree::predict(const Context& context, const double* values, double* out) const {
   std::fill_n(out, context.width, 0);
   if (nodes_.empty()) return;
-  if (context.settings.classifies()) return predict_shares(values, out);
+  if (context.settings.classifies()) return predict_probabilities(values, out);
   predict_moments(values, out);
 }
 
@@ -338,7 +338,7 @@ void MondrianTree::check(const Context& context) {
                  rows == std::ssize(targets) && rows > 0);
   require_intact(classifies ? std::ranges::max(targets) < statistics_ &&
                                   std::cmp_less_equal(statistics_, context.width)
-                            : statistics_ == moment_channels);
+                            : statistics_ == moment_statistics);
   stride_ = sums_.size() / std::max<std::size_t>(count, 1);
   require_intact(boxes_.size() == 2 * columns() * count && sums_.size() == count * stride_ &&
                  std::cmp_greater_equal(stride_, statistics_));

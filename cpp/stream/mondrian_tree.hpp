@@ -98,7 +98,7 @@ class MondrianTree {
   void review_scales(const Context& context);
 
   void prefetch(std::int32_t node) const;
-  void predict_shares(const double* values, double* out) const;
+  void predict_probabilities(const double* values, double* out) const;
   void predict_moments(const double* values, double* out) const;
 
   Random random_;

@@ -39,9 +39,9 @@ def learn(model, X, y):
     return model.partial_fit(X, y, **({"classes": [0, 1, 2]} if is_classifier(model) else {}))
 
 
-def answer(model, X):
+def output_of(model, X):
     names = ("predict_proba", "decision_function", "predict", "transform")
-    return next(getattr(model, own) for own in names if hasattr(model, own))(X).tobytes()
+    return next(getattr(model, name) for name in names if hasattr(model, name))(X).tobytes()
 
 
 class Stalling:
@@ -67,10 +67,10 @@ def test_concurrent_calls_lose_no_batch_even_the_first(cls):
         assert stalling.entered.wait(20)
         rest = [pool.submit(learn, model, X, y) for _ in range(12)]
         stalling.released.set()
-        assert all(own.result() is model for own in (first, *rest))
-    assert answer(model, X) == answer(expected, X)
+        assert all(future.result() is model for future in (first, *rest))
+    assert output_of(model, X) == output_of(expected, X)
     for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
-        assert answer(twin, X) == answer(model, X)
+        assert output_of(twin, X) == output_of(model, X)
     assert not clone(model).__sklearn_is_fitted__()
 
 
@@ -78,34 +78,34 @@ def test_a_prediction_or_a_pickle_is_from_between_two_batches(cls):
     X, y = batch_for(cls)
     batches = [(X * 1.2**i + i, np.roll(y, i)) for i in range(20)]
     serial = small(cls)
-    allowed = {answer(learn(serial, *own), X) for own in batches}
+    allowed = {output_of(learn(serial, *batch), X) for batch in batches}
     model = learn(small(cls), *batches[0])
     with ThreadPoolExecutor(1) as pool, frequent_switches():
-        learning = pool.submit(lambda: [learn(model, *own) for own in batches[1:]])
+        learning = pool.submit(lambda: [learn(model, *batch) for batch in batches[1:]])
         while not learning.done():
-            assert answer(model, X) in allowed
-            assert answer(pickle.loads(pickle.dumps(model)), X) in allowed
+            assert output_of(model, X) in allowed
+            assert output_of(pickle.loads(pickle.dumps(model)), X) in allowed
         learning.result()
 
 
 def test_a_prediction_outlasts_a_batch(cls):
     X, y = batch_for(cls)
     model, stalling = learn(small(cls), X, y), Stalling(X)
-    before = answer(model, X)
+    before = output_of(model, X)
     with ThreadPoolExecutor(1) as pool:
-        predicting = pool.submit(answer, model, stalling)
+        predicting = pool.submit(output_of, model, stalling)
         assert stalling.entered.wait(20)
-        after = answer(learn(model, X * 50 + 7, y[::-1]), X)
+        after = output_of(learn(model, X * 50 + 7, y[::-1]), X)
         stalling.released.set()
         assert predicting.result() in (before, after)
-    assert answer(model, X) == after != before
+    assert output_of(model, X) == after != before
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_child_forked_within_a_batch_can_learn(cls):
     X, y = batch_for(cls)
     model, stalling = learn(small(cls), X, y), Stalling(X)
-    expected = answer(learn(copy.deepcopy(model), X, y), X)
+    expected = output_of(learn(copy.deepcopy(model), X, y), X)
     with ThreadPoolExecutor(1) as pool:
         pool.submit(learn, model, stalling, y)
         assert stalling.entered.wait(20)
@@ -113,7 +113,7 @@ def test_a_child_forked_within_a_batch_can_learn(cls):
             try:
                 signal.signal(signal.SIGALRM, signal.SIG_DFL)
                 signal.alarm(30)
-                os._exit(answer(learn(model, X, y), X) != expected)
+                os._exit(output_of(learn(model, X, y), X) != expected)
             finally:
                 os._exit(2)
         stalling.released.set()

@@ -97,12 +97,14 @@ def launch(trial):
     names = [cls.__name__ for cls in PUBLIC]
     scripts = [f"import trials; trials.run(trials.{trial}, {names[i::2]})" for i in range(2)]
     with ThreadPoolExecutor(2) as pool:
-        return [pool.submit(run_python, own, cwd=Path(__file__).parents[1]) for own in scripts]
+        return [
+            pool.submit(run_python, script, cwd=Path(__file__).parents[1]) for script in scripts
+        ]
 
 
 def verdicts(trial):
     """By class name, what a function of trials.py returns."""
-    first, second = (literal_eval(own.result()) for own in launch(trial))
+    first, second = (literal_eval(future.result()) for future in launch(trial))
     return first | second
 
 
@@ -136,3 +138,8 @@ def test_a_memory_cap_gives_a_memory_error(cls):
     # An isolation forest holds only its samples.
     assert outcomes[0] == "MemoryError, model unchanged" or cls is hornbeam.IsolationForest
     assert set(outcomes) <= {"MemoryError, model unchanged", "fitted or still fitting"}
+
+
+def test_a_reader_finds_a_fit_within_five_ancestors(cls):
+    ancestors = [base for base in cls.__mro__[1:] if base.__module__.startswith("hornbeam")]
+    assert len(ancestors) <= 5

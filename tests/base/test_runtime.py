@@ -58,9 +58,9 @@ def test_a_model_serves_many_threads_at_once():
     model = small(hornbeam.RandomForestClassifier, n_jobs=2).fit(X, y)
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(lambda _: (model.apply(X), model.predict_proba(X)), range(30)))
-    for leaves, shares in results:
+    for leaves, probabilities in results:
         np.testing.assert_array_equal(leaves, model.apply(X))
-        np.testing.assert_array_equal(shares, model.predict_proba(X))
+        np.testing.assert_array_equal(probabilities, model.predict_proba(X))
 
 
 def test_n_jobs(monkeypatch):

@@ -375,7 +375,9 @@ def test_only_a_reordered_index_is_warned_about(of_X, of_y, warns):
     assert len(caught) == warns
 
 
-def test_a_list_may_not_mix_numbers_and_strings_as_labels():
+def test_numbers_among_string_labels_become_strings_unless_classes_would_merge():
+    model = DecisionTreeClassifier().fit(np.zeros((3, 1)), [1, "a", 2])
+    assert model.classes_.tolist() == ["1", "2", "a"]
     with pytest.raises(ValueError, match="all strings or all whole numbers"):
         DecisionTreeClassifier().fit(np.zeros((3, 1)), [1, "1", 2])
 

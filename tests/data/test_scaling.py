@@ -19,8 +19,8 @@ NOISE = np.random.default_rng(0).normal(size=ROWS)
 
 
 def total(terms, dtype):
-    shares = np.random.default_rng(1).dirichlet([1] * terms, ROWS).astype(dtype)
-    return shares.cumsum(axis=1)[:, -1]
+    fractions = np.random.default_rng(1).dirichlet([1] * terms, ROWS).astype(dtype)
+    return fractions.cumsum(axis=1)[:, -1]
 
 
 CONSTANT = {

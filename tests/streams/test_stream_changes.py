@@ -213,14 +213,14 @@ def test_an_empty_column_does_not_stop_sparse_prediction(cls):
     np.testing.assert_array_equal(output(model, sparse.csr_array(later)), output(model, later))
 
 
-@pytest.mark.parametrize("gap", [np.nan, None, pd.NA])
+@pytest.mark.parametrize("missing", [np.nan, None, pd.NA])
 @pytest.mark.parametrize("labels", [["a", "b"], [0, 1]])
-def test_a_missing_label_is_refused(labels, gap):
+def test_a_missing_label_is_refused(labels, missing):
     model, X = hb.HoeffdingTreeClassifier().fit(np.eye(2), labels), np.eye(2)
     for rows, y, classes in [
-        (X, [labels[0], gap], None),
-        (X[:1], gap, None),
-        (X, labels, [*labels, gap]),
+        (X, [labels[0], missing], None),
+        (X[:1], missing, None),
+        (X, labels, [*labels, missing]),
     ]:
         with pytest.raises((ValueError, TypeError)):
             model.partial_fit(rows, y, classes)

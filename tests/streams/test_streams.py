@@ -36,16 +36,16 @@ def stream_for(cls, rows=600):
 
 
 def state_of(model):
-    return {name: own.tobytes() for name, own in model._model.to_arrays().items()}
+    return {name: array.tobytes() for name, array in model._model.to_arrays().items()}
 
 
 @pytest.mark.parametrize("cls", STREAMS)
-@given(cuts=st.lists(st.integers(1, 599), max_size=5, unique=True), saves=st.booleans())
-def test_batches_threads_and_saving_change_nothing(cls, cuts, saves):
+@given(ends=st.lists(st.integers(1, 599), max_size=5, unique=True), saves=st.booleans())
+def test_batches_threads_and_saving_change_nothing(cls, ends, saves):
     X, y = stream_for(cls)
     jobs = {"n_jobs": 3} if hasattr(cls(), "n_jobs") else {}
     whole, model = eager(cls, **jobs).fit(X, y), eager(cls, **dict.fromkeys(jobs, 1))
-    for start, end in zip([0, *sorted(cuts)], [*sorted(cuts), None], strict=True):
+    for start, end in zip([0, *sorted(ends)], [*sorted(ends), None], strict=True):
         model.partial_fit(X[start:end], y[start:end])
         model = pickle.loads(pickle.dumps(model)) if saves else model
     assert min(whole._model.leaves) > 2
@@ -125,19 +125,22 @@ def test_a_leaf_splits_exactly_when_the_bound_allows(criterion):
     y = rng.random(20_000) < 0.15 + 0.45 * (X[:, 0] > 3) + 0.3 * (X[:, 1] > 5)
 
     def cost(labels):
-        shares = np.bincount(labels, minlength=2) / len(labels)
+        fractions = np.bincount(labels, minlength=2) / len(labels)
         return len(labels) * (
-            stats.entropy(shares, base=2) if criterion == "entropy" else 1 - shares @ shares
+            stats.entropy(fractions, base=2)
+            if criterion == "entropy"
+            else 1 - fractions @ fractions
         )
 
     model = hb.HoeffdingTreeClassifier(criterion=criterion, tau=0, delta=1e-3)
     for n in range(200, 20_000, 200):
         gains = [
             [
-                (cost(y[:n]) - cost(y[:n][own <= cut]) - cost(y[:n][own > cut])) / n
-                for cut in range(9)
+                (cost(y[:n]) - cost(y[:n][column <= threshold]) - cost(y[:n][column > threshold]))
+                / n
+                for threshold in range(9)
             ]
-            for own in X[:n].T
+            for column in X[:n].T
         ]
         is_due = np.ptp(np.max(gains, axis=1)) > np.sqrt(np.log(1000) / (2 * n))
         assert model.partial_fit(X[n - 200 : n], y[n - 200 : n]).get_n_leaves() == 1 + is_due
@@ -189,7 +192,7 @@ def test_instruction_sets_change_nothing(cls, switch):
         switch(name)
         model = eager(cls).fit(X, y)
         found.append((state_of(model), output(model, X).tobytes()))
-    assert all(own == found[0] for own in found)
+    assert all(result == found[0] for result in found)
 
 
 @pytest.mark.parametrize("cls", STREAMS)
@@ -209,10 +212,10 @@ def test_single_rows_do_what_a_batch_does(cls, form):
     rows = [X[i : i + 1] for i in range(400)]
     if form == "records":
         X = pd.DataFrame(X.astype(float), columns=["a", "b", "c"])
-        if cls in HOEFFDING:  # and so do a category and some gaps
+        if cls in HOEFFDING:  # and so do a category and some missing values
             X["town"] = np.where(y == 0, "Ayr", np.where(X.index < 300, "Ely", "Rye"))
             X.loc[250::9, "b"] = np.nan
-        rows = [{k: v if v == v else None for k, v in own.items()} for own in X.to_dict("records")]
+        rows = [{k: v if v == v else None for k, v in row.items()} for row in X.to_dict("records")]
     model = eager(cls)
     for row, target in zip(rows, y.tolist(), strict=True):
         output(model.partial_fit(row, target), row)
@@ -229,14 +232,15 @@ def test_integers_that_share_no_dtype_are_distinct_categories(cls, values):
     labels = list(range(len(values)))
     X = pd.DataFrame({"id": pd.Series(values * 40, dtype=object)})
     model = cls(categorical_features=["id"]).fit(X, labels * 40)
-    assert model.predict([{"id": own} for own in values]).tolist() == labels
-    assert [model.predict({"id": own})[0] for own in values] == labels
+    assert model.predict([{"id": value} for value in values]).tolist() == labels
+    assert [model.predict({"id": value})[0] for value in values] == labels
 
 
 def test_a_large_integer_is_not_rounded_for_its_neighbours_sake():
     X = pd.DataFrame({"time": np.array([2**60, 2**60 + 1])})
     model = hb.DecisionTreeClassifier().fit(X, [0, 1])
-    assert model.predict([{"time": own} for own in (2**60, 2**60 + 1, 0.5)]).tolist() == [0, 1, 0]
+    records = [{"time": value} for value in (2**60, 2**60 + 1, 0.5)]
+    assert model.predict(records).tolist() == [0, 1, 0]
 
 
 def test_dates_cannot_be_categorical():
@@ -296,9 +300,9 @@ def test_the_forest_recovers_from_an_abrupt_drift():
     y[20_000:] = 1 - y[20_000:]
     adaptive, fixed = (
         hb.prequential(
-            hb.StreamingRandomForestClassifier(random_state=0, drift_delta=own), X, y, windows=24
+            hb.StreamingRandomForestClassifier(random_state=0, drift_delta=delta), X, y, windows=24
         )
-        for own in (0.001, None)
+        for delta in (0.001, None)
     )
     accuracies = adaptive.over_time["window_accuracy"]
     assert accuracies[22] > accuracies[19] - 0.06
@@ -333,7 +337,7 @@ def grow_at_once(X, y, rng, least):
     widths = np.ptp(X, axis=0)
     column = X[:, rng.choice(len(widths), p=widths / widths.sum())]
     left = column <= rng.uniform(column.min(), column.max())
-    return sum(grow_at_once(X[own], y[own], rng, least) for own in (left, ~left))
+    return sum(grow_at_once(X[side], y[side], rng, least) for side in (left, ~left))
 
 
 @pytest.mark.parametrize(("cls", "least"), [(MONDRIAN[0], 2), (MONDRIAN[1], 5)])

@@ -209,9 +209,12 @@ def _as_array(y: Any) -> NDArray[Any]:
     _refuse_arrow_nulls(y)
     array: NDArray[Any] = np.asanyarray(y)
     if array.dtype.kind in "SU" and isinstance(y, Sequence):
-        # NumPy turns whatever is beside a string into text, so 1 and "1" would be one label.
-        cells = y if array.ndim == 1 else np.asarray(y, object).ravel().tolist()
-        if not all(issubclass(cls, str | bytes) for cls in set(map(type, cells))):
+        # NumPy turns whatever is beside a string into text. As in scikit-learn, that is accepted,
+        # but not if NaN becomes "nan", or 1 and "1" become one label.
+        cells = set(y if array.ndim == 1 else np.asarray(y, object).flat)
+        if not all(isinstance(cell, str | bytes) for cell in cells) and (
+            any(map(is_missing, cells)) or len(cells) != len(np.unique(array))
+        ):
             return np.asarray(y, object)
     return array
 

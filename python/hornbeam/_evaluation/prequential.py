@@ -70,7 +70,7 @@ class StreamReport(Report):
     def over_time(self) -> dict[str, NDArray[Any]]:
         window = np.arange(len(self.rows)) * self._windows // len(self.rows)
         sizes = np.bincount(window)
-        found = {"rows": self.rows[sizes.cumsum() - 1] + 1}
+        found: dict[str, NDArray[Any]] = {"rows": self.rows[sizes.cumsum() - 1] + 1}
         if self.classes is None:
             errors = self.predictions - self.truth
             sums = np.array(
@@ -143,7 +143,7 @@ def prequential(
         if is_classifier and y is not None:
             present, labels = read_labels(model, y, num_samples(y), is_part=True)
             y, classes = present[labels], present if classes is None else classes
-        batches = X if y is None else _cut(as_given(model, X), np.asarray(y), batch_size)
+        batches = X if y is None else _in_batches(as_given(model, X), np.asarray(y), batch_size)
         parts = list(_by_batch(model, batches, {"classes": classes} if is_classifier else {}))
         skipped = len(parts[0].truth) if parts else 0
     seconds = perf_counter() - start
@@ -166,7 +166,7 @@ def prequential(
     return StreamReport(model, trial, outcome, windows)
 
 
-def _cut(X: Any, y: NDArray[Any], size: int) -> Iterator[tuple[Any, Any]]:
+def _in_batches(X: Any, y: NDArray[Any], size: int) -> Iterator[tuple[Any, Any]]:
     if num_samples(X) != len(y):
         raise ValueError(f"X has {num_samples(X)} rows, but y has {len(y)}.")
     for start in range(0, len(y), size):

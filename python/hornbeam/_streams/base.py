@@ -196,8 +196,8 @@ class StreamEstimator(Estimator):
             try:
                 if any(vars(staged)[name] is not vars(self)[name] for name in self._layout_names):
                     revision += 1
-                    vars(staged)["_derived"] = {"revision": revision}
-                    _staged[id(self)] = self, vars(staged)
+                    staged.__dict__["_derived"] = {"revision": revision}
+                    _staged[id(self)] = self, staged.__dict__
                 return self._model.learn(revision, *arguments, tests_first), arguments.targets
             finally:
                 _publish(id(self))  # Ctrl-C may also come just after the batch
@@ -228,13 +228,13 @@ class StreamEstimator(Estimator):
             return votes, attributes
         view = pinned(self)
         if (votes := view._vote_at(view._revision, X)) is not None:
-            return votes, vars(view)
+            return votes, view.__dict__
         turn = FitLock.of(self)
         with turn.lock:
             _publish(id(self))
             votes = self._vote_at(self._model.revision, X)
             assert votes is not None
-            return votes, vars(self)
+            return votes, self.__dict__
 
     def _vote_at(self, revision: int, X: Any) -> Floats | None:
         blocks = read_to_predict(self, X)
@@ -245,7 +245,7 @@ class StreamEstimator(Estimator):
         turn = FitLock.of(self)
         with turn.lock:
             _publish(id(self))
-            return super().__getstate__()
+            return dict(super().__getstate__())
 
     def _check_state(self) -> None:
         fitted = vars(self)
