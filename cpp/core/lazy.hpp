@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 
@@ -20,6 +22,11 @@ class Lazy {
     return *this;
   }
 
+  // Counts uses that would have gained from the value, and returns whether they reach `enough`.
+  bool is_in_demand(std::int64_t uses, std::int64_t enough) const {
+    return demand_.load(std::memory_order_relaxed) >= enough || (demand_ += uses) >= enough;
+  }
+
   // `make` returns a shared pointer, which may be null.
   template <class Make>
   const T* get(const Make& make) const {
@@ -28,6 +35,7 @@ class Lazy {
   }
 
  private:
+  mutable std::atomic<std::int64_t> demand_{0};
   mutable std::once_flag once_;
   mutable std::shared_ptr<const T> value_;
 };

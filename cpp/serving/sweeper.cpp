@@ -8,6 +8,9 @@ namespace {
 // Fewer rows leave too much of a block empty.
 constexpr std::int64_t min_rows = 32;
 
+// The plan is made once the rows so far would have repaid it.
+constexpr std::int64_t rows_per_planned_node = 16;
+
 // In processor cycles for one row.
 constexpr double cost_of_loading_slot = 2.5;
 constexpr double cost_of_sweeping_word = 0.3;  // a split, if a vector held only one 32-bit word
@@ -26,6 +29,8 @@ std::vector<Tree> plain_trees(const Forest& forest) {
 
 const SweptForest* SweptForest::of(const Forest& forest, const Table& table) {
   if (table.rows < min_rows || table.is_sparse() || forest.task.multiway) return nullptr;
+  const auto nodes = static_cast<std::int64_t>(forest.nodes_in(0));
+  if (!forest.swept.is_in_demand(table.rows, rows_per_planned_node * nodes)) return nullptr;
   const SweptForest* swept = forest.swept.get([&]() -> std::shared_ptr<const SweptForest> {
     const auto is_small = [](const auto& tree) { return tree->size() < 2 * SweepPlan::max_leaves; };
     return std::ranges::all_of(forest.trees, is_small) ? std::make_shared<SweptForest>(forest)

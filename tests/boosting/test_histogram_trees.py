@@ -171,6 +171,8 @@ def test_the_stored_trees_predict_the_scores_that_training_reached(seed, rows, l
     # Few rows are walked down the trees, and many are swept.
     by_row = [model.predict(X[i : i + 1])[0] for i in range(rows, rows + 3)]
     np.testing.assert_array_equal(by_row, predicted[:3])
+    swept = model.predict(pd.concat([X[rows:]] * 28))
+    np.testing.assert_array_equal(swept, np.tile(predicted, 28))
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X[rows:]), predicted)
 
 
