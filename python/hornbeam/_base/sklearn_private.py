@@ -36,6 +36,7 @@ __all__ = [
     "make_constraint",
     "metadata_request_of",
     "num_samples",
+    "positive_label_of",
     "release_that_stored",
     "safe_indexing",
     "tree_internals",
@@ -105,3 +106,9 @@ def _is_foreign_default(value: Any, constraints: Any) -> bool:
 
 def release_that_stored(attributes: dict[str, Any]) -> str:
     return str(attributes["_sklearn_version"])
+
+
+def positive_label_of(classifier: Any) -> Any:
+    """The class whose score a threshold classifier tests, or None for the second."""
+    scorer = getattr(classifier, "_curve_scorer", None)
+    return classifier.pos_label if scorer is None else scorer._get_pos_label()
