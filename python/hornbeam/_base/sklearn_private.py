@@ -5,6 +5,8 @@ No other module imports a private name, so a new release is reconciled here alon
 
 import inspect
 from collections import UserList
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -32,6 +34,8 @@ __all__ = [
     "StrOptions",
     "attributes_to_restore",
     "attributes_to_store",
+    "callback_scope",
+    "callbacks_of",
     "empty_tree",
     "make_constraint",
     "metadata_request_of",
@@ -39,6 +43,7 @@ __all__ = [
     "positive_label_of",
     "release_that_stored",
     "safe_indexing",
+    "set_callbacks",
     "tree_internals",
 ]
 
@@ -55,6 +60,23 @@ def empty_tree(columns: int, classes_by_output: NDArray[np.intp]) -> Any:
     if "split_kind" in internals.NODE_DTYPE.names:
         arguments.append(np.full(columns, -1, np.intp))
     return internals.Tree(*arguments)
+
+
+def callbacks_of(estimator: Any) -> Any:
+    return vars(estimator).get("_skl_callbacks")
+
+
+def set_callbacks(estimator: Any, callbacks: Any) -> None:
+    """As scikit-learn's mixin does, which older releases lack and so cannot be a base class."""
+    import_module("sklearn.callback").CallbackSupportMixin._set_callbacks(estimator, callbacks)
+
+
+@contextmanager
+def callback_scope(estimator: Any, subtasks: int) -> Iterator[Any]:
+    """Set up an estimator's callbacks, yield the context of its fit, and tear them down."""
+    support = import_module("sklearn.callback._callback_support")
+    with support.callback_management_context(estimator):
+        yield support.CallbackSupportMixin._init_callback_context(estimator, max_subtasks=subtasks)
 
 
 def metadata_request_of(estimator: Any) -> Any:

@@ -1,6 +1,7 @@
 """Logistic regression."""
 
 import warnings
+from collections.abc import Callable
 from itertools import islice
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
@@ -9,11 +10,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
+from hornbeam._base.callbacks import FitReporter, reporting
 from hornbeam._base.docstrings import documenter
 from hornbeam._base.minimise import gradient_descent, quasi_newton
 from hornbeam._base.numeric import PROBABILITIES, is_mostly_zeros
 from hornbeam._base.progress import progress_bar
-from hornbeam._base.sklearn_private import Hidden, Interval, StrOptions
+from hornbeam._base.sklearn_private import Hidden, Interval, StrOptions, set_callbacks
 from hornbeam._base.threads import one_blas_thread, thread_count
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.input import Table, read_for_fit
@@ -172,7 +174,11 @@ class LogisticRegression(LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the weighted log loss plus the penalty."""
         check_row_order(X, y, sample_weight)
-        with self._fitting() as staged, one_blas_thread:
+        with (
+            self._fitting() as staged,
+            reporting(staged, X, y, sample_weight, self.max_iter) as reporter,
+            one_blas_thread,
+        ):
             table = read_for_fit(staged, X)
             staged.classes_, labels = read_labels(staged, y, table.shape[0])
             weights, start = read_weights(sample_weight, len(labels)), None
@@ -183,10 +189,19 @@ class LogisticRegression(LinearClassifier):
                 solutions = staged._fit_one_vs_rest(table, labels, weights, start)
             else:
                 weights = weigh_rows(self.class_weight, staged.classes_, labels, weights)
-                solutions = [staged._fit_model(table, labels, weights, outputs, start)]
+                solutions = [staged._fit_model(table, labels, weights, outputs, start, reporter)]
             staged._keep(solutions)
             if self.solver != "liblinear":
                 staged._round_to_input(table)
+        return self
+
+    def set_callbacks(self, *callbacks: Any) -> Self:
+        """Report each step of `fit` to scikit-learn's callbacks, which needs its release 1.10."""
+        return self._set_callbacks(callbacks)
+
+    def _set_callbacks(self, callbacks: Any) -> Self:
+        """Searches and pipelines hand down their callbacks by this name."""
+        set_callbacks(self, callbacks)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -245,6 +260,7 @@ class LogisticRegression(LinearClassifier):
         weights: Floats | None,
         outputs: int,
         start: Coefficients | None,
+        reporter: FitReporter | None = None,
     ) -> Solution:
         (l2, l1), constant = self._penalties(), self._penalised_constant()
         has_intercept = bool(self.fit_intercept)
@@ -269,7 +285,15 @@ class LogisticRegression(LinearClassifier):
             )
             # Curvature is highest at 0, so the first steps from there cannot overshoot.
             x = np.zeros_like(problem.l2) if start is None else problem.to_point(*start)
-            found = self._solve(problem, x)
+
+            def is_stopped_at(x: Floats) -> bool:
+                if reporter is None:
+                    return False
+                model = problem.to_coefficients(x)
+                coef, intercept = basis.to_original(*model) if basis else model
+                return reporter.reach("lbfgs-iter", {"coef_": coef, "intercept_": intercept})
+
+            found = self._solve(problem, x, is_stopped_at)
         method = "newton-cd" if by_columns else "lbfgs"
         self.solver_ = method if self.solver == "auto" else self.solver
         return Solution(*basis.to_original(*found[:2]), *found[2:]) if basis else found
@@ -298,7 +322,10 @@ class LogisticRegression(LinearClassifier):
             found.coefficients[:, :-1], found.coefficients[:, -1] * constant, *found[1:]
         )
 
-    def _solve(self, problem: LogisticProblem, x: Floats) -> Solution:
+    def _solve(
+        self, problem: LogisticProblem, x: Floats, is_stopped_at: Callable[[Floats], bool]
+    ) -> Solution:
+        is_stopped_at(x)
         if self.solver == "gd":
             steps = gradient_descent(problem, x, problem.l1)
         else:
@@ -317,7 +344,7 @@ class LogisticRegression(LinearClassifier):
                     converged = norm <= self.tol
                 else:
                     converged = step.promised <= 10 * self.tol**2 and norm <= 10 * self.tol
-                if converged:
+                if converged := is_stopped_at(x) or converged:
                     break
         converged = converged or (count < self.max_iter and norm <= MAX_STALLED_GRADIENT)
         return Solution(*problem.to_coefficients(x), count, converged)
