@@ -23,11 +23,13 @@ HISTOGRAM_BOOSTERS = [
     hornbeam.HistGradientBoostingClassifier,
     hornbeam.HistGradientBoostingRegressor,
 ]
+EXACT_BOOSTERS = [hornbeam.GradientBoostingClassifier, hornbeam.GradientBoostingRegressor]
 # All that split continuous columns.
 TREE_FAMILY = [
     *TREE_MODELS,
     *EXTRA_TREES,
     *ENSEMBLES,
+    *EXACT_BOOSTERS,
     hornbeam.C45Classifier,
     hornbeam.IsolationForest,
 ]

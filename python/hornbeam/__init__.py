@@ -1,6 +1,7 @@
 """The classic learners as scikit-learn estimators, over a fast C++ core."""
 
 from hornbeam._base import openmp as _openmp  # noqa: F401 (it must be the one to load the core)
+from hornbeam._boosting.exact import GradientBoostingClassifier, GradientBoostingRegressor
 
 # isort: split
 import sys as _sys
@@ -68,6 +69,8 @@ __all__ = [
     "DeepBeliefClassifier",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
     "HoeffdingTreeClassifier",

@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-Reference = Literal["best", "last_improvement", "window"]
+Reference = Literal["best", "last_improvement", "window", "worst_recent"]
 
 
 class EarlyStopping:
@@ -13,7 +13,9 @@ class EarlyStopping:
 
     - "best": the best score so far, as in networks and linear models. A gain of `tol` is enough.
     - "last_improvement": the last score that beat it, so small gains add up, as in AdaBoost.
-    - "window": the score before the last `patience` scores, as in gradient boosting.
+    - "window": the score before the last `patience` scores, as in histogram boosting.
+    - "worst_recent": the worst of the `patience` scores before it, as in exact gradient boosting.
+      The first score that fails ends training.
     """
 
     def __init__(self, patience: float, tol: float, reference: Reference = "best") -> None:
@@ -25,6 +27,9 @@ class EarlyStopping:
     def should_stop(self, score: float) -> bool:
         """Record the next score, and return whether training should end with it."""
         self.scores.append(score)
+        if self.reference == "worst_recent":
+            recent = self.scores[-int(self.patience) - 1 : -1]
+            return len(recent) == self.patience and not score > min(recent) + self.tol
         if self.reference == "window":
             before, *recent = self.scores[-int(self.patience) - 1 :]
             return len(recent) == self.patience and not max(recent) > before + self.tol
@@ -41,5 +46,5 @@ class EarlyStopping:
 
     @property
     def last_improvement(self) -> int:
-        """The index in `scores` of the last one that improved. Not for "window"."""
+        """The index in `scores` of the last one that improved. Only for the first two references."""
         return len(self.scores) - 1 - self.stalled
