@@ -19,6 +19,14 @@ void copy_rows(const Rows& from, const Rows& to) {
   std::copy_n(from.counts, from.size, to.counts);
 }
 
+// Field by field, which is quicker than std::swap. The stack's entry keeps a list's memory.
+void move_into(OpenNode& node, OpenNode& top) {
+  node.index = top.index;
+  node.depth = top.depth;
+  node.random = top.random;
+  node.columns.swap(top.columns);
+}
+
 }  // namespace
 
 TreeBuilder::TreeBuilder(const BuildContext& context, bool real_weights, int threads)
@@ -59,7 +67,7 @@ void TreeBuilder::grow_depth_first() {
   const std::int32_t subtree_rows = is_parallel ? rows_.size / (subtrees_per_thread * threads_) : 0;
   std::vector<OpenNode> set_aside;
   for (OpenNode node; open_count_ > 0;) {
-    std::swap(node, open_[--open_count_]);
+    move_into(node, open_[--open_count_]);
     if (tree_.nodes[node.index].size <= subtree_rows) {
       set_aside.push_back(node);
     } else if (split(node)) {
@@ -74,7 +82,7 @@ void TreeBuilder::grow_best_first() {
   std::map<std::pair<double, std::int32_t>, OpenNode> trials;
   for (std::int32_t leaves = 1; leaves < context_.settings.max_leaf_nodes; ++leaves) {
     for (OpenNode node; open_count_ > 0;) {
-      std::swap(node, open_[--open_count_]);
+      move_into(node, open_[--open_count_]);
       if (split(node)) trials[{-splitter_->root_decrease(), node.index}] = node;
     }
     if (trials.empty()) break;
