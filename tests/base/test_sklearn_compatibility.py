@@ -142,6 +142,8 @@ RESPELLED = {
     hornbeam.AdaBoostClassifier: {"algorithm"},
     hornbeam.BaggingClassifier: {"max_samples"},
     hornbeam.BaggingRegressor: {"max_samples"},
+    hornbeam.GradientBoostingClassifier: {"criterion"},
+    hornbeam.GradientBoostingRegressor: {"criterion"},
     hornbeam.LogisticRegression: {
         *("C", "dual", "intercept_scaling", "l1_ratio", "multi_class", "penalty", "solver")
     },
