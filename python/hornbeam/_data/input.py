@@ -253,7 +253,7 @@ def as_array(X: Any, dtype: Any = None) -> NDArray[Any]:
         X = [as_array(row) for row in X]
     elif np.ma.is_masked(X):
         fits_floats = X.dtype.kind in "biuf" and (X.dtype.kind == "f" or not may_be_rounded(X))
-        return np.where(X.mask, np.nan, X.data if fits_floats else X.data.astype(object))
+        X = np.where(X.mask, np.nan, X.data if fits_floats else X.data.astype(object))
     try:
         array: NDArray[Any] = np.asarray(X, dtype)
     except ValueError as error:

@@ -41,7 +41,7 @@ class GrownEncoding(Encoding):
                 vars(self)["count"] += 1
 
     @cached_property
-    def categories(self) -> tuple[Category | None, ...]:  # type: ignore[override]
+    def categories(self) -> tuple[Category | None, ...]:
         return tuple(self.number_of)[: self.count]
 
 

@@ -48,7 +48,7 @@ def _get_state(estimator: Estimator) -> dict[str, Any]:
 def _set_state(estimator: Estimator, state: dict[str, Any]) -> None:
     cls: type = type(estimator)
     # Parameters that were added since the model was saved take their defaults.
-    attributes = vars(estimator)
+    attributes = estimator.__dict__
     attributes.update(defaults_of(cls) | state)
     checksum = attributes.pop("_state_checksum", None)  # which formats 1 and 2 lack
     if not (stored := attributes.pop("_state", None)):
@@ -82,7 +82,8 @@ def _as_damage() -> Iterator[None]:
 
 
 # Given from here, so that the base layer need not know the stored form.
-Estimator.__getstate__, Estimator.__setstate__ = _get_state, _set_state
+Estimator.__getstate__ = _get_state  # type: ignore[assignment, method-assign]
+Estimator.__setstate__ = _set_state
 
 
 def can_store(value: Any) -> bool:
@@ -183,7 +184,7 @@ def _restore(name: str, entry: dict[str, Any], arrays: Arrays, threads: int) -> 
         return _core.StreamModel.from_arrays(parts["integers"], parts["reals"])
     if entry["kind"] == "network":
         return _restore_network(entry, parts)
-    task = entry | {"criterion": _core.Criterion[entry["criterion"]]}
+    task: dict[str, Any] = entry | {"criterion": _core.Criterion[entry["criterion"]]}
     return _core.Forest.from_arrays(_core.Task(*(task[key] for key in TASK_FIELDS)), parts, threads)
 
 
@@ -208,7 +209,7 @@ def _restore_network(entry: dict[str, Any], parts: Arrays) -> Network:
 
 def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
     """The same values in the smallest dtype that holds them all."""
-    for dtype in map(np.dtype, (np.int8, np.int16, np.float32)):
+    for dtype in (np.dtype(np.int8), np.dtype(np.int16), np.dtype(np.float32)):
         if dtype.itemsize < array.itemsize and np.can_cast(dtype, array.dtype):
             with np.errstate(all="ignore"):
                 # Most dtypes fail on the first few values, which saves a full pass.

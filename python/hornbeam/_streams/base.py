@@ -274,8 +274,8 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class of each row; among equals, the first in `classes_`."""
         votes, attributes = self._vote(X)
-        classes: NDArray[Any] = attributes["classes_"]
-        return classes.take(_core.best_columns(votes))
+        labels: NDArray[Any] = attributes["classes_"].take(_core.best_columns(votes))
+        return labels
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's class probabilities, in the order of `classes_`."""
