@@ -7,6 +7,7 @@
 
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
+#include "dense/by_rows.hpp"
 #include "dense/predictions.hpp"
 #include "dense/products.hpp"
 
@@ -57,6 +58,14 @@ void register_predictions(py::module_& module) {
 
 void register_features(py::module_& module) {
   register_predictions(module);
+  module.def("copy_by_rows", [](const Blocks& blocks, const py::dtype& dtype, int threads) {
+    const Table table = table_of(blocks);
+    py::array copy(dtype, std::vector<py::ssize_t>{table.rows, table.columns});
+    const Dtype kind = table_of(py::make_tuple(copy)).blocks[0].dtype;
+    run_job(threads,
+            [&, out = copy.mutable_data()](Job& job) { copy_by_rows(job, table, kind, out); });
+    return copy;
+  });
   py::class_<Features>(module, "Features")
       .def(py::init([](const Blocks& blocks, const Maybe<double>& centres,
                        const Maybe<double>& factors) {
@@ -69,6 +78,11 @@ void register_features(py::module_& module) {
              Array<double> values({rows.size(), py::ssize_t{self.columns()}});
              self.read(span_of(rows), values.mutable_data(), self.columns());
              return values;
+           })
+      .def("is_within",
+           [](const Features& self, const Array<std::int32_t>& rows, float limit) {
+             self.check(span_of(rows));
+             return self.is_within(span_of(rows), limit);
            })
       .def("group",
            [](Features& self, const Array<std::int32_t>& firsts,

@@ -50,6 +50,7 @@ void register_choices(py::module_& module) {
       .value("lstm", Backbone::lstm)
       .value("boltzmann", Backbone::boltzmann)
       .finalize();
+  module.def("has_bfloat16", has_bfloat16);
   module.attr("min_mixture_deviation") = min_mixture_deviation;
   module.def("layer_shapes", [](std::vector<std::int32_t> sizes, Backbone backbone,
                                 std::vector<std::int32_t> backbone_shape) {
@@ -85,16 +86,16 @@ void register_precision(py::module_& module, const std::string& bits) {
           "run",
           [](Trainer<Real>& self, const Update& update, std::int32_t batch_size, bool shuffle,
              double dropout, std::uint64_t seed, int threads, double max_gradient,
-             Maybe<double> particles) {
+             Maybe<double> particles, bool bfloat16) {
             const std::span<double> chains(particles ? particles->mutable_data() : nullptr,
                                            span_of(particles).size());
             return run_job(threads, [&](Job& job) {
-              return self.run(job,
-                              {update, batch_size, shuffle, dropout, seed, max_gradient, chains});
+              return self.run(job, {update, batch_size, shuffle, dropout, seed, max_gradient,
+                                    chains, bfloat16});
             });
           },
           "update"_a, "batch_size"_a, "shuffle"_a, "dropout"_a, "seed"_a, "threads"_a,
-          "max_gradient"_a = 0, "particles"_a.noconvert() = py::none())
+          "max_gradient"_a = 0, "particles"_a.noconvert() = py::none(), "bfloat16"_a = false)
       .def(
           "evaluate",
           [](Trainer<Real>& self, const Array<double>& parameters, int threads) {

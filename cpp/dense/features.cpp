@@ -175,9 +175,9 @@ bool Features::read_sparse(RowList picked, Real* out, std::ptrdiff_t stride) con
 }
 
 template <class Real>
-void Features::read(RowList picked, Real* out, std::ptrdiff_t stride) const {
+bool Features::read_rows(RowList picked, Real* out, std::ptrdiff_t stride) const {
   require(!is_sparse(), "Sparse rows must be given a scaling to be read in full.");
-  if (picked.empty()) return;
+  if (picked.empty()) return true;
   bool finite = true;
   if (table_.is_sparse()) {
     finite = read_sparse(picked, out, stride);
@@ -190,9 +190,27 @@ void Features::read(RowList picked, Real* out, std::ptrdiff_t stride) const {
       finite &= read_by_columns(picked.subspan(first, count), out + (first * stride), stride);
     }
   }
-  if (finite) return;
+  return finite;
+}
+
+template <class Real>
+void Features::read(RowList picked, Real* out, std::ptrdiff_t stride) const {
+  if (read_rows(picked, out, stride)) return;
   refuse_non_finite(picked);
   throw std::invalid_argument("Input X contains a value too large for the model's precision.");
+}
+
+bool Features::is_within(RowList picked, float limit) const {
+  const std::size_t count = std::clamp(8192 / columns(), 1, rows_together);  // to stay in cache
+  std::vector<float> values(std::min(count, picked.size()) * columns());
+  for (std::size_t first = 0; first < picked.size(); first += count) {
+    const RowList chunk = picked.subspan(first, std::min(count, picked.size() - first));
+    if (!read_rows(chunk, values.data(), columns())) return false;
+    int far = 0;
+    for (const float value : values) far |= static_cast<int>(std::abs(value) > limit);
+    if (far != 0) return false;
+  }
+  return true;
 }
 
 void Features::dot(RowList picked, const double* weights, double start, double* out,

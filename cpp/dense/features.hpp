@@ -62,6 +62,9 @@ class Features {
   template <class Real>
   void read(RowList picked, Real* out, std::ptrdiff_t stride) const;
 
+  // Whether every value of these rows is finite, and at most `limit` in size.
+  [[nodiscard]] bool is_within(RowList picked, float limit) const;
+
   // Each row's dot product with `weights`, plus `start`. Refuses what `read` does.
   void dot(RowList picked, const double* weights, double start, double* out,
            Padded<double>& scratch) const;
@@ -70,6 +73,8 @@ class Features {
   void keep(Scaling scaling);
   [[nodiscard]] RunScaling scaling_from(std::int32_t column, bool is_shared) const;
   [[nodiscard]] bool has_whole_rows() const;
+  template <class Real>
+  bool read_rows(RowList picked, Real* out, std::ptrdiff_t stride) const;
   template <class Real>
   bool read_cells(RowList picked, std::int32_t column, Real* out, std::ptrdiff_t stride) const;
   template <class Real>

@@ -155,6 +155,10 @@ struct DenseKernels {
   Standardise<Real> standardise_bytes;
 };
 
+// As DenseKernels::multiply, with both factors rounded to bfloat16. `out` is at most a panel wide,
+// and one of the left factor's strides is 1. Call it only if `has_bfloat16()`.
+using MultiplyBfloat16 = void (*)(const Product<float>& product);
+
 // Running sums for each column, padded to whole lines.
 struct ColumnSums {
   double* sums;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/dense_types.hpp"
+#include "simd/bfloat16.hpp"
 #include "simd/vector.hpp"
 
 namespace hornbeam {
@@ -15,7 +16,8 @@ constexpr int lone_row_vectors = 8;
 constexpr int tile_rows(int vectors) { return vectors > tile_vectors ? 1 : vectors == 1 ? 10 : 6; }
 
 // The product restricted to `Rows` rows from `row` and `Vectors` vectors from `column`.
-template <int Rows, int Vectors, class Real>
+// With `InPairs`, the factors hold pairs of bfloat16 numbers: see bfloat16.hpp.
+template <bool InPairs, int Rows, int Vectors, class Real>
 [[gnu::noinline]] void multiply_tile(const Product<Real>& product, std::ptrdiff_t row,
                                      std::ptrdiff_t column) {
   constexpr int width = lanes<Real>;
@@ -46,7 +48,12 @@ template <int Rows, int Vectors, class Real>
 #pragma GCC unroll 8
     for (int j = 0; j < Vectors; ++j) line[j] = load(right + (j * width));
     each([&](int i, int j) {
-      sums[i][j] = multiply_add(broadcast(left[i * row_stride]), line[j], sums[i][j]);
+      const Vector<Real> factor = broadcast(left[i * row_stride]);
+      if constexpr (InPairs) {
+        sums[i][j] = add_pair_products(factor, line[j], sums[i][j]);
+      } else {
+        sums[i][j] = multiply_add(factor, line[j], sums[i][j]);
+      }
     });
   }
 
@@ -56,29 +63,29 @@ template <int Rows, int Vectors, class Real>
 }
 
 // Whole tiles from `row` on, then ever shorter ones for the rest.
-template <int Vectors, int Rows = tile_rows(Vectors), class Real>
+template <bool InPairs, int Vectors, int Rows = tile_rows(Vectors), class Real>
 void multiply_strip(const Product<Real>& product, std::ptrdiff_t row, std::ptrdiff_t column) {
   for (; row + Rows <= product.out.rows; row += Rows) {
-    multiply_tile<Rows, Vectors>(product, row, column);
+    multiply_tile<InPairs, Rows, Vectors>(product, row, column);
   }
   if constexpr (Rows > 1) {
-    multiply_strip<Vectors, (Rows > 4 ? 4 : Rows / 2)>(product, row, column);
+    multiply_strip<InPairs, Vectors, (Rows > 4 ? 4 : Rows / 2)>(product, row, column);
   }
 }
 
-template <class Real, int Vectors = tile_vectors>
+template <bool InPairs = false, int Vectors = tile_vectors, class Real>
 void multiply_from(const Product<Real>& product, std::ptrdiff_t column) {
   // A strip is used as long as its last vector has any columns in it.
   for (; column + ((Vectors - 1) * lanes<Real>) < product.out.columns;
        column += Vectors * lanes<Real>) {
-    multiply_strip<Vectors>(product, 0, column);
+    multiply_strip<InPairs, Vectors>(product, 0, column);
   }
-  if constexpr (Vectors > 1) multiply_from<Real, Vectors - 1>(product, column);
+  if constexpr (Vectors > 1) multiply_from<InPairs, Vectors - 1>(product, column);
 }
 
 template <class Real>
 void multiply(const Product<Real>& product) {
-  if (product.out.rows == 1) return multiply_from<Real, lone_row_vectors>(product, 0);
+  if (product.out.rows == 1) return multiply_from<false, lone_row_vectors>(product, 0);
   // A long right factor goes in parts that stay in the second-level cache from tile to tile.
   // Under a transposed left factor, whose every step is on a new line, they stay in the first.
   const std::int32_t part_rows = product.left.column_stride > line_size<Real> ? 64 : 1024;

@@ -3,6 +3,7 @@
 // table, and nothing that it includes may instantiate a shared template or run at start-up.
 
 #include "kernels/backbones.hpp"
+#include "kernels/bfloat16.hpp"
 #include "kernels/bins.hpp"
 #include "kernels/columns.hpp"
 #include "kernels/histograms.hpp"
@@ -89,6 +90,7 @@ extern constinit const Kernels HORNBEAM_TABLE{
              .walk_sets = walk<Splits::sets>},
     .floats = dense_kernels<float>,
     .doubles = dense_kernels<double>,
+    .multiply_bfloat16 = multiply_bfloat16,
     .add_column_sums = add_column_sums,
     .dot_floats = dot_runs<float>,
     .dot_doubles = dot_runs<double>,

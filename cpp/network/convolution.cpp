@@ -46,12 +46,11 @@ class ConvolutionBlock {
                             const Matrix<Real>& sums) {
       const Matrix<const Real> weights =
           some_rows(layer_.panel(parameters, first), run * run_size(), run_size());
-      kernels().dense<Real>().multiply(
-          {{patches, shape_.channels, 1},
-           weights,
-           run == 0 ? parameters + layer_.bias_offset() + first : sums.data,
-           run == 0 ? 0 : sums.stride,
-           sums});
+      layer_.multiply({{patches, shape_.channels, 1},
+                       weights,
+                       run == 0 ? parameters + layer_.bias_offset() + first : sums.data,
+                       run == 0 ? 0 : sums.stride,
+                       sums});
     });
     kernels().backbones<Real>().pool(pooling(image, cells, cell_pitch));
   }
@@ -67,7 +66,7 @@ class ConvolutionBlock {
                             const Matrix<Real>& deltas) {
       const Matrix<Real> out =
           some_rows(layer_.panel(gradient, first), run * run_size(), run_size());
-      dense.multiply({{patches, 1, shape_.channels}, constant(deltas), out.data, out.stride, out});
+      layer_.multiply({{patches, 1, shape_.channels}, constant(deltas), out.data, out.stride, out});
     });
     constexpr Real one = 1;
     Real* biases = gradient + layer_.bias_offset();

@@ -1,8 +1,10 @@
 #include "network/dense_layer.hpp"
 
 #include <algorithm>
+#include <type_traits>
 
 #include "kernels/padded.hpp"
+#include "simd/cpu.hpp"
 
 namespace hornbeam {
 namespace {
@@ -10,12 +12,21 @@ namespace {
 // A block's rows divide into whole register tiles and whole cache lines.
 constexpr std::int32_t block_row_unit = 48;
 
+// A product that is narrower or shallower than this does not repay packing its factors. Its rows
+// must not count, because they depend on the number of threads.
+constexpr std::int32_t min_bfloat16_size = 32;
+
 template <class Real>
 std::ptrdiff_t whole_lines(std::ptrdiff_t size) {
   return round_up(size, line_size<Real>);
 }
 
 }  // namespace
+
+bool has_bfloat16() {
+  static const bool is_supported = cpu_runs("avx512_bf16");
+  return is_supported && kernels().multiply_bfloat16 != nullptr;
+}
 
 template <class Real>
 DenseLayer<Real>::DenseLayer(std::int32_t inputs, std::int32_t outputs, std::ptrdiff_t offset,
@@ -65,6 +76,15 @@ std::vector<ParameterBlock> DenseLayer<Real>::blocks(std::ptrdiff_t max_size) co
 }
 
 template <class Real>
+void DenseLayer<Real>::multiply(const Product<Real>& product) const {
+  if constexpr (std::is_same_v<Real, float>) {
+    if (in_bfloat16_ && std::min(product.right.rows, product.out.columns) >= min_bfloat16_size)
+      return kernels().multiply_bfloat16(product);
+  }
+  kernels().dense<Real>().multiply(product);
+}
+
+template <class Real>
 void DenseLayer<Real>::forward(const Real* parameters, const LayerInput<Real>& in,
                                const Matrix<Real>& out) const {
   const DenseKernels<Real>& dense = kernels().dense<Real>();
@@ -77,7 +97,7 @@ void DenseLayer<Real>::forward(const Real* parameters, const LayerInput<Real>& i
     } else if (is_vector_) {
       dense.dot_rows(in.dense, weights.data, *bias, out.data, out.stride);
     } else {
-      dense.multiply({as_factor(in.dense), weights, bias, 0, part});
+      multiply({as_factor(in.dense), weights, bias, 0, part});
     }
   }
 }
@@ -104,7 +124,7 @@ void DenseLayer<Real>::gradient(const ParameterBlock& block, const LayerInput<Re
   if (is_vector_) {
     dense.multiply({transposed(panel_deltas), values, out, 0, {out, 0, 1, block.inputs}});
   } else {
-    dense.multiply({transposed(values), panel_deltas, out, weights.stride, weights});
+    multiply({transposed(values), panel_deltas, out, weights.stride, weights});
   }
 }
 
@@ -140,8 +160,7 @@ void DenseLayer<Real>::backward(const Real* parameters, const Real* transposed_w
     const Matrix<Real> part = some_columns(input_deltas, first, width);
     const Real* weights = is_vector_ ? parameters + offset_ + first
                                      : transposed_weights + (first * whole_lines<Real>(outputs_));
-    kernels().dense<Real>().multiply(
-        {as_factor(deltas), {weights, width, outputs_, part.columns}, nullptr, 0, part});
+    multiply({as_factor(deltas), {weights, width, outputs_, part.columns}, nullptr, 0, part});
   }
 }
 

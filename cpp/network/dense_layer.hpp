@@ -13,6 +13,9 @@
 
 namespace hornbeam {
 
+// Whether the kernels in use can multiply in bfloat16 on this processor.
+bool has_bfloat16();
+
 // A layer's input for some rows: dense, or for the first layer perhaps sparse.
 template <class Real>
 struct LayerInput {
@@ -64,6 +67,10 @@ class DenseLayer {
   // Blocks of at most `max_size` parameters, or a few rows if that is more.
   [[nodiscard]] std::vector<ParameterBlock> blocks(std::ptrdiff_t max_size) const;
 
+  // A product of at most a panel's width, in the layer's present precision.
+  void multiply(const Product<Real>& product) const;
+  void use_bfloat16(bool is_used) { in_bfloat16_ = is_used && has_bfloat16(); }
+
   void forward(const Real* parameters, const LayerInput<Real>& in, const Matrix<Real>& out) const;
 
   // Writes the block's gradient to `out`, or adds it to what is there.
@@ -87,6 +94,7 @@ class DenseLayer {
   std::int32_t outputs_;
   std::ptrdiff_t offset_;
   bool is_vector_;
+  bool in_bfloat16_ = false;
 };
 
 }  // namespace hornbeam

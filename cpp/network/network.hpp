@@ -40,6 +40,10 @@ class Network {
   void set(Slot slot, std::span<const double> plain);
   void add_plain(const Real* padded, double* plain) const;
 
+  void use_bfloat16(bool is_used) {
+    for (DenseLayer<Real>& layer : layers_) layer.use_bfloat16(is_used);
+  }
+
   std::uint64_t steps = 0;  // taken by the optimiser
 
  private:

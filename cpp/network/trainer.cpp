@@ -34,6 +34,9 @@ constexpr std::size_t max_small_batch = 1024;
 // so theirs are larger.
 constexpr std::ptrdiff_t block_bytes = 24'576;
 constexpr std::ptrdiff_t sparse_block_bytes = 262'144;
+// In bfloat16 the deltas are packed once for each block.
+constexpr std::ptrdiff_t bfloat16_block_bytes = 4 * block_bytes;
+constexpr std::ptrdiff_t whole_layer_bytes = std::ptrdiff_t{1} << 40;
 
 Update for_step(Update update, double batch_weight, std::uint64_t step) {
   update.l2 /= batch_weight;
@@ -46,6 +49,17 @@ Update for_step(Update update, double batch_weight, std::uint64_t step) {
   return update;
 }
 
+// Only training rounds, so that a model predicts alike on every processor.
+template <class Real>
+struct PrecisionScope {
+  PrecisionScope(Network<Real>& trained, bool bfloat16) : network(trained) {
+    network.use_bfloat16(bfloat16);
+  }
+  ~PrecisionScope() { network.use_bfloat16(false); }
+
+  Network<Real>& network;
+};
+
 }  // namespace
 
 template <class Real>
@@ -55,20 +69,20 @@ Trainer<Real>::Trainer(Network<Real>& network, const Examples& examples, RowList
       rows_(rows.begin(), rows.end()),
       row_cost_(Batch<Real>::row_cost(network, examples.features)),
       transposes_(network),
-      blocks_(all_blocks(false)),
-      whole_blocks_(all_blocks(true)),
+      blocks_(all_blocks(block_bytes, sparse_block_bytes)),
+      whole_blocks_(all_blocks(whole_layer_bytes, whole_layer_bytes)),
       penalties_(blocks_.size()) {
   examples.check(network.architecture(), rows);
 }
 
 template <class Real>
-auto Trainer<Real>::all_blocks(bool whole_layers) const -> std::vector<LayerBlock> {
+auto Trainer<Real>::all_blocks(std::ptrdiff_t dense_bytes, std::ptrdiff_t sparse_bytes) const
+    -> std::vector<LayerBlock> {
   std::vector<LayerBlock> found;
   for (std::size_t layer = 0; layer < network_.layers().size(); ++layer) {
     const bool sparse = layer == 0 && examples_.features.is_sparse();
-    const std::ptrdiff_t size = (sparse ? sparse_block_bytes : block_bytes) / sizeof(Real);
-    for (const ParameterBlock& block :
-         network_.layers()[layer].blocks(whole_layers ? network_.padded_size() : size)) {
+    const std::ptrdiff_t size = (sparse ? sparse_bytes : dense_bytes) / sizeof(Real);
+    for (const ParameterBlock& block : network_.layers()[layer].blocks(size)) {
       found.push_back({layer, block});
     }
   }
@@ -86,6 +100,10 @@ double Trainer<Real>::run(Job& job, const Epoch& epoch) {
   order_ = rows_;
   if (epoch.shuffle && size < rows_.size()) shuffle(order_, random.branch(0));
   max_gradient_ = epoch.max_gradient;
+  if (epoch.bfloat16 && has_bfloat16()) {
+    blocks_ = all_blocks(bfloat16_block_bytes, sparse_block_bytes);
+    penalties_.resize(blocks_.size());
+  }
   std::optional<ContrastiveDivergence<Real>> sampler;
   if (network_.architecture().backbone == Backbone::boltzmann) {
     sampler.emplace(job, network_, examples_.features, epoch.particles);
@@ -97,6 +115,7 @@ double Trainer<Real>::run(Job& job, const Epoch& epoch) {
   }
 
   const FlushDenormals flushing;
+  const PrecisionScope precision(network_, epoch.bfloat16);
   double total = 0;
   for (std::size_t first = 0; first < order_.size(); first += size) {
     const RowList rows = RowList(order_).subspan(first, std::min(size, order_.size() - first));

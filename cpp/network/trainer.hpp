@@ -26,6 +26,7 @@ struct Epoch {
   std::uint64_t seed;
   double max_gradient = 0;        // the length to which a step's gradient is clipped; 0 for none
   std::span<double> particles{};  // a Boltzmann machine's
+  bool bfloat16 = false;  // whether large products round their factors, where that is faster
 };
 
 template <class Real>
@@ -47,7 +48,8 @@ class Trainer {
     ParameterBlock block;
   };
 
-  [[nodiscard]] std::vector<LayerBlock> all_blocks(bool whole_layers) const;
+  [[nodiscard]] std::vector<LayerBlock> all_blocks(std::ptrdiff_t dense_bytes,
+                                                   std::ptrdiff_t sparse_bytes) const;
   double small_step(Job& job, RowList rows, double weight, const Update& update, Dropout dropout);
   double large_step(Job& job, RowList rows, double weight, const Update& update, Dropout dropout);
   double sum_shards(Job& job, RowList rows, double weight, Dropout dropout);

@@ -36,8 +36,11 @@ bool cpu_runs(std::string_view instruction_set) {
                     __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 &&
                     has_all(ebx, bit_AVX2 | bit_BMI | bit_BMI2);
   if (instruction_set == "avx2") return avx2;
-  return instruction_set == "avx512" && avx2 && has_all(saved_registers(), zmm_state) &&
-         has_all(ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
+  const bool avx512 = avx2 && has_all(saved_registers(), zmm_state) &&
+                      has_all(ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
+  if (instruction_set == "avx512") return avx512;
+  return instruction_set == "avx512_bf16" && avx512 &&
+         __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 && has_all(eax, bit_AVX512BF16);
 }
 #else
 // Other architectures build one target, which is their baseline.

@@ -39,7 +39,7 @@ def test_linear_scores_are_numpys_in_any_batch_and_layout(instruction_set, rows,
     np.testing.assert_array_equal(model.predict(sparse.csr_array(X[:1])), whole[:1])
 
 
-@pytest.mark.parametrize("hold", [own for own in LAYOUTS if own is not LAYOUTS[4]])
+@pytest.mark.parametrize("hold", [layout for layout in LAYOUTS if layout is not LAYOUTS[4]])
 @pytest.mark.parametrize("cell", [(0, 0), (70, 19), (99, 8)])
 def test_an_infinity_is_found_under_a_coefficient_of_zero(instruction_set, hold, cell):
     X, y = table(100, 20, classes=2)
@@ -61,12 +61,12 @@ def test_best_columns_are_the_first_highest(instruction_set, columns):
 @given(st.sampled_from(["?", "u1", "i1", "i8", "u8", "f4"]), st.sampled_from([1, 2, 100, 10**6]))
 def test_distinct_values_are_numpys(dtype, spread):
     values = np.random.default_rng(0).integers(-spread, spread, 999).astype(dtype)
-    for own in (values, values / 2):
+    for numbers in (values, values / 2):
         for found, expected in zip(
-            distinct_and_places(own), np.unique(own, return_inverse=True), strict=True
+            distinct_and_places(numbers), np.unique(numbers, return_inverse=True), strict=True
         ):
             np.testing.assert_array_equal(found, expected)
-        assert distinct_and_places(own)[0].dtype == own.dtype
+        assert distinct_and_places(numbers)[0].dtype == numbers.dtype
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])
@@ -92,4 +92,4 @@ def test_an_unscored_random_cut_is_the_scored_one(switch, cls):
 def test_isolating_in_place_equals_isolating_a_copy():
     X = np.random.default_rng(0).integers(0, 50, (500, 5))
     found = [fingerprint(small(hornbeam.IsolationForest).fit(hold(1.0 * X))) for hold in LAYOUTS]
-    assert all(own == found[0] for own in found)
+    assert all(result == found[0] for result in found)

@@ -41,8 +41,8 @@ def test_threads_change_nothing_and_the_options_work(cls):
 def test_units_and_offsets_change_nothing(cls):
     X, y = sequences() if cls in RECURRENT else table()
     plain, moved = (
-        output(small(cls, dtype="float64", solver="adam").fit(own, y), own)
-        for own in (X, X * 1000 + 1e6)
+        output(small(cls, dtype="float64", solver="adam").fit(given, y), given)
+        for given in (X, X * 1000 + 1e6)
     )
     np.testing.assert_allclose(moved, plain, atol=1e-5)
 
@@ -112,10 +112,10 @@ def test_a_boltzmann_machine_is_as_good_as_scikit_learns_and_scores_alike():
 
 def test_pretraining_gives_a_belief_network_a_head_start():
     scores = [
-        hb.DeepBeliefClassifier(pretrain_iter=own, max_iter=3, random_state=0)
+        hb.DeepBeliefClassifier(pretrain_iter=epochs, max_iter=3, random_state=0)
         .fit(DIGITS[::2], NUMBERS[::2])
         .score(DIGITS[1::2], NUMBERS[1::2])
-        for own in (0, 20)
+        for epochs in (0, 20)
     ]
     assert scores[1] > scores[0] + 0.2
 
@@ -156,10 +156,10 @@ def test_an_lstm_learns_a_dependency_50_steps_long():
 @pytest.mark.parametrize("cls", RECURRENT)
 def test_a_padded_sequence_gives_the_same_as_the_sequence_alone(cls, cell):
     X, y = sequences()
-    ragged = [own[: 1 + index % 5] for index, own in enumerate(X.copy())]
+    ragged = [steps[: 1 + index % 5] for index, steps in enumerate(X.copy())]
     X[np.arange(5) > np.arange(len(X))[:, np.newaxis] % 5] = np.nan
     model = small(cls, cell=cell).fit(ragged, y)
-    alone = np.concatenate([output(model, [own]) for own in ragged])
+    alone = np.concatenate([output(model, [steps]) for steps in ragged])
     np.testing.assert_array_equal(output(model, X), alone)
     np.testing.assert_array_equal(output(small(cls, cell=cell).fit(X, y), ragged), alone)
 
@@ -194,10 +194,10 @@ def test_sequences_keep_their_masks_and_names():
     masked = np.ma.masked_array(X, np.broadcast_to(np.arange(5)[:, np.newaxis] > 2, X.shape))
     for given in (masked, list(masked)):
         np.testing.assert_array_equal(model.predict(given), model.predict(X[:, :3]))
-    frames = [pd.DataFrame(own, columns=["a", "b"]) for own in X]
+    frames = [pd.DataFrame(steps, columns=["a", "b"]) for steps in X]
     np.testing.assert_array_equal(model.predict(X), model.fit(frames, y).predict(frames))
     with pytest.raises(ValueError, match="same order"):
-        model.predict([own[["b", "a"]] for own in frames])
+        model.predict([steps[["b", "a"]] for steps in frames])
     with pytest.raises(ValueError, match="first one's columns"):
         model.predict([frames[0], frames[1][["b", "a"]]])
 

@@ -89,7 +89,7 @@ class Case:
         loss, gradient = trainer.evaluate(self.start, 1)
         assert loss == pytest.approx(self.loss(self.start), rel=1e-11)
         for part in (
-            own for kind in split_layers(np.arange(len(gradient)), self.shapes) for own in kind
+            part for kind in split_layers(np.arange(len(gradient)), self.shapes) for part in kind
         ):
             step = np.zeros(len(gradient))
             step[part] = 1e-7 * self.rng.normal(size=part.shape)
@@ -142,7 +142,10 @@ def test_cells_on_sequences_of_many_lengths(instruction_set, cell, units, featur
     Case(
         Inputs(Table((steps,)), (lengths.cumsum(dtype=np.int32) - lengths, lengths)),
         lambda layers: np.array(
-            [last_state(own, *layers[0], cell) for own in np.split(steps, lengths.cumsum()[:-1])]
+            [
+                last_state(sequence, *layers[0], cell)
+                for sequence in np.split(steps, lengths.cumsum()[:-1])
+            ]
         ),
         [units, targets],
         _core.Backbone[cell],

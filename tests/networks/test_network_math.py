@@ -187,8 +187,8 @@ def test_sums_over_rows_match_numpy(instruction_set, rows, columns, width):
     X = rng.normal(size=(2 * rows, columns))
     picked = rng.permutation(2 * rows)[:rows].astype(np.int32)
     weights, targets = rng.random(rows), rng.normal(size=(rows, width))
-    features, own = view(Table((X,))), X[picked]
-    padded = np.column_stack([own, np.ones(rows)])
+    features, chosen = view(Table((X,))), X[picked]
+    padded = np.column_stack([chosen, np.ones(rows)])
     for single, rounding in ((False, 1e-13), (True, 1e-6)):
         gram = features.gram(picked, weights, single, 2)
         np.testing.assert_allclose(
@@ -196,21 +196,21 @@ def test_sums_over_rows_match_numpy(instruction_set, rows, columns, width):
         )
     for power in (1, 2):
         projected = features.project(picked, targets.ravel(), width, power == 2, 2)
-        np.testing.assert_allclose(projected, (targets.T @ own**power).ravel(), atol=1e-10)
+        np.testing.assert_allclose(projected, (targets.T @ chosen**power).ravel(), atol=1e-10)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1, 1.7e9), (1e-200, 0), (1e200, 0)])
 def test_column_moments_survive_any_unit(instruction_set, scale, offset):
     rng = np.random.default_rng(0)
     base = np.column_stack([rng.integers(0, 9, 500), rng.integers(0, 2, 500), np.full(500, 3)])
-    shares = rng.dirichlet(np.ones(500))
+    fractions = rng.dirichlet(np.ones(500))
     rows = np.arange(500, dtype=np.int32)
     means, deviations, _, binary = column_moments(
-        Table((base * float(scale) + offset,)), rows, shares, 1
+        Table((base * float(scale) + offset,)), rows, fractions, 1
     )
-    np.testing.assert_allclose(means, shares @ base * scale + offset, rtol=1e-13)
+    np.testing.assert_allclose(means, fractions @ base * scale + offset, rtol=1e-13)
     np.testing.assert_allclose(
-        deviations[:2], np.sqrt(np.cov(base.T, aweights=shares, ddof=0).diagonal()[:2]) * scale
+        deviations[:2], np.sqrt(np.cov(base.T, aweights=fractions, ddof=0).diagonal()[:2]) * scale
     )
     assert deviations[2] == 0
     assert binary.tolist() == [False, (scale, offset) == (1, 0), False]

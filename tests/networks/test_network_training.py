@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 from sklearn.base import clone, is_classifier
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss, roc_auc_score
 
@@ -345,3 +346,84 @@ def test_signals_are_heard_within_a_huge_batch(model, shape):
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, previous)
     assert np.diff(heard).max() < 1
+
+
+@pytest.mark.parametrize("row", [3, 700])
+@pytest.mark.parametrize("name", ["regressor", "no hidden layer", "poisson", "mixture", "lstm"])
+def test_one_wild_target_does_not_spoil_a_stream(name, row):
+    X, y = problem(6000)
+    wild = np.where(np.arange(len(y)) == row, 1e6, y)
+    clean, spoilt = (
+        stream(network(name, learning_rate_init=0.01), X, given, 32).score(
+            shaped(NETWORKS[name], X), targets(NETWORKS[name], y)
+        )
+        for given in (y, wild)
+    )
+    assert spoilt > clean - 0.05
+
+
+@pytest.mark.parametrize("size", [1, 32])
+def test_a_lasting_jump_of_the_targets_is_believed(size):
+    X, y = problem(100 * size + 400)
+    y[64:] *= 1e4
+    model = stream(network("regressor", learning_rate_init=0.01), X, y, size, size)
+    assert model.score(X[64:], y[64:]) > 0.8
+
+
+def test_a_convolutional_network_leaves_the_mean_of_a_blank_first_image():
+    X, y = load_digits(return_X_y=True)
+    X, scores = X + 100, []
+    for first in (X[:1], 0 * X[:1]):
+        model = hb.ConvNetClassifier(8, hidden_layer_sizes=32, random_state=0)
+        model.partial_fit(first, y[:1], classes=range(10))
+        for rows in np.split(np.arange(1408), 44) * 3:
+            model.partial_fit(X[rows], y[rows])
+        scores.append(model.score(X[1408:], y[1408:]))
+    assert scores[1] > scores[0] - 0.1
+
+
+def test_radial_units_spread_along_a_column_that_was_constant():
+    X = np.random.default_rng(0).normal(size=(3200, 3))
+    idle = X.copy()
+    idle[:32, 0] = 0
+    model = hb.RBFNetworkRegressor(20, solver="adam", learning_rate_init=0.03, random_state=0)
+    usual, woken = (
+        stream(clone(model), rows * [1000, 1, 1], rows.sum(axis=1), 32).score(
+            X * [1000, 1, 1], X.sum(axis=1)
+        )
+        for rows in (X, idle)
+    )
+    assert woken > usual - 0.1
+
+
+@pytest.mark.parametrize("outlier", [300, -1e9])
+def test_an_outlier_does_not_erase_a_column_of_a_belief_network(outlier):
+    X = np.random.default_rng(1).uniform(size=(1500, 2))
+    y, spoilt = (X > 0.5) @ [1, 2], X.copy()
+    spoilt[700, 0] = outlier
+    model = hb.DeepBeliefClassifier(16, pretrain_iter=2, max_iter=60, learning_rate_init=0.05)
+    assert model.set_params(random_state=0).fit(spoilt, y).score(X, y) > 0.95
+
+
+def test_a_stream_adds_to_its_loss_curve_without_copying_it():
+    X, y = problem(64)
+    model = learn(network("regressor"), X, y)
+    curve = model.loss_curve_
+    assert learn(model, X, y).loss_curve_ is curve
+    with pytest.raises(ValueError, match="diverged"):
+        learn(model.set_params(learning_rate_init=1e4), X, y)
+    assert len(curve) == 2
+    assert model.best_loss_ == min(curve)
+
+
+def test_early_stopping_ends_on_a_single_class():
+    X, _ = problem(20)
+    assert network("classifier", early_stopping=True).fit(X, np.ones(20)).n_iter_ == 12
+
+
+def test_labels_may_be_coded_as_minus_one_and_one():
+    X, _ = problem(40)
+    signs, flags = (
+        network("classifier", max_iter=2).fit(X, Y) for Y in (np.sign(X[:, :3]), X[:, :3] > 0)
+    )
+    np.testing.assert_array_equal(signs.predict_proba(X), flags.predict_proba(X))

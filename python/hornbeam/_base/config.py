@@ -22,6 +22,7 @@ def show_config() -> None:
             name for name in _core.instruction_sets() if name != _core.instruction_set()
         )
         or "no other",
+        "bfloat16": "native" if _core.has_bfloat16() else "computed in float32",
         "threads": thread_count(None),
         "compiler": _core.compiler,
         "OpenMP": _core.openmp_version,

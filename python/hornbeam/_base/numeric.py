@@ -21,6 +21,9 @@ MIN_DENSIFIED_DENSITY = 0.2
 
 SAMPLE_ROWS = 32
 
+# The largest table that is copied only to read it faster.
+MAX_COPIED_BYTES = 1 << 31
+
 
 def view(
     table: Table, centres: Floats | None = None, factors: Floats | None = None
@@ -34,6 +37,20 @@ def view(
             return view(scale_sparse(table, factors))
         centres = np.zeros(len(factors))
     return _core.Features(table.for_core, centres, factors)
+
+
+def for_many_passes(table: Table, n_jobs: int | None) -> Table:
+    """A frame or Fortran array copied into rows, if that takes about its own size in memory.
+
+    A shuffled row would otherwise take a cache line from every column.
+    """
+    blocks = table.blocks
+    if not blocks or (len(blocks) == 1 and blocks[0].strides[1] == blocks[0].itemsize):
+        return table
+    size, widest = sum(block.nbytes for block in blocks), max(block.itemsize for block in blocks)
+    if table.shape[0] * table.shape[1] * widest > min(2 * size, MAX_COPIED_BYTES):
+        return table
+    return table.by_rows(thread_count(n_jobs))
 
 
 def scale_sparse(table: Table, factors: Floats) -> Table:

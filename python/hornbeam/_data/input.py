@@ -132,12 +132,13 @@ class Table(NamedTuple):
             tuple(column.as_floats()[:, np.newaxis] for column in self.columns), self.names
         )
 
-    def by_rows(self) -> "Table":
+    def by_rows(self, threads: int = 1) -> "Table":
         """A dense table as one array whose rows are each in one piece; copied only if need be."""
         if len(self.blocks) == 1 and self.blocks[0].strides[1] == self.blocks[0].itemsize:
             return self
-        whole = self.blocks[0] if len(self.blocks) == 1 else np.hstack(self.blocks)
-        return Table((np.ascontiguousarray(whole),), self.names)
+        dtypes = {block.dtype for block in self.blocks}
+        dtype = dtypes.pop() if len(dtypes) == 1 else np.result_type(np.float32, *dtypes)
+        return Table((_core.copy_by_rows(self.blocks, dtype, threads),), self.names)
 
     def as_sparse(self) -> "Table":
         if self.sparse:

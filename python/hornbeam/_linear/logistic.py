@@ -13,7 +13,7 @@ from hornbeam import _core
 from hornbeam._base.callbacks import FitReporter, reporting
 from hornbeam._base.docstrings import documenter
 from hornbeam._base.minimise import gradient_descent, quasi_newton
-from hornbeam._base.numeric import PROBABILITIES, is_mostly_zeros
+from hornbeam._base.numeric import PROBABILITIES, for_many_passes, is_mostly_zeros
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.sklearn_private import Hidden, Interval, StrOptions, set_callbacks
 from hornbeam._base.threads import one_blas_thread, thread_count
@@ -179,7 +179,7 @@ class LogisticRegression(LinearClassifier):
             reporting(staged, X, y, sample_weight, self.max_iter) as reporter,
             one_blas_thread,
         ):
-            table = read_for_fit(staged, X)
+            table = for_many_passes(read_for_fit(staged, X), self.n_jobs)
             staged.classes_, labels = read_labels(staged, y, table.shape[0])
             weights, start = read_weights(sample_weight, len(labels)), None
             outputs = staged._count_outputs()

@@ -11,16 +11,13 @@ from scipy import sparse
 
 from hornbeam import _core
 from hornbeam._base.early_stopping import EarlyStopping
-from hornbeam._base.numeric import linear_scores, view
+from hornbeam._base.numeric import for_many_passes, linear_scores, view
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import SparseRows, Table
 from hornbeam._data.rows import Rows, hold_out, weight_fractions, weighted_rows
 from hornbeam._data.targets import Floats
 from hornbeam._linear.offsets import find_offsets
-
-# A table in column order is copied into row order up to this size.
-MAX_COPIED_CELLS = 1 << 24
 
 # A column is centred if its median is this many times the range of most of its values, in at least
 # this many rows. The intercept is not penalised, so the objective stays the same.
@@ -167,8 +164,8 @@ class Training:
             view(table)  # checks the matrix
             offsets = sparse.csr_array(np.ones((table.shape[0], 1))) @ sparse.csr_array([centres])
             return view(Table(sparse=SparseRows.of(table.sparse.to_scipy() - offsets)))
-        if epochs > 1 and table.blocks and math.prod(table.shape) <= MAX_COPIED_CELLS:
-            table = table.by_rows()  # shuffled rows would each take a cache line from every column
+        if epochs > 1:
+            table = for_many_passes(table, self.threads)
         return view(table, centres, None if centres is None else np.ones(len(centres)))
 
     def _settings(self) -> tuple[float, _core.SgdSettings]:

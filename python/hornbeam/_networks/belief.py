@@ -8,17 +8,37 @@ import numpy as np
 from hornbeam._base.numeric import view
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table
-from hornbeam._data.rows import Rows, weight_fractions
+from hornbeam._data.rows import Rows, sample_of, weight_fractions
 from hornbeam._data.scaling import RunningMoments, dense_scales
 from hornbeam._data.targets import Floats
 from hornbeam._networks.boltzmann import BernoulliRBM
 from hornbeam._networks.constraints import HIDDEN
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import TrainingData
+from hornbeam._networks.rescaling import MIN_SETTLED_ROWS
 from hornbeam._networks.scalers import COLUMN_FIELDS, ColumnScaler, Scaling, StoredPart
 from hornbeam._networks.tasks import NetworkClassifier
 
 CHUNK_CELLS = 1 << 22
+
+# An outlier lies so many times the width of a column's bulk beyond it. The bulk is a sample of the
+# rows, less one in so many at each end.
+OUTLIER_WIDTHS = 3
+SAMPLED_ROWS = 2048
+TRIMMED_ONE_IN = 200
+
+
+def _fences(table: Table, rows: Rows) -> tuple[Any, Any]:
+    """Beyond these a value is an outlier. A column that is mostly one value has none."""
+    rows = sample_of(rows, min(SAMPLED_ROWS, 1 + CHUNK_CELLS // table.shape[1]))
+    if (count := len(rows)) < MIN_SETTLED_ROWS:
+        return -np.inf, np.inf
+    ordered, trimmed = np.sort(table.dense_rows(rows), axis=0), 1 + count // TRIMMED_ONE_IN
+    low, lower, upper, high = ordered[[trimmed, count // 4, -1 - count // 4, -1 - trimmed]].astype(
+        float
+    )
+    reach = np.where(lower < upper, OUTLIER_WIDTHS * (high - low), np.inf)
+    return low - reach, high + reach
 
 
 def _chunks(table: Table, rows: Rows) -> list[Rows]:
@@ -29,7 +49,7 @@ def _chunks(table: Table, rows: Rows) -> list[Rows]:
 class RangeScaler(ColumnScaler):
     """A visible unit is a probability, so each column is scaled to lie from 0 to 1."""
 
-    ranges: Floats | None  # each column's least and greatest value
+    ranges: Floats | None  # each column's least and greatest value, outliers aside
 
     def scales_as_sparse(self, table: Table) -> bool:
         """Columns that start at 0 stay sparse all the same."""
@@ -39,9 +59,11 @@ class RangeScaler(ColumnScaler):
         """Also widen the ranges."""
         moments, table = super().measure(data, threads), data.inputs.table
         ends = [] if self.ranges is None else [*self.ranges]
+        low, high = _fences(table, data.rows)
         for values in map(table.dense_rows, _chunks(table, data.rows)):
-            ends += [values.min(axis=0), values.max(axis=0)]
-        self.ranges = np.array([np.min(ends, axis=0), np.max(ends, axis=0)], float)
+            values = np.where((low <= values) & (values <= high), values, np.nan)
+            ends += [np.fmin.reduce(values), np.fmax.reduce(values)]
+        self.ranges = np.array([np.fmin.reduce(ends), np.fmax.reduce(ends)], float)
         return moments
 
     def best_scaling(self, moments: RunningMoments) -> Scaling:
@@ -92,7 +114,12 @@ class DeepBeliefClassifier(NetworkClassifier):
     def _pretrain(self, data: TrainingData, weights: list[Floats], biases: list[Floats]) -> None:
         inputs, rows, targets = data
         threads, sizes = thread_count(self.n_jobs), self._network.sizes[1:-1]
+        dtype = "float64" if self.dtype == "float64" else "float32"
         features = view(inputs.table, *self._column_scaler.scaling)
+        if self.standardize:  # a machine cannot take the outliers
+            parts = map(features.read, _chunks(inputs.table, rows))
+            inside = np.concatenate([np.abs(part - 0.5).max(axis=1) <= 1 for part in parts])
+            rows = rows[inside] if inside.any() else rows
         if targets.weights is not None and np.ptp(targets.weights[rows]) > 0:
             random = np.random.default_rng(self._epoch_seed)  # a machine takes no weights
             rows = random.choice(rows, len(rows), p=weight_fractions(rows, targets.weights))
@@ -105,9 +132,9 @@ class DeepBeliefClassifier(NetworkClassifier):
                 random_state=self._epoch_seed + layer,
                 n_jobs=self.n_jobs,
             )
-            machine._begin(len(weights[layer]), self.dtype)
+            machine._begin(len(weights[layer]), dtype)
             machine._train(features, rows, self.pretrain_iter, self.shuffle)
             weights[layer][:], biases[layer][:] = machine.components_.T, machine.intercept_hidden_
             if layer + 1 < len(sizes):
-                units = machine._hidden_units(features, self.dtype, threads, rows)
+                units = machine._hidden_units(features, dtype, threads, rows)
                 features, rows = view(Table((units,))), np.arange(len(rows), dtype=np.int32)

@@ -13,7 +13,7 @@ from sklearn.utils import Tags, check_random_state
 from hornbeam import _core
 from hornbeam._base.docstrings import documenter
 from hornbeam._base.estimator import Estimator
-from hornbeam._base.numeric import dense_view, linear_scores, threads_to_predict
+from hornbeam._base.numeric import dense_view, for_many_passes, linear_scores, threads_to_predict
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.sklearn_private import Interval
 from hornbeam._base.threads import thread_count
@@ -95,7 +95,8 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         with self._fitting() as staged:
             table = read_for_fit(staged, X)
             staged._begin(table.shape[1], staged._precision(table, X))
-            staged._train(dense_view(table), np.arange(table.shape[0], dtype=np.int32), self.n_iter)
+            features = dense_view(for_many_passes(table, self.n_jobs))
+            staged._train(features, np.arange(table.shape[0], dtype=np.int32), self.n_iter)
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:

@@ -30,7 +30,7 @@ SHARED: Constraints = {
     "n_iter_no_change": [COUNT, Options(Real, {np.inf})],
     "early_stopping": ["boolean", StrOptions({"loss"})],
     "standardize": [StrOptions({"auto"}), "boolean"],
-    "dtype": [StrOptions(set(NETWORKS))],
+    "dtype": [StrOptions({*NETWORKS, "bfloat16"})],
 }
 
 # Only some networks have these.

@@ -19,7 +19,14 @@ from hornbeam._networks.constraints import HIDDEN, whole_sizes
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import Inputs, TrainingData
 from hornbeam._networks.layered import Shape
-from hornbeam._networks.scalers import COLUMN_FIELDS, ColumnScaler, Scaling, StoredPart
+from hornbeam._networks.layers import Layers
+from hornbeam._networks.scalers import (
+    COLUMN_FIELDS,
+    MAX_CENTRE_DRIFT,
+    ColumnScaler,
+    Scaling,
+    StoredPart,
+)
 from hornbeam._networks.tasks import NetworkClassifier
 
 
@@ -45,9 +52,16 @@ class ChannelScaler(ColumnScaler):
         return RunningMoments(pixels.weights, *pooled)
 
     def next_scaling(self, moments: RunningMoments, is_learning: bool) -> Scaling:
+        """A new centre changes the padding, so a channel gets one only if it is far off."""
         centres = self.scaling.centres
+        is_off = np.abs(moments.means - centres) > MAX_CENTRE_DRIFT * moments.deviations
+        centres = np.where(is_off & is_learning, moments.means, centres)
         offsets = np.where(moments.deviations > 0, moments.means - centres, 0)
         return Scaling(centres, 1 / dense_scales(centres, np.hypot(moments.deviations, offsets)))
+
+    def fold(self, layers: Layers, new: Scaling) -> None:
+        """The filters move with the centre. Left behind, most would be always on or always off."""
+        super().fold(layers, Scaling(self.scaling.centres, new.factors))
 
     def column_weights(self, weights: Floats) -> Floats:
         return weights.reshape(-1, self.image_shape[2], weights.shape[1])

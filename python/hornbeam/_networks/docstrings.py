@@ -73,7 +73,11 @@ PARAMETERS = {
     "pretrain_iter": ("int", "The epochs of each Boltzmann machine."),
     "pretrain_rate": ("float", "Their learning rate."),
     "pretrain_batch_size": ("int", "Their batch size."),
-    "dtype": ('{"float32", "float64"}', "The precision of the arithmetic."),
+    "dtype": (
+        '{"float32", "float64", "bfloat16"}',
+        'The precision of the arithmetic. "bfloat16" is float32, except that training rounds the '
+        "factors of large products, on processors where that is faster.",
+    ),
 }
 
 ATTRIBUTES = """\

@@ -12,12 +12,12 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from hornbeam import _core
 from hornbeam._base.estimator import Estimator
-from hornbeam._base.numeric import OUTPUTS, threads_to_predict
+from hornbeam._base.numeric import OUTPUTS, for_many_passes, threads_to_predict
 from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.input import read_for_fit, read_for_predict
 from hornbeam._data.rows import hold_out, weighted_rows
-from hornbeam._data.scaling import MAX_UNSCALED, RunningMoments
+from hornbeam._data.scaling import MAX_UNSCALED, Flags, RunningMoments
 from hornbeam._data.targets import Floats, read_weights
 from hornbeam._networks.constraints import SHARED, whole_sizes
 from hornbeam._networks.inputs import Inputs, Targets, TrainingData
@@ -28,7 +28,7 @@ from hornbeam._networks.layers import (
     glorot_parameters,
     split_layers,
 )
-from hornbeam._networks.rescaling import learn_scale
+from hornbeam._networks.rescaling import learn_scale, without_wild_targets
 from hornbeam._networks.scalers import (
     COLUMN_FIELDS,
     COLUMN_STATE,
@@ -181,11 +181,12 @@ class LayeredNetwork(Estimator):
         resume = self.__sklearn_is_fitted__()
         data = self._read_data(X, y, sample_weight, resume, known)
         if not resume:
+            data = without_wild_targets(self, data)
             self._begin(data, raw=_is_worked_example(data))
         elif self._solver != self.solver:
             self._restart_optimiser()
         if resume and self.standardize:
-            learn_scale(self, data)
+            data = learn_scale(self, data)
         Training(self, data, partial=True).run()
 
     def _read_data(
@@ -193,7 +194,10 @@ class LayeredNetwork(Estimator):
     ) -> TrainingData:
         """Check X and y against the known columns, classes and outputs, or set those."""
         inputs = self._read(X, knows_X)
-        count = inputs.examples
+        inputs, count = (
+            Inputs(for_many_passes(inputs.table, self.n_jobs), inputs.sequences),
+            inputs.examples,
+        )
         targets = self._read_targets(y, count, read_weights(weights, count), knows_y)
         return TrainingData(inputs, weighted_rows(count, targets.weights), targets)
 
@@ -233,6 +237,9 @@ class LayeredNetwork(Estimator):
     def _begin_columns(self, data: TrainingData, raw: bool) -> None:
         self._column_scaler = self._column_scaler.begin(data, raw, thread_count(self.n_jobs))
 
+    def _wake_columns(self, columns: Flags, data: TrainingData) -> None:
+        """Prepare for columns that vary in this batch, and never did before."""
+
     def _adjust_start(self, layers: Layers, random: np.random.RandomState) -> None:
         """Change the starting weights in place, where Glorot's do not suit."""
 
@@ -244,7 +251,8 @@ class LayeredNetwork(Estimator):
         output, self.out_activation_ = self._output()
         self._stalled = self._plateaus = 0
         self._solver = self.solver
-        return NETWORKS[self.dtype](sizes, _core.Activation[self.activation], output, *shape[1:])
+        kind = NETWORKS["float64" if self.dtype == "float64" else "float32"]
+        return kind(sizes, _core.Activation[self.activation], output, *shape[1:])
 
     def _restart_optimiser(self) -> None:
         old, self._network = self._network, self._new_network()
@@ -295,6 +303,7 @@ class LayeredNetwork(Estimator):
             ("_factors", (columns,), "columns"),
             ("_column_moments", (fields, columns), "columns"),
             ("_target_moments", (fields, self.n_outputs_), "outputs"),
+            ("_target_range", (2, self.n_outputs_), "outputs"),
         ):
             if fitted.get(name) is not None and np.shape(fitted[name]) != shape:
                 raise ValueError(f"Damaged model: its scaling does not match its {kind}.")

@@ -77,7 +77,7 @@ class UserLayers:
         changed = model._copy()
         assign_layers(changed, *((None, arrays) if self.side else (arrays, None)))
         model._network = changed._network
-        vars(model).pop("_derived", None)
+        model.__dict__.pop("_derived", None)
 
 
 def _read_layers(model: "LayeredNetwork") -> Layers:

@@ -13,7 +13,7 @@ from hornbeam._base.sklearn_private import Interval, num_samples
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table
 from hornbeam._data.rows import weight_fractions
-from hornbeam._data.scaling import column_moments
+from hornbeam._data.scaling import Flags, column_moments
 from hornbeam._data.targets import Floats
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.inputs import Inputs, TrainingData
@@ -74,6 +74,20 @@ class RBFNetwork(LayeredNetwork):
         self._unit_centres = find_centres(
             table, features, rows, fractions, self.n_centers, random, threads
         )
+        self._set_widths(threads)
+
+    def _wake_columns(self, columns: Flags, data: TrainingData) -> None:
+        """The centres all have one value in these columns. Give each that of one of the rows."""
+        if not columns.any():
+            return
+        rows = np.random.default_rng(self._epoch_seed).choice(data.rows, len(self._unit_centres))
+        values = view(data.inputs.table, *self._column_scaler.scaling).read(rows)
+        self._unit_centres = np.where(
+            columns & (np.ptp(values, axis=0) > 0), values, self._unit_centres
+        )
+        self._set_widths(1)
+
+    def _set_widths(self, threads: int) -> None:
         between = np.sort(
             Points.of(self._unit_centres, threads).squared_distances(self._unit_centres)
         )

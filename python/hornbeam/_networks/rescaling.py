@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import is_regressor
 
 from hornbeam import _core
 from hornbeam._base.numeric import OUTPUTS, scale_sparse, view
@@ -50,36 +51,66 @@ RECENT_LOSSES = 20
 MAX_IDLE_RATE = 1e-6
 
 
-def learn_scale(model: "LayeredNetwork", data: TrainingData) -> None:
-    """Take in a batch. The model must be a staged copy."""
+def learn_scale(model: "LayeredNetwork", data: TrainingData) -> TrainingData:
+    """Take in a batch, and return it as it is to be learned. The model must be a staged copy."""
     repeats, batches = 1, model.t_ // len(data.rows)
-    if batches >= SETTLED_BATCHES and _is_usual(model, data):
+    values = data.targets.values
+    if (
+        values is not None
+        and np.abs(model._target_scaler.to_network(values)).max() > WILD_DEVIATIONS
+    ):
+        data = without_wild_targets(model, data)
+    elif batches >= SETTLED_BATCHES and _has_usual_columns(model, data):
         shortest, longest = USUAL_BATCH_STRIDES
         repeats = min(max(batches // SETTLED_BATCHES, shortest), longest)
         # Multiples of an irrational number keep in step with no cycle in the data.
         if len(model.loss_curve_) * math.sqrt(2) % 1 >= 1 / repeats:
-            return
+            return data
     _learn_target_scale(model, data, repeats)
     _learn_column_scale(model, data, repeats)
+    return data
+
+
+def without_wild_targets(model: "LayeredNetwork", data: TrainingData) -> TrainingData:
+    """Clip a regression target that is wild, and farther out than any other so far.
+
+    One such value would set the scale for good, and stall Adam. A second one is believed, so
+    neither a change of scale nor a long tail is lost.
+    """
+    scaler, values = model._target_scaler, data.targets.values
+    if values is None or not model.standardize or not is_regressor(model):
+        return data
+    ordered = np.sort(values[data.rows], axis=0)
+    # Twice, so that they count among the second most extreme.
+    earlier = [] if scaler.range is None else [scaler.range] * 2
+    pool = np.sort(np.vstack([ordered, *earlier]), axis=0)
+    if scaler.moments is not None:
+        moments, seen = RunningMoments(*scaler.moments), model.t_
+        model._target_scaler = replace(scaler, range=pool[[0, -1]])
+    elif (seen := len(ordered)) >= MIN_SETTLED_ROWS:
+        inner = Targets(None, ordered, None)
+        moments = scaler.measure(TrainingData(data.inputs, weighted_rows(seen, None)[1:-1], inner))
+    if seen < MIN_SETTLED_ROWS:
+        return data
+    reach = np.where(moments.deviations > 0, WILD_DEVIATIONS * moments.deviations, np.inf)
+    low, high = moments.means - reach, moments.means + reach
+    if len(pool) > 1:
+        low, high = np.minimum(low, pool[1]), np.maximum(high, pool[-2])
+    return data._replace(targets=data.targets._replace(values=values.clip(low, high)))
 
 
 def _is_learning(model: "LayeredNetwork") -> bool:
     return model.learning_rate_init > MAX_IDLE_RATE
 
 
-def _is_usual(model: "LayeredNetwork", data: TrainingData) -> bool:
-    """Whether all of a batch's numbers are of ordinary size in the network's units."""
-    values, table, scaler = data.targets.values, data.inputs.table, model._column_scaler
-    if (
-        values is not None
-        and np.abs(model._target_scaler.to_network(values)).max() > WILD_DEVIATIONS
-    ):
-        return False
+def _has_usual_columns(model: "LayeredNetwork", data: TrainingData) -> bool:
+    """Whether all of a batch's X is of ordinary size in the network's units."""
+    table, scaler = data.inputs.table, model._column_scaler
     if scaler.is_sparse and table.sparse:
         cells = scale_sparse(table, scaler.scaling.factors).sparse
         return cells is not None and bool(np.abs(cells.values).max(initial=0) <= WILD_DEVIATIONS)
-    sums = view(table, *scaler.scaling).column_sums(*data.inputs.rows_of(data.rows), 1)
-    return bool(sums.reshape(4, -1)[2].max() <= WILD_DEVIATIONS)
+    rows = data.rows if data.inputs.sequences is None else data.inputs.rows_of(data.rows)[0]
+    return view(table, *scaler.scaling).is_within(rows, WILD_DEVIATIONS)
 
 
 def _learn_target_scale(model: "LayeredNetwork", data: TrainingData, repeats: int) -> None:
@@ -128,6 +159,7 @@ def _learn_column_scale(model: "LayeredNetwork", data: TrainingData, repeats: in
             # The function is then kept where the earlier rows lay.
             _fold(model, Scaling(np.where(idle | grown, earlier.means, old.centres), old.factors))
         _stretch(model, new, idle)
+        model._wake_columns(idle, data)
         if grown.any():
             stretched = model._copy()
             _stretch(stretched, new, grown)

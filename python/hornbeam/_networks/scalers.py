@@ -21,7 +21,13 @@ MAX_CENTRE_DRIFT = 0.5
 # Where an estimator keeps the fields of each scaler.
 COLUMN_STATE = "_column_moments", "_is_sparse", "_centres", "_factors"
 COLUMN_FIELDS = "n_features_in_", "standardize", *COLUMN_STATE
-TARGET_FIELDS = "out_activation_", "_target_moments", "_score_offsets", "_score_scales"
+TARGET_FIELDS = (
+    "out_activation_",
+    "_target_moments",
+    "_target_range",
+    "_score_offsets",
+    "_score_scales",
+)
 
 
 class StoredPart(Generic[Part]):
@@ -133,12 +139,15 @@ class TargetScaler:
 
     out_activation: str
     moments: Floats | None  # a RunningMoments, if the targets are standardised
+    range: Floats | None  # the least and the greatest targets so far
     offsets: Floats | None
     scales: Floats | None
 
     def begin(self, data: TrainingData, raw: bool) -> Self:
         moments = self.measure(data)
-        self.moments = np.array(moments)
+        assert data.targets.values is not None
+        values = data.targets.values[data.rows]
+        self.moments, self.range = np.array(moments), np.array([values.min(0), values.max(0)])
         if not raw:
             self.offsets, self.scales = self.best_scaling(moments)
         return self

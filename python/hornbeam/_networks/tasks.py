@@ -106,9 +106,12 @@ class NetworkClassifier(ClassifierMixin, LayeredNetwork):
 
     def _read_label_matrix(self, y: Any, rows: int, known: bool) -> Floats:
         targets = read_outputs(self, y, rows)
+        if (np.abs(targets) == 1).all():
+            targets = np.maximum(targets, 0)
         if self.class_weight is not None or ((targets != 0) & (targets != 1)).any():
             raise ValueError(
-                "A y of several columns must hold only 0 and 1, and takes no class_weight."
+                "A y of several columns must hold only 0 and 1, or -1 and 1, "
+                "and takes no class_weight."
             )
         if not known:
             self._set_classes(np.arange(targets.shape[1]), multilabel=True)
@@ -141,7 +144,7 @@ class NetworkClassifier(ClassifierMixin, LayeredNetwork):
                 likelihoods /= np.maximum(columns.sum(axis=1, keepdims=True), MIN_PROBABILITY)
         accuracy = float(np.average(right, weights=weights))
         losses = -np.log(np.maximum(likelihoods, MIN_PROBABILITY)).sum(axis=1)
-        is_telling = bool(1 - accuracy < (1 - guessed) / 2)
+        is_telling = bool(1 - accuracy < (1 - guessed) / 2) or len(self.classes_) == 1
         return Validation(accuracy, float(np.average(losses, weights=weights)), is_telling)
 
     def __sklearn_tags__(self) -> Tags:

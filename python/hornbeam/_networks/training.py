@@ -83,6 +83,7 @@ class Training:
         done = len(model.loss_curve_)
         first, epochs = (done, 1) if partial else (0, model.max_iter)
         seed, max_gradient = (model._epoch_seed << 32) + done - first, model.max_gradient or 0
+        settings = size, model.shuffle, model.dropout, seed, self.threads, max_gradient
         scores = list(vars(model).get("validation_scores_") or []) if validate else []
         best_loss = vars(model).get("best_loss_") if partial else None
         if best_loss is None:
@@ -94,9 +95,7 @@ class Training:
         with progress_bar(0 if partial else model.verbose, epochs, "epoch") as progress:
             for model.n_iter_ in range(1, epochs + 1):
                 update = self._update(first + model.n_iter_ - 1)
-                loss = trainer.run(
-                    update, size, model.shuffle, model.dropout, seed, self.threads, max_gradient
-                )
+                loss = trainer.run(update, *settings, bfloat16=model.dtype == "bfloat16")
                 self._require_finite(math.isfinite(loss))
                 model.loss_ = loss * self.loss_unit
                 losses.append(model.loss_)
@@ -216,8 +215,10 @@ class Training:
         if looks_well and is_small and (partial or model.solver == "adam"):
             return
         # The last epoch's loss does not show what its last steps did.
-        last = model._network.parameters()
-        if looks_well and self.mean_loss(last, sample_of(rows, CHECKED_ROWS[partial])) <= lowest:
+        last, sample = model._network.parameters(), sample_of(rows, CHECKED_ROWS[partial])
+        if not looks_well:  # guessing among many classes or outputs has a higher loss
+            lowest = tolerated_loss(self.mean_loss(np.zeros_like(last), sample), partial)
+        if model.loss_ / self.loss_unit <= lowest and self.mean_loss(last, sample) <= lowest:
             return
         guessing = self.mean_loss(np.zeros_like(last), rows)
         is_raw = model._column_scaler.factors is None and model._target_scaler.scales is None
