@@ -39,6 +39,11 @@ LINEAR = [
     hornbeam.LogisticRegression,
     hornbeam.Perceptron,
     hornbeam.LinearSVC,
+    hornbeam.Ridge,
+    hornbeam.Lasso,
+    hornbeam.ElasticNet,
+    hornbeam.SGDClassifier,
+    hornbeam.SGDRegressor,
 ]
 NUMERIC = [
     *NETWORKS,
@@ -84,6 +89,8 @@ def small(cls, **parameters):
         "n_iter": 2,
         "tau": 0.5,
     } | ({"max_iter": 5} if hasattr(cls, "beta_1") or cls in HISTOGRAM_BOOSTERS else {})
+    if issubclass(cls, hornbeam.ElasticNet):
+        quick["alpha"] = 0.01  # the default would leave no coefficient
     accepted = cls().get_params()
     if "n_jobs" not in accepted:  # a Hoeffding tree has no use for threads
         parameters.pop("n_jobs", None)

@@ -24,7 +24,7 @@ from bench.streams import RIVER_MODELS, RiverInBatches
 from bench.sweep.learners import LEARNERS
 from bench.sweep.shapes import SHAPES, WITH_ONE_ROW
 from bench.sweep.stand_ins import STAND_INS
-from hornbeam import SVC, LinearRegression, _core
+from hornbeam import SVC, LinearRegression, Ridge, _core
 
 RESULTS = Path("build/sweep.json")
 JOBS = ("fit", "predict", "one row")
@@ -81,7 +81,7 @@ class Cell:
         name = "Multinomial" if issparse(self.X) else "Gaussian"  # it picks the naive Bayes
         case = Case(name, learner=cls, settings=self.settings, suits_ydf=not issparse(self.X))
         peers = beside_peers(case, threads)[:0:-1]  # scikit-learn last: it is most often hopeless
-        if cls is LinearRegression and self.X.shape[1] >= 10_000:
+        if cls in (LinearRegression, Ridge) and self.X.shape[1] >= 10_000:
             return peers[-1:]  # intelex would factorise a matrix of columns by columns, for minutes
         return peers
 

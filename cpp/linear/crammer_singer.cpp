@@ -18,6 +18,9 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 // Stepping this far past each maximum saves passes, as in the two-class dual.
 constexpr double overshoot = 1.4;
 
+// For each row. The default limit on steps then suffices for classes that overlap heavily.
+constexpr std::size_t visits_per_step = 10;
+
 // Replaces the values by the nearest that are not negative and add up to `total` (Michelot 1986).
 void project_on_simplex(std::span<double> values, double total) {
   double level = -infinity;
@@ -60,7 +63,8 @@ class DualAscent {
 
   MarginFit run(Job& job, std::span<const double> factors, Random random) {
     MarginFit fit;
-    const std::size_t budget = rows_.size() * settings_.max_steps;
+    const std::size_t step_visits = visits_per_step * rows_.size();
+    const std::size_t budget = step_visits * settings_.max_steps;
     std::size_t visits = 0;
     std::uint64_t passes = 0;
     double goal = 1;
@@ -79,7 +83,8 @@ class DualAscent {
       visits += rows_.size();
       fit.converged = gap + (10 * drift) <= settings_.tolerance * (loss + penalty);
     }
-    fit.steps = static_cast<std::int32_t>(std::min(visits, budget) / rows_.size());
+    fit.steps =
+        static_cast<std::int32_t>((std::min(visits, budget) + step_visits - 1) / step_visits);
     for (std::int32_t k = 0; k < classes_; ++k) {
       for (std::size_t j = 0; j < factors.size(); ++j)
         fit.coefficients.push_back(weights_.row(k)[j] * factors[j]);

@@ -13,8 +13,8 @@
 
 namespace hornbeam {
 
-// The coefficients come class by class, each ending with the constant's. A step is as many visits
-// as there are rows, and the tolerance bounds the duality gap as a fraction of the objective.
+// The coefficients come class by class, each ending with the constant's. A step is ten visits
+// for each row, and the tolerance bounds the duality gap as a fraction of the objective.
 //
 // Huge columns would stall the ascent, so the features have been multiplied by `factors`. That
 // would raise their penalty. The excess is therefore measured from the coefficients of the round

@@ -83,7 +83,9 @@ class RowReader {
 
   explicit RowReader(const Features& features)
       : features_(features),
-        fetched_entries_(std::min<std::int64_t>(std::llround(features.row_size()) + 8, 128)),
+        fetched_entries_(features.row_size() * features.rows() < cached_entries
+                             ? 0
+                             : std::min<std::int64_t>(std::llround(features.row_size()) + 8, 128)),
         chunk_rows_(features.is_sparse()
                         ? max_chunk_rows
                         : std::clamp(chunk_cells / features.columns(), 1, max_chunk_rows)),
@@ -125,6 +127,7 @@ class RowReader {
  private:
   static constexpr std::int32_t chunk_cells = 4096;
   static constexpr std::size_t rows_ahead = 4;
+  static constexpr double cached_entries = 150'000;  // a smaller table needs no fetching
 
   const Features& features_;
   std::int64_t

@@ -25,10 +25,13 @@ from hornbeam._evaluation.compare import compare
 from hornbeam._evaluation.encoder import NumericEncoder as _NumericEncoder
 from hornbeam._evaluation.evaluate import agreement, evaluate
 from hornbeam._evaluation.prequential import prequential
+from hornbeam._linear.elastic_net import ElasticNet, Lasso
 from hornbeam._linear.least_squares import LinearRegression
 from hornbeam._linear.linear_svc import LinearSVC
 from hornbeam._linear.logistic import LogisticRegression
 from hornbeam._linear.perceptron import Perceptron
+from hornbeam._linear.ridge import Ridge
+from hornbeam._linear.sgd import SGDClassifier, SGDRegressor
 from hornbeam._neighbors.estimators import KNeighborsClassifier, KNeighborsRegressor
 from hornbeam._networks.belief import DeepBeliefClassifier
 from hornbeam._networks.boltzmann import BernoulliRBM
@@ -67,6 +70,7 @@ __all__ = [
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "DeepBeliefClassifier",
+    "ElasticNet",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "GradientBoostingClassifier",
@@ -79,6 +83,7 @@ __all__ = [
     "IsolationForest",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
+    "Lasso",
     "LinearRegression",
     "LinearSVC",
     "LogisticRegression",
@@ -96,6 +101,9 @@ __all__ = [
     "RandomForestRegressor",
     "RecurrentClassifier",
     "RecurrentRegressor",
+    "Ridge",
+    "SGDClassifier",
+    "SGDRegressor",
     "StreamingRandomForestClassifier",
     "__version__",
     "agreement",

@@ -345,22 +345,93 @@ class _Network:
 class Network32(_Network): ...
 class Network64(_Network): ...
 
-class PerceptronRule:
+class SgdLoss(enum.Enum):
+    perceptron = 0
+    hinge = 1
+    squared_hinge = 2
+    log_loss = 3
+    modified_huber = 4
+    squared_error = 5
+    huber = 6
+    epsilon_insensitive = 7
+    squared_epsilon_insensitive = 8
+
+class SgdRule(enum.Enum):
+    gradient = 0
+    pa1 = 1
+    pa2 = 2
+
+class SgdSettings:
     def __init__(
-        self, *, rate: float, l2: float, l1: float, fit_intercept: bool, shuffle: bool, seed: int
+        self,
+        *,
+        loss: SgdLoss,
+        epsilon: float,
+        rule: SgdRule,
+        delay: float,
+        power: float,
+        l2: float,
+        l1: float,
+        intercept_rate: float,
+        average_from: float,
+        shuffle: bool,
     ) -> None: ...
 
-def perceptron_epoch(
+class SgdTrainer:
+    def __init__(
+        self,
+        features: Features,
+        rows: _Rows,
+        targets: _Floats,
+        weights: _Floats | None,
+        settings: SgdSettings,
+    ) -> None: ...
+    def add_unit(
+        self, start: _Floats, label: float, positive_weight: float, negative_weight: float
+    ) -> None: ...
+    def run_epoch(
+        self, rates: Sequence[float], step: float, seed: int, threads: int
+    ) -> list[float]: ...
+    def shortened_steps(self) -> int: ...
+    def coefficients(self, sums: bool) -> _Floats: ...
+
+class Design:
+    @staticmethod
+    def of_gram(flat: _Floats, size: int) -> Design: ...
+    @staticmethod
+    def of_columns(
+        features: Features, rows: _Rows, roots: _Floats, means: _Floats, threads: int
+    ) -> Design: ...
+    def descend(
+        self,
+        target: _Floats,
+        start: _Floats,
+        l1: _Floats,
+        l2: _Floats,
+        positive: bool,
+        tolerance: float,
+        max_sweeps: int,
+        threads: int,
+    ) -> tuple[_Floats, int, float, bool]: ...
+
+def sparse_sums(features: Features, rows: _Rows, weights: _Floats, threads: int) -> _Floats: ...
+def sparse_gram_product(
     features: Features,
     rows: _Rows,
-    labels: _Rows,
-    weights: _Floats | None,
-    rule: PerceptronRule,
-    state: _Floats,
-    active: Sequence[int],
-    first_label: int,
+    weights: _Floats,
+    vector: _Floats,
+    targets: _Floats | None,
     threads: int,
 ) -> _Floats: ...
+def fit_crammer_singer(
+    features: Features,
+    factors: _Floats,
+    labels: _Rows,
+    classes: int,
+    costs: _Floats,
+    settings: MarginSettings,
+    seed: int,
+) -> tuple[_Floats, int, bool]: ...
 def sample_terms(
     rows: _Rows,
     probabilities: _Floats,

@@ -18,6 +18,7 @@ from hornbeam import (
     MLPClassifier,
     MLPRegressor,
     Perceptron,
+    SGDRegressor,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -52,13 +53,16 @@ def test_results_are_bit_identical_at_any_thread_count(cls, settings, is_sparse)
 @pytest.mark.parametrize("cls", NUMERIC)
 def test_dtypes_and_layouts_give_the_same_model(cls):
     X, y = whole_numbers()
-    expected = output(small(cls).fit(X, y), X)
+    settings = {"eta0": 1e-5} if cls is SGDRegressor else {}  # or it diverges on these numbers
+    expected = output(small(cls, **settings).fit(X, y), X)
     mixed = {"mixed frame": lambda X: pd.DataFrame(np.tile(X, (40, 1))).astype({0: "i2"})[:300]}
     for name, hold in (LAYOUTS | mixed).items():
         # Logistic regression works in float32 on data that float32 holds.
         tolerance = 1e-4 if cls is LogisticRegression else 0
-        found = output(small(cls).fit(hold(X), y), hold(X))
-        np.testing.assert_allclose(found, expected, 0, tolerance, err_msg=name)
+        model = small(cls, **settings).fit(hold(X), y)
+        if isinstance(coef := vars(model).get("coef_"), np.ndarray) and coef.dtype == np.float32:
+            tolerance = max(tolerance, 1e-6 * np.abs(expected).max())
+        np.testing.assert_allclose(output(model, hold(X)), expected, 0, tolerance, err_msg=name)
 
 
 @pytest.mark.parametrize("cls", NUMERIC)

@@ -71,7 +71,9 @@ def expected_failures(estimator):
         reason = "min_samples_leaf counts rows, not their weight"
     elif type(estimator) in HOEFFDING:
         reason = "a stream depends on the order of its rows, which the check changes"
-    elif isinstance(estimator, hornbeam.Perceptron):
+    elif isinstance(
+        estimator, hornbeam.Perceptron | hornbeam.SGDClassifier | hornbeam.SGDRegressor
+    ):
         reason = "a weighted correction is not the same as a repeated row"
     else:
         return {}
@@ -106,6 +108,11 @@ def float32_within_1e_4(estimator, check, monkeypatch):
         hornbeam.LogisticRegression(),
         hornbeam.Perceptron(),
         hornbeam.LinearSVC(),
+        hornbeam.Ridge(),
+        hornbeam.Lasso(),
+        hornbeam.ElasticNet(),
+        hornbeam.SGDClassifier(),
+        hornbeam.SGDRegressor(),
         hornbeam.SVC(),
         hornbeam.SVC(kernel="precomputed"),
         hornbeam.SVC(probability=True, random_state=0),
@@ -144,6 +151,7 @@ RESPELLED = {
     hornbeam.BaggingRegressor: {"max_samples"},
     hornbeam.GradientBoostingClassifier: {"criterion"},
     hornbeam.GradientBoostingRegressor: {"criterion"},
+    hornbeam.SGDClassifier: {"eta0"},
     hornbeam.LogisticRegression: {
         *("C", "dual", "intercept_scaling", "l1_ratio", "multi_class", "penalty", "solver")
     },

@@ -129,7 +129,8 @@ class ElasticNet(LinearRegressor):
         limit = self.max_iter or 2**31
         found = descend(problem, l1, np.full(outputs, l2), self.positive, self.tol, limit, start)
         fitted = found.coef, -found.coef @ found.means
-        self._keep(*(basis.to_original(*fitted) if basis else fitted), problem, outputs == 1)
+        coef, intercept = basis.to_original(*fitted) if basis else fitted
+        self._keep(coef, intercept, problem, outputs == 1)
         self._round_to_input(table)
         self.n_iter_ = found.sweeps[0] if outputs == 1 else found.sweeps
         self.dual_gap_ = found.gaps[0] if outputs == 1 else found.gaps

@@ -124,10 +124,10 @@ def find_offsets(
         bounds = zip(starts[picked].tolist(), starts[picked + 1].tolist(), strict=True)
         filled = np.sort(np.concatenate([indices[begin:end] for begin, end in bounds]))
         half = len(picked) // 2
-        columns = filled[half:][filled[half:] == filled[: max(len(filled) - half, 0)]]
-        if not len(columns):
-            return columns.astype(np.intp), np.empty(0)
-        columns = np.unique(columns)
+        common = filled[half:][filled[half:] == filled[: max(len(filled) - half, 0)]]
+        if not len(common):
+            return np.empty(0, np.intp), np.empty(0)
+        columns: Columns = np.unique(common).astype(np.intp)
         sample = table.sparse.to_scipy()[picked][:, columns].toarray()
     else:
         columns, sample = np.arange(table.shape[1]), table.dense_rows(picked).astype(np.float64)
@@ -137,7 +137,7 @@ def find_offsets(
     with np.errstate(invalid="ignore", over="ignore"):
         # A flag that is mostly 1 has no offset.
         is_offset = np.where(high > low, high - low, 1) * ratio < np.abs(middle)
-    return columns[is_offset].astype(np.intp), middle[is_offset]
+    return columns[is_offset], middle[is_offset]
 
 
 def _centred(table: Table, rows: Rows, columns: Columns, offsets: Floats) -> Floats:

@@ -105,7 +105,8 @@ class Ridge(LinearRegressor):
                 problem._replace(table=basis.table) if basis else problem, l2
             )
             fitted = found.coef, -found.coef @ found.means
-            staged._keep(*(basis.to_original(*fitted) if basis else fitted), problem, outputs == 1)
+            coef, intercept = basis.to_original(*fitted) if basis else fitted
+            staged._keep(coef, intercept, problem, outputs == 1)
             staged._round_to_input(table)
             staged.n_iter_ = np.full(outputs, found.steps, np.int32)
             staged.solver_ = method if self.solver == "auto" else self.solver

@@ -57,7 +57,9 @@ def _solve_normal_equations(
     matrix *= factors.T
     np.fill_diagonal(matrix, 1)
     if positive:
-        return non_negative(matrix, equations.correlations[:, outputs] * factors, 0) * factors
+        return np.asarray(
+            non_negative(matrix, equations.correlations[:, outputs] * factors, 0) * factors
+        )
     invert, conditioning, _ = pseudo_inverse(matrix, 0)
     penalties = np.minimum(roots, 1e150) ** 2
     return equations.solve(
