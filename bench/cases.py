@@ -42,6 +42,7 @@ from bench.scripts import imports, in_grid_search
 from bench.streams import beside_river
 from hornbeam import (
     SVC,
+    SVR,
     AdaBoostClassifier,
     AdaBoostRegressor,
     BaggingClassifier,
@@ -55,6 +56,7 @@ from hornbeam import (
     HoeffdingTreeClassifier,
     IsolationForest,
     KNeighborsClassifier,
+    KNeighborsRegressor,
     LinearRegression,
     LinearSVC,
     LogisticRegression,
@@ -280,6 +282,13 @@ GROUPS = {
             "3 columns, 200,000 rows", lambda: changed(synthetic(), lambda X: X[:, :3].copy())
         ),
         neighbors("sms_spam, sparse", sms_spam),
+        neighbors("casp regression", scaled("casp"), learner=KNeighborsRegressor),
+        neighbors(
+            "california_housing regression",
+            scaled("california_housing"),
+            learner=KNeighborsRegressor,
+            settings={"weights": "distance"},
+        ),
     ],
     "margins": [
         linear_svc("LinearSVC, dense", scaled("dense")),
@@ -292,6 +301,9 @@ GROUPS = {
         svc("SVC, sms_spam", sms_spam),
         svc("SVC, spambase, linear", scaled("spambase"), settings={"kernel": "linear"}),
         svc("SVC, digits", digits),
+        svc("SVC, magic, probabilities", part_of("magic", 5000), settings={"probability": True}),
+        Case("SVR, california_housing", scaled("california_housing"), SVR),
+        Case("SVR, casp, 10,000 rows", part_of("casp", 10_000, 4000), SVR),
     ],
     "bayes": [
         bayes("dense, Gaussian", synthetic),

@@ -83,7 +83,7 @@ def scikit_learns_lineup(X):
     on_codes = [
         tree.DecisionTreeClassifier(min_samples_leaf=5, random_state=0),
         ensemble.RandomForestClassifier(random_state=0),
-        ensemble.AdaBoostClassifier(tree.DecisionTreeClassifier(max_depth=3), n_estimators=100),
+        ensemble.HistGradientBoostingClassifier(random_state=0),
         GaussianNB(),
     ]
     on_numbers = [

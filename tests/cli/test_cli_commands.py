@@ -135,7 +135,13 @@ def test_times_and_groups_keep_copies_of_a_row_together(run, option):
 def test_compare_without_a_file_ranks_the_learners_on_digits(run):
     ranking = json.loads(run("", "compare", "--json"))["ranking"]
     accuracies = {row["learner"]: row["mean"]["accuracy"] for row in ranking}
-    for name in ("RandomForestClassifier", "MLPClassifier", "LogisticRegression", "SVC"):
+    for name in (
+        "RandomForestClassifier",
+        "HistGradientBoostingClassifier",
+        "MLPClassifier",
+        "LogisticRegression",
+        "SVC",
+    ):
         assert accuracies[name] > 0.95
     assert ranking[-1]["learner"] == "Majority class"
 

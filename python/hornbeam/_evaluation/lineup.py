@@ -5,7 +5,10 @@ from typing import Any
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from hornbeam._bayes.classifier import NaiveBayesClassifier
-from hornbeam._ensembles.adaboost import AdaBoostClassifier, AdaBoostRegressor
+from hornbeam._boosting.histogram import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from hornbeam._evaluation.encoder import with_encoding
 from hornbeam._linear.least_squares import LinearRegression
 from hornbeam._linear.logistic import LogisticRegression
@@ -31,9 +34,7 @@ def default_lineup(classifies: bool, rows: int, seed: Any) -> dict[str, Any]:
         learners = [
             DecisionTreeClassifier(min_samples_leaf=5, random_state=seed),
             RandomForestClassifier(random_state=seed),
-            AdaBoostClassifier(
-                DecisionTreeClassifier(max_depth=3), n_estimators=100, random_state=seed
-            ),
+            HistGradientBoostingClassifier(random_state=seed),
             NaiveBayesClassifier(),
             LogisticRegression(),
             KNeighborsClassifier(),
@@ -45,7 +46,7 @@ def default_lineup(classifies: bool, rows: int, seed: Any) -> dict[str, Any]:
         learners = [
             DecisionTreeRegressor(min_samples_leaf=5, random_state=seed),
             RandomForestRegressor(random_state=seed),
-            AdaBoostRegressor(random_state=seed),
+            HistGradientBoostingRegressor(random_state=seed),
             LinearRegression(),
             MLPRegressor(early_stopping=stops_early, random_state=seed),
         ]
