@@ -52,11 +52,13 @@ from hornbeam import (
     ConvNetClassifier,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    ElasticNet,
     ExtraTreesClassifier,
     HoeffdingTreeClassifier,
     IsolationForest,
     KNeighborsClassifier,
     KNeighborsRegressor,
+    Lasso,
     LinearRegression,
     LinearSVC,
     LogisticRegression,
@@ -68,6 +70,9 @@ from hornbeam import (
     RandomForestClassifier,
     RandomForestRegressor,
     RecurrentClassifier,
+    Ridge,
+    SGDClassifier,
+    SGDRegressor,
     StreamingRandomForestClassifier,
 )
 
@@ -295,6 +300,9 @@ GROUPS = {
         linear_svc("LinearSVC, letter", scaled("letter")),
         linear_svc("LinearSVC, magic, hinge", scaled("magic"), settings={"loss": "hinge"}),
         linear_svc("LinearSVC, spambase, L1", scaled("spambase"), settings={"penalty": "l1"}),
+        linear_svc(
+            "LinearSVC, digits, Crammer-Singer", digits, settings={"multi_class": "crammer_singer"}
+        ),
         linear_svc("LinearSVC, sms_spam", sms_spam),
         linear_svc("LinearSVC, sms_spam, hinge", sms_spam, settings={"loss": "hinge"}),
         linear_svc("LinearSVC, sms_spam, L1", sms_spam, settings={"penalty": "l1"}),
@@ -358,6 +366,21 @@ GROUPS = {
         least_squares("least squares, covertype", scaled("covertype")),
         least_squares("least squares, fashion_mnist", pixels),
         least_squares("least squares, sms_spam", sms_spam),
+        *(
+            Case(f"{learner.__name__}, {name}", data, learner, settings)
+            for learner, settings in (
+                (Ridge, {}),
+                (Lasso, {"alpha": 0.001}),
+                (ElasticNet, {"alpha": 0.001}),
+                (SGDClassifier, {}),
+                (SGDRegressor, {}),
+            )
+            for name, data in (
+                ("breast cancer", cancer),
+                ("dense", scaled("dense")),
+                ("sms_spam", sms_spam),
+            )
+        ),
         perceptron("perceptron, dense", scaled("dense")),
         perceptron("perceptron, letter", scaled("letter")),
         perceptron("perceptron, sms_spam", sms_spam),
