@@ -5,6 +5,8 @@ from importlib.util import find_spec
 import numpy as np
 import onnx
 
+from hornbeam.export import to_onnx
+
 
 def start_session(graph):
     if find_spec("onnxruntime"):
@@ -26,6 +28,26 @@ def run_graph(graph, X):
 
 
 def column_of(series):
+    if series.dtype.kind in "Mm":
+        elapsed = series if series.dtype.kind == "m" else series - np.datetime64(0, "s")
+        series = elapsed.dt.total_seconds()
     if series.dtype.kind in "fi":
         return series.to_numpy()[:, np.newaxis]
     return series.astype(object).fillna("").to_numpy()[:, np.newaxis]
+
+
+def assert_same_array(found, expected, tolerance):
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(found, expected, atol=tolerance)
+
+
+def assert_onnx_agrees(model, X, tolerance=1e-12, sample=None):
+    found = run_graph(to_onnx(model, sample), X)
+    if "prediction" in found:
+        assert_same_array(found["prediction"], model.predict(X), tolerance)
+        return
+    np.testing.assert_array_equal(found["label"], model.predict(X))
+    if "probabilities" in found:
+        np.testing.assert_allclose(found["probabilities"], model.predict_proba(X), atol=tolerance)
+    else:
+        assert_same_array(found["scores"], model.decision_function(X), 1e-9)

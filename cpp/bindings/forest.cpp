@@ -10,6 +10,7 @@
 #include "bindings/forest_state.hpp"
 #include "core/parallel.hpp"
 #include "forest/out_of_bag.hpp"
+#include "forest/partial_dependence.hpp"
 #include "serving/predict.hpp"
 #include "serving/quantiles.hpp"
 #include "serving/shap.hpp"
@@ -119,6 +120,16 @@ Array<double> loss_rises(const Forest& forest, const Blocks& blocks, const Array
   return rises;
 }
 
+Array<double> dependence_sums(const Forest& forest, const Blocks& blocks,
+                              const Array<std::int32_t>& places) {
+  const Table grid = table_of(blocks);
+  Array<double> sums({grid.rows, std::int64_t{forest.task.width()}});
+  run_job(1, [&, list = span_of(places), out = sums.mutable_data()](Job& job) {
+    partial_dependence(job, forest, grid, list, out);
+  });
+  return sums;
+}
+
 Array<double> importances(const Forest& forest, int threads) {
   const std::int64_t columns = forest.task.columns;
   Array<double> by_tree({static_cast<std::int64_t>(forest.size()), columns});
@@ -205,6 +216,7 @@ void register_forest(py::module_& module) {
       .def("tree", one_tree, "index"_a)
       .def("loss_rises", loss_rises, "blocks"_a, "targets"_a, "weights"_a, "sampler"_a, "seeds"_a,
            "threads"_a)
+      .def("partial_dependence", dependence_sums, "grid"_a, "places"_a)
       .def("importances", importances, "threads"_a);
   module.def("ensemble_scores", ensemble_scores);
   module.def("ensemble_classes", ensemble_classes);

@@ -56,6 +56,9 @@ from hornbeam._trees.extra_trees import ExtraTreesClassifier, ExtraTreesRegresso
 from hornbeam._trees.isolation import IsolationForest
 from hornbeam._trees.multiway import C45Classifier, ID3Classifier
 from hornbeam._trees.random_forest import RandomForestClassifier, RandomForestRegressor
+from hornbeam.export._registration import (
+    register_with_other_packages as _register_with_other_packages,
+)
 
 __all__ = [
     "SVC",
@@ -127,6 +130,7 @@ for _name in __all__:
 _register(_OneClass)
 _register(_NumericEncoder)
 _provide_pickled_names()
+_register_with_other_packages()
 
 if _typing.TYPE_CHECKING:  # a checker that saw `__getattr__` would accept any name
     from hornbeam import dask as dask

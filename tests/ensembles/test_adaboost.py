@@ -43,8 +43,8 @@ def test_samme_is_scikit_learns_round_by_round(classes, depth, rate):
 
 
 def test_m1_on_a_worked_example():
-    # Round 1 cuts after x = 2, and misses the two rows of class 2: e = 1/4, beta = 1/3. The six
-    # right rows then weigh 1/12 each, and the two wrong ones 1/4. Round 2 cuts after x = 5, and
+    # Round 1 splits after x = 2, and misses the two rows of class 2: e = 1/4, beta = 1/3. The six
+    # right rows then weigh 1/12 each, and the two wrong ones 1/4. Round 2 splits after x = 5, and
     # misses three light rows: e = 1/4 again. Those weigh 1/6, the other light ones 1/18 and class 2
     # 1/6, so the best stump of round 3 misses only the three of 1/18: e = 1/6.
     X, y = np.arange(8.0)[:, None], [0, 0, 0, 1, 1, 1, 2, 2]
@@ -216,3 +216,18 @@ def test_a_raw_frame_can_be_boosted(member):
     np.testing.assert_array_equal(
         model.predict(unseen[:9].to_dict("records")), model.predict(unseen[:9])
     )
+
+
+def test_each_stage_of_a_regressor_is_the_weighted_median_so_far():
+    X, y = table()
+    model = AdaBoostRegressor(n_estimators=30, learning_rate=0.2, random_state=0).fit(
+        X, X[:, 0] + y
+    )
+    values = np.column_stack([member.predict(X) for member in model])
+    stages = list(model.staged_predict(X))
+    assert len(stages) == 30
+    for count, stage in enumerate(stages, 1):
+        order = values[:, :count].argsort(axis=1)
+        so_far = model.estimator_weights_[order].cumsum(axis=1)
+        rows, places = np.arange(len(X)), (so_far >= so_far[:, -1:] / 2).argmax(axis=1)
+        np.testing.assert_array_equal(stage, values[rows, order[rows, places]])

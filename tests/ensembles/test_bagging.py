@@ -50,8 +50,8 @@ def test_predictions_and_out_of_bag_votes_are_the_members_means(cls, member, sam
     model = cls(member, 24, oob_score=True, random_state=0, **sample).fit(X, y)
     each = np.array(
         [
-            output(own, X[:, columns])
-            for own, columns in zip(model, model.estimators_features_, strict=True)
+            output(member, X[:, columns])
+            for member, columns in zip(model, model.estimators_features_, strict=True)
         ]
     )
     np.testing.assert_allclose(output(model, X), each.mean(axis=0), atol=1e-12)
@@ -87,7 +87,7 @@ def test_bagged_trees_are_a_forest_of_all_columns():
 def test_hard_votes_count_the_members_predictions(member):
     X, y = table()
     model = BaggingClassifier(member, voting="hard", random_state=0).fit(X, 10 * y)
-    votes = np.mean([own.predict(X)[:, None] == np.arange(3) for own in model], axis=0)
+    votes = np.mean([member.predict(X)[:, None] == np.arange(3) for member in model], axis=0)
     np.testing.assert_allclose(model.predict_proba(X), votes)
     np.testing.assert_array_equal(model.predict(X), 10 * votes.argmax(axis=1))
 
@@ -99,7 +99,7 @@ def test_members_that_draw_one_class_still_vote():
         FunctionTransformer(lambda X: X[:, :2]), linear_model.LogisticRegression()
     )
     model = BaggingClassifier(member, 30, max_samples=2, random_state=0).fit(X, y)
-    assert min(len(own.classes_) for own in model) == 1
+    assert min(len(member.classes_) for member in model) == 1
     np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
     assert model.decision_function(X).shape == (len(X),)
 
@@ -107,7 +107,7 @@ def test_members_that_draw_one_class_still_vote():
 def test_a_member_that_takes_weights_knows_every_class_and_category():
     X = np.append(np.arange(99) % 3, 9)[:, None]
     model = BaggingClassifier(CategoricalNB(), random_state=0).fit(X, X[:, 0])
-    assert {len(own.classes_) for own in model} == {4}
+    assert {len(member.classes_) for member in model} == {4}
     assert model.score(X, X[:, 0]) > 0.98
 
 
@@ -138,7 +138,7 @@ class Witness(linear_model.Ridge):
     def fit(self, X, y):
         self.threads_ = (
             thread_count(None),
-            max(own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"),
+            max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"),
         )
         return super().fit(X, y)
 
@@ -154,7 +154,7 @@ def test_workers_change_nothing_and_do_not_oversubscribe(monkeypatch, member):
     shared = clone(alone).set_params(n_jobs=2).fit(X, y)
     np.testing.assert_array_equal(shared.predict(X), alone.predict(X))
     if isinstance(member, Witness):
-        assert {own.threads_ for own in shared[1:]} == {(max(1, thread_count(-1) // 2), 1)}
+        assert {member.threads_ for member in shared[1:]} == {(max(1, thread_count(-1) // 2), 1)}
 
 
 @pytest.mark.parametrize("cls", BAGGERS)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from onnx.reference import ReferenceEvaluator
 from sklearn import ensemble, tree
 from sklearn.exceptions import NotFittedError
 
@@ -19,28 +20,11 @@ from helpers import (
     table,
 )
 from hornbeam.export import to_onnx, to_sklearn
-from onnx_helpers import run_graph
+from onnx_helpers import assert_onnx_agrees, column_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 BINARY_TREES = [cls for cls in TREE_FAMILY if cls is not hb.C45Classifier]
-
-
-def assert_same_array(found, expected, tolerance):
-    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
-    np.testing.assert_allclose(found, expected, atol=tolerance)
-
-
-def assert_onnx_agrees(model, X, tolerance=1e-12):
-    found = run_graph(to_onnx(model), X)
-    if "prediction" in found:
-        assert_same_array(found["prediction"], model.predict(X), tolerance)
-        return
-    np.testing.assert_array_equal(found["label"], model.predict(X))
-    if "probabilities" in found:
-        np.testing.assert_allclose(found["probabilities"], model.predict_proba(X), atol=tolerance)
-    else:
-        assert_same_array(found["scores"], model.decision_function(X), 1e-9)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8])
@@ -53,11 +37,24 @@ def test_onnx_trees_on_numbers(cls, classes, dtype):
 
 
 @pytest.mark.parametrize("cls", BINARY_TREES)
-def test_onnx_trees_on_categories_that_are_known_missing_or_unseen(cls):
+def test_onnx_trees_on_times_and_on_known_missing_or_unseen_categories(cls):
     X, y = mixed_table(900)
-    X = X[["colour", "town", "size"]]
+    X = X[["colour", "town", "size", "day", "wait"]]
     model = small(cls).fit(X[:600], y[:600])
     X.loc[::9, "colour"] = "mauve"
+    assert_onnx_agrees(model, X)
+
+
+def test_onnx_reference_evaluator_reads_sets_of_categories_and_lone_leaves():
+    X, y = mixed_table(200)
+    X = X[["colour", "size"]]
+    model = hb.RandomForestClassifier(8, min_samples_split=127, random_state=0).fit(X, y)
+    assert {tree.get_depth() for tree in model} >= {0, 1}
+    deep = hb.RandomForestClassifier(2, random_state=0).fit(X, y)
+    model.estimators_ = [*deep, *model]
+    feed = {name: column_of(X[name]) for name in X}
+    found = ReferenceEvaluator(to_onnx(model)).run(["probabilities"], feed)[0]
+    np.testing.assert_allclose(found, model.predict_proba(X), atol=1e-12)
     assert_onnx_agrees(model, X)
 
 
@@ -80,6 +77,8 @@ def test_onnx_trees_on_numbered_categories():
             hb.AdaBoostClassifier, algorithm="m1", estimator=hb.DecisionTreeClassifier(max_depth=3)
         ),
         small(hb.BaggingClassifier, max_features=0.5),
+        small(hb.SGDClassifier, loss="log_loss"),
+        small(hb.SGDClassifier, loss="modified_huber"),
         small(hb.MLPClassifier, activation="tanh", hidden_layer_sizes=(8, 5)),
         small(hb.MLPClassifier, activation="logistic", loss="squared_error"),
     ],
@@ -123,7 +122,7 @@ def test_what_has_no_counterpart_is_refused_by_name(model, message):
 
 @pytest.mark.parametrize(
     ("convert", "column"),
-    [(to_onnx, "day"), (to_onnx, "serial"), (to_sklearn, "colour"), (to_sklearn, "wait")],
+    [(to_onnx, "serial"), (to_sklearn, "colour"), (to_sklearn, "wait")],
 )
 def test_a_column_that_cannot_be_tested_is_named(convert, column):
     X, y = mixed_table()

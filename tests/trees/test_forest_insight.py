@@ -1,4 +1,4 @@
-"""What a forest can say beyond a prediction: SHAP values, out-of-bag figures and quantiles."""
+"""What a forest can say beyond a prediction: SHAP values, out-of-bag errors and quantiles."""
 
 import itertools
 import math
@@ -24,23 +24,23 @@ def expectation(nodes, row, known, node=0):
     children = nodes.children(node)
     if not children:
         return nodes.value[node].ravel()
-    shares = nodes.weighted_n_node_samples[children] / nodes.weighted_n_node_samples[node]
+    fractions = nodes.weighted_n_node_samples[children] / nodes.weighted_n_node_samples[node]
     value, is_multiway = row[nodes.feature[node]], nodes._tree.task.multiway
     is_missing = value != value
     if nodes.feature[node] in known and not (is_missing and is_multiway):
         if np.isnan(nodes.threshold[node]):
             lists = [nodes.levels(child) for child in children]
-            taken = next((i for i, own in enumerate(lists) if own and value in own), None)
+            taken = next((i for i, listed in enumerate(lists) if listed and value in listed), None)
             taken = lists.index(None) if taken is None else taken
         else:
             taken = int(
                 not nodes.missing_go_to_left[node] if is_missing else value > nodes.threshold[node]
             )
-        shares = np.eye(len(children))[taken]
+        fractions = np.eye(len(children))[taken]
     return sum(
-        share * expectation(nodes, row, known, child)
-        for share, child in zip(shares, children, strict=True)
-        if share
+        fraction * expectation(nodes, row, known, child)
+        for fraction, child in zip(fractions, children, strict=True)
+        if fraction
     )
 
 
@@ -60,13 +60,13 @@ def test_shap_values_are_shapley_values(model):
     model.fit(X[:400], y[:400] + (X.other[:400] > 4))
     rows = X[400:][X[400:].town.isin(X.town[:400])][:30]
     for row, found in zip(rows.to_numpy(), model.shap_values(rows), strict=True):
-        subsets = [own for size in range(5) for own in itertools.combinations(range(4), size)]
-        worth = {frozenset(own): expectation(model.tree_, row, own) for own in subsets}
+        subsets = [subset for size in range(5) for subset in itertools.combinations(range(4), size)]
+        worth = {frozenset(subset): expectation(model.tree_, row, subset) for subset in subsets}
         expected = [
             sum(
-                (worth[own | {j}] - worth[own]) / (4 * math.comb(3, len(own)))
-                for own in worth
-                if j not in own
+                (worth[subset | {j}] - worth[subset]) / (4 * math.comb(3, len(subset)))
+                for subset in worth
+                if j not in subset
             )
             for j in range(4)
         ]
@@ -118,14 +118,14 @@ def test_permutation_importance_matches_shuffling_by_hand(cls):
 
 def test_quantiles_are_meinshausens():
     X, y = table(classes=300)
-    weights, levels = np.arange(len(y)) % 3.0, [0, 0.13, 0.501, 0.9, 1]
+    weights, quantiles = np.arange(len(y)) % 3.0, [0, 0.13, 0.501, 0.9, 1]
     forest = small(RandomForestRegressor, min_samples_leaf=5, quantiles=True).fit(X, y, weights)
     unseen = table(40, seed=1)[0]
     shared = (forest.apply(unseen)[:, None] == forest.apply(X)) * weights[:, None]
     mass = (shared / shared.sum(axis=1, keepdims=True)).mean(axis=2)[:, y.argsort()].cumsum(axis=1)
-    expected = [(mass < max(level, 1e-9) - 1e-12).sum(axis=1) for level in levels]
+    expected = [(mass < max(q, 1e-9) - 1e-12).sum(axis=1) for q in quantiles]
     copy = pickle.loads(pickle.dumps(forest))
-    np.testing.assert_array_equal(copy.predict_quantiles(unseen, levels).T, expected)
+    np.testing.assert_array_equal(copy.predict_quantiles(unseen, quantiles).T, expected)
     np.testing.assert_array_equal(forest.predict_quantiles(unseen, 0.9), expected[3])
     with pytest.raises(ValueError, match="quantiles=True"):
         forest.set_params(quantiles=False).fit(X, y).predict_quantiles(unseen)
@@ -133,8 +133,8 @@ def test_quantiles_are_meinshausens():
 
 def test_each_tree_keeps_to_its_own_columns():
     forest = RandomForestClassifier(40, max_features_per_tree=2, random_state=0).fit(*table())
-    used = [frozenset(own.tree_.feature) - {-2} for own in forest]
-    assert {len(own) for own in used} == {2}
+    used = [frozenset(member.tree_.feature) - {-2} for member in forest]
+    assert {len(columns) for columns in used} == {2}
     assert len(set(used)) > 10
 
 
@@ -142,5 +142,5 @@ def test_a_forests_decision_path_joins_its_trees():
     X, y = table()
     forest = small(RandomForestClassifier).fit(X, y)
     paths, starts = forest.decision_path(X)
-    assert starts[-1] == paths.shape[1] == sum(own.tree_.node_count for own in forest)
+    assert starts[-1] == paths.shape[1] == sum(member.tree_.node_count for member in forest)
     assert paths[np.arange(len(X))[:, None], forest.apply(X) + starts[:-1]].toarray().all()

@@ -1,4 +1,4 @@
-"""Small inputs that tree libraries have got wrong, and published figures."""
+"""Small inputs that tree libraries have got wrong, and published results."""
 
 import copy
 import pickle
@@ -133,9 +133,11 @@ def test_tied_votes_go_to_the_argmax(voting):
         X, np.array(["b", "a"])[y]
     )
     unseen = table(rows=2000, seed=1)[0]
-    shares = model.predict_proba(unseen)
-    assert (shares[:, 0] == shares[:, 1]).sum() > 20
-    np.testing.assert_array_equal(model.predict(unseen), model.classes_[shares.argmax(axis=1)])
+    probabilities = model.predict_proba(unseen)
+    assert (probabilities[:, 0] == probabilities[:, 1]).sum() > 20
+    np.testing.assert_array_equal(
+        model.predict(unseen), model.classes_[probabilities.argmax(axis=1)]
+    )
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])

@@ -23,9 +23,11 @@ def test_rows_at_and_beside_every_threshold(instruction_set, seed, columns, scal
     X = (rng.normal(size=(80, columns)) + offset * rng.integers(0, 2, columns)) * scale
     X[rng.random(X.shape) < missing] = np.nan
     forest = RandomForestRegressor(3, random_state=0).fit(X, rng.normal(size=80))
-    cuts = np.concatenate([tree.tree_.threshold for tree in forest])
-    cuts = cuts[np.isfinite(cuts) & (cuts != -2)]
-    pool = np.concatenate([cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf), [-0.0]])
+    thresholds = np.concatenate([tree.tree_.threshold for tree in forest])
+    thresholds = thresholds[np.isfinite(thresholds) & (thresholds != -2)]
+    pool = np.concatenate(
+        [thresholds, np.nextafter(thresholds, np.inf), np.nextafter(thresholds, -np.inf), [-0.0]]
+    )
     queries = np.vstack([X, rng.choice(pool, (300, columns))])
     queries[rng.random(queries.shape) < missing] = np.nan
     for rows in (queries, queries.clip(-1e38, 1e38).astype(np.float32)):

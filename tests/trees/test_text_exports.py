@@ -21,7 +21,7 @@ from hornbeam import (
 @pytest.mark.parametrize("name", ["export_text", "export_graphviz"])
 def test_signatures_are_scikit_learns(name):
     ours, theirs = (
-        inspect.signature(getattr(own, name)).parameters.values() for own in (export, tree)
+        inspect.signature(getattr(module, name)).parameters.values() for module in (export, tree)
     )
     expected = [(p.name, p.kind, p.default) for p in theirs]
     # Later releases add keywords at the end.
@@ -48,7 +48,8 @@ def test_fill_colors_fade_to_white_where_no_class_leads():
 def test_text_is_scikit_learns(cls, options):
     X, y = table(2000)
     ours, theirs = (
-        own(max_depth=4).fit(X.astype(np.float32), y) for own in (cls, getattr(tree, cls.__name__))
+        kind(max_depth=4).fit(X.astype(np.float32), y)
+        for kind in (cls, getattr(tree, cls.__name__))
     )
     assert export.export_text(ours, **options) == tree.export_text(theirs, **options)
 
@@ -111,7 +112,7 @@ def test_awkward_text_stays_text(cls, tmp_path):
     assert (tmp_path / "tree.dot").read_text(encoding="utf-8") == model.export_graphviz()
 
 
-def test_an_ensembles_trees_know_the_names_and_the_gaps():
+def test_an_ensembles_trees_know_the_names_and_the_missing_values():
     X, y = table(missing=0.1)
     X = pd.DataFrame(X, columns=list("abcdef"))
     bagging = BaggingClassifier(max_features=3, bootstrap=False, random_state=0).fit(X, y)

@@ -86,5 +86,5 @@ def test_a_model_does_not_change_with_the_callers_arrays(model):
 @pytest.mark.parametrize("name", ["SAMME", "deprecated"])
 def test_older_scikit_learns_names_for_samme(name):
     X, y = table()
-    old, new = (small(hb.AdaBoostClassifier, algorithm=own).fit(X, y) for own in (name, "samme"))
+    old, new = (small(hb.AdaBoostClassifier, algorithm=rule).fit(X, y) for rule in (name, "samme"))
     np.testing.assert_array_equal(old.estimator_weights_, new.estimator_weights_)

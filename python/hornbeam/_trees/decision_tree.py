@@ -22,6 +22,7 @@ from hornbeam._trees.cart import (
     cart_settings,
 )
 from hornbeam._trees.docstrings import documented
+from hornbeam._trees.explanation import partial_dependence
 from hornbeam._trees.pruning import cross_validate_alpha, pruning_path
 from hornbeam._trees.single import SingleTree
 from hornbeam._trees.targets import (
@@ -195,3 +196,7 @@ class DecisionTreeRegressor(RegressorMixin, DecisionTree):
     def predict(self, X: Any, check_input: bool = True) -> Floats:
         """Return the mean target in each row's leaf."""
         return predict_values(self, X)
+
+    def _compute_partial_dependence_recursion(self, grid: Any, columns: Any) -> Floats:
+        """scikit-learn's `partial_dependence` calls this."""
+        return partial_dependence(self, grid, columns)

@@ -46,7 +46,9 @@ from hornbeam._trees.decision_tree import (
     DecisionTreeRegressor,
 )
 from hornbeam._trees.ensemble import TreeEnsemble
+from hornbeam._trees.explanation import partial_dependence
 from hornbeam._trees.fitter import TreeFitter
+from hornbeam._trees.for_tools import asking_tool, members_for
 from hornbeam._trees.members import Members, sequence_of_members
 from hornbeam._trees.out_of_bag import OutOfBag
 from hornbeam._trees.targets import (
@@ -157,7 +159,9 @@ class Forest(MetaEstimatorMixin, MultiOutputMixin, TreeModel):
     def estimators_(self) -> list[Any]:
         """The trees, built on first use. Assigning a list of them replaces the forest's."""
         check_is_fitted(self)
-        return self._derive("members", self._list_members)
+        members = self._derive("members", self._list_members)
+        tool = asking_tool()
+        return members_for(tool, self, members, tool == "shap") if tool else members
 
     @estimators_.setter
     def estimators_(self, members: Iterable[DecisionTree]) -> None:
@@ -367,6 +371,10 @@ class ForestRegressor(RegressorMixin, Forest):
         )
         found = targets.predict(leaves.ravel(), fractions.ravel(), threads)
         return np.asarray(found).reshape((len(leaves), *fractions.shape))
+
+    def _compute_partial_dependence_recursion(self, grid: Any, columns: Any) -> Floats:
+        """scikit-learn's `partial_dependence` calls this."""
+        return partial_dependence(self, grid, columns)
 
     def _settings(self, rows: int, columns: int) -> _core.TreeSettings:
         if self.quantiles and self.n_outputs_ > 1:

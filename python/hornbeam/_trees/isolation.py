@@ -38,6 +38,7 @@ from hornbeam._trees.base import TreeModel, describe_columns
 from hornbeam._trees.decision_tree import DecisionTreeRegressor
 from hornbeam._trees.docstrings import PARAMETERS
 from hornbeam._trees.ensemble import TreeEnsemble
+from hornbeam._trees.for_tools import asking_tool, members_for
 from hornbeam._trees.members import Members, sequence_of_members
 
 USUAL_SAMPLE = 256
@@ -170,7 +171,9 @@ class IsolationForest(OutlierMixin, MetaEstimatorMixin, TreeModel):
     def estimators_(self) -> list[Any]:
         """The trees, built on first use."""
         check_is_fitted(self)
-        return self._derive("members", self._list_members)
+        members = self._derive("members", self._list_members)
+        tool = asking_tool()
+        return members_for(tool, self, members, is_rounded=False) if tool else members
 
     @property
     def estimators_features_(self) -> list[NDArray[np.int32]]:

@@ -17,6 +17,7 @@ from hornbeam._data.targets import Floats, read_weights
 from hornbeam._trees import graphviz, text
 from hornbeam._trees.base import TreeModel, impurity_importances, with_columns
 from hornbeam._trees.fitter import TreeFitter
+from hornbeam._trees.for_tools import asking_tool, members_for
 from hornbeam._trees.magnitudes import rescaled
 from hornbeam._trees.pruning import node_losses
 from hornbeam._trees.structure import TreeStructure
@@ -78,6 +79,8 @@ class SingleTree(TreeModel):
     def tree_(self) -> TreeStructure:
         """The nodes as arrays, built on first use."""
         check_is_fitted(self)
+        if tool := asking_tool():
+            return members_for(tool, self, [self], tool == "shap")[0].tree_  # type: ignore[no-any-return]
         counts = np.ravel(self.n_classes_).tolist() if hasattr(self, "n_classes_") else None
         return self._derive("tree", lambda: TreeStructure(self._forest, self._schema, counts))
 

@@ -28,10 +28,10 @@ def aligned_partitions(X: Any, *others: Any) -> list[tuple[Any, ...]]:
     for other in others:
         if other is None or isinstance(other, Real):
             columns.append([other] * len(parts))
-        elif _is_cut_alike(X, other):
+        elif _is_partitioned_alike(X, other):
             columns.append(_delayed(by_rows(other)))
         else:
-            columns.append(_cut_like(X, other))
+            columns.append(_partition_like(X, other))
     return list(zip(*columns, strict=True))
 
 
@@ -78,7 +78,7 @@ def _delayed(collection: Any) -> list[Any]:
     return list(parts.ravel() if is_array(collection) else parts)
 
 
-def _is_cut_alike(X: Any, other: Any) -> bool:
+def _is_partitioned_alike(X: Any, other: Any) -> bool:
     """As far as can be told without computing. The tasks check the lengths."""
     if not dask.is_dask_collection(other) or by_rows(other).npartitions != X.npartitions:
         return False
@@ -86,7 +86,7 @@ def _is_cut_alike(X: Any, other: Any) -> bool:
     return not are_known or bool(X.chunks[0] == other.chunks[0])
 
 
-def _cut_like(X: Any, other: Any) -> list[Any]:
+def _partition_like(X: Any, other: Any) -> list[Any]:
     lengths = X.chunks[0] if is_array(X) else (np.nan,)
     if np.isnan(lengths).any():
         lengths = dask.compute(*map(dask.delayed(num_samples), _delayed(X)))

@@ -1,16 +1,16 @@
 """An ONNX graph, built node by node."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
+from onnx import compose, helper, numpy_helper
 
 from hornbeam import _core
 
 OPSETS = {"": 21, "ai.onnx.ml": 5}
 IR_VERSION = 10
-ML_OPERATORS = {"TreeEnsemble", "LabelEncoder"}
+ML_OPERATORS = {"TreeEnsemble", "TreeEnsembleRegressor", "LabelEncoder"}
 # The operator for each activation and link function.
 ACTIVATIONS = {
     "identity": "Identity",
@@ -22,6 +22,19 @@ ACTIVATIONS = {
 }
 
 
+class Value(NamedTuple):
+    """A tensor that has a row for each row of X."""
+
+    name: str
+    columns: int | None  # None if it has one axis
+    dtype: Any = np.float64
+
+
+# What a model computes: "label", "probabilities", "scores" (its decision_function), "prediction",
+# or a transformer's "features". All but the label have two axes.
+Outputs = dict[str, Value]
+
+
 def tensor(values: Any, dtype: Any = None, name: str | None = None) -> Any:
     return numpy_helper.from_array(np.asarray(values, dtype), name)
 
@@ -31,16 +44,16 @@ def element_type(dtype: Any) -> int:
 
 
 class Graph:
-    def __init__(self) -> None:
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
-        self._inputs: list[Any] = []
-        self._outputs: list[Any] = []
+    def __init__(self, sample: Any = None, prefix: str = "hornbeam", ml_opset: int = 5) -> None:
+        """`sample` has some rows of X, if the user gave any."""
+        self.sample, self.prefix, self.ml_opset = sample, prefix, ml_opset
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self._inputs: dict[str, Any] = {}
 
     def input(self, name: str, dtype: Any, columns: int) -> str:
-        self._inputs.append(
-            helper.make_tensor_value_info(name, element_type(dtype), ["rows", columns])
-        )
+        """Several parts of a model may ask for the same input."""
+        self._inputs[name] = _describe(name, Value(name, columns, dtype))
         return name
 
     def apply(self, operator: str, *inputs: Any, **attributes: Any) -> str:
@@ -51,54 +64,92 @@ class Graph:
         self, operator: str, count: int, *inputs: Any, **attributes: Any
     ) -> list[str]:
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        outputs = [f"hornbeam/{operator}_{len(self._nodes)}_{i}" for i in range(count)]
+        outputs = [f"{self.prefix}/{operator}_{len(self.nodes)}_{i}" for i in range(count)]
         domain = "ai.onnx.ml" if operator in ML_OPERATORS else ""
-        self._nodes.append(helper.make_node(operator, names, outputs, domain=domain, **attributes))
+        self.nodes.append(helper.make_node(operator, names, outputs, domain=domain, **attributes))
         return outputs
 
-    def as_doubles(self, name: str) -> str:
-        return self.apply("Cast", name, to=TensorProto.DOUBLE)
+    def cast(self, name: str, dtype: Any = np.float64) -> str:
+        return self.apply("Cast", name, to=element_type(dtype))
 
-    def output(
-        self, name: str, source: str, dtype: Any = np.float64, columns: int | None = None
-    ) -> None:
-        if any(value.name == name for value in self._inputs):
-            raise ValueError(
-                f"Column {name!r} has the name of one of the graph's outputs. Rename it."
-            )
-        shape: list[Any] = ["rows"] if columns is None else ["rows", columns]
-        self._nodes.append(helper.make_node("Identity", [source], [name]))
-        self._outputs.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
+    def take(self, matrix: str, columns: Any) -> str:
+        return self.apply("Gather", matrix, np.asarray(columns, np.int64), axis=1)
 
-    def output_classes(self, classes: NDArray[Any], scores: str, probabilities: str) -> None:
-        self.output_label(classes, scores)
-        self.output("probabilities", probabilities, columns=len(classes))
-
-    def output_label(self, classes: NDArray[Any], scores: str) -> None:
-        """The one with the highest score."""
+    def label(self, classes: NDArray[Any], scores: str) -> Value:
+        """The class with the highest score."""
         if classes.dtype.kind not in "biufOU":
             raise ValueError(f"ONNX has no type for labels of dtype {classes.dtype}.")
         labels = classes.astype(object) if classes.dtype.kind == "U" else classes
         best = self.apply("ArgMax", scores, axis=1, keepdims=0)
-        self.output("label", self.apply("Gather", labels, best), labels.dtype)
+        return Value(self.apply("Gather", labels, best), None, labels.dtype)
 
-    def output_numbers(self, name: str, values: str, columns: int) -> None:
-        """A single column loses its axis, as in scikit-learn."""
-        if columns == 1:
-            self.output(name, self.apply("Squeeze", values, [1]))
-        else:
-            self.output(name, values, columns=columns)
+    def two_classes(self, second: str) -> str:
+        """Both classes' probabilities, from the second's."""
+        return self.apply("Concat", self.apply("Sub", 1.0, second), second, axis=1)
 
-    def model(self, name: str) -> Any:
+    def normalized(self, values: str, columns: int) -> str:
+        """Each row divided by its sum. A row of zeros becomes uniform."""
+        total = self.apply("ReduceSum", values, [1])
+        is_positive = self.apply("Greater", total, 0.0)
+        divisor = self.apply("Where", is_positive, total, 1.0)
+        return self.apply("Where", is_positive, self.apply("Div", values, divisor), 1 / columns)
+
+    def include(self, model: Any, inputs: list[str]) -> list[str]:
+        """Add another model's nodes, which read `inputs`. Return the names of its outputs."""
+        graph = compose.add_prefix_graph(model.graph, f"{self.prefix}/{len(self.nodes)}/")
+        for source, value in zip(inputs, graph.input, strict=True):
+            self.nodes.append(helper.make_node("Identity", [source], [value.name]))
+        for node in graph.node:
+            self.nodes.append(self._impute_doubles(node) if node.op_type == "Imputer" else node)
+        self.constants += graph.initializer
+        return [value.name for value in graph.output]
+
+    def model(self, name: str, outputs: Outputs) -> Any:
+        described = []
+        for key, value in outputs.items():
+            if key in self._inputs:
+                raise ValueError(
+                    f"Column {key!r} has the name of one of the graph's outputs. Rename it."
+                )
+            if key in ("scores", "prediction") and value.columns == 1:  # as in scikit-learn
+                value = Value(self.apply("Squeeze", value.name, [1]), None)
+            self.nodes.append(helper.make_node("Identity", [value.name], [key]))
+            described.append(_describe(key, value))
+        self.drop_unused(set(outputs))
+        inputs = list(self._inputs.values())
         return helper.make_model(
-            helper.make_graph(self._nodes, name, self._inputs, self._outputs, self._constants),
+            helper.make_graph(self.nodes, name, inputs, described, self.constants),
             opset_imports=[helper.make_opsetid(*item) for item in OPSETS.items()],
             ir_version=IR_VERSION,
             producer_name="hornbeam",
             producer_version=_core.version,
         )
 
+    def drop_unused(self, needed: set[str]) -> None:
+        kept = []
+        for node in reversed(self.nodes):
+            if needed.intersection(node.output):
+                kept.append(node)
+                needed.update(node.input)
+        self.nodes = kept[::-1]
+        self.constants = [constant for constant in self.constants if constant.name in needed]
+
+    def _impute_doubles(self, node: Any) -> Any:
+        """ONNX Runtime has the Imputer operator only for float32."""
+        attributes = {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
+        X, fill = node.input[0], attributes["imputed_value_floats"]
+        marker = self.apply("CastLike", attributes["replaced_value_float"], X)
+        is_missing = self.apply("Or", self.apply("IsNaN", X), self.apply("Equal", X, marker))
+        return helper.make_node(
+            "Where", [is_missing, self.apply("CastLike", fill, X), X], node.output
+        )
+
     def _constant(self, values: Any) -> str:
-        name = f"hornbeam/constant_{len(self._constants)}"
-        self._constants.append(tensor(values, name=name))
+        name = f"{self.prefix}/constant_{len(self.constants)}"
+        self.constants.append(tensor(values, name=name))
         return name
+
+
+def _describe(name: str, value: Value) -> Any:
+    shape: list[Any] = ["rows"] if value.columns is None else ["rows", value.columns]
+    return helper.make_tensor_value_info(name, element_type(value.dtype), shape)

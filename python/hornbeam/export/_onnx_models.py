@@ -1,99 +1,118 @@
-"""Each kind of model as an ONNX graph."""
+"""Each kind of hornbeam's models as part of an ONNX graph."""
 
 from functools import singledispatch
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from onnx import TensorProto
 from sklearn.base import is_classifier
 
 from hornbeam._ensembles.base import EnsembleEstimator
+from hornbeam._evaluation.encoder import NumericEncoder
 from hornbeam._linear.base import LinearModel
-from hornbeam._linear.logistic import LogisticRegression
 from hornbeam._networks.mlp import MLPClassifier, MLPRegressor
 from hornbeam._trees.base import TreeModel
-from hornbeam.export._graph import ACTIVATIONS, Graph
+from hornbeam.export._graph import ACTIVATIONS, Graph, Outputs, Value
+from hornbeam.export._onnx_inputs import read_columns
 from hornbeam.export._onnx_trees import add_tree_model
 
 
-def convert(model: Any) -> Any:
-    graph = Graph()
-    add_model(model, graph)
-    return graph.model(type(model).__name__)
-
-
 @singledispatch
-def add_model(model: Any, graph: Graph) -> None:
-    """Add the model's inputs, nodes and outputs. Each family registers its way of doing so."""
+def add_model(model: Any, graph: Graph, X: str | None) -> Outputs:
+    """Add the model's nodes. They read the doubles `X`, or if that is None, the graph's inputs."""
     raise TypeError(
-        f"to_onnx takes hornbeam's trees, tree ensembles, linear models and MLPs, not "
-        f"{type(model).__name__}."
+        "ONNX export takes hornbeam's trees, tree ensembles, linear models and MLPs, alone or in "
+        f"scikit-learn's pipelines and wrappers, not {type(model).__name__} of "
+        f"{type(model).__module__.partition('.')[0]}."
     )
 
 
 add_model.register(TreeModel | EnsembleEstimator, add_tree_model)
 
 
-def _read_numbers(graph: Graph, model: Any, columns: int) -> str:
-    dtype = np.result_type(*vars(model).get("_input_dtypes", ["float64"]))
-    return graph.as_doubles(graph.input("X", dtype, columns))
-
-
-def _affine(graph: Graph, X: str, weights: Any, biases: Any) -> str:
-    return graph.apply(
-        "Add",
-        graph.apply("MatMul", X, np.asarray(weights, np.float64)),
-        np.asarray(biases, np.float64),
-    )
-
-
 @add_model.register(LinearModel)
-def _add_linear(model: Any, graph: Graph) -> None:
+def _add_linear(model: Any, graph: Graph, X: str | None) -> Outputs:
     coef = model._dense_coef()
-    scores = _affine(graph, _read_numbers(graph, model, coef.shape[1]), coef.T, model.intercept_)
+    X = read_columns(graph, model, X, coef.shape[1])
+    scores = Value(_affine(graph, X, coef.T, model.intercept_), len(coef))
     if not is_classifier(model):
-        return graph.output_numbers("prediction", scores, len(coef))
-    if isinstance(model, LogisticRegression) and model._is_one_vs_rest:
+        return {"prediction": scores}
+    count, by_class = len(model.classes_), _by_class(graph, scores, len(model.classes_))
+    outputs = {"label": graph.label(model.classes_, by_class), "scores": scores}
+    if not hasattr(model, "predict_proba"):
+        return outputs
+    loss = vars(model).get("loss")  # of stochastic gradient descent
+    if loss == "modified_huber":
+        odds = graph.apply("Add", graph.apply("Clip", scores.name, -1.0, 1.0), 1.0)
+        odds = graph.apply("Div", odds, 2.0)
+        probabilities = graph.two_classes(odds) if count == 2 else graph.normalized(odds, count)
+        return outputs | {"probabilities": Value(probabilities, count)}
+    if count > 2 and (loss == "log_loss" or model._is_one_vs_rest):
         # The logarithm of each class's sigmoid, whose softmax rescales them to add up to 1.
-        odds = graph.apply("Exp", graph.apply("Neg", graph.apply("Abs", scores)))
+        odds = graph.apply("Exp", graph.apply("Neg", graph.apply("Abs", by_class)))
         excess = graph.apply("Log", graph.apply("Add", odds, 1.0))
-        scores = graph.apply("Sub", graph.apply("Min", scores, 0.0), excess)
-    return _add_classes(
-        graph, model.classes_, scores, len(coef), isinstance(model, LogisticRegression)
-    )
-
-
-def _add_classes(
-    graph: Graph, classes: NDArray[Any], scores: str, width: int, has_probabilities: bool
-) -> None:
-    by_class = scores
-    if width == 1:  # a lone score is the second class's, against 0 for the first
-        by_class = graph.apply("Mul", scores, [0.0, 1.0][: len(classes)])
-    if has_probabilities:
-        return graph.output_classes(classes, by_class, graph.apply("Softmax", by_class))
-    graph.output_label(classes, by_class)
-    return graph.output_numbers("scores", scores, width)
+        by_class = graph.apply("Sub", graph.apply("Min", by_class, 0.0), excess)
+    return outputs | {"probabilities": Value(graph.apply("Softmax", by_class), count)}
 
 
 @add_model.register(MLPClassifier | MLPRegressor)
-def _add_network(model: Any, graph: Graph) -> None:
-    values = _read_numbers(graph, model, model.n_features_in_)
+def _add_network(model: Any, graph: Graph, X: str | None) -> Outputs:
+    values = read_columns(graph, model, X)
     for layer, parameters in enumerate(zip(model.coefs_, model.intercepts_, strict=True)):
         if layer > 0:
             values = graph.apply(ACTIVATIONS[model._network.activation.name], values)
         values = _affine(graph, values, *parameters)
     width = len(model.intercepts_[-1])
     if not is_classifier(model):
-        return graph.output_numbers(
-            "prediction", graph.apply(ACTIVATIONS[model.out_activation_], values), width
-        )
+        return {"prediction": Value(graph.apply(ACTIVATIONS[model.out_activation_], values), width)}
     if model.out_activation_ == "softmax" or width == 1:
-        return _add_classes(graph, model.classes_, values, width, True)
-    units = graph.apply("Sigmoid", values)
-    if not model._multilabel:
-        probabilities = graph.apply("Div", units, graph.apply("ReduceSum", units, [1]))
-        return graph.output_classes(model.classes_, probabilities, probabilities)
-    labels = graph.apply("Cast", graph.apply("Greater", units, 0.5), to=TensorProto.INT64)
-    graph.output("label", labels, np.int64, width)
-    return graph.output("probabilities", units, columns=width)
+        values = _by_class(graph, Value(values, width), width := len(model.classes_))
+        probabilities = graph.apply("Softmax", values)
+    elif model._multilabel:
+        units = Value(graph.apply("Sigmoid", values), width)
+        labels = graph.cast(graph.apply("Greater", units.name, 0.5), np.int64)
+        return {"label": Value(labels, width, np.int64), "probabilities": units}
+    else:
+        values = probabilities = graph.normalized(graph.apply("Sigmoid", values), width)
+    return {
+        "label": graph.label(model.classes_, values),
+        "probabilities": Value(probabilities, width),
+    }
+
+
+@add_model.register(NumericEncoder)
+def _add_encoder(model: Any, graph: Graph, X: str | None) -> Outputs:
+    X = read_columns(graph, model, X)
+    if "_sparse_scales" in vars(model):
+        return {
+            "features": Value(graph.apply("Div", X, model._sparse_scales), model.n_features_in_)
+        }
+    parts, numeric = [], np.flatnonzero(model._scales)
+    if len(numeric):
+        centred = graph.apply("Sub", graph.take(X, numeric), model._means[numeric])
+        scaled = graph.apply("Div", centred, model._scales[numeric])
+        parts.append(graph.apply("Where", graph.apply("IsNaN", scaled), 0.0, scaled))
+    if len(model._marked):
+        columns, categories = model._marked.T
+        values = graph.take(X, columns)
+        matches = graph.apply("Equal", values, np.where(model._scales[columns], np.nan, categories))
+        parts.append(graph.cast(graph.apply("Or", matches, graph.apply("IsNaN", values))))
+    for column, effects in zip(model._target_encoded, model._effects, strict=True):
+        codes = graph.cast(graph.take(X, column), np.int64)
+        parts.append(graph.apply("Gather", effects.astype(np.float64), codes))
+    width = len(numeric) + len(model._marked) + sum(part.shape[1] for part in model._effects)
+    rounded = graph.cast(graph.apply("Concat", *parts, axis=1), np.float32)
+    return {"features": Value(graph.cast(rounded), width)}
+
+
+def _affine(graph: Graph, X: str, weights: Any, biases: Any) -> str:
+    product = graph.apply("MatMul", X, np.asarray(weights, np.float64))
+    return graph.apply("Add", product, np.asarray(biases, np.float64))
+
+
+def _by_class(graph: Graph, scores: Value, classes: int) -> str:
+    """A lone score is the second class's, against 0 for the first."""
+    return (
+        graph.apply("Mul", scores.name, [0.0, 1.0][:classes])
+        if scores.columns == 1
+        else scores.name
+    )

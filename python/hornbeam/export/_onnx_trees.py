@@ -11,19 +11,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import TensorProto
 from sklearn.base import is_classifier, is_outlier_detector
 
 from hornbeam import _core
-from hornbeam._data.schema import Encoding, Schema
 from hornbeam._data.targets import Floats
 from hornbeam._trees.ensemble import TreeEnsemble
-from hornbeam.export._graph import ACTIVATIONS, Graph, tensor
+from hornbeam.export._graph import ACTIVATIONS, Graph, Outputs, Value, tensor
+from hornbeam.export._onnx_inputs import read_columns
 
 AT_MOST, IS_MEMBER = 0, 6  # the operator's modes
 
 
-def add_tree_model(model: Any, graph: Graph) -> None:
+def add_tree_model(model: Any, graph: Graph, X: str | None) -> Outputs:
     ensemble = model._ensemble()
     if not isinstance(ensemble, TreeEnsemble):
         raise ValueError(
@@ -35,33 +34,40 @@ def add_tree_model(model: Any, graph: Graph) -> None:
             "ONNX cannot send a row down several branches, as ID3Classifier and C45Classifier do."
         )
     if task.classes and task.outputs > 1:
-        raise ValueError("to_onnx does not take a multi-output classifier.")
+        raise ValueError("ONNX export does not take a multi-output classifier.")
     if math.isnan(ensemble.scale):
         raise ValueError("An isolation forest of one row per tree scores every row alike.")
     width = (task.classes or task.outputs) if ensemble.base is None else len(ensemble.base)
-    scores = _add_scores(graph, _read_columns(graph, model), ensemble, width)
+    scores = by_class = _add_scores(graph, read_columns(graph, model, X), ensemble, width)
     if ensemble.link == "logistic":  # the score is the second class's, and its negative the first's
-        scores = graph.apply("Mul", scores, [-1.0, 1.0])
-    scaled = scores if ensemble.scale == 1 else graph.apply("Mul", scores, float(ensemble.scale))
+        by_class = graph.apply("Mul", scores, [-1.0, 1.0])
+    scaled = graph.apply("Mul", by_class, float(ensemble.scale))
     predictions = graph.apply(ACTIVATIONS[ensemble.link], scaled)
-    if is_classifier(model):
-        return graph.output_classes(model.classes_, scores, predictions)
-    if not is_outlier_detector(model):
-        return graph.output_numbers("prediction", predictions, width)
-    margins = graph.apply("Sub", -model.offset_, graph.apply("Squeeze", predictions, [1]))
-    # The model rounds its scores, so that equal rows fall on the offset and not under it.
-    graph.output(
-        "label", graph.apply("Where", graph.apply("Less", margins, -1e-12), -1, 1), np.int64
-    )
-    return graph.output("scores", margins)
+    if is_outlier_detector(model):
+        margins = graph.apply("Sub", -model.offset_, predictions)
+        # The model rounds its scores, so that equal rows fall on the offset and not under it.
+        is_outlier = graph.cast(graph.apply("Less", margins, -1e-12))
+        label = graph.label(np.array([1, -1], np.int64), graph.two_classes(is_outlier))
+        return {"label": label, "scores": Value(margins, 1)}
+    if not is_classifier(model):
+        return {"prediction": Value(predictions, width)}
+    outputs = {
+        "label": graph.label(model.classes_, by_class),
+        "probabilities": Value(predictions, len(model.classes_)),
+    }
+    if hasattr(model, "decision_function"):  # a linear function of the scores
+        matrix = getattr(model, "_from_scores", np.asarray)(np.eye(width)).reshape(width, -1)
+        outputs["scores"] = Value(graph.apply("MatMul", scores, matrix), matrix.shape[1])
+    return outputs
 
 
 def _add_scores(graph: Graph, X: str, ensemble: TreeEnsemble, width: int) -> str:
     trees = len(ensemble.forest)
+    add_sums = _add_leaf_sums if graph.ml_opset >= 5 else _add_leaf_sums_in_opset_3
     if ensemble.combine == "median":  # each tree has a target to itself
-        by_tree = _add_leaf_sums(graph, X, ensemble._replace(weights=None), trees)
+        by_tree = add_sums(graph, X, ensemble._replace(weights=None), trees)
         return _add_weighted_median(graph, by_tree, ensemble.weights)
-    total = _add_leaf_sums(graph, X, ensemble, width)
+    total = add_sums(graph, X, ensemble, width)
     if ensemble.base is not None:
         total = graph.apply("Add", total, ensemble.base)
     return graph.apply("Div", total, float(trees)) if ensemble.combine == "mean" else total
@@ -71,83 +77,30 @@ def _add_weighted_median(graph: Graph, values: str, weights: Any) -> str:
     rising, order = graph.apply_several("TopK", 2, values, [len(weights)], largest=0)
     so_far = graph.apply("CumSum", graph.apply("Gather", weights, order), 1)
     is_short = graph.apply("Less", so_far, weights.sum() / 2 * (1 - 1e-12))
-    place = graph.apply("ReduceSum", graph.apply("Cast", is_short, to=TensorProto.INT64), [1])
+    place = graph.apply("ReduceSum", graph.cast(is_short, np.int64), [1])
     return graph.apply("GatherElements", rising, place, axis=1)
-
-
-def _read_columns(graph: Graph, model: Any) -> str:
-    """Add the inputs, and return the doubles that the trees test. Categories become numbered."""
-    schema: Schema = model._schema
-    count = model.n_features_in_
-    names = [
-        str(name) for name in getattr(model, "feature_names_in_", [f"x{j}" for j in range(count)])
-    ]
-    dtypes = [np.dtype(name) for name in vars(model).get("_input_dtypes", ["float64"])]
-    for j, encoding in schema.encodings.items():
-        if encoding.kind != "empty" and (
-            not encoding.is_categorical
-            or len(encoding.holds) > 1
-            or not _are_doubles(encoding.categories)
-        ):
-            held = {
-                "numbers": "integers over 2^53",
-                **dict.fromkeys(
-                    ("categories", "ordered"), "categories of several types, or over 2^53"
-                ),
-            }
-            raise ValueError(
-                f"ONNX cannot test column {model._name_column(j)!r}, which holds "
-                f"{held.get(encoding.kind, encoding.kind)}."
-            )
-    if any(map(_has_strings, schema.encodings.values())):
-        columns = [
-            graph.input(name, object if _has_strings(schema[j]) else dtypes[j % len(dtypes)], 1)
-            for j, name in enumerate(names)
-        ]
-    else:
-        X = graph.input("X", np.result_type(*dtypes), count)
-        if not any(encoding.is_categorical for encoding in schema.encodings.values()):
-            return graph.as_doubles(X)
-        columns = graph.apply_several("Split", count, X, axis=1, num_outputs=count)
-    numbers = (_as_numbers(graph, column, schema[j]) for j, column in enumerate(columns))
-    return graph.apply("Concat", *numbers, axis=1)
-
-
-def _as_numbers(graph: Graph, column: str, encoding: Encoding) -> str:
-    """Categories go by their places, because ONNX Runtime's sets hold only small integers."""
-    if encoding.categories:
-        if _has_strings(encoding):
-            keys: dict[str, Any] = {"keys_strings": list(encoding.categories)}
-        else:
-            column, keys = (
-                graph.as_doubles(column),
-                {"keys_tensor": tensor(encoding.categories, float)},
-            )
-        places = range(len(encoding.categories))
-        column = graph.apply("LabelEncoder", column, values_int64s=places, default_int64=-1, **keys)
-    column = graph.as_doubles(column)
-    if encoding.kind != "ordered":
-        return column
-    return graph.apply("Where", graph.apply("Less", column, 0.0), np.nan, column)
 
 
 def _add_leaf_sums(graph: Graph, X: str, ensemble: TreeEnsemble, targets: int) -> str:
     """Return rows by targets. Trees with fewer values than there are targets take turns."""
     parts: dict[str, list[Any]] = {}
     splits = leaves = 0
+    if categories := ensemble.forest.task.categories:  # onnx's own evaluator ends a set at a 0
+        X = graph.apply("Add", X, np.sign(categories, dtype=np.float64))
     for index in range(len(ensemble.forest)):
         nodes = _core.Nodes(ensemble.forest, index)
         arrays, values = nodes.arrays(), ensemble.node_values(nodes, index)
+        branches = _branches(arrays)
         for is_split, places, weights in _layers(arrays, values):
-            layer, is_leaf = _describe(nodes, arrays, is_split, splits, leaves)
+            layer, ends = _describe(nodes, arrays | branches, is_split, splits, leaves)
             layer |= {
-                "leaf_weights": weights[is_leaf],
-                "leaf_targetids": (index * values.shape[1] + places[is_leaf]) % targets,
+                "leaf_weights": weights[ends],
+                "leaf_targetids": (index * values.shape[1] + places[ends]) % targets,
                 "tree_roots": [splits],
             }
             for name, attribute in layer.items():
                 parts.setdefault(name, []).append(attribute)
-            splits, leaves = splits + len(layer["nodes_splits"]), leaves + int(is_leaf.sum())
+            splits, leaves = splits + len(layer["nodes_splits"]), leaves + len(ends)
 
     joined = {name: np.concatenate(values) for name, values in parts.items()}
     dtypes = {"nodes_modes": np.uint8} | dict.fromkeys(
@@ -178,42 +131,80 @@ def _layers(arrays: dict[str, Any], values: Floats) -> Iterator[tuple[Any, Any, 
         yield is_split & adds[:, layer], places[:, layer], values[:, layer]
 
 
+def _branches(arrays: dict[str, Any]) -> dict[str, Any]:
+    """Each node's "true" and "false" child, and the nodes in preorder with the true one first.
+
+    onnx's own evaluator reads the sets of categories in that "order", whatever the nodes' is.
+    """
+    # The listed categories go the other way from a missing value.
+    is_turned = np.isnan(arrays["threshold"]) & (arrays["missing_go_to_left"] > 0)
+    left, right = arrays["children_left"], arrays["children_right"]
+    true, false = np.where(is_turned, right, left), np.where(is_turned, left, right)
+    order, pending = [], [0] if is_turned.any() else []
+    while pending:
+        order.append(node := pending.pop())
+        pending += [false[node], true[node]] if true[node] >= 0 else []
+    return {"true": true, "false": false, "order": np.array(order or range(len(left)))}
+
+
 def _describe(
     nodes: _core.Nodes, arrays: dict[str, Any], is_split: Any, first_split: int, first_leaf: int
-) -> tuple[dict[str, Any], NDArray[np.bool_]]:
-    """One layer's part of the operator's attributes for splits, and which nodes are its leaves."""
+) -> tuple[dict[str, Any], NDArray[np.intp]]:
+    """One layer's part of the operator's attributes for splits, and its leaves."""
     is_leaf = ~is_split & np.append(True, is_split[arrays["parent"][1:]])
-    numbers = np.where(is_leaf, first_leaf + is_leaf.cumsum(), first_split + is_split.cumsum()) - 1
-    # A tree that is one leaf needs a split, both of whose branches lead to it.
-    splits = np.flatnonzero(is_split) if is_split[0] else np.zeros(1, int)
-    columns, left, right = (
-        arrays[name][splits] * is_split[0]
-        for name in ("feature", "children_left", "children_right")
-    )
+    splits, leaves = arrays["order"][is_split[arrays["order"]]], np.flatnonzero(is_leaf)
+    numbers = np.zeros(len(nodes), int)
+    numbers[splits] = first_split + np.arange(len(splits))
+    numbers[leaves] = first_leaf + np.arange(len(leaves))
+    if is_single := is_leaf[0]:  # it needs a split, whose branches lead to two copies of the leaf
+        splits, leaves = np.zeros(1, int), np.zeros(2, int)
+    true, false = (arrays[name][splits].clip(0) for name in ("true", "false"))
     thresholds, missing_left = arrays["threshold"][splits], arrays["missing_go_to_left"][splits] > 0
     tests_categories = np.isnan(thresholds)
     members: list[Any] = []
     for node in splits[tests_categories].tolist():
-        members += [*nodes.categories(node), np.nan]
-    # The listed categories go the other way from a missing value.
-    is_turned = tests_categories & missing_left
-    true, false = np.where(is_turned, right, left), np.where(is_turned, left, right)
+        members += [*(category + 1 for category in nodes.categories(node)), np.nan]
     return {
-        "nodes_featureids": columns,
+        "nodes_featureids": arrays["feature"][splits].clip(0),
         "nodes_modes": np.where(tests_categories, IS_MEMBER, AT_MOST),
         "nodes_splits": np.where(tests_categories, 0, thresholds),
         "nodes_missing_value_tracks_true": missing_left & ~tests_categories,
         "nodes_truenodeids": numbers[true],
         "nodes_trueleafs": is_leaf[true],
-        "nodes_falsenodeids": numbers[false],
+        "nodes_falsenodeids": numbers[false] + is_single,
         "nodes_falseleafs": is_leaf[false],
         "membership_values": members,
-    }, is_leaf
+    }, leaves
 
 
-def _has_strings(encoding: Encoding) -> bool:
-    return "strings" in encoding.holds
-
-
-def _are_doubles(categories: tuple[Any, ...]) -> bool:
-    return all(isinstance(category, str) or float(category) == category for category in categories)
+def _add_leaf_sums_in_opset_3(graph: Graph, X: str, ensemble: TreeEnsemble, targets: int) -> str:
+    """The older operator has no sets of categories, and rounds its sums to float32."""
+    parts: dict[str, list[Any]] = {}
+    for index in range(len(ensemble.forest)):
+        nodes = _core.Nodes(ensemble.forest, index)
+        arrays, values = nodes.arrays(), ensemble.node_values(nodes, index)
+        is_split = arrays["feature"] >= 0
+        leaves, places = np.nonzero(
+            ~is_split[:, np.newaxis] & ((values != 0) | (values.shape[1] == 1))
+        )
+        for name, attribute in {
+            "nodes_treeids": np.full(len(nodes), index),
+            "nodes_nodeids": np.arange(len(nodes)),
+            "nodes_modes": np.where(is_split, "BRANCH_LEQ", "LEAF"),
+            "nodes_featureids": arrays["feature"].clip(0),
+            "nodes_values_as_tensor": np.where(is_split, arrays["threshold"], 0),
+            "nodes_truenodeids": arrays["children_left"].clip(0),
+            "nodes_falsenodeids": arrays["children_right"].clip(0),
+            "nodes_missing_value_tracks_true": arrays["missing_go_to_left"],
+            "target_treeids": np.full(len(leaves), index),
+            "target_nodeids": leaves,
+            "target_ids": (index * values.shape[1] + places) % targets,
+            "target_weights_as_tensor": values[leaves, places],
+        }.items():
+            parts.setdefault(name, []).append(attribute)
+    joined = {name: np.concatenate(values) for name, values in parts.items()}
+    attributes = {
+        name: tensor(values) if name.endswith("_as_tensor") else values.tolist()
+        for name, values in joined.items()
+    }
+    return graph.cast(graph.apply("TreeEnsembleRegressor", X, n_targets=targets, **attributes))

@@ -2,20 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn import ensemble, tree
 from sklearn.utils.validation import check_is_fitted
 
-from hornbeam._base.sklearn_private import empty_tree, tree_internals
 from hornbeam._trees.decision_tree import DecisionTree
+from hornbeam._trees.for_tools import require_sklearn_form, sklearn_tree
 from hornbeam._trees.forest import Forest
 
-NODE_FIELDS = {"left_child": "children_left", "right_child": "children_right"}
-HELD = {
-    "numbers": "integers over 2^53",
-    "categories": "categories",
-    "ordered": "ordered categories",
-}
 COPIED = (
     "n_features_in_",
     "feature_names_in_",
@@ -33,14 +26,7 @@ def convert(model: Any) -> Any:
             f"{type(model).__name__}."
         )
     check_is_fitted(model)
-    for column, encoding in model._schema.encodings.items():
-        if encoding.kind != "empty":
-            name, held = model._name_column(column), HELD.get(encoding.kind, encoding.kind)
-            raise ValueError(
-                f"scikit-learn's trees cannot test column {name!r}, which holds {held}."
-            )
-    if model._ensemble().votes:
-        raise ValueError('scikit-learn\'s forests have no voting="hard".')
+    require_sklearn_form("scikit-learn", model)
     if isinstance(model, DecisionTree):
         return _convert_tree(model)
     forest = _like(model, ensemble)
@@ -74,19 +60,8 @@ def _like(model: Any, module: Any) -> Any:
 
 def _convert_tree(model: DecisionTree) -> Any:
     nodes = model.tree_
-    records = np.zeros(nodes.node_count, tree_internals().NODE_DTYPE)
-    for field in set(tree_internals().NODE_DTYPE.names) - {"left_cat_bitset"}:
-        records[field] = getattr(nodes, NODE_FIELDS.get(field, field))
     converted = _like(model, tree)
-    converted.tree_ = empty_tree(nodes.n_features, nodes.n_classes.astype(np.intp))
-    converted.tree_.__setstate__(
-        {
-            "max_depth": nodes.max_depth,
-            "node_count": nodes.node_count,
-            "nodes": records,
-            "values": nodes.value,
-        }
-    )
+    converted.tree_ = sklearn_tree(nodes, nodes.threshold)
     if nodes.n_outputs > 1 and hasattr(model, "n_classes_"):
         converted.n_classes_ = nodes.n_classes
     return converted

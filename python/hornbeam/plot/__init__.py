@@ -19,6 +19,7 @@ from hornbeam.plot._reports import (
     plot_precision_recall,
     plot_roc,
 )
+from hornbeam.plot._shap import plot_shap
 from hornbeam.plot._tree import plot_tree
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "plot_loss_curve",
     "plot_precision_recall",
     "plot_roc",
+    "plot_shap",
     "plot_tree",
     "plot_validation_curve",
 ]
