@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.model_selection import train_test_split
 
 from bench.contenders import (
     beside_lightgbm,
@@ -113,8 +115,18 @@ def part_of(name, training=None, test=None):
     return lambda: standardised(first_rows(named(name), training, test))
 
 
+def digit_pixels():
+    """From 0 to 1, and not standardised."""
+    X, y = load_digits(return_X_y=True)
+    return train_test_split(X / 16, y, test_size=0.2, random_state=0)
+
+
 def images():
     return changed(pixels(), lambda X: X.reshape(-1, 28, 28))
+
+
+def pixel_frame():
+    return changed(pixels(), lambda X: pd.DataFrame(np.asfortranarray(X)))
 
 
 def scaled(name):
@@ -322,6 +334,12 @@ GROUPS = {
     "mlp": [
         mlp("784-256-128-10", pixels, settings=network((256, 128), 200, 10)),
         mlp("784-1024-1024-10", pixels, settings=network((1024, 1024), 512, 1)),
+        mlp(
+            "784-1024-1024-10, bfloat16",
+            pixels,
+            settings=network((1024, 1024), 512, 1) | {"dtype": "bfloat16"},
+        ),
+        mlp("784-256-128-10, frame", pixel_frame, settings=network((256, 128), 200, 10)),
         mlp("28-100-2", scaled("dense"), settings=network((100,), 200, 5)),
         mlp("28-64-64-2", scaled("dense"), settings=network((64, 64), 32, 2)),
         mlp("sms_spam, sparse", sms_spam, settings={"max_iter": 5}),
@@ -348,7 +366,7 @@ GROUPS = {
             BernoulliRBM,
             {"n_iter": 2},
         ),
-        Case("digits, RBM", lambda: changed(digits(), lambda X: X / 16), BernoulliRBM),
+        Case("digits, RBM", digit_pixels, BernoulliRBM),
     ],
     "logistic": [
         logistic(name, scaled(name), settings={"max_iter": 200}, to_objective=True, jobs=("fit",))
@@ -356,6 +374,12 @@ GROUPS = {
     ],
     "linear": [
         logistic("logistic, fashion_mnist", scaled("fashion_mnist")),
+        logistic(
+            "logistic, fashion_mnist as a frame",
+            lambda: changed(
+                scaled("fashion_mnist")(), lambda X: pd.DataFrame(np.asfortranarray(X))
+            ),
+        ),
         logistic("logistic, dense", scaled("dense")),
         logistic("logistic, letter", scaled("letter")),
         logistic("logistic, breast cancer", cancer),

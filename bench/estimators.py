@@ -15,13 +15,13 @@ class Estimator:
 
     def __init__(self, name, cls, settings):
         self.name = name
-        self.threads = settings["n_jobs"]
+        self.threads, self.dtype = settings["n_jobs"], settings.get("dtype")
         accepted = cls().get_params()
         self.model = cls(
             **{
                 k: v
                 for k, v in settings.items()
-                if k in accepted or k not in ("n_jobs", "random_state")
+                if k in accepted or k not in ("n_jobs", "random_state", "dtype")
             }
         )
 

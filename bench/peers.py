@@ -64,10 +64,12 @@ class Torch(Estimator):
         for _ in range(like.max_iter):
             for rows in torch.randperm(len(X)).split(like.batch_size):
                 optimiser.zero_grad()
+                with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == "bfloat16"):
+                    outputs = self.network(X[rows]).float()
                 if weights is None:
-                    loss(self.network(X[rows]), y[rows]).backward()
+                    loss(outputs, y[rows]).backward()
                 else:
-                    each = loss(self.network(X[rows]), y[rows], reduction="none").flatten()
+                    each = loss(outputs, y[rows], reduction="none").flatten()
                     (each * weights[rows]).mean().backward()
                 optimiser.step()
 
