@@ -8,6 +8,7 @@ from sklearn.model_selection import GridSearchCV
 import hornbeam as hb
 from helpers import table
 
+pytest.importorskip("sklearn", minversion="1.10")
 callback = pytest.importorskip("sklearn.callback")
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

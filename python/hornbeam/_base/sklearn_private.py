@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+import sklearn
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils._param_validation import (
@@ -26,6 +27,7 @@ from sklearn.utils._param_validation import (
 from sklearn.utils.validation import _num_samples as num_samples
 
 __all__ = [
+    "HAS_CALLBACKS",
     "HasMethods",
     "Hidden",
     "Interval",
@@ -46,6 +48,9 @@ __all__ = [
     "set_callbacks",
     "tree_internals",
 ]
+
+# Release 1.9 has an earlier form of them, which is not supported.
+HAS_CALLBACKS = [*map(int, sklearn.__version__.split(".")[:2])] >= [1, 10]
 
 
 def tree_internals() -> ModuleType:

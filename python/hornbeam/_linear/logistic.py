@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
 
 from hornbeam import _core
 from hornbeam._base.callbacks import FitReporter, reporting
@@ -15,7 +16,13 @@ from hornbeam._base.docstrings import documenter
 from hornbeam._base.minimise import gradient_descent, quasi_newton
 from hornbeam._base.numeric import PROBABILITIES, for_many_passes, is_mostly_zeros
 from hornbeam._base.progress import progress_bar
-from hornbeam._base.sklearn_private import Hidden, Interval, StrOptions, set_callbacks
+from hornbeam._base.sklearn_private import (
+    HAS_CALLBACKS,
+    Hidden,
+    Interval,
+    StrOptions,
+    set_callbacks,
+)
 from hornbeam._base.threads import one_blas_thread, thread_count
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.input import Table, read_for_fit
@@ -195,6 +202,7 @@ class LogisticRegression(LinearClassifier):
                 staged._round_to_input(table)
         return self
 
+    @available_if(lambda _: HAS_CALLBACKS)  # type: ignore[untyped-decorator]
     def set_callbacks(self, *callbacks: Any) -> Self:
         """Report each step of `fit` to scikit-learn's callbacks, which needs its release 1.10."""
         return self._set_callbacks(callbacks)

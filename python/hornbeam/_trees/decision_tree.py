@@ -47,7 +47,6 @@ class DecisionTree(MultiOutputMixin, SingleTree):
     _state_names = SingleTree._state_names | {"max_features_", "ccp_alpha_"}
 
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
-    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow a whole tree, and return how pruning would shrink it.
@@ -102,6 +101,8 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
         **DecisionTree._parameter_constraints,
         **CLASSIFIER_CONSTRAINTS,
     }
+
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     def __init__(
         self,
