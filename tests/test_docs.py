@@ -2,11 +2,15 @@
 
 import re
 import runpy
+import sys
 import tomllib
+from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import matplotlib
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = {
@@ -24,6 +28,9 @@ EXAMPLES = {
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
+    if not find_spec("onnxruntime"):  # it has no wheels for the newest Python
+        stand_in = SimpleNamespace(InferenceSession=ReferenceEvaluator)
+        monkeypatch.setitem(sys.modules, "onnxruntime", stand_in)
     namespace = {}
     for example in EXAMPLES[page]:
         exec(compile(example, page, "exec"), namespace)
