@@ -35,14 +35,16 @@ double newton_step(GradientPair sums, const Settings& settings, ValueBounds boun
   return std::clamp(hessian > 0 ? -gradient / hessian : 0, bounds.low, bounds.high);
 }
 
-// A feature's bins in the order that splits may divide them, and the rest, which may join either side.
-// Categories are put in order of their mean gradient, where one threshold is the best split (Fisher 1958).
+// A feature's bins in the order that splits may divide them, and the *rest*. Categories are put in
+// order of their mean gradient, where one threshold is the best split (Fisher 1958). The rest are
+// missing values, which may join either side, or rare categories. Those would fit noise if they
+// could choose, so they join the side that has more categories.
 class SplitFinder::Ordering {
  public:
   Ordering(const SplitFinder& finder, const Feature& feature, const std::int32_t* part)
       : scoring_(finder.scoring_), cumulative_(part), size_(feature.size), bins_(feature.bins) {
+    rest = scoring_.total - up_to(bins_ - 1);
     if (feature.is_unordered) sort_categories();
-    rest = scoring_.total - sums_up_to(cumulative_, size_, bins_ - 1);
     if (!finder.settings_.monotonic_cst.empty())
       direction_ = finder.settings_.monotonic_cst[feature.column];
   }
@@ -84,12 +86,15 @@ class SplitFinder::Ordering {
     for (std::int32_t i = 0; i < count; ++i) keys_[places[i]] = keys[i];
     bins_ = count;
     size_ = static_cast<std::int32_t>(round_up(std::max(count, 1), histogram_step));
-    BinSums running{};
+    rest = scoring_.total;
+    for (std::int32_t place = 0; place < count; ++place) rest = rest - sums[category_at(place)];
+    BinSums left{};
     for (std::int32_t place = 0; place < size_; ++place) {
-      if (place < count) running = running + sums[category_at(place)];
-      sorted_[place] = running.gradient;
-      sorted_[size_ + place] = running.hessian;
-      sorted_[(2 * size_) + place] = running.count;
+      if (place < count) left = left + sums[category_at(place)];
+      if (place == count / 2) left = left + rest;
+      sorted_[place] = left.gradient;
+      sorted_[size_ + place] = left.hessian;
+      sorted_[(2 * size_) + place] = left.count;
     }
     cumulative_ = sorted_.data();
   }
@@ -124,7 +129,8 @@ Candidate SplitFinder::search(const Feature& feature, std::int32_t index,
                               const std::int32_t* part) const {
   Ordering ordering(*this, feature, part);
   Candidate best{ordering.score(false), index, false};
-  if (ordering.rest.count > 0) best.offer({ordering.score(true), index, true});
+  if (ordering.rest.count > 0 && !feature.is_unordered)
+    best.offer({ordering.score(true), index, true});
   // Another order might suit a descendant.
   if (feature.is_unordered) best.score = std::max(best.score, 0.0F);
   return best;
@@ -141,9 +147,9 @@ Split SplitFinder::resolve(const Feature& feature, const Candidate& candidate,
   split.last_left_bin = last;
   split.left = ordering.up_to(last) + (candidate.is_rest_left ? ordering.rest : BinSums{});
   // Where there was no rest, it goes with the most rows.
-  const bool is_rest_left = ordering.rest.count > 0
-                                ? candidate.is_rest_left
-                                : split.left.count > scoring_.total.count - split.left.count;
+  bool is_rest_left = feature.is_unordered ? last >= ordering.bins() / 2 : candidate.is_rest_left;
+  if (ordering.rest.count == 0)
+    is_rest_left = split.left.count > scoring_.total.count - split.left.count;
   std::fill_n(split.goes_left.begin(), feature.bins + 1, is_rest_left ? 1 : 0);
   if (feature.is_unordered) {
     for (std::int32_t place = 0; place < ordering.bins(); ++place)

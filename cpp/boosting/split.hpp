@@ -27,7 +27,7 @@ struct Split {
 struct Candidate {
   float score = 0;
   std::int32_t feature = -1;
-  bool is_rest_left = false;  // the side of missing values, or of rare categories
+  bool is_rest_left = false;  // the side of an ordered feature's missing values
 
   void offer(const Candidate& other) {
     if (other.score > score) *this = other;

@@ -33,8 +33,8 @@ template <Loss Kind>
     const bool is_quantile = Kind == Loss::quantile;
     const Doubles under = is_quantile ? -parameter : -one;
     const Doubles over = is_quantile ? one - parameter : one;
-    const Doubles slope = error > 0 ? over : under;
-    return {slope * error, slope, one};
+    const Doubles gradient = error > 0 ? over : under;
+    return {gradient * error, gradient, one};
   } else if constexpr (Kind == Loss::huber) {
     const Doubles clipped = max(-parameter, min(parameter, error));
     return {clipped * (error - (clipped / 2)), clipped, one};
