@@ -85,7 +85,7 @@ def beside_boosters(case, threads):
     settings = {"random_state": 0, "n_jobs": threads, "early_stopping": False, **trees}
     ours = Hornbeam("hornbeam", case.learner, settings)
     reference = getattr(ensemble, case.learner.__name__)
-    if "one row" in case.jobs and len(case.jobs) == 1:
+    if case.jobs == ("one row",):
         return [ours, OnnxRuntime("ONNX Runtime", reference, settings)]
     plain, quantised, to_convert = lightgbm_models(task, trees, threads)
     if "explain" in case.jobs:

@@ -56,6 +56,8 @@ from hornbeam import (
     DecisionTreeRegressor,
     ElasticNet,
     ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
     HoeffdingTreeClassifier,
     IsolationForest,
     KNeighborsClassifier,
@@ -92,6 +94,7 @@ class Case:
     for_hornbeam: Callable | None = None  # likewise
     rows_stay_frames: bool = False  # or else a frame's single rows are dicts
     suits_ydf: bool = True
+    suits_scikit_learn: bool = True
     by_auc: bool = False
     to_objective: bool = False  # stop hornbeam as soon as it matches the best peer's objective
 
@@ -163,6 +166,9 @@ digits = partial(bundled, load_digits)
 cancer = partial(bundled, load_breast_cancer)
 searched = partial(Case, jobs=("fit",), contenders=in_grid_search, suits_ydf=False)
 medium = partial(synthetic, 60_000)
+histogram = partial(Case, learner=HistGradientBoostingClassifier)
+histogram_regressor = partial(histogram, learner=HistGradientBoostingRegressor)
+DEPTH_5 = {"settings": {"max_depth": 5, "max_leaf_nodes": 32}, "jobs": ("fit",)}
 
 LIBLINEAR_L1 = {"solver": "liblinear", "l1_ratio": 1}
 
@@ -176,6 +182,40 @@ GROUPS = {
     "regression": [
         Case("casp", learner=RandomForestRegressor, settings=trees(50)),
         Case("california_housing", learner=RandomForestRegressor, settings=trees(50)),
+    ],
+    "boosting": [
+        histogram("dense", synthetic),
+        histogram("magic"),
+        histogram_regressor("casp"),
+        histogram("spambase"),
+        histogram("uci/diabetes"),
+        histogram("letter", settings={"max_iter": 30}),
+        histogram("covertype", settings={"max_iter": 10}),
+        histogram(
+            "fashion_mnist, 20,000 rows",
+            lambda: first_rows(named("fashion_mnist"), 20_000, None),
+            settings={"max_iter": 4},
+        ),
+        histogram("adult, a raw frame", adult, by_auc=True),
+        histogram("flights, a raw frame", flights, by_auc=True, suits_scikit_learn=False),
+    ],
+    "depth": [
+        histogram("dense", synthetic, **DEPTH_5),
+        histogram("magic", **DEPTH_5),
+        histogram_regressor("casp", **DEPTH_5),
+    ],
+    "boosted": [
+        histogram("magic", jobs=("one row",)),
+        histogram("magic, SHAP values of 100 rows", partial(named, "magic"), jobs=("explain",)),
+        histogram("sms_spam", sms_spam, suits_scikit_learn=False),
+        histogram("electricity"),
+        histogram_regressor("california_housing"),
+        histogram(
+            "10 million rows",
+            partial(synthetic, 10**7 * 5 // 4, 8, n_informative=6, n_redundant=0),
+            settings={"max_iter": 5},
+            jobs=("fit",),
+        ),
     ],
     "row": [
         Case("magic", settings=trees(100), jobs=("one row",)),

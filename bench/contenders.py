@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 from sklearn import ensemble, linear_model, naive_bayes, neighbors, neural_network, svm, tree
 
+from bench.boosters import beside_boosters
 from bench.estimators import BesideBusyProcess, Boltzmann, Estimator, Hornbeam, OnCluster
 from bench.peers import WEKA, Intelex, Isotree, OnnxRuntime, Shap, Torch, TorchBody, Weka, Ydf
 from hornbeam import _core
@@ -15,6 +16,8 @@ ACCELERATED = (ensemble, linear_model, svm, neighbors)
 
 def beside_peers(case, threads):
     """hornbeam first, then every installed peer that has the case's learner."""
+    if case.learner.__name__.startswith("HistGradient"):
+        return beside_boosters(case, threads)
     name, settings = case.learner.__name__, {"random_state": 0, "n_jobs": threads, **case.settings}
     ours = Hornbeam("hornbeam", case.learner, settings)
     if name == "C45Classifier":

@@ -15,6 +15,8 @@ BARS = [
     ("Convolutional, recurrent", "fit", "Convolutional, LSTM and RBM, fit"),
     ("Streams", "fit", "Streams, test then train"),
     ("SVC with", "fit", "SVC, fit"),
+    ("Histogram gradient boosting", "fit", "Gradient boosting, fit"),
+    ("Histogram gradient boosting", "predict", "Gradient boosting, predict"),
     ("Classification forests", "fit", "Random forest, fit"),
     ("Classification forests", "predict", "Random forest, predict"),
     ("Forests on raw frames", "fit", "Random forest on a raw frame, fit"),

@@ -113,6 +113,10 @@ FAMILIES = {
         bagged(hb.BaggingClassifier, hb.DecisionTreeClassifier),
         bagged(hb.BaggingRegressor, hb.DecisionTreeRegressor),
     ],
+    "Gradient boosting": [
+        Learner(cls, {"max_iter": 10}, if_long={"max_iter": 3})
+        for cls in (hb.HistGradientBoostingClassifier, hb.HistGradientBoostingRegressor)
+    ],
     "Linear": [
         Learner(hb.LinearRegression),
         Learner(hb.LogisticRegression),
