@@ -237,3 +237,13 @@ def test_what_is_doubtful_is_pointed_out(run, capsys, cells, labels, warning):
     Path("data").write_text(as_file(cells, labels))
     main(["fit", "data", "--target", "late", *TREE, "-o", "model"])
     assert warning in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("late", ["inf", "soon", "NA", "1 000.5"])
+def test_a_column_that_opens_with_plain_fractions_is_checked_to_its_end(run, late):
+    contents = as_file([0.5] * 200 + [late])
+    if late in ("inf", "soon"):
+        with pytest.raises(SystemExit, match=f"line 202: '{late}'"):
+            fit(run, contents)
+    else:
+        assert fit(run, contents)[1]["columns"]["x"]["missing"] == (late == "NA")

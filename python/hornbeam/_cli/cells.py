@@ -5,16 +5,13 @@ import unicodedata
 from bisect import bisect_left
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from hornbeam._cli.table import Table
-
-# How to read a column. "text" is as written, and with "any" the cells decide.
-Kind = Literal["any", "numbers", "dates", "times", "categories", "text"]
+from hornbeam._cli.table import Kind, Table
 
 SAMPLE_ROWS = 1000
 # Among text, all but the first two may be real values, such as a country's code.

@@ -11,9 +11,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute, types
 
-from hornbeam._cli.cells import BOOLEAN, Cells, Kind, cast_plain
+from hornbeam._cli.cells import BOOLEAN, Cells, cast_plain
 from hornbeam._cli.reader import read_file
-from hornbeam._cli.table import Table, fold_case, is_text, missing
+from hornbeam._cli.table import MAY_BE_NUMBERS, Kind, Table, fold_case, is_text, missing
 from hornbeam._data.schema import Encoding
 from hornbeam._evaluation.trial import MAX_NUMBERED_CLASSES, looks_like_classes
 
@@ -34,7 +34,7 @@ class Typer:
         if not len(table.lines):
             raise ValueError("The file has no rows to use.")
         self.table, self.decimal, self.fitted = table, decimal, fitted
-        names = [name for name, kind in kinds.items() if kind in ("any", "numbers")]
+        names = [name for name, kind in kinds.items() if kind in MAY_BE_NUMBERS]
         self.cells: dict[str, Cells] = {}
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             self.proven = {*pool.map(self._prove_mark, names * (table.format != "parquet"))} - {""}
@@ -66,6 +66,9 @@ class Typer:
     def _prove_mark(self, name: str) -> str:
         """The column's decimal mark, if it settles one. Plain numbers replace their text."""
         table, cells = self.table, None
+        if not is_text(table.columns[name]):
+            table.columns[name] = table.columns[name].combine_chunks()
+            return table.marks.setdefault(name, ".")  # the parser has read it so
         plain = cast_plain(table.columns[name]) or cast_plain((cells := Cells(table, name)).values)
         if plain:
             table.columns[name], mark = plain
@@ -140,7 +143,8 @@ def read_queries(
 ) -> tuple[Any, dict[str, Any], Table]:
     """The model's columns as it knows them, and those to keep as they are written."""
     kinds = {name: _kind_of(encoding) for name, encoding in encodings.items()}
-    table = read_file(options, kinds | dict.fromkeys(options.keep), min_columns=1)
+    as_written: dict[str, Kind] = dict.fromkeys(options.keep, "text")
+    table = read_file(options, kinds | as_written, min_columns=1)
     kept = {name: table.columns[name].combine_chunks() for name in options.keep}
     table.notes |= {name: {"role": "kept"} for name in kept}
     typer, features = Typer(table, kinds, options.decimal, fitted), {}

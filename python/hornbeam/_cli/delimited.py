@@ -1,4 +1,4 @@
-"""Delimited text as columns of text, with the line on which each row starts.
+"""Delimited text as columns of text or plain fractions, with the line on which each row starts.
 
 pyarrow parses. What it cannot take goes through Python's slower `csv`, which either names the line
 that is malformed or writes the rows again in a form that pyarrow takes.
@@ -9,7 +9,7 @@ import io
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice, product
+from itertools import compress, islice, product, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +17,12 @@ import pyarrow as pa
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
-from hornbeam._cli.table import Table, check_names, match_names
+from hornbeam._cli.table import MAY_BE_NUMBERS, Kind, Table, check_names, is_text, match_names
 
 MAX_LINES_ABOVE_HEADER = 100
 MAX_BLOCK_BYTES = 2**31 - 1
+# With one that cannot be thousands, as 1.234 could.
+FRACTIONS = re.compile(r"(?=.*(\.\d\d? |\.\d{4}|\b0\.))((-?\d+(\.\d+)?)? )+")
 TOTAL = re.compile(r"\s*(grand |sub)?(total|sum)s?( ?[:(].*)?\s*", re.IGNORECASE)
 
 
@@ -31,13 +33,19 @@ class Header(NamedTuple):
     end: int  # its last line
 
 
-def read_delimited(source: Any, required: Collection[str], min_columns: int, sheet: bool) -> Table:
+def read_delimited(source: Any, required: dict[str, Kind], min_columns: int, sheet: bool) -> Table:
     """`source` is a path or an Arrow buffer, in UTF-8. A sheet's rows count as one line each."""
     csv.field_size_limit(MAX_BLOCK_BYTES)
     head = list(islice(_lines(source), MAX_LINES_ABOVE_HEADER + 1))
     header = _find_header(head, required, min_columns)
     check_names(names := match_names(header.cells, required), required)
-    columns, heights = _parse(source, header, "".join(head[header.start :]))
+    first_rows = csv.reader(head[header.end :][:30], delimiter=header.delimiter)
+    is_float = [
+        required.get(name, "any") in MAY_BE_NUMBERS
+        and bool(FRACTIONS.fullmatch(" ".join(cells) + " "))
+        for name, *cells in islice(zip_longest(names, *first_rows, fillvalue=""), len(names))
+    ]
+    columns, heights = _parse(source, header, "".join(head[header.start :]), is_float)
     heights = np.ones_like(heights) if sheet else heights
     lines = header.end + 1 + np.cumsum(heights) - heights
     blank = _find_rows(columns, [""] * len(names))
@@ -51,7 +59,7 @@ def read_delimited(source: Any, required: Collection[str], min_columns: int, she
     for row in _find_rows(columns, header.cells):
         raise ValueError(f"The header is repeated on {table.unit} {lines[row]}. Delete it.")
     last = np.delete(np.arange(len(lines)), blank)[-1]
-    for column in columns if len(lines) > len(blank) + 1 else ():
+    for column in filter(is_text, columns) if len(lines) > len(blank) + 1 else ():
         if (
             TOTAL.fullmatch(cell := column[last].as_py() or "")
             and len(_find_rows([column], [cell])) == 1
@@ -94,21 +102,26 @@ def _find_header(head: list[str], required: Collection[str], min_columns: int) -
     return best
 
 
-def _parse(source: Any, header: Header, head: str) -> tuple[list[Any], Any]:
-    """The columns, and the number of lines in each row."""
-    d = header.delimiter
+def _parse(source: Any, header: Header, head: str, is_float: list[bool]) -> tuple[list[Any], Any]:
+    """The columns, and the number of lines in each row. Parsing floats at once saves memory."""
+    d, all_text = header.delimiter, [False] * len(is_float)
+    block_bytes = min(2**20 + 50 * len(head), 2**26)  # thousands of rows, however wide they are
     if not re.search(f'[{d}] +"[^{d}\r\n]', head):  # pyarrow takes no space before a quote
-        with suppress(pa.ArrowInvalid):
-            # Some thousands of rows in a block, however wide they are.
-            columns, heights = _parse_blocks(source, header, min(2**20 + 50 * len(head), 2**26))
-            if (heights == 1).all() or _has_valid_quotes(source, header):
-                return columns, heights
+        for attempt in [is_float] * any(is_float) + [all_text]:
+            with suppress(pa.ArrowInvalid):
+                columns, heights = _parse_blocks(source, header, block_bytes, attempt)
+                if any(compute.any(compute.is_inf(v)).as_py() for v in compress(columns, attempt)):
+                    continue  # the text is needed to name the cell
+                if (heights == 1).all() or _has_valid_quotes(source, header):
+                    return columns, heights
     source = as_csv_buffer(_strict_rows(source, header), d)
-    return _parse_blocks(source, header, min(len(source), MAX_BLOCK_BYTES))
+    return _parse_blocks(source, header, min(len(source), MAX_BLOCK_BYTES), all_text)
 
 
-def _parse_blocks(source: Any, header: Header, block_bytes: int) -> tuple[list[Any], Any]:
-    types = {str(j): pa.string() for j in range(len(header.cells))}
+def _parse_blocks(
+    source: Any, header: Header, block_bytes: int, is_float: list[bool]
+) -> tuple[list[Any], Any]:
+    types = {str(j): pa.float64() if flag else pa.string() for j, flag in enumerate(is_float)}
     columns = arrow_csv.read_csv(
         pa.input_stream(source),
         arrow_csv.ReadOptions(block_size=block_bytes, skip_rows=header.end, column_names=[*types]),
@@ -123,7 +136,7 @@ def _parse_blocks(source: Any, header: Header, block_bytes: int) -> tuple[list[A
         ),
     ).columns
     heights = np.ones(len(columns[0]), np.int64)
-    for column in columns:
+    for column in filter(is_text, columns):
         contents = b"".join(chunk.buffers()[2] for chunk in column.chunks)
         for ending in [ending for ending in (b"\n", b"\r") if ending in contents][:1]:
             heights += compute.count_substring(column, ending).fill_null(0).to_numpy()
@@ -162,8 +175,12 @@ def _find_rows(columns: list[Any], cells: list[str]) -> Any:
     """The rows that hold these cells. The first column rules out nearly all."""
     is_found = np.ones(len(columns[0]), bool)
     for column, cell in zip(columns, map(str.strip, cells), strict=True):
-        texts = compute.utf8_trim_whitespace(column.filter(is_found))
-        is_found[is_found] = compute.equal(texts, cell).fill_null(not cell).to_numpy()
+        values = column.filter(is_found)
+        if is_text(values):
+            is_equal = compute.equal(compute.utf8_trim_whitespace(values), cell).fill_null(not cell)
+        else:
+            is_equal = compute.and_(values.is_null(), not cell)
+        is_found[is_found] = is_equal.to_numpy()
         if not is_found.any():
             break
     return np.flatnonzero(is_found)

@@ -4,7 +4,6 @@ import datetime
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from hornbeam._cli.delimited import as_csv_buffer, read_delimited
-from hornbeam._cli.table import Table, check_names, match_names
+from hornbeam._cli.table import Kind, Table, check_names, match_names
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def read_file(options: Namespace, required: Collection[str], min_columns: int) -> Table:
+def read_file(options: Namespace, required: dict[str, Kind], min_columns: int) -> Table:
     """The header is the first row with the `required` names and at least `min_columns` in all."""
     pa.set_memory_pool(pa.system_memory_pool())  # the default one keeps what is freed
     source = options.file
@@ -43,7 +42,7 @@ def read_file(options: Namespace, required: Collection[str], min_columns: int) -
         ) from None
 
 
-def _read_parquet(source: Any, required: Collection[str]) -> Table:
+def _read_parquet(source: Any, required: dict[str, Kind]) -> Table:
     from pyarrow import parquet
 
     stored = parquet.ParquetFile(source).read()
@@ -54,7 +53,7 @@ def _read_parquet(source: Any, required: Collection[str]) -> Table:
 
 
 def _read_workbook(
-    source: Any, options: Namespace, required: Collection[str], min_columns: int
+    source: Any, options: Namespace, required: dict[str, Kind], min_columns: int
 ) -> Table:
     """A sheet is read as CSV, since it has the titles, notes and mixed columns that text has."""
     from python_calamine import CalamineError, CalamineWorkbook

@@ -4,13 +4,17 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pyarrow import types
 
 from hornbeam._evaluation.display import Grid
+
+# How to read a column. "text" is as written, and with "any" the cells decide.
+Kind = Literal["any", "numbers", "dates", "times", "categories", "text"]
+MAY_BE_NUMBERS = "any", "numbers"
 
 
 @dataclass

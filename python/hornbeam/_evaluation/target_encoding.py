@@ -22,7 +22,7 @@ def class_targets(labels: NDArray[Any], classes: int) -> NDArray[np.float32]:
     if classes <= 2:
         return labels[:, np.newaxis].astype(np.float32)
     if classes <= MAX_TARGET_COLUMNS:
-        return np.eye(classes, dtype=np.float32)[labels]
+        return np.eye(classes, dtype=np.float32).take(labels, axis=0)
     signs = np.random.RandomState(0).choice([-1, 1], (classes, MAX_TARGET_COLUMNS))
     return np.asarray(signs.astype(np.float32)[labels])
 

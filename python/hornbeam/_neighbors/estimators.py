@@ -133,5 +133,5 @@ class KNeighborsRegressor(RegressorMixin, NeighborsEstimator):
 
     def _check_state(self) -> None:
         super()._check_state()
-        if np.shape(vars(self).get("_targets"))[:1] != (self.n_samples_fit_,):
+        if np.shape(vars(self).get("_targets", ()))[:1] != (self.n_samples_fit_,):
             raise ValueError("Damaged model: its rows do not match its targets.")

@@ -107,7 +107,7 @@ class MetricSearch:
     def find(self, queries: Table, count: int, n_jobs: int | None) -> Neighbors:
         if self.metric != "nan_euclidean":
             require_finite(queries, 1)
-        matrix = queries.sparse.to_scipy() if queries.sparse else queries.by_rows().blocks[0]
+        matrix: Any = queries.sparse.to_scipy() if queries.sparse else queries.by_rows().blocks[0]
         if issparse(matrix) != issparse(self.rows):
             matrix = matrix.toarray() if queries.sparse else csr_matrix(matrix)
         if self.tree is not None:

@@ -164,7 +164,7 @@ class SVC(ClassifierMixin, KernelMachine):
             raise AttributeError("predict_proba is not available when probability=False")
         return True
 
-    @available_if(_check_probability)
+    @available_if(_check_probability)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's class probabilities. The largest need not be the class of `predict`."""
         if not len(self.probA_):
@@ -184,7 +184,7 @@ class SVC(ClassifierMixin, KernelMachine):
         with one_blas_thread:
             return self._reduce_pairs(X, reduce)
 
-    @available_if(_check_probability)
+    @available_if(_check_probability)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`."""
         return np.asarray(np.log(self.predict_proba(X)))
@@ -272,7 +272,7 @@ class SVC(ClassifierMixin, KernelMachine):
     def _check_state(self) -> None:
         super()._check_state()
         fitted, pairs = vars(self), len(self.intercept_)
-        if np.shape(fitted.get("classes_")) != self.n_support_.shape or (
+        if np.shape(fitted.get("classes_", ())) != self.n_support_.shape or (
             "_sigmoids" in fitted and np.shape(self._sigmoids) != (2, pairs)
         ):
             raise ValueError("Damaged model: its support vectors do not match its classes.")
