@@ -139,3 +139,10 @@ def test_a_warm_start_goes_on_and_too_few_sweeps_warn():
 def test_bad_penalties_are_refused(alpha):
     with pytest.raises(ValueError, match=r"number of penalties|not negative"):
         Ridge(alpha).fit(*problem(20, 9, 1))
+
+
+def test_ridge_with_a_tiny_penalty_gives_the_shortest_fit_to_a_wide_table():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(20, 40)), rng.normal(size=20)
+    model = Ridge(1e-14, fit_intercept=False).fit(X, y)
+    np.testing.assert_allclose(model.coef_, np.linalg.pinv(X) @ y, atol=1e-10)

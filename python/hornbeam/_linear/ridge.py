@@ -133,6 +133,9 @@ class Ridge(LinearRegressor):
         if not l2.any():
             coef, means, *_ = solve_least_squares(problem, self.positive, 1e-6)
             return direct, Solution(np.ascontiguousarray(coef.T), means)
+        if len(problem.rows) <= columns <= MAX_DIRECT_COLUMNS and not self.positive:
+            # The columns' products are singular, and rounding would hide a small penalty in them.
+            return direct, solve_wide(problem, l2)
         if is_tall or columns <= MAX_DIRECT_COLUMNS:
             return direct, solve_tall(problem, l2, self.positive)
         if self.positive:
