@@ -7,7 +7,7 @@ from sklearn import ensemble
 from sklearn.base import is_classifier
 
 from bench.estimators import Estimator, Hornbeam
-from bench.peers import OnnxRuntime
+from hornbeam.export import to_onnx
 
 DEFAULTS = {"max_iter": 100, "max_leaf_nodes": 31, "max_depth": None}
 
@@ -34,6 +34,24 @@ class ConvertedByDaal(Booster):
 
     def predict_row(self, row):
         return self.converted.predict(row)
+
+
+class Exported(Estimator):
+    """hornbeam's own trees in ONNX Runtime, so only its predictions are timed."""
+
+    def fit(self, X, y, weights):
+        from onnxruntime import InferenceSession, SessionOptions
+
+        super().fit(X, y, weights)
+        options = SessionOptions()
+        options.intra_op_num_threads = self.threads
+        self.session = InferenceSession(to_onnx(self.model).SerializeToString(), options)
+
+    def predict(self, X):
+        return self.session.run(["label"], {"X": X})[0]
+
+    def predict_row(self, row):
+        return self.session.run(["probabilities"], {"X": row})[0]
 
 
 def lightgbm_models(task, trees, threads):
@@ -86,7 +104,7 @@ def beside_boosters(case, threads):
     ours = Hornbeam("hornbeam", case.learner, settings)
     reference = getattr(ensemble, case.learner.__name__)
     if case.jobs == ("one row",):
-        return [ours, OnnxRuntime("ONNX Runtime", reference, settings)]
+        return [ours, Exported("ONNX Runtime", case.learner, settings)]
     plain, quantised, to_convert = lightgbm_models(task, trees, threads)
     if "explain" in case.jobs:
         return [ours, Booster("LightGBM", plain, threads)]

@@ -188,7 +188,7 @@ GROUPS = {
         histogram("magic"),
         histogram_regressor("casp"),
         histogram("spambase"),
-        histogram("uci/diabetes"),
+        histogram("diabetes", partial(named, "uci/diabetes")),
         histogram("letter", settings={"max_iter": 30}),
         histogram("covertype", settings={"max_iter": 10}),
         histogram(
