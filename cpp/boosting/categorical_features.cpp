@@ -94,7 +94,8 @@ std::optional<double> shrinkage(std::span<const CategorySums> sums) {
         2 * ((category.squares * category.squares) - category.fourth_powers) / hessian / hessian;
     pairs += hessian - (category.hessian_squares / hessian);
   }
-  if (!(agreement > min_evidence * std::sqrt(chance_variance) && pairs > 0)) return {};
+  const bool is_evident = agreement > min_evidence * std::sqrt(chance_variance) && pairs > 0;
+  if (!is_evident) return {};
   const double between = agreement / pairs;
   const double mean_hessian =
       all.hessian / std::transform_reduce(sums.begin(), sums.end(), 0.0, std::plus{},
@@ -127,6 +128,7 @@ class StatisticBinner {
              (category.total.hessian - left_out.hessian + *prior);
     };
     std::vector<ValueCount> values;
+    values.reserve(sums.size());
     for (const CategorySums& category : sums)
       values.push_back({statistic(category, {}), category.rows});
     const BinEdges edges(choose_edges(merge_equal(std::move(values)), input_.max_bins));

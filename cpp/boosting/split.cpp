@@ -165,7 +165,7 @@ double SplitFinder::gain_of(float score) const {
   const double gradient = scoring_.total.gradient;
   const double l1 = scoring_.l1;
   const double hessian = static_cast<double>(scoring_.total.hessian) + scoring_.l2;
-  if (!(score > 0 && hessian > 0)) return 0;
+  if (score <= 0 || hessian <= 0) return 0;
   double value = -gradient / hessian;
   double gain = 0;
   double noise = 0;
