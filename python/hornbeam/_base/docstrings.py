@@ -1,9 +1,12 @@
 """Docstrings whose parameter lists are filled in, so that each description is written once."""
 
 import inspect
+import re
 import textwrap
 from collections.abc import Callable
 from typing import TypeVar
+
+from sklearn.base import ClassifierMixin
 
 Class = TypeVar("Class", bound=type)
 
@@ -37,6 +40,8 @@ PARAMETERS: Descriptions = {
     "n_iter_no_change": ("int", "How many epochs without an improvement of `tol` end training."),
 }
 
+HEADING = "\n\nAttributes\n----------\n"
+CLASSES = "classes_ : ndarray\n    The sorted class labels.\n"
 ATTRIBUTES = """\
 n_features_in_ : int
     The number of features seen in `fit`.
@@ -45,7 +50,10 @@ feature_names_in_ : ndarray
 
 
 def documenter(parameters: Descriptions, attributes: str = "") -> Callable[[Class], Class]:
-    """Return a decorator that fills in a class docstring's `{parameters}` and `{attributes}`."""
+    """Return a decorator that adds the parameters and shared attributes to a class's docstring.
+
+    The docstring may end in an Attributes section, for those that only this class has.
+    """
 
     def document(cls: Class) -> Class:
         entries = []
@@ -53,10 +61,17 @@ def documenter(parameters: Descriptions, attributes: str = "") -> Callable[[Clas
             kind, text = parameters.get(name) or PARAMETERS[name]
             body = textwrap.fill(text, 88, initial_indent="    ", subsequent_indent="    ")
             entries.append(f"{name} : {kind}, default={parameter.default!r}\n{body}")
-        template = inspect.cleandoc(cls.__doc__ or "")
-        cls.__doc__ = template.format(
-            parameters="\n".join(entries), attributes=attributes + ATTRIBUTES
-        )
+        text = inspect.cleandoc(cls.__doc__ or "")
+        listed, shared = "\n".join(entries), attributes + ATTRIBUTES
+        if "{parameters}" in text:
+            cls.__doc__ = text.format(parameters=listed, attributes=shared)
+            return cls
+        summary, _, specific = f"{text}\n".partition(HEADING)
+        has_classes = re.search(r"^(\w+, )*classes_", specific + shared, re.MULTILINE)
+        if issubclass(cls, ClassifierMixin) and not has_classes:
+            specific = CLASSES + specific
+        summary = f"{summary.strip()}\n\nParameters\n----------\n"
+        cls.__doc__ = summary + listed + HEADING + specific + shared
         return cls
 
     return document

@@ -46,5 +46,5 @@ class EarlyStopping:
 
     @property
     def last_improvement(self) -> int:
-        """The index in `scores` of the last one that improved. Only for the first two references."""
+        """The index in `scores` of the last one that improved. For the first two references."""
         return len(self.scores) - 1 - self.stalled

@@ -75,18 +75,7 @@ class RangeScaler(ColumnScaler):
 @documented
 @dataclass(repr=False, eq=False)
 class DeepBeliefClassifier(NetworkClassifier):
-    """Stacked Boltzmann machines, each trained on the last one's units, then tuned as an MLP.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    classes_ : ndarray
-        The sorted class labels.
-    {attributes}
-    """
+    """Stacked Boltzmann machines, each trained on the last one's units, then tuned as an MLP."""
 
     hidden_layer_sizes: Any = (256, 128)
     pretrain_iter: int = field(default=20, kw_only=True)

@@ -43,10 +43,6 @@ PARAMETERS = {
 class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A restricted Boltzmann machine for values from 0 to 1, by persistent contrastive divergence.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
@@ -55,7 +51,6 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         The biases.
     h_samples_ : ndarray of shape (batch_size, n_components)
         The chains' hidden units.
-    {attributes}
     """
 
     n_components: int

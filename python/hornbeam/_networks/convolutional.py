@@ -74,17 +74,10 @@ class ConvNetClassifier(NetworkClassifier):
 
     X has the shape (n, height, width) or (n, height, width, channels), or has flat rows.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
-    classes_ : ndarray
-        The sorted class labels.
     image_shape_ : ndarray
         The height, width and channels of an image.
-    {attributes}
     """
 
     channels: Any = (16, 32)

@@ -13,15 +13,10 @@ from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
 class MLPClassifier(NetworkClassifier):
     """A multilayer perceptron for one label per row, or for a 0/1 matrix of several.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     classes_ : ndarray
         The sorted class labels, or the indices of the label columns.
-    {attributes}
     """
 
     hidden_layer_sizes: Any = (100,)
@@ -33,16 +28,7 @@ class MLPClassifier(NetworkClassifier):
 @documented
 @dataclass(repr=False, eq=False)
 class MLPRegressor(NetworkRegressor):
-    """A multilayer perceptron for one or several targets.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-    """
+    """A multilayer perceptron for one or several targets."""
 
     loss: str = "squared_error"
     hidden_layer_sizes: Any = (100,)

@@ -133,17 +133,10 @@ class RBFNetwork(LayeredNetwork):
 class RBFNetworkClassifier(RBFNetwork, NetworkClassifier):
     """Gaussian units at k-means centres, under a regularised logistic output.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
-    classes_ : ndarray
-        The sorted class labels.
     centers_, widths_ : ndarray
         The units' centres in X's units, and their widths in standardised ones.
-    {attributes}
     """
 
     _parameter_constraints = NetworkClassifier._parameter_constraints | CONSTRAINTS
@@ -155,15 +148,10 @@ class RBFNetworkClassifier(RBFNetwork, NetworkClassifier):
 class RBFNetworkRegressor(RBFNetwork, NetworkRegressor):
     """Gaussian units at k-means centres, under a regularised linear output.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     centers_, widths_ : ndarray
         The units' centres in X's units, and their widths in standardised ones.
-    {attributes}
     """
 
     _parameter_constraints = NetworkRegressor._parameter_constraints | CONSTRAINTS

@@ -77,16 +77,6 @@ class RecurrentClassifier(RecurrentNetwork, NetworkClassifier):
     """An LSTM or a plain recurrent cell, whose last state classifies a sequence.
 
     X is an array of shape (n, steps, features), or a list of sequences of any lengths.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    classes_ : ndarray
-        The sorted class labels.
-    {attributes}
     """
 
     _parameter_constraints = NetworkClassifier._parameter_constraints | CONSTRAINTS
@@ -99,14 +89,6 @@ class RecurrentRegressor(RecurrentNetwork, NetworkRegressor):
     """An LSTM or a plain recurrent cell, whose last state predicts one or several targets.
 
     X is an array of shape (n, steps, features), or a list of sequences of any lengths.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
     """
 
     loss: str = field(default="squared_error", kw_only=True)

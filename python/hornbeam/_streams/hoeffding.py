@@ -107,15 +107,10 @@ class HoeffdingTree(StreamEstimator):
 class HoeffdingTreeClassifier(StreamClassifier, HoeffdingTree):
     """A tree that sees each row once, and splits a leaf when the Hoeffding bound says so.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     classes_ : ndarray
         The sorted labels so far.
-    {attributes}
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = CLASSIFIER_CONSTRAINTS
@@ -142,16 +137,7 @@ class HoeffdingTreeClassifier(StreamClassifier, HoeffdingTree):
 
 @document
 class HoeffdingTreeRegressor(StreamRegressor, HoeffdingTree):
-    """A regression tree that sees each row once, and splits when the Hoeffding bound says so.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-    """
+    """A regression tree that sees each row once, and splits when the Hoeffding bound says so."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = TREE_CONSTRAINTS | {
         "leaf_prediction": [StrOptions({"mean", "linear", "adaptive"})]
@@ -180,17 +166,12 @@ class HoeffdingTreeRegressor(StreamRegressor, HoeffdingTree):
 class StreamingRandomForestClassifier(StreamClassifier):
     """The adaptive random forest: bagged Hoeffding trees, each replaced when its errors rise.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     classes_ : ndarray
         The sorted labels so far.
     n_drifts_ : int
         How many trees have been replaced.
-    {attributes}
     """
 
     n_estimators: int

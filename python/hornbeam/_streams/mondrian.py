@@ -42,15 +42,10 @@ class MondrianForest(StreamEstimator):
 class MondrianForestClassifier(StreamClassifier, MondrianForest):
     """Random trees that, grown row by row, are distributed as if grown on all the rows at once.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     classes_ : ndarray
         The sorted labels so far.
-    {attributes}
     """
 
     def __init__(
@@ -71,16 +66,7 @@ class MondrianForestClassifier(StreamClassifier, MondrianForest):
 
 @document
 class MondrianForestRegressor(StreamRegressor, MondrianForest):
-    """A Mondrian forest for regression, whose uncertainty grows away from the data.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-    """
+    """A Mondrian forest for regression, whose uncertainty grows away from the data."""
 
     def __init__(
         self,
