@@ -45,6 +45,24 @@ def test_onnx_trees_on_times_and_on_known_missing_or_unseen_categories(cls):
     assert_onnx_agrees(model, X)
 
 
+@pytest.mark.parametrize(
+    ("model", "classes"),
+    [
+        (hb.HistGradientBoostingClassifier(max_iter=5), 2),
+        (hb.HistGradientBoostingClassifier(max_iter=5), 3),
+        (hb.HistGradientBoostingRegressor(max_iter=5, loss="poisson"), 3),
+    ],
+)
+def test_onnx_gradient_boosting(model, classes):
+    X, y = mixed_table(600)
+    X = X[["colour", "town", "size"]]
+    model.fit(X, np.where(np.arange(600) % 5, y > 0, classes - 1))
+    X.loc[::9, "size"] = np.inf
+    assert_onnx_agrees(model, X)
+    explanation = hb.export.to_shap(model, X[:20])
+    assert explanation.values.shape[:2] == (20, 3)
+
+
 def test_onnx_reference_evaluator_reads_sets_of_categories_and_lone_leaves():
     X, y = mixed_table(200)
     X = X[["colour", "size"]]

@@ -143,7 +143,8 @@ def _drew_by(model: Any, sampling: Sampling) -> bool:
     if "_sample_shape" not in vars(model):
         return False
     fields: Any = sampling if sampling.draws else sampling._replace(weights=None)
-    return all(map(np.array_equal, fields, known_sampling(model)))
+    known: Any = known_sampling(model)
+    return all(map(np.array_equal, fields, known))
 
 
 def count_draws(max_samples: float | None, rows: int, weights: Floats | None) -> int:

@@ -102,7 +102,8 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class with the most votes; among equals, the first in `classes_`."""
         if self._blends():
-            return self.classes_.take(_core.best_columns(self._total(X)[0]))
+            best = _core.best_columns(self._total(X)[0])
+            return self.classes_.take(best)  # type: ignore[no-any-return]
         return self._predict_labels(X)
 
     def decision_function(self, X: Any) -> Floats:

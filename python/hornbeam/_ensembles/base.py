@@ -126,7 +126,7 @@ class EnsembleEstimator(MetaEstimatorMixin, Estimator):
 
     def _from_scores(self, scores: Floats) -> Floats:
         """What `shap_values` explains: a linear function of the last axis of the scores."""
-        return scores if isinstance(self, ClassifierMixin) else squeezed(scores)  # type: ignore[no-any-return]
+        return scores if isinstance(self, ClassifierMixin) else squeezed(scores)
 
     def _templates(self) -> list[Any]:
         if self.estimator is not None:
@@ -227,7 +227,7 @@ class EnsembleEstimator(MetaEstimatorMixin, Estimator):
 
     def _predict_labels(self, X: Any, params: MemberParams = ()) -> NDArray[Any]:
         queries = self._read_queries(X)
-        return self.classes_.take(self._asking(params).classes(queries, (self.n_classes_,)))
+        return self.classes_.take(self._asking(params).classes(queries, (self.n_classes_,)))  # type: ignore[no-any-return]
 
     def _predict_scores(self, X: Any, params: MemberParams = ()) -> Floats:
         queries = self._read_queries(X)

@@ -37,7 +37,7 @@ def explain(model: Any, X: Any) -> list[Explanation]:
     table, classes = (numbers, cells, list(names)), vars(model).get("classes_")
     if isinstance(values, list):
         parts = zip(values, expected, model.classes_, strict=True)
-        return [Explanation(*part[:2], *table, [*map(str, part[2])]) for part in parts]
+        return [Explanation(part[0], part[1], *table, [*map(str, part[2])]) for part in parts]
     outputs = None if values.ndim == 2 else range(values.shape[2]) if classes is None else classes
     return [
         Explanation(values, expected, *table, None if outputs is None else [*map(str, outputs)])

@@ -63,7 +63,7 @@ class TreeFormatter:
                 f"feature_names must contain {count} elements, got {len(feature_names)}"
             )
         self.features = list(feature_names)
-        self.classes = class_targets_of(model).classes if hasattr(model, "classes_") else None
+        self.classes: Any = class_targets_of(model).classes if hasattr(model, "classes_") else None
         if self.classes and class_names is not None and not isinstance(class_names, bool):
             given = [class_names] if self.tree.n_outputs == 1 else class_names
             if [len(names) for names in given] != self.tree.n_classes.tolist():

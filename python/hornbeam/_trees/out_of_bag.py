@@ -93,6 +93,7 @@ class OutOfBag:
         else:
             parts = []
             for _, rest, seeds in self._folds():
+                assert rest.weights is not None
                 (trees,) = self.fitter.fit_many(rest, seeds)
                 parts.append(measure(trees, weights - rest.weights, rest, seeds))
         rises = np.concatenate(parts)[: len(forest)].T

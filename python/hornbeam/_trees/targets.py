@@ -73,7 +73,7 @@ class ClassTargets:
             parts = zip(self.by_output(values), self.counts, strict=True)
             padded = [np.pad(part, ((0, 0), (0, max(self.counts) - n))) for part, n in parts]
             model.oob_decision_function_ = np.stack(padded, axis=2)
-        return squeezed(self.decide(values) - self.firsts)
+        return np.asarray(squeezed(self.decide(values) - self.firsts))
 
     def weigh(self, model: Any, y: NDArray[Any], weights: Floats | None) -> Floats | None:
         """Sample weight times class weight."""
@@ -131,7 +131,7 @@ class RegressionTargets:
 
     def store_out_of_bag(self, model: Any, values: Floats) -> NDArray[Any]:
         model.oob_prediction_ = squeezed(values)
-        return squeezed(values)
+        return np.asarray(model.oob_prediction_)
 
     def weigh(self, model: Any, y: NDArray[Any], weights: Floats | None) -> Floats | None:
         return weights

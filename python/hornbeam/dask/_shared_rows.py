@@ -30,12 +30,13 @@ class ClusterFitter(TreeFitter):
     def __init__(self, client: Any, workers: int, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._client, self._workers = client, workers
+        self._plan = Plan.of(self.model)  # now, while it has no trees
         self._missing: list[int] = []
 
     def fit_many(
         self, sampling: Sampling, seeds: Seeds, progress: Progress = None, kept: int = 0
     ) -> list[Any]:
-        work = Work(Plan.of(self.model), self.data, self.y, sampling)
+        work = Work(self._plan, self.data, self.y, sampling)
         batches = np.array_split(seeds, min(self._workers, len(seeds)))
         trees, self._missing = join(_distribute(self._client, work, batches), self.threads)
         return [trees]
