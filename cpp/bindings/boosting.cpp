@@ -113,7 +113,7 @@ void register_histogram_booster(py::module_& module) {
             });
           }),
           "tables"_a, "categories"_a, "objective"_a, "settings"_a, "threads"_a,
-          py::keep_alive<1, 4>())
+          py::keep_alive<1, 2>(), py::keep_alive<1, 4>())
       .def(
           "boost",
           [](HistogramBooster& self, std::int32_t round, int threads) {

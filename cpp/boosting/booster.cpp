@@ -1,8 +1,10 @@
 #include "boosting/booster.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
+#include "boosting/categorical_features.hpp"
 #include "core/parallel.hpp"
 #include "core/require.hpp"
 
@@ -11,6 +13,9 @@ namespace {
 
 // Cells in a round that repay starting a thread.
 constexpr double cells_per_thread = 10'000;
+
+// And each round of twice the last one's number.
+constexpr std::int32_t first_rebinned_round = 16;
 
 Task checked_task(std::span<const Table> tables, std::vector<std::int32_t> categories,
                   const Objective& objective, const Settings& settings) {
@@ -55,28 +60,42 @@ double root_of_squares(double a, double b) {
 HistogramBooster::HistogramBooster(Job& job, std::span<const Table> tables,
                                    std::vector<std::int32_t> categories, Objective& objective,
                                    Settings settings)
-    : objective_(objective),
+    : tables_(tables.begin(), tables.end()),
+      objective_(objective),
       settings_(std::move(settings)),
       forest_{checked_task(tables, std::move(categories), objective, settings_), {}},
-      table_(job, tables, forest_.task.categories, objective, settings_.max_bins,
-             settings_.min_samples_leaf),
-      gain_roots_(table_.columns) {
+      gain_roots_(forest_.task.columns) {
+  bin(job);
+}
+
+void HistogramBooster::bin(Job& job) {
+  growers_.clear();
+  table_.reset();
+  table_ = std::make_unique<BinnedTable>(job, tables_, forest_.task.categories, objective_,
+                                         settings_.max_bins, settings_.min_samples_leaf);
   // Whole trees are the best work to share out, as threads then meet only once a round.
-  const int growers = std::min(job.threads(), objective.outputs());
+  const int growers = std::min(job.threads(), objective_.outputs());
   const bool shares_trees = 2 * growers > job.threads();
   for (int i = 0; i < (shares_trees ? growers : 1); ++i) {
-    growers_.push_back(std::make_unique<HistogramGrower>(table_, settings_, objective,
+    growers_.push_back(std::make_unique<HistogramGrower>(*table_, settings_, objective_,
                                                          shares_trees ? 1 : job.threads()));
   }
 }
 
 void HistogramBooster::boost(Job& job, std::int32_t round) {
+  // Target statistics go stale as the trees take out other columns' effects.
+  const bool is_due =
+      round >= first_rebinned_round && std::has_single_bit(static_cast<std::uint32_t>(round));
+  const auto has_statistic = [&](std::int32_t categories) {
+    return needs_statistic(categories, std::ssize(objective_.training_rows()));
+  };
+  if (is_due && std::ranges::any_of(forest_.task.categories, has_statistic)) bin(job);
   const std::size_t first = forest_.trees.size();
   const std::int32_t outputs = objective_.outputs();
   forest_.trees.resize(first + outputs);
   std::vector<std::vector<ColumnGain>> gains(outputs);
   const int threads =
-      job.threads_for(table_.cells_per_row * table_.rows * outputs, cells_per_thread);
+      job.threads_for(table_->cells_per_row * table_->rows * outputs, cells_per_thread);
   parallel_for(job, outputs, std::min<int>(threads, std::ssize(growers_)),
                [&](std::int32_t output, int worker) {
                  GrownTree grown = growers_[worker]->grow(job, round, output);

@@ -11,7 +11,8 @@
 
 namespace hornbeam::boosting {
 
-// The objective must outlive it. One call at a time, and none after one has failed.
+// The objective and the tables' data must outlive it. One call at a time, and none after one has
+// failed.
 class HistogramBooster {
  public:
   // The objective has the rows of all `tables` in turn. `categories` is as in a Task.
@@ -27,10 +28,13 @@ class HistogramBooster {
   [[nodiscard]] const std::vector<double>& gain_roots() const { return gain_roots_; }
 
  private:
+  void bin(Job& job);
+
+  std::vector<Table> tables_;
   Objective& objective_;
   Settings settings_;
   Forest forest_;
-  BinnedTable table_;
+  std::unique_ptr<BinnedTable> table_;
   std::vector<std::unique_ptr<HistogramGrower>> growers_;  // several if each has its own outputs
   std::vector<double> gain_roots_;
 };

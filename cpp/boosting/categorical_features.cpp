@@ -15,6 +15,9 @@ namespace {
 constexpr std::int32_t few_categories = 32;
 constexpr std::int64_t enough_rows_per_category = 100;
 
+// With this many rows each, they do so once they show an effect.
+constexpr std::int64_t rows_per_proven_category = 40;
+
 // A split lists categories, so all but this many of the commonest count as missing.
 constexpr std::int32_t max_ordered_categories = 32'768;
 
@@ -119,8 +122,18 @@ class StatisticBinner {
     for (std::int32_t& category : by_row_) category = places_[category];
   }
 
+  // Whether the categories differ in their gradients' mean or, as under an interaction, their size.
+  bool shows_effect(const Objective& objective) {
+    for (std::int32_t output = 0; output < objective.outputs(); ++output) {
+      for (const bool sizes : {false, true}) {
+        if (shrinkage(sum_categories(objective, output, sizes))) return true;
+      }
+    }
+    return false;
+  }
+
   std::optional<Feature> bin(const Objective& objective, std::int32_t output) {
-    const std::vector<CategorySums> sums = sum_categories(objective, output);
+    const std::vector<CategorySums> sums = sum_categories(objective, output, false);
     const std::optional<double> prior = shrinkage(sums);
     if (!prior) return {};
     const auto statistic = [&](const CategorySums& category, GradientPair left_out) {
@@ -152,13 +165,15 @@ class StatisticBinner {
 
  private:
   // Of gradients that are centred, and scaled so that their powers stay in range.
-  std::vector<CategorySums> sum_categories(const Objective& objective, std::int32_t output) {
+  std::vector<CategorySums> sum_categories(const Objective& objective, std::int32_t output,
+                                           bool sizes) {
     const GradientPair largest =
         objective.differentiate(output, 0, input_.rows, gradients_.data(), hessians_.data());
     std::vector<CategorySums> sums(kept_);
     if (!std::isnormal(largest.gradient) || !std::isnormal(largest.hessian)) return sums;
     GradientPair total{};
     for (const std::int32_t row : input_.training_rows) {
+      if (sizes) gradients_[row] = std::abs(gradients_[row]);
       total.gradient += gradients_[row] /= largest.gradient;
       total.hessian += hessians_[row] /= largest.hessian;
     }
@@ -189,14 +204,21 @@ class StatisticBinner {
 
 }  // namespace
 
+bool needs_statistic(std::int32_t categories, std::int64_t training_rows) {
+  const bool are_well_filled = training_rows >= enough_rows_per_category * categories;
+  return categories > few_categories && (categories > max_value_bins || !are_well_filled);
+}
+
 std::vector<Feature> bin_categorical_column(Job& job, const BinningInput& input,
                                             const Objective& objective, std::int32_t column,
                                             std::int32_t categories) {
   std::vector<std::int32_t> by_row = read_categories(input, column, categories);
   std::vector<Feature> features;
-  const bool are_well_filled =
-      std::ssize(input.training_rows) >= enough_rows_per_category * categories;
-  if (categories <= few_categories || (categories <= max_value_bins && are_well_filled)) {
+  const std::int64_t rows = std::ssize(input.training_rows);
+  const bool may_prove_itself =
+      categories <= max_value_bins && rows >= rows_per_proven_category * categories;
+  if (!needs_statistic(categories, rows) ||
+      (may_prove_itself && StatisticBinner(input, by_row, categories).shows_effect(objective))) {
     Feature& feature = features.emplace_back();
     feature.bins = categories;
     feature.is_unordered = true;

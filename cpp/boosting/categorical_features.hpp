@@ -1,9 +1,9 @@
 // Bins for a categorical column.
 //
 // With few categories, each has a bin, and every node orders them afresh. With many, that would
-// fit noise. They are then ordered once, by a *target statistic*: their rows' mean gradient, shrunk
-// towards 0. A training row is binned by the statistic of the rows outside its fold, so that its
-// own target never reaches it. Either way, a split is stored as a set of categories.
+// fit noise. They are then ordered in advance, by a *target statistic*: their rows' mean gradient,
+// shrunk towards 0. A training row is binned by the statistic of the rows outside its fold, so that
+// its own target never reaches it. Either way, a split is stored as a set of categories.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +14,8 @@
 #include "boosting/objective.hpp"
 
 namespace hornbeam::boosting {
+
+bool needs_statistic(std::int32_t categories, std::int64_t training_rows);
 
 // One feature, or one for each output that has a statistic better than chance.
 std::vector<Feature> bin_categorical_column(Job& job, const BinningInput& input,

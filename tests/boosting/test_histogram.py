@@ -71,7 +71,7 @@ def test_columns_of_thousands_of_categories_do_not_overfit(real_data):
     assert auc(X.columns) >= auc(X.columns.drop(["flight", "tailnum"])) - 0.004 >= 0.77
 
 
-@pytest.mark.parametrize("identifiers", [20, 200, 1500, 10**6])
+@pytest.mark.parametrize("identifiers", [20, 80, 200, 1500, 10**6])
 def test_random_identifiers_cost_little(identifiers):
     X, y = table(24_000, 4, 2)
     frame = pd.DataFrame(X).add_prefix("x")
@@ -91,6 +91,31 @@ def test_many_useful_categories_are_learned(classes):
     X = pd.DataFrame({"code": codes.astype(str)})
     predicted = Classifier(max_iter=20).fit(X[:10_000], y[:10_000]).predict(X[10_000:])
     assert np.mean(predicted == codes[10_000:] % classes) > 0.97
+
+
+@pytest.mark.parametrize(
+    ("categories", "rows", "target", "most_error"),
+    [
+        (33, 3000, lambda x, effect: effect * x, 0.35),
+        (50, 3000, lambda x, effect: 10 * x + effect, 0.5),
+        (400, 8000, lambda x, effect: 10 * x + effect, 0.6),
+    ],
+)
+def test_categories_are_learned_beside_a_stronger_column(categories, rows, target, most_error):
+    rng = np.random.default_rng(0)
+    x, codes = rng.normal(size=2 * rows), rng.integers(0, categories, 2 * rows)
+    X, y = (
+        pd.DataFrame({"x": x, "c": codes.astype(str)}),
+        target(x, rng.normal(size=categories)[codes]),
+    )
+    errors = Regressor().fit(X[:rows], y[:rows]).predict(X[rows:]) - y[rows:]
+    assert errors.std() < most_error  # without the categories it is 1
+
+
+def test_tiny_weights_still_split_beside_a_validation_table():
+    X, y = smooth(700)
+    model = Regressor().fit(X[:500], y[:500], np.full(500, 1e-9), X_val=X[500:], y_val=y[500:])
+    assert model.score(X[500:], y[500:]) > 0.8
 
 
 @pytest.mark.parametrize("huge", ["targets", "weights"])
@@ -262,6 +287,9 @@ def test_callable_losses_give_the_models_of_the_built_in_ones():
         ({"loss": lambda y, raw: (raw - y, -1)}, "hessian that is negative"),
         ({"loss": lambda y, raw: (raw * np.nan, 1)}, "gradient that is not finite"),
         ({"loss": lambda y, raw: (raw - y, 1), "early_stopping": True}, "third"),
+        ({"loss": lambda y, raw: (np.sign(raw - y), 0)}, "hessians are all 0"),
+        ({"loss": lambda y, raw: (raw - y, 0.01), "max_iter": 9}, "diverged"),
+        ({"early_stopping": True, "validation_fraction": 5000}, "5000 leaves none"),
         ({"loss": "quantile"}, "quantile"),
         ({"loss": "gamma"}, "strictly positive"),
         ({"loss": "poisson"}, "non-negative"),

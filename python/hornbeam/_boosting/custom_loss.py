@@ -20,11 +20,15 @@ class CustomLoss:
         self._y.flags.writeable = False
         weights = 1.0 if data.weights is None else data.weights
         self._weights = weights * ~data.is_held_out, weights * data.is_held_out
+        self._is_first = True
         self.mean_losses: tuple[float, ...] | None = None  # on training and validation rows
 
     def update(self, objective: _core.Objective) -> None:
         """Give the objective the derivatives at its current scores."""
         gradients, hessians, *losses = self._call(squeezed(objective.scores().T))
+        if gradients.any() and not hessians.any() and self._is_first:
+            raise ValueError("The loss's hessians are all 0, so no step can be taken. Return 1.")
+        self._is_first = False
         objective.set_derivatives(gradients.ravel("F"), hessians.ravel("F"))
         if losses:
             by_row = np.reshape(losses[0], (len(self._y), -1)).sum(axis=1)

@@ -27,7 +27,7 @@ from hornbeam._trees.monotonic import read_monotonic_cst
 MIN_HESSIAN = 1e-3
 
 # Training has diverged if its mean absolute error grows by this factor.
-DIVERGENCE = 100
+DIVERGENCE = 10
 
 
 def fit_histogram_booster(
@@ -37,14 +37,14 @@ def fit_histogram_booster(
         earlier = estimator if model.warm_start and "_forest" in vars(estimator) else None
         data = read_training_data(model, X, y, sample_weight, earlier and earlier._schema)
         model._random_seed = earlier._random_seed if earlier else model._seed()
-        model._loss_name = _name_loss(model, data)
-        has_table = X_val is not None or y_val is not None
+        has_table = not (X_val is y_val is weights_val is None)
         is_auto = model.early_stopping == "auto"
         model.do_early_stopping_ = bool(
             has_table or len(data.y) > AUTO_STOPPING_ROWS if is_auto else model.early_stopping
         )
         if has_table:
             data = with_validation_table(model, data, X_val, y_val, weights_val)
+        model._loss_name = _name_loss(model, data)
         if callable(model.loss) and model.do_early_stopping_ and model.scoring == "loss":
             model.do_early_stopping_ = _can_stop_by_custom_loss(
                 model, data, is_auto and not has_table
@@ -119,9 +119,10 @@ class Rounds:
                     history.append(self._scores(monitor))
                     if stopping.should_stop(history[-1][-1]):
                         break
-        if self._mean_error() > DIVERGENCE * error_at_start > 0:
+        if error_at_start > 0 and not self._mean_error() <= DIVERGENCE * error_at_start:
             raise ValueError(
-                "Boosting diverged: it ended far worse than it began. Lower learning_rate."
+                "Boosting diverged: it ended far worse than it began. Lower learning_rate, or "
+                "set max_delta_step."
             )
         forests = [earlier._forest] if earlier else []
         forests += [self._booster.forest()] if model.max_iter > first else []
@@ -162,11 +163,14 @@ class Rounds:
         return [-loss for loss in losses[: 2 if self._has_validation else 1]]
 
     def _mean_error(self) -> float:
-        """Only a rate of 2 or more can make a built-in loss grow without bound."""
-        if self._custom or self._model.learning_rate < 2:
+        """On the training rows. It is 0 where the steps are too short to diverge."""
+        if self._custom and not is_classifier(self._model):
+            errors = self._objective.scores()[0] - self._data.y
+        elif self._model.learning_rate >= 2:
+            errors = self._objective.derivatives(0)[0]
+        else:
             return 0
-        gradients = self._objective.derivatives(0)[0]
-        return float(np.abs(gradients[~self._data.is_held_out]).mean())
+        return float(np.abs(errors[~self._data.is_held_out]).mean())
 
 
 def _name_loss(model: Any, data: TrainingData) -> str:
@@ -208,8 +212,8 @@ def _settings(model: Any, data: TrainingData) -> _core.BoostingSettings:
         settings.max_delta_step = model.max_delta_step
     elif model._loss_name in LINK_OF_LOSS:
         settings.max_leaf_value = MAX_SCORE_STEP / model.learning_rate
-    mean_weight = 1 if data.weights is None else data.weights.mean()
-    mean_target = data.y.mean() if model._loss_name == "poisson" else 1
+    mean_weight = 1 if data.weights is None else data.weights.mean(where=~data.is_held_out)
+    mean_target = data.y.mean(where=~data.is_held_out) if model._loss_name == "poisson" else 1
     settings.min_hessian = MIN_HESSIAN * min(1, mean_weight) * min(1, mean_target)
     settings.monotonic_cst = read_monotonic_cst(model)
     settings.interaction_groups = read_interaction_cst(model.interaction_cst, model.n_features_in_)

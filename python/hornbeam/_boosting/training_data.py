@@ -57,6 +57,7 @@ def with_validation_table(
 ) -> TrainingData:
     if X_val is None or y_val is None:
         given, absent = ("X_val", "y_val") if y_val is None else ("y_val", "X_val")
+        given = "sample_weight_val" if X_val is y_val else given
         raise ValueError(f"{given} is provided, but {absent} was not provided.")
     if not model.early_stopping:
         raise ValueError(
@@ -86,6 +87,8 @@ def with_validation_table(
 
 def hold_out_validation_rows(model: Any, data: TrainingData, seed: int) -> None:
     rows, fraction = weighted_rows(len(data.y), data.weights), model.validation_fraction
+    if fraction >= len(rows):
+        raise ValueError(f"validation_fraction={fraction} leaves none of the {len(rows)} rows.")
     if fraction >= 1:  # a number of rows
         fraction = (fraction - 0.5) / len(rows)
     labels = data.y.astype(np.uint16) if is_classifier(model) else None
