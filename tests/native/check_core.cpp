@@ -3,6 +3,7 @@
 // The digest must be the same for every compiler and processor.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
@@ -14,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "boosting/booster.hpp"
 #include "check_networks.hpp"
 #include "core/random.hpp"
 #include "forest/grower.hpp"
@@ -166,6 +168,37 @@ std::uint64_t check_problem(const Problem& problem) {
   return digest;
 }
 
+std::uint64_t boost(const Problem& problem, Loss loss, int threads) {
+  Job job(threads);
+  const Table table = problem.table();
+  const std::vector<double> labels(problem.labels.begin(), problem.labels.end());
+  const bool classifies = loss == Loss::binomial || loss == Loss::multinomial;
+  boosting::Objective objective(loss, 0.3, loss == Loss::multinomial ? problem.classes : 1,
+                                classifies ? labels : problem.targets, problem.weights,
+                                std::vector<std::uint8_t>(problem.rows()));
+  objective.refresh(job);
+  boosting::Settings settings;
+  settings.l1_regularization = loss == Loss::poisson ? 0.1 : 0;
+  boosting::HistogramBooster booster(job, {&table, 1}, problem.categories, objective, settings);
+  for (std::int32_t round = 0; round < 3; ++round) booster.boost(job, round);
+  const Forest& forest = booster.forest();
+  check_walk(job, table, forest);
+  Random digest(std::bit_cast<std::uint64_t>(objective.mean_losses(job).training));
+  for (const auto& tree : forest.trees) digest = digest.branch(digest_of(tree->unpack()));
+  return digest.next();
+}
+
+std::uint64_t check_boosting(Loss loss) {
+  Problem problem = make_problem(Criterion::gini, 5000, loss != Loss::multinomial, Random(2));
+  problem.categories = {0, 0, 40, 0, 6};
+  const std::uint64_t digest = boost(problem, loss, 1);
+  for (const std::string& name : instruction_sets()) {
+    use_instruction_set(name);
+    expect(boost(problem, loss, 3) == digest, name + " boosts other trees");
+  }
+  return digest;
+}
+
 std::uint64_t check_all() {
   Random digest;
   for (const Criterion criterion : {Criterion::gini, Criterion::entropy,
@@ -188,6 +221,8 @@ std::uint64_t check_all() {
     problem.categories = {0, 0, 40, 0, 6};  // negative values count as missing
     digest = digest.branch(check_problem(problem));
   }
+  for (const Loss loss : {Loss::binomial, Loss::multinomial, Loss::poisson, Loss::quantile})
+    digest = digest.branch(check_boosting(loss));
   return digest.next();
 }
 
