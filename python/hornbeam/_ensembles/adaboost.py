@@ -66,7 +66,6 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
     """
 
     algorithm: str
-    resample: bool
     _is_real: bool  # as fitted, whatever `algorithm` has been set to since
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -136,9 +135,6 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
             raise ValueError('algorithm="real" needs an estimator that has predict_proba.')
         return super()._read_target(y, X)
 
-    def _resamples(self) -> bool:
-        return self.resample
-
     def _convert(self) -> Convert:
         return confidence if self._is_real else best_class
 
@@ -165,9 +161,8 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
         if not rounds or self._is_real:
             return 1
         members, _, _, votes = zip(*rounds, strict=True)
-        total = fitter.ensemble(members, weights=np.array(votes, float), votes=True).scores(
-            fitter.data
-        )
+        so_far = fitter.ensemble(members, weights=np.array(votes, float), votes=True)
+        total = so_far.scores(fitter.data)
         return max(1, 1.001 * float((total.max(axis=1) - total[np.arange(len(y)), y]).max()))
 
     def _running_predictor(self, rows: int) -> Callable[[Floats, float], NDArray[Any]]:
@@ -249,6 +244,7 @@ class AdaBoostRegressor(RegressorMixin, Boosting):
     """
 
     loss: str
+    resample = True
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Boosting._parameter_constraints,
@@ -284,9 +280,6 @@ class AdaBoostRegressor(RegressorMixin, Boosting):
         by_member = self._ensemble().member_values(queries).T
         predict_with = self._running_predictor(by_member.shape[1])
         return (predict_with(*stage) for stage in zip(by_member, self._votes(), strict=True))
-
-    def _resamples(self) -> bool:
-        return True
 
     def _convert(self) -> Convert:
         return np.asarray

@@ -75,12 +75,8 @@ class Bagging(EnsembleEstimator):
             training, y = staged._read_table(X, schema), staged._read_target(y, X)
             sampling = staged._sample(len(y), read_weights(sample_weight, len(y)))
             staged._data_checksum = _checksum_rows(X, y, staged.n_features_in_)
-            kept = plan_members(
-                staged,
-                self,
-                sampling,
-                lambda: vars(self).get("_data_checksum") == staged._data_checksum,
-            )
+            has_same_rows = vars(self).get("_data_checksum") == staged._data_checksum
+            kept = plan_members(staged, self, sampling, lambda: has_same_rows)
             columns = staged._sample_columns(self, kept, training)
             fitter = staged._fitter(training, y, columns, route(self, "fit", fit_params))
             fit_members(staged, self, kept, fitter, sampling)
@@ -148,8 +144,7 @@ class Bagging(EnsembleEstimator):
     def _ensemble(self) -> Ensemble:
         return self._combined(None, "mean", votes=False)
 
-    def _explained(self) -> Any:
-        return self._combined(None, "mean", votes=False)
+    _explained = _ensemble  # whatever a classifier's `voting` is
 
 
 def _checksum_rows(X: Any, y: NDArray[Any], columns: int) -> str:
@@ -285,8 +280,6 @@ class BaggingRegressor(RegressorMixin, Bagging):
         return squeezed(scores)  # type: ignore[no-any-return]
 
     def _read_target(self, y: Any, X: Any) -> NDArray[Any]:
-        return (
-            read_outputs(self, y, num_samples(X))
-            if split_outputs(y)
-            else super()._read_target(y, X)
-        )
+        if split_outputs(y):
+            return read_outputs(self, y, num_samples(X))
+        return super()._read_target(y, X)

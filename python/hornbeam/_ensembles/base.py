@@ -26,7 +26,7 @@ from hornbeam._data.targets import Floats, read_labels, read_regression_targets
 from hornbeam._ensembles.model_ensemble import ModelEnsemble
 from hornbeam._ensembles.model_fitter import ModelFitter
 from hornbeam._ensembles.routing import MemberParams
-from hornbeam._trees.base import describe_columns, matches_columns
+from hornbeam._trees.base import matches_columns
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._trees.ensemble import Combination, TreeEnsemble
 from hornbeam._trees.fitter import TreeFitter
@@ -129,12 +129,10 @@ class EnsembleEstimator(MetaEstimatorMixin, Estimator):
         return scores if isinstance(self, ClassifierMixin) else squeezed(scores)
 
     def _templates(self) -> list[Any]:
+        if isinstance(self.estimator, list | tuple):
+            return list(self.estimator)
         if self.estimator is not None:
-            return (
-                list(self.estimator)
-                if isinstance(self.estimator, list | tuple)
-                else [self.estimator]
-            )
+            return [self.estimator]
         tree = (
             DecisionTreeClassifier if isinstance(self, ClassifierMixin) else DecisionTreeRegressor
         )
@@ -150,11 +148,8 @@ class EnsembleEstimator(MetaEstimatorMixin, Estimator):
             raise ValueError("estimator is an empty list.")
         self.estimator_ = templates if isinstance(self.estimator, list | tuple) else templates[0]
         first = templates[0]
-        if (
-            len(templates) > 1
-            or type(first) not in PACKED_TREES
-            or vars(first).get("ccp_alpha") == "cv"
-        ):
+        is_packed = type(first) in PACKED_TREES and vars(first).get("ccp_alpha") != "cv"
+        if len(templates) > 1 or not is_packed:
             X = X if issparse(X) and X.format == "csc" else as_given(self, X)
             record_columns(self, X)
             if nw.dependencies.is_into_dataframe(X):
@@ -248,9 +243,8 @@ class EnsembleEstimator(MetaEstimatorMixin, Estimator):
         if "_schema" in vars(self):
             return self._schema.read(self, X)
         if rows := list_records(self, X):
-            columns = dict(
-                zip(self.feature_names_in_, map(list, zip(*rows, strict=True)), strict=True)
-            )
+            values = map(list, zip(*rows, strict=True))
+            columns = dict(zip(self.feature_names_in_, values, strict=True))
             return nw.from_dict(columns, backend=self._frame_library).to_native()
         X = as_given(self, X)
         check_columns(self, X)
@@ -259,16 +253,11 @@ class EnsembleEstimator(MetaEstimatorMixin, Estimator):
     def _list_members(self) -> Members:
         if "_models" in vars(self):
             return Members(self._models)
-        like = describe_columns(self) | {"n_outputs_": self._forest.task.outputs}
+        target: dict[str, Any] = {"n_outputs_": self._forest.task.outputs}
         if (classes := self._member_classes()) is not None:
-            like |= {"classes_": classes, "n_classes_": len(classes)}
-        (template,) = self._checked_templates()
-        columns = self._member_columns()
+            target |= {"classes_": classes, "n_classes_": len(classes)}
         return Members(
-            template._as_member(
-                self._forest.tree(i), seed, like, None if columns is None else columns[i]
-            )
-            for i, seed in enumerate(self._seeds.tolist())
+            self._checked_templates()[0]._as_members(self, target, self._member_columns())
         )
 
     def _check_state(self) -> None:

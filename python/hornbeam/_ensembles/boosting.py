@@ -58,6 +58,7 @@ class Boosting(EnsembleEstimator):
     validation_fraction: float
     n_iter_no_change: int
     tol: float
+    resample: bool
     estimator_weights_: Floats
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -87,23 +88,16 @@ class Boosting(EnsembleEstimator):
             seed = self._seed()
             training, y = staged._read_table(X), staged._read_target(y, X)
             given = read_weights(sample_weight, len(y))
-            rows, weights = (
-                weighted_rows(len(y), given),
-                np.ones(len(y)) if given is None else given,
-            )
+            rows = weighted_rows(len(y), given)
+            weights = np.ones(len(y)) if given is None else given
             validation = None if X_val is None else staged._read_validation(X_val, y_val)
             if self.early_stopping and validation is None:
-                labels = y if is_classifier(self) else None
-                rows, held = hold_out(
-                    rows, self.validation_fraction, labels, np.random.default_rng(seed)
-                )
+                labels, random = y if is_classifier(self) else None, np.random.default_rng(seed)
+                rows, held = hold_out(rows, self.validation_fraction, labels, random)
                 validation = Validation(take_rows(X, held), y[held], weights[held])
             if len(rows) < len(y):
-                training, y, weights = (
-                    staged._read_table(take_rows(X, rows)),
-                    y[rows],
-                    weights[rows],
-                )
+                training = staged._read_table(take_rows(X, rows))
+                y, weights = y[rows], weights[rows]
             if validation:
                 validation = validation._replace(X=staged._read_known_columns(validation.X))
             staged._train(staged._fitter(training, y), y, weights, validation, seed)
@@ -138,13 +132,12 @@ class Boosting(EnsembleEstimator):
     def _rounds(
         self, fitter: MemberFitter, y: NDArray[Any], weights: Floats, seed: int
     ) -> Iterator[Round]:
-        draws = len(y) if self._resamples() or not fitter.takes_weights else 0
+        draws = len(y) if self.resample or not fitter.takes_weights else 0
         rounds: list[Round] = []
         for member_seed in _core.tree_seeds(seed, self.n_estimators):
             weights = np.maximum(weights / weights.sum(), MIN_WEIGHT)
-            member, outputs = fitter.fit_one(
-                Sampling(len(y), weights, draws), member_seed, self._convert()
-            )
+            sampling = Sampling(len(y), weights, draws)
+            member, outputs = fitter.fit_one(sampling, member_seed, self._convert())
             error, vote, factors = self._judge(outputs, y, weights)
             if error == 0 and factors is None:
                 vote = self._perfect_vote(fitter, rounds, y)
@@ -209,9 +202,6 @@ class Boosting(EnsembleEstimator):
     def _perfect_vote(self, fitter: MemberFitter, rounds: list[Round], y: NDArray[Any]) -> float:
         return 1
 
-    def _resamples(self) -> bool:
-        raise NotImplementedError
-
     def _convert(self) -> Convert:
         """What `_judge` needs of a member's values."""
         raise NotImplementedError
@@ -226,9 +216,6 @@ class Boosting(EnsembleEstimator):
     def _check_state(self) -> None:
         super()._check_state()
         votes = vars(self).get("estimator_weights_", ())
-        if (
-            np.ndim(votes) != 1
-            or np.size(votes) < len(self._seeds)
-            or not (self._votes() > 0).all()
-        ):
+        has_all = np.ndim(votes) == 1 and np.size(votes) >= len(self._seeds)
+        if not (has_all and (self._votes() > 0).all()):
             raise ValueError("Damaged model: its votes do not match its members.")

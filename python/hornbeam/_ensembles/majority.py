@@ -112,9 +112,8 @@ class MajorityBoostClassifier(ClassifierMixin, EnsembleEstimator):
             member_weights = np.zeros(len(y))
             member_weights[rows] = 1 if weights is None else weights[rows]
             draws = 0 if weights is None or fitter.takes_weights else len(rows)
-            member, predicted = fitter.fit_one(
-                Sampling(len(y), member_weights, draws), seeds[len(members)], best_class
-            )
+            sampling = Sampling(len(y), member_weights, draws)
+            member, predicted = fitter.fit_one(sampling, seeds[len(members)], best_class)
             members.append(member)
             samples.append(np.sort(rows))
             return predicted

@@ -52,9 +52,8 @@ def with_columns(tree: _core.Forest, columns: NDArray[Any], schema: Schema) -> _
     """The same tree for a table of only `columns`, which rise and include all that it tests."""
     task, arrays = tree.task, tree.to_arrays(1)
     tested = arrays["columns"]
-    arrays["columns"] = np.where(tested < 0, tested, np.searchsorted(columns, tested)).astype(
-        np.int32
-    )
+    places = np.where(tested < 0, tested, np.searchsorted(columns, tested))
+    arrays["columns"] = places.astype(np.int32)
     categories = schema.count_categories(len(columns))
     narrow = _core.Task(
         len(columns), task.classes, task.criterion, task.outputs, task.multiway, categories

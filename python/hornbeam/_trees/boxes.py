@@ -1,7 +1,7 @@
 """What the boxes and edges of a drawn tree show, for Graphviz and matplotlib alike."""
 
 import colorsys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,19 +11,22 @@ from hornbeam._trees.formatter import TreeFormatter
 TRUNCATED = ["(...)"]  # the text of a node below max_depth
 
 
+class BoxOptions(NamedTuple):
+    """Those of `export_graphviz` that decide which nodes are shown, and what they say."""
+
+    max_depth: int | None
+    label: str
+    impurity: bool
+    node_ids: bool
+    proportion: bool
+    precision: int
+
+
 def describe_boxes(
-    decision_tree: Any,
-    max_depth: int | None,
-    feature_names: Any,
-    class_names: Any,
-    label: str,
-    impurity: bool,
-    node_ids: bool,
-    proportion: bool,
-    precision: int,
-    most: float = np.inf,
+    decision_tree: Any, feature_names: Any, class_names: Any, show: BoxOptions, most: float = np.inf
 ) -> tuple[TreeFormatter, dict[int, list[str]]]:
     """The lines of each node that is shown, of which there may be `most`."""
+    max_depth, label, *_, precision = show
     if label not in ("all", "root", "none") or precision < 0 or (max_depth or 0) < 0:
         raise ValueError('label must be "all", "root" or "none"; precision and max_depth >= 0.')
     formatter = TreeFormatter(decision_tree, feature_names, class_names, precision, "x[{}]")
@@ -32,60 +35,34 @@ def describe_boxes(
     if len(shown := np.flatnonzero(depths <= last + 1).tolist()) > most:
         raise ValueError(f"{len(shown):,} nodes are too many to read. Pass a max_depth.")
     shows_class = class_names is not None and class_names is not False
-
-    def lines_of(node: int) -> list[str]:
-        named = label == "all" or (label == "root" and node == 0)
-        return _describe_node(formatter, node, named, impurity, node_ids, proportion, shows_class)
-
-    return formatter, {node: TRUNCATED if depths[node] > last else lines_of(node) for node in shown}
+    return formatter, {
+        node: TRUNCATED if depths[node] > last else _lines(formatter, node, show, shows_class)
+        for node in shown
+    }
 
 
-def _describe_node(
-    formatter: TreeFormatter,
-    node: int,
-    named: bool,
-    impurity: bool,
-    node_ids: bool,
-    proportion: bool,
-    shows_class: bool,
-) -> list[str]:
-    """The lines of a node's box."""
-    tree = formatter.tree
+def _lines(formatter: TreeFormatter, node: int, show: BoxOptions, shows_class: bool) -> list[str]:
+    tree, named = formatter.tree, show.label == "all" or (show.label == "root" and node == 0)
 
     def fact(name: str, value: str) -> str:
         return f"{name} = {value}" if named else value
 
-    lines = [f"{'node ' if named else ''}#{node}"] if node_ids else []
-    if tree.feature[node] >= 0:
+    lines = [f"{'node ' if named else ''}#{node}"] if show.node_ids else []
+    if (column := tree.feature[node]) >= 0:
         is_fan = formatter.is_multiway and np.isnan(tree.threshold[node])
-        lines.append(
-            printable(formatter.features[tree.feature[node]])
-            if is_fan
-            else formatter.branch(node + 1)
-        )
-    if impurity:
+        test = printable(formatter.features[column]) if is_fan else formatter.branch(node + 1)
+        lines.append(test)
+    if show.impurity:
         lines.append(fact(formatter.criterion, formatter.number(tree.impurity[node])))
-    rows = tree.n_node_samples[node]
-    lines.append(
-        fact("samples", f"{rows / tree.n_node_samples[0]:.1%}" if proportion else str(rows))
-    )
+    rows, all_rows = tree.n_node_samples[[node, 0]]
+    lines.append(fact("samples", f"{rows / all_rows:.1%}" if show.proportion else str(rows)))
     if formatter.classes is None:
         means = tree.value[node, :, 0]
-        lines.append(
-            fact(
-                "value", formatter.numbers(means) if len(means) > 1 else formatter.number(means[0])
-            )
-        )
-        return lines
-    unit = (tree.weighted_n_node_samples[node] or 1) if proportion else 1
-    lines.append(
-        fact(
-            "value",
-            " ".join(
-                formatter.numbers(weights / unit) for weights in formatter.class_weights(node)
-            ),
-        )
-    )
+        value = formatter.numbers(means) if len(means) > 1 else formatter.number(means[0])
+        return [*lines, fact("value", value)]
+    unit = (tree.weighted_n_node_samples[node] or 1) if show.proportion else 1
+    by_output = [formatter.numbers(weights / unit) for weights in formatter.class_weights(node)]
+    lines.append(fact("value", " ".join(by_output)))
     return [*lines, fact("class", formatter.labels(node))] if shows_class else lines
 
 

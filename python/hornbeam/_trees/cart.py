@@ -11,6 +11,7 @@ from hornbeam._base.estimator import Estimator
 from hornbeam._base.parameters import CATEGORICAL_CONSTRAINTS
 from hornbeam._base.sampling import COUNT_OR_FRACTION, INT32_MAX, count_features
 from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions
+from hornbeam._trees.monotonic import check_directions
 
 CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
@@ -65,32 +66,5 @@ def cart_settings(model: Any, rows: int, columns: int) -> _core.TreeSettings:
     if model.splitter == "best":
         settings.level_penalty = model.level_penalty
     if model.monotonic_cst is not None:
-        settings.monotonic_cst = _read_directions(model)
+        settings.monotonic_cst = check_directions(model, np.asarray(model.monotonic_cst))
     return settings
-
-
-def _read_directions(model: Any) -> list[int]:
-    directions = np.asarray(model.monotonic_cst)
-    if model.n_outputs_ > 1:
-        raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
-    if directions.shape != (model.n_features_in_,):
-        raise ValueError(
-            f"monotonic_cst has shape {' by '.join(map(str, directions.shape))} but the input "
-            f"data X has {model.n_features_in_} features."
-        )
-    if not np.isin(directions, (-1, 0, 1)).all():
-        raise ValueError(
-            "monotonic_cst must be None or an array-like of -1, 0 or 1, but got "
-            f"{np.unique(directions)}"
-        )
-    if getattr(model, "n_classes_", 0) > 2:
-        raise ValueError(
-            "Monotonicity constraints are not supported with multiclass classification"
-        )
-    for column in np.flatnonzero(directions).tolist():
-        if model._schema[column].kind == "categories":
-            raise ValueError(
-                "Categorical features cannot have monotonic constraints, as categories have no "
-                f"order. monotonic_cst constrains column {model._name_column(column)!r}."
-            )
-    return [int(direction) for direction in directions] if directions.any() else []

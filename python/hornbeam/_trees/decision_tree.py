@@ -14,6 +14,7 @@ from hornbeam._base.sampling import count_features
 from hornbeam._base.sklearn_private import Interval, StrOptions
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
 from hornbeam._data.targets import Floats
+from hornbeam._trees import predictions
 from hornbeam._trees.cart import (
     CART_CONSTRAINTS,
     CATEGORY_CONSTRAINTS,
@@ -21,17 +22,11 @@ from hornbeam._trees.cart import (
     REGRESSOR_CONSTRAINTS,
     cart_settings,
 )
-from hornbeam._trees.docstrings import documented
+from hornbeam._trees.docstrings import CART, CLASSES, PARAMETERS, documented_with
 from hornbeam._trees.explanation import partial_dependence
 from hornbeam._trees.pruning import cross_validate_alpha, pruning_path
 from hornbeam._trees.single import SingleTree
-from hornbeam._trees.targets import (
-    Training,
-    predict_labels,
-    predict_probabilities,
-    predict_values,
-    read_training,
-)
+from hornbeam._trees.targets import Training, read_training
 
 
 class DecisionTree(MultiOutputMixin, SingleTree):
@@ -76,7 +71,7 @@ class DecisionTree(MultiOutputMixin, SingleTree):
         self.max_features_ = count_features(self.max_features, self.n_features_in_)
 
 
-@documented
+@documented_with(PARAMETERS, CLASSES + CART)
 class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
     """A decision tree classifier with exact splits.
 
@@ -86,14 +81,6 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
 
     Attributes
     ----------
-    classes_ : ndarray
-        The sorted class labels.
-    tree_ : TreeStructure
-        The nodes as scikit-learn's parallel arrays.
-    max_features_ : int
-        The resolved `max_features`.
-    ccp_alpha_ : float
-        The alpha that `ccp_alpha="cv"` picked.
     {attributes}
     """
 
@@ -134,21 +121,19 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
 
     def predict(self, X: Any, check_input: bool = True) -> NDArray[Any]:
         """Return the heaviest class in each row's leaf; among equals, the first in `classes_`."""
-        return predict_labels(self, X)
+        return predictions.predict(self, X)
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """Return the class probabilities in each row's leaf, in the order of `classes_`.
 
         With several outputs, this is a list with an array for each.
         """
-        return predict_probabilities(self, X)
+        return predictions.predict_proba(self, X)
 
-    def predict_log_proba(self, X: Any) -> Any:
-        """Return the natural logarithm of `predict_proba`."""
-        return predict_probabilities(self, X, log=True)
+    predict_log_proba = predictions.predict_log_proba
 
 
-@documented
+@documented_with(PARAMETERS, CART)
 class DecisionTreeRegressor(RegressorMixin, DecisionTree):
     """A decision tree regressor with exact splits.
 
@@ -158,12 +143,6 @@ class DecisionTreeRegressor(RegressorMixin, DecisionTree):
 
     Attributes
     ----------
-    tree_ : TreeStructure
-        The nodes as scikit-learn's parallel arrays.
-    max_features_ : int
-        The resolved `max_features`.
-    ccp_alpha_ : float
-        The alpha that `ccp_alpha="cv"` picked.
     {attributes}
     """
 
@@ -196,7 +175,7 @@ class DecisionTreeRegressor(RegressorMixin, DecisionTree):
 
     def predict(self, X: Any, check_input: bool = True) -> Floats:
         """Return the mean target in each row's leaf."""
-        return predict_values(self, X)
+        return predictions.predict_values(self, X)
 
     def _compute_partial_dependence_recursion(self, grid: Any, columns: Any) -> Floats:
         """scikit-learn's `partial_dependence` calls this."""

@@ -1,8 +1,8 @@
-"""The parameter descriptions that trees and forests share, so that each is written once."""
+"""The descriptions that trees and forests share, so that each is written once."""
 
-from functools import partial
+from collections.abc import Callable
 
-from hornbeam._base.docstrings import documenter
+from hornbeam._base.docstrings import Class, Descriptions, documenter
 
 PARAMETERS = {
     "n_estimators": ("int", "The number of trees."),
@@ -96,5 +96,31 @@ n_outputs_ : int
     The number of columns of y.
 """
 
-documented_with = partial(documenter, attributes=ATTRIBUTES)
-documented = documented_with(PARAMETERS)
+CLASSES = "classes_ : ndarray\n    The sorted class labels.\n"
+TREE = "tree_ : TreeStructure\n    The nodes as scikit-learn's parallel arrays.\n"
+CART = f"""{TREE}\
+max_features_ : int
+    The resolved `max_features`.
+ccp_alpha_ : float
+    The alpha that `ccp_alpha="cv"` picked.
+"""
+FOREST_CLASSIFIER = f"""{CLASSES}\
+estimators_ : list of DecisionTreeClassifier
+    The trees. They predict indices into `classes_`.
+oob_score_ : float
+    The out-of-bag score, if `oob_score` is set.
+oob_decision_function_ : ndarray
+    Each training row's out-of-bag class probabilities, if `oob_score` is set.
+"""
+FOREST_REGRESSOR = """\
+estimators_ : list of DecisionTreeRegressor
+    The trees.
+oob_score_ : float
+    The out-of-bag score, if `oob_score` is set.
+oob_prediction_ : ndarray
+    Each training row's out-of-bag prediction, if `oob_score` is set.
+"""
+
+
+def documented_with(parameters: Descriptions, attributes: str) -> Callable[[Class], Class]:
+    return documenter(parameters, attributes + ATTRIBUTES)

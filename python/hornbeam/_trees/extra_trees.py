@@ -3,11 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from hornbeam._trees.docstrings import documented
+from hornbeam._trees.docstrings import (
+    FOREST_CLASSIFIER,
+    FOREST_REGRESSOR,
+    PARAMETERS,
+    documented_with,
+)
 from hornbeam._trees.forest import ForestClassifier, ForestRegressor
 
 
-@documented
+@documented_with(PARAMETERS, FOREST_CLASSIFIER)
 class ExtraTreesClassifier(ForestClassifier):
     """An extra-trees classifier: each candidate feature offers one split, drawn at random.
 
@@ -17,14 +22,6 @@ class ExtraTreesClassifier(ForestClassifier):
 
     Attributes
     ----------
-    classes_ : ndarray
-        The sorted class labels.
-    estimators_ : list of DecisionTreeClassifier
-        The trees. They predict indices into `classes_`.
-    oob_score_ : float
-        The out-of-bag score, if `oob_score` is set.
-    oob_decision_function_ : ndarray
-        Each training row's out-of-bag class probabilities, if `oob_score` is set.
     {attributes}
     """
 
@@ -59,7 +56,7 @@ class ExtraTreesClassifier(ForestClassifier):
         self._keep_parameters(locals())
 
 
-@documented
+@documented_with(PARAMETERS, FOREST_REGRESSOR)
 class ExtraTreesRegressor(ForestRegressor):
     """An extra-trees regressor: each candidate feature offers one split, drawn at random.
 
@@ -69,12 +66,6 @@ class ExtraTreesRegressor(ForestRegressor):
 
     Attributes
     ----------
-    estimators_ : list of DecisionTreeRegressor
-        The trees.
-    oob_score_ : float
-        The out-of-bag score, if `oob_score` is set.
-    oob_prediction_ : ndarray
-        Each training row's out-of-bag prediction, if `oob_score` is set.
     {attributes}
     """
 

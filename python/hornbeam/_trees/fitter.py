@@ -37,7 +37,7 @@ class TreeFitter:
     @cached_property
     def grower(self) -> _core.Grower:
         table = self.data, self.model._count_categories(), self.settings.method
-        ranked = targets_of(self.model).rank(*table, self.y, self.threads)
+        ranked = targets_of(self.model).rank(table, self.y, self.threads)
         return _core.Grower(ranked, self.settings)
 
     def fit_many(

@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Callable, Iterable
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -31,8 +32,9 @@ from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
 from hornbeam._data.input import Blocks, count_rows
 from hornbeam._data.targets import Floats
+from hornbeam._trees import predictions
 from hornbeam._trees.bagging import BAGGING_STATE, fit_members
-from hornbeam._trees.base import TreeModel, describe_columns, impurity_importances
+from hornbeam._trees.base import TreeModel, impurity_importances
 from hornbeam._trees.cart import (
     CART_CONSTRAINTS,
     CLASSIFIER_CONSTRAINTS,
@@ -54,9 +56,6 @@ from hornbeam._trees.out_of_bag import OutOfBag
 from hornbeam._trees.targets import (
     Training,
     class_targets_of,
-    predict_labels,
-    predict_probabilities,
-    predict_values,
     read_known_targets,
     read_training,
     targets_of,
@@ -105,12 +104,8 @@ class Forest(MetaEstimatorMixin, MultiOutputMixin, TreeModel):
             schema = self._schema if resumes(self) else None
             training = read_training(staged, X, y, sample_weight, schema)
             sampling = staged._sample(training)
-            kept = plan_members(
-                staged,
-                self,
-                sampling,
-                lambda: self._was_fitted_on(training.blocks, training.y, sampling),
-            )
+            has_same_rows = partial(self._was_fitted_on, training.blocks, training.y, sampling)
+            kept = plan_members(staged, self, sampling, has_same_rows)
             staged._tree_settings = staged._describe_trees()
             staged._target_checksum = staged._checksum(training.y)
             fitter = make_fitter(staged, training.blocks, training.y, staged._sample_columns())
@@ -208,9 +203,8 @@ class Forest(MetaEstimatorMixin, MultiOutputMixin, TreeModel):
 
     def _sample_columns(self) -> ColumnSampling:
         columns = self.n_features_in_
-        return ColumnSampling(
-            columns, min(count_features(self.max_features_per_tree, columns), columns)
-        )
+        count = count_features(self.max_features_per_tree, columns)
+        return ColumnSampling(columns, min(count, columns))
 
     def _settings(self, rows: int, columns: int) -> _core.TreeSettings:
         return cart_settings(self, rows, columns)
@@ -229,11 +223,7 @@ class Forest(MetaEstimatorMixin, MultiOutputMixin, TreeModel):
 
     def _list_members(self) -> Members:
         template = self.estimator_.set_params(n_jobs=self.n_jobs)
-        like = describe_columns(self) | self._describe_target() | {"n_outputs_": self.n_outputs_}
-        return Members(
-            template._as_member(self._forest.tree(index), seed, like)
-            for index, seed in enumerate(self._seeds.tolist())
-        )
+        return template._as_members(self, self._describe_target() | {"n_outputs_": self.n_outputs_})
 
     def _describe_target(self) -> dict[str, Any]:
         return {}
@@ -285,20 +275,8 @@ class ForestClassifier(ClassifierMixin, Forest):
     # As in scikit-learn, a forest's class_weight="balanced" counts sample weights.
     _balances_weights = True
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return the most probable class of each row; among equals, the first in `classes_`."""
-        return predict_labels(self, X)
-
-    def predict_proba(self, X: Any) -> Any:
-        """Return each row's class probabilities, in the order of `classes_`.
-
-        With several outputs, this is a list with an array for each.
-        """
-        return predict_probabilities(self, X)
-
-    def predict_log_proba(self, X: Any) -> Any:
-        """Return the natural logarithm of `predict_proba`."""
-        return predict_probabilities(self, X, log=True)
+    predict = predictions.predict
+    predict_proba, predict_log_proba = predictions.predict_proba, predictions.predict_log_proba
 
     def _settings(self, rows: int, columns: int) -> _core.TreeSettings:
         if self.voting == "hard" and self.n_outputs_ > 1:
@@ -346,7 +324,7 @@ class ForestRegressor(RegressorMixin, Forest):
 
     def predict(self, X: Any) -> Floats:
         """Return the trees' mean prediction for each row, with a column for each output."""
-        return predict_values(self, X)
+        return predictions.predict_values(self, X)
 
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> Floats:
         """Return quantiles of the target for each row, with a last axis if several are asked for.

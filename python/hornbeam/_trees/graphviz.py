@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from hornbeam._trees.boxes import TRUNCATED, describe_boxes, describe_edge, node_colours
+from hornbeam._trees.boxes import TRUNCATED, BoxOptions, describe_boxes, describe_edge, node_colours
 
 
 def export_graphviz(
@@ -32,17 +32,8 @@ def export_graphviz(
     The options are those of `sklearn.tree.export_graphviz`. Names default to those that the tree
     was fitted with, and are always escaped. `class_names=True` shows the labels themselves.
     """
-    formatter, texts = describe_boxes(
-        decision_tree,
-        max_depth,
-        feature_names,
-        class_names,
-        label,
-        impurity,
-        node_ids,
-        proportion,
-        precision,
-    )
+    show = BoxOptions(max_depth, label, impurity, node_ids, proportion, precision)
+    formatter, texts = describe_boxes(decision_tree, feature_names, class_names, show)
     tree = formatter.tree
     colours = node_colours(formatter, fill_colors) if filled else None
     style = ", ".join(name for name, on in (("filled", filled), ("rounded", rounded)) if on)
@@ -52,11 +43,8 @@ def export_graphviz(
         lines.append("rankdir=LR ;")
     for node, facts in texts.items():
         is_truncated, text = facts is TRUNCATED, "\n".join(facts)
-        fill = (
-            ""
-            if colours is None
-            else f', fillcolor="{"#c0c0c0" if is_truncated else colours[node]}"'
-        )
+        colour = colours and ("#c0c0c0" if is_truncated else colours[node])
+        fill = f', fillcolor="{colour}"' if colour else ""
         text = text.replace(" <= ", " ≤ ") if special_characters else text
         lines.append(f"{node} [label={_quoted(text)}{fill}] ;")
         if node > 0:

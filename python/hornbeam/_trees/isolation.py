@@ -34,7 +34,7 @@ from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.input import Blocks, count_rows
 from hornbeam._data.targets import Floats, read_weights
-from hornbeam._trees.base import TreeModel, describe_columns
+from hornbeam._trees.base import TreeModel
 from hornbeam._trees.decision_tree import DecisionTreeRegressor
 from hornbeam._trees.docstrings import PARAMETERS
 from hornbeam._trees.ensemble import TreeEnsemble
@@ -188,14 +188,7 @@ class IsolationForest(OutlierMixin, MetaEstimatorMixin, TreeModel):
         return samples if counted is None else [counted[rows] for rows in samples]
 
     def _list_members(self) -> Members:
-        template, like = self.estimator_, describe_columns(self) | {"n_outputs_": 1}
-        columns: Any = self._draw_columns(self._seeds)
-        return Members(
-            template._as_member(
-                self._forest.tree(index), seed, like, None if columns is None else columns[index]
-            )
-            for index, seed in enumerate(self._seeds.tolist())
-        )
+        return self.estimator_._as_members(self, {"n_outputs_": 1}, self._draw_columns(self._seeds))
 
     def _count_draws(self, rows: int) -> int:
         if self.max_samples == "auto":

@@ -3,14 +3,19 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 
 def read_monotonic_cst(model: Any) -> list[int]:
     """Return each column's direction, or nothing if all are free."""
     if (given := model.monotonic_cst) is None:
         return []
+    by_column = _by_column(model, given) if isinstance(given, dict) else given
+    return check_directions(model, np.asarray(by_column))
+
+
+def check_directions(model: Any, directions: NDArray[Any]) -> list[int]:
     fitted = vars(model)
-    directions = np.asarray(_by_column(model, given) if isinstance(given, dict) else given)
     if fitted.get("n_outputs_", 1) > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
     if directions.shape != (model.n_features_in_,):

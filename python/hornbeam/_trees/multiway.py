@@ -6,7 +6,6 @@ from statistics import NormalDist
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from hornbeam import _core
@@ -19,14 +18,10 @@ from hornbeam._data.columns import Column
 from hornbeam._data.input import Table
 from hornbeam._data.rows import weighted_rows
 from hornbeam._data.schema import Schema, learn_schema, resolve_columns
-from hornbeam._trees.docstrings import PARAMETERS, documented_with
+from hornbeam._trees import predictions
+from hornbeam._trees.docstrings import CLASSES, PARAMETERS, TREE, documented_with
 from hornbeam._trees.single import SingleTree
-from hornbeam._trees.targets import (
-    Training,
-    predict_labels,
-    predict_probabilities,
-    read_training,
-)
+from hornbeam._trees.targets import Training, read_training
 
 # Whole numbers count as continuous if there are more than this, and most rows differ.
 FEW_NUMBERS = 10
@@ -42,17 +37,8 @@ CONSTRAINTS = {
 class MultiwayTree(ClassifierMixin, SingleTree):
     max_depth: int | None
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return the most probable class of each row; among equals, the first in `classes_`."""
-        return predict_labels(self, X)
-
-    def predict_proba(self, X: Any) -> Any:
-        """Return each row's class probabilities, in the order of `classes_`."""
-        return predict_probabilities(self, X)
-
-    def predict_log_proba(self, X: Any) -> Any:
-        """Return the natural logarithm of `predict_proba`."""
-        return predict_probabilities(self, X, log=True)
+    predict = predictions.predict
+    predict_proba, predict_log_proba = predictions.predict_proba, predictions.predict_log_proba
 
     def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         training = read_training(self, X, y, sample_weight)
@@ -60,9 +46,8 @@ class MultiwayTree(ClassifierMixin, SingleTree):
         if training.weights is None or len(rows) == len(training.y):
             return training
         # Otherwise their values could become thresholds, and their categories branches.
-        return Training(
-            self._read_table(take_rows(X, rows)), training.y[rows], training.weights[rows]
-        )
+        blocks = self._read_table(take_rows(X, rows))
+        return Training(blocks, training.y[rows], training.weights[rows])
 
     def _settings(self, rows: int, columns: int) -> _core.TreeSettings:
         if self.n_outputs_ > 1:
@@ -88,7 +73,7 @@ def _looks_continuous(column: Column) -> bool:
     return not is_whole or len(distinct) > max(FEW_NUMBERS, len(present) / 2)
 
 
-@documented_with(PARAMETERS)
+@documented_with(PARAMETERS, CLASSES + TREE)
 class ID3Classifier(MultiwayTree):
     """ID3: splits by information gain, with a branch for each category, until the leaves are pure.
 
@@ -102,10 +87,6 @@ class ID3Classifier(MultiwayTree):
 
     Attributes
     ----------
-    classes_ : ndarray
-        The sorted class labels.
-    tree_ : TreeStructure
-        The nodes as parallel arrays.
     {attributes}
     """
 
@@ -157,7 +138,8 @@ class ID3Classifier(MultiwayTree):
         ),
         "min_samples_leaf": ("int", "The least weight in at least two branches of a split."),
         "subtree_raising": ("bool", "Whether pruning may replace a split by its heaviest branch."),
-    }
+    },
+    CLASSES + TREE,
 )
 class C45Classifier(MultiwayTree):
     """C4.5, release 8: splits by gain ratio, and prunes by a pessimistic estimate of the errors.
@@ -172,10 +154,6 @@ class C45Classifier(MultiwayTree):
 
     Attributes
     ----------
-    classes_ : ndarray
-        The sorted class labels.
-    tree_ : TreeStructure
-        The nodes as parallel arrays.
     {attributes}
     """
 

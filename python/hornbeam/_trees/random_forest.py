@@ -4,11 +4,16 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from hornbeam._trees.cart import CATEGORY_CONSTRAINTS
-from hornbeam._trees.docstrings import documented
+from hornbeam._trees.docstrings import (
+    FOREST_CLASSIFIER,
+    FOREST_REGRESSOR,
+    PARAMETERS,
+    documented_with,
+)
 from hornbeam._trees.forest import ForestClassifier, ForestRegressor
 
 
-@documented
+@documented_with(PARAMETERS, FOREST_CLASSIFIER)
 class RandomForestClassifier(ForestClassifier):
     """A random forest classifier with exact splits.
 
@@ -18,14 +23,6 @@ class RandomForestClassifier(ForestClassifier):
 
     Attributes
     ----------
-    classes_ : ndarray
-        The sorted class labels.
-    estimators_ : list of DecisionTreeClassifier
-        The trees. They predict indices into `classes_`.
-    oob_score_ : float
-        The out-of-bag score, if `oob_score` is set.
-    oob_decision_function_ : ndarray
-        Each training row's out-of-bag class probabilities, if `oob_score` is set.
     {attributes}
     """
 
@@ -65,7 +62,7 @@ class RandomForestClassifier(ForestClassifier):
         self._keep_parameters(locals())
 
 
-@documented
+@documented_with(PARAMETERS, FOREST_REGRESSOR)
 class RandomForestRegressor(ForestRegressor):
     """A random forest regressor with exact splits.
 
@@ -75,12 +72,6 @@ class RandomForestRegressor(ForestRegressor):
 
     Attributes
     ----------
-    estimators_ : list of DecisionTreeRegressor
-        The trees.
-    oob_score_ : float
-        The out-of-bag score, if `oob_score` is set.
-    oob_prediction_ : ndarray
-        Each training row's out-of-bag prediction, if `oob_score` is set.
     {attributes}
     """
 

@@ -15,10 +15,11 @@ from hornbeam._base.sampling import Sampling
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.targets import Floats, read_weights
 from hornbeam._trees import graphviz, text
-from hornbeam._trees.base import TreeModel, impurity_importances, with_columns
+from hornbeam._trees.base import TreeModel, describe_columns, impurity_importances, with_columns
 from hornbeam._trees.fitter import TreeFitter
 from hornbeam._trees.for_tools import asking_tool, members_for
 from hornbeam._trees.magnitudes import rescaled
+from hornbeam._trees.members import Members
 from hornbeam._trees.pruning import node_losses
 from hornbeam._trees.structure import TreeStructure
 from hornbeam._trees.targets import Training, read_known_targets, read_training, targets_of
@@ -129,6 +130,14 @@ class SingleTree(TreeModel):
 
     def _resolve_parameters(self) -> None:
         """Set the attributes that follow from the parameters."""
+
+    def _as_members(self, ensemble: Any, target: dict[str, Any], columns: Any = None) -> Members:
+        """An `_as_member` for each tree of an ensemble. `columns` go by tree."""
+        like, forest = describe_columns(ensemble) | target, ensemble._forest
+        return Members(
+            self._as_member(forest.tree(i), seed, like, None if columns is None else columns[i])
+            for i, seed in enumerate(ensemble._seeds.tolist())
+        )
 
     def _as_member(
         self, tree: _core.Forest, seed: int, like: dict[str, Any], columns: Any = None

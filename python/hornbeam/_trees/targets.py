@@ -24,6 +24,9 @@ from hornbeam._data.targets import (
 )
 from hornbeam._trees.magnitudes import r_squared
 
+# A table, each column's number of categories, and how its splits will be found.
+Unranked = tuple[Blocks, list[int], _core.Method]
+
 
 class Training(NamedTuple):
     """The checked arguments of `fit`."""
@@ -95,18 +98,9 @@ class ClassTargets:
             weights = factors if weights is None else factors * weights
         return weights
 
-    def rank(
-        self,
-        blocks: Blocks,
-        categories: list[int],
-        method: _core.Method,
-        y: NDArray[Any],
-        threads: int,
-    ) -> _core.TrainingSet:
+    def rank(self, table: Unranked, y: NDArray[Any], threads: int) -> _core.TrainingSet:
         labels = y.astype(np.int32, copy=False).ravel()
-        return _core.TrainingSet.with_labels(
-            blocks, categories, method, labels, self.counts, threads
-        )
+        return _core.TrainingSet.with_labels(*table, labels, self.counts, threads)
 
 
 class RegressionTargets:
@@ -136,14 +130,7 @@ class RegressionTargets:
     def weigh(self, model: Any, y: NDArray[Any], weights: Floats | None) -> Floats | None:
         return weights
 
-    def rank(
-        self,
-        blocks: Blocks,
-        categories: list[int],
-        method: _core.Method,
-        y: NDArray[Any],
-        threads: int,
-    ) -> _core.TrainingSet:
+    def rank(self, table: Unranked, y: NDArray[Any], threads: int) -> _core.TrainingSet:
         if self.criterion == "poisson" and y.min() < 0:
             raise ValueError(
                 "Some value(s) of y are negative which is not allowed for Poisson regression."
@@ -152,9 +139,7 @@ class RegressionTargets:
             raise ValueError(
                 "Sum of y is not strictly positive which is necessary for Poisson regression."
             )
-        return _core.TrainingSet.with_targets(
-            blocks, categories, method, y.ravel(), self.outputs, threads
-        )
+        return _core.TrainingSet.with_targets(*table, y.ravel(), self.outputs, threads)
 
 
 Targets = ClassTargets | RegressionTargets
@@ -200,28 +185,3 @@ def read_known_targets(model: Any, y: Any, rows: int) -> NDArray[Any]:
         raise ValueError(f"y has {len(columns)} columns, but had {model.n_outputs_} in fit.")
     outputs = [targets.read_known(model, part, rows, j) for j, part in enumerate(columns)]
     return outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
-
-
-def predict_labels(model: Any, X: Any) -> NDArray[Any]:
-    blocks = model._read_queries(X)
-    if model.n_outputs_ == 1:
-        best = model._ensemble().classes(blocks, (model.n_classes_,))
-        return model.classes_.take(best)  # type: ignore[no-any-return]
-    kinds = {classes.dtype.kind in "biuf" for classes in model.classes_}
-    labels = np.concatenate(model.classes_, dtype=object if len(kinds) > 1 else None)
-    return np.asarray(labels[model._ensemble().classes(blocks, model.n_classes_)])
-
-
-def predict_probabilities(model: Any, X: Any, log: bool = False) -> Any:
-    blocks = model._read_queries(X)
-    values = model._ensemble().scores(blocks)
-    if log:
-        with np.errstate(divide="ignore"):
-            values = np.log(values)
-    return values if model.n_outputs_ == 1 else class_targets_of(model).by_output(values)
-
-
-def predict_values(model: Any, X: Any) -> Floats:
-    blocks = model._read_queries(X)
-    values: Floats = model._ensemble().scores(blocks)
-    return values[:, 0] if model.n_outputs_ == 1 else values

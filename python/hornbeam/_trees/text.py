@@ -18,7 +18,7 @@ def export_text(
     decimals: int | None = 2,
     show_weights: bool = False,
 ) -> str:
-    """Return a tree as indented text, as `sklearn.tree.export_text` does for its last.
+    """Return a tree as indented text, as `sklearn.tree.export_text` does for its own trees.
 
     Parameters
     ----------
@@ -54,26 +54,20 @@ def export_text(
             name = printable(formatter.features[column])
             # The extra space lines a threshold up with its twin's.
             test = formatter.branch(node).replace(f"{name} > ", f"{name} >  ", 1)
-            missing = (
-                " or missing"
-                if formatter.mentions_missing(column, formatter.condition(node))
-                else ""
-            )
-            lines.append(line(depth - 1, test + missing))
+            if formatter.mentions_missing(column, formatter.condition(node)):
+                test += " or missing"
+            lines.append(line(depth - 1, test))
         if tree.feature[node] >= 0:
             if depth == deepest:
                 lines.append(line(depth, f"truncated branch of depth {heights[node] + 1}"))
         elif formatter.classes is None:
             lines.append(line(depth, f"value: {formatter.numbers(tree.value[node, :, 0])}"))
         else:
-            weights = (
-                " ".join(map(formatter.numbers, formatter.class_weights(node)))
-                if show_weights
-                else ""
-            )
-            lines.append(
-                line(depth, f"{weights and f'weights: {weights} '}class: {formatter.labels(node)}")
-            )
+            text = f"class: {formatter.labels(node)}"
+            if show_weights:
+                weights = " ".join(map(formatter.numbers, formatter.class_weights(node)))
+                text = f"weights: {weights} {text}"
+            lines.append(line(depth, text))
     return "".join(lines)
 
 

@@ -16,9 +16,8 @@ def read_columns(graph: Graph, model: Any, X: str | None, count: int | None = No
     count = count or model.n_features_in_
     names = list(map(str, getattr(model, "feature_names_in_", map("x{}".format, range(count)))))
     for j, encoding in schema.encodings.items():
-        _require_readable(
-            graph, encoding, names[j] if hasattr(model, "feature_names_in_") else j, X
-        )
+        name = names[j] if hasattr(model, "feature_names_in_") else j
+        _require_readable(graph, encoding, name, X)
     dtypes = vars(model).get("_input_dtypes", ["float64"])
     if X is None and any(map(_needs_input, schema.encodings.values())):
         columns = [

@@ -83,9 +83,8 @@ def _add_network(model: Any, graph: Graph, X: str | None) -> Outputs:
 def _add_encoder(model: Any, graph: Graph, X: str | None) -> Outputs:
     X = read_columns(graph, model, X)
     if "_sparse_scales" in vars(model):
-        return {
-            "features": Value(graph.apply("Div", X, model._sparse_scales), model.n_features_in_)
-        }
+        scaled = graph.apply("Div", X, model._sparse_scales)
+        return {"features": Value(scaled, model.n_features_in_)}
     parts, numeric = [], np.flatnonzero(model._scales)
     if len(numeric):
         centred = graph.apply("Sub", graph.take(X, numeric), model._means[numeric])
@@ -111,8 +110,6 @@ def _affine(graph: Graph, X: str, weights: Any, biases: Any) -> str:
 
 def _by_class(graph: Graph, scores: Value, classes: int) -> str:
     """A lone score is the second class's, against 0 for the first."""
-    return (
-        graph.apply("Mul", scores.name, [0.0, 1.0][:classes])
-        if scores.columns == 1
-        else scores.name
-    )
+    if scores.columns != 1:
+        return scores.name
+    return graph.apply("Mul", scores.name, [0.0, 1.0][:classes])

@@ -83,7 +83,7 @@ def _add_weighted_median(graph: Graph, values: str, weights: Any) -> str:
 
 def _add_leaf_sums(graph: Graph, X: str, ensemble: TreeEnsemble, targets: int) -> str:
     """Return rows by targets. Trees with fewer values than there are targets take turns."""
-    parts: dict[str, list[Any]] = {}
+    parts = []
     splits = leaves = 0
     if categories := ensemble.forest.task.categories:  # onnx's own evaluator ends a set at a 0
         X = graph.apply("Add", X, np.sign(categories, dtype=np.float64))
@@ -98,17 +98,15 @@ def _add_leaf_sums(graph: Graph, X: str, ensemble: TreeEnsemble, targets: int) -
                 "leaf_targetids": (index * values.shape[1] + places[ends]) % targets,
                 "tree_roots": [splits],
             }
-            for name, attribute in layer.items():
-                parts.setdefault(name, []).append(attribute)
+            parts.append(layer)
             splits, leaves = splits + len(layer["nodes_splits"]), leaves + len(ends)
 
-    joined = {name: np.concatenate(values) for name, values in parts.items()}
     dtypes = {"nodes_modes": np.uint8} | dict.fromkeys(
         ("nodes_splits", "leaf_weights", "membership_values"), np.float64
     )
     attributes = {
         name: tensor(values, dtypes[name]) if name in dtypes else values.astype(np.int64).tolist()
-        for name, values in joined.items()
+        for name, values in _joined(parts).items()
         if len(values)
     }
     return graph.apply("TreeEnsemble", X, n_targets=targets, **attributes)
@@ -179,7 +177,7 @@ def _describe(
 
 def _add_leaf_sums_in_opset_3(graph: Graph, X: str, ensemble: TreeEnsemble, targets: int) -> str:
     """The older operator has no sets of categories, and rounds its sums to float32."""
-    parts: dict[str, list[Any]] = {}
+    parts = []
     for index in range(len(ensemble.forest)):
         nodes = _core.Nodes(ensemble.forest, index)
         arrays, values = nodes.arrays(), ensemble.node_values(nodes, index)
@@ -187,7 +185,7 @@ def _add_leaf_sums_in_opset_3(graph: Graph, X: str, ensemble: TreeEnsemble, targ
         leaves, places = np.nonzero(
             ~is_split[:, np.newaxis] & ((values != 0) | (values.shape[1] == 1))
         )
-        for name, attribute in {
+        tree: dict[str, Any] = {
             "nodes_treeids": np.full(len(nodes), index),
             "nodes_nodeids": np.arange(len(nodes)),
             "nodes_modes": np.where(is_split, "BRANCH_LEQ", "LEAF"),
@@ -200,11 +198,14 @@ def _add_leaf_sums_in_opset_3(graph: Graph, X: str, ensemble: TreeEnsemble, targ
             "target_nodeids": leaves,
             "target_ids": (index * values.shape[1] + places) % targets,
             "target_weights_as_tensor": values[leaves, places],
-        }.items():
-            parts.setdefault(name, []).append(attribute)
-    joined = {name: np.concatenate(values) for name, values in parts.items()}
+        }
+        parts.append(tree)
     attributes = {
         name: tensor(values) if name.endswith("_as_tensor") else values.tolist()
-        for name, values in joined.items()
+        for name, values in _joined(parts).items()
     }
     return graph.cast(graph.apply("TreeEnsembleRegressor", X, n_targets=targets, **attributes))
+
+
+def _joined(parts: list[dict[str, Any]]) -> dict[str, Any]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -1,4 +1,4 @@
-"""Our trees and forests as scikit-learn's base."""
+"""Our trees and forests as scikit-learn's classes."""
 
 from typing import Any
 
@@ -43,9 +43,8 @@ def _like(model: Any, module: Any) -> Any:
         if hasattr(module, base.__name__)
     )
     converted = cls()
-    shared = {
-        name: value for name, value in model.get_params().items() if name in converted.get_params()
-    }
+    names = converted.get_params()
+    shared = {name: value for name, value in model.get_params().items() if name in names}
     if shared["ccp_alpha"] == "cv":
         shared["ccp_alpha"] = model.ccp_alpha_
     if shared["criterion"] == "misclassification":

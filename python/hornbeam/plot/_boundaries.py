@@ -78,13 +78,6 @@ def _draw(ax: Any, model: Any, X: Any, y: Any) -> None:
     image = (1 - depth * (1 - colours(model.predict(grid)))).reshape(PIXELS, PIXELS, 3)
     ax.imshow(image, origin="lower", extent=(*across[[0, -1]], *up[[0, -1]]), aspect="auto")
     ax.scatter(*X.T, c=colours(y), s=7, edgecolors="white", linewidths=0.3)
-    ax.text(
-        0.97,
-        0.03,
-        f"{model.score(X_test, y_test):.2f}",
-        ha="right",
-        va="bottom",
-        size=9,
-        transform=ax.transAxes,
-    )
+    accuracy = f"{model.score(X_test, y_test):.2f}"
+    ax.text(0.97, 0.03, accuracy, ha="right", va="bottom", size=9, transform=ax.transAxes)
     ax.set(xticks=[], yticks=[])

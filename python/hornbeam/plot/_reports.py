@@ -128,14 +128,8 @@ def _curves(
         classes, label = _classes(report), report.pos_label if pos_label is None else pos_label
         if label not in classes and (is_comparison or label is not None):
             raise ValueError(f"pos_label must be one of the classes, {classes}.")
-        weights = (
-            np.ones(len(report.rows)) if report.sample_weight is None else report.sample_weight
-        )
+        scores, weights = getattr(report, kind), report.sample_weight
+        weights = np.ones(len(scores)) if weights is None else weights
         for positive in classes if label is None else [label]:
             name = literal(positive if label is None else report.name)
-            yield (
-                name,
-                report.truth == positive,
-                getattr(report, kind)[:, classes.index(positive)],
-                weights,
-            )
+            yield name, report.truth == positive, scores[:, classes.index(positive)], weights

@@ -47,12 +47,10 @@ def plot_shap(model: Any, X: Any, *, output: Any = None, top: int = 20, ax: Any 
         ax.legend()
         return ax
     effects = values[:, shown, 0].T
-    ranks = (rankdata(found.numbers[:, shown].T, axis=1, nan_policy="omit") - 0.5) / np.maximum(
-        np.isfinite(found.numbers[:, shown]).sum(axis=0), 1
-    )[:, np.newaxis]
-    ranks[
-        [model._schema[j].is_categorical and model._schema[j].kind != "ordered" for j in shown]
-    ] = np.nan
+    numbers = found.numbers[:, shown].T
+    counts = np.maximum(np.isfinite(numbers).sum(axis=1, keepdims=True), 1)
+    ranks = (rankdata(numbers, axis=1, nan_policy="omit") - 0.5) / counts
+    ranks[[model._schema[j].kind == "categories" for j in shown]] = np.nan
     heights = places[:, np.newaxis] + [*map(_swarm_offsets, effects)]
     colours = colormaps["coolwarm"].with_extremes(bad="0.45")
     dots = ax.scatter(

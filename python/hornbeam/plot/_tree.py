@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import pyplot
 
 from hornbeam._data.targets import Floats
-from hornbeam._trees.boxes import TRUNCATED, describe_boxes, describe_edge, node_colours
+from hornbeam._trees.boxes import TRUNCATED, BoxOptions, describe_boxes, describe_edge, node_colours
 from hornbeam.plot._axes import literal
 
 MAX_BOXES = 2000
@@ -36,17 +36,8 @@ def plot_tree(
 
     As there, it draws on the current axes by default, and sizes the text to fit them.
     """
-    options = (
-        max_depth,
-        feature_names,
-        class_names,
-        label,
-        impurity,
-        node_ids,
-        proportion,
-        precision,
-    )
-    formatter, texts = describe_boxes(decision_tree, *options, MAX_BOXES)
+    show = BoxOptions(max_depth, label, impurity, node_ids, proportion, precision)
+    formatter, texts = describe_boxes(decision_tree, feature_names, class_names, show, MAX_BOXES)
     tree, shown = formatter.tree, list(texts)
     deepest = int(tree.depth[shown].max())
     places, slots = _lay_out(tree, shown, deepest)
@@ -73,14 +64,8 @@ def plot_tree(
             ax.plot(places[[parent, node]], [depth - 1, depth], color="0.4", lw=0.8)
             if caption := describe_edge(formatter, node):
                 middle = places[[parent, node]].mean(), depth - 0.5
-                captions.append(
-                    ax.text(
-                        *middle,
-                        literal(caption),
-                        bbox={"fc": "white", "lw": 0, "pad": 1},
-                        **centred,
-                    )
-                )
+                frame = {"fc": "white", "lw": 0, "pad": 1}
+                captions.append(ax.text(*middle, literal(caption), bbox=frame, **centred))
     if fontsize is None:
         slot = ax.get_window_extent().size / (slots, deepest + 1) * (0.85, 0.62)
         widths = _free_widths(places[shown], tree.depth[shown], slots)
@@ -105,7 +90,5 @@ def _lay_out(tree: Any, shown: list[int], deepest: int) -> tuple[Floats, int]:
     places[ends] = np.arange(len(ends))
     for node in reversed(shown):
         if np.isnan(places[node]):
-            places[node] = (
-                places[tree.children_left[node]] + places[tree.children_right[node]]
-            ) / 2
+            places[node] = places[[tree.children_left[node], tree.children_right[node]]].mean()
     return places, len(ends)
