@@ -21,9 +21,18 @@ from hornbeam._base.numeric import (
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
 from hornbeam._data.input import Table, read_for_predict
 from hornbeam._data.targets import Floats
-from hornbeam._linear.normal_equations import Problem
+from hornbeam._linear.normal_equations import Problem, Solution
+from hornbeam._linear.offsets import Basis
 
 LOGISTIC = _core.Output.logistic
+
+SHARED_PARAMETERS = {
+    "alpha": ("float", "The penalty's strength."),
+    "copy_X": ("bool", "Has no effect: X is never changed."),
+    "positive": ("bool", "Whether coefficients must not be negative."),
+    "random_state": ("int, RandomState or None", "Has no effect: nothing is random."),
+    "warm_start": ("bool", "Whether `fit` starts from the present coefficients."),
+}
 
 
 class LinearModel(Estimator):
@@ -111,8 +120,11 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
         predictions = self._apply(X)
         return predictions[:, 0] if np.ndim(self.coef_) == 1 else predictions
 
-    def _keep(self, coef: Floats, intercept: Floats, problem: Problem, is_flat: bool) -> None:
-        """`intercept` is that for the problem's centred targets."""
+    def _keep(self, found: Solution, problem: Problem, basis: Basis | None, is_flat: bool) -> None:
+        coef = np.ascontiguousarray(found.coef)
+        intercept = -coef @ found.means  # for the problem's centred targets
+        if basis:
+            coef, intercept = basis.to_original(coef, intercept)
         intercept = problem.target_means + intercept.reshape(np.shape(problem.target_means))
         if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
             raise ValueError("The coefficients overflow: X or y has values too large or too small.")

@@ -1,7 +1,5 @@
 """Least squares under L1 and L2 penalties, by the core's coordinate descent."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from hornbeam import _core
@@ -10,18 +8,10 @@ from hornbeam._base.sampling import INT32_MAX
 from hornbeam._data.scaling import column_moments
 from hornbeam._data.targets import Floats
 from hornbeam._linear.constants import uninformative
-from hornbeam._linear.normal_equations import MAX_DIRECT_COLUMNS, NormalEquations, Problem
+from hornbeam._linear.normal_equations import MAX_DIRECT_COLUMNS, NormalEquations, Problem, Solution
 
 # Up to this many columns, the Gram matrix of a tall table costs less than a copy and its sweeps.
 MAX_GRAM_COLUMNS = 400
-
-
-class Descended(NamedTuple):
-    coef: Floats  # targets by columns
-    means: Floats
-    sweeps: list[int]
-    gaps: Floats
-    converged: bool
 
 
 def descend(
@@ -32,7 +22,7 @@ def descend(
     tol: float,
     max_sweeps: int,
     start: Floats | None = None,
-) -> Descended:
+) -> Solution:
     """Minimise half the mean squared error plus l1 |coef| + l2 / 2 coef². l2 goes by target."""
     # The core sees targets of about 1 in size, whose squares cannot overflow.
     units = np.abs(problem.targets).max(axis=0)
@@ -49,7 +39,7 @@ def descend(
             fits.append(design.descend(targets[k], first, *penalties, positive, *limits))
         coef, sweeps, gaps, converged = zip(*fits, strict=True)
         coef_array = np.array(coef) * units[:, np.newaxis] * scales
-        return Descended(coef_array, means, list(sweeps), gaps * units * units, all(converged))
+        return Solution(coef_array, means, list(sweeps), all(converged), gaps * units * units)
 
 
 def _prepare(problem: Problem, units: Floats) -> tuple[_core.Design, Floats, Floats, Floats]:
@@ -60,12 +50,8 @@ def _prepare(problem: Problem, units: Floats) -> tuple[_core.Design, Floats, Flo
     if has_few_columns and not is_mostly_zeros(table):
         equations = NormalEquations(problem)
         sums = np.column_stack([(equations.correlations / units).T, fractions @ targets**2])
-        return (
-            _core.Design.of_gram(equations.gram.ravel(), columns),
-            sums,
-            equations.means,
-            equations.scales,
-        )
+        design = _core.Design.of_gram(equations.gram.ravel(), columns)
+        return design, sums, equations.means, equations.scales
     if is_mostly_zeros(table):
         features, scales = view(table), np.ones(columns)
         means = _core.sparse_sums(features, rows, fractions, threads)[:columns] * centred

@@ -13,25 +13,20 @@ from hornbeam._base.docstrings import documenter
 from hornbeam._base.sklearn_private import Interval, StrOptions
 from hornbeam._base.threads import one_blas_thread
 from hornbeam._data.alignment import check_row_order
-from hornbeam._linear.base import LinearRegressor
+from hornbeam._linear.base import SHARED_PARAMETERS, LinearRegressor
 from hornbeam._linear.coordinate_descent import descend
 from hornbeam._linear.normal_equations import Problem
 from hornbeam._linear.offsets import remove_offsets
 
-PARAMETERS = {
-    "alpha": ("float", "The penalty's strength."),
+PARAMETERS = SHARED_PARAMETERS | {
     "l1_ratio": ("float", "The fraction of the penalty that is L1."),
     "precompute": ("bool or array-like", "Has no effect: the table's shape decides the method."),
     "max_iter": ("int or None", "The most sweeps over the columns in use."),
-    "copy_X": ("bool", "Has no effect: X is never changed."),
     "tol": (
         "float",
         "Fitting stops when a sweep changes no standardised coefficient by more than tol times the "
         "largest, and the duality gap is within tol times the target's mean square.",
     ),
-    "warm_start": ("bool", "Whether `fit` starts from the present coefficients."),
-    "positive": ("bool", "Whether coefficients must not be negative."),
-    "random_state": ("int, RandomState or None", "Has no effect: nothing is random."),
     "selection": ('{"cyclic", "random"}', "Has no effect: both lead to the same optimum."),
 }
 
@@ -128,11 +123,9 @@ class ElasticNet(LinearRegressor):
             start = None if start is None else basis.from_original(start, np.zeros(outputs))[0]
         limit = self.max_iter or 2**31
         found = descend(problem, l1, np.full(outputs, l2), self.positive, self.tol, limit, start)
-        fitted = found.coef, -found.coef @ found.means
-        coef, intercept = basis.to_original(*fitted) if basis else fitted
-        self._keep(coef, intercept, problem, outputs == 1)
+        self._keep(found, problem, basis, outputs == 1)
         self._round_to_input(table)
-        self.n_iter_ = found.sweeps[0] if outputs == 1 else found.sweeps
+        self.n_iter_ = found.steps[0] if outputs == 1 else found.steps
         self.dual_gap_ = found.gaps[0] if outputs == 1 else found.gaps
         if not found.converged:
             warnings.warn(

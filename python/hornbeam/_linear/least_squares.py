@@ -10,18 +10,16 @@ from hornbeam._base.sklearn_private import Interval
 from hornbeam._base.threads import one_blas_thread
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.targets import Floats
-from hornbeam._linear.base import LinearRegressor
+from hornbeam._linear.base import SHARED_PARAMETERS, LinearRegressor
 from hornbeam._linear.least_squares_solvers import solve_least_squares
 from hornbeam._linear.normal_equations import Problem
 
-PARAMETERS = {
-    "copy_X": ("bool", "Has no effect: X is never changed."),
+PARAMETERS = SHARED_PARAMETERS | {
     "tol": (
         "float",
         "Singular values of the standardised columns under this fraction of the largest count as "
         "0. For a sparse table of over 128 columns, the tolerance of LSQR.",
     ),
-    "positive": ("bool", "Whether coefficients must not be negative."),
 }
 
 
@@ -77,8 +75,7 @@ class LinearRegression(LinearRegressor):
         with self._fitting() as staged, one_blas_thread:
             problem = Problem.read(staged, X, y, sample_weight)
             solution = solve_least_squares(problem, self.positive, self.tol)
-            coef = np.ascontiguousarray(solution.coef.T)
-            staged._keep(coef, -coef @ solution.means, problem, np.ndim(problem.target_means) == 0)
+            staged._keep(solution, problem, None, np.ndim(problem.target_means) == 0)
             if solution.singular is not None:
                 staged.rank_ = solution.rank
                 staged.singular_ = solution.singular * np.sqrt(problem.total_weight)

@@ -1,7 +1,7 @@
-"""Least squares for tall, wide and sparse tables. Each returns coefficients, columns by outputs."""
+"""Least squares for tall, wide and sparse tables."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -20,6 +20,7 @@ from hornbeam._linear.normal_equations import (
     MIN_UNREFINED,
     NormalEquations,
     Problem,
+    Solution,
     non_negative,
     pseudo_inverse,
 )
@@ -29,13 +30,6 @@ MAX_UNSCALED_RATIO = 1e3
 # In a wide table no column counts as more than this many times the median one.
 MAX_WIDE_RATIO = 1e6
 LSQR_GAVE_UP = 3, 6, 7  # its codes for a condition or iteration limit
-
-
-class Solution(NamedTuple):
-    coef: Floats
-    means: Floats  # of the columns; zeros without an intercept
-    rank: int | None = None
-    singular: Floats | None = None  # for weights that add up to 1
 
 
 def solve_least_squares(problem: Problem, positive: bool, tol: float) -> Solution:
@@ -53,7 +47,8 @@ def solve_tall(problem: Problem, positive: bool, tol: float) -> Solution:
     equations = NormalEquations(problem)
     gram, scales = equations.gram, equations.scales[:, np.newaxis]
     if positive:
-        return Solution(non_negative(gram, equations.correlations, tol) * scales, equations.means)
+        coef = non_negative(gram, equations.correlations, tol) * scales
+        return Solution(coef.T, equations.means)
     varying = np.flatnonzero(equations.sizes)
     invert, conditioning, null_space = pseudo_inverse(gram[np.ix_(varying, varying)], tol)
 
@@ -70,9 +65,8 @@ def solve_tall(problem: Problem, positive: bool, tol: float) -> Solution:
         changes = np.abs(equations.predict(shift)).max(axis=0)
         solution += shift * (changes <= 1e-9 * np.abs(problem.targets).max(axis=0))
     singular = _singular_values(gram, equations.sizes)[: problem.table.shape[0]]
-    return Solution(
-        solution * scales, equations.means, len(varying) - null_space.shape[1], singular
-    )
+    rank = len(varying) - null_space.shape[1]
+    return Solution((solution * scales).T, equations.means, rank=rank, singular=singular)
 
 
 def _shortening(
@@ -112,7 +106,8 @@ def solve_wide(problem: Problem, positive: bool) -> Solution:
     if positive:
         factors = _balancing_factors(sizes / unit)[:, np.newaxis]
         transposed *= factors
-        return Solution(non_negative_least_squares(transposed.T, targets) * factors / unit, means)
+        coef = non_negative_least_squares(transposed.T, targets) * factors
+        return Solution(coef.T / unit, means)
 
     columns = np.arange(len(transposed), dtype=np.int32)
     products = view(Table((transposed,))).gram(columns, None, False, threads)
@@ -127,7 +122,7 @@ def solve_wide(problem: Problem, positive: bool) -> Solution:
         coef = transposed @ lapack.dpotrs(lower, targets, lower=True)[0]
     else:
         coef, rank = _solve_ill_conditioned(transposed.T, targets, sizes / unit, rank)
-    return Solution(coef / unit, means, rank, np.sqrt(np.maximum(values, 0)) * unit)
+    return Solution(coef.T / unit, means, rank=rank, singular=np.sqrt(np.maximum(values, 0)) * unit)
 
 
 def _solve_ill_conditioned(
@@ -182,8 +177,7 @@ def solve_sparse(problem: Problem, tol: float) -> Solution:
     if any(result[1] in LSQR_GAVE_UP for result in results):
         message = "Least squares stopped short of tol on this sparse table. Try a dense one."
         warnings.warn(message, ConvergenceWarning, stacklevel=5)
-    solved = [result[0] for result in results]
-    return Solution((np.array(solved) * factors * unit).T, means)
+    return Solution(np.array([result[0] for result in results]) * factors * unit, means)
 
 
 def _largest_distances(X: Any, means: Floats) -> Floats:

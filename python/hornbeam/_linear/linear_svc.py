@@ -134,31 +134,18 @@ class LinearSVC(LinearClassifier):
             as_negative = weights if models == 1 or is_joint else given
             if basis := cancel_offsets(table, weighted_rows(rows, as_negative), constant, is_l1):
                 table, constant = basis.table, 0
-            positive, negative = (
-                self.C * (np.ones(rows) if part is None else part)
-                for part in (weights, as_negative)
-            )
+            costs = [self.C * (np.ones(rows) if w is None else w) for w in (weights, as_negative)]
             settings, seed = self._settings(constant, is_l1), self._seed()
             if is_joint:
-                found = fit_crammer_singer(
-                    table, labels, positive, len(staged.classes_), settings, seed
-                )
+                classes = len(staged.classes_)
+                found = fit_crammer_singer(table, labels, costs[0], classes, settings, seed)
             else:
                 threads = thread_count(self.n_jobs)
                 with progress_bar(self.verbose, models, "class") as progress:
                     found = fit_margins(
-                        table,
-                        labels,
-                        (positive, negative),
-                        models,
-                        settings,
-                        seed,
-                        threads,
-                        progress,
-                        not basis,
+                        table, labels, costs, models, settings, seed, threads, progress, not basis
                     )
-            coef = np.ascontiguousarray(found.coefficients[:, :-1])
-            fitted = coef, found.coefficients[:, -1] * constant
+            fitted = found.split(constant)
             staged.coef_, staged.intercept_ = basis.to_original(*fitted) if basis else fitted
             staged.n_iter_ = found.steps
             if not found.converged:

@@ -16,6 +16,7 @@ from hornbeam._base.docstrings import documenter
 from hornbeam._base.minimise import gradient_descent, quasi_newton
 from hornbeam._base.numeric import PROBABILITIES, for_many_passes, is_mostly_zeros
 from hornbeam._base.progress import progress_bar
+from hornbeam._base.sampling import INT32_MAX
 from hornbeam._base.sklearn_private import (
     HAS_CALLBACKS,
     Hidden,
@@ -28,7 +29,7 @@ from hornbeam._data.alignment import check_row_order
 from hornbeam._data.input import Table, read_for_fit
 from hornbeam._data.rows import weighted_rows
 from hornbeam._data.targets import Floats, Labels, read_labels, read_weights, weigh_rows
-from hornbeam._linear.base import LinearClassifier
+from hornbeam._linear.base import SHARED_PARAMETERS, LinearClassifier
 from hornbeam._linear.curvature import Curvature
 from hornbeam._linear.logistic_problem import LogisticProblem
 from hornbeam._linear.margins import fit_margins
@@ -67,7 +68,7 @@ class Solution(NamedTuple):
     converged: bool
 
 
-PARAMETERS = {
+PARAMETERS = SHARED_PARAMETERS | {
     "penalty": (
         '{"l2", "l1", "elasticnet"} or None',
         "scikit-learn's older way to choose the penalty. If given, it overrides `l1_ratio`.",
@@ -85,7 +86,6 @@ PARAMETERS = {
         "float",
         'With solver="liblinear", the intercept is penalised as a constant column of this value.',
     ),
-    "random_state": ("int, RandomState or None", "Has no effect: nothing is random."),
     "solver": (
         "str",
         '"gd" is plain gradient descent. scikit-learn\'s names all run a preconditioned L-BFGS, '
@@ -97,7 +97,6 @@ PARAMETERS = {
         '{"auto", "multinomial", "ovr"}',
         '"ovr" fits each of three or more classes against the rest, and not all of them together.',
     ),
-    "warm_start": ("bool", "Whether `fit` starts from the present coefficients."),
 }
 
 
@@ -283,11 +282,9 @@ class LogisticRegression(LinearClassifier):
         else:
             scale = (1 / constant if constant else 0) if has_intercept else None
             threads = thread_count(self.n_jobs)
-            overlaps = (
-                basis.to_replaced @ basis.to_replaced.T
-                if basis and l1 and not has_intercept
-                else None
-            )
+            overlaps = None
+            if basis and l1 and not has_intercept:
+                overlaps = basis.to_replaced @ basis.to_replaced.T
             problem = LogisticProblem(
                 table, labels, weights, outputs, (l2, l1), scale, threads, overlaps
             )
@@ -321,14 +318,12 @@ class LogisticRegression(LinearClassifier):
             constant=constant,
             penalises_constant=penalised_constant > 0,
             tolerance=self.tol,
-            max_steps=min(self.max_iter, 2**31 - 1),
+            max_steps=min(self.max_iter, INT32_MAX),
         )
         costs = (np.ones(len(labels)) if weights is None else weights) / self._penalties()[1]
         with progress_bar(self.verbose, 1, "fit") as progress:
             found = fit_margins(table, labels, (costs, costs), 1, settings, 0, 1, progress)
-        return Solution(
-            found.coefficients[:, :-1], found.coefficients[:, -1] * constant, *found[1:]
-        )
+        return Solution(*found.split(constant), found.steps, found.converged)
 
     def _solve(
         self, problem: LogisticProblem, x: Floats, is_stopped_at: Callable[[Floats], bool]

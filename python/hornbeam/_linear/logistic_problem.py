@@ -118,10 +118,8 @@ class LogisticProblem:
         # With the penalty's curvature included, none exceeds that of a standardised column.
         spreads = np.hypot(np.hypot(deviations, means - self.centres), 2 * np.sqrt(l2))
         self.factors = 1 / np.where(spreads > 1e-300, spreads, 1)
-        self.units = (
-            np.hypot(np.where(typical > 0, typical, 1 / self.factors), 2 * np.sqrt(l2))
-            * self.factors
-        )
+        typical = np.where(typical > 0, typical, 1 / self.factors)
+        self.units = np.hypot(typical, 2 * np.sqrt(l2)) * self.factors
         # The other rows may need an outlier's score to be enormous, so its steps are not held back.
         self.reach = (reach + np.abs(means - self.centres)) * self.factors * ~outlying
         self.reach *= self.is_used

@@ -1,5 +1,6 @@
 """Margin models: choosing the core's solver for a table, and calling it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,11 +29,15 @@ class MarginModels(NamedTuple):
     steps: int
     converged: bool
 
+    def split(self, constant: float) -> tuple[Floats, Floats]:
+        """As `coef_` and `intercept_`."""
+        return np.ascontiguousarray(self.coefficients[:, :-1]), self.coefficients[:, -1] * constant
+
 
 def fit_margins(
     table: Table,
     labels: Labels,
-    weights: tuple[Floats, Floats],
+    weights: Sequence[Floats],
     models: int,
     settings: _core.MarginSettings,
     seed: int,
@@ -44,18 +49,8 @@ def fit_margins(
     first_label = 1 if models == 1 else 0
 
     def fit(solver: _core.MarginSolver, features: _core.Features) -> MarginModels:
-        fits = _core.fit_margins(
-            features,
-            labels,
-            *weights,
-            first_label,
-            models,
-            solver,
-            settings,
-            seed,
-            threads,
-            progress,
-        )
+        targets = labels, weights[0], weights[1], first_label, models
+        fits = _core.fit_margins(features, *targets, solver, settings, seed, threads, progress)
         coefficients, steps, converged = zip(*fits, strict=True)
         return MarginModels(np.array(coefficients), max(steps), all(converged))
 
@@ -117,11 +112,8 @@ def _choose(
     rows, columns = table.shape
     row_size = len(table.sparse.values) / rows if table.sparse else columns
     is_narrow = columns <= MAX_HESSIAN_COLUMNS and columns**2 <= MAX_HESSIAN_PASSES * row_size
-    if (
-        settings.loss != _core.MarginLoss.logistic
-        and is_narrow
-        and (columns <= 4 * rows or columns < 100)
-    ):
+    has_enough_rows = columns <= 4 * rows or columns < 100
+    if settings.loss != _core.MarginLoss.logistic and is_narrow and has_enough_rows:
         return _core.MarginSolver.newton_by_rows, dense_view(table)
     if suits_dual and not settings.is_l1:
         return _core.MarginSolver.dual, view(table if table.sparse else table.by_rows())

@@ -59,6 +59,16 @@ class Problem(NamedTuple):
         return cls(table, rows, fractions, targets, centred, threads, weights is None, total, means)
 
 
+class Solution(NamedTuple):
+    coef: Floats  # targets by columns
+    means: Floats  # of the columns; zeros without an intercept
+    steps: Any = 1  # of an iterative method, by target
+    converged: bool = True
+    gaps: Any = None  # coordinate descent's duality gaps, by target
+    rank: int | None = None  # of unpenalised least squares
+    singular: Floats | None = None  # likewise, for weights that add up to 1
+
+
 class NormalEquations:
     """`gram @ solution = correlations`, from one pass over the table.
 
@@ -91,9 +101,8 @@ class NormalEquations:
         self.gram *= self.factors[:, np.newaxis]
         self.sizes, self.scales = norms * units, self.factors / units
         self.means = origins + self.offsets * units
-        self.correlations = self._standardise(sums[:-1], sums[-1]) * (
-            1 if scaled is targets else unit
-        )
+        self.correlations = self._standardise(sums[:-1], sums[-1])
+        self.correlations *= 1 if scaled is targets else unit
 
     def predict(self, solution: Floats) -> Floats:
         coef = np.ascontiguousarray(solution.T * self.factors)

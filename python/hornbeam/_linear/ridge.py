@@ -14,26 +14,23 @@ from hornbeam._base.sklearn_private import Interval, StrOptions
 from hornbeam._base.threads import one_blas_thread
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.targets import Floats
-from hornbeam._linear.base import LinearRegressor
+from hornbeam._linear.base import SHARED_PARAMETERS, LinearRegressor
 from hornbeam._linear.coordinate_descent import descend
 from hornbeam._linear.least_squares_solvers import solve_least_squares
-from hornbeam._linear.normal_equations import MAX_DIRECT_COLUMNS, Problem
+from hornbeam._linear.normal_equations import MAX_DIRECT_COLUMNS, Problem, Solution
 from hornbeam._linear.offsets import remove_offsets
-from hornbeam._linear.ridge_solvers import Solution, solve_sparse, solve_tall, solve_wide
+from hornbeam._linear.ridge_solvers import solve_sparse, solve_tall, solve_wide
 
 SOLVERS = {"auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"}
 
-PARAMETERS = {
+PARAMETERS = SHARED_PARAMETERS | {
     "alpha": ("float or array-like", "The penalty's strength, or one for each target."),
-    "copy_X": ("bool", "Has no effect: X is never changed."),
     "max_iter": ("int or None", "The most steps of an iterative method."),
     "tol": (
         "float",
         "For a sparse table of over 128 columns, a relative residual of tol / 10 ends the fit.",
     ),
     "solver": ("str", "Has no effect: the table's shape decides the method."),
-    "positive": ("bool", "Whether coefficients must not be negative."),
-    "random_state": ("int, RandomState or None", "Has no effect: nothing is random."),
 }
 
 
@@ -104,9 +101,7 @@ class Ridge(LinearRegressor):
             method, found = self._solve(
                 problem._replace(table=basis.table) if basis else problem, l2
             )
-            fitted = found.coef, -found.coef @ found.means
-            coef, intercept = basis.to_original(*fitted) if basis else fitted
-            staged._keep(coef, intercept, problem, outputs == 1)
+            staged._keep(found, problem, basis, outputs == 1)
             staged._round_to_input(table)
             staged.n_iter_ = np.full(outputs, found.steps, np.int32)
             staged.solver_ = method if self.solver == "auto" else self.solver
@@ -131,16 +126,14 @@ class Ridge(LinearRegressor):
         is_tall = columns < len(problem.rows) and not is_mostly_zeros(table)
         direct = "nnls" if self.positive else "cholesky"
         if not l2.any():
-            coef, means, *_ = solve_least_squares(problem, self.positive, 1e-6)
-            return direct, Solution(np.ascontiguousarray(coef.T), means)
+            return direct, solve_least_squares(problem, self.positive, 1e-6)
         if len(problem.rows) <= columns <= MAX_DIRECT_COLUMNS and not self.positive:
             # The columns' products are singular, and rounding would hide a small penalty in them.
             return direct, solve_wide(problem, l2)
         if is_tall or columns <= MAX_DIRECT_COLUMNS:
             return direct, solve_tall(problem, l2, self.positive)
         if self.positive:
-            found = descend(problem, 0, l2, True, self.tol / 100, self.max_iter or 15_000)
-            return "cd", Solution(found.coef, found.means, found.sweeps, found.converged)
+            return "cd", descend(problem, 0, l2, True, self.tol / 100, self.max_iter or 15_000)
         if is_mostly_zeros(table):
             return "sparse_cg", solve_sparse(problem, l2, self.tol, self.max_iter)
         return direct, solve_wide(problem, l2)

@@ -4,7 +4,7 @@ Each solver minimises the mean squared error plus l2 coef², with an l2 for each
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -20,6 +20,7 @@ from hornbeam._linear.normal_equations import (
     EPSILON,
     NormalEquations,
     Problem,
+    Solution,
     non_negative,
     pseudo_inverse,
 )
@@ -29,13 +30,6 @@ MIN_CONDITIONING = 1e-9
 
 # Conjugate gradients scales down the columns whose curvature is over this many times the median.
 MAX_CURVATURE_RATIO = 2
-
-
-class Solution(NamedTuple):
-    coef: Floats  # targets by columns
-    means: Floats
-    steps: list[int] | int = 1
-    converged: bool = True
 
 
 def solve_tall(problem: Problem, l2: Floats, positive: bool) -> Solution:

@@ -2,7 +2,7 @@
 
 import warnings
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -14,14 +14,20 @@ from hornbeam._data.alignment import RegressorMixin, check_row_order
 from hornbeam._data.input import read_for_fit, read_for_predict
 from hornbeam._data.targets import (
     Floats,
+    Labels,
     agree_classes,
-    class_weights,
     read_known_labels,
     read_labels,
     read_regression_targets,
     read_weights,
 )
-from hornbeam._linear.base import LinearClassifier, LinearModel, densify, sparsify
+from hornbeam._linear.base import (
+    SHARED_PARAMETERS,
+    LinearClassifier,
+    LinearModel,
+    densify,
+    sparsify,
+)
 from hornbeam._linear.sgd_training import Training, check_parameters
 
 REGRESSION_LOSSES = {"squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive"}
@@ -52,9 +58,8 @@ SCHEDULE_CONSTRAINTS: dict[str, list[Any]] = {
 }
 STATE_NAMES = {"t_", "n_iter_", "_centres", "_iterate"}
 
-PARAMETERS = {
+PARAMETERS = SHARED_PARAMETERS | {
     "penalty": ('{"l2", "l1", "elasticnet"} or None', "The kind of penalty."),
-    "alpha": ("float", "The penalty's strength."),
     "l1_ratio": ("float", 'The fraction of L1 in "elasticnet".'),
     "max_iter": ("int", "The most epochs."),
     "tol": ("float or None", "The least improvement that counts. None runs all epochs."),
@@ -71,7 +76,6 @@ PARAMETERS = {
     "eta0": ("float", 'The first learning rate, except for "optimal".'),
     "power_t": ("float", 'The exponent of "invscaling".'),
     "random_state": ("int, RandomState or None", "Seeds the order of the rows."),
-    "warm_start": ("bool", "Whether `fit` starts from the present coefficients."),
     "average": (
         "bool or int",
         "Whether `coef_` is the mean of the models after each step; an int is the first step "
@@ -80,25 +84,42 @@ PARAMETERS = {
 }
 
 
-def _start_of(model: Any, coef: Any, intercept: Any) -> tuple[Any, Any]:
-    if model.warm_start and model.__sklearn_is_fitted__():
-        coef = model._dense_coef() if coef is None else coef
-        intercept = model.intercept_ if intercept is None else intercept
-    return coef, intercept
+Model = TypeVar("Model", bound="BaseSGDClassifier | SGDRegressor")
 
 
-def _warn_of_max_iter(model: Any) -> None:
-    if model.tol is not None:
-        warnings.warn(
-            "Maximum number of iteration reached before convergence. "
-            f"{type(model).__name__} did not converge in max_iter={model.max_iter} epochs.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
+def fit(
+    self: Model,
+    X: Any,
+    y: Any,
+    coef_init: Any = None,
+    intercept_init: Any = None,
+    sample_weight: Any = None,
+) -> Model:
+    """Run epochs until the loss stops falling, from zero or from the given coefficients."""
+    check_row_order(X, y, sample_weight)
+    with self._fitting() as staged:
+        check_parameters(self, is_partial=False)
+        table = read_for_fit(staged, X)
+        targets = staged._read_targets(y, table.shape[0])
+        training = Training(staged, table, targets, read_weights(sample_weight, len(targets)))
+        if self.warm_start and self.__sklearn_is_fitted__():
+            coef_init = self._dense_coef() if coef_init is None else coef_init
+            intercept_init = self.intercept_ if intercept_init is None else intercept_init
+        training.begin(coef_init, intercept_init)
+        if training.run(self.max_iter) and self.tol is not None:
+            warnings.warn(
+                "Maximum number of iteration reached before convergence. "
+                f"{type(self).__name__} did not converge in max_iter={self.max_iter} epochs.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+    return self
 
 
 class BaseSGDClassifier(LinearClassifier):
     max_iter: int
+    tol: float | None
+    warm_start: bool
     class_weight: Any
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -109,26 +130,7 @@ class BaseSGDClassifier(LinearClassifier):
     # The textbook rule, in float64: no column is centred, and sparse rows count like dense ones.
     _is_plain = False
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        coef_init: Any = None,
-        intercept_init: Any = None,
-        sample_weight: Any = None,
-    ) -> Self:
-        """Run epochs until the loss stops falling, from zero or from the given coefficients."""
-        check_row_order(X, y, sample_weight)
-        with self._fitting() as staged:
-            check_parameters(self, is_partial=False)
-            table = read_for_fit(staged, X)
-            staged.classes_, labels = read_labels(staged, y, table.shape[0])
-            training = Training(staged, table, labels, read_weights(sample_weight, len(labels)))
-            training.begin(*_start_of(self, coef_init, intercept_init), staged._count_outputs())
-            by_class = class_weights(self.class_weight, staged.classes_, labels, None)
-            if training.run(self.max_iter, by_class):
-                _warn_of_max_iter(self)
-        return self
+    fit = fit
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Run one epoch on these rows. The first call must name all `classes`."""
@@ -145,9 +147,13 @@ class BaseSGDClassifier(LinearClassifier):
             labels = read_known_labels(self, y, table.shape[0], staged.classes_)
             training = Training(staged, table, labels, read_weights(sample_weight, len(labels)))
             if not is_fitted:
-                training.begin(None, None, staged._count_outputs())
-            training.run(1, class_weights(self.class_weight, staged.classes_, labels, None))
+                training.begin(None, None)
+            training.run(1)
         return self
+
+    def _read_targets(self, y: Any, rows: int) -> Labels:
+        self.classes_, labels = read_labels(self, y, rows)
+        return labels
 
 
 def _has_probabilities(model: Any) -> bool:
@@ -264,6 +270,8 @@ class SGDRegressor(RegressorMixin, LinearModel):
     """
 
     max_iter: int
+    tol: float | None
+    warm_start: bool
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **CONSTRAINTS,
@@ -299,31 +307,20 @@ class SGDRegressor(RegressorMixin, LinearModel):
     ) -> None:
         self._keep_parameters(locals())
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        coef_init: Any = None,
-        intercept_init: Any = None,
-        sample_weight: Any = None,
-    ) -> Self:
-        """Run epochs until the loss stops falling, from zero or from the given coefficients."""
-        check_row_order(X, y, sample_weight)
-        with self._fitting() as staged:
-            check_parameters(self, is_partial=False)
-            training = staged._prepare(
-                X, y, sample_weight, _start_of(self, coef_init, intercept_init)
-            )
-            if training.run(self.max_iter):
-                _warn_of_max_iter(self)
-        return self
+    fit = fit
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Run one epoch on these rows."""
         check_row_order(X, y, sample_weight)
         with self._fitting(resume=True) as staged:
             check_parameters(self, is_partial=True)
-            staged._prepare(X, y, sample_weight, (None, None)).run(1)
+            is_fitted = self.__sklearn_is_fitted__()
+            table = read_for_predict(self, X) if is_fitted else read_for_fit(staged, X)
+            targets = self._read_targets(y, table.shape[0])
+            training = Training(staged, table, targets, read_weights(sample_weight, len(targets)))
+            if not is_fitted:
+                training.begin(None, None)
+            training.run(1)
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -332,11 +329,5 @@ class SGDRegressor(RegressorMixin, LinearModel):
 
     sparsify, densify = sparsify, densify
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, start: tuple[Any, Any]) -> Training:
-        is_fitted = self.__sklearn_is_fitted__()
-        table = read_for_predict(self, X) if is_fitted else read_for_fit(self, X)
-        targets = read_regression_targets(self, y, table.shape[0])
-        training = Training(self, table, targets, read_weights(sample_weight, len(targets)))
-        if not is_fitted:
-            training.begin(*start, 1)
-        return training
+    def _read_targets(self, y: Any, rows: int) -> Floats:
+        return read_regression_targets(self, y, rows)

@@ -16,7 +16,7 @@ from hornbeam._base.progress import progress_bar
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import SparseRows, Table
 from hornbeam._data.rows import Rows, hold_out, weight_fractions, weighted_rows
-from hornbeam._data.targets import Floats
+from hornbeam._data.targets import Floats, class_weights
 from hornbeam._linear.offsets import find_offsets
 
 # A column is centred if its median is this many times the range of most of its values, in at least
@@ -65,15 +65,14 @@ class Training:
         self.rows = weighted_rows(len(targets), weights)
         self.held: Rows | None = None
         if model.early_stopping:
-            labels, random = (
-                targets if self.is_classifier else None,
-                np.random.default_rng(self.seed),
-            )
+            labels = targets if self.is_classifier else None
+            random = np.random.default_rng(self.seed)
             self.rows, self.held = hold_out(self.rows, model.validation_fraction, labels, random)
 
-    def begin(self, coef: Any, intercept: Any, units: int) -> None:
+    def begin(self, coef: Any, intercept: Any) -> None:
         """Give an unfitted model its starting point."""
         model = self.model
+        units = model._count_outputs() if self.is_classifier else 1
         model.coef_, model.intercept_ = model._check_start(coef, intercept, units)
         model.t_ = 1.0
         if model._is_plain or not model.fit_intercept or len(self.rows) < MIN_OFFSET_ROWS:
@@ -84,13 +83,14 @@ class Training:
         if not self.is_classifier and coef is None and intercept is None:
             column = Table((self.targets[:, np.newaxis],))
             if len(find_offsets(column, self.rows, MIN_TARGET_OFFSET_RATIO)[0]):
-                model.intercept_ += (
-                    weight_fractions(self.rows, self.weights) @ self.targets[self.rows]
-                )
+                fractions = weight_fractions(self.rows, self.weights)
+                model.intercept_ += fractions @ self.targets[self.rows]
 
-    def run(self, epochs: int, class_weights: Floats | None = None) -> bool:
+    def run(self, epochs: int) -> bool:
         """Return whether any unit was still improving at the end."""
-        model = self.model
+        model, by_class = self.model, np.ones(2)
+        if self.is_classifier:
+            by_class = class_weights(model.class_weight, model.classes_, self.targets, None)
         centres = vars(model).get("_centres") if model.fit_intercept else None
         self.features = self._view(epochs, centres)
         rate, settings = self._settings()
@@ -104,7 +104,6 @@ class Training:
         start = np.array(last) if counted else current
         if centres is not None:
             start[:, -1] += start[:, :-1] @ centres
-        by_class = np.ones(len(start) + 1) if class_weights is None else class_weights
         for k, row in enumerate(start):
             if len(start) == 1:
                 self.trainer.add_unit(
