@@ -139,9 +139,8 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
                 staged._start(table)
             else:
                 staged._widen(table)
-            staged._learn(
-                table, read_known_labels(self, y, table.shape[0], staged.classes_), sample_weight
-            )
+            labels = read_known_labels(self, y, table.shape[0], staged.classes_)
+            staged._learn(table, labels, sample_weight)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -290,18 +289,13 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
     def _check_state(self) -> None:
         fitted = vars(self)
         shape = np.size(fitted.get("classes_", ())), fitted.get("n_features_in_")
-        expected: dict[str, tuple[Any, ...]] = {
-            "class_count_": shape[:1],
-            "class_prior_": shape[:1],
-        }
+        expected: dict[str, Any] = {"class_count_": shape[:1], "class_prior_": shape[:1]}
         if "feature_count_" in fitted:
             expected["feature_count_"] = shape
         if "_moments" in fitted:
             expected |= {"_moments": (3, *shape), "epsilon_": shape[1:], "_is_constant": shape[1:]}
-            expected["_kept_values"] = (
-                *np.shape(fitted.get("_kept_values", ()))[:1],
-                1 + KEPT_VALUES,
-            )
+            kept = np.shape(fitted.get("_kept_values", ()))[:1]
+            expected["_kept_values"] = (*kept, 1 + KEPT_VALUES)
         if any(np.shape(fitted.get(name, ())) != size for name, size in expected.items()):
             raise ValueError("Damaged model: its counts do not match its classes or columns.")
 

@@ -61,16 +61,7 @@ def compare(
     """
     lineup = None if estimators is None else name_estimators(estimators)
     is_classification = _resolve_task(task, lineup, y)
-    trial = plan_trial(
-        X,
-        y,
-        is_classification,
-        cv=cv,
-        groups=groups,
-        sample_weight=sample_weight,
-        pos_label=pos_label,
-        random_state=random_state,
-    )
+    trial = plan_trial(X, y, is_classification, cv, groups, sample_weight, pos_label, random_state)
     lineup = lineup or default_lineup(is_classification, num_samples(X), random_state)
     scorers = read_scoring(scoring, trial)
     reports, failures = [], {}
@@ -116,9 +107,9 @@ def _default_metric(trial: Trial, reports: list[Report]) -> str:
 
 
 def name_estimators(estimators: Any) -> dict[str, Any]:
-    if hasattr(estimators, "fit") or not (
-        estimators := estimators if isinstance(estimators, Mapping) else list(estimators)
-    ):
+    if not (hasattr(estimators, "fit") or isinstance(estimators, Mapping)):
+        estimators = list(estimators)
+    if hasattr(estimators, "fit") or not estimators:
         raise ValueError("estimators must be a list or a dict with at least one estimator.")
     if isinstance(estimators, Mapping):
         return {str(name): estimator for name, estimator in estimators.items()}

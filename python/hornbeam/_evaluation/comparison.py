@@ -103,11 +103,8 @@ class Comparison(Displayed):
             name: {"verdict": why} for name, why in self.failures.items()
         }
         keys = dict.fromkeys(key for row in rows.values() for key in row)
-        return as_frame(
-            {key: [row.get(key, np.nan) for row in rows.values()] for key in keys},
-            list(rows),
-            "learner",
-        )
+        columns = {key: [row.get(key, np.nan) for row in rows.values()] for key in keys}
+        return as_frame(columns, list(rows), "learner")
 
     def _rows(self, everything: bool) -> dict[str, dict[str, Any]]:
         return {
@@ -133,17 +130,11 @@ class Comparison(Displayed):
                 f"Ranked by {self.metric}: means over {self._fold_count} fold(s), times in seconds"
             )
             title += "" if first.pos_label is None else f", positive class {first.pos_label}"
-            grids.append(
-                Grid(
-                    title,
-                    ["learner", *rows[first.name]],
-                    [[name, *row.values()] for name, row in rows.items()],
-                )
-            )
+            cells = [[name, *row.values()] for name, row in rows.items()]
+            grids.append(Grid(title, ["learner", *rows[first.name]], cells))
         if self.failures:
-            grids.append(
-                Grid("Not ranked", ["learner", "reason"], [*map(list, self.failures.items())])
-            )
+            cells = [[name, reason] for name, reason in self.failures.items()]
+            grids.append(Grid("Not ranked", ["learner", "reason"], cells))
         return grids
 
 
@@ -171,7 +162,6 @@ def _holm(p_values: Floats) -> Floats:
     """Allow for making several tests at once."""
     order = np.argsort(p_values)[: np.isfinite(p_values).sum()]
     adjusted = p_values.copy()
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(
-        max=1
-    )
+    scaled = p_values[order] * np.arange(len(order), 0, -1)
+    adjusted[order] = np.maximum.accumulate(scaled).clip(max=1)
     return adjusted

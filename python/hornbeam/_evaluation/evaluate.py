@@ -51,19 +51,10 @@ def evaluate(
     n_jobs : int or None
         How many folds joblib runs at once. By default they take turns, each on all threads.
     """
-    trial = plan_trial(
-        X,
-        y,
-        classifies(estimator),
-        cv=cv,
-        groups=groups,
-        sample_weight=sample_weight,
-        pos_label=pos_label,
-        random_state=random_state,
-    )
-    return run_folds(
-        name_of(estimator), estimator, trial, read_scoring(scoring, trial), n_jobs, True
-    )
+    is_classification = classifies(estimator)
+    trial = plan_trial(X, y, is_classification, cv, groups, sample_weight, pos_label, random_state)
+    scorers = read_scoring(scoring, trial)
+    return run_folds(name_of(estimator), estimator, trial, scorers, n_jobs, True)
 
 
 def run_folds(

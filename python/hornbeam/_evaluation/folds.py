@@ -69,9 +69,10 @@ def run_fold(
         on_training = compute_metrics(trial, train, Outcome({}, np.asarray(model.predict(X_train))))
         names = metrics.REGRESSION if trial.classes is None else ("accuracy", "error")
         found |= {f"train_{name}": on_training[name] for name in names}
+    weights = {} if trial.weights is None else {"sample_weight": trial.weights[test]}
     for name, scorer in scorers.items():
         if scorer is not None:
-            found[name] = float(scorer(model, X_test, trial.y[test], **_weighed(trial, test)))
+            found[name] = float(scorer(model, X_test, trial.y[test], **weights))
     return outcome._replace(metrics=found | times)
 
 
@@ -96,10 +97,6 @@ def _request_weights(part: Any) -> None:
             getattr(part, f"set_{method}_request")(sample_weight=is_learner)
 
 
-def _weighed(trial: Trial, rows: Rows) -> dict[str, Floats]:
-    return {} if trial.weights is None else {"sample_weight": trial.weights[rows]}
-
-
 def class_indices(classes: NDArray[Any], labels: Any) -> NDArray[np.intp]:
     found = np.asarray(labels)
     are_indices = found.dtype == np.intp and np.array_equal(classes, range(len(classes)))
@@ -112,7 +109,7 @@ def class_indices(classes: NDArray[Any], labels: Any) -> NDArray[np.intp]:
 
 
 def compute_metrics(trial: Trial, rows: Rows, outcome: Outcome) -> dict[str, float]:
-    weights = _weighed(trial, rows).get("sample_weight")
+    weights = trial.weights_of(rows)
     if trial.classes is None:
         return metrics.regression_metrics(trial.y[rows], outcome.predictions, weights)
     found = dict.fromkeys(metrics.CLASSIFICATION, np.nan)
@@ -131,9 +128,7 @@ def confusion_of(trial: Trial, rows: Rows, outcome: Outcome) -> NDArray[Any]:
         class_indices(trial.classes, labels.ravel())
         for labels in (trial.y[rows], outcome.predictions)
     )
-    return metrics.count_confusions(
-        truth, predicted, len(trial.classes), _weighed(trial, rows).get("sample_weight")
-    )
+    return metrics.count_confusions(truth, predicted, len(trial.classes), trial.weights_of(rows))
 
 
 def class_scores(model: Any, X: Any) -> Floats | None:

@@ -73,17 +73,10 @@ class StreamReport(Report):
         found: dict[str, NDArray[Any]] = {"rows": self.rows[sizes.cumsum() - 1] + 1}
         if self.classes is None:
             errors = self.predictions - self.truth
-            sums = np.array(
-                [sizes, np.bincount(window, errors**2), np.bincount(window, abs(errors))]
-            )
-            for prefix, (rows, squares, absolutes) in (
-                ("", sums.cumsum(axis=1)),
-                ("window_", sums),
-            ):
-                found |= {
-                    f"{prefix}rmse": np.sqrt(squares / rows),
-                    f"{prefix}mae": absolutes / rows,
-                }
+            sums = np.array([sizes, *(np.bincount(window, e) for e in (errors**2, abs(errors)))])
+            for prefix, (rows, squares, absolutes) in ("", sums.cumsum(axis=1)), ("window_", sums):
+                found[f"{prefix}rmse"] = np.sqrt(squares / rows)
+                found[f"{prefix}mae"] = absolutes / rows
             return found
         count = len(self.classes)
         truth, predicted = (

@@ -51,7 +51,7 @@ class Report(Displayed):
         order = slice(None) if is_sorted else np.argsort(tested, kind="stable")
         self.rows = tested[order]
         self.truth = trial.y[self.rows]
-        self.sample_weight = None if trial.weights is None else trial.weights[self.rows]
+        self.sample_weight = trial.weights_of(self.rows)
         self.predictions = np.concatenate([outcome.predictions for outcome in outcomes])[order]
         scores = [outcome.scores for outcome in outcomes if outcome.scores is not None]
         self.scores = np.concatenate(scores)[order] if len(scores) == len(outcomes) else None
@@ -61,15 +61,11 @@ class Report(Displayed):
 
         self.classes, self.pos_label = trial.classes, None
         if trial.classes is not None:
-            self.pos_label = (
-                None if trial.positive is None else trial.classes.tolist()[trial.positive]
-            )
-            self.confusion_matrices: NDArray[Any] = np.array(
-                [
-                    confusion_of(trial, test, outcome)
-                    for (_, test), outcome in zip(trial.folds, outcomes, strict=True)
-                ]
-            )
+            if trial.positive is not None:
+                self.pos_label = trial.classes.tolist()[trial.positive]
+            by_fold = zip(trial.folds, outcomes, strict=True)
+            matrices = [confusion_of(trial, test, outcome) for (_, test), outcome in by_fold]
+            self.confusion_matrices: NDArray[Any] = np.array(matrices)
             self.confusion_matrix = self.confusion_matrices.sum(axis=0)
             self.per_class: dict[str, Floats] = metrics_by_class(self.confusion_matrix)
 
@@ -120,10 +116,8 @@ class Report(Displayed):
         def by_class(columns: Any) -> list[list[Any]]:
             return [list(row) for row in zip(names, *columns, strict=True)]
 
-        return [
-            *grids,
-            Grid("By class", ["class", *self.per_class], by_class(self.per_class.values())),
-            Grid(
-                "Confusion matrix", ["true \\ predicted", *names], by_class(self.confusion_matrix.T)
-            ),
-        ]
+        confusions = by_class(self.confusion_matrix.T)
+        grids.append(
+            Grid("By class", ["class", *self.per_class], by_class(self.per_class.values()))
+        )
+        return [*grids, Grid("Confusion matrix", ["true \\ predicted", *names], confusions)]

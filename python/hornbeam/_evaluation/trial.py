@@ -39,6 +39,9 @@ class Trial:
     classes: NDArray[Any] | None = None  # None for regression
     positive: int | None = None  # the index of the one class that is scored, if any
 
+    def weights_of(self, rows: Rows) -> Floats | None:
+        return None if self.weights is None else self.weights[rows]
+
 
 def looks_like_classes(y: Any) -> bool:
     if str(getattr(y, "dtype", "")) == "category":
@@ -64,7 +67,6 @@ def plan_trial(
     X: Any,
     y: Any,
     classifies: bool,
-    *,
     cv: Any,
     groups: Any,
     sample_weight: Any,
@@ -110,11 +112,8 @@ def find_positive(classes: NDArray[Any], pos_label: Any, y: Any = ()) -> int | N
 def _choose_splitter(cv: Any, classifies: bool, has_groups: bool, seed: Any) -> Any:
     ms = model_selection
     if isinstance(cv, Integral):
-        plain, grouped = (
-            (ms.StratifiedKFold, ms.StratifiedGroupKFold)
-            if classifies
-            else (ms.KFold, ms.GroupKFold)
-        )
+        plain = ms.StratifiedKFold if classifies else ms.KFold
+        grouped = ms.StratifiedGroupKFold if classifies else ms.GroupKFold
         return (grouped if has_groups else plain)(cv, shuffle=True, random_state=seed)
     if isinstance(cv, Real):
         if not 0 < float(cv) < 1:

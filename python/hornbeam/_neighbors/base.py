@@ -15,10 +15,7 @@ from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags, assert_all_finite
 
 from hornbeam._base.estimator import Estimator
-from hornbeam._base.numeric import (
-    is_mostly_zeros,
-    require_finite,
-)
+from hornbeam._base.numeric import is_mostly_zeros, require_finite
 from hornbeam._base.sklearn_private import Interval, StrOptions
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table, read_for_fit, read_for_predict, table_of_matrix
@@ -235,10 +232,8 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
     def _check_state(self) -> None:
         fitted = vars(self)
         shape = fitted.get("n_samples_fit_"), fitted.get("n_features_in_")
-        if np.shape(fitted.get("_rows", ())) != shape or not fitted.keys() & {
-            "_power",
-            "_metric_params",
-        }:
+        has_metric = "_power" in fitted or "_metric_params" in fitted
+        if np.shape(fitted.get("_rows", ())) != shape or not has_metric:
             raise ValueError("Damaged model: its rows or its metric are incomplete.")
 
     def __sklearn_tags__(self) -> Tags:

@@ -42,10 +42,8 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         with self._fitting() as staged:
             staged._keep_rows(X)
             outputs = split_outputs(y) or [y]
-            classes, labels = zip(
-                *(read_labels(self, column, staged.n_samples_fit_) for column in outputs),
-                strict=True,
-            )
+            read = [read_labels(self, column, staged.n_samples_fit_) for column in outputs]
+            classes, labels = zip(*read, strict=True)
             staged.outputs_2d_, staged._labels = len(outputs) > 1, np.array(labels)
             staged.classes_ = list(classes) if staged.outputs_2d_ else classes[0]
         return self
@@ -65,16 +63,12 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
     def _count_votes(self, X: Any) -> list[tuple[NDArray[Any], Floats]]:
         distances, indices = self.kneighbors(X)
         weights = self._weigh(distances)
+        weights = None if weights is None else weights.ravel()
+        by_output = self.classes_ if self.outputs_2d_ else [self.classes_]
         results: list[tuple[NDArray[Any], Any]] = []
-        for classes, labels in zip(
-            self.classes_ if self.outputs_2d_ else [self.classes_], self._labels, strict=True
-        ):
+        for classes, labels in zip(by_output, self._labels, strict=True):
             cells = labels[indices] + len(classes) * np.arange(len(indices))[:, np.newaxis]
-            votes = np.bincount(
-                cells.ravel(),
-                None if weights is None else weights.ravel(),
-                len(indices) * len(classes),
-            )
+            votes = np.bincount(cells.ravel(), weights, len(indices) * len(classes))
             results.append((classes, votes.reshape(len(indices), -1)))
         return results
 

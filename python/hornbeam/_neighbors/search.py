@@ -11,13 +11,7 @@ from scipy.sparse import csr_matrix, issparse
 from sklearn.metrics import pairwise_distances
 
 from hornbeam import _core
-from hornbeam._base.numeric import (
-    dense_view,
-    require_finite,
-    sample_medians,
-    sample_rows,
-    view,
-)
+from hornbeam._base.numeric import dense_view, require_finite, sample_medians, sample_rows, view
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table, table_of_matrix
 from hornbeam._data.targets import Floats

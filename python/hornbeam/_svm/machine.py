@@ -17,6 +17,7 @@ from sklearn.utils import Tags, assert_all_finite, check_array
 from hornbeam import _core
 from hornbeam._base.estimator import Estimator
 from hornbeam._base.numeric import linear_scores, threads_to_predict, view
+from hornbeam._base.progress import Progress
 from hornbeam._base.sklearn_private import Interval, StrOptions
 from hornbeam._base.threads import one_blas_thread, thread_count
 from hornbeam._data.input import (
@@ -70,6 +71,13 @@ class Dual(NamedTuple):
     is_single: bool  # whether kernel values are float32
     threads: int
 
+    def solve(
+        self, fit: Callable[..., Any], rows: Rows, y: Any, bounds: Floats, progress: Progress
+    ) -> Any:
+        """Call the core's `fit_machines` with the classes' sizes as `y`, or its `fit_regressor`."""
+        options = self.settings, self.is_single, self.threads, progress
+        return fit(self.features, rows, y, bounds, *options)
+
 
 class KernelMachine(Estimator):
     """A regressor is held as one machine whose support vectors are all in the first class."""
@@ -120,10 +128,8 @@ class KernelMachine(Estimator):
     @property
     def shape_fit_(self) -> tuple[int, ...]:
         self._require_fitted()
-        return (
-            self._training_rows,
-            *([self.n_features_in_] if "n_features_in_" in vars(self) else []),
-        )
+        has_columns = "n_features_in_" in vars(self)
+        return (self._training_rows, self.n_features_in_) if has_columns else (self._training_rows,)
 
     def _read_training(self, X: Any) -> Table:
         if callable(self.kernel):
@@ -194,10 +200,8 @@ class KernelMachine(Estimator):
         with one_blas_thread:
             for members in map(slice, ends - sizes, ends):
                 vectors = self.support_vectors_[members]
-                by_class.append(
-                    self.dual_coef_[:, members]
-                    @ (vectors if centres is None else vectors - centres)
-                )
+                vectors = vectors if centres is None else vectors - centres
+                by_class.append(self.dual_coef_[:, members] @ vectors)
             pairs = combinations(range(len(ends)), 2)
             self._coef = np.array([np.ravel(by_class[a][b - 1] + by_class[b][a]) for a, b in pairs])
             if centres is not None:
@@ -213,14 +217,8 @@ class KernelMachine(Estimator):
         coefficients = self.dual_coef_.toarray() if issparse(self.dual_coef_) else self.dual_coef_
         cls = _core.MachinePredictor32 if self._is_single else _core.MachinePredictor64
         features = kernel.view(table_of_matrix(vectors))
-        return kernel, cls(
-            features,
-            supports,
-            self._class_sizes(),
-            coefficients.ravel(),
-            self.intercept_,
-            kernel.function(),
-        )
+        machines = self._class_sizes(), coefficients.ravel(), self.intercept_
+        return kernel, cls(features, supports, *machines, kernel.function())
 
     def _read_queries(self, X: Any) -> Table:
         if "_training_table" in vars(self) and callable(self.kernel):
@@ -229,11 +227,9 @@ class KernelMachine(Estimator):
             if self._kernel[0] == "precomputed" and isinstance(X, np.ndarray):
                 assert_all_finite(X, input_name="X")  # scikit-learn names this before the width
             table = read_for_predict(self, X)
-        return (
-            _check_precomputed(table, self._training_rows, False)
-            if self._kernel[0] == "precomputed"
-            else table
-        )
+        if self._kernel[0] == "precomputed":
+            return _check_precomputed(table, self._training_rows, False)
+        return table
 
     def _reduce_pairs(self, X: Any, reduce: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
         """Join reduce(values) over chunks of X, where the values are rows by pairs."""

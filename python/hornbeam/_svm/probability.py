@@ -30,9 +30,8 @@ def fit_sigmoid(first: Floats, second: Floats) -> Floats:
     for _ in range(MAX_NEWTON_STEPS):
         fitted = expit(weights @ design)
         gradient = design @ (fitted - targets)
-        step = np.linalg.lstsq((design * (fitted * (1 - fitted))) @ design.T, gradient, rcond=None)[
-            0
-        ]
+        hessian = (design * (fitted * (1 - fitted))) @ design.T
+        step = np.linalg.lstsq(hessian, gradient, rcond=None)[0]
         while (gain := gradient @ step) > 1e-10 * loss:
             if (trial := loss_at(weights - step)) <= loss - 1e-4 * gain:
                 break

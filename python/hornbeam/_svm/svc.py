@@ -172,10 +172,8 @@ class SVC(ClassifierMixin, KernelMachine):
                 "predict_proba is not available when fitted with probability=False"
             )
         count = len(self.classes_)
-        factors, step = (
-            self.probA_ * (-1 if count == 2 else 1),
-            1 + COUPLED_VALUES // len(self.probA_),
-        )
+        factors = self.probA_ * (-1 if count == 2 else 1)
+        step = 1 + COUPLED_VALUES // len(self.probA_)
 
         def reduce(values: Floats) -> Floats:
             chunks = np.split(values, range(step, len(values), step))
@@ -218,16 +216,7 @@ class SVC(ClassifierMixin, KernelMachine):
     def _solve(self, dual: Dual, labels: Labels, weights: Floats, progress: Any, rows: Rows) -> Any:
         """`rows` are grouped by class."""
         sizes, bounds = self._count(labels[rows]), self.C * weights[rows]
-        return _core.fit_machines(
-            dual.features,
-            rows,
-            sizes,
-            bounds,
-            dual.settings,
-            dual.is_single,
-            dual.threads,
-            progress,
-        )
+        return dual.solve(_core.fit_machines, rows, sizes, bounds, progress)
 
     def _calibrate(self, dual: Dual, labels: Labels, rows: Rows, solve: Any) -> Floats:
         """Each pair's sigmoid, from the values of rows that its machine was fitted without."""
@@ -243,14 +232,9 @@ class SVC(ClassifierMixin, KernelMachine):
             coefficients = coefficients.reshape(count - 1, -1)
             is_support = coefficients.any(axis=0)
             supports = training[is_support]
-            predictor = (_core.MachinePredictor32 if dual.is_single else _core.MachinePredictor64)(
-                dual.features,
-                supports,
-                self._count(labels[supports]),
-                coefficients[:, is_support].ravel(),
-                intercepts,
-                dual.kernel.function(),
-            )
+            machines = self._count(labels[supports]), coefficients[:, is_support].ravel()
+            cls = _core.MachinePredictor32 if dual.is_single else _core.MachinePredictor64
+            predictor = cls(dual.features, supports, *machines, intercepts, dual.kernel.function())
             for chunk in chunks_of(rows[folds == fold], len(first)):
                 by_pair = predictor.decide(dual.features, dual.threads, chunk)
                 values[chunk] = np.take_along_axis(by_pair, pair_of[labels[chunk]], 1)

@@ -87,15 +87,8 @@ class SVR(RegressorMixin, KernelMachine):
             targets = targets[rows] - centre
             dual = staged._pose(table, rows, weights, self.epsilon, np.ptp(targets))
             with progress_bar(self.verbose, 1, "machine") as progress:
-                coefficients, intercepts, steps, converged = _core.fit_regressor(
-                    dual.features,
-                    rows,
-                    targets,
-                    self.C * weights,
-                    dual.settings,
-                    dual.is_single,
-                    dual.threads,
-                    progress,
+                coefficients, intercepts, steps, converged = dual.solve(
+                    _core.fit_regressor, rows, targets, self.C * weights, progress
                 )
             staged.intercept_, staged.n_iter_ = intercepts + centre, int(steps[0])
             staged.n_support_ = np.array([np.count_nonzero(coefficients)], np.int32)
