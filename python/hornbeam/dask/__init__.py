@@ -1,5 +1,6 @@
 """Growing forests, and predicting, on a Dask cluster."""
 
+from functools import partial
 from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
@@ -12,9 +13,9 @@ except ImportError as error:
     raise ImportError('hornbeam.dask needs Dask: pip install "hornbeam[dask]"') from error
 
 from hornbeam._trees.forest import Forest
-from hornbeam.dask import _shared_rows as shared_rows
 from hornbeam.dask import _split_rows as split_rows
 from hornbeam.dask._partitions import map_method
+from hornbeam.dask._shared_rows import ClusterFitter
 
 __all__ = ["fit_forest", "predict"]
 
@@ -52,7 +53,7 @@ def fit_forest(
             estimator._copy(), X, y, sample_weight, client, workers if shards is None else shards
         )
     y, sample_weight = client.compute([y, sample_weight], sync=True, traverse=False)
-    return shared_rows.fit(estimator._copy(), X, y, sample_weight, client, workers)
+    return estimator._copy()._fit(X, y, sample_weight, partial(ClusterFitter, client, workers))
 
 
 def predict(model: Any, X: Any, method: str = "predict") -> Any:

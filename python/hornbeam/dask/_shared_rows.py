@@ -1,7 +1,6 @@
 """A forest whose table fits in memory: every worker gets all of it."""
 
 from concurrent.futures import CancelledError
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from hornbeam._base.sampling import Sampling, Seeds
 from hornbeam._data.input import Blocks
 from hornbeam._persistence.state import State
 from hornbeam._trees.fitter import TreeFitter
-from hornbeam._trees.forest import Forest
 from hornbeam.dask._tasks import Plan, grow, join
 
 # The scheduler repeats lost tasks, but cannot bring back data that was sent from here.
@@ -43,10 +41,6 @@ class ClusterFitter(TreeFitter):
 
     def columns_with_missing(self) -> list[int]:
         return self._missing
-
-
-def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, workers: int) -> Forest:
-    return forest._fit(X, y, sample_weight, partial(ClusterFitter, client, workers))
 
 
 def _distribute(client: Any, work: Work, batches: list[Seeds]) -> list[State]:

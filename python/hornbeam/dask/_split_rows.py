@@ -1,6 +1,6 @@
 """A forest whose table is spread over a cluster: each tree learns from one shard of the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -16,7 +16,6 @@ from hornbeam._base.sklearn_private import num_samples
 from hornbeam._base.slicing import take_rows
 from hornbeam._base.threads import thread_count
 from hornbeam._data.categories import merge_orders, without_twins
-from hornbeam._data.input import count_rows
 from hornbeam._data.schema import Encoding, Schema
 from hornbeam._data.targets import read_weights
 from hornbeam._persistence.state import State
@@ -69,24 +68,21 @@ def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, shards:
                 raise ValueError(f"{name} needs X in memory, not as a Dask collection.")
         with client.as_current():
             partitions = aligned_partitions(X, y, sample_weight)
-        seed, plan = forest._seed(), dask.delayed(Plan.of(staged), traverse=False)
-        surveys = client.gather(
-            client.compute([dask.delayed(_survey)(plan, *part) for part in partitions])
-        )
+
+        def on_partitions(task: Callable[..., Any]) -> Any:
+            plan = dask.delayed(Plan.of(staged), traverse=False)
+            tasks = [dask.delayed(task)(plan, *part) for part in partitions]
+            return client.compute(tasks, sync=True)
+
+        seed, surveys = forest._seed(), on_partitions(_survey)
         partitions = [part for part, survey in zip(partitions, surveys, strict=True) if survey.rows]
         _agree(staged, [survey.attributes for survey in surveys if survey.rows])
 
         staged._seeds = _core.tree_seeds(seed, forest.n_estimators)
         staged._tree_settings = staged._describe_trees()
-        count, plan = (
-            min(shards, forest.n_estimators),
-            dask.delayed(Plan.of(staged), traverse=False),
-        )
-        class_counts = np.array(
-            client.gather(
-                client.compute([dask.delayed(_count_classes)(plan, *part) for part in partitions])
-            )
-        )
+        count = min(shards, forest.n_estimators)
+        plan = dask.delayed(Plan.of(staged), traverse=False)
+        class_counts = np.array(on_partitions(_count_classes))
         if not class_counts.any():
             raise ValueError("Sample weights must contain at least one non-zero number.")
         chunks = [
@@ -97,7 +93,7 @@ def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, shards:
             dask.delayed(_grow)(plan, [chunk[shard] for chunk in chunks], seeds)
             for shard, seeds in enumerate(np.array_split(staged._seeds, count))
         ]
-        states = client.gather(client.compute(tasks))
+        states = client.compute(tasks, sync=True)
         staged._forest, staged._columns_with_gaps = join(states, thread_count(staged.n_jobs))
     return forest
 
@@ -160,14 +156,9 @@ def _read_targets(
     """Each row's targets, weight, and first output's class, which for regression is 0."""
     forest, rows = plan.on_worker(), num_samples(X)
     targets = read_known_targets(forest, y, rows).reshape(rows, -1)
-    weights = np.broadcast_to(
-        np.asarray(1 if sample_weight is None else sample_weight, np.float64), rows
-    )
-    return (
-        targets,
-        weights,
-        targets[:, 0] if isinstance(forest, ForestClassifier) else np.zeros(rows, int),
-    )
+    weights = np.asarray(1 if sample_weight is None else sample_weight, np.float64)
+    classes = targets[:, 0] if isinstance(forest, ForestClassifier) else np.zeros(rows, int)
+    return targets, np.broadcast_to(weights, rows), classes
 
 
 def _count_classes(plan: Plan, X: Any, y: Any, sample_weight: Any) -> NDArray[Any]:
@@ -208,13 +199,10 @@ def _grow(plan: Plan, chunks: list[Any], seeds: Seeds) -> State:
     forest = plan.on_worker()
     tables, targets, weights = zip(*chunks, strict=True)
     blocks = forest._read_table(_stacked(tables), forest._schema)
-    y: NDArray[Any] = np.concatenate(
-        targets, dtype=np.int32 if isinstance(forest, ForestClassifier) else np.float64
-    )
+    dtype = np.int32 if isinstance(forest, ForestClassifier) else np.float64
+    y: NDArray[Any] = np.concatenate(targets, dtype=dtype)
     y = y[:, 0] if forest.n_outputs_ == 1 else y
-    given = read_weights(
-        None if weights[0] is None else np.concatenate(weights), count_rows(blocks)
-    )
+    given = None if weights[0] is None else read_weights(np.concatenate(weights), len(y))
     training = Training(blocks, y, targets_of(forest).weigh(forest, y, given))
     return grow(forest, blocks, y, forest._sample(training), seeds)
 
