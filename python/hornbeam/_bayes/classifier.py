@@ -57,10 +57,6 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
 
     A missing value, or a category that was never seen, is left out.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     classes_, class_count_, class_prior_ : ndarray
@@ -75,7 +71,6 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
         For each categorical column, its categories' weights.
     categories_ : list of list
         For each categorical column, its categories.
-    {attributes}
     """
 
     numeric: str

@@ -53,16 +53,6 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
     Boosting ends at a member that makes no error, which gets a vote of 1, or as much more as it
     takes to outvote the others on every training row. It also ends at a member that is too weak,
     which is dropped. If that is the first, it is kept as the whole model, with a warning.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    classes_ : ndarray
-        The sorted class labels.
-    {attributes}
     """
 
     algorithm: str
@@ -232,16 +222,7 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
 
 @documented
 class AdaBoostRegressor(RegressorMixin, Boosting):
-    """AdaBoost.R2 (Drucker 1997): members learn from rows drawn by weight, and the median wins.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-    """
+    """AdaBoost.R2 (Drucker 1997): members learn from rows drawn by weight, and the median wins."""
 
     loss: str
     resample = True

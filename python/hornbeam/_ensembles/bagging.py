@@ -162,17 +162,10 @@ def _members_decide(bagging: "BaggingClassifier") -> bool:
 class BaggingClassifier(ClassifierMixin, Bagging):
     """Bagging of any classifier, or of several kinds.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
-    classes_ : ndarray
-        The sorted class labels.
     oob_decision_function_ : ndarray
         Each training row's out-of-bag class probabilities, if `oob_score` is set.
-    {attributes}
     """
 
     voting: str
@@ -245,15 +238,10 @@ class BaggingClassifier(ClassifierMixin, Bagging):
 class BaggingRegressor(RegressorMixin, Bagging):
     """Bagging of any regressor, or of several kinds.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     oob_prediction_ : ndarray
         Each training row's out-of-bag prediction, if `oob_score` is set.
-    {attributes}
     """
 
     def __init__(

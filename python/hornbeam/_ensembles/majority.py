@@ -43,19 +43,12 @@ class MajorityBoostClassifier(ClassifierMixin, EnsembleEstimator):
     half right and half wrong, and the third from those on which the two disagree. If either of
     those sets is empty, the first member is the whole model.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
-    classes_ : ndarray
-        The sorted class labels.
     estimators_ : list of estimators
         The members.
     estimators_samples_ : list of ndarray
         The rows that each learned from.
-    {attributes}
     """
 
     max_samples: float

@@ -44,16 +44,7 @@ dual_gap_ : float or ndarray
 
 @documenter(PARAMETERS, ATTRIBUTES)
 class ElasticNet(LinearRegressor):
-    """Least squares with L1 and L2 penalties, which sets some coefficients to 0.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-    """
+    """Least squares with L1 and L2 penalties, which sets some coefficients to 0."""
 
     alpha: float
     l1_ratio: float
@@ -138,16 +129,7 @@ class ElasticNet(LinearRegressor):
 
 @documenter(PARAMETERS, ATTRIBUTES)
 class Lasso(ElasticNet):
-    """Least squares with an L1 penalty, which sets many coefficients to 0.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-    """
+    """Least squares with an L1 penalty, which sets many coefficients to 0."""
 
     l1_ratio = 1.0
 

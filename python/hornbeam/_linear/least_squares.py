@@ -27,10 +27,6 @@ PARAMETERS = SHARED_PARAMETERS | {
 class LinearRegression(LinearRegressor):
     """Least squares in double precision, whatever the columns' units and offsets.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     coef_ : ndarray of shape (features,) or (outputs, features)
@@ -41,7 +37,6 @@ class LinearRegression(LinearRegressor):
         The rank of the centred X, if it was solved directly and without `positive`.
     singular_ : ndarray
         Its singular values, to within about 1e-8 of the largest.
-    {attributes}
     """
 
     rank_: int | None

@@ -50,21 +50,14 @@ PARAMETERS = {
 class LinearSVC(LinearClassifier):
     """A linear support vector classifier, whose fit takes time in proportion to the rows.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
-    classes_ : ndarray
-        The sorted class labels.
     coef_ : ndarray of shape (1 or classes, features)
         The change in score for one unit of each feature.
     intercept_ : ndarray
         The score at zero.
     n_iter_ : int
         The most steps that any class took.
-    {attributes}
     """
 
     penalty: str

@@ -104,14 +104,8 @@ PARAMETERS = SHARED_PARAMETERS | {
 class LogisticRegression(LinearClassifier):
     """Binary or multinomial logistic regression. Columns need no scaling to reach the optimum.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
-    classes_ : ndarray
-        The sorted class labels.
     coef_ : ndarray of shape (1 or classes, features)
         The change in log odds for one unit of each feature.
     intercept_ : ndarray
@@ -120,7 +114,6 @@ class LogisticRegression(LinearClassifier):
         The steps taken; with multi_class="ovr", by each class.
     solver_ : str
         `solver`, or for "auto" the method that was used: "lbfgs" or "newton-cd".
-    {attributes}
     """
 
     penalty: str | None

@@ -10,14 +10,8 @@ from hornbeam._linear.sgd import PARAMETERS, BaseSGDClassifier
 class Perceptron(BaseSGDClassifier):
     """The perceptron, with one unit against the rest for each of three or more classes.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
-    classes_ : ndarray
-        The sorted class labels.
     coef_ : ndarray of shape (1 or classes, features)
         The weights.
     intercept_ : ndarray
@@ -26,7 +20,6 @@ class Perceptron(BaseSGDClassifier):
         The most epochs that any unit took.
     t_ : float
         One more than the number of rows presented.
-    {attributes}
     """
 
     loss, learning_rate, epsilon, power_t, average = "perceptron", "constant", 0.0, 0.0, False

@@ -38,10 +38,6 @@ PARAMETERS = SHARED_PARAMETERS | {
 class Ridge(LinearRegressor):
     """Least squares with an L2 penalty.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     coef_ : ndarray of shape (features,) or (targets, features)
@@ -52,7 +48,6 @@ class Ridge(LinearRegressor):
         The steps taken: 1 for a direct method.
     solver_ : str
         `solver`, or for "auto" the method that was used: "cholesky", "sparse_cg", "nnls" or "cd".
-    {attributes}
     """
 
     alpha: Any

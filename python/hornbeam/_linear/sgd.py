@@ -172,14 +172,8 @@ CLASSIFIER_LOSS = (
 class SGDClassifier(BaseSGDClassifier):
     """A linear classifier that learns a row at a time, each class against the rest.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
-    classes_ : ndarray
-        The sorted class labels.
     coef_ : ndarray of shape (1 or classes, features)
         The change in score for one unit of each feature.
     intercept_ : ndarray
@@ -188,7 +182,6 @@ class SGDClassifier(BaseSGDClassifier):
         The most epochs that any class took.
     t_ : float
         One more than the number of rows presented.
-    {attributes}
     """
 
     loss: str
@@ -252,10 +245,6 @@ REGRESSOR_LOSS = '"squared_error", "huber", "epsilon_insensitive" or "squared_ep
 class SGDRegressor(RegressorMixin, LinearModel):
     """A linear regressor that learns a row at a time.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     coef_ : ndarray of shape (features,)
@@ -266,7 +255,6 @@ class SGDRegressor(RegressorMixin, LinearModel):
         The epochs taken.
     t_ : float
         One more than the number of rows presented.
-    {attributes}
     """
 
     max_iter: int

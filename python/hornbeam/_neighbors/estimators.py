@@ -17,10 +17,6 @@ from hornbeam._neighbors.base import PARAMETERS, NeighborsEstimator
 class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
     """Classifies a row by the votes of its exact nearest neighbours.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     classes_ : ndarray
@@ -29,7 +25,6 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         The metric, by its usual name, and its parameters.
     n_samples_fit_ : int
         The number of training rows.
-    {attributes}
     """
 
     classes_: Any
@@ -93,17 +88,12 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
 class KNeighborsRegressor(RegressorMixin, NeighborsEstimator):
     """Predicts a row's target as the mean over its exact nearest neighbours.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     effective_metric_, effective_metric_params_ : str or callable, dict
         The metric, by its usual name, and its parameters.
     n_samples_fit_ : int
         The number of training rows.
-    {attributes}
     """
 
     _state_names = NeighborsEstimator._state_names | {"_targets"}

@@ -53,10 +53,6 @@ PARAMETERS = machine.PARAMETERS | {
 class SVC(ClassifierMixin, KernelMachine):
     """A soft-margin support vector classifier, with a machine for each pair of classes.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     classes_, class_weight_ : ndarray
@@ -74,7 +70,6 @@ class SVC(ClassifierMixin, KernelMachine):
         With `probability`, the factor and intercept of each machine's sigmoid; otherwise empty.
     fit_status_ : int
         1 if a machine did not converge, and otherwise 0.
-    {attributes}
     """
 
     probability: bool | str

@@ -28,10 +28,6 @@ PARAMETERS = machine.PARAMETERS | {
 class SVR(RegressorMixin, KernelMachine):
     """Epsilon-insensitive support vector regression with a kernel.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     support_, support_vectors_, n_support_ : ndarray
@@ -46,7 +42,6 @@ class SVR(RegressorMixin, KernelMachine):
         The steps that the solver took.
     fit_status_ : int
         1 if it did not converge, and otherwise 0.
-    {attributes}
     """
 
     epsilon: float

@@ -22,7 +22,7 @@ from hornbeam._trees.cart import (
     REGRESSOR_CONSTRAINTS,
     cart_settings,
 )
-from hornbeam._trees.docstrings import CART, CLASSES, PARAMETERS, documented_with
+from hornbeam._trees.docstrings import CART, documented_with
 from hornbeam._trees.explanation import partial_dependence
 from hornbeam._trees.pruning import cross_validate_alpha, pruning_path
 from hornbeam._trees.single import SingleTree
@@ -71,18 +71,9 @@ class DecisionTree(MultiOutputMixin, SingleTree):
         self.max_features_ = count_features(self.max_features, self.n_features_in_)
 
 
-@documented_with(PARAMETERS, CLASSES + CART)
+@documented_with(CART)
 class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
-    """A decision tree classifier with exact splits.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-    """
+    """A decision tree classifier with exact splits."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **DecisionTree._parameter_constraints,
@@ -133,18 +124,9 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
     predict_log_proba = predictions.predict_log_proba
 
 
-@documented_with(PARAMETERS, CART)
+@documented_with(CART)
 class DecisionTreeRegressor(RegressorMixin, DecisionTree):
-    """A decision tree regressor with exact splits.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-    """
+    """A decision tree regressor with exact splits."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **DecisionTree._parameter_constraints,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from hornbeam._base.docstrings import Class, Descriptions, documenter
+from hornbeam._base.docstrings import Class, documenter
 
 PARAMETERS = {
     "n_estimators": ("int", "The number of trees."),
@@ -96,7 +96,6 @@ n_outputs_ : int
     The number of columns of y.
 """
 
-CLASSES = "classes_ : ndarray\n    The sorted class labels.\n"
 TREE = "tree_ : TreeStructure\n    The nodes as scikit-learn's parallel arrays.\n"
 CART = f"""{TREE}\
 max_features_ : int
@@ -104,7 +103,7 @@ max_features_ : int
 ccp_alpha_ : float
     The alpha that `ccp_alpha="cv"` picked.
 """
-FOREST_CLASSIFIER = f"""{CLASSES}\
+FOREST_CLASSIFIER = """\
 estimators_ : list of DecisionTreeClassifier
     The trees. They predict indices into `classes_`.
 oob_score_ : float
@@ -122,5 +121,6 @@ oob_prediction_ : ndarray
 """
 
 
-def documented_with(parameters: Descriptions, attributes: str) -> Callable[[Class], Class]:
-    return documenter(parameters, attributes + ATTRIBUTES)
+def documented_with(attributes: str, **parameters: tuple[str, str]) -> Callable[[Class], Class]:
+    """Takes the descriptions that a class has beside, or in place of, the shared ones."""
+    return documenter(PARAMETERS | parameters, attributes + ATTRIBUTES)

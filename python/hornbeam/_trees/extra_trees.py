@@ -3,27 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from hornbeam._trees.docstrings import (
-    FOREST_CLASSIFIER,
-    FOREST_REGRESSOR,
-    PARAMETERS,
-    documented_with,
-)
+from hornbeam._trees.docstrings import FOREST_CLASSIFIER, FOREST_REGRESSOR, documented_with
 from hornbeam._trees.forest import ForestClassifier, ForestRegressor
 
 
-@documented_with(PARAMETERS, FOREST_CLASSIFIER)
+@documented_with(FOREST_CLASSIFIER)
 class ExtraTreesClassifier(ForestClassifier):
-    """An extra-trees classifier: each candidate feature offers one split, drawn at random.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-    """
+    """An extra-trees classifier: each candidate feature offers one split, drawn at random."""
 
     splitter = "random"
 
@@ -56,18 +42,9 @@ class ExtraTreesClassifier(ForestClassifier):
         self._keep_parameters(locals())
 
 
-@documented_with(PARAMETERS, FOREST_REGRESSOR)
+@documented_with(FOREST_REGRESSOR)
 class ExtraTreesRegressor(ForestRegressor):
-    """An extra-trees regressor: each candidate feature offers one split, drawn at random.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-    """
+    """An extra-trees regressor: each candidate feature offers one split, drawn at random."""
 
     splitter = "random"
 

@@ -64,10 +64,6 @@ USUAL_SAMPLE = 256
 class IsolationForest(OutlierMixin, MetaEstimatorMixin, TreeModel):
     """Finds outliers as the rows that random splits set apart soonest.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     estimators_ : list of DecisionTreeRegressor
@@ -76,7 +72,6 @@ class IsolationForest(OutlierMixin, MetaEstimatorMixin, TreeModel):
         The resolved `max_samples`.
     offset_ : float
         `decision_function` is `score_samples` less this.
-    {attributes}
     """
 
     n_estimators: int

@@ -19,7 +19,7 @@ from hornbeam._data.input import Table
 from hornbeam._data.rows import weighted_rows
 from hornbeam._data.schema import Schema, learn_schema, resolve_columns
 from hornbeam._trees import predictions
-from hornbeam._trees.docstrings import CLASSES, PARAMETERS, TREE, documented_with
+from hornbeam._trees.docstrings import TREE, documented_with
 from hornbeam._trees.single import SingleTree
 from hornbeam._trees.targets import Training, read_training
 
@@ -73,21 +73,13 @@ def _looks_continuous(column: Column) -> bool:
     return not is_whole or len(distinct) > max(FEW_NUMBERS, len(present) / 2)
 
 
-@documented_with(PARAMETERS, CLASSES + TREE)
+@documented_with(TREE)
 class ID3Classifier(MultiwayTree):
     """ID3: splits by information gain, with a branch for each category, until the leaves are pure.
 
     Every column is categorical, and is used at most once on a path. A column that looks continuous
     is refused, unless `categorical_features` names it. Where training rows lack a value, that is
     one more category.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = CONSTRAINTS
@@ -129,17 +121,14 @@ class ID3Classifier(MultiwayTree):
 
 
 @documented_with(
-    PARAMETERS
-    | {
-        "confidence": (
-            "float or None",
-            "The confidence of the error estimates that prune the tree. Lower prunes more, and "
-            "None not at all.",
-        ),
-        "min_samples_leaf": ("int", "The least weight in at least two branches of a split."),
-        "subtree_raising": ("bool", "Whether pruning may replace a split by its heaviest branch."),
-    },
-    CLASSES + TREE,
+    TREE,
+    confidence=(
+        "float or None",
+        "The confidence of the error estimates that prune the tree. Lower prunes more, and None "
+        "not at all.",
+    ),
+    min_samples_leaf=("int", "The least weight in at least two branches of a split."),
+    subtree_raising=("bool", "Whether pruning may replace a split by its heaviest branch."),
 )
 class C45Classifier(MultiwayTree):
     """C4.5, release 8: splits by gain ratio, and prunes by a pessimistic estimate of the errors.
@@ -147,14 +136,6 @@ class C45Classifier(MultiwayTree):
     A categorical column has a branch for each category, and a numeric one has two. A row whose
     value is missing goes down all branches, by their weights. Weights count as rows; if they
     average under 1, they are scaled up to that.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
     """
 
     confidence: float | None

@@ -4,27 +4,13 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from hornbeam._trees.cart import CATEGORY_CONSTRAINTS
-from hornbeam._trees.docstrings import (
-    FOREST_CLASSIFIER,
-    FOREST_REGRESSOR,
-    PARAMETERS,
-    documented_with,
-)
+from hornbeam._trees.docstrings import FOREST_CLASSIFIER, FOREST_REGRESSOR, documented_with
 from hornbeam._trees.forest import ForestClassifier, ForestRegressor
 
 
-@documented_with(PARAMETERS, FOREST_CLASSIFIER)
+@documented_with(FOREST_CLASSIFIER)
 class RandomForestClassifier(ForestClassifier):
-    """A random forest classifier with exact splits.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-    """
+    """A random forest classifier with exact splits."""
 
     splitter = "best"
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -62,18 +48,9 @@ class RandomForestClassifier(ForestClassifier):
         self._keep_parameters(locals())
 
 
-@documented_with(PARAMETERS, FOREST_REGRESSOR)
+@documented_with(FOREST_REGRESSOR)
 class RandomForestRegressor(ForestRegressor):
-    """A random forest regressor with exact splits.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-    """
+    """A random forest regressor with exact splits."""
 
     splitter = "best"
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
