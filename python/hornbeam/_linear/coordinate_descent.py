@@ -34,9 +34,9 @@ def descend(
             first = (
                 0 * scales if start is None else start[k] / unit / np.where(is_used, scales, np.inf)
             )
-            penalties = l1 / unit * scales, l2[k] * scales * scales
+            l1s, l2s = l1 / unit * scales, l2[k] * scales * scales
             limits = tol, min(max_sweeps, INT32_MAX), problem.threads
-            fits.append(design.descend(targets[k], first, *penalties, positive, *limits))
+            fits.append(design.descend(targets[k], first, l1s, l2s, positive, *limits))
         coef, sweeps, gaps, converged = zip(*fits, strict=True)
         coef_array = np.array(coef) * units[:, np.newaxis] * scales
         return Solution(coef_array, means, list(sweeps), all(converged), gaps * units * units)

@@ -222,7 +222,7 @@ class Forest(MetaEstimatorMixin, MultiOutputMixin, TreeModel):
         return json.dumps(settings, default=lambda value: np.asarray(value).tolist())
 
     def _list_members(self) -> Members:
-        template = self.estimator_.set_params(n_jobs=self.n_jobs)
+        template: DecisionTree = self.estimator_.set_params(n_jobs=self.n_jobs)
         return template._as_members(self, self._describe_target() | {"n_outputs_": self.n_outputs_})
 
     def _describe_target(self) -> dict[str, Any]:
