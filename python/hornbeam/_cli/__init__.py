@@ -9,6 +9,7 @@ import sys
 import textwrap
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import hornbeam
@@ -75,83 +76,55 @@ def _parser() -> argparse.ArgumentParser:
 
     compare, fit, predict = map(add, (commands.compare, commands.fit, commands.predict))
     add_run_command(choices)
-    compare.add_argument(
-        "file", nargs="?", metavar="FILE", help=f"{FILE} (default: bundled digits)"
-    )
-    fit.add_argument("file", metavar="FILE", help=FILE)
-    fit.add_argument(
-        "--model", required=True, metavar="NAME", help="a class, such as C45Classifier"
-    )
-    fit.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="a parameter of the model; may be repeated",
-    )
-    fit.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
-    predict.add_argument(
-        "model", metavar="MODEL", help="a file from `hornbeam fit` or hornbeam.save"
-    )
-    predict.add_argument("file", metavar="FILE", help=FILE)
-    predict.add_argument("-o", "--output", metavar="OUT", help="the file to write (default: print)")
+    option = partial(_add_option, compare)
+    option("file", "FILE", f"{FILE} (default: bundled digits)", nargs="?")
+    _add_training_options(compare)
+    option("--folds", None, "how many (default: 5)", type=int, default=5)
+    option("--metric", None, "what to rank by, such as accuracy (default: roc_auc or r2)")
+    option("--pos-label", "CLASS", "the positive one of two classes")
+    too_slow = "leave out a learner that would take longer (default: 120)"
+    option("--time-limit", "SECONDS", too_slow, type=float, default=120)
+
+    option = partial(_add_option, fit)
+    option("file", "FILE", FILE)
+    option("--model", "NAME", "a class, such as C45Classifier", required=True)
+    option("--set", "KEY=VALUE", "a parameter of the model", repeats=True)
+    option("-o --output", "MODEL", "the file to write", required=True)
+    _add_training_options(fit)
+
+    option = partial(_add_option, predict)
+    option("model", "MODEL", "a file from `hornbeam fit` or hornbeam.save")
+    option("file", "FILE", FILE)
+    option("-o --output", "OUT", "the file to write (default: print)")
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
-    predict.add_argument(
-        "--keep",
-        action="append",
-        default=[],
-        metavar="COLUMN",
-        help="a column to copy to the output, such as an identifier; may be repeated",
-    )
-    for command in (compare, fit):
-        _add_training_options(command)
-    compare.add_argument("--folds", type=int, default=5, help="how many (default: 5)")
-    compare.add_argument(
-        "--metric", help="what to rank by, such as accuracy (default: roc_auc or r2)"
-    )
-    compare.add_argument("--pos-label", metavar="CLASS", help="the positive one of two classes")
-    compare.add_argument(
-        "--time-limit",
-        type=float,
-        default=120,
-        metavar="SECONDS",
-        help="leave out a learner that would take longer (default: 120)",
-    )
+    kept = "a column to copy to the output, such as an identifier"
+    option("--keep", "COLUMN", kept, repeats=True)
+
     for command in (compare, fit, predict):
-        command.add_argument(
-            "--encoding", type=_encoding, default="utf-8", help="of the text (default: utf-8)"
-        )
-        command.add_argument("--sheet", metavar="NAME", help="of a workbook (default: the first)")
-        command.add_argument(
-            "--decimal",
-            choices=".,",
-            metavar="MARK",
-            help="'.' or ',', where 1,234 could be either",
-        )
+        option = partial(_add_option, command)
+        option("--encoding", None, "of the text (default: utf-8)", type=_encoding, default="utf-8")
+        option("--sheet", "NAME", "of a workbook (default: the first)")
+        option("--decimal", "MARK", "'.' or ',', where 1,234 could be either", choices=".,")
         command.add_argument("--json", action="store_true", help="give the result as JSON")
     return parser
 
 
 def _add_training_options(command: Any) -> None:
-    several = {"action": "append", "default": [], "metavar": "COLUMN"}
-    command.add_argument("--target", metavar="COLUMN", help="what to predict")
-    command.add_argument("--drop", **several, help="a column to leave out; may be repeated")
-    command.add_argument(
-        "--nominal", **several, help="a column to read as categories; may be repeated"
-    )
-    command.add_argument(
-        "--numeric",
-        **several,
-        help="a column to read as numbers despite leading zeros; may be repeated",
-    )
-    command.add_argument(
-        "--task",
-        choices=["classification", "regression"],
-        help="(default: by the model, or else by the target)",
-    )
+    option, tasks = partial(_add_option, command), ["classification", "regression"]
+    option("--target", "COLUMN", "what to predict")
+    option("--drop", "COLUMN", "a column to leave out", repeats=True)
+    option("--nominal", "COLUMN", "a column to read as categories", repeats=True)
+    option("--numeric", "COLUMN", "a column to read as numbers despite leading zeros", repeats=True)
+    option("--task", None, "(default: by the model, or else by the target)", choices=tasks)
     order = command.add_mutually_exclusive_group()
-    order.add_argument("--time", metavar="COLUMN", help="not a feature: folds test on later rows")
-    order.add_argument(
-        "--group", metavar="COLUMN", help="not a feature: folds test on other groups"
-    )
-    command.add_argument("--seed", type=int, default=0, help="for folds and models (default: 0)")
+    _add_option(order, "--time", "COLUMN", "not a feature: folds test on later rows")
+    _add_option(order, "--group", "COLUMN", "not a feature: folds test on other groups")
+    option("--seed", None, "for folds and models (default: 0)", type=int, default=0)
+
+
+def _add_option(
+    command: Any, names: str, metavar: str | None, text: str, repeats: bool = False, **more: Any
+) -> None:
+    if repeats:
+        text, more = f"{text}; may be repeated", {"action": "append", "default": []}
+    command.add_argument(*names.split(), metavar=metavar, help=text, **more)

@@ -155,9 +155,8 @@ class Cells:
             known = pa.array(categories, pa.string())
             keys, wanted = (compute.utf8_lower(_without_typography(v)) for v in (known, texts))
             first, last = compute.index_in(wanted, keys), compute.index_in(wanted, keys[::-1])
-            only = compute.if_else(
-                compute.equal(compute.add(first, last), len(keys) - 1), first, None
-            )
+            is_only = compute.equal(compute.add(first, last), len(keys) - 1)
+            only = compute.if_else(is_only, first, None)
             found = compute.coalesce(compute.index_in(texts, known), only)
             return compute.coalesce(known.take(found), texts)
 

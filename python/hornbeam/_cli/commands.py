@@ -1,16 +1,14 @@
-"""What each command does."""
+"""What each command does. The reader is imported late, because it needs the `cli` extra."""
 
 import ast
 import os
 import sys
 from argparse import Namespace
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import is_classifier, is_regressor
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
@@ -20,6 +18,8 @@ from hornbeam._cli.output import as_json, write
 from hornbeam._data.schema import NO_SCHEMA, Encoding
 from hornbeam._evaluation.encoder import with_encoding
 from hornbeam._evaluation.trial import Fold
+
+TASKS = {"classifier": "classification", "regressor": "regression"}
 
 
 def compare(options: Namespace) -> None:
@@ -35,7 +35,9 @@ def compare(options: Namespace) -> None:
         task, plain = "classification", {}
     else:
         _require_target(options)
-        training = _datasets().read_training(options, options.task)
+        from hornbeam._cli.datasets import read_training
+
+        training = read_training(options, options.task)
         X, y, account = training.X, training.y, training.account
         task, plain = "classification" if training.classifies else "regression", account.to_plain()
         if options.time:
@@ -72,7 +74,7 @@ def compare(options: Namespace) -> None:
         "notes": result.notes,
         "failures": result.failures,
     }
-    print(as_json(plain) if options.json else f"{result}\n", end="")
+    print(as_json(plain) if options.json else result)
 
 
 def fit(options: Namespace) -> None:
@@ -81,18 +83,14 @@ def fit(options: Namespace) -> None:
         raise ValueError("A model is saved to a file. Name one with -o.")
     _check_output(options.output, options.file)
     learner = _build_learner(options)
-    task = (
-        "classification"
-        if is_classifier(learner)
-        else "regression"
-        if is_regressor(learner)
-        else None
-    )
+    task = TASKS.get(get_tags(learner).estimator_type)
     if options.task not in (None, task):
         raise ValueError(f"{options.model} does not do {options.task}.")
     if task:
         _require_target(options)
-    training = _datasets().read_training(options, task)
+    from hornbeam._cli.datasets import read_training
+
+    training = read_training(options, task)
     if not options.json:
         print(training.account, end="\n\n", flush=True)
     model = with_encoding(learner).fit(training.X, training.y)
@@ -101,9 +99,7 @@ def fit(options: Namespace) -> None:
     model.source_ = {"target": options.target if task else None} | training.formats
     hornbeam.save(model, options.output)
     plain = training.account.to_plain() | {"model": options.model, "output": options.output}
-    print(
-        as_json(plain) if options.json else f"Saved {options.model} to {options.output}\n", end=""
-    )
+    print(as_json(plain) if options.json else f"Saved {options.model} to {options.output}")
 
 
 def predict(options: Namespace) -> None:
@@ -117,20 +113,18 @@ def predict(options: Namespace) -> None:
         )
     if options.probabilities and not hasattr(model, "predict_proba"):
         raise ValueError(f"{options.model} gives no probabilities.")
-    datasets = _datasets()
     from hornbeam._cli.csv_output import as_csv
+    from hornbeam._cli.datasets import read_queries
 
     source, encodings = getattr(model, "source_", {}), _encodings(model)
-    X, kept, account = datasets.read_queries(options, encodings, source)
+    X, kept, account = read_queries(options, encodings, source)
     if None in encodings.values():
         X = X.to_pandas()
     name, predicted = source.get("target") or "prediction", model.predict(X)
     name = f"predicted {name}" if name in kept else name
-    columns = (
-        {name: predicted}
-        if predicted.ndim == 1
-        else {f"{name} {j}": output for j, output in enumerate(predicted.T, 1)}
-    )
+    columns = {name: predicted}
+    if predicted.ndim > 1:
+        columns = {f"{name} {j}": output for j, output in enumerate(predicted.T, 1)}
     if options.probabilities:
         by_class = zip(model.classes_, model.predict_proba(X).T, strict=True)
         columns |= {f"P({label})": probabilities for label, probabilities in by_class}
@@ -139,16 +133,11 @@ def predict(options: Namespace) -> None:
         raise ValueError(f"--keep {min(both)} has the name of a column of the output.")
     if options.json:
         lists = {name: column.tolist() for name, column in (kept | columns).items()}
-        write(as_json(account.to_plain() | {"predictions": lists}).encode(), options.output)
+        text = as_json(account.to_plain() | {"predictions": lists})
+        write(f"{text}\n".encode(), options.output)
     else:
         print(account, file=sys.stderr)
         write(as_csv(kept | columns), options.output)
-
-
-def _datasets() -> ModuleType:
-    from hornbeam._cli import datasets  # here, because it needs the `cli` extra
-
-    return datasets
 
 
 def _find_label(text: str, y: NDArray[Any]) -> Any:

@@ -100,7 +100,7 @@ class Training(NamedTuple):
     X: Any
     y: NDArray[Any] | None
     classifies: bool
-    order: NDArray[Any] | None  # the ranks of the times, or the numbers of the groups
+    order: Any  # the ranks of the times, the numbers of the groups, or None
     account: Table
     formats: dict[str, Any]  # to store with the model
 

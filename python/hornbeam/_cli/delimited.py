@@ -60,13 +60,9 @@ def read_delimited(source: Any, required: dict[str, Kind], min_columns: int, she
         raise ValueError(f"The header is repeated on {table.unit} {lines[row]}. Delete it.")
     last = np.delete(np.arange(len(lines)), blank)[-1]
     for column in filter(is_text, columns) if len(lines) > len(blank) + 1 else ():
-        if (
-            TOTAL.fullmatch(cell := column[last].as_py() or "")
-            and len(_find_rows([column], [cell])) == 1
-        ):
-            raise ValueError(
-                f"The row on {table.unit} {lines[last]} looks like a footer, {cell!r}. Delete it."
-            )
+        cell, place = column[last].as_py() or "", f"{table.unit} {lines[last]}"
+        if TOTAL.fullmatch(cell) and len(_find_rows([column], [cell])) == 1:
+            raise ValueError(f"The row on {place} looks like a footer, {cell!r}. Delete it.")
     del columns  # so that skipping rows frees each column as it is copied
     if header.start:
         table.skipped["above the header"] = list(range(1, header.start + 1))

@@ -11,7 +11,7 @@ from hornbeam._persistence.files import replace_file
 
 
 def as_json(value: Any) -> str:
-    return json.dumps(_without_nan(value), indent=2, allow_nan=False, default=str) + "\n"
+    return json.dumps(_without_nan(value), indent=2, allow_nan=False, default=str)
 
 
 def write(contents: bytes, path: str | None) -> None:
