@@ -10,7 +10,7 @@ import inspect
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 T = TypeVar("T")
@@ -19,33 +19,29 @@ T = TypeVar("T")
 READERS = ("predict", "decision_function", "transform", "score_samples", "sample", "gibbs")
 
 
-class FitLock:
+_fit_locks: WeakValueDictionary[int, Any] = WeakValueDictionary()
+_registry_lock = threading.RLock()
+
+
+def fit_lock(estimator: object) -> Any:
     """One estimator's lock. It exists only while a fit refers to it, so no copy has it."""
-
-    _by_estimator: ClassVar["WeakValueDictionary[int, FitLock]"] = WeakValueDictionary()
-    _registry_lock = threading.RLock()
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-
-    @classmethod
-    def of(cls, estimator: object) -> "FitLock":
-        with cls._registry_lock:
-            return cls._by_estimator.setdefault(id(estimator), cls())
-
-    @classmethod
-    def forget_all(cls) -> None:
-        """A forked child lacks the threads that would release them."""
-        cls._by_estimator, cls._registry_lock = WeakValueDictionary(), threading.RLock()
+    with _registry_lock:
+        return _fit_locks.setdefault(id(estimator), threading.RLock())
 
 
-os.register_at_fork(after_in_child=FitLock.forget_all)
+def _reset_locks() -> None:
+    """A forked child lacks the threads that would release them."""
+    global _fit_locks, _registry_lock
+    _fit_locks, _registry_lock = WeakValueDictionary(), threading.RLock()
 
 
-def pinned(estimator: T) -> T:
-    """The estimator with the attributes that it has now, whatever fits come later."""
+os.register_at_fork(after_in_child=_reset_locks)
+
+
+def pinned(estimator: T, attributes: dict[str, Any] | None = None) -> T:
+    """The estimator with these attributes, or those that it has now, whatever fits come later."""
     view = object.__new__(type(estimator))
-    view.__dict__ = estimator.__dict__
+    view.__dict__ = estimator.__dict__ if attributes is None else attributes
     return view
 
 

@@ -15,13 +15,11 @@ if forced := os.environ.get("HORNBEAM_ISA"):
 
 def show_config() -> None:
     """Print the build, the instruction set and threads in use, and the main dependencies."""
+    others = [name for name in _core.instruction_sets() if name != _core.instruction_set()]
     facts = {
         "hornbeam": __version__,
         "instruction set": _core.instruction_set(),
-        "can also run": ", ".join(
-            name for name in _core.instruction_sets() if name != _core.instruction_set()
-        )
-        or "no other",
+        "can also run": ", ".join(others) or "no other",
         "bfloat16": "native" if _core.has_bfloat16() else "computed in float32",
         "threads": thread_count(None),
         "compiler": _core.compiler,

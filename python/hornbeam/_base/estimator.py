@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from hornbeam._base.concurrency import FitLock, pin_readers
+from hornbeam._base.concurrency import fit_lock, pin_readers, pinned
 from hornbeam._base.parameters import are_valid
 
 T = TypeVar("T")
@@ -64,8 +64,7 @@ class Estimator(BaseEstimator):
         """
         if not are_valid(self) and not get_config()["skip_parameter_validation"]:
             self._validate_params()  # words the error
-        turn = FitLock.of(self)
-        with turn.lock:
+        with fit_lock(self):
             staged = object.__new__(type(self))
             stale = {"_derived"} if resume else self._state_names | {"_derived"}
             staged.__dict__.update(item for item in vars(self).items() if item[0] not in stale)
@@ -75,9 +74,7 @@ class Estimator(BaseEstimator):
 
     def _copy(self) -> Self:
         """A copy that shares the fitted state, which no method changes in place."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self))
-        return twin
+        return pinned(self, vars(self).copy())
 
     def _derive(self, name: str, build: Callable[[], T]) -> T:
         """Build something from the fitted state once. It is never saved."""

@@ -86,11 +86,9 @@ def quasi_newton(
         if preconditioner is not None and -promised > 2 * point.value > 0:
             # A parabola with that derivative, and its bottom a whole step away, would fall under 0.
             direction *= 2 * point.value / -promised
-        found = (
-            _search(objective, l1, point, subgradient, direction, noise, flattening)
-            if promised < 0
-            else None
-        )
+        found = None
+        if promised < 0:
+            found = _search(objective, l1, point, subgradient, direction, noise, flattening)
         if found is None:
             if not history:
                 return

@@ -10,26 +10,17 @@ CATEGORICAL_CONSTRAINTS = {"categorical_features": ["array-like", StrOptions({"f
 
 
 @cache
-def parameters_of(cls: type) -> dict[str, Any]:
-    """Each one's default, or `inspect.Parameter.empty`."""
-    return {
-        name: parameter.default for name, parameter in inspect.signature(cls).parameters.items()
-    }
-
-
 def defaults_of(cls: type) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in parameters_of(cls).items()
-        if value is not inspect.Parameter.empty
-    }
+    parameters = inspect.signature(cls).parameters.values()
+    return {item.name: item.default for item in parameters if item.default is not item.empty}
 
 
 @cache
 def _checks_of(cls: Any) -> list[tuple[str, Any, list[Any]]]:
     """For each parameter that has constraints: a value known to meet them, and their tests."""
     checks = []
-    for name, default in parameters_of(cls).items():
+    for name, parameter in inspect.signature(cls).parameters.items():
+        default = parameter.default
         if isinstance(constraints := cls._parameter_constraints.get(name), list):
             tests = [make_constraint(rule).is_satisfied_by for rule in constraints]
             checks.append((name, default if any(test(default) for test in tests) else tests, tests))

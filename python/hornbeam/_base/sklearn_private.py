@@ -26,28 +26,9 @@ from sklearn.utils._param_validation import (
 )
 from sklearn.utils.validation import _num_samples as num_samples
 
-__all__ = [
-    "HAS_CALLBACKS",
-    "HasMethods",
-    "Hidden",
-    "Interval",
-    "Options",
-    "RealNotInt",
-    "StrOptions",
-    "attributes_to_restore",
-    "attributes_to_store",
-    "callback_scope",
-    "callbacks_of",
-    "empty_tree",
-    "make_constraint",
-    "metadata_request_of",
-    "num_samples",
-    "positive_label_of",
-    "release_that_stored",
-    "safe_indexing",
-    "set_callbacks",
-    "tree_internals",
-]
+# The imported names that are passed on.
+__all__ = ["HasMethods", "Hidden", "Interval", "Options", "RealNotInt", "StrOptions"]
+__all__ += ["make_constraint", "num_samples", "safe_indexing"]
 
 # Release 1.9 has an earlier form of them, which is not supported.
 HAS_CALLBACKS = [*map(int, sklearn.__version__.split(".")[:2])] >= [1, 10]

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from hornbeam import _core
-from hornbeam._base.concurrency import FitLock, pinned
+from hornbeam._base.concurrency import fit_lock, pinned
 from hornbeam._base.estimator import Estimator
 from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin, check_row_order
@@ -139,8 +139,7 @@ class StreamEstimator(Estimator):
         try:
             return attributes["_derived"]["single_rows"]  # type: ignore[no-any-return]
         except KeyError:
-            view = object.__new__(type(self))
-            view.__dict__ = attributes
+            view = pinned(self, attributes)
             return view._derive("single_rows", view._make_single_rows)
 
     def _make_single_rows(self) -> _core.SingleRows | None:
@@ -178,8 +177,7 @@ class StreamEstimator(Estimator):
             if single_rows is not None and single_rows.learn(X, y):
                 return None
         check_row_order(X, y, sample_weight)
-        turn = FitLock.of(self)
-        with turn.lock:
+        with fit_lock(self):
             _publish(id(self))
             if anew or "_model" not in self.__dict__:
                 with self._fitting() as staged:
@@ -229,8 +227,7 @@ class StreamEstimator(Estimator):
         view = pinned(self)
         if (votes := view._vote_at(view._revision, X)) is not None:
             return votes, view.__dict__
-        turn = FitLock.of(self)
-        with turn.lock:
+        with fit_lock(self):
             _publish(id(self))
             votes = self._vote_at(self._model.revision, X)
             assert votes is not None
@@ -242,8 +239,7 @@ class StreamEstimator(Estimator):
         return self._model.predict(revision, blocks, *self._derive("layout", self._layout), threads)
 
     def __getstate__(self) -> dict[str, Any]:
-        turn = FitLock.of(self)
-        with turn.lock:
+        with fit_lock(self):
             _publish(id(self))
             return dict(super().__getstate__())
 
@@ -320,15 +316,9 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
 
     def _check_state(self) -> None:
         super()._check_state()
-        places, count = (
-            np.asarray(vars(self).get("_places", -1)),
-            np.size(vars(self).get("classes_", ())),
-        )
-        if (
-            places.ndim != 1
-            or len(places) < self._model.classes
-            or not np.isin(places, range(count)).all()
-        ):
+        places = np.asarray(vars(self).get("_places", -1))
+        are_known = np.isin(places, range(np.size(vars(self).get("classes_", ())))).all()
+        if places.ndim != 1 or len(places) < self._model.classes or not are_known:
             raise ValueError("Damaged model: its trees do not match its classes.")
 
 

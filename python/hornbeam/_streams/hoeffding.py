@@ -1,13 +1,14 @@
 """Hoeffding trees, and the adaptive forest of them."""
 
 import math
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._base.concurrency import FitLock
+from hornbeam._base.concurrency import fit_lock
 from hornbeam._base.parameters import CATEGORICAL_CONSTRAINTS
 from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions
 from hornbeam._data.schema import Schema
@@ -61,8 +62,7 @@ class HoeffdingTree(StreamEstimator):
 
     def to_decision_tree(self) -> Any:
         """Return the tree as it stands as a batch tree, with constant leaves."""
-        turn = FitLock.of(self)
-        with turn.lock:
+        with fit_lock(self):
             self._require_fitted()
             return self._to_batch_tree()
 
@@ -104,6 +104,7 @@ class HoeffdingTree(StreamEstimator):
 
 
 @document
+@dataclass(repr=False, eq=False, kw_only=True)
 class HoeffdingTreeClassifier(StreamClassifier, HoeffdingTree):
     """A tree that sees each row once, and splits a leaf when the Hoeffding bound says so.
 
@@ -113,21 +114,16 @@ class HoeffdingTreeClassifier(StreamClassifier, HoeffdingTree):
         The sorted labels so far.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = CLASSIFIER_CONSTRAINTS
+    criterion: str = "entropy"
+    grace_period: float = 200
+    delta: float = 1e-7
+    tau: float = 0.05
+    max_depth: int = 200
+    leaf_prediction: str = "adaptive"
+    max_memory: float = 100
+    categorical_features: Any = None
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "entropy",
-        grace_period: float = 200,
-        delta: float = 1e-7,
-        tau: float = 0.05,
-        max_depth: int = 200,
-        leaf_prediction: str = "adaptive",
-        max_memory: float = 100,
-        categorical_features: Any = None,
-    ) -> None:
-        self._keep_parameters(locals())
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = CLASSIFIER_CONSTRAINTS
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, in order. `classes` only adds labels that have not come yet."""
@@ -136,25 +132,21 @@ class HoeffdingTreeClassifier(StreamClassifier, HoeffdingTree):
 
 
 @document
+@dataclass(repr=False, eq=False, kw_only=True)
 class HoeffdingTreeRegressor(StreamRegressor, HoeffdingTree):
     """A regression tree that sees each row once, and splits when the Hoeffding bound says so."""
+
+    grace_period: float = 200
+    delta: float = 1e-7
+    tau: float = 0.05
+    max_depth: int = 200
+    leaf_prediction: str = "adaptive"
+    max_memory: float = 100
+    categorical_features: Any = None
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = TREE_CONSTRAINTS | {
         "leaf_prediction": [StrOptions({"mean", "linear", "adaptive"})]
     }
-
-    def __init__(
-        self,
-        *,
-        grace_period: float = 200,
-        delta: float = 1e-7,
-        tau: float = 0.05,
-        max_depth: int = 200,
-        leaf_prediction: str = "adaptive",
-        max_memory: float = 100,
-        categorical_features: Any = None,
-    ) -> None:
-        self._keep_parameters(locals())
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from more rows, in order."""
@@ -163,6 +155,7 @@ class HoeffdingTreeRegressor(StreamRegressor, HoeffdingTree):
 
 
 @document
+@dataclass(repr=False, eq=False)
 class StreamingRandomForestClassifier(StreamClassifier):
     """The adaptive random forest: bagged Hoeffding trees, each replaced when its errors rise.
 
@@ -174,12 +167,22 @@ class StreamingRandomForestClassifier(StreamClassifier):
         How many trees have been replaced.
     """
 
-    n_estimators: int
-    max_memory: float
-    max_features: str | float | None
-    poisson_mean: float
-    warning_delta: float | None
-    drift_delta: float | None
+    n_estimators: int = 10
+    _: KW_ONLY
+    criterion: str = "entropy"
+    max_features: str | float | None = "sqrt"
+    poisson_mean: float = 6
+    warning_delta: float | None = 0.01
+    drift_delta: float | None = 0.001
+    grace_period: float = 50
+    delta: float = 0.01
+    tau: float = 0.05
+    max_depth: int = 200
+    leaf_prediction: str = "adaptive"
+    max_memory: float = 500
+    categorical_features: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
 
     _kind = _core.StreamKind.adaptive
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -197,27 +200,6 @@ class StreamingRandomForestClassifier(StreamClassifier):
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
     }
-
-    def __init__(
-        self,
-        n_estimators: int = 10,
-        *,
-        criterion: str = "entropy",
-        max_features: str | float | None = "sqrt",
-        poisson_mean: float = 6,
-        warning_delta: float | None = 0.01,
-        drift_delta: float | None = 0.001,
-        grace_period: float = 50,
-        delta: float = 0.01,
-        tau: float = 0.05,
-        max_depth: int = 200,
-        leaf_prediction: str = "adaptive",
-        max_memory: float = 500,
-        categorical_features: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self._keep_parameters(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Start afresh, and learn from the rows once, in order."""

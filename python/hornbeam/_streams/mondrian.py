@@ -1,5 +1,6 @@
 """Mondrian forests."""
 
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -12,9 +13,13 @@ from hornbeam._streams.base import StreamClassifier, StreamEstimator, StreamRegr
 from hornbeam._streams.docstrings import document
 
 
+@dataclass(repr=False, eq=False)
 class MondrianForest(StreamEstimator):
-    n_estimators: int
-    min_samples_split: int
+    n_estimators: int = 10
+    _: KW_ONLY
+    min_samples_split: int = 2
+    n_jobs: int | None = None
+    random_state: Any = None
 
     _kind = _core.StreamKind.mondrian
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -48,16 +53,6 @@ class MondrianForestClassifier(StreamClassifier, MondrianForest):
         The sorted labels so far.
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 10,
-        *,
-        min_samples_split: int = 2,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self._keep_parameters(locals())
-
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Learn from more rows. `classes` only adds labels that have not come yet."""
         self._learn(X, y, None, classes)
@@ -65,18 +60,11 @@ class MondrianForestClassifier(StreamClassifier, MondrianForest):
 
 
 @document
+@dataclass(repr=False, eq=False)
 class MondrianForestRegressor(StreamRegressor, MondrianForest):
     """A Mondrian forest for regression, whose uncertainty grows away from the data."""
 
-    def __init__(
-        self,
-        n_estimators: int = 10,
-        *,
-        min_samples_split: int = 10,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self._keep_parameters(locals())
+    min_samples_split: int = field(default=10, kw_only=True)
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Learn from more rows."""
