@@ -224,16 +224,10 @@ def _read_coded(
     """Categories of times are times."""
     if values and type(values[0]) is not str and _kind_of(values[0]) in TIMES:
         return _read_objects(np.array([*values, None], object)[codes].tolist(), name)
-    return _with_categories("categories", codes, values, read_order)
-
-
-def _with_categories(
-    kind: Kind, codes: NDArray[Any], values: list[Any], read_order: Any = None
-) -> Column:
     if set(map(type, values)) <= {str, int, float, bool}:
-        return Column(kind, codes, tuple(values), read_order=read_order)
+        return Column("categories", codes, tuple(values), read_order=read_order)
     categories, aliases = tuple(map(as_category, values)), tuple(map(aliases_of, values))
-    return Column(kind, codes, categories, aliases=aliases, read_order=read_order)
+    return Column("categories", codes, categories, aliases=aliases, read_order=read_order)
 
 
 def _kind_of(value: Any) -> Kind | None:
@@ -273,7 +267,8 @@ def _read_objects(values: list[Any], name: Any) -> Column:
     if not all(has_value):
         codes = np.where(has_value, np.cumsum(has_value, dtype=np.int32) - 1, -1).take(codes)
     if kinds in ({"categories"}, {"categories", "numbers"}):
-        return _with_categories("mixed" if "numbers" in kinds else "categories", codes, distinct)
+        column = _read_coded(codes, distinct, name)
+        return column._replace(kind="mixed") if "numbers" in kinds else column
     if len(kinds) > 1:
         raise ValueError(f"Column {name!r} of X mixes {' and '.join(sorted(map(str, kinds)))}.")
     if (kind := kinds.pop() if kinds else None) is None:

@@ -118,11 +118,8 @@ class Table(NamedTuple):
             return self
         for index, column in enumerate(self.columns):
             if column.kind not in ("numbers", "empty"):
-                held = (
-                    "strings or categories"
-                    if column.kind in ("categories", "mixed")
-                    else "dates or durations"
-                )
+                is_text = column.kind in ("categories", "mixed")
+                held = "strings or categories" if is_text else "dates or durations"
                 raise ValueError(
                     f"Column {self.name(index)!r} of X holds {held}, but this model takes only "
                     "numbers. Convert the column, for example with "

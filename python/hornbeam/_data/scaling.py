@@ -130,17 +130,9 @@ def column_moments(table: Table, rows: Rows, fractions: Floats, threads: int) ->
     deviations = np.sqrt(np.maximum(second - first**2, 0)) * unit
     if (candidates := (spread > 0) & may_be_constant(origin, spread)).any():
         deviations[constant_columns(table, rows, candidates)] = 0
-    return Moments(
-        origin + first * unit,
-        deviations,
-        spread + np.abs(first * unit),
-        (not_binary == 0) & (unit == 1),
-    )
-
-
-def _identity(table: Table) -> tuple[Floats, Floats]:
-    """Centres and factors that change nothing, but let sparse rows be read in full."""
-    return np.zeros(table.shape[1]), np.ones(table.shape[1])
+    shifts = first * unit
+    binary = (not_binary == 0) & (unit == 1)
+    return Moments(origin + shifts, deviations, spread + np.abs(shifts), binary)
 
 
 def dense_scales(means: Floats, deviations: Floats) -> Floats:
@@ -189,7 +181,8 @@ class RunningMoments(NamedTuple):
         cls, table: Table, rows: Rows, fractions: Floats, weight: float, threads: int
     ) -> "RunningMoments":
         """Those of one batch, whose rows weigh `weight` in all."""
-        anchors = _core.Features(table.for_core, *_identity(table)).read(rows[:1])[0]
+        ones = np.ones(table.shape[1])  # with centres and factors, sparse rows are read in full
+        anchors = _core.Features(table.for_core, 0 * ones, ones).read(rows[:1])[0]
         if len(rows) == 1:
             means, deviations, binary = anchors, 0 * anchors, (anchors == 0) | (anchors == 1)
         else:

@@ -167,10 +167,8 @@ def weigh_rows(
     """Return sample weight times class weight. "balanced" may count rows instead of weights."""
     if class_weight is None:
         return weights
-    by_row = class_weights(class_weight, classes, labels, weights if balance_weights else None)[
-        labels
-    ]
-    return by_row if weights is None else by_row * weights
+    by_class = class_weights(class_weight, classes, labels, weights if balance_weights else None)
+    return by_class[labels] if weights is None else by_class[labels] * weights
 
 
 def _read_column(estimator: Any, y: Any, rows: int) -> NDArray[Any]:

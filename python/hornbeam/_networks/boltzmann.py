@@ -1,6 +1,7 @@
 """The restricted Boltzmann machine."""
 
 import math
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -40,6 +41,7 @@ PARAMETERS = {
 
 
 @documenter(PARAMETERS)
+@dataclass(repr=False, eq=False)
 class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A restricted Boltzmann machine for values from 0 to 1, by persistent contrastive divergence.
 
@@ -53,12 +55,14 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         The chains' hidden units.
     """
 
-    n_components: int
-    learning_rate: float
-    batch_size: int
-    n_iter: int
-    verbose: int
-    components_: NDArray[Any]
+    n_components: int = 256
+    _: KW_ONLY
+    learning_rate: float = 0.1
+    batch_size: int = 10
+    n_iter: int = 10
+    verbose: int = 0
+    random_state: Any = None
+    n_jobs: int | None = None
 
     _parameter_constraints = Estimator._parameter_constraints | {
         "n_components": [Interval(Integral, 1, _core.max_columns, closed="both")],
@@ -71,19 +75,6 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         *("_steps", "_chain_seed"),
     }
     _model_name = "components_"
-
-    def __init__(
-        self,
-        n_components: int = 256,
-        *,
-        learning_rate: float = 0.1,
-        batch_size: int = 10,
-        n_iter: int = 10,
-        verbose: int = 0,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._keep_parameters(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Run `n_iter` epochs over the rows, in order."""
@@ -147,7 +138,8 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
     def _begin(self, columns: int, dtype: str) -> None:
         random = check_random_state(self.random_state)
-        self.components_ = random.normal(0, 0.01, (self.n_components, columns)).astype(dtype)
+        weights = random.normal(0, 0.01, (self.n_components, columns))
+        self.components_: NDArray[Any] = weights.astype(dtype)
         self.intercept_hidden_ = np.zeros(self.n_components, dtype)
         self.intercept_visible_ = np.zeros(columns, dtype)
         self.h_samples_ = np.zeros((self.batch_size, self.n_components), dtype)

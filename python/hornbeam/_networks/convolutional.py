@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from hornbeam import _core
 from hornbeam._base.sklearn_private import Interval
 from hornbeam._data.input import as_array
+from hornbeam._data.records import as_records
 from hornbeam._data.scaling import RunningMoments, dense_scales, is_constant
 from hornbeam._data.targets import Floats
 from hornbeam._networks.constraints import HIDDEN, whole_sizes
@@ -98,7 +99,7 @@ class ConvNetClassifier(NetworkClassifier):
         if issparse(X):
             raise TypeError("ConvNetClassifier takes no sparse input. Use X.toarray().")
         expected = tuple(self.image_shape_.tolist()) if known else self._given_shape()
-        if not hasattr(X, "columns") and not _is_records(X):
+        if not hasattr(X, "columns") and as_records(X) is None:
             X, expected = _flatten(as_array(X), expected)
         inputs = super()._read(X, known)
         columns = inputs.table.shape[1]
@@ -151,7 +152,3 @@ def _flatten(X: Any, expected: tuple[int, ...]) -> tuple[Any, tuple[int, ...]]:
 
 def _with_channels(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*shape, 1)[:3]
-
-
-def _is_records(X: Any) -> bool:
-    return isinstance(X[0] if isinstance(X, list) and X else X, dict)

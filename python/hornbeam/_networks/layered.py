@@ -194,10 +194,8 @@ class LayeredNetwork(Estimator):
     ) -> TrainingData:
         """Check X and y against the known columns, classes and outputs, or set those."""
         inputs = self._read(X, knows_X)
-        inputs, count = (
-            Inputs(for_many_passes(inputs.table, self.n_jobs), inputs.sequences),
-            inputs.examples,
-        )
+        count = inputs.examples
+        inputs = inputs._replace(table=for_many_passes(inputs.table, self.n_jobs))
         targets = self._read_targets(y, count, read_weights(weights, count), knows_y)
         return TrainingData(inputs, weighted_rows(count, targets.weights), targets)
 

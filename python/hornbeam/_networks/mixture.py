@@ -45,15 +45,8 @@ class MixtureScaler(TargetScaler):
 @documented
 @dataclass(repr=False, eq=False)
 class MixtureDensityRegressor(NetworkRegressor):
-    """An MLP that gives a mixture of Gaussians, for targets whose distribution has several peaks.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
+    """
+    An MLP that gives a mixture of Gaussians, for targets whose distribution has several peaks.
     """
 
     n_components: int = 5
@@ -76,10 +69,8 @@ class MixtureDensityRegressor(NetworkRegressor):
     def predict_mixture(self, X: Any) -> Mixture:
         """Return the components' `weights`, `means` and `deviations`, with a row for each row."""
         log_weights, means, deviations = self._unpack(self._forward(X))
-        means, deviations = (
-            self._target_scaler.to_user(means),
-            deviations * self._target_scaler.line()[1],
-        )
+        scaler = self._target_scaler
+        means, deviations = scaler.to_user(means), deviations * scaler.line()[1]
         if self.n_outputs_ == 1:
             means, deviations = means[..., 0], deviations[..., 0]
         return Mixture(np.exp(log_weights), means, deviations)
@@ -112,11 +103,8 @@ class MixtureDensityRegressor(NetworkRegressor):
     def _unpack(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
         count = self._network.components
         means, spreads = outputs[:, count:].reshape(len(outputs), 2, count, -1).swapaxes(0, 1)
-        return (
-            log_softmax(outputs[:, :count], axis=1),
-            means,
-            _core.min_mixture_deviation + np.exp(spreads.clip(max=50)),
-        )
+        deviations = _core.min_mixture_deviation + np.exp(spreads.clip(max=50))
+        return log_softmax(outputs[:, :count], axis=1), means, deviations
 
     def _log_densities(self, outputs: Floats, targets: Any) -> Floats:
         log_weights, means, deviations = self._unpack(outputs)

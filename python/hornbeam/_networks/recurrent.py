@@ -126,17 +126,12 @@ def _as_steps(X: Any) -> tuple[NDArray[Any], Rows, Rows]:
         )
     else:
         sequences = [as_array(sequence) for sequence in X]
-        if (
-            len(widths := {sequence.shape[1:] for sequence in sequences}) != 1
-            or len(min(widths)) != 1
-        ):
+        widths = {sequence.shape[1:] for sequence in sequences}
+        if len(widths) != 1 or len(min(widths)) != 1:
             raise ValueError(
                 f"X must be {SHAPES}, but its items' steps have the shapes {sorted(widths)}."
             )
-        steps, lengths = (
-            np.concatenate(sequences),
-            np.array([len(sequence) for sequence in sequences]),
-        )
+        steps, lengths = np.concatenate(sequences), np.array([*map(len, sequences)])
     if len(steps) == 0:
         raise ValueError("X has no steps.")
     require_within_limits(*steps.shape)

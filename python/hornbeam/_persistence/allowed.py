@@ -30,7 +30,7 @@ FUNCTION_PACKAGES = "metrics", "feature_selection"
 IMPLIED_PACKAGES = (
     "pipeline preprocessing compose impute metrics model_selection frozen isotonic calibration"
 )
-SCALAR_TYPES = bool, int, float, str, object, np.number, np.integer, np.floating
+SCALAR_TYPES: tuple[type, ...] = bool, int, float, str, object, np.number, np.integer, np.floating
 PLAIN_CONSTANTS: dict[str, Any] = {
     **{f"{cls.__module__}.{cls.__name__}": cls for cls in (*SCALAR_TYPES, *np.sctypeDict.values())},
     **dict.fromkeys(("numpy.bool", "numpy.bool_"), np.bool_),  # as NumPy 2 and 1 name it
@@ -59,9 +59,9 @@ def name_of_class(cls: type) -> str | None:
 
 
 def class_named(name: str) -> type:
-    found = _registered.get(name) or _find_in_sklearn(name)
+    found: type = _registered.get(name) or _find_in_sklearn(name)
     if name in _registered or _is_plain_class(found):
-        return found  # type: ignore[return-value]
+        return found
     raise _unknown(name, found)
 
 
@@ -94,7 +94,8 @@ def _is_plain_class(cls: Any) -> bool:
     if not isinstance(cls, type) or hasattr(cls, "__del__"):
         return False
     has_hook = hasattr(cls, "__setstate__") and not issubclass(cls, BaseEstimator)
-    return is_named_tuple(cls) or (cls.__new__ is object.__new__ and not has_hook)
+    new: Any = cls.__new__
+    return is_named_tuple(cls) or (new is object.__new__ and not has_hook)
 
 
 def _is_constant(value: Any) -> bool:

@@ -34,6 +34,7 @@ SPANS: dict[str, Any] = {"range": range, "slice": slice}
 MATRICES = {
     name: getattr(sparse, name) for name in ("csr_array", "csr_matrix", "csc_array", "csc_matrix")
 }
+KINDS = {cls: kind for kind, cls in (COLLECTIONS | MAPPINGS | SPANS | MATRICES).items()}
 WHAT_FILES_HOLD = (
     "A model file cannot hold that. It takes hornbeam's estimators, and those of scikit-learn "
     "whose state is plain data, without compiled objects or your own code. Use pickle for others."
@@ -43,9 +44,6 @@ WHAT_FILES_HOLD = (
 class Encoder:
     def __init__(self) -> None:
         self.tensors: Arrays = {}
-        self._kinds = {
-            cls: kind for kind, cls in (COLLECTIONS | MAPPINGS | SPANS | MATRICES).items()
-        }
         self._enclosing: set[int] = set()  # the objects that are being encoded
 
     def encode(self, value: Any, where: str) -> Any:
@@ -56,7 +54,7 @@ class Encoder:
             return value if math.isfinite(value) else {"float": str(value)}
         if type(value) is list:
             return [self.encode(item, where) for item in value]
-        kind = self._kinds.get(type(value), "")
+        kind = KINDS.get(type(value), "")
         if kind in COLLECTIONS:
             items = list(value) if kind == "tuple" else sorted(value, key=repr)
             return {kind: self.encode(items, where)}
@@ -84,9 +82,8 @@ class Encoder:
             return {"dtype": value.str}
         if type(value) is np.random.RandomState:
             return {"random_state": self.encode(value.get_state(), where)}
-        if (pandas := nw.dependencies.get_pandas()) and isinstance(
-            value, pandas.Index | pandas.Series
-        ):
+        pandas = nw.dependencies.get_pandas()
+        if pandas and isinstance(value, pandas.Index | pandas.Series):
             return self._encode_array(value.to_numpy(), where)
         if pandas and value is pandas.NA:
             return {"missing": None}
@@ -98,7 +95,8 @@ class Encoder:
             return {"object": [name, self._encode_attributes(value, where)]}
         if parts := _scipy_parts(value):
             return {kind: self.encode(content, where) for kind, content in parts.items()}
-        raise TypeError(_refusal(value, where))
+        named = value if hasattr(value, "__qualname__") else type(value)
+        raise TypeError(f"{where} is {named.__module__}.{named.__qualname__}. {WHAT_FILES_HOLD}")
 
     def _encode_attributes(self, value: Any, where: str) -> dict[str, Any]:
         if id(value) in self._enclosing:
@@ -262,8 +260,3 @@ def _build(name: str, attributes: dict[str, Any]) -> Any:
     else:
         built.__dict__.update(attributes)
     return built
-
-
-def _refusal(value: Any, where: str) -> str:
-    named = value if hasattr(value, "__qualname__") else type(value)
-    return f"{where} is {named.__module__}.{named.__qualname__}. {WHAT_FILES_HOLD}"

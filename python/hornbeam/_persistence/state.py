@@ -19,6 +19,7 @@ from hornbeam._persistence.migrations import FORMAT_VERSION, READABLE_FORMATS, S
 
 Arrays = dict[str, NDArray[Any]]
 Network = _core.Network32 | _core.Network64
+CoreModel = _core.Forest | _core.StreamModel | Network
 NETWORKS: dict[str, type[Network]] = {"float32": _core.Network32, "float64": _core.Network64}
 
 SPARSE_PARTS = ("data", "indices", "indptr")
@@ -89,18 +90,7 @@ Estimator.__setstate__ = _set_state
 def can_store(value: Any) -> bool:
     if isinstance(value, list):
         return all(map(can_store, value))
-    return isinstance(
-        value,
-        _core.Forest
-        | _core.StreamModel
-        | Network
-        | Schema
-        | np.ndarray
-        | csr_matrix
-        | int
-        | float
-        | str,
-    )
+    return isinstance(value, CoreModel | Schema | np.ndarray | csr_matrix | int | float | str)
 
 
 def to_state(attributes: dict[str, Any], threads: int) -> State:
