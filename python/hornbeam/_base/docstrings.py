@@ -63,9 +63,6 @@ def documenter(parameters: Descriptions, attributes: str = "") -> Callable[[Clas
             entries.append(f"{name} : {kind}, default={parameter.default!r}\n{body}")
         text = inspect.cleandoc(cls.__doc__ or "")
         listed, shared = "\n".join(entries), attributes + ATTRIBUTES
-        if "{parameters}" in text:
-            cls.__doc__ = text.format(parameters=listed, attributes=shared)
-            return cls
         summary, _, specific = f"{text}\n".partition(HEADING)
         has_classes = re.search(r"^(\w+, )*classes_", specific + shared, re.MULTILINE)
         if issubclass(cls, ClassifierMixin) and not has_classes:

@@ -112,7 +112,7 @@ class BoostedModel(TreeModel):
         return bool(
             loss in _core.Loss.__members__
             and (link in ("logistic", "softmax")) == ("classes_" in fitted)
-            and (task.classes, task.outputs, base.dtype, base.ndim) == (0, 1, np.float64, 1)
+            and (task.classes, task.outputs, base.dtype.name, base.ndim) == (0, 1, "float64", 1)
             and classes == ((2,) if link == "logistic" else base.shape)
             and base.size > 0 == len(self._forest) % base.size
             and np.isfinite(base).all()
@@ -168,9 +168,9 @@ class BoostedClassifier(ClassifierMixin, BoostedModel):
         yield from map(squeezed, self._staged_scores(X))
 
     def _decide(self, scores: Floats) -> NDArray[Any]:
-        if self._loss_name == "multinomial":
-            return self.classes_.take(_core.best_columns(scores))
-        return self.classes_.take(scores[:, 0] > 0)
+        has_one_column = self._loss_name != "multinomial"
+        best: Any = scores[:, 0] > 0 if has_one_column else _core.best_columns(scores)
+        return np.asarray(self.classes_.take(best))
 
 
 class BoostedRegressor(RegressorMixin, BoostedModel):

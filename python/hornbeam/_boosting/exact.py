@@ -106,17 +106,10 @@ def _check_state(self: Any) -> None:
 class GradientBoostingClassifier(BoostedClassifier):
     """Gradient-boosted trees for classification, with exact splits.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
-    classes_ : ndarray
-        The sorted class labels.
     n_classes_ : int
         Their number.
-    {attributes}
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -172,16 +165,7 @@ class GradientBoostingClassifier(BoostedClassifier):
 @documented
 @sequence_of_members
 class GradientBoostingRegressor(BoostedRegressor):
-    """Gradient-boosted trees for regression, with exact splits.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-    """
+    """Gradient-boosted trees for regression, with exact splits."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **CONSTRAINTS,

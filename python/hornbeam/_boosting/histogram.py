@@ -64,18 +64,7 @@ def _fit(
 
 @documented
 class HistGradientBoostingClassifier(BoostedClassifier):
-    """Gradient-boosted trees for classification, grown on binned columns.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    classes_ : ndarray
-        The sorted class labels.
-    {attributes}
-    """
+    """Gradient-boosted trees for classification, grown on binned columns."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **CONSTRAINTS,
@@ -121,16 +110,7 @@ class HistGradientBoostingClassifier(BoostedClassifier):
 
 @documented
 class HistGradientBoostingRegressor(BoostedRegressor):
-    """Gradient-boosted trees for regression, grown on binned columns.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-    """
+    """Gradient-boosted trees for regression, grown on binned columns."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **CONSTRAINTS,

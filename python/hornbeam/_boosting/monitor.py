@@ -28,8 +28,8 @@ class ScorerMonitor:
 
     def __init__(self, model: Any, data: TrainingData, X: Any, X_val: Any) -> None:
         self._model, self._scorer = model, check_scoring(model, model.scoring)
-        training, held = (np.flatnonzero(data.is_held_out == side) for side in (False, True))
-        training = sample_of(training, MAX_SCORED_ROWS)
+        rows = np.arange(len(data.y), dtype=np.int32)
+        training, held = sample_of(rows[~data.is_held_out], MAX_SCORED_ROWS), rows[data.is_held_out]
         self._parts = [self._gather(data, training, take_rows(X, training))]
         if len(held):
             self._parts += [

@@ -91,5 +91,5 @@ def hold_out_validation_rows(model: Any, data: TrainingData, seed: int) -> None:
         raise ValueError(f"validation_fraction={fraction} leaves none of the {len(rows)} rows.")
     if fraction >= 1:  # a number of rows
         fraction = (fraction - 0.5) / len(rows)
-    labels = data.y.astype(np.uint16) if is_classifier(model) else None
+    labels: Any = data.y.astype(np.uint16) if is_classifier(model) else None
     data.is_held_out[hold_out(rows, fraction, labels, np.random.default_rng(seed))[1]] = True
