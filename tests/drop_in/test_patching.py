@@ -106,15 +106,17 @@ def libraries():
 
 if __name__ == "__main__":
     print(*joblib.Parallel(2)([joblib.delayed(libraries)()])[0])
-    for method in multiprocessing.get_all_start_methods():
+    for method in START_METHODS:
         with multiprocessing.get_context(method).Pool(1) as pool:
             print(*pool.apply(libraries))
 """
 
 
 def test_workers_are_patched_however_they_start(tmp_path):
-    result = run(tmp_path, WORKERS)
-    expected = ["hornbeam"] * (1 + len(multiprocessing.get_all_start_methods()))
+    # Newer Pythons also list the methods that joblib registers, which a plain Pool cannot use.
+    methods = {"fork", "forkserver", "spawn"} & set(multiprocessing.get_all_start_methods())
+    result = run(tmp_path, f"START_METHODS = {methods}{WORKERS}")
+    expected = ["hornbeam"] * (1 + len(methods))
     assert result.stdout.split() == expected, result.stderr
 
 

@@ -3,7 +3,6 @@
 import pickle
 
 import numpy as np
-import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,6 +15,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from helpers import table
 from hornbeam import LogisticRegression
 from hornbeam.export import to_onnx
+from onnx_helpers import start_session
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -258,7 +258,7 @@ def test_one_against_the_rest(class_weight):
 def test_one_against_the_rest_is_exported():
     X, y = table()
     model = LogisticRegression(multi_class="ovr").fit(X, y)
-    session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
+    session = start_session(to_onnx(model))
     labels, probabilities = session.run(None, {"X": X})
     np.testing.assert_array_equal(labels, model.predict(X))
     np.testing.assert_allclose(probabilities, model.predict_proba(X), atol=1e-6)
