@@ -176,3 +176,10 @@ def frequent_switches():
         yield
     finally:
         sys.setswitchinterval(before)
+
+
+def assert_strictly_close(found, expected, **tolerances):
+    """With equal shapes and dtypes, which `assert_allclose` can check only from NumPy 2."""
+    found, expected = np.asarray(found), np.asarray(expected)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(found, expected, **tolerances)

@@ -1,12 +1,14 @@
 """The linear SVM: each solver must reach an objective as low as liblinear's."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 
-from helpers import table
+from helpers import assert_strictly_close, table
 from hornbeam import LinearSVC
 
 LOSSES = [{}, {"loss": "hinge"}, {"penalty": "l1"}]
@@ -93,8 +95,9 @@ def test_crammer_singer_reaches_liblinears_objective(container, classes, fit_int
     ours = LinearSVC(**settings, class_weight={0: 2}, tol=1e-6, max_iter=10**4)
     ours.fit(container(X), y, weights)
     costs = weights * np.where(y == 0, 2, 1)
-    theirs = svm.LinearSVC(**settings, max_iter=10**6).fit(X, y, costs)
-    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=5e-3, strict=True)
+    with warnings.catch_warnings(action="ignore"):  # that of 1.6 may warn at its own limit
+        theirs = svm.LinearSVC(**settings, max_iter=10**6).fit(X, y, costs)
+    assert_strictly_close(ours.coef_, theirs.coef_, atol=5e-3)
     if classes > 2:
         best = joint_objective(theirs, X, y, costs / 10)
         assert joint_objective(ours, X, y, costs / 10) <= best * (1 + 2e-6)

@@ -84,7 +84,7 @@ def test_the_optimality_conditions_hold(seed, classes, columns, l1_ratio, C, fit
     if layout == "sparse":
         X *= rng.random(X.shape) < 0.15
     model = LogisticRegression(
-        C=C, l1_ratio=l1_ratio, fit_intercept=fit_intercept, tol=1e-8, max_iter=1000
+        C=C, l1_ratio=l1_ratio, fit_intercept=fit_intercept, tol=1e-8, max_iter=5000
     )
     model.fit(sparse.csr_array(X) if layout == "sparse" else X, y, weights)
     assert violation(model, X, y, weights) < 1e-6

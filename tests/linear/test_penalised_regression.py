@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
+from helpers import assert_strictly_close
 from hornbeam import ElasticNet, Lasso, LinearRegression, Ridge
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -60,7 +61,7 @@ def test_the_optimum_is_scikit_learns(cls, shape, fit_intercept, positive):
         assert not positive or ours.coef_.min() >= 0
         if cls is not Ridge:
             assert (reached - best <= ours.dual_gap_ + 1e-12).all()
-    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=2e-3, strict=True)
+    assert_strictly_close(ours.coef_, theirs.coef_, atol=2e-3)
 
 
 @pytest.mark.parametrize("cls", MODELS)

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn import linear_model
 from sklearn.datasets import load_diabetes
 
-from helpers import SKLEARN_RELEASE, table
+from helpers import SKLEARN_RELEASE, assert_strictly_close, table
 from hornbeam import SGDClassifier, SGDRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -30,10 +30,8 @@ def assert_same_steps(cls, X, y, settings):
     ours = cls(**IN_ORDER, **settings).fit(X, y, sample_weight=weights)
     theirs = getattr(linear_model, cls.__name__)(**IN_ORDER, **settings)
     theirs.fit(X, y, sample_weight=weights)
-    np.testing.assert_allclose(ours.coef_, theirs.coef_, rtol=1e-4, atol=1e-5, strict=True)
-    np.testing.assert_allclose(
-        ours.intercept_, theirs.intercept_, rtol=1e-4, atol=1e-5, strict=True
-    )
+    assert_strictly_close(ours.coef_, theirs.coef_, rtol=1e-4, atol=1e-5)
+    assert_strictly_close(ours.intercept_, theirs.intercept_, rtol=1e-4, atol=1e-5)
     assert (ours.n_iter_, ours.t_) == (theirs.n_iter_, theirs.t_)
     if hasattr(theirs, "predict_proba"):
         np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import metrics, neighbors
 
-from helpers import table
+from helpers import assert_strictly_close, table
 from hornbeam import KNeighborsClassifier, KNeighborsRegressor, load, save
 from hornbeam._neighbors import search
 
@@ -134,7 +134,7 @@ def test_regression_is_scikit_learns(weights, outputs):
     )
     for asked in (np.vstack([X[:5], table(50, seed=1)[0]]), None):
         expected = theirs.predict(asked)
-        np.testing.assert_allclose(ours.predict(asked), expected, strict=True)
+        assert_strictly_close(ours.predict(asked), expected)
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "brute"])

@@ -64,7 +64,9 @@ def test_attributes_and_predictions_are_scikit_learns(kernel, form):
     X[:, 2:] *= np.random.default_rng(0).random((150, 98)) < 0.05
     X = X @ X.T if kernel == "precomputed" else form(X)
     ours, theirs = (cls(kernel=kernel, tol=1e-9).fit(X, y) for cls in (SVR, svm.SVR))
-    names = ["support_", "n_support_", "intercept_", "shape_fit_"]
+    # On sparse input, scikit-learn 1.6's own n_support_ can exceed the number of rows.
+    assert ours.n_support_.tolist() == [len(theirs.support_)]
+    names = ["support_", "intercept_", "shape_fit_"]
     names += [] if callable(kernel) else ["support_vectors_", "dual_coef_"]
     for name in names + ["coef_"] * (kernel == "linear"):
         found, expected = getattr(ours, name), getattr(theirs, name)

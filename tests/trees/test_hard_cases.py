@@ -9,7 +9,7 @@ from sklearn import ensemble
 from sklearn.datasets import make_classification
 from sklearn.metrics import recall_score
 
-from helpers import TREE_MODELS, small, table
+from helpers import SKLEARN_RELEASE, TREE_MODELS, small, table
 from hornbeam import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -109,6 +109,7 @@ def test_missing_values_learn_their_side_at_each_split():
     assert model.predict(X).tolist() == y
 
 
+@pytest.mark.skipif(SKLEARN_RELEASE < (1, 9), reason="earlier forests do not draw rows by weight")
 def test_balanced_class_weights_on_rare_positives_act_as_in_scikit_learn():
     X, y = make_classification(16_000, weights=[0.98], flip_y=0, n_informative=6, random_state=0)
 
