@@ -112,13 +112,13 @@ void check_root_is_best(const Problem& problem, const Tree& tree) {
 }
 
 void check_walk(Job& job, const Table& table, const Forest& forest) {
-  std::vector<std::int64_t> leaves(table.rows * forest.trees.size());
+  std::vector<std::int64_t> leaves(table.rows * forest.size());
   find_leaves(job, {forest}, table, leaves.data());
-  for (std::size_t index = 0; index < forest.trees.size(); ++index) {
+  for (std::size_t index = 0; index < forest.size(); ++index) {
     const LinkedTree tree = forest.linked(index);
     for (std::int64_t row = 0; row < table.rows; ++row) {
       const auto value_of = [&](std::int32_t column) { return table.at(row, column); };
-      expect(leaves[(row * forest.trees.size()) + index] == tree.leaf_below(0, value_of),
+      expect(leaves[(row * forest.size()) + index] == tree.leaf_below(0, value_of),
              "the packed walk reached another leaf");
     }
   }
@@ -144,11 +144,10 @@ Tree grow(const Problem& problem, SearchStrategy strategy, int threads) {
   const TreeSettings settings{
       .criterion = problem.criterion, .method = problem.method, .strategy = strategy};
   const std::vector<std::uint32_t> seeds{7};
-  Forest forest =
+  const Forest forest =
       Grower(data, settings).grow(job, Sampler(problem.rows(), problem.weights, 0), seeds);
-  forest.trees.push_back(forest.trees[0]);  // enough for a small tree to be swept
   check_walk(job, table, forest);
-  return forest.trees[0]->unpack();
+  return forest.plain(0);
 }
 
 std::uint64_t check_problem(const Problem& problem) {
