@@ -71,6 +71,7 @@ template <class Real>
 std::span<const Sorter::Item> Sorter::sort(Job& job, std::span<const Real> values) {
   using Bits = decltype(ordered_bits(Real{}));
   const std::size_t size = values.size();
+  if (size == 0) return {};
   Item* items = items_.reserve(size);
 
   // Doubles are sorted by the top 32 bits of their distance from the lowest, then within ties.
