@@ -84,10 +84,16 @@ def test_the_optimality_conditions_hold(seed, classes, columns, l1_ratio, C, fit
     if layout == "sparse":
         X *= rng.random(X.shape) < 0.15
     model = LogisticRegression(
-        C=C, l1_ratio=l1_ratio, fit_intercept=fit_intercept, tol=1e-8, max_iter=5000
+        C=C, l1_ratio=l1_ratio, fit_intercept=fit_intercept, tol=1e-8, max_iter=1000
     )
     model.fit(sparse.csr_array(X) if layout == "sparse" else X, y, weights)
     assert violation(model, X, y, weights) < 1e-6
+
+
+@pytest.mark.xfail(reason="a weak elastic net on many unscaled columns needs over 5,000 steps")
+def test_a_weak_elastic_net_reaches_a_tight_tolerance():
+    search = test_the_optimality_conditions_hold.hypothesis.inner_test
+    search(384, 3, 80, 0.5, 30, False, "unscaled")
 
 
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine, load_digits])
