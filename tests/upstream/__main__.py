@@ -14,6 +14,7 @@ import tomllib
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
@@ -89,7 +90,7 @@ def main():
     arguments, options = parser.parse_known_args()
     suites = [suite for suite in MODULES if re.match(arguments.only, suite)]
     passed, failed = Counter(), Counter()
-    with ProcessPoolExecutor(arguments.jobs) as pool:
+    with ProcessPoolExecutor(arguments.jobs, get_context("fork")) as pool:
         for passes, failures in pool.map(partial(run_suite, options=options), suites):
             passed.update(passes)
             failed.update(failures)
