@@ -2,7 +2,8 @@
 
     python tests/upstream [--jobs 2] [--only PATTERN] [pytest's options]
 
-failures.toml says how many cases of each test fail, and why. Any other number is an error. Cases
+failures.toml says how many cases of each test fail, and why. Any other number is an error, except
+that fewer may fail of those that depend on draws or rounding, which vary with the processor. Cases
 that pass without making one of hornbeam's estimators are not counted.
 """
 
@@ -109,7 +110,10 @@ def main():
 
     is_whole = not (arguments.only or options)
     tests = {*passed, *failed, *(expected if is_whole else ())}
-    wrong = sorted(test for test in tests if failed[test] != expected[test])
+    lucky = {
+        test for test in tests if kinds.get(test) == "private" and failed[test] < expected[test]
+    }
+    wrong = sorted(test for test in tests - lucky if failed[test] != expected[test])
     for test in wrong:
         print(f"{test}: {failed[test]} cases fail, but {expected[test]} are listed")
     return int(bool(wrong))
