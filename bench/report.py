@@ -86,12 +86,18 @@ def label(key):
     return key.split("/")[1] + size
 
 
+def jobs_of(results):
+    return list(dict.fromkeys(job for ours, *_ in results.values() for job in ours.seconds))
+
+
 def ratios(results):
-    jobs = list(next(iter(results.values()))[0].seconds)
+    jobs = jobs_of(results)
     rows, means = [], []
     for job in jobs:
         speedups = []
         for key, (ours, *peers) in results.items():
+            if job not in ours.seconds:
+                continue
             fastest = min(peers, key=lambda peer: peer.seconds[job])
             speedups.append(fastest.seconds[job] / ours.seconds[job])
             rows.append(
@@ -112,12 +118,12 @@ def ratios(results):
 
 
 def details(results):
-    jobs = list(next(iter(results.values()))[0].seconds)
+    jobs = jobs_of(results)
     rows = [
         [
             label(key) if result is contenders[0] else "",
             result.name,
-            *(duration(result.seconds[job]) for job in jobs),
+            *(duration(result.seconds[job]) if job in result.seconds else "" for job in jobs),
             f"{result.quality:.3f}",
             megabytes(result.peak_bytes),
             megabytes(result.saved_bytes),

@@ -19,10 +19,11 @@ Combination = Literal["sum", "mean", "median"]
 # Below this many rows times trees, finding the number of threads takes longer than they save.
 MIN_THREADED_WALKS = 2048
 
+BOTH_SIGNS = np.array([-1.0, 1.0])
 LINKS: dict[str, Callable[[Floats], Floats]] = {
     "identity": np.asarray,
     "exp": np.exp,
-    "logistic": lambda scores: expit(scores * (-1, 1)),  # a column for each of two classes
+    "logistic": lambda scores: expit(scores * BOTH_SIGNS),  # a column for each of two classes
     "softmax": _core.softmax,
 }
 
