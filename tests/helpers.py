@@ -147,7 +147,8 @@ def mixed_table(rows=400, seed=0):
 def output(model, X):
     """The finest prediction that the model gives."""
     methods = ("predict_proba", "decision_function", "predict", "transform")
-    return next(getattr(model, name) for name in methods if hasattr(model, name))(X)
+    found = next(getattr(model, name) for name in methods if hasattr(model, name))(X)
+    return found.toarray() if hasattr(found, "toarray") else found
 
 
 def fingerprint(model):

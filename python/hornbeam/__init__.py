@@ -22,7 +22,7 @@ from hornbeam._ensembles.bagging import BaggingClassifier, BaggingRegressor
 from hornbeam._ensembles.majority import MajorityBoostClassifier
 from hornbeam._ensembles.one_class import OneClass as _OneClass
 from hornbeam._evaluation.compare import compare
-from hornbeam._evaluation.encoder import NumericEncoder as _NumericEncoder
+from hornbeam._evaluation.encoder import NumericEncoder
 from hornbeam._evaluation.evaluate import agreement, evaluate
 from hornbeam._evaluation.prequential import prequential
 from hornbeam._linear.elastic_net import ElasticNet, Lasso
@@ -97,6 +97,7 @@ __all__ = [
     "MondrianForestClassifier",
     "MondrianForestRegressor",
     "NaiveBayesClassifier",
+    "NumericEncoder",
     "Perceptron",
     "RBFNetworkClassifier",
     "RBFNetworkRegressor",
@@ -126,9 +127,7 @@ for _name in __all__:
     if isinstance(_public := globals()[_name], type):
         _public.__module__ = __name__
         _register(_public)
-# Model files also hold these, inside other models.
-_register(_OneClass)
-_register(_NumericEncoder)
+_register(_OneClass)  # which model files hold inside other models
 _provide_pickled_names()
 _register_with_other_packages()
 

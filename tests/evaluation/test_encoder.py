@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn import config_context
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils import estimator_checks
 
 import hornbeam as hb
-from hornbeam._evaluation.encoder import NumericEncoder, with_encoding
+from hornbeam import NumericEncoder
+from hornbeam._evaluation.encoder import with_encoding
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "encoder"
 
@@ -85,6 +88,9 @@ def test_only_large_sparse_columns_are_scaled():
     found = NumericEncoder().fit_transform(X).toarray()
     np.testing.assert_allclose(found, [[1, 0.001, 0], [0, 0, 2], [-1, 0, 0]])
     assert X[0, 0] == 1e6
+    np.testing.assert_allclose(NumericEncoder().fit(X).transform(X.toarray()), found)
+    dense = NumericEncoder().fit(X.toarray())
+    np.testing.assert_array_equal(dense.transform(X), dense.transform(X.toarray()))
 
 
 @pytest.mark.parametrize("name", ["dense", "sparse"])
@@ -93,3 +99,89 @@ def test_an_encoder_of_format_2_transforms_as_it_did(name):
     rows = pd.DataFrame(encoder.rows) if name == "dense" else sparse.csr_array(encoder.rows)
     found = sparse.csr_array(encoder.transform(rows)).toarray()
     np.testing.assert_allclose(found, encoder.expected, rtol=1e-6)
+    assert len(encoder.get_feature_names_out()) == found.shape[1]
+
+
+@estimator_checks.parametrize_with_checks([NumericEncoder()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "dataframe_column_names_consistency",
+        "get_feature_names_out_error",
+        "global_output_transform_pandas",
+        "param_validation",
+        "set_output_transform",
+        "set_output_transform_pandas",
+        "set_output_transform_polars",
+        "transformer_get_feature_names_out",
+        "transformer_get_feature_names_out_pandas",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+def test_scikit_learns_checks_of_names_and_output(check):
+    getattr(estimator_checks, f"check_{check}")("NumericEncoder", NumericEncoder())
+
+
+def test_each_column_is_named_for_what_it_holds():
+    X, numbers = shops(600, 60, np.random.default_rng(0))
+    X = X.assign(size=[1, np.nan, 3] * 200, kind=["missing", None] * 300).set_axis(range(5, 605))
+    found = NumericEncoder().set_output(transform="pandas").fit(X, numbers % 3).transform(X)
+    assert list(found)[:1] + list(found)[-6:] == [
+        *("size", "size_missing", "kind_missing", "kind_missing_"),
+        *("shop_mean_target_0", "shop_mean_target_1", "shop_mean_target_2"),
+    ]
+    assert (found["size_missing"] == X["size"].isna()).all()
+    assert (found["kind_missing"] == X["kind"].isna()).all()
+    common = found.filter(regex=r"shop_s\d").astype(bool)
+    assert common.shape[1] > 5
+    assert all((common[name] == (X["shop"] == name[5:])).all() for name in common)
+    is_rare = ~common.any(axis=1).to_numpy()
+    assert (found.to_numpy()[:, -3:].argmax(axis=1) == numbers % 3)[is_rare].all()
+
+
+def test_a_learners_encoder_ignores_the_global_output_setting():
+    with config_context(transform_output="pandas"):
+        model = with_encoding(hb.Ridge(1e-9)).fit(X := sparse.eye_array(3), [1, 2, 3])
+        np.testing.assert_allclose(model.predict(X), [1, 2, 3], atol=1e-3)
+
+
+@pytest.mark.parametrize("picked", [[0], [True, False]])
+def test_numbers_that_are_named_categorical_are_encoded_as_strings_would_be(picked):
+    rng = np.random.default_rng(0)
+    codes = np.where(rng.random(900) < 0.1, np.nan, rng.integers(100, 190, 900))
+    X, y = np.column_stack([codes, rng.normal(size=900)]), np.nan_to_num(codes) % 7 / 3
+    frame = pd.DataFrame({"code": [None if c != c else f"c{c}" for c in codes], "x": X[:, 1]})
+    found = NumericEncoder(categorical_features=picked).fit_transform(X, y)
+    np.testing.assert_array_equal(found, NumericEncoder().fit_transform(frame, y))
+
+
+def test_weights_are_relative_and_rows_of_weight_0_are_ignored():
+    rng = np.random.default_rng(0)
+    X, numbers = shops(1500, 80, rng)
+    X, y = X.assign(x=rng.normal(size=1500), kind="a"), numbers + rng.normal(size=1500)
+    weights = rng.integers(0, 4, 1500)
+    X.loc[weights == 0, ["x", "kind"]], y[weights == 0] = [np.nan, "b"], 1e6
+    found = NumericEncoder().fit_transform(X, y, weights)[kept := weights > 0]
+    expected = NumericEncoder().fit_transform(X[kept], y[kept], weights[kept] * 1e-200)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    scaled = StandardScaler().fit_transform(X[kept][["x"]], sample_weight=weights[kept])
+    np.testing.assert_allclose(found[:, :1], scaled, atol=1e-5)
+
+
+def test_a_category_is_encoded_by_its_weighted_mean():
+    X = pd.DataFrame({"shop": np.repeat([f"s{k}" for k in range(60)], 4)})
+    y = np.repeat(np.arange(60.0), 4) * 100 + np.tile([0, 0, 0, 1], 60) * np.arange(240) % 7
+    weights = np.tile([1, 1, 1, 9], 60)
+    found = NumericEncoder().fit(X, y, weights).transform(X[::4])[:, 0]
+    means = (y * weights).reshape(60, 4).sum(axis=1) / 12
+    np.testing.assert_allclose(found, (means - means.mean()) / means.std(), atol=5e-5)
+
+
+def test_infinity_is_refused_by_name():
+    X = pd.DataFrame({"kind": ["a", "b"], "size": [1.0, 2.0]})
+    with pytest.raises(ValueError, match="'size' of X contains infinity"):
+        NumericEncoder().fit(X).transform(X.assign(size=np.inf))

@@ -39,7 +39,7 @@ from hornbeam._persistence.files import _checksum
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-EVERY = [*ESTIMATORS, hb.ID3Classifier, hb.BernoulliRBM, *RECURRENT]
+EVERY = [*ESTIMATORS, hb.ID3Classifier, hb.BernoulliRBM, hb.NumericEncoder, *RECURRENT]
 
 
 @pytest.fixture

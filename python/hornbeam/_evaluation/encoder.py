@@ -5,15 +5,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
-from sklearn.base import TransformerMixin, is_classifier
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin, is_classifier
 from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags
 
+from hornbeam._base.docstrings import documenter
 from hornbeam._base.estimator import Estimator
+from hornbeam._base.parameters import CATEGORICAL_CONSTRAINTS
 from hornbeam._base.sklearn_private import StrOptions
+from hornbeam._data.alignment import check_row_order
 from hornbeam._data.input import Table, read_columns_for_fit
+from hornbeam._data.rows import weight_fractions, weighted_rows
 from hornbeam._data.scaling import column_moments, dense_scales, sparse_scales, sparse_sizes
-from hornbeam._data.schema import learn_schema
-from hornbeam._data.targets import read_labels, read_outputs
+from hornbeam._data.schema import learn_schema, resolve_columns
+from hornbeam._data.targets import Floats, read_labels, read_outputs, read_weights
 from hornbeam._evaluation.target_encoding import TargetEffects, class_targets
 from hornbeam._evaluation.trial import looks_like_classes
 
@@ -22,24 +27,32 @@ from hornbeam._evaluation.trial import looks_like_classes
 MAX_CATEGORIES = 50
 MIN_INDICATOR_ROWS = 10
 
+# By target-encoded column: the training rows that it encodes, and how.
+TrainingEffects = dict[int, tuple[NDArray[Any], TargetEffects]]
 
+PARAMETERS = {
+    "task": (
+        '"classification", "regression" or None',
+        "How to read y. By default it is a regression target if it has fractions or over 30 "
+        "distinct numbers.",
+    )
+}
+
+
+@documenter(PARAMETERS)
 class NumericEncoder(TransformerMixin, Estimator):
-    """Standardise numbers and times, and turn categories into numbers.
+    """Turn any table into standardised float32 numbers, for the learners that take nothing else.
 
-    A missing number becomes the mean, and a column that had any in `fit` gains one that marks
-    them. Up to 50 categories become indicator columns. In a column of more, those with at least 2%
-    of the rows do, and the others are target encoded, which needs y. `fit_transform` encodes each
-    row from other rows' targets, so it differs from `fit` followed by `transform`. A sparse matrix
-    stays sparse, with its large columns scaled down.
-
-    Parameters
-    ----------
-    task : {"classification", "regression"} or None
-        How to read y. By default it is guessed as in `compare`.
+    Numbers and times are standardised. A missing one becomes the mean, and a column that had any in
+    `fit` gains one that marks them. Up to 50 categories become indicator columns. In a column of
+    more, those with at least 2% of the rows do, and the others are target encoded, which needs y.
+    `fit_transform` encodes each row from other rows' targets, so it differs from `fit` followed by
+    `transform`. A sparse matrix stays sparse, with its large columns scaled down.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "task": [StrOptions({"classification", "regression"}), None]
+        "task": [StrOptions({"classification", "regression"}), None],
+        **CATEGORICAL_CONSTRAINTS,
     }
     _state_names = Estimator._state_names | {
         *("_schema", "_sparse_scales", "_means", "_scales", "_marked"),
@@ -51,44 +64,67 @@ class NumericEncoder(TransformerMixin, Estimator):
     _target_encoded: list[int]  # columns
     _effects: list[NDArray[np.float32]]  # of each: categories, then missing values, by targets
 
-    def __init__(self, task: str | None = None) -> None:
+    def __init__(self, task: str | None = None, *, categorical_features: Any = None) -> None:
         self.task = task
+        self.categorical_features = categorical_features
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Weights count in each mean and scale, and rows of weight 0 are ignored."""
         with self._fitting() as staged:
-            staged._learn(X, y)
+            staged._learn(X, y, sample_weight)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and encode X so that no row's numbers depend on its own target."""
         with self._fitting() as staged:
-            table, training_effects = staged._learn(X, y)
+            table, training_effects = staged._learn(X, y, sample_weight)
         if table.sparse:
             return self.transform(X)
         return self._encode(table, training_effects)
 
     def transform(self, X: Any) -> Any:
+        """Encode X. A category that `fit` did not see is treated as a missing value."""
         self._require_fitted()
-        if issparse(X) != ("_sparse_scales" in vars(self)):
-            raise ValueError("X must be sparse if it was in fit, and dense if it was dense.")
+        if "_sparse_scales" not in vars(self):
+            blocks = self._schema.read(self, X.toarray() if issparse(X) else X)
+            return self._encode(Table(tuple(blocks)), {})
         blocks = self._schema.read(self, X)
         if not issparse(X):
-            return self._encode(Table(tuple(blocks)), {})
+            return np.hstack(blocks) / self._sparse_scales
         if (self._sparse_scales == 1).all():
             return X
         scaled = X.tocsr().astype(np.result_type(X.dtype, np.float32))
         scaled.data /= self._sparse_scales[scaled.indices]
         return scaled
 
-    def _encode(
-        self, table: Table, training_effects: dict[int, tuple[NDArray[Any], TargetEffects]]
-    ) -> NDArray[np.float32]:
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """Return names such as `size`, `size_missing`, `colour_red` and `shop_mean_target`."""
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        if "_sparse_scales" in vars(self):
+            return np.asarray(names)
+        found = names[np.flatnonzero(self._scales)].tolist()
+        for j, number in self._marked.tolist():
+            category = None if number < 0 else self._schema[j].categories[number]
+            found.append(f"{names[j]}_{'missing' if category is None else category}")
+        for j, effects in zip(self._target_encoded, self._effects, strict=True):
+            width = effects.shape[1]
+            found += [f"{names[j]}_mean_target" + f"_{k}" * (width > 1) for k in range(width)]
+        return np.array(_without_repeats(found), object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _encode(self, table: Table, training_effects: TrainingEffects) -> NDArray[np.float32]:
         numeric = np.flatnonzero(self._scales)
         start = len(numeric) + len(self._marked)
         # Built by columns, each of which is then in one piece.
         width = start + sum(effects.shape[1] for effects in self._effects)
         out = np.empty((width, table.shape[0]), np.float32)
         for row, j in zip(out, numeric.tolist(), strict=False):
-            values = (table.column(j).values - self._means[j]) / self._scales[j]
+            values = (self._finite_column(table, j) - self._means[j]) / self._scales[j]
             row[:] = np.where(np.isnan(values), 0, values)
         for row, (j, category) in zip(out[len(numeric) :], self._marked.tolist(), strict=False):
             values = table.column(j).values
@@ -101,55 +137,64 @@ class NumericEncoder(TransformerMixin, Estimator):
                 block[rows] = fitted.cross_fitted()
         return np.ascontiguousarray(out.T)
 
-    def _learn(self, X: Any, y: Any) -> tuple[Table, dict[int, tuple[NDArray[Any], TargetEffects]]]:
-        """Return X as numbers, and by target-encoded column the rows that it encodes, and how."""
-        table = read_columns_for_fit(self, X)
-        self._schema = learn_schema(table, table.ordered_columns())
-        rows, columns = table.shape
-        if table.sparse:
-            sizes = sparse_sizes(table, np.arange(rows, dtype=np.int32), np.full(rows, 1 / rows))[1]
-            self._sparse_scales = sparse_scales(sizes)
-            return table, {}
-        names = [table.name(j) for j in range(columns)]
-        table = Table(tuple(self._schema.encode(table)))
+    def _finite_column(self, table: Table, j: int) -> NDArray[Any]:
+        if np.isinf(values := table.column(j).values).any():
+            name = self.feature_names_in_[j] if "feature_names_in_" in vars(self) else j
+            raise ValueError(f"Column {name!r} of X contains infinity.")
+        return values
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, TrainingEffects]:
+        """Return X as numbers, and what `fit_transform` needs to encode its rows."""
+        check_row_order(X, y, sample_weight)
+        given = read_columns_for_fit(self, X)
+        count, columns = given.shape
+        weights = read_weights(sample_weight, count)
+        rows = weighted_rows(count, weights)
+        fractions = weight_fractions(rows, weights)
+        categorical = resolve_columns(self.categorical_features, given) | given.ordered_columns()
+        self._schema = learn_schema(given, categorical)
+        blocks = self._schema.encode(given)
+        if given.sparse:
+            self._sparse_scales = sparse_scales(sparse_sizes(given, rows, fractions)[1])
+            return given, {}
+        table, kept = Table(tuple(blocks)), slice(None) if len(rows) == count else rows
         self._means, self._scales = np.zeros((2, columns))  # a scale of 0 is for categories
         marked: list[tuple[int, int]] = []
-        training_effects, targets = {}, None
-        for j, name in enumerate(names):
-            values = table.column(j).values
+        training_effects: TrainingEffects = {}
+        targets = None
+        for j in range(columns):
+            values = self._finite_column(table, j)[kept]
             if self._schema[j].kind != "categories":
-                present = values[~np.isnan(values)]
-                if not np.isfinite(present).all():
-                    raise ValueError(f"Column {name!r} of X contains infinity.")
-                self._means[j], self._scales[j] = _mean_and_scale(present)
-                marked += [(j, -1)] * (len(present) < rows)
+                self._means[j], self._scales[j] = _mean_and_scale(values, fractions)
+                marked += [(j, -1)] * bool(np.isnan(values).any())
                 continue
             codes, categories = values.astype(np.intp), len(self._schema[j].categories) + 1
             common = _common_categories(codes)
             marked += [(j, category) for category in common]
             if len(others := np.flatnonzero(~np.isin(codes, common))):
-                targets = self._read_targets(y, rows, name) if targets is None else targets
-                fitted = TargetEffects(codes[others] % categories, categories, targets[others])
-                training_effects[j] = others, fitted
+                if targets is None:
+                    targets = _standardized(
+                        self._read_targets(y, count, given.name(j))[kept], fractions
+                    )
+                fitted = TargetEffects(
+                    codes[others] % categories, categories, targets[others], fractions[others]
+                )
+                training_effects[j] = rows[others], fitted
         self._marked = np.array(marked, np.int64).reshape(-1, 2)
         self._target_encoded = list(training_effects)
         self._effects = [fitted.by_category() for _, fitted in training_effects.values()]
         return table, training_effects
 
-    def _read_targets(self, y: Any, rows: int, name: Any) -> NDArray[np.float32]:
-        """y as standardised columns."""
+    def _read_targets(self, y: Any, rows: int, name: Any) -> NDArray[Any]:
+        """y as columns of numbers."""
         if y is None:
             raise ValueError(
                 f"Column {name!r} of X has over {MAX_CATEGORIES} categories. Pass y to encode it."
             )
-        targets: NDArray[Any]
         if self.task == "classification" or (self.task is None and looks_like_classes(y)):
             classes, labels = read_labels(self, y, rows)
-            targets = class_targets(labels, len(classes))
-        else:
-            targets = read_outputs(self, y, rows).reshape(rows, -1)
-        means, scales = np.transpose([*map(_mean_and_scale, targets.T)])
-        return np.asarray((targets - means) / scales, np.float32)
+            return class_targets(labels, len(classes))
+        return read_outputs(self, y, rows).reshape(rows, -1)
 
     def _check_state(self) -> None:
         columns = self.n_features_in_
@@ -167,12 +212,31 @@ class NumericEncoder(TransformerMixin, Estimator):
             raise ValueError("Damaged model: its encodings do not match its columns.")
 
 
-def _mean_and_scale(values: NDArray[Any]) -> tuple[float, float]:
-    if (count := len(values)) == 0:
+def _mean_and_scale(values: NDArray[Any], fractions: Floats) -> tuple[float, float]:
+    """Of the values that are not missing. `fractions` are the rows' weights, which add up to 1."""
+    if (is_missing := np.isnan(values)).all():
         return 0, 1
+    if is_missing.any():
+        values, fractions = values[~is_missing], fractions[~is_missing]
+        fractions /= fractions.sum()
     table = Table((np.ascontiguousarray(values)[:, np.newaxis],))
-    moments = column_moments(table, np.arange(count, dtype=np.int32), np.full(count, 1 / count), 1)
+    moments = column_moments(table, np.arange(len(values), dtype=np.int32), fractions, 1)
     return moments.means[0], dense_scales(moments.means, moments.deviations)[0]
+
+
+def _standardized(targets: NDArray[Any], fractions: Floats) -> NDArray[np.float32]:
+    means, scales = np.transpose([_mean_and_scale(column, fractions) for column in targets.T])
+    return np.asarray((targets - means) / scales, np.float32)
+
+
+def _without_repeats(names: list[str]) -> list[str]:
+    """A frame needs distinct names, so one that is taken gains underscores."""
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "_"
+        taken[name] = None
+    return list(taken)
 
 
 def _common_categories(codes: NDArray[np.intp]) -> list[int]:
@@ -184,8 +248,11 @@ def _common_categories(codes: NDArray[np.intp]) -> list[int]:
 
 
 def with_encoding(learner: Any) -> Any:
-    """The learner, behind an encoder if it takes only numbers."""
-    if learner.__sklearn_tags__().input_tags.allow_nan:
-        return learner
-    task = "classification" if is_classifier(learner) else "regression"
-    return Pipeline([("encode", NumericEncoder(task)), ("learn", learner)])
+    """One of hornbeam's learners, behind an encoder if it takes only numbers."""
+    return learner if learner.__sklearn_tags__().input_tags.allow_nan else behind_encoder(learner)
+
+
+def behind_encoder(learner: Any) -> Pipeline:
+    encoder = NumericEncoder("classification" if is_classifier(learner) else "regression")
+    # Whatever scikit-learn is configured to give: a frame could not hold a sparse result.
+    return Pipeline([("encode", encoder.set_output(transform="default")), ("learn", learner)])
