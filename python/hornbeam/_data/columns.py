@@ -86,6 +86,13 @@ class Column(NamedTuple):
         codes[has_value] = indices
         return Column("categories", codes, tuple(distinct.tolist()))
 
+    def take(self, rows: NDArray[Any] | slice) -> "Column":
+        return self._replace(
+            values=self.values[rows],
+            fractions=None if self.fractions is None else self.fractions[rows],
+            exact=self.exact and self.exact.take(rows),
+        )
+
     def present(self) -> NDArray[Any]:
         """The values that are not missing."""
         return np.asarray(self.values[self._has_value()])

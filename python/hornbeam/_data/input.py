@@ -109,6 +109,13 @@ class Table(NamedTuple):
         is_whole = len(self.blocks) == 1
         return Column("numbers", self.blocks[0][:, index] if is_whole else self.blocks[index][:, 0])
 
+    def take(self, rows: NDArray[Any] | slice) -> "Table":
+        """Some rows of a dense table. Each column keeps all its categories."""
+        return self._replace(
+            blocks=tuple(block[rows] for block in self.blocks),
+            columns=tuple(column.take(rows) for column in self.columns),
+        )
+
     def ordered_columns(self) -> set[int]:
         return {j for j, column in enumerate(self.columns) if column.is_ordered}
 
@@ -217,6 +224,8 @@ def _is_plain(X: Any) -> bool:
 def _read(estimator: Any, X: Any) -> Table:
     if _is_plain(X):
         return Table((X,))
+    if type(X) is Table:  # an ensemble has read it for its members
+        return X
     if issparse(X):
         return _read_sparse(estimator, X)
     if (names := column_names(X)) is not None:
