@@ -39,12 +39,7 @@ CLASSIFIERS = [
 
 @pytest.fixture
 def skl2onnx():
-    try:
-        return import_module("skl2onnx")
-    except ImportError as error:
-        if "PassiveAggressive" not in str(error):
-            raise
-        pytest.skip("skl2onnx 1.20 imports classes that scikit-learn 1.10 removed")
+    return import_module("skl2onnx")  # after hornbeam, which lets it load
 
 
 def doubles(**options):
@@ -153,6 +148,22 @@ def test_skl2onnx_keeps_its_conventions_and_gives_our_reasons(skl2onnx):
         skl2onnx.to_onnx(hb.SVC().fit(*table()), X[:1])
 
 
-def test_skl2onnx_may_be_imported_first(skl2onnx):
-    script = "import skl2onnx, hornbeam; skl2onnx.get_model_alias(hornbeam.MLPRegressor)"
+def test_skl2onnx_may_be_imported_first():
+    script = (
+        "import sklearn.linear_model as package\n"
+        "for name in ('PassiveAggressiveClassifier', 'PassiveAggressiveRegressor'):\n"
+        "    vars(package).setdefault(name, type(name, (), {}))\n"
+        "import skl2onnx, hornbeam\n"
+        "skl2onnx.get_model_alias(hornbeam.MLPRegressor)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_importing_skl2onnx_leaves_scikit_learn_as_it_was():
+    script = (
+        "import hornbeam, sklearn.linear_model as package\n"
+        "before = dict(vars(package))\n"
+        "import skl2onnx\n"
+        "assert vars(package) == before"
+    )
     subprocess.run([sys.executable, "-c", script], check=True)

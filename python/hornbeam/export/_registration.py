@@ -1,7 +1,8 @@
 """Makes hornbeam's classes known to scikit-learn and skl2onnx, without importing either early."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -18,6 +19,21 @@ TREE_MODELS = (
     *(DecisionTreeClassifier, DecisionTreeRegressor, IsolationForest),
     *(RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor),
 )
+
+# skl2onnx 1.20 imports these, which scikit-learn 1.10 removed, only to list them in a table.
+REMOVED_LINEAR_MODELS = "PassiveAggressiveClassifier", "PassiveAggressiveRegressor"
+
+
+@contextmanager
+def _placeholders_for_removed_classes() -> Iterator[None]:
+    package = vars(import_module("sklearn.linear_model"))
+    missing = [name for name in REMOVED_LINEAR_MODELS if name not in package]
+    package.update({name: type(name, (), {}) for name in missing})
+    try:
+        yield
+    finally:
+        for name in missing:
+            del package[name]
 
 
 def _register_subclasses(package: ModuleType) -> None:
@@ -51,7 +67,8 @@ class _ImportWatcher:
             load = spec.loader.exec_module
 
             def load_and_act(package: ModuleType) -> None:
-                load(package)
+                with _placeholders_for_removed_classes() if name == "skl2onnx" else nullcontext():
+                    load(package)
                 ACTIONS[name](package)
 
             spec.loader.exec_module = load_and_act
