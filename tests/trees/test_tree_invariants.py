@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 
 import hornbeam as hb
 from helpers import EXTRA_TREES, FORESTS, TREES, fingerprint
+from hornbeam.export import to_sklearn
 
 NAN_THRESHOLD = Path(__file__).parents[1] / "fixtures" / "nan_threshold"
 CRITERIA = {
@@ -119,6 +120,9 @@ def test_missing_values_alone_may_be_higher_or_lower_under_a_constraint(directio
     X, y = np.c_[[*present, np.nan]], [1, 1, 5]
     tree = hb.DecisionTreeRegressor(monotonic_cst=[direction]).fit(X, y)
     assert tree.predict(X).tolist() == y
+    nodes = tree.tree_
+    assert direction * (nodes.value[nodes.children_right[0]] - nodes.value[1]).item() > 0
+    assert to_sklearn(tree).predict(X).tolist() == y
 
 
 def test_nan_thresholds_that_format_2_stored_send_only_missing_values_left():

@@ -113,7 +113,7 @@ class BinarySplitter final : public Splitter {
       require(categories.size() < 2 * TrainingSet::max_rows,
               "The tree's splits list too many categories.");
       split.category_count = static_cast<std::int32_t>(categories.size()) - split.first_category;
-    } else if (settings_.method == Method::best) {
+    } else if (settings_.method == Method::best && !std::isinf(division.threshold)) {
       split.below = parts.below;
       split.above = parts.above;
     }

@@ -30,7 +30,7 @@ struct Division {
   Key left_from = std::numeric_limits<Key>::max();
   bool has_missing = false;
   bool missing_left = false;
-  double threshold = 0;  // of a random split
+  double threshold = 0;  // of a random split, or minus infinity if only missing values go left
 };
 
 // Searches one thread's part of a node's columns. Aligned so that two threads share no cache line.
@@ -103,12 +103,13 @@ class alignas(64) ColumnSearch {
     } else {
       const KeyRange range = columns_.keys(column, keys_.data());
       division.has_missing = range.high == missing;
-      if (chosen.key < range.low) {
-        // Missing values alone. They must go right, as no value lies under such a threshold.
-        division.last_left = missing - 1;
+      const bool is_missing_alone = chosen.key < range.low;
+      if (is_missing_alone && context_.settings.direction_of(column) == 0) {
+        division.last_left = missing - 1;  // they go right, unless a constraint orders the sides
       } else if (chosen.ordering() == 1) {
         division.missing_left = true;
         division.left_from = missing;
+        if (is_missing_alone) division.threshold = -INFINITY;
       }
     }
     return division;

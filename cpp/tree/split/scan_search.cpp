@@ -20,11 +20,6 @@ double load_rows(NodeTargets& targets, const Rows& rows) {
   return unit;
 }
 
-bool sets_missing_apart(const GrowingSplit& split, const TrainingSet& data) {
-  if (split.above == GrowingSplit::no_row) return std::isinf(split.threshold);
-  return std::isnan(data.table.at(data.order[split.above], split.column));
-}
-
 }  // namespace
 
 ScanNode::ScanNode(const BuildContext& context)
@@ -101,9 +96,8 @@ void ScanNode::record_children(GrowingTree& growing, std::int32_t parent, const 
   }
   Bounds left = bounds_;
   Bounds right = bounds_;
-  // Missing values are neither higher nor lower than others, so setting them apart orders nothing.
   const int direction = context_.settings.direction_of(split.column);
-  if (direction != 0 && !sets_missing_apart(split, context_.data)) {
+  if (direction != 0) {
     const double middle = (centre_of(growing, first) / 2) + (centre_of(growing, first + 1) / 2);
     (direction > 0 ? left : right).upper = std::clamp(middle, bounds_.lower, bounds_.upper);
     (direction > 0 ? right : left).lower = std::clamp(middle, bounds_.lower, bounds_.upper);
