@@ -27,7 +27,7 @@ from cli_helpers import (
     predict,
     run_in_folder,  # noqa: F401
 )
-from helpers import ESTIMATORS
+from helpers import ESTIMATORS, SKLEARN_RELEASE, run_python
 from hornbeam._cli import main
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "command_line"
@@ -194,6 +194,22 @@ def test_what_is_printed_fits_a_terminal(run):
     printed = run("\n" * 30 + frame.to_csv(), "compare", "data", "--target", "late", "--folds", "2")
     assert max(map(len, printed.splitlines())) <= 80
     assert "log_loss" in printed
+
+
+@pytest.mark.skipif(SKLEARN_RELEASE < (1, 10), reason="scikit-learn loads it")
+@pytest.mark.parametrize("command", ["fit data --target late -o model", "predict model data"])
+def test_text_is_read_without_loading_pandas(run, command):
+    fit(run, CLEAN)
+    script = f"""
+        import sys
+        from hornbeam._cli import main
+        sys.argv[1:] = {command.split() + TREE * command.startswith("fit")}
+        main()
+        print("pandas" in sys.modules)
+        import pandas, pyarrow
+        assert pyarrow.table({{"x": [1]}}).to_pandas()["x"][0] == 1
+    """
+    assert run_python(script).endswith("False")
 
 
 def test_a_console_that_is_not_utf8(run, monkeypatch):

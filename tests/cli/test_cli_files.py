@@ -222,6 +222,14 @@ def test_a_workbooks_numbers_stay_numbers_beside_text_with_decimal_commas(run):
     assert threshold(1.234, 1.236, "--decimal", ",") == pytest.approx(1.235)
 
 
+@pytest.mark.parametrize("cell", ['"a"', '"b,c"', '"b,no\n1.5,c"', '5" disk'])
+def test_the_first_quote_may_come_late(run, cell):
+    rows = "x,note,late\n" + "0.5,a,no\n" * 200 + f"1.5,{cell},yes\n"
+    model, account = fit(run, rows)
+    assert account["rows"] == 201
+    assert set(model._schema[1].categories) == {"a", cell.strip('"')}
+
+
 def test_a_cell_longer_than_a_block(run):
     rows = "x,note,late\n" + "1,a,no\n" * 200 + f"2,{'a' * 3_000_000},yes\n"
     assert fit(run, rows)[1]["rows"] == 201

@@ -25,6 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # the process is ours, so spare it from scanning what was imported
         gc.freeze()
     options = _parser().parse_args(arguments)
+    options.spares_pandas = arguments is None  # another program may need pyarrow to know pandas
     if options.run is run_script:  # whose output, warnings and errors are the script's
         run_script(options)
         return

@@ -62,17 +62,25 @@ CODE_OR_AMOUNT = rf"{LETTER}{{2,3}}\d{{1,15}}"
 
 def cast_plain(texts: Any) -> tuple[Any, str] | None:
     """Numbers that need only a cast, with their decimal mark, which is "" for whole numbers."""
-    first = [text for text in texts[:30].to_pylist() if text]
+    first = _without(compute.utf8_trim_whitespace(texts[:30]), MISSING).drop_null().to_pylist()
     marks = [m for m, number in NUMBER.items() if all(re.fullmatch(number, t) for t in first)]
-    with suppress(ValueError):
-        if len(marks) == 2 and not _has_leading_zero(texts):
-            return texts.cast(pa.int64()).combine_chunks(), ""
-        if marks == [","]:
-            texts = compute.replace_substring(compute.replace_substring(texts, ".", "?"), ",", ".")
-        if len(marks) == 1:
-            numbers = texts.cast(pa.float64()).combine_chunks()
-            return None if compute.is_inf(numbers).true_count else (numbers, marks[0])
-    return None
+    if not marks:
+        return None
+    mark = marks[0] if len(marks) == 1 else ""
+    return _cast(texts, mark) or _cast(_without(compute.utf8_trim_whitespace(texts), MISSING), mark)
+
+
+def _cast(texts: Any, mark: str) -> tuple[Any, str] | None:
+    if mark == ",":
+        texts = compute.replace_substring(compute.replace_substring(texts, ".", "?"), ",", ".")
+    numbers = _try_cast(texts, pa.float64() if mark else pa.int64())
+    if numbers is None or (has_infinity(numbers) if mark else _has_leading_zero(texts)):
+        return None
+    return numbers.combine_chunks(), mark
+
+
+def has_infinity(numbers: Any) -> bool:
+    return bool(compute.any(compute.is_inf(numbers)).as_py())
 
 
 def _has_leading_zero(texts: Any) -> bool:
@@ -97,19 +105,23 @@ def _without_typography(texts: Any) -> Any:
 
 
 class Cells:
+    """A column's distinct texts, in the order of their first rows. Each is typed only once."""
+
     def __init__(self, table: Table, name: str) -> None:
         self.table, self.name = table, name
-        self.texts = table.columns[name].cast(pa.string())
+        encoded = table.columns[name].cast(pa.string()).dictionary_encode("encode").combine_chunks()
+        self.indices, self.texts = encoded.indices, encoded.dictionary
         if table.format != "parquet":
             self.texts = compute.utf8_trim_whitespace(self.texts)
         self.values = _without(self.texts, MISSING)
 
     @cached_property
     def sample(self) -> Any:
-        """Some distinct values, each with how often it was drawn."""
-        present = self.values.drop_null()
+        """The values of some rows, each with how often it was drawn."""
+        present = self.indices.filter(self.values.is_valid().take(self.indices))
         rows = np.random.default_rng(0).choice(len(present), min(len(present), SAMPLE_ROWS), False)
-        return compute.utf8_slice_codeunits(present.take(rows), 0, 80).value_counts()
+        drawn = self.values.take(present.take(rows))
+        return compute.utf8_slice_codeunits(drawn, 0, 80).value_counts()
 
     def matches(self, pattern: str) -> Any:
         """Null where the value is missing."""
@@ -141,9 +153,7 @@ class Cells:
         return "numbers" if self._mostly(LIKE_A_NUMBER) or self._has_unit() else "categories"
 
     def as_text(self, respell: Any = lambda distinct: distinct) -> Any:
-        encoded = self.texts.dictionary_encode().combine_chunks()
-        spelled = respell(_without(encoded.dictionary, MISSING[:2]))
-        return spelled.dictionary_encode().take(encoded.indices)
+        return respell(_without(self.texts, MISSING[:2])).dictionary_encode().take(self.indices)
 
     def as_categories(self) -> Any:
         return self.as_text(lambda v: v.take(compute.index_in(k := _without_typography(v), k)))
@@ -164,7 +174,7 @@ class Cells:
 
     def as_numbers(self, mark: str | None) -> Any:
         if not self.marks and self.all_match(BOOLEAN):
-            return self.matches("(?i)true").cast(pa.int64())
+            return self.matches("(?i)true").cast(pa.int64()).take(self.indices)
         if not self.marks:
             fits = max(map(self.matches, NUMBER.values()), key=lambda v: compute.sum(v).as_py())
             raise self._refuse(fits, "is not a plain number. Write it without a unit or a note")
@@ -174,7 +184,7 @@ class Cells:
         texts = compute.replace_substring_regex(self.values, GROUPING[mark or "."] + r"|^\+", "")
         texts = compute.replace_substring(compute.replace_substring(texts, ",", "."), "\u2212", "-")
         whole = None if mark in self.separators else _try_cast(texts, pa.int64())
-        return texts.cast(pa.float64()) if whole is None else whole
+        return (texts.cast(pa.float64()) if whole is None else whole).take(self.indices)
 
     def as_dates(self) -> Any:
         texts, first = self.values, self.values.drop_null()[:1].to_pylist()
@@ -183,16 +193,16 @@ class Cells:
         zone = "UTC" if first and re.fullmatch(ZONED, first[0][:80]) else None
         for unit in ("us", "ns"):
             if (dates := _try_cast(texts, pa.timestamp(unit, zone))) is not None:
-                return dates
+                return dates.take(self.indices)
         if len((is_zoned := self.matches(ZONED)).drop_null().unique()) > 1:
             raise self._refuse(is_zoned, "has no time zone, but others do. Give all or none one")
-        rows, dtype = np.arange(len(texts)), pa.timestamp("us", zone)
-        stray = bisect_left(rows, True, key=lambda row: _try_cast(texts[: row + 1], dtype) is None)
+        places, dtype = np.arange(len(texts)), pa.timestamp("us", zone)
+        stray = bisect_left(places, True, key=lambda k: _try_cast(texts[: k + 1], dtype) is None)
         problem = "is not a date like 2024-01-31, 2024-01-31 17:30 or 2024-01. Write dates so"
-        raise self._refuse(pa.array(rows != stray), problem)
+        raise self._refuse(pa.array(places != stray), problem)
 
     def as_times(self) -> Any:
-        encoded = self.values.dictionary_encode().combine_chunks()
+        encoded = self.values.dictionary_encode()  # without the missing values
         if (parts := compute.extract_regex(encoded.dictionary, f"^{TIME}$")).null_count:
             raise self._refuse(self.matches(TIME), "is not a time like 17:30. Write times so")
         if len(compute.equal(parts.field("seconds"), "").unique()) > 1:
@@ -200,10 +210,11 @@ class Cells:
             raise self._refuse(self.matches(".*:.*:.*"), problem)
         parts = [compute.utf8_lpad(part, 1, "0").cast(pa.float64()) for part in parts.flatten()]
         microseconds = np.dot([3600e6, 60e6, 1e6], [*map(np.asarray, parts)]).round()
-        return pa.array(microseconds.astype("m8[us]")).take(encoded.indices)
+        return pa.array(microseconds.astype("m8[us]")).take(encoded.indices).take(self.indices)
 
-    def locate(self, row: int) -> str:
-        text = self.texts[row].as_py()
+    def locate(self, index: int) -> str:
+        """Where one of the texts first occurs."""
+        text, row = self.texts[index].as_py(), self.indices.index(index).as_py()
         place = f"Column {self.name!r}, {self.table.unit} {self.table.lines[row]}"
         return f"{place}: {text[:60] + '...' * (len(text) > 60)!r}"
 

@@ -117,6 +117,7 @@ def predict(options: Namespace) -> None:
     from hornbeam._cli.datasets import read_queries
 
     source, encodings = getattr(model, "source_", {}), _encodings(model)
+    options.spares_pandas &= bool(source)  # a model from elsewhere may need it
     X, kept, account = read_queries(options, encodings, source)
     if None in encodings.values():
         X = X.to_pandas()

@@ -4,6 +4,7 @@ import re
 import warnings
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,15 @@ from pyarrow import compute, types
 
 from hornbeam._cli.cells import BOOLEAN, Cells, cast_plain
 from hornbeam._cli.reader import read_file
-from hornbeam._cli.table import MAY_BE_NUMBERS, Kind, Table, fold_case, is_text, missing
+from hornbeam._cli.table import (
+    MAY_BE_NUMBERS,
+    Kind,
+    Table,
+    count_categories,
+    fold_case,
+    is_text,
+    missing,
+)
 from hornbeam._data.schema import Encoding
 from hornbeam._evaluation.trial import MAX_NUMBERED_CLASSES, looks_like_classes
 
@@ -21,7 +30,6 @@ from hornbeam._evaluation.trial import MAX_NUMBERED_CLASSES, looks_like_classes
 PLACEHOLDER = re.compile(r"Unnamed: \d+(\.\d+)*|\.\.\.\d+|__index_level_\d+__")
 INDEX_NAMES = ("index", "level_0", "rownames", "row.names")
 MIN_ROWS_TO_WARN = 50
-MIN_ROWS_TO_RELEASE = 100_000  # handing a shorter column's text back to the system is not worth it
 WHOLE = r"0|-?[1-9][0-9]{0,17}"
 
 
@@ -34,8 +42,8 @@ class Typer:
         if not len(table.lines):
             raise ValueError("The file has no rows to use.")
         self.table, self.decimal, self.fitted = table, decimal, fitted
+        self.cells_of = cache(partial(Cells, table))
         names = [name for name, kind in kinds.items() if kind in MAY_BE_NUMBERS]
-        self.cells: dict[str, Cells] = {}
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             self.proven = {*pool.map(self._prove_mark, names * (table.format != "parquet"))} - {""}
         self.formats = {name: [table.marks[name], False] for name in names if name in table.marks}
@@ -45,6 +53,12 @@ class Typer:
         """For each column, its decimal mark and whether the other mark separated thousands."""
         return {"decimal": self.table.decimal, "number_formats": self.formats}
 
+    def release(self) -> None:
+        """Hand the memory of the text back, before a model needs it."""
+        self.table.columns.clear()
+        self.cells_of.cache_clear()
+        pa.default_memory_pool().release_unused()
+
     def take(self, name: str, role: str, kind: Kind) -> Any:
         column = self.table.columns[name]
         if types.is_nested(column.type):
@@ -53,7 +67,7 @@ class Typer:
             kind = "any" if types.is_dictionary(column.type) else "text"
         is_declared = kind == "any" and types.is_dictionary(column.type)
         if kind == "categories" or (is_text(column) and not is_declared):
-            cells = self.cells.pop(name, None) or Cells(self.table, name)
+            cells = self.cells_of(name)
             if (kind := cells.infer() if kind == "any" else kind) == "numbers":
                 column = cells.as_numbers(mark := self._choose_mark(cells))
                 if cells.separators:
@@ -65,18 +79,15 @@ class Typer:
 
     def _prove_mark(self, name: str) -> str:
         """The column's decimal mark, if it settles one. Plain numbers replace their text."""
-        table, cells = self.table, None
-        if not is_text(table.columns[name]):
-            table.columns[name] = table.columns[name].combine_chunks()
+        table = self.table
+        if not is_text(column := table.columns[name]):
+            table.columns[name] = column.combine_chunks()
             return table.marks.setdefault(name, ".")  # the parser has read it so
-        plain = cast_plain(table.columns[name]) or cast_plain((cells := Cells(table, name)).values)
-        if plain:
+        if plain := cast_plain(column):
             table.columns[name], mark = plain
             table.marks |= {name: mark} if mark else {}
-            if len(table.lines) > MIN_ROWS_TO_RELEASE:
-                pa.default_memory_pool().release_unused()
-        elif cells and len(self.cells.setdefault(name, cells).marks) == 1:
-            return min(cells.marks)
+        elif len(marks := self.cells_of(name).marks) == 1:
+            return str(min(marks))
         return table.marks.get(name, "")
 
     def _choose_mark(self, cells: Cells) -> str | None:
@@ -133,8 +144,7 @@ def read_training(options: Namespace, task: str | None) -> Training:
         raise ValueError("No columns are left to learn from.")
     y, classifies = (None, False) if target is None else _read_target(typer, options, task)
     ranks = _read_order(typer, order, bool(options.time)) if order else None
-    table.columns.clear()
-    pa.default_memory_pool().release_unused()
+    typer.release()
     return Training(pa.table(features), y, classifies, ranks, table, typer.to_plain())
 
 
@@ -154,12 +164,12 @@ def read_queries(
             features[name] = column = Cells(table, name).as_known(known)
             unseen = len({*column.dictionary.to_pylist()} - {*known})
             table.note(name, "feature", column, f", {unseen:,} unseen" * (unseen > 0))
-        elif encoding is None and name in typer.cells:
-            column = typer.take(name, "feature", _plain_kind(typer.cells[name]))
+        elif encoding is None and table.format != "parquet" and is_text(table.columns[name]):
+            column = typer.take(name, "feature", _plain_kind(typer.cells_of(name)))
             features[name] = column.cast(pa.string()) if is_text(column) else column
         else:
             features[name] = typer.take(name, "feature", kinds[name])
-    table.columns.clear()
+    typer.release()
     return pa.table(features), kept, table
 
 
@@ -190,9 +200,11 @@ def _is_row_index(table: Table, name: str) -> bool:
 def _warn_of_identifiers(name: str, column: Any) -> None:
     if len(column) < MIN_ROWS_TO_WARN:
         return
-    if is_text(column) and len(column.unique()) > 0.9 * len(column):
+    if is_text(column) and count_categories(column) > 0.9 * len(column):
         problem = "has another text in nearly every row, and each is read as a category"
-    elif types.is_integer(column.type) and (np.diff(np.asarray(column)) == 1).all():
+    elif types.is_integer(column.type) and all(
+        (np.diff(np.asarray(part)) == 1).all() for part in (column[:MIN_ROWS_TO_WARN], column)
+    ):
         problem = "counts the rows"
     else:
         return
@@ -203,15 +215,14 @@ def _find_missing_targets(table: Table, name: str) -> NDArray[np.intp]:
     if not is_text(table.columns[name]):
         return missing(table.columns[name])
     if not (cells := Cells(table, name)).values.null_count:
-        return missing(cells.values)
+        return np.empty(0, np.intp)
     # "NA" is a class only beside text or a single number, but "none" may be one beside a few.
     count = compute.count_distinct(cells.values).as_py()
     if count < 2 or not (cells.marks or cells.all_match(BOOLEAN)):
         return missing(cells.as_text())
-    if cells.marks and count <= MAX_NUMBERED_CLASSES:
-        is_none = compute.equal(compute.ascii_lower(cells.texts), "none")
-        return missing(compute.if_else(is_none, cells.texts, cells.values))
-    return missing(cells.values)
+    is_class = bool(cells.marks) and count <= MAX_NUMBERED_CLASSES
+    is_kept = compute.and_(compute.equal(compute.ascii_lower(cells.texts), "none"), is_class)
+    return missing(compute.if_else(is_kept, cells.texts, cells.values).take(cells.indices))
 
 
 def _read_target(typer: Typer, options: Namespace, task: str | None) -> tuple[NDArray[Any], bool]:
@@ -221,7 +232,7 @@ def _read_target(typer: Typer, options: Namespace, task: str | None) -> tuple[ND
         if task or not (is_text(column) or looks_like_classes(np.asarray(column))):
             return np.asarray(column), False
     if is_text(labels := table.columns[name]):
-        labels = (cells := Cells(table, name)).as_text()
+        labels = (cells := typer.cells_of(name)).as_text()
     table.note(name, "target", labels, ", as classes")
     if not is_text(labels):
         return np.asarray(labels), True
@@ -252,7 +263,7 @@ def _read_order(typer: Typer, name: str, is_time: bool) -> NDArray[Any]:
     table = typer.table
     column = typer.take(name, *(("time", "any") if is_time else ("group", "categories")))
     if is_time and is_text(column):
-        if not Cells(table, name).marks:
+        if not typer.cells_of(name).marks:
             raise ValueError(f"--time needs numbers or dates, but column {name!r} holds text.")
         column = typer.take(name, "time", "numbers")
     for row in missing(column):

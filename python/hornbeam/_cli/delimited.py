@@ -17,6 +17,7 @@ import pyarrow as pa
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
+from hornbeam._cli.cells import has_infinity
 from hornbeam._cli.table import MAY_BE_NUMBERS, Kind, Table, check_names, is_text, match_names
 
 MAX_LINES_ABOVE_HEADER = 100
@@ -24,6 +25,8 @@ MAX_BLOCK_BYTES = 2**31 - 1
 # With one that cannot be thousands, as 1.234 could.
 FRACTIONS = re.compile(r"(?=.*(\.\d\d? |\.\d{4}|\b0\.))((-?\d+(\.\d+)?)? )+")
 TOTAL = re.compile(r"\s*(grand |sub)?(total|sum)s?( ?[:(].*)?\s*", re.IGNORECASE)
+
+Flags = tuple[bool, ...]  # by column
 
 
 class Header(NamedTuple):
@@ -40,14 +43,14 @@ def read_delimited(source: Any, required: dict[str, Kind], min_columns: int, she
     header = _find_header(head, required, min_columns)
     check_names(names := match_names(header.cells, required), required)
     first_rows = csv.reader(head[header.end :][:30], delimiter=header.delimiter)
-    is_float = [
+    is_float = tuple(
         required.get(name, "any") in MAY_BE_NUMBERS
         and bool(FRACTIONS.fullmatch(" ".join(cells) + " "))
         for name, *cells in islice(zip_longest(names, *first_rows, fillvalue=""), len(names))
-    ]
-    columns, heights = _parse(source, header, "".join(head[header.start :]), is_float)
+    )
+    columns, heights = _parse(source, header, "".join(head[header.end :]), is_float)
     heights = np.ones_like(heights) if sheet else heights
-    lines = header.end + 1 + np.cumsum(heights) - heights
+    lines = np.cumsum(heights) - heights + (header.end + 1)
     blank = _find_rows(columns, [""] * len(names))
     if len(names) == 1:  # where "" in quotes is a missing value
         blank = np.flatnonzero(columns[0].is_null())
@@ -58,7 +61,7 @@ def read_delimited(source: Any, required: dict[str, Kind], min_columns: int, she
     table = Table(named, lines, "workbook" if sheet else header.delimiter)
     for row in _find_rows(columns, header.cells):
         raise ValueError(f"The header is repeated on {table.unit} {lines[row]}. Delete it.")
-    last = np.delete(np.arange(len(lines)), blank)[-1]
+    last = np.setdiff1d(np.arange(len(lines) - len(blank) - 1, len(lines)), blank)[-1]
     for column in filter(is_text, columns) if len(lines) > len(blank) + 1 else ():
         cell, place = column[last].as_py() or "", f"{table.unit} {lines[last]}"
         if TOTAL.fullmatch(cell) and len(_find_rows([column], [cell])) == 1:
@@ -98,32 +101,39 @@ def _find_header(head: list[str], required: Collection[str], min_columns: int) -
     return best
 
 
-def _parse(source: Any, header: Header, head: str, is_float: list[bool]) -> tuple[list[Any], Any]:
-    """The columns, and the number of lines in each row. Parsing floats at once saves memory."""
-    d, all_text = header.delimiter, [False] * len(is_float)
-    block_bytes = min(2**20 + 50 * len(head), 2**26)  # thousands of rows, however wide they are
+def _parse(source: Any, header: Header, head: str, is_float: Flags) -> tuple[list[Any], Any]:
+    """The columns, and the number of lines in each row.
+
+    It is quickest to assume that the rest is like the `head`: floats, and maybe no quotes.
+    """
+    d, all_text = header.delimiter, (False,) * len(is_float)
+    block_bytes = min(2**18 + 10 * len(head), 2**26)  # a thousand rows, however wide they are
+    attempts = dict.fromkeys([(is_float, '"' in head), (is_float, True), (all_text, True)])
     if not re.search(f'[{d}] +"[^{d}\r\n]', head):  # pyarrow takes no space before a quote
-        for attempt in [is_float] * any(is_float) + [all_text]:
+        for floats, has_quotes in attempts:
             with suppress(pa.ArrowInvalid):
-                columns, heights = _parse_blocks(source, header, block_bytes, attempt)
-                if any(compute.any(compute.is_inf(v)).as_py() for v in compress(columns, attempt)):
+                columns = _read_columns(source, header, block_bytes, floats, has_quotes)
+                if any(map(has_infinity, compress(columns, floats))):
                     continue  # the text is needed to name the cell
+                if not has_quotes and any(_contains(column, b'"') for column in columns):
+                    continue
+                heights = _count_lines(columns)
                 if (heights == 1).all() or _has_valid_quotes(source, header):
                     return columns, heights
     source = as_csv_buffer(_strict_rows(source, header), d)
-    return _parse_blocks(source, header, min(len(source), MAX_BLOCK_BYTES), all_text)
+    columns = _read_columns(source, header, min(len(source), MAX_BLOCK_BYTES), all_text, True)
+    return columns, _count_lines(columns)
 
 
-def _parse_blocks(
-    source: Any, header: Header, block_bytes: int, is_float: list[bool]
-) -> tuple[list[Any], Any]:
+def _read_columns(
+    source: Any, header: Header, block_bytes: int, is_float: Flags, has_quotes: bool
+) -> Any:
     types = {str(j): pa.float64() if flag else pa.string() for j, flag in enumerate(is_float)}
-    columns = arrow_csv.read_csv(
+    quoting = {"quote_char": has_quotes and '"', "newlines_in_values": has_quotes}
+    return arrow_csv.read_csv(
         pa.input_stream(source),
         arrow_csv.ReadOptions(block_size=block_bytes, skip_rows=header.end, column_names=[*types]),
-        arrow_csv.ParseOptions(
-            delimiter=header.delimiter, newlines_in_values=True, ignore_empty_lines=False
-        ),
+        arrow_csv.ParseOptions(delimiter=header.delimiter, ignore_empty_lines=False, **quoting),
         arrow_csv.ConvertOptions(
             column_types=types,
             null_values=[""],
@@ -131,12 +141,19 @@ def _parse_blocks(
             quoted_strings_can_be_null=False,
         ),
     ).columns
-    heights = np.ones(len(columns[0]), np.int64)
-    for column in filter(is_text, columns):
-        contents = b"".join(chunk.buffers()[2] for chunk in column.chunks)
-        for ending in [ending for ending in (b"\n", b"\r") if ending in contents][:1]:
+
+
+def _count_lines(columns: list[Any]) -> Any:
+    heights = np.ones(len(columns[0]), np.int32)
+    for column in columns:
+        if ending := next((end for end in (b"\n", b"\r") if _contains(column, end)), None):
             heights += compute.count_substring(column, ending).fill_null(0).to_numpy()
-    return columns, heights
+    return heights
+
+
+def _contains(column: Any, byte: bytes) -> bool:
+    """Far quicker than a search of each cell."""
+    return is_text(column) and any(byte in part.buffers()[2].to_pybytes() for part in column.chunks)
 
 
 def _has_valid_quotes(source: Any, header: Header) -> bool:
@@ -171,7 +188,7 @@ def _find_rows(columns: list[Any], cells: list[str]) -> Any:
     """The rows that hold these cells. The first column rules out nearly all."""
     is_found = np.ones(len(columns[0]), bool)
     for column, cell in zip(columns, map(str.strip, cells), strict=True):
-        values = column.filter(is_found)
+        values = column if is_found.all() else column.filter(is_found)
         if is_text(values):
             is_equal = compute.equal(compute.utf8_trim_whitespace(values), cell).fill_null(not cell)
         else:

@@ -4,6 +4,7 @@ import datetime
 import sys
 import warnings
 from argparse import Namespace
+from importlib.abc import MetaPathFinder
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,14 @@ WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 def read_file(options: Namespace, required: dict[str, Kind], min_columns: int) -> Table:
     """The header is the first row with the `required` names and at least `min_columns` in all."""
-    pa.set_memory_pool(pa.system_memory_pool())  # the default one keeps what is freed
+    pa.set_memory_pool(pa.system_memory_pool())  # the default one takes more, and keeps it
     source = options.file
     if source == "-" or not Path(source).is_file():  # a pipe can be read only once
         contents = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
         source = pa.py_buffer(contents)
     signature = pa.input_stream(source).read(4)
+    if signature != b"PAR1" and options.spares_pandas:
+        _spare_pandas()
     if signature in WORKBOOK_SIGNATURES:
         return _read_workbook(source, options, required, min_columns)
     if options.sheet is not None:
@@ -40,6 +43,19 @@ def read_file(options: Namespace, required: dict[str, Kind], min_columns: int) -
             "cp1252 or --encoding utf-16. If it is compressed, its name must end in .gz, .bz2, "
             ".lz4 or .zst."
         ) from None
+
+
+def _spare_pandas() -> None:
+    """pyarrow imports pandas in its first conversion, only to know its types. That takes 0.1 s."""
+
+    class Refusal(MetaPathFinder):
+        def find_spec(self, name: str, *_: Any, **__: Any) -> None:
+            if name == "pandas":
+                raise ModuleNotFoundError(name)
+
+    sys.meta_path.insert(0, refusal := Refusal())
+    pa.array([0]).to_numpy()
+    sys.meta_path.remove(refusal)
 
 
 def _read_parquet(source: Any, required: dict[str, Kind]) -> Table:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pyarrow import types
+from pyarrow import DictionaryArray, compute, types
 
 from hornbeam._evaluation.display import Grid
 
@@ -43,10 +43,11 @@ class Table:
     def note(self, name: str, role: str, column: Any, remark: str = "") -> None:
         kind = "whole numbers" if types.is_integer(column.type) else "numbers"
         if is_text(column) or types.is_dictionary(column.type):
-            kind = f"{len(column.unique().drop_null()):,} categories"
+            kind = f"{count_categories(column):,} categories"
         elif types.is_temporal(column.type):
             kind = "dates" if str(column.type).startswith(("date", "timestamp")) else "times"
-        self.notes[name] = {"role": role, "read_as": kind + remark, "missing": len(missing(column))}
+        count = compute.sum(column.is_null(nan_is_null=True)).as_py()
+        self.notes[name] = {"role": role, "read_as": kind + remark, "missing": count}
 
     def to_plain(self) -> dict[str, Any]:
         return {
@@ -90,6 +91,12 @@ def check_names(names: list[str], required: Collection[str]) -> None:
 def is_text(column: Any) -> bool:
     dtype = column.type.value_type if types.is_dictionary(column.type) else column.type
     return bool(types.is_string(dtype) or types.is_large_string(dtype))
+
+
+def count_categories(column: Any) -> int:
+    """The dictionary of a column that was typed here is exact. Those in Parquet come in chunks."""
+    is_exact = isinstance(column, DictionaryArray)
+    return len(column.dictionary if is_exact else column.unique().drop_null())
 
 
 def missing(column: Any) -> NDArray[np.intp]:
