@@ -9,10 +9,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse, stats
-from sklearn import config_context, metrics, model_selection
+from sklearn import config_context, linear_model, metrics, model_selection, naive_bayes, tree
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.feature_selection import SelectKBest
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -249,8 +250,71 @@ def test_the_default_lineups_beat_their_baselines():
     X, y = table()
     assert hb.compare(sparse.csr_array(abs(X) * (X > 0)), y).verdict("Majority class") == "worse"
     comparison = hb.compare(X[:, 1:], X[:, 0] + 3 * X[:, 1], scoring="rmse")
-    assert (comparison.best, list(comparison.reports)[-1]) == ("LinearRegression", "Mean")
+    ranked = list(comparison.reports)
+    assert ({*ranked[:3]}, ranked[-1]) == ({"LinearRegression", "Ridge", "Lasso"}, "Mean")
     assert not comparison.failures
+
+
+def test_the_regressors_do_not_depend_on_the_targets_unit_and_take_weights():
+    X = table(200)[0]
+    X, y = X[:, 1:], X[:, 0] + 3 * X[:, 1]
+    small_unit, large_unit = (hb.compare(X, y * unit, cv=2).reports for unit in (1e-4, 1e6))
+    for name in ("Ridge", "Lasso", "KNeighborsRegressor", "SVR"):
+        assert small_unit[name].mean["r2"] == pytest.approx(large_unit[name].mean["r2"], abs=1e-3)
+        assert small_unit[name].mean["r2"] > 0.6
+    for routing in (False, True):
+        with config_context(enable_metadata_routing=routing):
+            weighted = hb.compare(X, y, cv=2, sample_weight=1 + np.arange(200) % 3)
+        assert weighted.failures.keys() == {"KNeighborsRegressor"}
+
+
+@pytest.mark.parametrize("learners", [None, [hb.LogisticRegression()], [hb.C45Classifier()]])
+def test_the_best_estimator_is_the_winner_ready_to_fit(learners, tmp_path):
+    X, y = mixed_table(200)
+    comparison = hb.compare(X, y, learners, cv=FOLDS)
+    model = comparison.best_estimator
+    np.testing.assert_array_equal(
+        model_selection.cross_val_predict(model, X, y, cv=FOLDS),
+        comparison.reports[comparison.best].predictions,
+    )
+    hb.save(model.fit(X, y), tmp_path / "model")
+    np.testing.assert_array_equal(hb.load(tmp_path / "model").predict(X), model.predict(X))
+    assert not any(hasattr(learner, "classes_") for learner in learners or ())
+    assert hb.compare(X, y, [hb.SVC(C=-1)]).best_estimator is None
+
+
+def test_numeric_learners_that_are_passed_get_the_encoder():
+    X, y = mixed_table(150)
+    learners = [
+        hb.SVC(),
+        linear_model.LogisticRegression(),
+        tree.DecisionTreeClassifier(),
+        hb.BaggingClassifier(hb.Perceptron(), n_estimators=2),
+        model_selection.GridSearchCV(hb.KNeighborsClassifier(), {"n_neighbors": [3]}, cv=2),
+    ]
+    comparison = hb.compare(X, y, learners, cv=2)
+    assert not comparison.failures
+    expected = hb.evaluate(make_pipeline(hb.NumericEncoder(), hb.SVC()), X, y, cv=2)
+    np.testing.assert_array_equal(comparison.reports["SVC"].scores, expected.scores)
+
+
+def test_other_learners_get_the_table_as_it_is():
+    X, y = table(40, 40)
+    for learner in [
+        make_pipeline(hb.SVC()),
+        model_selection.GridSearchCV(make_pipeline(hb.SVC()), {}, cv=2),
+        model_selection.GridSearchCV(hb.DecisionTreeClassifier(), {}, cv=2),
+        hb.SVC(kernel="precomputed"),
+        hb.SVC(kernel=metrics.pairwise.linear_kernel),
+        FrozenEstimator(hb.SVC().fit(X, y)),
+        hb.KNeighborsClassifier(metric="hamming"),
+        naive_bayes.MultinomialNB(),
+        tree.DecisionTreeClassifier(),
+        DummyClassifier(),
+        Quadratic(),
+    ]:
+        best = hb.compare(abs(X @ X.T), y, [learner], cv=2).best_estimator
+        assert repr(best) == repr(learner)
 
 
 def test_p_values_are_the_corrected_paired_test_with_holms_adjustment():

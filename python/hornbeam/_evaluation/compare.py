@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.sklearn_private import num_samples
 from hornbeam._evaluation.comparison import Comparison
 from hornbeam._evaluation.evaluate import classifies, name_of, run_folds
 from hornbeam._evaluation.folds import Scorers, read_scoring, run_fold
-from hornbeam._evaluation.lineup import baseline_for, default_lineup
+from hornbeam._evaluation.lineup import baseline_for, default_lineup, with_encoding_for
 from hornbeam._evaluation.report import Report
 from hornbeam._evaluation.trial import Trial, looks_like_classes, plan_trial
 
@@ -45,8 +46,9 @@ def compare(
     Parameters
     ----------
     estimators : list, dict by name, or None
-        By default, a baseline and one learner of each family. Those that take only numbers get the
-        table encoded and standardised within each fold.
+        By default, a baseline and learners of each family. Those that take only numbers, among
+        these or yours, get a `NumericEncoder` that is fitted within each fold. A pipeline gets the
+        table as it is.
     task : {"classification", "regression"} or None
         By default that of the estimators. Without them, y is a regression target if it has
         fractions or over 30 distinct numbers.
@@ -64,10 +66,11 @@ def compare(
     trial = plan_trial(X, y, is_classification, cv, groups, sample_weight, pos_label, random_state)
     lineup = lineup or default_lineup(is_classification, num_samples(X), random_state)
     scorers = read_scoring(scoring, trial)
-    reports, failures = [], {}
+    reports, failures, tried = [], {}, {}
     with progress_bar(verbose, len(lineup), "learner") as progress:
-        for done, (name, estimator) in enumerate(lineup.items(), 1):
+        for done, (name, given) in enumerate(lineup.items(), 1):
             try:
+                tried[name] = estimator = clone(with_encoding_for(given, X))
                 if (
                     time_limit is not None
                     and (seconds := _forecast(estimator, trial, time_limit)) > time_limit
@@ -83,7 +86,7 @@ def compare(
                 progress(done)
     baseline = _run_baseline(trial, scorers)
     metric = next(iter(scorers)) if scorers else _default_metric(trial, reports)
-    return Comparison(reports, failures, metric, trial.folds, baseline)
+    return Comparison(reports, failures, metric, trial.folds, baseline, tried)
 
 
 def _run_baseline(trial: Trial, scorers: Scorers) -> Report | None:

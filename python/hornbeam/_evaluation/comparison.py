@@ -24,6 +24,9 @@ class Comparison(Displayed):
         By learner, best first.
     best : str or None
         The first of them.
+    best_estimator : estimator or None
+        That learner as it was tested, in a pipeline with its encoder if it had one. It is not
+        fitted: call its `fit` on all the rows.
     metric : str
         The metric that they are ranked by.
     p_values : dict of floats
@@ -38,6 +41,7 @@ class Comparison(Displayed):
         The sentences that are printed under the table.
     """
 
+    best_estimator: Any = None
     baseline: str | None = None
     beats_baseline: bool | None = None
 
@@ -48,6 +52,7 @@ class Comparison(Displayed):
         metric: str,
         folds: list[Fold],
         baseline: Report | None,
+        estimators: dict[str, Any],
     ) -> None:
         undefined = f"It gives no {metric} on these folds."
         failures = failures | {
@@ -61,6 +66,10 @@ class Comparison(Displayed):
         )
         self.reports = {report.name: report for report in ranked}
         self.best = next(iter(self.reports), None)
+        self.best_estimator = None if self.best is None else estimators[self.best]
+        learners = [name for name in estimators if not (baseline and name == baseline.name)]
+        for report in ranked:
+            report._place = learners.index(report.name) if report.name in learners else -1
         self.metric, self.failures, self._fold_count = metric, failures, len(folds)
         overlap = sum(len(test) for _, test in folds) / sum(len(train) for train, _ in folds)
         raw = [

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -80,6 +81,8 @@ def classifies(estimator: Any) -> bool:
 
 
 def name_of(estimator: Any) -> str:
+    if isinstance(estimator, TransformedTargetRegressor) and estimator.regressor is not None:
+        return name_of(estimator.regressor)
     return name_of(estimator[-1]) if isinstance(estimator, Pipeline) else type(estimator).__name__
 
 

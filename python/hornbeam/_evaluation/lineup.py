@@ -1,25 +1,37 @@
-"""The learners that `compare` tries unless it is given others."""
+"""The learners that `compare` tries, and which of them get an encoder."""
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 
 from hornbeam._bayes.classifier import NaiveBayesClassifier
 from hornbeam._boosting.histogram import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
 )
-from hornbeam._evaluation.encoder import with_encoding
+from hornbeam._evaluation.encoder import behind_encoder, with_encoding
+from hornbeam._evaluation.evaluate import name_of
+from hornbeam._linear.elastic_net import Lasso
 from hornbeam._linear.least_squares import LinearRegression
 from hornbeam._linear.logistic import LogisticRegression
-from hornbeam._neighbors.estimators import KNeighborsClassifier
+from hornbeam._linear.ridge import Ridge
+from hornbeam._neighbors.estimators import KNeighborsClassifier, KNeighborsRegressor
 from hornbeam._networks.mlp import MLPClassifier, MLPRegressor
 from hornbeam._svm.svc import SVC
+from hornbeam._svm.svr import SVR
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._trees.random_forest import RandomForestClassifier, RandomForestRegressor
 
 # A network's held-out score is too noisy to stop by with fewer rows than this.
 MIN_ROWS_TO_STOP_EARLY = 5000
+# Other distances, such as haversine and Jaccard, need the values as they are.
+PLAIN_METRICS = "minkowski", "euclidean", "l2", "manhattan", "cityblock", "l1", "chebyshev"
 
 
 def baseline_for(classifies: bool) -> tuple[str, Any]:
@@ -48,9 +60,62 @@ def default_lineup(classifies: bool, rows: int, seed: Any) -> dict[str, Any]:
             RandomForestRegressor(random_state=seed),
             HistGradientBoostingRegressor(random_state=seed),
             LinearRegression(),
+            Ridge(),
+            _on_standard_target(Lasso(alpha=0.01)),
+            KNeighborsRegressor(),
+            _on_standard_target(SVR()),
             MLPRegressor(early_stopping=stops_early, random_state=seed),
         ]
     name, baseline = baseline_for(classifies)
-    return {name: baseline} | {
-        type(learner).__name__: with_encoding(learner) for learner in learners
-    }
+    return {name: baseline} | {name_of(learner): with_encoding(learner) for learner in learners}
+
+
+def _on_standard_target(learner: Any) -> Any:
+    """For a learner whose settings are in y's unit."""
+    return TransformedTargetRegressor(learner, transformer=StandardScaler())
+
+
+def with_encoding_for(estimator: Any, X: Any) -> Any:
+    """A user's estimator, behind an encoder if it takes only numbers and is known not to mind."""
+    parts = [estimator, *_members_of(estimator)]
+    if any(map(_needs_table_as_given, parts)):
+        return estimator
+    learners = [part for part in parts if not _members_of(part)]
+    # scikit-learn's trees take missing values, but unlike ours no strings or dates.
+    takes_table = all(
+        get_tags(part).input_tags.allow_nan
+        and (_library_of(part) == "hornbeam" or _holds_only_numbers(X))
+        for part in learners
+    )
+    return estimator if takes_table else behind_encoder(estimator)
+
+
+def _members_of(estimator: Any) -> list[Any]:
+    parameters = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
+    return [value for value in parameters if hasattr(value, "fit") and not isinstance(value, type)]
+
+
+def _library_of(estimator: Any) -> str:
+    return type(estimator).__module__.partition(".")[0]
+
+
+def _needs_table_as_given(part: Any) -> bool:
+    if isinstance(part, Pipeline | FrozenEstimator):
+        return True
+    if _library_of(part) not in ("hornbeam", "sklearn"):
+        return True
+    tags, parameters = get_tags(part), part.get_params(deep=False)
+    inputs = tags.input_tags
+    return (
+        any([tags.no_validation, inputs.pairwise, inputs.positive_only, inputs.three_d_array])
+        or parameters.get("categorical_features") is not None
+        or callable(parameters.get("kernel"))
+        or parameters.get("metric", "minkowski") not in PLAIN_METRICS
+    )
+
+
+def _holds_only_numbers(X: Any) -> bool:
+    if not nw.dependencies.is_into_dataframe(X):
+        return getattr(getattr(X, "dtype", None), "kind", "f") in "biuf"
+    dtypes = nw.from_native(X, eager_only=True).schema.values()
+    return all(dtype.is_numeric() or dtype == nw.Boolean for dtype in dtypes)

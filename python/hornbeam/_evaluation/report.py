@@ -43,6 +43,8 @@ class Report(Displayed):
         Each class's tp, fp, fn, tn, precision, recall, specificity and f1 in that sum.
     """
 
+    _place: int | None = None  # among a comparison's learners, for its colour; -1 is the baseline
+
     def __init__(self, name: str, trial: Trial, outcomes: Sequence[Outcome]) -> None:
         self.name = name
         self._figures = [outcome.metrics for outcome in outcomes]  # the name in pickles

@@ -17,6 +17,7 @@ from hornbeam.plot._reports import (
     plot_comparison,
     plot_confusion_matrix,
     plot_precision_recall,
+    plot_residuals,
     plot_roc,
 )
 from hornbeam.plot._shap import plot_shap
@@ -31,6 +32,7 @@ __all__ = [
     "plot_importances",
     "plot_loss_curve",
     "plot_precision_recall",
+    "plot_residuals",
     "plot_roc",
     "plot_shap",
     "plot_tree",

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps, pyplot
 from sklearn import datasets as synthetic
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.model_selection import train_test_split
 
 from hornbeam._evaluation.compare import name_estimators
 from hornbeam._evaluation.lineup import default_lineup
-from hornbeam.plot._axes import literal
+from hornbeam.plot._axes import literal, require, require_estimator
 
 PIXELS = 200
 COLOURS = np.array([colormaps["tab10"](index)[:3] for index in range(10)])
@@ -23,32 +23,51 @@ def plot_decision_boundaries(
     """Draw a row for each two-column data set, with a column for each classifier.
 
     Both are lists, or dicts by name, and a data set is (X, y). By default they are `compare`'s
-    learners and three synthetic sets. Each classifier learns from 70% of the points, and its corner
-    shows its accuracy on the rest. Returns the array of axes.
+    learners, with a network that trains for longer, and three synthetic sets. Each classifier
+    learns from 70% of the points, and its corner shows its accuracy on the rest. Returns the array
+    of axes.
     """
-    learners = name_estimators(
-        list(default_lineup(True, 0, 0).values())[1:] if estimators is None else estimators
-    )
+    learners = _default_learners() if estimators is None else name_estimators(estimators)
+    for learner in learners.values():
+        require_estimator(learner)
+        require(is_classifier(learner), "Expected a classifier", learner)
     datasets = _synthetic_sets() if datasets is None else datasets
     if not isinstance(datasets, Mapping):
         datasets = {f"Set {number}": dataset for number, dataset in enumerate(datasets, 1)}
+    _check_datasets(datasets)
     shape = len(datasets), len(learners)
     if axes is None:
         axes = pyplot.subplots(
             *shape, figsize=(1.7 * shape[1] + 0.3, 1.7 * shape[0] + 0.3), layout="constrained"
         )[1]
+    if np.size(axes) != shape[0] * shape[1]:
+        raise ValueError(f"axes must be {shape[0]} by {shape[1]}, but there are {np.size(axes)}.")
     axes = np.reshape(axes, shape)
     for row, (name, (X, y)) in zip(axes, datasets.items(), strict=True):
-        if np.shape(X)[1:] != (2,):
-            raise ValueError(
-                f"Data set {name!r} must have two columns, but has shape {np.shape(X)}."
-            )
         row[0].set_ylabel(literal(name))
         for ax, learner in zip(row, learners.values(), strict=True):
             _draw(ax, clone(learner), np.asarray(X, float), np.asarray(y))
     for ax, name in zip(axes[0], learners, strict=True):
         ax.set_title(literal(name.removesuffix("Classifier")), size=10)
     return axes
+
+
+def _default_learners() -> dict[str, Any]:
+    _, *learners = default_lineup(True, 0, 0).values()
+    named = name_estimators(learners)
+    # On so few points an epoch is two steps, and the default steps end before the boundary bends.
+    named["MLPClassifier"][-1].set_params(learning_rate_init=0.02, max_iter=1000)
+    return named
+
+
+def _check_datasets(datasets: Mapping[Any, Any]) -> None:
+    if not datasets:
+        raise ValueError("datasets must have at least one data set.")
+    for name, dataset in datasets.items():
+        is_pair = isinstance(dataset, tuple | list) and len(dataset) == 2
+        require(is_pair, "datasets must be a list or a dict of (X, y) pairs", dataset)
+        if (shape := np.shape(dataset[0]))[1:] != (2,):
+            raise ValueError(f"Data set {name!r} must have two columns, but has shape {shape}.")
 
 
 def _synthetic_sets() -> dict[str, Any]:

@@ -9,11 +9,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam._evaluation.evaluate import evaluate
-from hornbeam.plot._axes import axes_or_new, literal
+from hornbeam.plot._axes import axes_or_new, literal, require, require_count, require_estimator
 
 
 def plot_loss_curve(model: Any, *, ax: Any = None) -> Any:
     """Draw a network's training loss by epoch, and its validation score if it stopped early."""
+    require_estimator(model)
     model = model[-1] if isinstance(model, Pipeline) else model
     check_is_fitted(model)
     if (losses := getattr(model, "loss_curve_", None)) is None:
@@ -32,7 +33,10 @@ def plot_validation_curve(
     estimator: Any, X: Any, y: Any, parameter: str, values: Any, *, ax: Any = None, **options: Any
 ) -> Any:
     """Draw training and test error against a parameter. The options are `evaluate`'s."""
-    values = list(values)
+    require_estimator(estimator)
+    require(np.iterable(values) and not isinstance(values, str), "values must be a list", values)
+    if not (values := list(values)):
+        raise ValueError(f"values must have at least one value of {parameter} to try.")
     reports = [
         evaluate(clone(estimator).set_params(**{parameter: value}), X, y, **options)
         for value in values
@@ -59,6 +63,7 @@ def plot_ensemble_error(
     For a boosted model X and y may be any rows. For a forest they must be its training rows, each
     of which is predicted by the trees that did not draw it.
     """
+    require_estimator(model)
     if hasattr(model, "staged_predict"):
         truth, usual = np.asarray(y).ravel(), "Given rows"
         errors = [
@@ -81,9 +86,14 @@ def plot_importances(
     source: Any, feature_names: Any = None, *, top: int = 20, ax: Any = None
 ) -> Any:
     """Draw the `top` of a model's `feature_importances_`, or of a permutation result."""
+    require_count("top", top)
     if is_permuted := hasattr(source, "importances_mean"):
         values, spreads = source.importances_mean, source.importances_std
     else:
+        if hasattr(source, "fit") and not isinstance(source, type):
+            check_is_fitted(source)
+        expected = "Expected a model with feature_importances_, or a permutation importance"
+        require(np.ndim(getattr(source, "feature_importances_", None)) == 1, expected, source)
         values = source.feature_importances_
     if feature_names is None:
         feature_names = getattr(

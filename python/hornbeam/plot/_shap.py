@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 
 from hornbeam._data.targets import Floats
 from hornbeam._trees.explanation import explain
-from hornbeam.plot._axes import axes_or_new, literal
+from hornbeam.plot._axes import axes_or_new, literal, require_count, require_estimator
 
 SWARM_BINS = 100
 SWARM_HEIGHT = 0.8  # of the distance between features
@@ -21,11 +21,11 @@ def plot_shap(model: Any, X: Any, *, output: Any = None, top: int = 20, ax: Any 
     or categorical. With two classes, the dots are the second class's. With more classes or outputs,
     it draws bars of the mean absolute values instead, unless `output` names one of them.
     """
+    require_estimator(model)
+    require_count("top", top)
     found, *others = explain(model, X)
     if others:
         raise ValueError("plot_shap does not take a multi-output classifier.")
-    if top < 1:
-        raise ValueError(f"top must be at least 1, got {top}.")
     values, outputs = np.atleast_3d(found.values), found.output_names
     if output is not None:
         if str(output) not in (outputs or ()):
