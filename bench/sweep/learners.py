@@ -160,6 +160,8 @@ FAMILIES = {
         on_images(hb.RecurrentClassifier),
         on_images(hb.RecurrentRegressor),
     ],
+    # Its stand-in takes neither a sparse matrix nor weights.
+    "Encoding": [Learner(hb.NumericEncoder, skips=("sparse", "weights"))],
     "Streams": [
         Learner(hb.HoeffdingTreeClassifier, if_long=None),
         Learner(hb.HoeffdingTreeRegressor, if_long=None, max_rows=2000, skips=("10k columns",)),

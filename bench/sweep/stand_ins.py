@@ -1,7 +1,7 @@
 """For learners that no peer has: the nearest job in scikit-learn, which is never a larger one."""
 
 import numpy as np
-from sklearn import cluster, ensemble, linear_model, neural_network, preprocessing, tree
+from sklearn import cluster, ensemble, impute, linear_model, neural_network, preprocessing, tree
 from sklearn.pipeline import make_pipeline
 
 
@@ -26,7 +26,12 @@ def machine_under_logistic_output(settings):
     )
 
 
+def imputer_and_scaler(settings):
+    return make_pipeline(impute.SimpleImputer(add_indicator=True), preprocessing.StandardScaler())
+
+
 STAND_INS = {
+    "NumericEncoder": imputer_and_scaler,
     "C45Classifier": entropy_tree,
     "ID3Classifier": entropy_tree,
     "MajorityBoostClassifier": lambda _: ensemble.AdaBoostClassifier(n_estimators=2),

@@ -129,8 +129,8 @@ class Table(NamedTuple):
                 held = "strings or categories" if is_text else "dates or durations"
                 raise ValueError(
                     f"Column {self.name(index)!r} of X holds {held}, but this model takes only "
-                    "numbers. Convert the column, for example with "
-                    "sklearn.preprocessing.OneHotEncoder, or drop it."
+                    "numbers. Put hornbeam.NumericEncoder() before it in a pipeline, or drop the "
+                    "column."
                 )
         return Table(
             tuple(column.as_floats()[:, np.newaxis] for column in self.columns), self.names

@@ -15,7 +15,7 @@ from hornbeam._base.parameters import CATEGORICAL_CONSTRAINTS
 from hornbeam._base.sklearn_private import StrOptions
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.input import Table, read_columns_for_fit
-from hornbeam._data.rows import weight_fractions, weighted_rows
+from hornbeam._data.rows import Rows, weight_fractions, weighted_rows
 from hornbeam._data.scaling import column_moments, dense_scales, sparse_scales, sparse_sizes
 from hornbeam._data.schema import learn_schema, resolve_columns
 from hornbeam._data.targets import Floats, read_labels, read_outputs, read_weights
@@ -26,6 +26,9 @@ from hornbeam._evaluation.trial import looks_like_classes
 # its own indicator only if it has its even part of the rows, and this many.
 MAX_CATEGORIES = 50
 MIN_INDICATOR_ROWS = 10
+# Rows are encoded in chunks that stay in the cache, but not so few that calls cost the most.
+CHUNK_CELLS = 2**15
+MIN_CHUNK_ROWS = 256
 
 # By target-encoded column: the training rows that it encodes, and how.
 TrainingEffects = dict[int, tuple[NDArray[Any], TargetEffects]]
@@ -119,29 +122,35 @@ class NumericEncoder(TransformerMixin, Estimator):
 
     def _encode(self, table: Table, training_effects: TrainingEffects) -> NDArray[np.float32]:
         numeric = np.flatnonzero(self._scales)
-        start = len(numeric) + len(self._marked)
-        # Built by columns, each of which is then in one piece.
-        width = start + sum(effects.shape[1] for effects in self._effects)
-        out = np.empty((width, table.shape[0]), np.float32)
-        for row, j in zip(out, numeric.tolist(), strict=False):
-            values = (self._finite_column(table, j) - self._means[j]) / self._scales[j]
-            row[:] = np.where(np.isnan(values), 0, values)
-        for row, (j, category) in zip(out[len(numeric) :], self._marked.tolist(), strict=False):
-            values = table.column(j).values
-            row[:] = np.isnan(values) if self._scales[j] else values == category
+        means, scales = self._means[numeric], self._scales[numeric]
+        marked, categories = self._marked.T
+        categories = np.where(self._scales[marked], np.nan, categories)
+        start = len(numeric) + len(marked)
+        count, columns = table.shape
+        out = np.empty((count, start + sum(e.shape[1] for e in self._effects)), np.float32)
+        step = max(CHUNK_CELLS // max(out.shape[1], columns), MIN_CHUNK_ROWS)
+        for first in range(0, count, step):
+            part = out[first : first + step]
+            cells = np.hstack([block[first : first + step] for block in table.blocks])
+            scaled = (cells if len(numeric) == columns else cells[:, numeric]) - means
+            np.divide(scaled, scales, out=part[:, : len(numeric)], casting="same_kind")
+            if not np.isfinite(cells).all():
+                if (is_infinite := np.isinf(cells)).any():
+                    raise self._infinity_error(int(is_infinite.any(axis=0).argmax()))
+                np.copyto(part[:, : len(numeric)], 0, where=np.isnan(scaled))
+            cells = cells[:, marked]
+            part[:, len(numeric) : start] = (cells == categories) | np.isnan(cells)
         for j, effects in zip(self._target_encoded, self._effects, strict=True):
-            block = out[start : (start := start + effects.shape[1])].T
+            block = out[:, start : (start := start + effects.shape[1])]
             block[:] = effects[table.column(j).values.astype(np.intp)]
             if j in training_effects:
                 rows, fitted = training_effects[j]
                 block[rows] = fitted.cross_fitted()
-        return np.ascontiguousarray(out.T)
+        return out
 
-    def _finite_column(self, table: Table, j: int) -> NDArray[Any]:
-        if np.isinf(values := table.column(j).values).any():
-            name = self.feature_names_in_[j] if "feature_names_in_" in vars(self) else j
-            raise ValueError(f"Column {name!r} of X contains infinity.")
-        return values
+    def _infinity_error(self, j: int) -> ValueError:
+        name = self.feature_names_in_[j] if "feature_names_in_" in vars(self) else j
+        return ValueError(f"Column {name!r} of X contains infinity.")
 
     def _learn(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, TrainingEffects]:
         """Return X as numbers, and what `fit_transform` needs to encode its rows."""
@@ -159,11 +168,20 @@ class NumericEncoder(TransformerMixin, Estimator):
             return given, {}
         table, kept = Table(tuple(blocks)), slice(None) if len(rows) == count else rows
         self._means, self._scales = np.zeros((2, columns))  # a scale of 0 is for categories
+        is_plain = np.concatenate([np.isfinite(block).all(axis=0) for block in table.blocks])
+        is_plain[[j for j, e in self._schema.encodings.items() if e.kind == "categories"]] = False
+        if is_plain.any():  # all these in one pass
+            plain = table if is_plain.all() else _select(table, np.flatnonzero(is_plain))
+            self._means[is_plain], self._scales[is_plain] = _means_and_scales(
+                plain, rows, fractions
+            )
         marked: list[tuple[int, int]] = []
         training_effects: TrainingEffects = {}
         targets = None
-        for j in range(columns):
-            values = self._finite_column(table, j)[kept]
+        for j in np.flatnonzero(~is_plain).tolist():
+            if np.isinf(values := table.column(j).values).any():
+                raise self._infinity_error(j)
+            values = values[kept]
             if self._schema[j].kind != "categories":
                 self._means[j], self._scales[j] = _mean_and_scale(values, fractions)
                 marked += [(j, -1)] * bool(np.isnan(values).any())
@@ -212,20 +230,28 @@ class NumericEncoder(TransformerMixin, Estimator):
             raise ValueError("Damaged model: its encodings do not match its columns.")
 
 
+def _select(table: Table, columns: NDArray[np.intp]) -> Table:
+    return Table(tuple(table.column(j).values[:, np.newaxis] for j in columns.tolist()))
+
+
+def _means_and_scales(table: Table, rows: Rows, fractions: Floats) -> tuple[Floats, Floats]:
+    """`fractions` are the rows' weights, which add up to 1."""
+    moments = column_moments(table, rows, fractions, 1)
+    return moments.means, dense_scales(moments.means, moments.deviations)
+
+
 def _mean_and_scale(values: NDArray[Any], fractions: Floats) -> tuple[float, float]:
-    """Of the values that are not missing. `fractions` are the rows' weights, which add up to 1."""
-    if (is_missing := np.isnan(values)).all():
+    """Of the values that are not missing."""
+    if not len(present := np.flatnonzero(~np.isnan(values))):
         return 0, 1
-    if is_missing.any():
-        values, fractions = values[~is_missing], fractions[~is_missing]
-        fractions /= fractions.sum()
-    table = Table((np.ascontiguousarray(values)[:, np.newaxis],))
-    moments = column_moments(table, np.arange(len(values), dtype=np.int32), fractions, 1)
-    return moments.means[0], dense_scales(moments.means, moments.deviations)[0]
+    table, rows = Table((values[present][:, np.newaxis],)), weighted_rows(len(present), None)
+    means, scales = _means_and_scales(table, rows, (kept := fractions[present]) / kept.sum())
+    return means[0], scales[0]
 
 
 def _standardized(targets: NDArray[Any], fractions: Floats) -> NDArray[np.float32]:
-    means, scales = np.transpose([_mean_and_scale(column, fractions) for column in targets.T])
+    rows = weighted_rows(len(targets), None)
+    means, scales = _means_and_scales(Table((targets,)), rows, fractions)
     return np.asarray((targets - means) / scales, np.float32)
 
 
