@@ -1,3 +1,5 @@
+#include <variant>
+
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
 #include "neighbors/kd_tree.hpp"
@@ -20,13 +22,30 @@ py::tuple neighbors(const Features& rows, const Features& screened_rows, const F
   return py::make_tuple(distances, indices);
 }
 
-py::object neighbors_in_tree(const KdTree& tree, const Features& queries, std::int32_t count,
-                             int threads) {
+struct AnyKdTree {
+  std::variant<KdTree<float>, KdTree<double>> tree;
+};
+
+AnyKdTree build_tree(const Features& rows, int threads) {
+  const std::vector<Block>& blocks = rows.table().blocks;
+  const bool is_single = blocks.size() == 1 && fits_float(blocks[0].dtype);
+  return run_job(threads, [&](Job& job) {
+    return is_single ? AnyKdTree{KdTree<float>(job, rows)} : AnyKdTree{KdTree<double>(job, rows)};
+  });
+}
+
+py::object neighbors_in_tree(const AnyKdTree& any, const Features& queries, double power,
+                             std::int32_t count, int threads) {
   Array<double> distances({queries.rows(), count});
   Array<std::int64_t> indices({queries.rows(), count});
-  const bool is_found =
-      run_job(threads, [&, near = distances.mutable_data(), which = indices.mutable_data()](
-                           Job& job) { return tree.find(job, queries, count, near, which); });
+  const bool is_found = run_job(
+      threads, [&, near = distances.mutable_data(), which = indices.mutable_data()](Job& job) {
+        return std::visit(
+            [&](const auto& tree) {
+              return find_in_tree(job, tree, queries, power, count, near, which);
+            },
+            any.tree);
+      });
   if (!is_found) return py::none();
   return py::make_tuple(distances, indices);
 }
@@ -47,12 +66,9 @@ void register_neighbors(py::module_& module) {
   module.def("find_neighbors", neighbors, "rows"_a, "screened_rows"_a, "queries"_a,
              "screened_queries"_a, "power"_a, "is_cosine"_a, "count"_a, "threads"_a);
   module.def("lowest_in_rows", lowest, "blocks"_a, "count"_a, "threads"_a);
-  py::class_<KdTree>(module, "KdTree")
-      .def(py::init([](const Features& rows, double power, int threads) {
-             return run_job(threads, [&](Job& job) { return KdTree(job, rows, power); });
-           }),
-           "rows"_a, "power"_a, "threads"_a)
-      .def("find", neighbors_in_tree, "queries"_a, "count"_a, "threads"_a);
+  py::class_<AnyKdTree>(module, "KdTree")
+      .def(py::init(&build_tree), "rows"_a, "threads"_a)
+      .def("find", neighbors_in_tree, "queries"_a, "power"_a, "count"_a, "threads"_a);
 }
 
 }  // namespace hornbeam

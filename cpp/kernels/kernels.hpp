@@ -26,7 +26,6 @@ struct Kernels {
   AddColumnSums add_column_sums;
   DotRuns dot_floats;
   DotRuns dot_doubles;
-  double (*squared_distance)(const double* a, const double* b, std::int32_t size);  // padded rows
   PairKernels<float> float_pairs;
   PairKernels<double> double_pairs;
   BackboneKernels<float> float_backbones;

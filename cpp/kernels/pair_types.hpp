@@ -4,6 +4,7 @@
 // a panel. See dense/panel.hpp.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "kernels/dense_types.hpp"
@@ -48,6 +49,19 @@ struct Sieve {
   const Real* limits;
 };
 
+// The shape of a k-d tree: see neighbors/kd_tree.hpp.
+constexpr std::size_t leaf_rows = 32;
+constexpr std::size_t node_children = 16;
+
+// A query in a k-d tree. Its power is 1, 2 or infinity.
+template <class Real>
+struct Probe {
+  const Real* values;
+  std::int32_t columns;
+  Real power;
+  Real limit;
+};
+
 template <class Real>
 struct PairKernels {
   // Turns a tile of dot products into kernel values, given its rows' and columns' squared norms.
@@ -65,6 +79,18 @@ struct PairKernels {
   // whole panel_size of each row, and of the limits.
   std::int32_t (*sift)(const Matrix<const Real>& tile, const Sieve<Real>& sieve,
                        std::int32_t* places);
+
+  // Of rows that need no padding. The sum does not depend on Real.
+  double (*squared_distance)(const Real* a, const Real* b, std::int32_t size);
+
+  // Gives the key of each of a node's boxes, and the children in rising order of their keys. That
+  // order ignores differences under one part in 2^16.
+  void (*measure_boxes)(const Real* boxes, const Probe<Real>& probe, Real* keys,
+                        std::uint8_t* order);
+
+  // Gives the key of each of a leaf's rows. The result has a bit for each 32 bits of the keys, and
+  // a key's last one is set if it may be within the limit.
+  std::uint64_t (*measure_leaf)(const Real* rows, const Probe<Real>& probe, Real* keys);
 };
 
 }  // namespace hornbeam

@@ -82,13 +82,27 @@ template <class Real>
   });
 }
 
-inline double squared_distance(const double* a, const double* b, std::int32_t size) {
-  Doubles total{};
-  for (std::int32_t j = 0; j < size; j += lanes<double>) {
-    const Doubles difference = load(a + j) - load(b + j);
-    total += difference * difference;
+template <class Real>
+double squared_distance(const Real* a, const Real* b, std::int32_t size) {
+  constexpr int vectors = 4;
+  Doubles totals[vectors] = {};
+  std::int32_t j = 0;
+  const auto add = [&](Doubles& total) {
+    const Doubles difference = load_as<double>(a + j) - load_as<double>(b + j);
+    total = multiply_add(difference, difference, total);
+    j += lanes<double>;
+  };
+  while (j + (vectors * lanes<double>) <= size) {
+#pragma GCC unroll 4
+    for (Doubles& total : totals) add(total);
   }
-  return sum(total);
+  while (j + lanes<double> <= size) add(totals[0]);
+  double rest = 0;
+  for (; j < size; ++j) {
+    const double difference = static_cast<double>(a[j]) - static_cast<double>(b[j]);
+    rest += difference * difference;
+  }
+  return sum((totals[0] + totals[1]) + (totals[2] + totals[3])) + rest;
 }
 
 template <class Real>

@@ -7,6 +7,7 @@
 #include "kernels/bins.hpp"
 #include "kernels/columns.hpp"
 #include "kernels/histograms.hpp"
+#include "kernels/kd_nodes.hpp"
 #include "kernels/kernels.hpp"
 #include "kernels/left_sums.hpp"
 #include "kernels/matrix.hpp"
@@ -57,6 +58,9 @@ constexpr PairKernels<Real> pair_kernels{
     .optimise_pairs = optimise_pairs<Real>,
     .add_powers = add_powers<Real>,
     .sift = sift<Real>,
+    .squared_distance = squared_distance<Real>,
+    .measure_boxes = measure_boxes<Real>,
+    .measure_leaf = measure_leaf<Real>,
 };
 
 template <class Real>
@@ -94,7 +98,6 @@ extern constinit const Kernels HORNBEAM_TABLE{
     .add_column_sums = add_column_sums,
     .dot_floats = dot_runs<float>,
     .dot_doubles = dot_runs<double>,
-    .squared_distance = squared_distance,
     .float_pairs = pair_kernels<float>,
     .double_pairs = pair_kernels<double>,
     .float_backbones = backbone_kernels<float>,

@@ -10,13 +10,23 @@ namespace {
 
 constexpr std::int32_t rows_at_once = 8;
 
-// From this length on, the Euclidean distance repays a call to the kernels.
-constexpr std::int32_t min_long_row = 64;
-
 bool is_safe(double squares) { return squares > 1e-280 && squares < 1e280; }
 
-double squared_distance(const Padded<double>& rows, std::ptrdiff_t row) {
-  return kernels().squared_distance(rows.row(0), rows.row(row), rows.view().columns);
+bool has_floats(const Features& features) {
+  const auto fits = [](const Block& block) { return fits_float(block.dtype); };
+  return !features.table().is_sparse() && std::ranges::all_of(features.table().blocks, fits);
+}
+
+// Null unless the table holds its rows as arrays of Real.
+template <class Real>
+const Real* row_in_place(const Features& features, std::int32_t row) {
+  if (features.table().blocks.size() != 1) return nullptr;
+  const Block& block = features.table().blocks[0];
+  const std::byte* start = block.cells<Real>().address(row, 0);
+  const bool is_plain = block.dtype == (sizeof(Real) == sizeof(float) ? Dtype::f32 : Dtype::f64) &&
+                        block.column_stride == sizeof(Real) &&
+                        reinterpret_cast<std::uintptr_t>(start) % alignof(Real) == 0;
+  return is_plain ? reinterpret_cast<const Real*>(start) : nullptr;
 }
 
 template <class Term>
@@ -29,6 +39,8 @@ double sum_of(std::size_t size, Term term) {
   for (; i < size; ++i) totals[0] += term(i);
   return (totals[0] + totals[1]) + (totals[2] + totals[3]);
 }
+
+}  // namespace
 
 double distance(const double* a, const double* b, std::size_t size, Metric metric) {
   if (metric.is_cosine) {
@@ -53,13 +65,11 @@ double distance(const double* a, const double* b, std::size_t size, Metric metri
   return largest * std::pow(powers, 1 / metric.power);
 }
 
-}  // namespace
-
 ExactDistances::ExactDistances(const Features& rows, const Features& queries, Metric metric)
-    : rows_(rows),
-      queries_(queries),
-      metric_(metric),
-      dense_(rows.is_sparse() ? 0 : 1 + rows_at_once, rows.columns()) {}
+    : rows_(rows), queries_(queries), metric_(metric) {
+  if (is_long() && has_floats(rows) && has_floats(queries))
+    narrow_ = Padded<float>(2, rows.columns());
+}
 
 void ExactDistances::align(std::int32_t query, std::int32_t row) {
   const SparseCells& a = queries_.table().sparse;
@@ -86,6 +96,28 @@ void ExactDistances::align(std::int32_t query, std::int32_t row) {
   first_.resize(size);
 }
 
+template <class Real>
+std::span<const double> ExactDistances::measure_long(std::int32_t query, RowList picked,
+                                                     const Padded<Real>& room) {
+  const std::int32_t size = rows_.columns();
+  queries_.read({&query, 1}, room.row(0), 0);
+  for (const std::int32_t row : picked) {
+    const Real* values = row_in_place<Real>(rows_, row);
+    if (values == nullptr) {
+      rows_.read({&row, 1}, room.row(1), 0);
+      values = room.row(1);
+    }
+    const double squares = kernels().pairs<Real>().squared_distance(room.row(0), values, size);
+    distances_.push_back(std::sqrt(squares));
+    if (is_safe(squares)) continue;
+    first_.assign(room.row(0), room.row(0) + size);
+    second_.resize(size);
+    rows_.read({&row, 1}, second_.data(), 0);  // which refuses what is not finite
+    distances_.back() = distance(first_.data(), second_.data(), size, metric_);
+  }
+  return distances_;
+}
+
 std::span<const double> ExactDistances::measure(std::int32_t query, RowList picked) {
   distances_.clear();
   if (rows_.is_sparse()) {
@@ -95,18 +127,17 @@ std::span<const double> ExactDistances::measure(std::int32_t query, RowList pick
     }
     return distances_;
   }
-  const bool is_long = rows_.columns() >= min_long_row && metric_.power == 2 && !metric_.is_cosine;
+  if (narrow_.view().data != nullptr) return measure_long(query, picked, narrow_);
+  if (dense_.view().data == nullptr)
+    dense_ = Padded<double>(is_long() ? 2 : 1 + rows_at_once, rows_.columns());
+  if (is_long()) return measure_long(query, picked, dense_);
   queries_.read({&query, 1}, dense_.row(0), dense_.view().stride);
   for (std::size_t first = 0; first < picked.size(); first += rows_at_once) {
     const RowList part =
         picked.subspan(first, std::min<std::size_t>(rows_at_once, picked.size() - first));
     rows_.read(part, dense_.row(1), dense_.view().stride);
-    for (std::ptrdiff_t i = 1; i <= std::ssize(part); ++i) {
-      const double squares = is_long ? squared_distance(dense_, i) : 0;
-      distances_.push_back(is_safe(squares)
-                               ? std::sqrt(squares)
-                               : distance(dense_.row(0), dense_.row(i), rows_.columns(), metric_));
-    }
+    for (std::ptrdiff_t i = 1; i <= std::ssize(part); ++i)
+      distances_.push_back(distance(dense_.row(0), dense_.row(i), rows_.columns(), metric_));
   }
   return distances_;
 }

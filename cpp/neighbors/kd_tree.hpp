@@ -1,52 +1,59 @@
 // Exact nearest neighbours in few dimensions, under the powers 1, 2 and infinity.
 //
-// A complete binary tree, in heap order, halves its rows at the median of their widest column. A
-// *key* is a distance before its root is taken. A node is skipped if the key of its box, and then
-// its lowest index, could not displace a neighbour: equal distances go to the lower index.
+// Rows are split in two again and again, on the column in which they vary most, down to *leaves* of
+// `leaf_rows`. Each split falls on a multiple of the largest power of two that it can, so every
+// leaf but the last is full and the tree needs no links. The search takes four levels of splits at
+// once: a *node* has the boxes of its `node_children`, which a kernel measures together.
+//
+// A *key* is a distance before its root is taken. Keys are computed in Real and only screen the
+// rows, as in search.hpp, so the result is the same as that of the search over all pairs.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
+#include "core/buffer.hpp"
 #include "core/job.hpp"
 #include "dense/features.hpp"
 
 namespace hornbeam {
 
-class KdTree {
- public:
-  KdTree(Job& job, const Features& rows, double power);
-
-  // Fills both arrays, queries by `count`, nearest first. Returns false, with them unfinished, if
-  // a value here or in the tree is too large or too small to square.
-  bool find(Job& job, const Features& queries, std::int32_t count, double* distances,
-            std::int64_t* indices) const;
-
- private:
-  template <class Norm>
-  class Search;
-
-  struct Node {
-    double threshold = 0;
+// Real must hold the rows' values exactly.
+template <class Real>
+struct KdTree {
+  struct Split {
+    Real threshold = 0;
     std::int32_t column = 0;
-    std::int32_t lowest_index = 0;
   };
 
-  [[nodiscard]] std::size_t start_of(std::size_t place, std::size_t level_size) const {
-    return indices_.size() * place / level_size;
-  }
-  void divide(std::size_t place, std::size_t level_size, const std::vector<double>& values);
-  [[nodiscard]] std::vector<std::int32_t> order_by_leaf(Job& job, const Features& queries,
-                                                        int threads) const;
+  // The children of all nodes at one height, of which the lowest are the leaves.
+  struct Level {
+    std::size_t size;
+    std::vector<Real> boxes;  // by node, column, end (least or greatest) and child
+    std::vector<std::int32_t> lowest_indices;
+  };
 
-  std::size_t columns_;
-  double power_;
-  bool is_in_range_ = true;
-  std::size_t leaves_ = 1;
-  std::vector<std::int32_t> indices_;  // of the rows, leaf by leaf
-  std::vector<Node> nodes_;            // the root is 1
-  std::vector<double> boxes_;          // by node and column: the least and the greatest value
-  std::vector<double> values_;         // by leaf, column and row; padded with infinity
+  std::size_t rows;
+  std::size_t columns;
+  Buffer<Real> values;           // by leaf, column and row
+  Buffer<std::int32_t> indices;  // of the rows, leaf by leaf
+  std::vector<Split> splits;     // by the first leaf on their right
+  std::vector<Level> levels;     // the last has the root's children
+
+  KdTree(Job& job, const Features& features);
+
+  [[nodiscard]] std::size_t leaves() const { return splits.size(); }
+
+  // Where the first column of the row at this position is. The others follow `leaf_rows` apart.
+  [[nodiscard]] Real* row_at(std::size_t position) const {
+    return &values[(position / leaf_rows * leaf_rows * columns) + (position % leaf_rows)];
+  }
 };
+
+// Fills both arrays, queries by `count`, nearest first. Returns false, with them unfinished, if a
+// few queries show that the search over all pairs would be quicker.
+template <class Real>
+bool find_in_tree(Job& job, const KdTree<Real>& tree, const Features& queries, double power,
+                  std::int32_t count, double* distances, std::int64_t* indices);
 
 }  // namespace hornbeam

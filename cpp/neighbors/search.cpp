@@ -14,6 +14,7 @@
 #include "core/parallel.hpp"
 #include "core/require.hpp"
 #include "dense/panel.hpp"
+#include "neighbors/lowest_values.hpp"
 
 namespace hornbeam {
 namespace {
@@ -24,14 +25,15 @@ constexpr double cost_per_thread = 1e6;  // multiply-adds
 // Rows that are read together, and that then meet each of a task's panels of queries.
 constexpr std::int32_t block_rows = max_sifted_rows;
 constexpr std::size_t max_panels = 16;
-constexpr std::size_t max_panel_bytes = 1 << 22;
+constexpr std::size_t max_panel_bytes = 1 << 24;
+
+// Measuring a long row against this many queries takes less time than preparing it for the screen.
+constexpr std::int32_t max_unscreened_queries = 2;
 
 // A length lies outside what the screen's precision can square.
 struct OutOfRange : std::invalid_argument {
   OutOfRange() : invalid_argument("Input X has values too large or too small to compare.") {}
 };
-
-using Neighbor = std::pair<double, std::int32_t>;
 
 // One query's rows that may yet be among its nearest.
 class Shortlist {
@@ -39,18 +41,17 @@ class Shortlist {
   void restart(std::int32_t query, std::size_t count) {
     query_ = query;
     count_ = count;
-    ceilings_.assign(count, infinity);
+    ceilings_.restart(count);
     waiting_.clear();
     nearest_.clear();
   }
 
   // No row whose screened distance is over this can be among the nearest.
-  [[nodiscard]] double limit() const { return ceilings_.front(); }
+  [[nodiscard]] double limit() const { return ceilings_.highest(); }
 
   // The row's screened distance is from `low` to `high`.
   void offer(std::int32_t row, double low, double high, ExactDistances& exact) {
-    if (low > limit()) return;
-    if (high < limit()) replace_highest(high);
+    ceilings_.add(high);
     waiting_.emplace_back(low, row);
     if (waiting_.size() < (4 * count_) + 256) return;
     drop_hopeless();
@@ -73,24 +74,6 @@ class Shortlist {
   }
 
  private:
-  static constexpr std::size_t max_sorted = 24;
-
-  void replace_highest(double high) {
-    if (count_ <= max_sorted) {  // a falling list is a heap too, and needs no branch
-      for (std::size_t i = 0; i + 1 < count_; ++i)
-        ceilings_[i] = std::min(ceilings_[i], std::max(ceilings_[i + 1], high));
-      ceilings_.back() = std::min(ceilings_.back(), high);
-      return;
-    }
-    std::size_t place = 0;
-    for (std::size_t child = 1; child < count_; child = (2 * place) + 1) {
-      child += ceilings_[std::min(child + 1, count_ - 1)] > ceilings_[child] ? 1 : 0;
-      if (ceilings_[child] <= high) break;
-      ceilings_[std::exchange(place, child)] = ceilings_[child];
-    }
-    ceilings_[place] = high;
-  }
-
   void drop_hopeless() {
     std::size_t kept = 0;
     for (const Neighbor& candidate : waiting_) {
@@ -103,7 +86,7 @@ class Shortlist {
 
   std::int32_t query_ = 0;
   std::size_t count_ = 0;
-  std::vector<double> ceilings_;  // a heap of the lowest `high`s
+  LowestValues ceilings_;  // of the `high`s
   std::vector<Neighbor> waiting_;
   std::vector<Neighbor> nearest_;
   std::vector<std::int32_t> rows_;
@@ -125,7 +108,7 @@ class Searcher {
         queries_(queries),
         metric_(metric),
         width_(Panel<Real>::width_for(queries.screened)),
-        error_((rows.exact.is_sparse() ? 4096 : rows.exact.columns() + 16.0) *
+        error_((rows.exact.is_sparse() ? 4096 : (0.6 * rows.exact.columns()) + 16) *
                std::numeric_limits<Real>::epsilon() * (metric.needs_only_dots() ? 1 : 1000)),
         exact_(rows.exact, queries.exact, metric),
         tile_(block_rows, panel_size<Real>),
@@ -149,8 +132,10 @@ class Searcher {
       for (std::size_t i = 0; i < queries.size(); ++i) {
         const auto found = exact_.measure(queries[i], picked);
         const std::vector<double> distances(found.begin(), found.end());
-        for (std::size_t k = 0; k < distances.size(); ++k)
-          shortlists_[i].offer(picked[k], distances[k], distances[k], exact_);
+        for (std::size_t k = 0; k < distances.size(); ++k) {
+          if (distances[k] <= shortlists_[i].limit())
+            shortlists_[i].offer(picked[k], distances[k], distances[k], exact_);
+        }
       }
     }
     for (std::size_t i = 0; i < queries.size(); ++i)
@@ -159,6 +144,7 @@ class Searcher {
 
  private:
   [[nodiscard]] bool screens() const {
+    if (exact_.is_long()) return queries_.exact.rows() > max_unscreened_queries;
     return metric_.needs_only_dots() || !rows_.exact.is_sparse();
   }
 
@@ -234,7 +220,9 @@ class Searcher {
   const Points& queries_;
   Metric metric_;
   std::size_t width_;
-  double error_;  // of a screened distance, as a fraction of the squared norms or of itself
+  // Of a screened distance, as a fraction of the squared norms or of itself. Each column adds half
+  // an epsilon through the product, and at most a sixteenth through the norms.
+  double error_;
   ExactDistances exact_;
 
   std::vector<Panel<Real>> panels_;

@@ -48,7 +48,7 @@ def brute_force(queries, X, metric="minkowski", p=2):
     by_tree=st.booleans(),
 )
 def test_neighbors_are_the_nearest(monkeypatch, metric, seed, kind, shape, count, queries, by_tree):
-    monkeypatch.setattr(search, "TREE_ROWS", 0 if by_tree else np.inf)
+    monkeypatch.setattr(search, "MAX_TREE_COLUMNS", 40 if by_tree else 0)
     X, Q = np.split(
         TABLES[kind](np.random.default_rng(seed), (shape[0] + queries, shape[1])), shape[:1]
     )
@@ -71,7 +71,36 @@ def test_few_columns_whose_squares_are_out_of_range(unit):
     np.testing.assert_array_equal(scaled[1], indices)
 
 
-@pytest.mark.parametrize("columns", [2, 12])  # a k-d tree, and the screen
+@pytest.mark.parametrize("metric", METRICS[:3], ids=str)
+@pytest.mark.parametrize("kind", ["normal", "ties", "offset", "tiny"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_tree_finds_what_all_pairs_do(monkeypatch, instruction_set, metric, kind, dtype):
+    """Three levels of nodes, a last leaf of one row, and queries that float32 cannot hold."""
+    rng = np.random.default_rng(0)
+    X, Q = TABLES[kind](rng, (8193, 3)).astype(dtype), TABLES[kind](rng, (12, 3))
+    Q[0], Q[1, 0], Q[2] = X[-1], 1e50, Q[2] + 1e-9
+    models = [KNeighborsRegressor(**metric).fit(X, np.zeros(len(X))) for _ in range(2)]
+    found = [models[0].kneighbors(Q, count) for count in (1, 7, 300)]
+    monkeypatch.setattr(search, "MAX_TREE_COLUMNS", 0)
+    np.testing.assert_equal(found, [models[1].kneighbors(Q, count) for count in (1, 7, 300)])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+def test_long_rows_alone_and_in_a_batch(instruction_set, dtype):
+    rng = np.random.default_rng(0)
+    X = (rng.random((60, 107)) * 200).astype(dtype)
+    model = KNeighborsRegressor().fit(X, np.zeros(len(X)))
+    for Q in (X[:6], X[:6] + rng.random((6, 107))):
+        distances, indices = model.kneighbors(Q)
+        expected = cdist(Q, X)
+        np.testing.assert_allclose(distances, np.sort(expected)[:, :5], rtol=1e-13)
+        np.testing.assert_array_equal(indices, expected.argsort()[:, :5])
+        np.testing.assert_equal(model.kneighbors(Q[:1]), (distances[:1], indices[:1]))
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(np.full((1, 107), np.nan))
+
+
+@pytest.mark.parametrize("columns", [2, 30])  # a k-d tree, and the screen
 @pytest.mark.parametrize("metric", METRICS[:3], ids=str)
 def test_large_tables_on_any_threads(instruction_set, columns, metric):
     X, y = table(6000, columns)

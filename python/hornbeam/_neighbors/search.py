@@ -20,9 +20,8 @@ Neighbors = tuple[Floats, NDArray[np.int64]]  # distances and indices, nearest f
 
 NAMES = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
-# A k-d tree wins with at least this many rows, times this factor for each column.
-TREE_ROWS, TREE_GROWTH = 40, 2.8
-
+# Up to here a k-d tree is cheap to build, and the core tries whether it beats measuring all pairs.
+MAX_TREE_COLUMNS = 24
 
 # The distances that another metric computes at once.
 MAX_DISTANCES = 1 << 22
@@ -39,11 +38,11 @@ class CoreSearch:
         size, columns = self.rows.shape
         threads = thread_count(n_jobs) if (queries.shape[0] + 16) * size * columns > 1e6 else 1
         is_cosine = self.metric == "cosine"
-        suits_tree = (
-            columns < 20 and size >= TREE_ROWS * TREE_GROWTH**columns and self.power in NAMES
-        )
+        suits_tree = columns <= MAX_TREE_COLUMNS and self.power in NAMES
         suits_tree &= not (is_cosine or self.table.sparse)
-        if suits_tree and (found := self._tree.find(dense_view(queries), count, threads)):
+        if suits_tree and (
+            found := self._tree.find(dense_view(queries), self.power, count, threads)
+        ):
             return found
         return _core.find_neighbors(
             *self._row_views, *self._views(queries), self.power, is_cosine, count, threads
@@ -51,7 +50,7 @@ class CoreSearch:
 
     @cached_property
     def _tree(self) -> _core.KdTree:
-        return _core.KdTree(dense_view(self.table), self.power, thread_count(self.n_jobs))
+        return _core.KdTree(dense_view(self.table), thread_count(self.n_jobs))
 
     @cached_property
     def _row_views(self) -> tuple[_core.Features, _core.Features]:
