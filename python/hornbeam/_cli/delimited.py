@@ -49,6 +49,7 @@ def read_delimited(source: Any, required: dict[str, Kind], min_columns: int, she
         for name, *cells in islice(zip_longest(names, *first_rows, fillvalue=""), len(names))
     )
     columns, heights = _parse(source, header, "".join(head[header.end :]), is_float)
+    pa.default_memory_pool().release_unused()  # the gaps that parsing left between the columns
     heights = np.ones_like(heights) if sheet else heights
     lines = np.cumsum(heights) - heights + (header.end + 1)
     blank = _find_rows(columns, [""] * len(names))

@@ -19,7 +19,7 @@ WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 def read_file(options: Namespace, required: dict[str, Kind], min_columns: int) -> Table:
     """The header is the first row with the `required` names and at least `min_columns` in all."""
-    pa.set_memory_pool(pa.system_memory_pool())  # the default one takes more, and keeps it
+    pa.set_memory_pool(pa.system_memory_pool())  # the default one is slower to grow
     source = options.file
     if source == "-" or not Path(source).is_file():  # a pipe can be read only once
         contents = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
