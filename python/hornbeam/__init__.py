@@ -9,6 +9,7 @@ import typing as _typing
 from importlib import import_module as _import_module
 
 from hornbeam import export
+from hornbeam._auto.estimators import AutoClassifier, AutoRegressor
 from hornbeam._base.config import __version__, show_config
 from hornbeam._bayes.classifier import NaiveBayesClassifier
 from hornbeam._boosting.histogram import (
@@ -65,6 +66,8 @@ __all__ = [
     "SVR",
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "AutoClassifier",
+    "AutoRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "BernoulliRBM",

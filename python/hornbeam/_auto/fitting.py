@@ -1,0 +1,101 @@
+"""One automatic fit: from the user's arguments to a weighted ensemble."""
+
+import math
+import warnings
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
+
+from hornbeam._auto.folds import are_complementary, plan_folds, sample_for
+from hornbeam._auto.objective import Blend
+from hornbeam._auto.portfolio import Shape, choose_candidates
+from hornbeam._auto.scoring import Scoring
+from hornbeam._auto.search import Member, Search, Validation
+from hornbeam._auto.selection import PARTS, Selection
+from hornbeam._auto.tables import read_training_table
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.threads import one_blas_thread, thread_count
+from hornbeam._data.alignment import check_row_order
+from hornbeam._data.rows import weight_fractions, weighted_rows
+
+# Of a time limit, the part that the search may use if its members are then fitted on all rows,
+# and if they are not. The rest is for that, and for weighing them.
+SEARCH_BEFORE_REFIT = 0.55
+SEARCH_ALONE = 0.9
+
+
+def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+    start, seed = perf_counter(), model._seed()
+    check_row_order(X, y, sample_weight, groups)
+    table = read_training_table(model, X)
+    trial = plan_folds(table, y, is_classifier(model), model.cv, groups, sample_weight, seed)
+    rows: Any = weighted_rows(len(trial.y), trial.weights)
+    targets = model._learn_targets(trial, rows)
+    scoring = Scoring(model, X, trial)
+    tested: Any = np.concatenate([test for _, test in trial.folds])
+    validation = Validation(tested, targets[tested], weight_fractions(tested, trial.weights))
+
+    # Out-of-bag rows are held out at random, so they would leak across groups or a user's folds.
+    has_random_folds = groups is None and isinstance(model.cv, str | int | float | np.number)
+    outputs = 1 if trial.classes is None else len(trial.classes)
+    shape = Shape.of(table, len(rows), outputs)
+    candidates = choose_candidates(shape, model.families, has_random_folds)
+    refits = not are_complementary(trial.folds, len(rows))
+    limit = model.time_limit or math.inf
+    whole = sample_for(trial, targets, rows, None)
+    search = Search(model._task(), whole, thread_count(model.n_jobs), seed)
+    steps = sum(len(candidate.values) for candidate in candidates)
+    with (
+        progress_bar(model.verbose, steps + refits, "step") as progress,
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        one_blas_thread,
+    ):
+        samples = [sample_for(trial, targets, *fold) for fold in trial.folds]
+        search.deadline = start + limit * (SEARCH_BEFORE_REFIT if refits else SEARCH_ALONE)
+        members = search.run(candidates, samples, validation, progress)
+        del samples
+        # The baseline comes last. It predicts the mean or the classes' frequencies.
+        predictions = [
+            *(member.predictions for member in members),
+            np.zeros((outputs, len(tested))),
+        ]
+        selection = Selection(model._task(), predictions, validation, scoring)
+        blend = selection.blend()
+        scores, model.cv_score_ = selection.honest_scores(_parts(trial.folds, tested))
+        chosen = [member for member, weight in zip(members, blend.weights, strict=False) if weight]
+        if refits:
+            search.deadline = start + limit
+            search.refit(chosen, sum(len(train) for train, _ in trial.folds))
+    _keep(model, chosen, blend)
+    model._metric = scoring.name
+    model._board = _rank(members, scores, blend, scoring.sign)
+
+
+def _parts(folds: list[Any], tested: Any) -> Any:
+    """Labels of the validation rows, by which the weights are cross-validated in their turn."""
+    if len(folds) > 1:
+        return np.repeat(np.arange(len(folds)) % PARTS, [len(test) for _, test in folds])
+    return np.arange(len(tested)) % PARTS
+
+
+def _keep(model: Any, chosen: list[Member], blend: Blend) -> None:
+    is_kept = blend.weights > 0
+    members = [[(fitted.encoder, fitted.model) for fitted in member.fits] for member in chosen]
+    model._members = (*members, []) if is_kept[-1] else tuple(members)
+    model._weights, model._powers = blend.weights[is_kept], blend.powers[is_kept]
+    model._power = blend.power
+
+
+def _rank(members: list[Member], scores: list[float], blend: Blend, sign: int) -> list[list[Any]]:
+    """The leaderboard's rows, best first."""
+    described = [(member.candidate.name, member.setting, member.seconds) for member in members]
+    rows: list[list[Any]] = [
+        [name, setting, score, float(weight), float(seconds)]
+        for (name, setting, seconds), score, weight in zip(
+            [*described, ("Baseline", "", 0)], scores, blend.weights, strict=True
+        )
+    ]
+    return sorted(rows, key=lambda row: (math.isnan(row[2]), sign * row[2]))
