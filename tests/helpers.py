@@ -68,6 +68,7 @@ MORE_NETWORKS = [
     hornbeam.ConvNetClassifier,
 ]
 RECURRENT = [hornbeam.RecurrentClassifier, hornbeam.RecurrentRegressor]
+AUTO = [hornbeam.AutoClassifier, hornbeam.AutoRegressor]
 # All that predict from a table of continuous columns.
 ESTIMATORS = [
     *TREE_FAMILY,
@@ -88,6 +89,7 @@ def small(cls, **parameters):
         "pretrain_iter": 1,
         "n_iter": 2,
         "tau": 0.5,
+        "cv": 2,
     } | ({"max_iter": 5} if hasattr(cls, "beta_1") or cls in HISTOGRAM_BOOSTERS else {})
     if issubclass(cls, hornbeam.ElasticNet):
         quick["alpha"] = 0.01  # the default would leave no coefficient

@@ -117,6 +117,7 @@ def bytes_lost_per_fit(cls):
     X, y = data_for(cls, 12, 4)
     tiny = {"n_estimators": 2, "max_iter": 1, "hidden_layer_sizes": (3,), "n_centers": 3}
     tiny |= {"channels": (2,), "hidden_size": 2, "n_components": 2, "n_iter": 1}
+    tiny |= {"families": ["linear"]}
     model = small(cls, **{name: tiny[name] for name in tiny.keys() & cls().get_params()})
 
     def growth(fits):

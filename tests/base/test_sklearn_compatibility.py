@@ -15,6 +15,7 @@ from sklearn.utils import estimator_checks
 
 import hornbeam
 from helpers import (
+    AUTO,
     ESTIMATORS,
     FORESTS,
     HISTOGRAM_BOOSTERS,
@@ -69,6 +70,8 @@ def expected_failures(estimator):
         reason = "gamma ignores the weights, and a result is good only to tol"
     elif type(estimator) in HISTOGRAM_BOOSTERS:
         reason = "min_samples_leaf counts rows, not their weight"
+    elif type(estimator) in AUTO:
+        reason = "a repeated row may fall on both sides of a fold"
     elif type(estimator) in HOEFFDING:
         reason = "a stream depends on the order of its rows, which the check changes"
     elif isinstance(
@@ -90,7 +93,7 @@ def float32_within_1e_4(estimator, check, monkeypatch):
 
 @estimator_checks.parametrize_with_checks(
     [
-        *map(small, TREE_FAMILY + STREAMS),
+        *map(small, TREE_FAMILY + STREAMS + AUTO),
         *(cls(max_iter=20, min_samples_leaf=5) for cls in HISTOGRAM_BOOSTERS),
         hornbeam.ID3Classifier(),
         small(hornbeam.AdaBoostClassifier, algorithm="real"),
@@ -134,12 +137,12 @@ def test_estimator_checks(estimator, check, monkeypatch):
     check(estimator)
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", ESTIMATORS + AUTO)
 def test_column_name_checks(cls):
     estimator_checks.check_dataframe_column_names_consistency(cls.__name__, small(cls))
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", ESTIMATORS + AUTO)
 def test_parameter_validation(cls):
     estimator_checks.check_param_validation(cls.__name__, small(cls))
 
