@@ -38,6 +38,8 @@ class Estimator(BaseEstimator):
     _model_name: ClassVar[str]
     # Streams do, and so must keep their own predictions consistent.
     _learns_in_place: ClassVar[bool] = False
+    # From scikit-learn 1.10, metadata routing then passes weights on without a request.
+    _auto_request_sample_weight = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

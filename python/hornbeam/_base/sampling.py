@@ -96,15 +96,17 @@ def plan_members(
         _require_same_problem(old, staged)
         staged._seeds[:kept] = old._seeds
     if kept == count:
-        warnings.warn(
-            "Warm-start fitting without increasing n_estimators does not fit new trees.",
-            stacklevel=4,
-        )
+        warn_of_no_new_members(stacklevel=5)
     if not kept or (_drew_by(old, sampling) and (not sampling.draws or has_same_rows())):
         staged._sample_shape = [sampling.rows, sampling.draws, bool(sampling.replace)]
         if sampling.draws and sampling.weights is not None:
             staged._sample_weights = sampling.weights.copy()
     return kept
+
+
+def warn_of_no_new_members(stacklevel: int = 4) -> None:
+    message = "Warm-start fitting without increasing n_estimators does not fit new trees."
+    warnings.warn(message, stacklevel=stacklevel)
 
 
 def known_sampling(model: Any) -> Sampling:

@@ -25,13 +25,25 @@ from sklearn.utils._param_validation import (
     make_constraint,
 )
 from sklearn.utils.validation import _num_samples as num_samples
+from sklearn.utils.validation import check_is_fitted
 
 # The imported names that are passed on.
 __all__ = ["HasMethods", "Hidden", "Interval", "Options", "RealNotInt", "StrOptions"]
 __all__ += ["make_constraint", "num_samples", "safe_indexing"]
 
+RELEASE = tuple(map(int, sklearn.__version__.split(".")[:2]))
 # Release 1.9 has an earlier form of them, which is not supported.
-HAS_CALLBACKS = [*map(int, sklearn.__version__.split(".")[:2])] >= [1, 10]
+HAS_CALLBACKS = RELEASE >= (1, 10)
+
+LOSS_NAMES = {
+    "HalfSquaredError": "squared_error",
+    "AbsoluteError": "absolute_error",
+    "PinballLoss": "quantile",
+    "HalfPoissonLoss": "poisson",
+    "HalfGammaLoss": "gamma",
+    "HalfBinomialLoss": "log_loss",
+    "HalfMultinomialLoss": "log_loss",
+}
 
 
 def tree_internals() -> ModuleType:
@@ -68,6 +80,26 @@ def callback_scope(estimator: Any, subtasks: int) -> Iterator[Any]:
 def metadata_request_of(estimator: Any) -> Any:
     """What the estimator's own methods request, apart from what it routes to others."""
     return estimator._get_metadata_request()
+
+
+def request_automatically(requests: Any, *names: str) -> None:
+    """Have `fit` get this metadata without a `set_fit_request`, in the releases that can."""
+    if RELEASE >= (1, 10):
+        requests.fit.add_auto_request(*names)
+
+
+def describe_loss_object(loss: Any) -> tuple[str | None, float | None] | None:
+    """The `loss`, if it has a name, and the `quantile` of one of scikit-learn's loss objects."""
+    if not any(cls.__module__ == "sklearn._loss.loss" for cls in type(loss).__mro__):
+        return None
+    is_builtin = type(loss).__module__ == "sklearn._loss.loss"
+    name = LOSS_NAMES.get(type(loss).__name__) if is_builtin else None
+    return name, loss.closs.quantile if name == "quantile" else None
+
+
+def rows_of_neighbors_model(model: Any) -> Any:
+    check_is_fitted(model)
+    return model._fit_X
 
 
 def attributes_to_store(value: Any) -> dict[str, Any]:

@@ -11,17 +11,19 @@ from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
 from hornbeam._data.targets import Floats
 from hornbeam._trees.base import TreeModel, describe_columns
 from hornbeam._trees.decision_tree import DecisionTreeRegressor
-from hornbeam._trees.ensemble import LINKS, TreeEnsemble
+from hornbeam._trees.ensemble import TreeEnsemble
+from hornbeam._trees.link import Link
 from hornbeam._trees.targets import squeezed
 
-# By the core's name for a loss: its link function, and the factor on the score before it.
+# By the core's name for a loss. The others have the identity.
 LINK_OF_LOSS = {
-    "poisson": ("exp", 1),
-    "gamma": ("exp", 1),
-    "binomial": ("logistic", 1),
-    "exponential": ("logistic", 2),
-    "multinomial": ("softmax", 1),
+    "poisson": Link("exp"),
+    "gamma": Link("exp"),
+    "binomial": Link("logistic"),
+    "exponential": Link("logistic", 2),
+    "multinomial": Link("softmax"),
 }
+IDENTITY = Link()
 
 # Under a link, no round moves a score by more than this. Where a leaf's hessians are tiny, as
 # with a rare class, a Newton step would otherwise overshoot and the next ones explode.
@@ -67,8 +69,12 @@ class BoostedModel(TreeModel):
         leaves = self._find_leaves(X)
         return leaves.reshape(len(leaves), -1, len(self._base_scores))
 
+    @property
+    def _link(self) -> Link:
+        return LINK_OF_LOSS.get(self._loss_name, IDENTITY)
+
     def _ensemble(self) -> TreeEnsemble:
-        link, scale = LINK_OF_LOSS.get(self._loss_name, ("identity", 1))
+        link, scale = self._link
         return TreeEnsemble(
             self._forest, None, self._base_scores, "sum", False, True, self.n_jobs, link, scale
         )
@@ -87,19 +93,16 @@ class BoostedModel(TreeModel):
             if (index + 1) % outputs == 0:
                 yield np.hstack(totals)
 
-    def _linked(self, scores: Floats) -> Floats:
-        link, scale = LINK_OF_LOSS.get(self._loss_name, ("identity", 1))
-        return LINKS[link](scores if scale == 1 else scale * scores)
-
-    def _member_template(self) -> DecisionTreeRegressor:
+    def _member_template(self, index: int) -> DecisionTreeRegressor:
+        """An unfitted tree with the settings that grew tree `index`."""
         return DecisionTreeRegressor(n_jobs=self.n_jobs)
 
     def _list_members(self) -> NDArray[np.object_]:
-        template = self._member_template()
         like = describe_columns(self) | {"n_outputs_": 1}
         members = np.empty(len(self._forest), object)
         members[:] = [
-            template._as_member(self._forest.tree(index), 0, like) for index in range(len(members))
+            self._member_template(index)._as_member(self._forest.tree(index), 0, like)
+            for index in range(len(members))
         ]
         members.flags.writeable = False  # an edit could not reach the model
         return members.reshape(-1, len(self._base_scores))
@@ -108,7 +111,7 @@ class BoostedModel(TreeModel):
         fitted = vars(self)
         base, loss = np.asarray(fitted.get("_base_scores")), str(fitted.get("_loss_name"))
         classes = np.shape(fitted.get("classes_", [0]))
-        link = LINK_OF_LOSS.get(loss, ("identity", 1))[0]
+        link = LINK_OF_LOSS.get(loss, IDENTITY).name
         return bool(
             loss in _core.Loss.__members__
             and (link in ("logistic", "softmax")) == ("classes_" in fitted)
@@ -131,7 +134,7 @@ def require_same_task(model: BoostedModel, earlier: BoostedModel) -> None:
     for name in ("n_features_in_", "feature_names_in_", "classes_"):
         if not np.array_equal(vars(model).get(name, ()), vars(earlier).get(name, ())):
             raise ValueError(f"warm_start needs the same {name.rstrip('_')} as the last fit.")
-    if LINK_OF_LOSS.get(model._loss_name) != LINK_OF_LOSS.get(earlier._loss_name):
+    if model._link != earlier._link:
         raise ValueError("warm_start cannot change to a loss that has another link function.")
 
 
@@ -140,11 +143,13 @@ class BoostedClassifier(ClassifierMixin, BoostedModel):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class of each row; among equals, the first in `classes_`."""
-        return self._decide(self._scores(X))
+        scores = self._scores(X)
+        return np.asarray(self.classes_.take(self._link.classes(scores)))
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's class probabilities, in the order of `classes_`."""
-        return self._linked(self._scores(X))
+        scores = self._scores(X)
+        return self._link.predict(scores)
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`."""
@@ -157,28 +162,26 @@ class BoostedClassifier(ClassifierMixin, BoostedModel):
 
     def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
         """Yield `predict` after each round."""
-        yield from map(self._decide, self._staged_scores(X))
+        for scores in self._staged_scores(X):
+            yield self.classes_.take(self._link.classes(scores))
 
     def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
         """Yield `predict_proba` after each round."""
-        yield from map(self._linked, self._staged_scores(X))
+        for scores in self._staged_scores(X):
+            yield self._link.predict(scores)
 
     def staged_decision_function(self, X: Any) -> Iterator[Floats]:
         """Yield `decision_function` after each round."""
         yield from map(squeezed, self._staged_scores(X))
 
-    def _decide(self, scores: Floats) -> NDArray[Any]:
-        has_one_column = self._loss_name != "multinomial"
-        best: Any = scores[:, 0] > 0 if has_one_column else _core.best_columns(scores)
-        return np.asarray(self.classes_.take(best))
-
 
 class BoostedRegressor(RegressorMixin, BoostedModel):
     def predict(self, X: Any) -> Floats:
         """Return the predicted target for each row."""
-        return self._linked(self._scores(X))[:, 0]
+        scores = self._scores(X)
+        return self._link.predict(scores)[:, 0]
 
     def staged_predict(self, X: Any) -> Iterator[Floats]:
         """Yield `predict` after each round."""
         for scores in self._staged_scores(X):
-            yield self._linked(scores)[:, 0]
+            yield self._link.predict(scores)[:, 0]

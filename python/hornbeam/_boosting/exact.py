@@ -1,5 +1,6 @@
 """Gradient boosting with exact splits."""
 
+import json
 from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar, TypeVar
@@ -7,10 +8,11 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam._base.deprecation import warn_deprecated
 from hornbeam._base.sklearn_private import HasMethods, Interval, StrOptions
 from hornbeam._boosting.base import BoostedClassifier, BoostedModel, BoostedRegressor, count_rounds
 from hornbeam._boosting.exact_docstrings import documented
-from hornbeam._boosting.exact_fit import Monitor, fit_exact_booster
+from hornbeam._boosting.exact_fit import Monitor, fit_exact_booster, tree_parameters
 from hornbeam._boosting.exact_start import as_estimator, init_scores
 from hornbeam._data.targets import Floats
 from hornbeam._trees.cart import CART_CONSTRAINTS, CATEGORY_CONSTRAINTS
@@ -20,10 +22,6 @@ from hornbeam._trees.members import sequence_of_members
 
 Model = TypeVar("Model", bound=BoostedModel)
 
-TREE_PARAMETERS = (
-    *("max_depth", "max_leaf_nodes", "max_features", "ccp_alpha", "level_penalty"),
-    *("min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf", "min_impurity_decrease"),
-)
 CONSTRAINTS: dict[str, list[Any]] = {
     **{name: rule for name, rule in CART_CONSTRAINTS.items() if name != "monotonic_cst"},
     **CATEGORY_CONSTRAINTS,
@@ -37,7 +35,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "tol": [Interval(Real, 0, None, closed="left")],
 }
 STATE_NAMES = BoostedModel._state_names | {
-    *("_tree_weights", "_init_model", "max_features_", "train_score_"),
+    *("_tree_weights", "_tree_settings", "_init_model", "max_features_", "train_score_"),
     *("oob_improvement_", "oob_scores_", "oob_score_"),
 }
 
@@ -50,13 +48,16 @@ def _fit(
     `monitor(round, model, variables)` is called after each round with the model so far, and stops
     the fit by returning True. `variables["raw_predictions"]` has those of the rows of X.
     """
+    if self.criterion != "deprecated":
+        warn_deprecated("The parameter `criterion`", "It has no effect, so leave it out.")
     fit_exact_booster(self, X, y, sample_weight, monitor)
     return self
 
 
-def _member_template(self: Any) -> DecisionTreeRegressor:
-    parameters = {name: getattr(self, name) for name in TREE_PARAMETERS}
-    return DecisionTreeRegressor(**parameters, n_jobs=self.n_jobs)
+def _member_template(self: Any, index: int) -> DecisionTreeRegressor:
+    fits = json.loads(vars(self).get("_tree_settings", "[]"))
+    used = (settings for first, settings in reversed(fits) if first <= index)
+    return DecisionTreeRegressor(**next(used, tree_parameters(self)), n_jobs=self.n_jobs)
 
 
 def _ensemble(self: Any) -> TreeEnsemble:
@@ -126,7 +127,7 @@ class GradientBoostingClassifier(BoostedClassifier):
         learning_rate: float = 0.1,
         n_estimators: int = 100,
         subsample: float = 1.0,
-        criterion: str = "friedman_mse",
+        criterion: str = "deprecated",
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
@@ -182,7 +183,7 @@ class GradientBoostingRegressor(BoostedRegressor):
         learning_rate: float = 0.1,
         n_estimators: int = 100,
         subsample: float = 1.0,
-        criterion: str = "friedman_mse",
+        criterion: str = "deprecated",
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,

@@ -22,6 +22,11 @@ PARAMETERS: Descriptions = {
     ),
     "subsample": ("float", "The fraction of the rows that each round draws and learns from."),
     "criterion": ("str", "Has no effect: splits reduce the squared error of the gradients."),
+    "verbose": (
+        "int",
+        "Above 0, `fit` shows a progress bar. It also prints a table of losses, above 1 or if "
+        "there is no terminal.",
+    ),
     "init": (
         'estimator, "zero" or None',
         "Where the raw predictions start: at those of a copy of this estimator, at 0, or at the "

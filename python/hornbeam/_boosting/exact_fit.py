@@ -1,6 +1,8 @@
 """One fit of an exact booster: from its parameters to the core's rounds, and back."""
 
+import json
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,18 +11,29 @@ from sklearn.model_selection import train_test_split
 
 from hornbeam import _core
 from hornbeam._base.early_stopping import EarlyStopping
-from hornbeam._base.progress import progress_bar
+from hornbeam._base.progress import logs_losses, progress_bar
 from hornbeam._base.threads import thread_count
 from hornbeam._boosting.base import MAX_SCORE_STEP, require_same_task
 from hornbeam._boosting.exact_start import init_scores, start_model
+from hornbeam._boosting.loss_log import LossLog
 from hornbeam._boosting.training_data import TrainingData, read_training_data
 from hornbeam._data.rows import weighted_rows
 from hornbeam._trees.cart import cart_settings
+from hornbeam._trees.decision_tree import DecisionTreeRegressor
 
 Monitor = Callable[[int, Any, dict[str, Any]], object]
 
 # The core has half of these losses, and scikit-learn reports the whole.
 DOUBLED_LOSSES = ("squared_error", "binomial")
+
+TREE_PARAMETERS = (
+    *("max_depth", "max_leaf_nodes", "max_features", "ccp_alpha", "level_penalty"),
+    *("min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf", "min_impurity_decrease"),
+)
+
+
+def tree_parameters(model: Any) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in TREE_PARAMETERS}
 
 
 def fit_exact_booster(
@@ -36,6 +49,7 @@ def fit_exact_booster(
             require_same_task(model, earlier)
         if model.n_iter_no_change is not None:
             _hold_out_validation_rows(model, data)
+        _record_tree_parameters(model, earlier)
         Rounds(model, X, data, earlier).run(monitor)
 
 
@@ -58,7 +72,7 @@ class Rounds:
             self._threads,
         )
         rows, columns = int((~data.is_held_out).sum()), model.n_features_in_
-        settings = cart_settings(model._member_template(), rows, columns)
+        settings = cart_settings(DecisionTreeRegressor(**tree_parameters(model)), rows, columns)
         model.max_features_ = settings.max_features
         self._booster = _core.ExactBooster(
             data.tables[0],
@@ -95,11 +109,16 @@ class Rounds:
         """Boost, and give the model its fitted attributes."""
         model, patience = self._model, self._model.n_iter_no_change
         stopping = patience and EarlyStopping(patience, model.tol, "worst_recent")
+        log = None
+        if logs_losses(model.verbose):
+            log = LossLog(model.verbose, self._first, model.n_estimators, model.subsample < 1)
         with progress_bar(model.verbose, model.n_estimators - self._first, "round") as progress:
             for number in range(self._first, model.n_estimators):
                 self._losses.append(losses := self._booster.boost(number, self._threads))
                 if progress:
                     progress(len(self._losses))
+                if log:
+                    log.add(number, *(self._factor * loss for loss in losses[:3]))
                 if monitor:
                     self._publish()
                     if monitor(number, model, {"raw_predictions": self._objective.scores().T}):
@@ -163,6 +182,16 @@ def _name_loss(model: Any, data: TrainingData) -> str:
             f"{model.n_classes_} classes. Use loss='log_loss'."
         )
     return "exponential"
+
+
+def _record_tree_parameters(model: Any, earlier: Any) -> None:
+    """As JSON: the first tree of each run of trees with the same parameters, and those."""
+    fits = json.loads(vars(earlier).get("_tree_settings", "[]")) if earlier else []
+    if not fits or fits[-1][1] != tree_parameters(model):
+        fits.append([len(earlier._forest) if earlier else 0, tree_parameters(model)])
+    model._tree_settings = json.dumps(
+        fits, default=lambda value: int(value) if isinstance(value, Integral) else float(value)
+    )
 
 
 def _require_more_rounds(model: Any, earlier: Any) -> None:

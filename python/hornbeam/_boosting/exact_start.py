@@ -48,7 +48,7 @@ def as_estimator(model: Any) -> Any:
         return model.init
     if is_classifier(model):
         labels = np.arange(len(model.classes_))
-        return DummyClassifier().fit(labels[:, None], labels, model._linked(base[None])[0])
+        return DummyClassifier().fit(labels[:, None], labels, model._link.predict(base[None])[0])
     quantile = _quantile_of(model)
     return DummyRegressor(strategy="quantile" if quantile else "mean", quantile=quantile).fit(
         [[0]], base

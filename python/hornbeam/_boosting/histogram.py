@@ -5,10 +5,12 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, TypeVar
 
 from hornbeam._base.estimator import Estimator
-from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions
+from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions, request_automatically
 from hornbeam._boosting.base import BoostedClassifier, BoostedModel, BoostedRegressor, count_rounds
 from hornbeam._boosting.docstrings import documented
 from hornbeam._boosting.histogram_fit import fit_histogram_booster
+from hornbeam._data.input import Table
+from hornbeam._data.schema import Schema, learn_schema, resolve_columns
 
 Model = TypeVar("Model", bound=BoostedModel)
 
@@ -62,6 +64,17 @@ def _fit(
     return self
 
 
+def _learn_schema(self: BoostedModel, table: Table) -> Schema:
+    return learn_schema(table, resolve_columns(self.categorical_features, table, counts_back=False))
+
+
+def _get_metadata_routing(self: BoostedModel) -> Any:
+    """Return the metadata that this model requests, which includes the validation rows."""
+    requests = BoostedModel.get_metadata_routing(self)
+    request_automatically(requests, "X_val", "y_val", "sample_weight_val")
+    return requests
+
+
 @documented
 class HistGradientBoostingClassifier(BoostedClassifier):
     """Gradient-boosted trees for classification, grown on binned columns."""
@@ -104,7 +117,7 @@ class HistGradientBoostingClassifier(BoostedClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
-    fit = _fit
+    fit, _learn_schema, get_metadata_routing = _fit, _learn_schema, _get_metadata_routing
     n_iter_ = property(count_rounds)
 
 
@@ -153,5 +166,5 @@ class HistGradientBoostingRegressor(BoostedRegressor):
     ) -> None:
         self._keep_parameters(locals())
 
-    fit = _fit
+    fit, _learn_schema, get_metadata_routing = _fit, _learn_schema, _get_metadata_routing
     n_iter_ = property(count_rounds)

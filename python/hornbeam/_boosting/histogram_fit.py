@@ -1,6 +1,7 @@
 """One fit of a histogram booster: from its parameters to the core's rounds, and back."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -9,6 +10,7 @@ from hornbeam import _core
 from hornbeam._base.early_stopping import EarlyStopping
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.sampling import INT32_MAX
+from hornbeam._base.sklearn_private import describe_loss_object
 from hornbeam._base.threads import thread_count
 from hornbeam._boosting.base import LINK_OF_LOSS, MAX_SCORE_STEP, require_same_task
 from hornbeam._boosting.constraints import read_interaction_cst
@@ -30,6 +32,25 @@ MIN_HESSIAN = 1e-3
 DIVERGENCE = 10
 
 
+class Loss(NamedTuple):
+    name: str | None  # as the parameter `loss` takes it
+    quantile: float | None = None
+    function: Callable[..., Any] | None = None  # the user's, in place of a name
+
+
+def _read_loss(model: Any) -> Loss:
+    if not callable(model.loss):
+        return Loss(model.loss, vars(model).get("quantile"))
+    if (described := describe_loss_object(model.loss)) is None:
+        return Loss(None, function=model.loss)
+    if described[0] is None or (described[0] == "log_loss") != is_classifier(model):
+        raise ValueError(
+            f"{type(model).__name__} does not take a {type(model.loss).__name__}. Pass a function "
+            "of y and the raw predictions that returns gradients and hessians."
+        )
+    return Loss(*described)
+
+
 def fit_histogram_booster(
     estimator: Any, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, weights_val: Any
 ) -> None:
@@ -44,14 +65,15 @@ def fit_histogram_booster(
         )
         if has_table:
             data = with_validation_table(model, data, X_val, y_val, weights_val)
-        model._loss_name = _name_loss(model, data)
-        if callable(model.loss) and model.do_early_stopping_ and model.scoring == "loss":
+        loss = _read_loss(model)
+        model._loss_name = _name_loss(model, loss, data)
+        if loss.function and model.do_early_stopping_ and model.scoring == "loss":
             model.do_early_stopping_ = _can_stop_by_custom_loss(
                 model, data, is_auto and not has_table
             )
         if model.do_early_stopping_ and not has_table and model.validation_fraction is not None:
             hold_out_validation_rows(model, data, model._random_seed)
-        rounds = Rounds(model, data, earlier)
+        rounds = Rounds(model, loss, data, earlier)
         has_scorer = model.do_early_stopping_ and model.scoring != "loss"
         rounds.run(ScorerMonitor(model, data, X, X_val) if has_scorer else None)
 
@@ -59,20 +81,20 @@ def fit_histogram_booster(
 class Rounds:
     """The core's objective and booster, started afresh or where an `earlier` fit ended."""
 
-    def __init__(self, model: Any, data: TrainingData, earlier: Any) -> None:
+    def __init__(self, model: Any, loss: Loss, data: TrainingData, earlier: Any) -> None:
         self._model, self._data, self._earlier = model, data, earlier
         self._threads = thread_count(model.n_jobs)
         self._has_validation = data.is_held_out.any()
         self._objective = _core.Objective(
             _core.Loss[model._loss_name],
-            vars(model).get("quantile") or 0,
+            loss.quantile or 0,
             len(model.classes_) if model._loss_name == "multinomial" else 1,
             data.y,
             data.weights,
             data.is_held_out.view(np.uint8),
             self._threads,
         )
-        self._custom = CustomLoss(model.loss, data) if callable(model.loss) else None
+        self._custom = CustomLoss(loss.function, data) if loss.function else None
         self._start_scores()
         self._booster = _core.HistogramBooster(
             data.tables,
@@ -173,16 +195,16 @@ class Rounds:
         return float(np.abs(errors[~self._data.is_held_out]).mean())
 
 
-def _name_loss(model: Any, data: TrainingData) -> str:
+def _name_loss(model: Any, loss: Loss, data: TrainingData) -> str:
     if is_classifier(model):
         return "binomial" if len(model.classes_) == 2 else "multinomial"
-    if model.loss == "quantile" and not 0 < (model.quantile or 0) < 1:
-        raise ValueError(f"loss='quantile' needs a quantile between 0 and 1, got {model.quantile}.")
-    if model.loss == "gamma" and data.y.min() <= 0:
+    if loss.name == "quantile" and not 0 < (loss.quantile or 0) < 1:
+        raise ValueError(f"loss='quantile' needs a quantile between 0 and 1, got {loss.quantile}.")
+    if loss.name == "gamma" and data.y.min() <= 0:
         raise ValueError("loss='gamma' requires strictly positive y.")
-    if model.loss == "poisson" and (data.y.min() < 0 or not data.y.any()):
+    if loss.name == "poisson" and (data.y.min() < 0 or not data.y.any()):
         raise ValueError("loss='poisson' requires non-negative y and sum(y) > 0.")
-    return "squared_error" if callable(model.loss) else str(model.loss)
+    return loss.name or "squared_error"
 
 
 def _can_stop_by_custom_loss(model: Any, data: TrainingData, is_optional: bool) -> bool:
@@ -215,7 +237,7 @@ def _settings(model: Any, data: TrainingData) -> _core.BoostingSettings:
     mean_weight = 1 if data.weights is None else data.weights.mean(where=~data.is_held_out)
     mean_target = data.y.mean(where=~data.is_held_out) if model._loss_name == "poisson" else 1
     settings.min_hessian = MIN_HESSIAN * min(1, mean_weight) * min(1, mean_target)
-    settings.monotonic_cst = read_monotonic_cst(model)
+    settings.monotonic_cst = read_monotonic_cst(model, is_booster=True)
     settings.interaction_groups = read_interaction_cst(model.interaction_cst, model.n_features_in_)
     settings.seed = model._random_seed
     return settings

@@ -253,7 +253,7 @@ def learn_schema(table: Table, categorical: set[int]) -> Schema:
     return Schema({j: encoding for j, encoding in found.items() if encoding != NUMBERS})
 
 
-def resolve_columns(picked: Any, table: Table) -> set[int]:
+def resolve_columns(picked: Any, table: Table, counts_back: bool = True) -> set[int]:
     """Turn `categorical_features`, as names, indices or a mask, into indices."""
     if picked is None or isinstance(picked, str):
         return set()
@@ -261,20 +261,31 @@ def resolve_columns(picked: Any, table: Table) -> set[int]:
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != count:
             raise ValueError(
-                f"categorical_features as a boolean mask must have shape ({count},), "
-                f"not ({len(items)},)."
+                "categorical_features set as a boolean mask must have shape (n_features,), which "
+                f"is ({count},), not ({len(items)},)."
             )
         return {j for j, is_picked in enumerate(items) if is_picked}
+    if strays := {type(item).__name__ for item in items if not isinstance(item, str | Integral)}:
+        types = np.array(items).dtype.name if strays == {"bytes"} else ", ".join(sorted(strays))
+        raise ValueError(
+            f"categorical_features must be an array-like of bool, int or str, got: {types}."
+        )
     index_of = {name: j for j, name in enumerate(table.names or ()) if isinstance(name, str)}
     for item in items:
-        if not isinstance(item, str | Integral):
+        if isinstance(item, str) and not index_of:
             raise ValueError(
-                f"categorical_features must be an array-like of bool, int or str, but has {item!r}."
+                "categorical_features should be passed as an array of integers or as a boolean "
+                f"mask when the model is fitted on data without feature names. It names {item!r}."
             )
-        if not (item in index_of if isinstance(item, str) else -count <= int(item) < count):
+        if isinstance(item, str) and item not in index_of:
             raise ValueError(
-                f"categorical_features names {item!r}, which is not a column of X. An index must "
-                "be in [0, n_features - 1], or count back from the end."
+                f"categorical_features has an item value {item!r} which is not a valid feature "
+                "name of the training data."
+            )
+        if not (isinstance(item, str) or -count * counts_back <= item < count):
+            raise ValueError(
+                "categorical_features set as integer indices must be in [0, n_features - 1], "
+                f"which is [0, {count - 1}], but has {item}."
             )
     return {index_of[item] if isinstance(item, str) else int(item) % count for item in items}
 

@@ -23,6 +23,10 @@ class SparseTargetError(ValueError, TypeError):
     """scikit-learn's forests raise the first base, and its trees the second."""
 
 
+class WeightShapeError(ValueError, TypeError):
+    """The second base is what scikit-learn raises."""
+
+
 def read_labels(
     estimator: Any, y: Any, rows: int, is_part: bool = False
 ) -> tuple[NDArray[Any], Labels]:
@@ -122,16 +126,27 @@ def read_weights(sample_weight: Any, rows: int, is_part: bool = False) -> Floats
     """Return one finite weight for each row, none negative. Only in a part may all be zero."""
     if sample_weight is None:
         return None
+    weights = read_signed_weights(sample_weight, rows)
+    if weights.min() < 0:
+        raise ValueError("Negative values in data passed to `sample_weight`.")
+    if not (is_part or weights.any()):
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights
+
+
+def read_signed_weights(sample_weight: Any, rows: int) -> Floats:
+    """Return one finite weight for each row, from as many or from one number."""
+    if isinstance(sample_weight, np.ndarray) and sample_weight.ndim == 0:
+        raise WeightShapeError(
+            "Input should have at least 1 dimension i.e. satisfy `len(x.shape) > 0`, got scalar "
+            f"`{sample_weight.astype(float)!r}` instead. Pass sample_weight as a vector or a float."
+        )
     weights = np.require(_as_floats(np.asarray(sample_weight), "sample_weight"), None, ["C", "A"])
     if weights.ndim == 0:
         weights = np.full(rows, weights)
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(rows,)}!")
-    if _require_finite(weights, "sample_weight").min() < 0:
-        raise ValueError("Negative values in data passed to `sample_weight`.")
-    if not (is_part or weights.any()):
-        raise ValueError("Sample weights must contain at least one non-zero number.")
-    return weights
+    return _require_finite(weights, "sample_weight")
 
 
 def class_weights(

@@ -1,5 +1,6 @@
 """Bagging: members that each learn from a sample of the rows and columns, and are averaged."""
 
+import warnings
 import zlib
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -104,6 +105,13 @@ class Bagging(EnsembleEstimator):
         draws = count_draws(self.max_samples, rows, weights)
         if self.bootstrap:
             return Sampling(rows, weights, draws)
+        if weights is not None:
+            warnings.warn(
+                f"When fitting {type(self).__name__} with sample_weight it is recommended to use "
+                "bootstrap=True. Weights are the odds of being drawn, and without replacement they "
+                "matter less the more rows are drawn.",
+                stacklevel=3,
+            )
         if draws > rows:
             raise ValueError(
                 f"Effective max_samples={draws} must be <= n_samples={rows} to be able to sample "

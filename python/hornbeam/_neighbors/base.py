@@ -20,6 +20,7 @@ from hornbeam._base.sklearn_private import Interval, StrOptions
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table, read_for_fit, read_for_predict, table_of_matrix
 from hornbeam._data.targets import Floats
+from hornbeam._neighbors.other_indexes import is_index, require_same_metric, rows_of
 from hornbeam._neighbors.search import (
     NAMES,
     CoreSearch,
@@ -165,8 +166,23 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
             return dict(self._metric_params)
         return {"p": self._power, "w": None} if self.effective_metric_ == "minkowski" else {}
 
+    @property
+    def _fit_method(self) -> str:
+        """The search as scikit-learn names it; "auto" if the core chooses for each batch."""
+        search = self._derive("search", self._plan_search)
+        if isinstance(search, CoreSearch):
+            return "auto" if search.power in NAMES else "brute"
+        return "brute" if getattr(search, "tree", None) is None else "ball_tree"
+
     def _keep_rows(self, X: Any) -> None:
         self._choose_metric()
+        if is_index(X):
+            self._keep_table(rows_of(X))
+            require_same_metric(self, X)
+        else:
+            self._keep_table(X)
+
+    def _keep_table(self, X: Any) -> None:
         _check_graph_format(self.metric, X)
         table, threads = read_for_fit(self, X), thread_count(self.n_jobs)
         self.n_samples_fit_, columns = table.shape
@@ -179,6 +195,8 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
                 )
         elif self.metric != "nan_euclidean":
             require_finite(table, threads)
+        if table.sparse and isinstance(self.metric, str) and self.metric in OTHER_METRICS:
+            raise ValueError(f"Metric {self.metric!r} not valid for sparse input. Make X dense.")
         if not table.sparse:
             self._rows = _copy_rows(table)
         elif is_mostly_zeros(table) or "_power" not in vars(self):
@@ -197,6 +215,12 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
             metric, power = "minkowski", parameters.setdefault("p", self.p)
             if not (isinstance(power, Real) and float(power) > 0):
                 raise ValueError(f"The p of the Minkowski metric must be above 0, not {power!r}.")
+            if float(power) < 1:
+                warnings.warn(
+                    "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics. "
+                    "Continuing the execution with `algorithm='brute'`.",
+                    stacklevel=4,
+                )
         extra = [name for name, value in parameters.items() if name != "p" and value is not None]
         if power is None or (metric == "minkowski" and extra == ["w"]):
             self.effective_metric_, self._metric_params = metric, parameters
@@ -218,8 +242,15 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
     def _weigh(self, distances: Floats) -> Floats | None:
         if callable(self.weights):
             weights = np.asarray(self.weights(distances), np.float64)
-            if weights.shape != distances.shape or not (weights.sum(axis=1) > 0).all():
-                raise ValueError("All neighbors of some sample are getting zero weights.")
+            if weights.shape != distances.shape:
+                raise ValueError(
+                    f"weights returned shape {weights.shape} for distances of {distances.shape}."
+                )
+            if not (weights.sum(axis=1) > 0).all():
+                raise ValueError(
+                    "All neighbors of some sample is getting zero weights. Please modify 'weights' "
+                    "to avoid this case if you are using a user-defined function."
+                )
             return weights
         if self.weights != "distance":
             return None

@@ -1,6 +1,7 @@
 """The restricted Boltzmann machine."""
 
 import math
+import time
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, Self
@@ -15,7 +16,7 @@ from hornbeam import _core
 from hornbeam._base.docstrings import documenter
 from hornbeam._base.estimator import Estimator
 from hornbeam._base.numeric import dense_view, for_many_passes, linear_scores, threads_to_predict
-from hornbeam._base.progress import progress_bar
+from hornbeam._base.progress import log_line, logs_losses, progress_bar
 from hornbeam._base.sklearn_private import Interval
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table, read_for_fit, read_for_predict
@@ -82,7 +83,10 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
             table = read_for_fit(staged, X)
             staged._begin(table.shape[1], staged._precision(table, X))
             features = dense_view(for_many_passes(table, self.n_jobs))
-            staged._train(features, np.arange(table.shape[0], dtype=np.int32), self.n_iter)
+            rows = np.arange(table.shape[0], dtype=np.int32)
+            staged._train(
+                features, rows, self.n_iter, logged=X if logs_losses(self.verbose) else None
+            )
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -171,7 +175,9 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         epochs: int,
         shuffle: bool = False,
         partial: bool = False,
+        logged: Any = None,
     ) -> None:
+        """After each epoch, print the pseudo-likelihood of the table `logged`, if there is one."""
         start = self._copy()
         dtype = self.components_.dtype.name
         network, particles = self._network(dtype), copy_in_steps(self.h_samples_, "float64").ravel()
@@ -188,14 +194,18 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         size, threads = len(self.h_samples_), thread_count(self.n_jobs)
         with progress_bar(self.verbose, epochs, "epoch") as progress:
             for epoch in range(1, epochs + 1):
+                began = time.perf_counter()
                 trainer.run(update, size, shuffle, 0, self._chain_seed, threads, 0, particles)
                 if progress:
                     progress(epoch)
-        if not network.is_finite():
-            raise ValueError("Training diverged. Scale X to lie from 0 to 1.")
-        (_, weights), biases = split_layers(network.parameters().astype(dtype), network.shapes)
-        self.components_, self._steps = weights.T.copy(), network.steps
-        self.intercept_visible_, self.intercept_hidden_ = biases
+                if logged is not None:
+                    self._take_weights(network, dtype)
+                    log_line(
+                        f"[{type(self).__name__}] Iteration {epoch}, pseudo-likelihood = "
+                        f"{self.score_samples(logged).mean():.2f}, "
+                        f"time = {time.perf_counter() - began:.2f}s"
+                    )
+        self._take_weights(network, dtype)
         self.h_samples_ = copy_in_steps(particles.reshape(self.h_samples_.shape), dtype)
         if partial and self.learning_rate <= MAX_SAFE_RATE:
             return
@@ -205,6 +215,13 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
             if not (end := self._reconstruction_loss(sample)) <= tolerated:
                 advice = "Lower the learning rate."
                 require_progress(start._reconstruction_loss(sample), end, tolerated, advice)
+
+    def _take_weights(self, network: Network, dtype: str) -> None:
+        if not network.is_finite():
+            raise ValueError("Training diverged. Scale X to lie from 0 to 1.")
+        (_, weights), biases = split_layers(network.parameters().astype(dtype), network.shapes)
+        self.components_, self._steps = weights.T.copy(), network.steps
+        self.intercept_visible_, self.intercept_hidden_ = biases
 
     def _reconstruction_loss(self, visible: Floats) -> float:
         """The log loss per visible unit, after going to the hidden units and back."""

@@ -13,7 +13,7 @@ from hornbeam import _core
 from hornbeam._base.early_stopping import EarlyStopping
 from hornbeam._base.minimise import quasi_newton
 from hornbeam._base.numeric import OUTPUTS
-from hornbeam._base.progress import progress_bar
+from hornbeam._base.progress import log_line, logs_losses, progress_bar
 from hornbeam._base.threads import one_blas_thread, thread_count
 from hornbeam._data.rows import Rows, sample_of
 from hornbeam._data.targets import Floats
@@ -91,7 +91,7 @@ class Training:
         stopping = EarlyStopping(model.n_iter_no_change + 1, model.tol)
         stopping.stalled = model._stalled
         best, best_values = BestEpoch(by_loss=model.early_stopping == "loss"), None
-        losses = []
+        losses, logs = [], logs_losses(model.verbose)
         with progress_bar(0 if partial else model.verbose, epochs, "epoch") as progress:
             for model.n_iter_ in range(1, epochs + 1):
                 update = self._update(first + model.n_iter_ - 1)
@@ -102,6 +102,8 @@ class Training:
                 model.t_ += rows
                 if progress:
                     progress(model.n_iter_)
+                if logs:
+                    log_line(f"Iteration {first + model.n_iter_}, loss = {model.loss_:.8f}")
                 if validate:
                     is_best, gain = best.offer(result := validate())
                     scores.append(result.score)

@@ -28,7 +28,7 @@ from hornbeam._data.input import (
     table_of_matrix,
 )
 from hornbeam._data.rows import Rows
-from hornbeam._data.targets import Floats
+from hornbeam._data.targets import Floats, read_signed_weights
 from hornbeam._svm.kernel import FLOAT32_ROUNDING, MAX_ERROR_FRACTION, Kernel, plan_kernel
 
 # The values of rows by pairs of classes that are held at once.
@@ -260,6 +260,22 @@ class KernelMachine(Estimator):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
+
+
+def read_bound_weights(sample_weight: Any, rows: int) -> Floats | None:
+    """The rows' factors on C. As in scikit-learn's SVMs, a negative weight leaves its row out."""
+    if sample_weight is None:
+        return None
+    weights = read_signed_weights(sample_weight, rows)
+    if weights.max() <= 0:
+        raise ValueError(
+            "Invalid input - all samples have zero or negative weights. At least one must be "
+            "non-zero and positive."
+        )
+    if weights.min() < 0:
+        message = "Negative values in sample_weight count as 0, so their rows are ignored."
+        warnings.warn(message, stacklevel=3)
+    return np.maximum(weights, 0)
 
 
 def chunks_of(rows: Rows, pairs: int) -> list[Rows]:

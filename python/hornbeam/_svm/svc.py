@@ -12,19 +12,21 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from hornbeam import _core
+from hornbeam._base.deprecation import warn_deprecated
 from hornbeam._base.docstrings import documenter
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.sklearn_private import Hidden, StrOptions
 from hornbeam._base.threads import one_blas_thread
 from hornbeam._data.alignment import ClassifierMixin, check_row_order
 from hornbeam._data.rows import Rows, weighted_rows
-from hornbeam._data.targets import Floats, Labels, class_weights, read_labels, read_weights
+from hornbeam._data.targets import Floats, Labels, class_weights, read_labels
 from hornbeam._svm import machine
-from hornbeam._svm.machine import Dual, KernelMachine, chunks_of
+from hornbeam._svm.machine import Dual, KernelMachine, chunks_of, read_bound_weights
 from hornbeam._svm.probability import couple, fit_sigmoid
 
 MAX_CLASSES = _core.max_paired_classes
 
+CALIBRATION_ADVICE = "CalibratedClassifierCV(SVC(), ensemble=False) works with both libraries."
 CALIBRATION_FOLDS = 5
 
 # Coupling holds a few numbers for each row and pair, which this many rows keep in cache.
@@ -113,10 +115,12 @@ class SVC(ClassifierMixin, KernelMachine):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve each pair's dual. A row's bound is C times its weights; at 0 it is ignored."""
         check_row_order(X, y, sample_weight)
+        if self.probability != "deprecated":
+            warn_deprecated("The `probability` parameter", CALIBRATION_ADVICE)
         with self._fitting() as staged:
             table = staged._read_training(X)
             staged.classes_, labels = read_labels(self, y, table.shape[0])
-            weights = staged._weigh(labels, read_weights(sample_weight, len(labels)))
+            weights = staged._weigh(labels, read_bound_weights(sample_weight, len(labels)))
             rows = weighted_rows(len(labels), weights)
             dual = staged._pose(table, rows, weights)
             rows, count = rows[np.argsort(labels[rows], kind="stable")], len(staged.classes_)
@@ -162,17 +166,18 @@ class SVC(ClassifierMixin, KernelMachine):
     @available_if(_check_probability)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's class probabilities. The largest need not be the class of `predict`."""
-        if not len(self.probA_):
+        slopes, intercepts = self._fitted_sigmoids()
+        if not len(slopes):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
         count = len(self.classes_)
-        factors = self.probA_ * (-1 if count == 2 else 1)
-        step = 1 + COUPLED_VALUES // len(self.probA_)
+        factors = slopes * (-1 if count == 2 else 1)
+        step = 1 + COUPLED_VALUES // len(slopes)
 
         def reduce(values: Floats) -> Floats:
             chunks = np.split(values, range(step, len(values), step))
-            return np.concatenate([couple(v, factors, self.probB_, count) for v in chunks])
+            return np.concatenate([couple(v, factors, intercepts, count) for v in chunks])
 
         with one_blas_thread:
             return self._reduce_pairs(X, reduce)
@@ -184,13 +189,17 @@ class SVC(ClassifierMixin, KernelMachine):
 
     @property
     def probA_(self) -> Floats:
-        self._require_fitted()
-        return np.asarray(vars(self).get("_sigmoids", np.empty((2, 0)))[0])
+        warn_deprecated("Attribute `probA_`", CALIBRATION_ADVICE)
+        return np.asarray(self._fitted_sigmoids()[0])
 
     @property
     def probB_(self) -> Floats:
+        warn_deprecated("Attribute `probB_`", CALIBRATION_ADVICE)
+        return np.asarray(self._fitted_sigmoids()[1])
+
+    def _fitted_sigmoids(self) -> Floats:
         self._require_fitted()
-        return np.asarray(vars(self).get("_sigmoids", np.empty((2, 0)))[1])
+        return np.asarray(vars(self).get("_sigmoids", np.empty((2, 0))))
 
     def _weigh(self, labels: Labels, weights: Floats | None) -> Floats:
         count = len(self.classes_)
@@ -199,9 +208,10 @@ class SVC(ClassifierMixin, KernelMachine):
         self.class_weight_ = class_weights(self.class_weight, self.classes_, labels, None)
         weights = self.class_weight_[labels] * (1 if weights is None else weights)
         if (present := np.count_nonzero(np.bincount(labels, weights))) < 2:
+            cause = "Invalid input - all samples with positive weights belong to the same class. "
+            cause = cause if present == 1 < count else ""
             raise ValueError(
-                f"The number of classes has to be greater than one; got {present} class with a "
-                "weight above 0."
+                f"{cause}The number of classes has to be greater than one; got {present} class."
             )
         return np.asarray(weights)
 

@@ -13,9 +13,9 @@ from hornbeam._base.progress import progress_bar
 from hornbeam._base.sklearn_private import Interval
 from hornbeam._data.alignment import RegressorMixin, check_row_order
 from hornbeam._data.rows import weighted_rows
-from hornbeam._data.targets import Floats, read_regression_targets, read_weights
+from hornbeam._data.targets import Floats, read_regression_targets
 from hornbeam._svm import machine
-from hornbeam._svm.machine import KernelMachine
+from hornbeam._svm.machine import KernelMachine, read_bound_weights
 
 PARAMETERS = machine.PARAMETERS | {
     "C": ("float", "The cost of a unit of error beyond `epsilon`."),
@@ -75,7 +75,7 @@ class SVR(RegressorMixin, KernelMachine):
         with self._fitting() as staged:
             table = staged._read_training(X)
             targets = read_regression_targets(self, y, table.shape[0])
-            weights = read_weights(sample_weight, len(targets))
+            weights = read_bound_weights(sample_weight, len(targets))
             rows = weighted_rows(len(targets), weights)
             weights = np.ones(len(rows)) if weights is None else weights[rows]
             centre = np.median(targets[rows])  # so that an offset does not swamp the gradients

@@ -4,14 +4,13 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
-
 from hornbeam import _core
+from hornbeam._base.deprecation import warn_deprecated
 from hornbeam._base.estimator import Estimator
 from hornbeam._base.parameters import CATEGORICAL_CONSTRAINTS
 from hornbeam._base.sampling import COUNT_OR_FRACTION, INT32_MAX, count_features
 from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions
-from hornbeam._trees.monotonic import check_directions
+from hornbeam._trees.monotonic import read_monotonic_cst
 
 CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
@@ -41,8 +40,15 @@ CART_CONSTRAINTS: dict[str, list[Any]] = {
     "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
     "min_impurity_decrease": [Interval(Real, 0, None, closed="left")],
     "ccp_alpha": [Interval(Real, 0, None, closed="left")],
-    "monotonic_cst": ["array-like", None],
+    "monotonic_cst": ["array-like", dict, None],
 }
+
+
+def warn_if_deprecated(criterion: Any) -> None:
+    """For a regressor's constructor, which is where scikit-learn warns."""
+    if isinstance(criterion, str) and criterion == "friedman_mse":
+        advice = 'It is the same as "squared_error".'
+        warn_deprecated('criterion="friedman_mse"', advice, stacklevel=4)
 
 
 def cart_settings(model: Any, rows: int, columns: int) -> _core.TreeSettings:
@@ -65,6 +71,5 @@ def cart_settings(model: Any, rows: int, columns: int) -> _core.TreeSettings:
     settings.ccp_alpha = 0 if model.ccp_alpha == "cv" else model.ccp_alpha
     if model.splitter == "best":
         settings.level_penalty = model.level_penalty
-    if model.monotonic_cst is not None:
-        settings.monotonic_cst = check_directions(model, np.asarray(model.monotonic_cst))
+    settings.monotonic_cst = read_monotonic_cst(model)
     return settings

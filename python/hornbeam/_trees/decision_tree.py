@@ -21,6 +21,7 @@ from hornbeam._trees.cart import (
     CLASSIFIER_CONSTRAINTS,
     REGRESSOR_CONSTRAINTS,
     cart_settings,
+    warn_if_deprecated,
 )
 from hornbeam._trees.docstrings import CART, documented_with
 from hornbeam._trees.explanation import partial_dependence
@@ -154,6 +155,7 @@ class DecisionTreeRegressor(RegressorMixin, DecisionTree):
         verbose: int = 0,
     ) -> None:
         self._keep_parameters(locals())
+        warn_if_deprecated(criterion)
 
     def predict(self, X: Any, check_input: bool = True) -> Floats:
         """Return the mean target in each row's leaf."""

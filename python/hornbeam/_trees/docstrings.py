@@ -61,9 +61,9 @@ PARAMETERS = {
         "Draws per tree. A float is a fraction of the total weight; None is the number of rows.",
     ),
     "monotonic_cst": (
-        "array-like or None",
-        "By feature, 1 if the prediction may only rise with it, -1 if only fall, and otherwise 0. "
-        "For two classes, that is the probability of the second.",
+        "array-like, dict or None",
+        "For each feature, or by name: 1 if the prediction may only rise with it, -1 if only fall, "
+        "and otherwise 0. For two classes, that is the probability of the second.",
     ),
     "level_penalty": (
         "float",

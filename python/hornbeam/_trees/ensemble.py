@@ -1,31 +1,23 @@
 """The one tree ensemble: trees, and how they combine. Every tree model predicts through it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from hornbeam import _core
 from hornbeam._base.sampling import Sampling, Seeds
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Blocks, count_rows
 from hornbeam._data.targets import Floats
+from hornbeam._trees.link import Link
 from hornbeam._trees.magnitudes import weighted_mean
 
 Combination = Literal["sum", "mean", "median"]
 
 # Below this many rows times trees, finding the number of threads takes longer than they save.
 MIN_THREADED_WALKS = 2048
-
-BOTH_SIGNS = np.array([-1.0, 1.0])
-LINKS: dict[str, Callable[[Floats], Floats]] = {
-    "identity": np.asarray,
-    "exp": np.exp,
-    "logistic": lambda scores: expit(scores * BOTH_SIGNS),  # a column for each of two classes
-    "softmax": _core.softmax,
-}
 
 
 class TreeEnsemble(NamedTuple):
@@ -43,7 +35,7 @@ class TreeEnsemble(NamedTuple):
     votes: bool = False  # whether a leaf's values are a 1 for its heaviest class
     allows_infinity: bool = False  # in X
     n_jobs: int | None = None
-    link: str = "identity"  # one of LINKS
+    link: str = "identity"  # the name of a `Link`
     scale: float = 1
 
     def scores(self, blocks: Blocks) -> Floats:
@@ -53,13 +45,12 @@ class TreeEnsemble(NamedTuple):
         return _core.ensemble_scores(self, blocks, self._threads(blocks))
 
     def predict(self, blocks: Blocks) -> Floats:
-        scores = self.scores(blocks)
-        return LINKS[self.link](scores if self.scale == 1 else scores * self.scale)
+        return Link(self.link, self.scale).predict(self.scores(blocks))
 
     def classes(self, blocks: Blocks, class_counts: Sequence[int]) -> NDArray[Any]:
         """The place of each row's highest score, with a column for each output if several."""
-        if self.link == "logistic":
-            return (self.scores(blocks)[:, 0] > 0).astype(np.intp)
+        if self.link != "identity":
+            return Link(self.link, self.scale).classes(self.scores(blocks))
         return _core.ensemble_classes(self, blocks, class_counts, self._threads(blocks))
 
     def leaves(self, blocks: Blocks) -> NDArray[np.int64]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from hornbeam._trees.cart import warn_if_deprecated
 from hornbeam._trees.docstrings import FOREST_CLASSIFIER, FOREST_REGRESSOR, documented_with
 from hornbeam._trees.forest import ForestClassifier, ForestRegressor
 
@@ -74,3 +75,4 @@ class ExtraTreesRegressor(ForestRegressor):
         quantiles: bool = False,
     ) -> None:
         self._keep_parameters(locals())
+        warn_if_deprecated(criterion)

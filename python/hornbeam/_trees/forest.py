@@ -26,6 +26,7 @@ from hornbeam._base.sampling import (
     plan_members,
     resumes,
     rows_of_members,
+    warn_of_no_new_members,
 )
 from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions
 from hornbeam._base.threads import thread_count
@@ -103,6 +104,11 @@ class Forest(MetaEstimatorMixin, MultiOutputMixin, TreeModel):
         with self._fitting() as staged:
             schema = self._schema if resumes(self) else None
             training = read_training(staged, X, y, sample_weight, schema)
+            needs_rows = self.oob_score or vars(self).get("quantiles")
+            if resumes(self) and len(self._seeds) == self.n_estimators and not needs_rows:
+                warn_of_no_new_members()
+                staged.__dict__ = vars(self).copy()
+                return self
             sampling = staged._sample(training)
             has_same_rows = partial(self._was_fitted_on, training.blocks, training.y, sampling)
             kept = plan_members(staged, self, sampling, has_same_rows)

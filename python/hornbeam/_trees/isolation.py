@@ -142,6 +142,9 @@ class IsolationForest(OutlierMixin, MetaEstimatorMixin, TreeModel):
             if self.contamination != "auto":
                 scores = staged._score(blocks)
                 staged.offset_ = float(np.percentile(scores, 100 * self.contamination))
+            members = vars(self).get("_derived", {}).get("members") if kept else None
+        if members:  # the trees that were already handed out stay the same objects
+            self._derive("members", lambda: Members([*members, *self._list_members()[kept:]]))
         return self
 
     def predict(self, X: Any) -> NDArray[np.int64]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from hornbeam._trees.cart import CATEGORY_CONSTRAINTS
+from hornbeam._trees.cart import CATEGORY_CONSTRAINTS, warn_if_deprecated
 from hornbeam._trees.docstrings import FOREST_CLASSIFIER, FOREST_REGRESSOR, documented_with
 from hornbeam._trees.forest import ForestClassifier, ForestRegressor
 
@@ -85,3 +85,4 @@ class RandomForestRegressor(ForestRegressor):
         quantiles: bool = False,
     ) -> None:
         self._keep_parameters(locals())
+        warn_if_deprecated(criterion)

@@ -49,6 +49,9 @@ def _like(model: Any, module: Any) -> Any:
         shared["ccp_alpha"] = model.ccp_alpha_
     if shared["criterion"] == "misclassification":
         del shared["criterion"]
+    if isinstance(by_name := shared["monotonic_cst"], dict):
+        columns = vars(model).get("feature_names_in_", vars(model).get("_column_names", ()))
+        shared["monotonic_cst"] = [by_name.get(name, 0) for name in columns]
     vars(converted).update(
         shared, **{name: vars(model)[name] for name in COPIED if name in vars(model)}
     )
