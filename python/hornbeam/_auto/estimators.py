@@ -17,7 +17,7 @@ from hornbeam._auto.scoring import Scoring
 from hornbeam._auto.tables import Input, read_query_table, row_chunks
 from hornbeam._base.docstrings import Descriptions, documenter
 from hornbeam._base.estimator import Estimator
-from hornbeam._base.sklearn_private import HasMethods, Interval, RealNotInt, StrOptions
+from hornbeam._base.sklearn_private import Interval, RealNotInt
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin, check_row_order
 from hornbeam._data.rows import Rows, weight_fractions
 from hornbeam._data.targets import (
@@ -36,8 +36,8 @@ PARAMETERS: Descriptions = {
         'or a scorer of scikit-learn\'s. The default is "log_loss", or for regression "rmse".',
     ),
     "cv": (
-        '"auto", int, float, splitter or list of folds',
-        'The folds that judge the members, as in `evaluate`. "auto" is five folds, of which a '
+        "int, float, splitter, list of folds or None",
+        'The folds that judge the members, as in `evaluate`. None is five folds, of which a '
         "large table needs only some. For rows in time order, pass a `TimeSeriesSplit`.",
     ),
     "time_limit": (
@@ -73,13 +73,7 @@ class AutoModel(Estimator):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Estimator._parameter_constraints,
         "scoring": [str, callable, None],
-        "cv": [
-            StrOptions({"auto"}),
-            Interval(Integral, 2, None, closed="left"),
-            Interval(RealNotInt, 0, 1, closed="neither"),
-            HasMethods(["split"]),
-            list,
-        ],
+        "cv": ["cv_object", Interval(RealNotInt, 0, 1, closed="neither")],
         "time_limit": [Interval(Real, 0, None, closed="right"), None],
         "families": [list, tuple, None],
         "categorical_features": ["array-like", None],
@@ -94,7 +88,7 @@ class AutoModel(Estimator):
         self,
         *,
         scoring: Any = None,
-        cv: Any = "auto",
+        cv: Any = None,
         time_limit: float | None = None,
         families: Any = None,
         categorical_features: Any = None,

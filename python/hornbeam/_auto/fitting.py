@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from numbers import Real
 from time import perf_counter
 from typing import Any
 
@@ -39,7 +40,7 @@ def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
     validation = Validation(tested, targets[tested], weight_fractions(tested, trial.weights))
 
     # Out-of-bag rows are held out at random, so they would leak across groups or a user's folds.
-    has_random_folds = groups is None and isinstance(model.cv, str | int | float | np.number)
+    has_random_folds = groups is None and isinstance(model.cv, Real | None)
     outputs = 1 if trial.classes is None else len(trial.classes)
     shape = Shape.of(table, len(rows), outputs)
     candidates = choose_candidates(shape, model.families, has_random_folds)
@@ -55,7 +56,7 @@ def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
     ):
         samples = [sample_for(trial, targets, *fold) for fold in trial.folds]
         search.deadline = start + limit * (SEARCH_BEFORE_REFIT if refits else SEARCH_ALONE)
-        members = search.run(candidates, samples, validation, progress)
+        members = search.run(candidates, samples, validation, rows.searchsorted(tested), progress)
         del samples
         # The baseline comes last. It predicts the mean or the classes' frequencies.
         predictions = [

@@ -47,7 +47,7 @@ def plan_folds(
     X: Input, y: Any, classifies: bool, cv: Any, groups: Any, sample_weight: Any, seed: int
 ) -> Trial:
     """The folds leave out the rows of weight 0, and the other weights have a mean of 1."""
-    deals = cv == "auto" if isinstance(cv, str) else isinstance(cv, Integral)
+    deals = cv is None or isinstance(cv, Integral)
     splitter = _Dealer(cv, classifies, seed) if deals else cv
     trial = plan_trial(X, y, classifies, splitter, groups, sample_weight, None, seed)
     if trial.weights is None:
@@ -95,7 +95,7 @@ class _Dealer:
             np.maximum.at(labels, units, _rarity(y))
             order = order[np.argsort(labels[order], kind="stable")]
         folds = used = self._cv
-        if folds == "auto":
+        if folds is None:
             folds = max(FOLDS, rows // MAX_VALIDATION_ROWS)
             used = math.ceil(ENOUGH_VALIDATION_ROWS * folds / rows)
         folds = min(folds, count)

@@ -1,6 +1,5 @@
 """The candidates for membership, with settings that suit the table's shape."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 

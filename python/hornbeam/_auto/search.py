@@ -73,14 +73,18 @@ class Search:
         candidates: list[Candidate],
         samples: list[Sample],
         validation: Validation,
+        places: Rows,
         progress: Progress,
     ) -> list[Member]:
-        """Return the members that got a model for every fold. The first always does."""
+        """Return the members that got a model for every fold. The first always does.
+
+        `places` are those of the validation rows in the whole sample.
+        """
         members = [Member(candidate) for candidate in candidates]
         encoded = self._encode(samples, candidates)
         while active := [member for member in members if not member.is_finished]:
             calls = [
-                (member, fold, sample, validation.rows, member is members[0])
+                (member, fold, sample, places, member is members[0])
                 for member in active
                 for fold, sample in enumerate(self._samples_of(member.candidate, samples, encoded))
             ]
