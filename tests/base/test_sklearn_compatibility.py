@@ -70,7 +70,7 @@ def expected_failures(estimator):
         reason = "gamma ignores the weights, and a result is good only to tol"
     elif type(estimator) in HISTOGRAM_BOOSTERS:
         reason = "min_samples_leaf counts rows, not their weight"
-    elif type(estimator) in AUTO:
+    elif isinstance(estimator, hornbeam.AutoRegressor):
         reason = "a repeated row may fall on both sides of a fold"
     elif type(estimator) in HOEFFDING:
         reason = "a stream depends on the order of its rows, which the check changes"

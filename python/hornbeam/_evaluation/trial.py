@@ -97,7 +97,8 @@ def plan_trial(
 def find_positive(classes: NDArray[Any], pos_label: Any, y: Any = ()) -> int | None:
     """The index of `pos_label`. By default, of two classes: 1 or true, or else the rarer in y."""
     if not 2 <= len(classes) <= MAX_CLASSES:
-        raise ValueError(f"y must have from 2 to {MAX_CLASSES:,} classes, not {len(classes):,}.")
+        found = "1 class" if len(classes) == 1 else f"{len(classes):,}"
+        raise ValueError(f"y must have from 2 to {MAX_CLASSES:,} classes, not {found}.")
     if pos_label is None and len(classes) > 2:
         return None
     if pos_label is None:
