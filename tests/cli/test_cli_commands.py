@@ -68,6 +68,55 @@ def test_every_model_fits_and_predicts(run, name):
     assert len(pd.read_csv("out")) == 90
 
 
+def fit_automatically(run, contents, *options):
+    quick = ["--set", "families=['forest', 'linear']"]
+    return run(contents, "fit", "data", "-o", "model", *quick, *options)
+
+
+@pytest.mark.parametrize(
+    ("target", "cls"), [("late", hb.AutoClassifier), ("size", hb.AutoRegressor)]
+)
+def test_without_a_model_fit_gives_the_librarys_automatic_one(run, target, cls):
+    X = FRAME.drop(columns=target)
+    expected = cls(families=["forest", "linear"], random_state=3).fit(X, FRAME[target])
+    printed = fit_automatically(run, CLEAN, "--target", target, "--seed", "3")
+    assert max(map(len, printed.splitlines())) <= 80
+    assert f"on new rows: {expected.cv_score_:.4g}." in printed
+    assert all(member in printed for member in expected.leaderboard_["member"])
+    run(X.to_csv(sep=";", decimal=","), "predict", "model", "data", "-o", "out")
+    found = pd.read_csv("out")[target]
+    assert found.tolist() == pytest.approx(expected.predict(X).tolist())
+
+
+def test_the_options_of_the_automatic_model(run):
+    options = ["--target", "count", "--task", "regression", "--time-limit", "60", "--folds", "3"]
+    found = json.loads(fit_automatically(run, CLEAN, *options, "--metric", "mae", "--json"))
+    model = hb.load("model")
+    assert (model.time_limit, model.cv, found["metric"]) == (60, 3, "mae")
+    assert (found["model"], found["score"]) == ("AutoRegressor", model.cv_score_)
+    assert found["leaderboard"] == model.leaderboard_
+    with pytest.raises(SystemExit, match="--time-limit is for the automatic"):
+        fit(run, CLEAN, "--time-limit", "5")
+    with pytest.raises(SystemExit, match="--target"):
+        fit_automatically(run, CLEAN)
+
+
+@pytest.mark.parametrize("option", ["--time", "--group"])
+def test_the_automatic_models_score_respects_times_and_groups(run, option):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(120, 3))).assign(late=rng.permutation(120) % 2)
+    contents = pd.concat([rows.assign(key=range(120))] * 5).to_csv(index=False)
+
+    def score(*options):
+        options += "--target", "late", "--metric", "accuracy", "--json"
+        return json.loads(fit_automatically(run, contents, *options))["score"]
+
+    assert score("--drop", "key") > 0.9
+    assert score(option, "key") < 0.65
+    assert hb.load("model").cv == "auto"
+    assert len(predict(run, rows.to_csv(index=False))) == 120
+
+
 def test_settings_reach_the_model(run):
     sets = [
         "--set",

@@ -88,10 +88,14 @@ def _parser() -> argparse.ArgumentParser:
 
     option = partial(_add_option, fit)
     option("file", "FILE", FILE)
-    option("--model", "NAME", "a class, such as C45Classifier", required=True)
+    option("--model", "NAME", "a class, such as C45Classifier (default: an automatic ensemble)")
     option("--set", "KEY=VALUE", "a parameter of the model", repeats=True)
     option("-o --output", "MODEL", "the file to write", required=True)
     _add_training_options(fit)
+    option = partial(_add_option, fit.add_argument_group("for the automatic ensemble"))
+    option("--time-limit", "SECONDS", "about how long to train (default: no limit)", type=float)
+    option("--metric", None, "what to optimise, such as accuracy (default: log_loss or rmse)")
+    option("--folds", None, "how many judge the members (default: up to 5)", type=int)
 
     option = partial(_add_option, predict)
     option("model", "MODEL", "a file from `hornbeam fit` or hornbeam.save")

@@ -3,6 +3,7 @@
 import ast
 import os
 import sys
+import textwrap
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,17 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 import hornbeam
+from hornbeam._auto.estimators import AutoModel
 from hornbeam._cli.output import as_json, write
 from hornbeam._data.schema import NO_SCHEMA, Encoding
+from hornbeam._evaluation.display import TERMINAL_WIDTH
 from hornbeam._evaluation.encoder import with_encoding
 from hornbeam._evaluation.trial import Fold
 
 TASKS = {"classifier": "classification", "regressor": "regression"}
+# The options of `fit` that are parameters of an automatic model.
+AUTOMATIC_OPTIONS = {"time_limit": "time_limit", "metric": "scoring", "folds": "cv"}
+TIME_FOLDS = 5
 
 
 def compare(options: Namespace) -> None:
@@ -78,28 +84,40 @@ def compare(options: Namespace) -> None:
 
 
 def fit(options: Namespace) -> None:
-    """Fit one learner on all of a table, and save it."""
+    """Fit an automatic ensemble, or the learner that you name, on a table, and save it."""
     if options.output == "-":
         raise ValueError("A model is saved to a file. Name one with -o.")
     _check_output(options.output, options.file)
-    learner = _build_learner(options)
-    task = TASKS.get(get_tags(learner).estimator_type)
+    # Before the file is read, so that a wrong name or setting is reported at once.
+    learner = _build_learner(options.model or "AutoClassifier", options)
+    task = TASKS.get(get_tags(learner).estimator_type) if options.model else options.task
     if options.task not in (None, task):
         raise ValueError(f"{options.model} does not do {options.task}.")
-    if task:
+    if task or not options.model:
         _require_target(options)
     from hornbeam._cli.datasets import read_training
 
     training = read_training(options, task)
+    if not (options.model or training.classifies):
+        learner = _build_learner("AutoRegressor", options)
     if not options.json:
         print(training.account, end="\n\n", flush=True)
-    model = with_encoding(learner).fit(training.X, training.y)
+    if is_automatic := isinstance(learner, AutoModel):
+        model = _fit_automatic(learner, training, options)
+    else:
+        model = with_encoding(learner).fit(training.X, training.y)
     if hasattr(learner, "verbose") and not any(pair.startswith("verbose=") for pair in options.set):
         learner.verbose = 0
-    model.source_ = {"target": options.target if task else None} | training.formats
+    model.source_ = {"target": None if training.y is None else options.target} | training.formats
     hornbeam.save(model, options.output)
-    plain = training.account.to_plain() | {"model": options.model, "output": options.output}
-    print(as_json(plain) if options.json else f"Saved {options.model} to {options.output}")
+    name = type(learner).__name__
+    plain = training.account.to_plain() | {"model": name, "output": options.output}
+    if is_automatic:
+        board = model.leaderboard_
+        plain |= {"leaderboard": dict(board), "metric": board.metric, "score": model.cv_score_}
+        if not options.json:
+            print(board, _describe_score(board.metric, model.cv_score_, options), sep="\n\n")
+    print(as_json(plain) if options.json else f"Saved {name} to {options.output}")
 
 
 def predict(options: Namespace) -> None:
@@ -141,6 +159,24 @@ def predict(options: Namespace) -> None:
         write(as_csv(kept | columns), options.output)
 
 
+def _fit_automatic(learner: Any, training: Any, options: Namespace) -> Any:
+    if not options.time:
+        return learner.fit(training.X, training.y, groups=training.order)
+    given = learner.cv
+    learner.cv = _fold_by_time(training.order, given if isinstance(given, int) else TIME_FOLDS)
+    # The folds list every row, and so are not saved.
+    return learner.fit(training.X, training.y).set_params(cv=given)
+
+
+def _describe_score(metric: str, score: float, options: Namespace) -> str:
+    rows = "later rows" if options.time else "other groups" if options.group else "new rows"
+    text = (
+        f"Expected {metric} on {rows}: {score:.4g}. It was measured on rows that neither the "
+        "members nor their weights were fitted on."
+    )
+    return textwrap.fill(text, TERMINAL_WIDTH)
+
+
 def _find_label(text: str, y: NDArray[Any]) -> Any:
     """The class that is written as `text`."""
     labels = {str(label): label for label in np.unique(y).tolist()}
@@ -174,7 +210,7 @@ def _fold_by_time(ranks: NDArray[Any], count: int) -> list[Fold]:
     ]
 
 
-def _build_learner(options: Namespace) -> Any:
+def _build_learner(model: str, options: Namespace) -> Any:
     public = {name: getattr(hornbeam, name) for name in hornbeam.__all__}
     classes = {
         name: cls
@@ -192,16 +228,22 @@ def _build_learner(options: Namespace) -> Any:
         except (ValueError, SyntaxError):
             return text
 
-    if options.model not in classes:
+    if model not in classes:
         raise ValueError(
-            f"There is no model {options.model!r} for a table with a target. "
+            f"There is no model {model!r} for a table with a target. "
             f"Choose from {', '.join(classes)}."
         )
     if stray := [pair for pair in options.set if "=" not in pair]:
         raise ValueError(f"--set takes KEY=VALUE, not {stray[0]!r}.")
-    learner = classes[options.model]()
+    learner = classes[model]()
     usual = {"random_state": options.seed, "verbose": int(sys.stderr.isatty())}
     given = {key: read_value(text) for key, text in (pair.split("=", 1) for pair in options.set)}
+    for option, parameter in AUTOMATIC_OPTIONS.items():
+        if (value := getattr(options, option)) is not None:
+            if not isinstance(learner, AutoModel):
+                flag = option.replace("_", "-")
+                raise ValueError(f"--{flag} is for the automatic ensemble. Leave out --model.")
+            given[parameter] = value
     members = {key.split("__")[0] for key in given if "__" in key}
     if unset := [key for key in members if given.get(key, getattr(learner, key, 0)) is None]:
         raise ValueError(f"Name the member too, as in --set {unset[0]}=DecisionTreeClassifier.")
