@@ -24,6 +24,8 @@ void register_choices(py::module_& module) {
       .value("relu", Activation::relu)
       .value("logistic", Activation::logistic)
       .value("tanh", Activation::tanh)
+      .value("selu", Activation::selu)
+      .value("mish", Activation::mish)
       .finalize();
   py::native_enum<Output>(module, "Output", "enum.Enum")
       .value("linear", Output::linear)
@@ -49,6 +51,7 @@ void register_choices(py::module_& module) {
       .value("rnn", Backbone::rnn)
       .value("lstm", Backbone::lstm)
       .value("boltzmann", Backbone::boltzmann)
+      .value("embedding", Backbone::embedding)
       .finalize();
   module.def("has_bfloat16", has_bfloat16);
   module.attr("min_mixture_deviation") = min_mixture_deviation;
@@ -59,8 +62,9 @@ void register_choices(py::module_& module) {
         .layer_shapes();
   });
   py::class_<Update>(module, "Update")
-      .def(py::init<Optimiser, double, double, double, double, double, double>(), py::kw_only(),
-           "optimiser"_a, "rate"_a, "decay"_a, "square_decay"_a, "epsilon"_a, "l2"_a, "l1"_a)
+      .def(py::init<Optimiser, double, double, double, double, double, double, double>(),
+           py::kw_only(), "optimiser"_a, "rate"_a, "decay"_a, "square_decay"_a, "epsilon"_a, "l2"_a,
+           "l1"_a, "shrinkage"_a = 0)
       .def_readonly("rate", &Update::rate);
 }
 
@@ -86,16 +90,18 @@ void register_precision(py::module_& module, const std::string& bits) {
           "run",
           [](Trainer<Real>& self, const Update& update, std::int32_t batch_size, bool shuffle,
              double dropout, std::uint64_t seed, int threads, double max_gradient,
-             Maybe<double> particles, bool bfloat16) {
+             Maybe<double> particles, bool bfloat16, const Maybe<double>& schedule,
+             const Maybe<double>& layer_rates) {
             const std::span<double> chains(particles ? particles->mutable_data() : nullptr,
                                            span_of(particles).size());
             return run_job(threads, [&](Job& job) {
               return self.run(job, {update, batch_size, shuffle, dropout, seed, max_gradient,
-                                    chains, bfloat16});
+                                    chains, bfloat16, span_of(schedule), span_of(layer_rates)});
             });
           },
           "update"_a, "batch_size"_a, "shuffle"_a, "dropout"_a, "seed"_a, "threads"_a,
-          "max_gradient"_a = 0, "particles"_a.noconvert() = py::none(), "bfloat16"_a = false)
+          "max_gradient"_a = 0, "particles"_a.noconvert() = py::none(), "bfloat16"_a = false,
+          "schedule"_a = py::none(), "layer_rates"_a = py::none())
       .def(
           "evaluate",
           [](Trainer<Real>& self, const Array<double>& parameters, int threads) {

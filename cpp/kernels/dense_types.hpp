@@ -51,7 +51,10 @@ struct SparseRows {
   const std::int32_t* picked;
 };
 
-enum class Activation : std::uint8_t { identity, relu, logistic, tanh };
+enum class Activation : std::uint8_t { identity, relu, logistic, tanh, selu, mish };
+
+// The derivative of any other follows from its value.
+constexpr bool derives_from_input(Activation activation) { return activation == Activation::mish; }
 
 // An output function with the loss that it is trained under.
 enum class Output : std::uint8_t { linear, logistic, logistic_squared, softmax, poisson };
@@ -73,6 +76,7 @@ struct Update {
   double epsilon;
   double l2;  // the penalty is l2 / 2 * w^2 + l1 * |w|
   double l1;
+  double shrinkage = 0;  // the fraction of each value that a step removes, besides its gradient
 };
 
 template <class Real>
@@ -133,7 +137,7 @@ struct DenseKernels {
   void (*activate)(Activation activation, const Dropout& dropout, const Matrix<Real>& values);
 
   // Multiplies `deltas` by the derivative at which `activate` gave `values`, which share their
-  // stride.
+  // stride. If it `derives_from_input`, they are what `activate` was given instead.
   void (*derive)(Activation activation, const Dropout& dropout, const Real* values,
                  const Matrix<Real>& deltas);
 

@@ -25,9 +25,33 @@ V if_kept(V value, const Dropout& dropout, std::uint32_t row, std::uint32_t colu
   return draw >= static_cast<Real>(dropout.rate * 0x1p24) ? value : V{};
 }
 
-// Calls body(function, derivative), where the derivative is given in terms of the function's value.
+// Mish is x tanh(ln(1 + e)) with e = exp(x), and that tanh is n / (n + 2) with n = e (e + 2).
+template <class V>
+V mish_exponential(V x) {
+  return exponential(min(V{} + 20, x));  // above which the tanh is 1, and n might overflow
+}
+
+template <class V>
+V mish(V x) {
+  const V e = mish_exponential(x);
+  const V n = e * (e + 2);
+  return x * (n / (n + 2));
+}
+
+template <class V>
+V mish_derivative(V x) {
+  const V e = mish_exponential(x);
+  const V n = e * (e + 2);
+  const V inverse = 1 / (n + 2);
+  return inverse * (n + (4 * min(V{} + 20, x) * (e * (e + 1) * inverse)));
+}
+
+// Calls body(function, derivative). See `derives_from_input` for the derivative's argument.
 template <class V, class Body>
 void with_activation(Activation activation, Body body) {
+  using Real = typename Format<V>::Real;
+  constexpr auto selu_scale = static_cast<Real>(1.0507009873554805);
+  constexpr auto selu_depth = static_cast<Real>(1.7580993408473766);
   const V one = V{} + 1;
   switch (activation) {
     case Activation::identity: return body([](V x) { return x; }, [=](V) { return one; });
@@ -37,6 +61,11 @@ void with_activation(Activation activation, Body body) {
       return body([](V x) { return logistic(x); }, [](V y) { return y * (1 - y); });
     case Activation::tanh:
       return body([](V x) { return hyperbolic_tangent(x); }, [](V y) { return 1 - (y * y); });
+    case Activation::selu:
+      return body([=](V x) { return x > 0 ? selu_scale * x : selu_depth * (exponential(x) - 1); },
+                  [=](V y) { return y > 0 ? selu_scale * one : y + selu_depth; });
+    case Activation::mish:
+      return body([](V x) { return mish(x); }, [](V x) { return mish_derivative(x); });
   }
 }
 
@@ -76,7 +105,7 @@ template <class Real>
 template <class Real>
 [[gnu::flatten]] void derive(Activation activation, const Dropout& dropout, const Real* values,
                              const Matrix<Real>& deltas) {
-  const auto kept = static_cast<Real>(1 - dropout.rate);
+  const auto kept = static_cast<Real>(derives_from_input(activation) ? 1 : 1 - dropout.rate);
   with_activation<Vector<Real>>(activation, [&](auto /*function*/, auto derivative) {
     change_units(deltas, dropout, [=](Vector<Real> delta, std::ptrdiff_t at) {
       return delta * derivative(load(values + at) * kept);

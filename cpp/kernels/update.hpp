@@ -17,6 +17,7 @@ template <class Real>
   const V decay = constant(rule.decay);
   const V l2 = constant(rule.l2);
   const V l1 = constant(rule.l1);
+  const V kept = constant(1 - rule.shrinkage);
 
   V squares{};
   V sizes{};
@@ -26,8 +27,8 @@ template <class Real>
       squares = multiply_add(value, value, squares);
       sizes += max(value, -value);
       const V pull = (value > 0 ? l1 : V{}) - (value < 0 ? l1 : V{});
-      store(state.values + i,
-            value + step_for(multiply_add(l2, value, load(gradient + i) + pull), i));
+      const V step = step_for(multiply_add(l2, value, load(gradient + i) + pull), i);
+      store(state.values + i, multiply_add(kept, value, step));
     }
   };
   if (rule.optimiser == Optimiser::adam) {

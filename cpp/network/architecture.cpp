@@ -1,6 +1,7 @@
 #include "network/architecture.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/require.hpp"
 #include "core/table.hpp"
@@ -42,6 +43,7 @@ std::vector<ImageShape> Architecture::images() const {
 
 std::int64_t Architecture::columns() const {
   if (backbone == Backbone::convolution) return images().front().size();
+  if (backbone == Backbone::embedding) return std::ssize(backbone_shape);
   return is_recurrent() ? backbone_shape[0] : sizes.front();
 }
 
@@ -63,6 +65,10 @@ std::vector<std::pair<std::int32_t, std::int32_t>> Architecture::layer_shapes() 
   } else if (backbone == Backbone::boltzmann) {
     require(sizes.size() == 2, "A Boltzmann machine has one layer.");
     shapes.emplace_back(0, sizes[0]);
+  } else if (backbone == Backbone::embedding) {
+    require(std::accumulate(backbone_shape.begin(), backbone_shape.end(), 0.0) == sizes[0],
+            "The embedding does not match the dense layers.");
+    shapes.emplace_back(4, sizes[0]);
   }
   for (std::size_t i = 1; i < sizes.size(); ++i) shapes.emplace_back(sizes[i - 1], sizes[i]);
   return shapes;

@@ -1,4 +1,5 @@
-// A network's shape: perhaps a *backbone* that reads images or sequences, and then dense layers.
+// A network's shape: perhaps a *backbone* that reads images or sequences, or embeds a table's
+// columns, and then dense layers.
 //
 // A backbone's weights are dense layers too (a convolution's over a patch, a cell's over its state
 // and a step), so they are stored and updated like any others.
@@ -13,7 +14,7 @@
 namespace hornbeam {
 
 // A Boltzmann machine's "backbone" is only the biases of its visible units.
-enum class Backbone : std::uint8_t { none, convolution, rnn, lstm, boltzmann };
+enum class Backbone : std::uint8_t { none, convolution, rnn, lstm, boltzmann, embedding };
 
 struct ImageShape {
   std::int32_t height;
@@ -29,7 +30,7 @@ struct Architecture {
   Output output;
   Backbone backbone = Backbone::none;
   // Of a convolution: height, width, kernel size, and the channels of the image and of each block.
-  // Of a cell: the features of a step.
+  // Of a cell: the features of a step. Of an embedding: the units of each column.
   std::vector<std::int32_t> backbone_shape{};
   // Above 0, the scores are a Gaussian mixture's: see mixture.hpp.
   std::int32_t components = 0;

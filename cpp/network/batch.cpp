@@ -6,6 +6,7 @@
 
 #include "core/random.hpp"
 #include "core/require.hpp"
+#include "network/action_loss.hpp"
 #include "network/mixture.hpp"
 
 namespace hornbeam {
@@ -33,6 +34,10 @@ void Examples::check(const Architecture& architecture, RowList picked) const {
   features.check(picked);
   require(weights.empty() || weights.size() == rows, "X and the weights differ in length.");
   if (architecture.backbone == Backbone::boltzmann) return;
+  if (!actions.empty()) {
+    return require(actions.size() == rows && targets.size() == rows && weights.empty(),
+                   "Each row needs an action and a target, and takes no weight.");
+  }
   require(labels.empty() || architecture.components == 0, "A mixture takes no labels.");
   require(labels.empty() ? targets.size() == rows * outputs : labels.size() == rows,
           "The targets do not match X and the network's outputs.");
@@ -55,16 +60,19 @@ Batch<Real>::Batch(const Network<Real>& network, const Features& features, std::
   const bool has_backbone =
       architecture.backbone == Backbone::convolution || architecture.is_recurrent();
   require(features.columns() == architecture.columns(), "X has the wrong number of columns.");
-  require(features.has_sequences() == architecture.is_recurrent() &&
-              !(has_backbone && features.is_sparse()),
-          "X is not of the kind that the network reads.");
+  require(
+      features.has_sequences() == architecture.is_recurrent() &&
+          !((has_backbone || architecture.backbone == Backbone::embedding) && features.is_sparse()),
+      "X is not of the kind that the network reads.");
   const std::int32_t chunks = (capacity + part_unit - 1) / part_unit;
   if (has_backbone) backbones_.resize(chunks);
   if (has_backbone && learns) {
     const std::ptrdiff_t size = network.layers()[network.backbone_layers() - 1].end();
     backbone_gradients_ = Padded<Real>(chunks, 0, size);
   }
-  deltas_.emplace_back(has_backbone && learns ? capacity : 0, sizes.front());
+  if (architecture.backbone == Backbone::embedding)
+    embedding_ = std::make_unique<EmbeddingPass<Real>>(network, features, capacity);
+  deltas_.emplace_back(network.backbone_layers() > 0 && learns ? capacity : 0, sizes.front());
   const auto like_scores = [&] {
     return sizes.back() == 1 && architecture.backbone != Backbone::boltzmann
                ? Padded<Real>(capacity, 1, 1)
@@ -75,6 +83,8 @@ Batch<Real>::Batch(const Network<Real>& network, const Features& features, std::
   for (std::size_t i = 1; i + 1 < sizes.size(); ++i) {
     values_.emplace_back(capacity, sizes[i]);
     if (learns) deltas_.emplace_back(capacity, sizes[i]);
+    if (learns && derives_from_input(architecture.activation))
+      sums_.emplace_back(capacity, sizes[i]);
   }
   values_.push_back(like_scores());
   if (!learns) return;
@@ -169,12 +179,17 @@ void Batch<Real>::forward(Job& job, const Part& part, BackbonePass<Real>* backbo
     if (dropout.rate > 0)
       dense.activate(Activation::identity, for_layer(dropout, layers_.size(), part.first),
                      values_of(0));
+  } else if (embedding_) {
+    embedding_->forward(part.first, part.rows, values_of(0));
   } else if (!features_.is_sparse()) {
     features_.read(part.rows, values_[0].row(part.first), values_[0].view().stride);
   }
   for (std::size_t i = 0; i < layers_.size(); ++i) {
     layers_[i].forward(network_.data(Slot::values), input_of(i, part), values_of(i + 1));
     if (i + 1 == layers_.size()) return;
+    if (!sums_.empty())
+      std::copy_n(values_of(i + 1).data, part.rows.size() * values_of(i + 1).stride,
+                  sums_[i].row(part.first));
     dense.activate(network_.architecture().activation, for_layer(dropout, i, part.first),
                    values_of(i + 1));
   }
@@ -205,8 +220,12 @@ void Batch<Real>::load_targets(const Part& part, const Examples& examples, doubl
 template <class Real>
 void Batch<Real>::differentiate(const Part& part, const Examples& examples, double total_weight) {
   const Architecture& architecture = network_.architecture();
-  load_targets(part, examples, total_weight);
   const Matrix<Real> scores = some_rows(values_.back().view(), part.first, std::ssize(part.rows));
+  if (!examples.actions.empty()) {
+    return differentiate_actions(scores, part.rows, examples.actions, examples.targets,
+                                 1 / total_weight, losses_.row(part.first));
+  }
+  load_targets(part, examples, total_weight);
   const Real* targets = targets_.row(part.first);
   const Real* weights = weights_.row(part.first);
   Real* losses = losses_.row(part.first);
@@ -219,13 +238,15 @@ template <class Real>
 void Batch<Real>::backward(Job& job, const Part& part, BackbonePass<Real>* backbone,
                            const TransposedWeights<Real>& transposes, Dropout dropout) {
   Matrix<Real> deltas = some_rows(values_.back().view(), part.first, std::ssize(part.rows));
-  for (std::size_t i = layers_.size(); i-- > (backbone == nullptr ? 1 : 0);) {
+  for (std::size_t i = layers_.size(); i-- > (network_.backbone_layers() == 0 ? 1 : 0);) {
     const Matrix<Real> earlier = some_rows(deltas_[i].view(), part.first, deltas.rows);
     layers_[i].backward(network_.data(Slot::values), transposes.of(network_.backbone_layers() + i),
                         constant(deltas), earlier);
+    if (i == 0 && embedding_) return embedding_->backward(part.first, earlier);
+    const Padded<Real>& known = i > 0 && !sums_.empty() ? sums_[i - 1] : values_[i];
     kernels().dense<Real>().derive(
         i > 0 ? network_.architecture().activation : Activation::identity,
-        for_layer(dropout, i > 0 ? i - 1 : layers_.size(), part.first), values_[i].row(part.first),
+        for_layer(dropout, i > 0 ? i - 1 : layers_.size(), part.first), known.row(part.first),
         earlier);
     deltas = earlier;
   }
@@ -243,6 +264,9 @@ double Batch<Real>::loss(std::size_t rows) const {
 template <class Real>
 void Batch<Real>::gradient(std::size_t layer, const ParameterBlock& block, RowList rows, bool add,
                            Real* out) const {
+  if (layer == 0 && embedding_)
+    return network_.layers()[0].gradient(
+        block, {}, constant(some_rows(deltas_[0].view(), 0, std::ssize(rows))), add, out);
   if (layer < network_.backbone_layers()) {
     if (!add) std::fill_n(out, block.size, Real{0});
     for (std::size_t chunk = 0; chunk * part_unit < rows.size(); ++chunk) {

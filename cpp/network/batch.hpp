@@ -9,6 +9,7 @@
 #include "dense/features.hpp"
 #include "kernels/padded.hpp"
 #include "network/backbone_pass.hpp"
+#include "network/embedding.hpp"
 #include "network/network.hpp"
 
 namespace hornbeam {
@@ -19,6 +20,9 @@ struct Examples {
   std::span<const std::int32_t> labels;  // a class index; with one output, its target
   std::span<const double> targets;       // used if there are no labels: rows by outputs
   std::span<const double> weights;       // empty if all are 1
+
+  // If given, a row has one target, for this output alone: see action_loss.hpp.
+  std::span<const std::int32_t> actions{};
 
   [[nodiscard]] double weight(std::int32_t row) const { return weights.empty() ? 1 : weights[row]; }
   [[nodiscard]] double total_weight(RowList rows) const;
@@ -77,6 +81,8 @@ class Batch {
   std::span<const DenseLayer<Real>> layers_;  // the dense ones
   std::vector<Padded<Real>> values_;          // their input, then each one's output
   std::vector<Padded<Real>> deltas_;          // likewise, but the scores' replace the scores
+  std::vector<Padded<Real>> sums_;  // each hidden layer's, before an activation that needs them
+  std::unique_ptr<EmbeddingPass<Real>> embedding_;
   std::vector<std::unique_ptr<BackbonePass<Real>>> backbones_;  // by the first chunk of a part
   Padded<Real> backbone_gradients_;                             // by chunk
   Padded<Real> targets_;

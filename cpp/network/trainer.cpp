@@ -38,7 +38,9 @@ constexpr std::ptrdiff_t sparse_block_bytes = 262'144;
 constexpr std::ptrdiff_t bfloat16_block_bytes = 4 * block_bytes;
 constexpr std::ptrdiff_t whole_layer_bytes = std::ptrdiff_t{1} << 40;
 
-Update for_step(Update update, double batch_weight, std::uint64_t step) {
+Update for_step(Update update, double pace, double batch_weight, std::uint64_t step) {
+  update.rate *= pace;
+  update.shrinkage *= pace;
   update.l2 /= batch_weight;
   update.l1 /= batch_weight;
   if (update.optimiser == Optimiser::adam) {
@@ -47,6 +49,17 @@ Update for_step(Update update, double batch_weight, std::uint64_t step) {
         std::sqrt(1 - std::pow(update.square_decay, count)) / (1 - std::pow(update.decay, count));
   }
   return update;
+}
+
+// Of a whole number of cache lines. An exploding gradient's overflows a float.
+template <class Real>
+double squared_length(const Real* values, std::ptrdiff_t size) {
+  Real quick = 0;
+  kernels().dense<Real>().dot_rows({values, 0, 1, static_cast<std::int32_t>(size)}, values, 0,
+                                   &quick, 1);
+  if (std::isfinite(quick)) return quick;
+  return std::transform_reduce(values, values + size, 0.0, std::plus{},
+                               [](double value) { return value * value; });
 }
 
 // Only training rounds, so that a model predicts alike on every processor.
@@ -82,8 +95,9 @@ auto Trainer<Real>::all_blocks(std::ptrdiff_t dense_bytes, std::ptrdiff_t sparse
   for (std::size_t layer = 0; layer < network_.layers().size(); ++layer) {
     const bool sparse = layer == 0 && examples_.features.is_sparse();
     const std::ptrdiff_t size = (sparse ? sparse_bytes : dense_bytes) / sizeof(Real);
+    const bool is_fixed = layer == 0 && network_.architecture().backbone == Backbone::embedding;
     for (const ParameterBlock& block : network_.layers()[layer].blocks(size)) {
-      found.push_back({layer, block});
+      if (!is_fixed || block.inputs == 0) found.push_back({layer, block});
     }
   }
   return found;
@@ -99,7 +113,12 @@ double Trainer<Real>::run(Job& job, const Epoch& epoch) {
   const std::size_t size = std::min<std::size_t>(epoch.batch_size, rows_.size());
   order_ = rows_;
   if (epoch.shuffle && size < rows_.size()) shuffle(order_, random.branch(0));
+  require(epoch.schedule.empty() || epoch.schedule.size() == (rows_.size() + size - 1) / size,
+          "The schedule does not match the steps.");
+  require(epoch.layer_rates.empty() || epoch.layer_rates.size() == 2 * network_.layers().size(),
+          "The rates do not match the layers.");
   max_gradient_ = epoch.max_gradient;
+  layer_rates_ = epoch.layer_rates;
   if (epoch.bfloat16 && has_bfloat16()) {
     blocks_ = all_blocks(bfloat16_block_bytes, sparse_block_bytes);
     penalties_.resize(blocks_.size());
@@ -120,7 +139,8 @@ double Trainer<Real>::run(Job& job, const Epoch& epoch) {
   for (std::size_t first = 0; first < order_.size(); first += size) {
     const RowList rows = RowList(order_).subspan(first, std::min(size, order_.size() - first));
     const double weight = examples_.total_weight(rows);
-    const Update update = for_step(epoch.update, weight, ++network_.steps);
+    const double pace = epoch.schedule.empty() ? 1 : epoch.schedule[first / size];
+    const Update update = for_step(epoch.update, pace, weight, ++network_.steps);
     const Dropout dropout{epoch.dropout, static_cast<std::uint32_t>(random.next()), 0};
     double loss = 0;
     if (sampler) {
@@ -210,8 +230,7 @@ double Trainer<Real>::apply(Job& job, int threads, const Update& update,
     const ParameterBlock& block = blocks_[index].block;
     const Real* gradient = gradient_of(blocks_[index], worker);
     std::copy_n(gradient, block.size, whole + block.offset);
-    squares[index] = std::transform_reduce(gradient, gradient + block.size, 0.0, std::plus{},
-                                           [](double value) { return value * value; });
+    squares[index] = squared_length(gradient, block.size);
   });
   const double length = std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0));
   const auto factor = static_cast<Real>(length > max_gradient_ ? max_gradient_ / length : 1);
@@ -231,7 +250,8 @@ double Trainer<Real>::update_blocks(Job& job, int threads, const Update& update,
   const auto update_block = [&](std::size_t index, int worker) {
     const auto& [layer, block] = blocks_[index];
     Update rule = update;
-    if (block.inputs == 0) rule.l2 = rule.l1 = 0;
+    if (block.inputs == 0) rule.l2 = rule.l1 = rule.shrinkage = 0;
+    if (!layer_rates_.empty()) rule.rate *= layer_rates_[(2 * layer) + (block.inputs == 0 ? 1 : 0)];
     const auto at = [&, offset = block.offset](Slot slot) {
       return network_.data(slot) != nullptr ? network_.data(slot) + offset : nullptr;
     };

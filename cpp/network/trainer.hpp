@@ -27,6 +27,8 @@ struct Epoch {
   double max_gradient = 0;        // the length to which a step's gradient is clipped; 0 for none
   std::span<double> particles{};  // a Boltzmann machine's
   bool bfloat16 = false;  // whether large products round their factors, where that is faster
+  std::span<const double> schedule{};     // what multiplies the rate of each step; empty for 1
+  std::span<const double> layer_rates{};  // likewise for each layer's weights, and its biases
 };
 
 template <class Real>
@@ -34,6 +36,9 @@ class Trainer {
  public:
   // The network and all that the examples refer to must outlive this. Rows must not weigh 0.
   Trainer(Network<Real>& network, const Examples& examples, RowList rows);
+
+  // Replaces the rows with other valid ones, as a replay buffer does before each step.
+  void set_rows(RowList rows) { rows_.assign(rows.begin(), rows.end()); }
 
   // Takes a step for each batch. Returns the mean over rows of their batch's penalised loss.
   double run(Job& job, const Epoch& epoch);
@@ -74,6 +79,7 @@ class Trainer {
   std::vector<LayerBlock> whole_blocks_;
   std::vector<double> penalties_;  // by block
   double max_gradient_ = 0;
+  std::span<const double> layer_rates_;
   Buffer<Real> whole_gradient_;
 
   std::unique_ptr<Batch<Real>> shared_batch_;

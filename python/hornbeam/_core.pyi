@@ -242,6 +242,8 @@ class Activation(enum.Enum):
     relu = 1
     logistic = 2
     tanh = 3
+    selu = 4
+    mish = 5
 
 class Output(enum.Enum):
     linear = 0
@@ -272,6 +274,7 @@ class Update:
         epsilon: float,
         l2: float,
         l1: float,
+        shrinkage: float = 0,
     ) -> None: ...
     @property
     def rate(self) -> float: ...
@@ -288,6 +291,8 @@ class _Trainer:
         max_gradient: float = 0,
         particles: _Floats | None = None,
         bfloat16: bool = False,
+        schedule: _Floats | None = None,
+        layer_rates: _Floats | None = None,
     ) -> float: ...
     def evaluate(self, parameters: _Floats, threads: int) -> tuple[float, _Floats]: ...
 
@@ -300,6 +305,7 @@ class Backbone(enum.Enum):
     rnn = ...
     lstm = ...
     boltzmann = ...
+    embedding = ...
 
 min_mixture_deviation: float
 

@@ -19,6 +19,8 @@ ACTIVATIONS = {
     "relu": lambda z: np.maximum(z, 0),
     "logistic": special.expit,
     "tanh": np.tanh,
+    "selu": lambda z: 1.0507009873554805 * np.where(z > 0, z, 1.6732632423543772 * np.expm1(z)),
+    "mish": lambda z: z * np.tanh(np.logaddexp(0, z)),
 }
 # By output: the prediction from a score, and the loss of a prediction p for a target t.
 OUTPUTS = {

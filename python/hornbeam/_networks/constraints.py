@@ -19,12 +19,12 @@ FRACTION = Interval(Real, 0, 1, closed="left")
 SHARED: Constraints = {
     **{name: [COUNT] for name in ("max_iter", "max_fun")},
     **{name: [POSITIVE] for name in ("learning_rate_init", "epsilon")},
-    **{name: [NOT_NEGATIVE] for name in ("alpha", "l1", "power_t", "tol")},
+    **{name: [NOT_NEGATIVE] for name in ("alpha", "l1", "weight_decay", "power_t", "tol")},
     **{name: [FRACTION] for name in ("dropout", "beta_1", "beta_2", "validation_fraction")},
     **{name: ["boolean"] for name in ("shuffle", "nesterovs_momentum", "warm_start")},
     "solver": [StrOptions({"adam", "sgd", "lbfgs"})],
     "batch_size": [StrOptions({"auto"}), COUNT],
-    "learning_rate": [StrOptions({"constant", "invscaling", "adaptive", "cosine"})],
+    "learning_rate": [StrOptions({"constant", "invscaling", "adaptive", "cosine", "one_cycle"})],
     "target_loss": [NOT_NEGATIVE, None],
     "momentum": [Interval(Real, 0, 1, closed="both")],
     "n_iter_no_change": [COUNT, Options(Real, {np.inf})],
@@ -35,7 +35,11 @@ SHARED: Constraints = {
 
 # Only some networks have these.
 HIDDEN: Constraints = {"hidden_layer_sizes": ["array-like", COUNT]}
-ACTIVATION: Constraints = {"activation": [StrOptions({"identity", "logistic", "tanh", "relu"})]}
+ACTIVATION: Constraints = {"activation": [StrOptions(set(_core.Activation.__members__))]}
+TABULAR: Constraints = {
+    "n_bins": [Interval(Integral, 1, 256, closed="both"), None],
+    "parametrization": [StrOptions({"standard", "ntk"})],
+}
 REGRESSION_LOSS: Constraints = {"loss": [StrOptions({"squared_error", "poisson"})]}
 
 

@@ -4,7 +4,24 @@ from hornbeam._base.docstrings import documenter
 
 PARAMETERS = {
     "hidden_layer_sizes": ("sequence of int", "The units in each hidden layer. May be empty."),
-    "activation": ('{"relu", "tanh", "logistic", "identity"}', "The hidden units' function."),
+    "activation": (
+        '{"relu", "tanh", "logistic", "identity", "selu", "mish"}',
+        "The hidden units' function.",
+    ),
+    "n_bins": (
+        "int or None",
+        "Clip each column of a dense X, add a piecewise linear encoding of it in at most this many "
+        "quantile bins, and learn a scale for each result. 1 only clips and learns the scales.",
+    ),
+    "parametrization": (
+        '{"standard", "ntk"}',
+        '"ntk" lowers each layer\'s rate by its number of inputs, and starts the last layer at 0. '
+        "It suits a `learning_rate_init` of about 0.1.",
+    ),
+    "weight_decay": (
+        "float",
+        "Each step removes this times the learning rate from every weight, as a fraction of it.",
+    ),
     "loss": (
         "str",
         'For a classifier "log_loss", or "squared_error" with logistic outputs. For a regressor '
@@ -19,8 +36,9 @@ PARAMETERS = {
     ),
     "batch_size": ('int or "auto"', 'Rows per step, from 1 to all. "auto" is 200.'),
     "learning_rate": (
-        '{"constant", "invscaling", "adaptive", "cosine"}',
-        'The schedule. "cosine" falls towards 0 over `max_iter` epochs. "invscaling" and '
+        '{"constant", "invscaling", "adaptive", "cosine", "one_cycle"}',
+        'The schedule. "cosine" falls towards 0 over `max_iter` epochs. "one_cycle" first '
+        'rises, then falls with every step, and always runs all those epochs. "invscaling" and '
         '"adaptive" act only with solver="sgd", as in scikit-learn.',
     ),
     "learning_rate_init": ("float", "The rate at the start."),

@@ -1,6 +1,6 @@
 """What every supervised network shares: its parameters, and the path of `fit` and `partial_fit`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, cast
@@ -20,12 +20,14 @@ from hornbeam._data.rows import hold_out, weighted_rows
 from hornbeam._data.scaling import MAX_UNSCALED, Flags, RunningMoments
 from hornbeam._data.targets import Floats, read_weights
 from hornbeam._networks.constraints import SHARED, whole_sizes
+from hornbeam._networks.embedding import learn_embedding
 from hornbeam._networks.inputs import Inputs, Targets, TrainingData
 from hornbeam._networks.layers import (
     Layers,
     UserLayers,
     assign_layers,
     glorot_parameters,
+    ntk_parameters,
     split_layers,
 )
 from hornbeam._networks.rescaling import learn_scale, without_wild_targets
@@ -49,6 +51,10 @@ class Shape(NamedTuple):
     backbone: _core.Backbone = _core.Backbone.none
     backbone_shape: tuple[int, ...] = ()
     components: int = 0
+
+    @classmethod
+    def embedded(cls, counts: Sequence[int]) -> "Shape":
+        return cls(sum(counts), _core.Backbone.embedding, tuple(counts))
 
 
 def _is_worked_example(data: TrainingData) -> bool:
@@ -87,6 +93,7 @@ class LayeredNetwork(Estimator):
     max_fun: int = 15000
     dropout: float = 0.0
     l1: float = 0.0
+    weight_decay: float = 0.0
     target_loss: float | None = None
     standardize: bool | str = "auto"
     dtype: str = "float32"
@@ -96,6 +103,8 @@ class LayeredNetwork(Estimator):
     hidden_layer_sizes = cast(Any, ())
     activation = "relu"
     max_gradient = cast(float | None, None)
+    n_bins = cast(int | None, None)
+    parametrization = "standard"
 
     _column_scaler = StoredPart(ColumnScaler, *COLUMN_FIELDS)
     _target_scaler = StoredPart(TargetScaler, *TARGET_FIELDS)
@@ -133,26 +142,34 @@ class LayeredNetwork(Estimator):
         *,
         X_val: Any = None,
         y_val: Any = None,
+        sample_weight_val: Any = None,
         coefs_init: Any = None,
         intercepts_init: Any = None,
     ) -> Self:
         """Train the network.
 
-        `X_val` and `y_val` turn on early stopping with those rows. `coefs_init` and
-        `intercepts_init` are weights to start from, shaped like `coefs_` and `intercepts_`.
+        `X_val` and `y_val` turn on early stopping on those rows, weighed by `sample_weight_val`.
+        `coefs_init` and `intercepts_init` are weights to start from, shaped like `coefs_` and
+        `intercepts_`.
         """
         check_row_order(X, y, sample_weight)
-        check_row_order(X_val, y_val)
+        check_row_order(X_val, y_val, sample_weight_val)
         resume = self.warm_start and self.__sklearn_is_fitted__()
         with self._fitting(resume) as staged:
             if (X_val is None) != (y_val is None):
                 raise ValueError("X_val and y_val must be given together.")
-            if self.solver == "lbfgs" and (self.dropout > 0 or X_val is not None):
-                raise ValueError("solver='lbfgs' supports neither dropout nor X_val.")
+            if X_val is None and sample_weight_val is not None:
+                raise ValueError("sample_weight_val needs X_val and y_val.")
+            if self.solver == "lbfgs" and (self.dropout or self.weight_decay or X_val is not None):
+                raise ValueError(
+                    "solver='lbfgs' supports neither dropout nor X_val nor weight_decay."
+                )
+            if self.n_bins and not self.standardize:
+                raise ValueError("n_bins needs standardize='auto' or standardize=True.")
             data, validation = staged._read_data(X, y, sample_weight, resume, resume), None
             if X_val is not None:
-                validation = staged._read_data(X_val, y_val, None, True, True)
-                if validation.inputs.examples < 2:
+                validation = staged._read_data(X_val, y_val, sample_weight_val, True, True)
+                if len(validation.rows) < 2:
                     raise ValueError("X_val needs at least 2 rows.")
             elif self.early_stopping and self.solver != "lbfgs":
                 random, labels = np.random.default_rng(self._seed()), data.targets.labels
@@ -161,7 +178,7 @@ class LayeredNetwork(Estimator):
             if resume:
                 staged._restart_optimiser()
             else:
-                staged._begin(data, raw=len(data.rows) == 1)
+                staged._begin(data, raw=len(data.rows) == 1 and not self.n_bins)
             if coefs_init is not None or intercepts_init is not None:
                 assign_layers(staged, coefs_init, intercepts_init)
             Training(staged, data, partial=False).run(validation)
@@ -170,7 +187,12 @@ class LayeredNetwork(Estimator):
     def _can_fit_partially(self) -> bool:
         if self.solver == "lbfgs":
             raise AttributeError("partial_fit needs solver='adam' or solver='sgd', not 'lbfgs'.")
+        if self.n_bins or self._is_embedded():
+            raise AttributeError("partial_fit needs n_bins=None, because bins come from all rows.")
         return True
+
+    def _is_embedded(self) -> bool:
+        return "_network" in vars(self) and self._network.backbone is _core.Backbone.embedding
 
     def _fit_partially(self, X: Any, y: Any, sample_weight: Any, known: bool) -> None:
         if self.early_stopping:
@@ -213,9 +235,13 @@ class LayeredNetwork(Estimator):
         raise NotImplementedError
 
     def _shape(self) -> Shape:
+        if self.n_bins and self._is_embedded():  # a warm start keeps the bins
+            return Shape.embedded(self._network.backbone_shape)
         return Shape(self.n_features_in_)
 
     def _features(self, inputs: Inputs) -> _core.Features:
+        if inputs.table.sparse and self._is_embedded():  # with centres, it is read in full
+            return inputs.features(*self._column_scaler.scaling)
         return inputs.features(vars(self).get("_centres"), vars(self).get("_factors"))
 
     def _as_targets(self, outputs: Floats) -> Floats:
@@ -225,10 +251,19 @@ class LayeredNetwork(Estimator):
     def _begin(self, data: TrainingData, raw: bool) -> None:
         """Measure the data, and make a network with its starting weights."""
         self._begin_columns(data, raw)
-        self._network, self.t_, self.loss_curve_ = self._new_network(), 0, []
+        shape, embedding = self._shape(), None
+        if self.n_bins and not data.inputs.table.sparse:
+            features = self._features(data.inputs)
+            embedding = learn_embedding(features, data.rows, data.targets.weights, self.n_bins)
+            shape = Shape.embedded(embedding.counts)
+        self._network, self.t_, self.loss_curve_ = self._new_network(shape), 0, []
         random = check_random_state(self.random_state)
-        plain = glorot_parameters(self._network, random)
-        self._adjust_start(split_layers(plain, self._network.shapes), random)
+        draw = ntk_parameters if self.parametrization == "ntk" else glorot_parameters
+        plain = draw(self._network, random)
+        weights, biases = layers = split_layers(plain, self._network.shapes)
+        if embedding:
+            weights[0][:], biases[0][:] = embedding.units, 1
+        self._adjust_start(layers, random)
         self._network.set(_core.Slot.values, plain)
         self._epoch_seed = int(random.randint(2**31))
 
@@ -241,8 +276,7 @@ class LayeredNetwork(Estimator):
     def _adjust_start(self, layers: Layers, random: np.random.RandomState) -> None:
         """Change the starting weights in place, where Glorot's do not suit."""
 
-    def _new_network(self) -> Network:
-        shape = self._shape()
+    def _new_network(self, shape: Shape) -> Network:
         scores = shape.components * (2 * self.n_outputs_ + 1) or self.n_outputs_
         sizes = [shape.inputs, *whole_sizes(self.hidden_layer_sizes, "hidden_layer_sizes"), scores]
         self.n_layers_ = len(sizes)
@@ -253,7 +287,7 @@ class LayeredNetwork(Estimator):
         return kind(sizes, _core.Activation[self.activation], output, *shape[1:])
 
     def _restart_optimiser(self) -> None:
-        old, self._network = self._network, self._new_network()
+        old, self._network = self._network, self._new_network(self._shape())
         if (self._network.shapes, self._network.backbone) != (old.shapes, old.backbone):
             raise ValueError(
                 f"warm_start needs the same layers: they were {old.shapes}, "
@@ -291,8 +325,10 @@ class LayeredNetwork(Estimator):
             raise ValueError("Damaged model: it has no network.")
         outputs, count = network.sizes[-1], network.components
         is_direct = network.backbone is _core.Backbone.none and "widths_" not in fitted
+        is_direct |= self._is_embedded()
+        inputs = len(network.backbone_shape) if self._is_embedded() else network.sizes[0]
         if (outputs // count // 2 if count else outputs) != fitted.get("n_outputs_") or (
-            is_direct and network.sizes[0] != fitted.get("n_features_in_")
+            is_direct and inputs != fitted.get("n_features_in_")
         ):
             raise ValueError("Damaged model: its layers do not match its columns or outputs.")
         columns, fields = fitted.get("n_features_in_"), len(RunningMoments._fields)

@@ -41,6 +41,16 @@ def glorot_parameters(network: Network, random: np.random.RandomState) -> Floats
     return plain
 
 
+def ntk_parameters(network: Network, random: np.random.RandomState) -> Floats:
+    """He's normal weights, and biases that spread the units' bends. The last layer is 0."""
+    plain = random.standard_normal(network.size)
+    weights, biases = split_layers(plain, network.shapes)
+    for part in weights:
+        part *= math.sqrt(2 / len(part))
+    weights[-1][:] = biases[-1][:] = 0
+    return plain
+
+
 class LayerList(list[Floats]):
     """Read-only copies of the layers' arrays. Replacing one writes them back to the model."""
 

@@ -1,9 +1,9 @@
 """Multilayer perceptrons."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from hornbeam._networks.constraints import ACTIVATION, HIDDEN, REGRESSION_LOSS
+from hornbeam._networks.constraints import ACTIVATION, HIDDEN, REGRESSION_LOSS, TABULAR
 from hornbeam._networks.docstrings import documented
 from hornbeam._networks.tasks import NetworkClassifier, NetworkRegressor
 
@@ -21,8 +21,13 @@ class MLPClassifier(NetworkClassifier):
 
     hidden_layer_sizes: Any = (100,)
     activation: str = "relu"
+    _: KW_ONLY
+    n_bins: int | None = None
+    parametrization: str = "standard"
 
-    _parameter_constraints = NetworkClassifier._parameter_constraints | HIDDEN | ACTIVATION
+    _parameter_constraints = (
+        NetworkClassifier._parameter_constraints | HIDDEN | ACTIVATION | TABULAR
+    )
 
 
 @documented
@@ -33,7 +38,10 @@ class MLPRegressor(NetworkRegressor):
     loss: str = "squared_error"
     hidden_layer_sizes: Any = (100,)
     activation: str = "relu"
+    _: KW_ONLY
+    n_bins: int | None = None
+    parametrization: str = "standard"
 
     _parameter_constraints = (
-        NetworkRegressor._parameter_constraints | HIDDEN | ACTIVATION | REGRESSION_LOSS
+        NetworkRegressor._parameter_constraints | HIDDEN | ACTIVATION | TABULAR | REGRESSION_LOSS
     )

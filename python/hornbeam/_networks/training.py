@@ -42,6 +42,18 @@ DIVERGENCE_ADVICE = "Lower learning_rate_init, or let standardize='auto' scale t
 # The rows on which a trained network's loss is first checked, after `fit` and after a batch.
 CHECKED_ROWS = 512, 32
 
+# In the neural tangent parametrisation, what multiplies the rate of biases and of learned scales.
+NTK_BIAS_RATE = 0.1
+NTK_SCALE_RATE = 3.0
+# The fraction of a cycle in which the rate rises.
+WARM_UP = 0.02
+
+
+def one_cycle(epoch: int, epochs: int, steps: int) -> Floats:
+    """The fraction of the highest rate at each of an epoch's steps. The last epoch may repeat."""
+    times = (min(epoch, epochs - 1) + (np.arange(steps) + 0.5) / steps) / epochs
+    return np.asarray(np.minimum(times / WARM_UP, (1 + np.cos(np.pi * times)) / 2))
+
 
 class Training:
     """Trains a staged estimator's network on some data, and records the progress on it."""
@@ -79,6 +91,10 @@ class Training:
         """Return each epoch's loss."""
         model, partial, rows = self.model, self.partial, len(self.data.rows)
         size = min(rows, AUTO_BATCH_SIZE if isinstance(model.batch_size, str) else model.batch_size)
+        steps, is_cycle = -(-rows // size), model.learning_rate == "one_cycle"
+        if is_cycle:  # at its high rates, a last batch of a few rows would do harm
+            size = -(-rows // steps)
+        is_rounded, layer_rates = model.dtype == "bfloat16", self._layer_rates()
         validate = None if validation is None else self._validator(validation)
         done = len(model.loss_curve_)
         first, epochs = (done, 1) if partial else (0, model.max_iter)
@@ -94,8 +110,9 @@ class Training:
         losses, logs = [], logs_losses(model.verbose)
         with progress_bar(0 if partial else model.verbose, epochs, "epoch") as progress:
             for model.n_iter_ in range(1, epochs + 1):
-                update = self._update(first + model.n_iter_ - 1)
-                loss = trainer.run(update, *settings, bfloat16=model.dtype == "bfloat16")
+                update = self._update(epoch := first + model.n_iter_ - 1)
+                schedule = one_cycle(epoch, model.max_iter, steps) if is_cycle else None
+                loss = trainer.run(update, *settings, None, is_rounded, schedule, layer_rates)
                 self._require_finite(math.isfinite(loss))
                 model.loss_ = loss * self.loss_unit
                 losses.append(model.loss_)
@@ -112,7 +129,7 @@ class Training:
                 else:
                     gain = (best_loss - model.loss_) / self.loss_unit
                     best_loss = min(best_loss, model.loss_)
-                is_plateau = stopping.count(gain >= model.tol)
+                is_plateau = stopping.count(gain >= model.tol) and not is_cycle
                 if self._reached_target():
                     break
                 if is_plateau and self._can_lower(update.rate):
@@ -120,7 +137,7 @@ class Training:
                 elif is_plateau and (validate or model.target_loss is None):
                     break
             else:
-                if not partial:
+                if not partial and not (is_cycle and model.target_loss is None):
                     self._warn_unfinished()
         model._stalled, model.best_loss_ = stopping.stalled, None if validate else best_loss
         model.validation_scores_ = scores if validate else None
@@ -152,25 +169,39 @@ class Training:
             return rate / math.pow(model.t_ + 1, model.power_t)
         return rate / math.pow(ADAPTIVE_DIVISOR, model._plateaus)
 
+    def _layer_rates(self) -> Floats | None:
+        """What multiplies the rate of each layer's weights, and that of its biases."""
+        model = self.model
+        if model.parametrization == "standard":
+            return None
+        shapes = model._network.shapes
+        factors = np.array([(inputs**-0.5, NTK_BIAS_RATE) for inputs, _ in shapes])
+        if model._is_embedded():
+            factors[0] = NTK_SCALE_RATE
+        # Rescaling a parameter also rescales its gradient, which only Adam ignores.
+        return factors.ravel() ** (1 if model.solver == "adam" else 2)
+
     def _update(self, epoch: int) -> _core.Update:
-        model, adam = self.model, self.model.solver == "adam"
+        model, adam, rate = self.model, self.model.solver == "adam", self._rate(epoch)
         name = "adam" if adam else "nesterov" if model.nesterovs_momentum else "momentum"
         return _core.Update(
             optimiser=_core.Optimiser[name],
-            rate=self._rate(epoch),
+            rate=rate,
             decay=model.beta_1 if adam else model.momentum,
             square_decay=model.beta_2,
             epsilon=model.epsilon,
             l2=model.alpha,
             l1=model.l1,
+            shrinkage=rate * model.weight_decay,
         )
 
     def _run_lbfgs(self, trainer: Trainer) -> None:
         model, network, unit = self.model, self.model._network, self.loss_unit
         rows, weights = self.data.rows, self.data.targets.weights
         penalised = np.full(network.size, 1 / (len(rows) if weights is None else weights.sum()))
-        for biases in split_layers(penalised, network.shapes)[1]:
-            biases[:] = 0
+        matrices, biases = split_layers(penalised, network.shapes)
+        for part in biases + matrices[: model._is_embedded()]:
+            part[:] = 0
         l2, l1 = model.alpha * penalised, model.l1 * penalised if model.l1 > 0 else None
         evaluations = 0
 

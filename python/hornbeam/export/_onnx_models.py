@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from hornbeam import _core
 from hornbeam._ensembles.base import EnsembleEstimator
 from hornbeam._evaluation.encoder import NumericEncoder
 from hornbeam._linear.base import LinearModel
@@ -57,9 +58,12 @@ def _add_linear(model: Any, graph: Graph, X: str | None) -> Outputs:
 @add_model.register(MLPClassifier | MLPRegressor)
 def _add_network(model: Any, graph: Graph, X: str | None) -> Outputs:
     values = read_columns(graph, model, X)
-    for layer, parameters in enumerate(zip(model.coefs_, model.intercepts_, strict=True)):
+    layers = list(zip(model.coefs_, model.intercepts_, strict=True))
+    if model._is_embedded():
+        values = _embed(graph, model, values, *layers.pop(0))
+    for layer, parameters in enumerate(layers):
         if layer > 0:
-            values = graph.apply(ACTIVATIONS[model._network.activation.name], values)
+            values = _activate(graph, model._network.activation.name, values)
         values = _affine(graph, values, *parameters)
     width = len(model.intercepts_[-1])
     if not is_classifier(model):
@@ -77,6 +81,30 @@ def _add_network(model: Any, graph: Graph, X: str | None) -> Outputs:
         "label": graph.label(model.classes_, values),
         "probabilities": Value(probabilities, width),
     }
+
+
+def _embed(graph: Graph, model: Any, X: str, units: Any, scales: Any) -> str:
+    scaling, network = model._column_scaler.scaling, model._network
+    X = graph.apply("Mul", graph.apply("Sub", X, scaling.centres), scaling.factors)
+    if isinstance(network, _core.Network32):  # a narrow bin would magnify the difference
+        X = graph.cast(graph.cast(X, np.float32))
+    lows, highs, centres, factors = units
+    X = graph.take(X, np.arange(model.n_features_in_).repeat(network.backbone_shape))
+    clipped = graph.apply("Min", graph.apply("Max", X, lows), highs)
+    return graph.apply("Mul", graph.apply("Sub", clipped, centres), factors * scales)
+
+
+def _activate(graph: Graph, activation: str, X: str) -> str:
+    """ONNX Runtime has the Selu and Mish operators only for float32."""
+    if activation == "selu":
+        below = graph.apply("Sub", graph.apply("Exp", graph.apply("Min", X, 0.0)), 1.0)
+        above = graph.apply("Mul", graph.apply("Max", X, 0.0), 1.0507009873554805)
+        return graph.apply("Add", above, graph.apply("Mul", below, 1.7580993408473766))
+    if activation == "mish":
+        odds = graph.apply("Exp", graph.apply("Min", X, 20.0))
+        softplus = graph.apply("Log", graph.apply("Add", odds, 1.0))
+        return graph.apply("Mul", X, graph.apply("Tanh", softplus))
+    return graph.apply(ACTIVATIONS[activation], X)
 
 
 @add_model.register(NumericEncoder)
