@@ -124,7 +124,7 @@ def test_onnx_several_outputs(cls):
     ("model", "message"),
     [
         (hb.C45Classifier(), "several branches"),
-        (hb.SVC(), "not SVC"),
+        (hb.NaiveBayesClassifier(), "not NaiveBayesClassifier"),
         (small(hb.BaggingClassifier, estimator=hb.Perceptron()), "Perceptron"),
     ],
 )

@@ -144,8 +144,8 @@ def test_skl2onnx_keeps_its_conventions_and_gives_our_reasons(skl2onnx):
     np.testing.assert_allclose(probabilities, model.predict_proba(X), atol=1e-6)
     with pytest.raises(ValueError, match=r"categorical.*hornbeam.export.to_onnx"):
         skl2onnx.to_onnx(model.set_params(categorical_features=[0]).fit(X.round(), y), X[:1])
-    with pytest.raises(TypeError, match="not SVC"):
-        skl2onnx.to_onnx(hb.SVC().fit(*table()), X[:1])
+    with pytest.raises(TypeError, match="not NaiveBayesClassifier"):
+        skl2onnx.to_onnx(hb.NaiveBayesClassifier().fit(*table()), X[:1])
 
 
 def test_skl2onnx_may_be_imported_first():

@@ -37,7 +37,7 @@ PARAMETERS: Descriptions = {
     ),
     "cv": (
         "int, float, splitter, list of folds or None",
-        'The folds that judge the members, as in `evaluate`. None is five folds, of which a '
+        "The folds that judge the members, as in `evaluate`. None is five folds, of which a "
         "large table needs only some. For rows in time order, pass a `TimeSeriesSplit`.",
     ),
     "time_limit": (

@@ -60,6 +60,11 @@ def empty_tree(columns: int, classes_by_output: NDArray[np.intp]) -> Any:
     return internals.Tree(*arguments)
 
 
+def predictor_record_dtype() -> Any:
+    """The dtype of a node in histogram gradient boosting."""
+    return import_module("sklearn.ensemble._hist_gradient_boosting.common").PREDICTOR_RECORD_DTYPE
+
+
 def callbacks_of(estimator: Any) -> Any:
     return vars(estimator).get("_skl_callbacks")
 

@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._boosting.for_tools import exact_members_for
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
 from hornbeam._data.targets import Floats
 from hornbeam._trees.base import TreeModel, describe_columns
 from hornbeam._trees.decision_tree import DecisionTreeRegressor
 from hornbeam._trees.ensemble import TreeEnsemble
+from hornbeam._trees.explanation import read_grid
+from hornbeam._trees.for_tools import asking_tool
 from hornbeam._trees.link import Link
 from hornbeam._trees.targets import squeezed
 
@@ -55,7 +58,10 @@ class BoostedModel(TreeModel):
     def estimators_(self) -> NDArray[np.object_]:
         """The trees, by round and class, built on first use."""
         self._require_fitted()
-        return self._derive("members", self._list_members)
+        members = self._derive("members", self._list_members)
+        tool = asking_tool()
+        is_exact = "_tree_weights" in vars(self)
+        return exact_members_for(tool, self, members) if tool and is_exact else members
 
     @property
     def feature_importances_(self) -> Floats:
@@ -92,6 +98,16 @@ class BoostedModel(TreeModel):
             totals[index % outputs] = totals[index % outputs] + weight * values
             if (index + 1) % outputs == 0:
                 yield np.hstack(totals)
+
+    def _compute_partial_dependence_recursion(self, grid: Any, columns: Any) -> Floats:
+        """scikit-learn's `partial_dependence` calls this. As there, the base score is left out."""
+        points, outputs = read_grid(self, grid, columns), len(self._base_scores)
+        weights = vars(self).get("_tree_weights", np.ones(len(self._forest)))
+        totals = np.zeros((outputs, len(grid)))
+        for index, weight in enumerate(weights):
+            values = self._forest.tree(index).partial_dependence(*points)
+            totals[index % outputs] += weight * values[:, 0]
+        return totals
 
     def _member_template(self, index: int) -> DecisionTreeRegressor:
         """An unfitted tree with the settings that grew tree `index`."""

@@ -157,6 +157,10 @@ class GradientBoostingClassifier(BoostedClassifier):
         """Yield the raw predictions after each round. Two classes give a table of one column."""
         yield from _staged_scores(self, X)
 
+    def _raw_predict_init(self, X: Any) -> Floats:
+        """Treelite calls this for the base scores."""
+        return np.tile(self._base_scores, (len(X), 1))
+
     fit, _member_template, _check_state = _fit, _member_template, _check_state
     _ensemble, _scores, _staged_scores = _ensemble, _scores, _staged_scores
     _tree_sum = _tree_sum

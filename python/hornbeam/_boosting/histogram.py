@@ -8,6 +8,7 @@ from hornbeam._base.estimator import Estimator
 from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions, request_automatically
 from hornbeam._boosting.base import BoostedClassifier, BoostedModel, BoostedRegressor, count_rounds
 from hornbeam._boosting.docstrings import documented
+from hornbeam._boosting.for_tools import baseline_prediction, bin_mapper, predictors
 from hornbeam._boosting.histogram_fit import fit_histogram_booster
 from hornbeam._data.input import Table
 from hornbeam._data.schema import Schema, learn_schema, resolve_columns
@@ -119,6 +120,8 @@ class HistGradientBoostingClassifier(BoostedClassifier):
 
     fit, _learn_schema, get_metadata_routing = _fit, _learn_schema, _get_metadata_routing
     n_iter_ = property(count_rounds)
+    _predictors, _bin_mapper = property(predictors), property(bin_mapper)
+    _baseline_prediction = property(baseline_prediction)
 
 
 @documented
@@ -168,3 +171,5 @@ class HistGradientBoostingRegressor(BoostedRegressor):
 
     fit, _learn_schema, get_metadata_routing = _fit, _learn_schema, _get_metadata_routing
     n_iter_ = property(count_rounds)
+    _predictors, _bin_mapper = property(predictors), property(bin_mapper)
+    _baseline_prediction = property(baseline_prediction)

@@ -60,10 +60,15 @@ def partial_dependence(model: Any, grid: Any, columns: Any) -> Floats:
 
     At a split on any other column, a point goes down both branches by their training weights.
     """
+    total = model._forest.partial_dependence(*read_grid(model, grid, columns))
+    return np.asarray(total.T / len(model._forest))
+
+
+def read_grid(model: Any, grid: Any, columns: Any) -> tuple[Any, Any]:
+    """The points as the core reads them, and each column's place in them, or -1."""
     places, points = np.full(model.n_features_in_, -1, np.int32), []
     for place, (column, values) in enumerate(zip(columns, np.asarray(grid).T, strict=True)):
         name = model._name_column(column)
         points.append(model._schema[column].encode(read_array(values, name), name))
         places[column] = place
-    total = model._forest.partial_dependence((np.column_stack(points),), places)
-    return np.asarray(total.T / len(model._forest))
+    return (np.column_stack(points),), places

@@ -10,10 +10,13 @@ from hornbeam import _core
 from hornbeam._ensembles.base import EnsembleEstimator
 from hornbeam._evaluation.encoder import NumericEncoder
 from hornbeam._linear.base import LinearModel
+from hornbeam._neighbors.base import NeighborsEstimator
 from hornbeam._networks.mlp import MLPClassifier, MLPRegressor
+from hornbeam._svm.machine import KernelMachine
 from hornbeam._trees.base import TreeModel
 from hornbeam.export._graph import ACTIVATIONS, Graph, Outputs, Value
 from hornbeam.export._onnx_inputs import read_columns
+from hornbeam.export._onnx_kernels import add_kernel_machine, add_neighbors
 from hornbeam.export._onnx_trees import add_tree_model
 
 
@@ -21,13 +24,15 @@ from hornbeam.export._onnx_trees import add_tree_model
 def add_model(model: Any, graph: Graph, X: str | None) -> Outputs:
     """Add the model's nodes. They read the doubles `X`, or if that is None, the graph's inputs."""
     raise TypeError(
-        "ONNX export takes hornbeam's trees, tree ensembles, linear models and MLPs, alone or in "
-        f"scikit-learn's pipelines and wrappers, not {type(model).__name__} of "
-        f"{type(model).__module__.partition('.')[0]}."
+        "ONNX export takes hornbeam's trees, tree ensembles, linear models, MLPs, SVMs and "
+        "nearest neighbours, alone or in scikit-learn's pipelines and wrappers, not "
+        f"{type(model).__name__} of {type(model).__module__.partition('.')[0]}."
     )
 
 
 add_model.register(TreeModel | EnsembleEstimator, add_tree_model)
+add_model.register(KernelMachine, add_kernel_machine)
+add_model.register(NeighborsEstimator, add_neighbors)
 
 
 @add_model.register(LinearModel)

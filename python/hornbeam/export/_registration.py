@@ -9,6 +9,11 @@ from types import ModuleType
 from typing import Any
 
 from hornbeam._base.estimator import Estimator
+from hornbeam._boosting.exact import GradientBoostingClassifier, GradientBoostingRegressor
+from hornbeam._boosting.histogram import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._trees.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from hornbeam._trees.isolation import IsolationForest
@@ -18,6 +23,8 @@ from hornbeam._trees.random_forest import RandomForestClassifier, RandomForestRe
 TREE_MODELS = (
     *(DecisionTreeClassifier, DecisionTreeRegressor, IsolationForest),
     *(RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor),
+    *(GradientBoostingClassifier, GradientBoostingRegressor),
+    *(HistGradientBoostingClassifier, HistGradientBoostingRegressor),
 )
 
 # skl2onnx 1.20 imports these, which scikit-learn 1.10 removed, only to list them in a table.

@@ -51,6 +51,8 @@ def _set_types(operator: Any) -> None:
         operator.outputs[0].type = (StringTensorType if has_strings else Int64TensorType)([rows])
     numbers = DoubleTensorType if _are_doubles(operator) else FloatTensorType
     columns = len(model.classes_) if hasattr(model, "classes_") else [*outputs.values()][-1].columns
+    if vars(model).get("decision_function_shape") == "ovo":
+        columns = None  # its scores go by pair, and its probabilities by class
     operator.outputs[-1].type = numbers([rows, columns])
 
 
