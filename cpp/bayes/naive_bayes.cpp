@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <numeric>
-#include <type_traits>
 
 #include "core/parallel.hpp"
 #include "core/require.hpp"
@@ -107,8 +107,35 @@ class Strip {
   bool has_origins_ = false;
 };
 
-template <class Count>
-void score_tile(const Table& table, const Likelihoods& model, std::int64_t first, Count rows,
+// One Gaussian column's log density in one class. A missing value has 0.
+struct Gaussian {
+  double peak;
+  double mean;
+  double factor;
+
+  Gaussian(const Likelihoods& model, std::size_t at)
+      : peak(model.peaks[at]), mean(model.means[at]), factor(model.factors[at]) {}
+
+  double operator()(double value) const {
+    const double deviation = (value - mean) * factor;
+    const double term = peak - (deviation * deviation);
+    return is_present(value) ? term : 0;
+  }
+};
+
+// Adds a categorical column to `out`, which is rows by classes.
+void add_categories(const double* values, std::int32_t rows, std::int32_t categories,
+                    const double* log_probabilities, std::size_t classes, double* __restrict out) {
+  for (std::int32_t i = 0; i < rows; ++i, out += classes) {
+    const std::int32_t category = category_of(values[i], categories);
+    if (category == categories) continue;
+    const double* __restrict logs = log_probabilities + (category * classes);
+    for (std::size_t k = 0; k < classes; ++k) out[k] += logs[k];
+  }
+}
+
+// The categorical columns add up in `out`, and the Gaussian ones apart, by class and row.
+void score_tile(const Table& table, const Likelihoods& model, std::int64_t first, std::int32_t rows,
                 double* out) {
   const std::size_t classes = model.classes;
   std::array<double, std::size_t{tile_rows} * max_tile_columns> tile;
@@ -120,31 +147,52 @@ void score_tile(const Table& table, const Likelihoods& model, std::int64_t first
                        std::min(max_tile_columns, table.columns - column), tile.data());
     }
     const double* __restrict values = tile.data() + (column % max_tile_columns * tile_rows);
-    const std::int32_t categories = model.categories[column];
-    for (std::int32_t i = 0; categories > 0 && i < rows; ++i) {
-      const std::int32_t category = category_of(values[i], categories);
-      for (std::size_t k = 0; category < categories && k < classes; ++k)
-        totals[(k * rows) + i] += log_probabilities[(category * classes) + k];
+    if (const std::int32_t categories = model.categories[column]; categories > 0) {
+      add_categories(values, rows, categories, log_probabilities, classes, out);
+      log_probabilities += categories * classes;
+      continue;
     }
-    log_probabilities += categories * classes;
-    for (std::size_t k = 0, at = column * classes; categories == 0 && k < classes; ++k, ++at) {
+    for (std::size_t k = 0; k < classes; ++k) {
       double* __restrict sums = totals.data() + (k * rows);
-      const double peak = model.peaks[at];
-      const double mean = model.means[at];
-      const double factor = model.factors[at];
-      for (std::int32_t i = 0; i < rows; ++i) {
-        const double deviation = (values[i] - mean) * factor;
-        const double term = peak - (deviation * deviation);
-        sums[i] += is_present(values[i]) ? term : 0;
-      }
+      const Gaussian gaussian(model, (column * classes) + k);
+      for (std::int32_t i = 0; i < rows; ++i) sums[i] += gaussian(values[i]);
     }
   }
-  if (!std::ranges::all_of(totals, [](double x) { return std::isfinite(x); }))
-    refuse_infinities(table, first, rows);
   for (std::size_t k = 0; k < classes; ++k) {
-    for (std::int32_t i = 0; i < rows; ++i)
-      out[((first + i) * classes) + k] = totals[(k * rows) + i];
+    for (std::int32_t i = 0; i < rows; ++i) out[(i * classes) + k] += totals[(k * rows) + i];
   }
+}
+
+// The same sums for one row, which keeps those of two classes at a time in registers.
+void score_row(const Table& table, const Likelihoods& model, std::int64_t row, double* out) {
+  const std::size_t classes = model.classes;
+  std::vector<double> values(table.columns);
+  read_tile<true>(table, row, 1, 0, table.columns, values.data());
+  std::span<const double> log_probabilities = model.log_probabilities;
+  for (std::size_t j = 0; !log_probabilities.empty(); ++j) {
+    const std::int32_t categories = model.categories[j];
+    if (categories == 0) continue;
+    add_categories(&values[j], 1, categories, log_probabilities.data(), classes, out);
+    log_probabilities = log_probabilities.subspan(categories * classes);
+    values[j] = std::numeric_limits<double>::quiet_NaN();
+  }
+  std::vector<double> totals(classes + 1);
+  for (std::size_t first = 0; first < values.size(); first += max_tile_columns) {
+    const std::size_t end = std::min(first + max_tile_columns, values.size());
+    for (std::size_t k = 0; k < classes; k += 2) {
+      const std::size_t next = std::min(k + 1, classes - 1);
+      double sum = totals[k];
+      double next_sum = totals[k + 1];
+      for (std::size_t j = first; j < end; ++j) {
+        if (!is_present(values[j])) continue;
+        sum += Gaussian(model, (j * classes) + k)(values[j]);
+        next_sum += Gaussian(model, (j * classes) + next)(values[j]);
+      }
+      totals[k] = sum;
+      totals[k + 1] = next_sum;
+    }
+  }
+  for (std::size_t k = 0; k < classes; ++k) out[k] += totals[k];
 }
 
 }  // namespace
@@ -195,17 +243,18 @@ void log_likelihoods(Job& job, const Table& table, const Likelihoods& model, dou
                                                                           std::size_t{0}),
           "The model does not match the columns of X.");
   const int threads = job.threads_for(static_cast<double>(table.rows * size), 2 * cells_per_thread);
-  parallel_for(
-      job, (table.rows + tile_rows - 1) / tile_rows, threads,
-      [&](std::size_t task, int /*worker*/) {
-        const auto first = static_cast<std::int64_t>(task * tile_rows);
-        const auto rows =
-            static_cast<std::int32_t>(std::min<std::int64_t>(tile_rows, table.rows - first));
-        // Knowing that there is one row, the compiler drops the loops' set-up for each column.
-        if (rows == 1)
-          return score_tile(table, model, first, std::integral_constant<std::int32_t, 1>{}, out);
-        score_tile(table, model, first, rows, out);
-      });
+  parallel_for(job, (table.rows + tile_rows - 1) / tile_rows, threads,
+               [&](std::size_t task, int /*worker*/) {
+                 const auto first = static_cast<std::int64_t>(task * tile_rows);
+                 const auto rows = static_cast<std::int32_t>(
+                     std::min<std::int64_t>(tile_rows, table.rows - first));
+                 const std::span scores(out + (first * classes), rows * classes);
+                 std::ranges::fill(scores, 0);
+                 rows == 1 ? score_row(table, model, first, scores.data())
+                           : score_tile(table, model, first, rows, scores.data());
+                 if (!all_finite<double>(scores.data(), std::ssize(scores)))
+                   refuse_infinities(table, first, rows);
+               });
 }
 
 }  // namespace hornbeam
