@@ -45,9 +45,24 @@ struct ForkGate {
 class SharedStream {
  public:
   explicit SharedStream(StreamModel model)
-      : model_(std::move(model)), trees_(model_.settings().trees) {}
+      : model_(std::move(model)),
+        trees_(model_.settings().trees),
+        kind_(model_.kind()),
+        is_hoeffding_tree_(model_.is_hoeffding_tree()) {}
 
   [[nodiscard]] std::int64_t revision() const { return revision_; }
+
+  [[nodiscard]] bool takes_sparse() const { return kind_ == StreamKind::sparse_hoeffding; }
+  [[nodiscard]] bool is_hoeffding_tree() const { return is_hoeffding_tree_; }
+
+  // Calls use(model) and keeps the GIL, which also keeps out a fork. Returns false if the model is
+  // busy or has another revision, or if `use` does.
+  template <template <class> class Lock, class Use>
+  bool use_at_once(std::int64_t revision, const Use& use) {
+    renew_locks_after_fork();
+    const Lock<std::shared_mutex> lock(locks_.model, std::try_to_lock);
+    return lock.owns_lock() && revision == revision_ && use(model_);
+  }
 
   template <class Use>
   auto read(int threads, const Use& use) {
@@ -60,23 +75,25 @@ class SharedStream {
     });
   }
 
-  // Returns None if it is declined.
-  py::object predict(const StreamBatch& batch, std::int64_t revision, int threads) {
-    Array<double> votes = votes_for(batch);
-    const bool is_done =
-        read(threads, [&, out = votes.mutable_data()](Job& job, const StreamModel& model) {
-          if (revision != revision_) return false;
-          model.predict(job, batch, out);
-          return true;
-        });
-    if (!is_done) return py::none();
-    return votes;
+  // Returns false if it is declined.
+  bool predict(const StreamBatch& batch, std::int64_t revision, double* out, int threads) {
+    return read(threads, [&](Job& job, const StreamModel& model) {
+      if (revision != revision_) return false;
+      model.predict(job, batch, out);
+      return true;
+    });
   }
 
   // A long batch is learned by a copy, so that Ctrl-C leaves the model as it was.
   bool learn(const StreamBatch& batch, std::int64_t revision, std::int64_t next_revision,
              double* out, int threads) {
-    const double work = static_cast<double>(batch.table.rows) * trees_ * (batch.table.columns + 10);
+    const Table& table = batch.table;
+    const auto rows = static_cast<double>(table.rows);
+    // A sparse leaf takes several times as long over a value.
+    const double values = takes_sparse() && table.is_sparse()
+                              ? 4 * static_cast<double>(table.sparse.starts.back())
+                              : rows * table.columns;
+    const double work = trees_ * (values + (10 * rows));
     renew_locks_after_fork();
     return run_job(threads, [&](Job& job) {
       const std::scoped_lock turn(locks_.turnstile);
@@ -115,6 +132,8 @@ class SharedStream {
 
   StreamModel model_;
   std::int32_t trees_;
+  StreamKind kind_;
+  bool is_hoeffding_tree_;
   std::atomic<std::int64_t> revision_ = 0;
   Locks locks_;
   ForkGate* gate_ = &ForkGate::get();

@@ -37,9 +37,11 @@ py::object learn_stream(SharedStream& model, std::int64_t next_revision, const B
 py::object predict_stream(SharedStream& model, std::int64_t revision, const Blocks& blocks,
                           py::handle is_categorical, py::handle places, std::size_t outputs,
                           int threads) {
-  return model.predict({table_of(blocks), view_of<std::uint8_t>(is_categorical),
-                        view_of<std::int64_t>(places), outputs},
-                       revision, threads);
+  const StreamBatch batch{table_of(blocks), view_of<std::uint8_t>(is_categorical),
+                          view_of<std::int64_t>(places), outputs};
+  Array<double> votes = SharedStream::votes_for(batch);
+  if (!model.predict(batch, revision, votes.mutable_data(), threads)) return py::none();
+  return votes;
 }
 
 template <auto Member>
@@ -54,6 +56,7 @@ void register_stream(py::module_& module) {
       .value("hoeffding", StreamKind::hoeffding)
       .value("adaptive", StreamKind::adaptive)
       .value("mondrian", StreamKind::mondrian)
+      .value("sparse_hoeffding", StreamKind::sparse_hoeffding)
       .finalize();
   py::native_enum<LeafRule>(module, "LeafRule", "enum.Enum")
       .value("constant", LeafRule::constant)
@@ -71,13 +74,6 @@ void register_stream(py::module_& module) {
            "min_samples_split"_a = 2)
       .def_readonly("columns", &StreamSettings::columns)
       .def_readonly("criterion", &StreamSettings::criterion);
-  py::class_<SingleRows>(module, "SingleRows")
-      .def(py::init<SharedStream*, std::int64_t, std::optional<py::array>, std::vector<Lookup>,
-                    bool, std::optional<py::dict>, std::vector<std::uint8_t>,
-                    std::vector<std::int64_t>, std::size_t>(),
-           py::keep_alive<1, 2>())
-      .def("predict", &SingleRows::predict)
-      .def("learn", &SingleRows::learn);
   py::class_<SharedStream>(module, "StreamModel")
       .def(py::init([](StreamKind kind, const StreamSettings& settings) {
         return std::make_unique<SharedStream>(StreamModel(kind, settings));
@@ -110,6 +106,7 @@ void register_stream(py::module_& module) {
       .def_property_readonly("leaves", property_of<&StreamModel::leaves>)
       .def_property_readonly("bytes", property_of<&StreamModel::bytes>)
       .def_property_readonly("drifts", property_of<&StreamModel::drifts>);
+  module.def("bind_single_rows", bind_single_rows);
 }
 
 }  // namespace hornbeam

@@ -1,5 +1,6 @@
 #include "stream/column_histogram.hpp"
 
+#include <cstring>
 #include <functional>
 #include <limits>
 #include <numbers>
@@ -13,7 +14,6 @@
 namespace hornbeam {
 namespace {
 
-constexpr double min_branch_fraction = 0.01;
 constexpr double rounding_fraction = 1e-9;
 
 // The impurity times the weight.
@@ -88,15 +88,20 @@ double weight_of(const StreamSettings& settings, std::span<const double> sums) {
                                : sums[target_weight];
 }
 
-void ColumnHistogram::widen(std::size_t old_statistics, std::size_t statistics) {
-  std::vector<double> wider;
-  wider.reserve((std::max(bins(), max_intervals) + 2) * statistics);
-  wider.resize((bins() + 1) * statistics);
-  for (std::size_t i = 0; i < sums_.size(); ++i)
-    wider[(i / old_statistics * statistics) + (i % old_statistics)] = sums_[i];
-  sums_ = std::move(wider);
+void ColumnHistogram::reserve(std::size_t statistics) {
+  sums_.reserve((std::max(bins(), max_intervals) + 2) * statistics);
   lows_.reserve(max_intervals + 1);
   highs_.reserve(max_intervals + 1);
+}
+
+// In place, from the last bin to the first.
+void ColumnHistogram::widen(std::size_t old_statistics, std::size_t statistics) {
+  sums_.resize((bins() + 1) * statistics);
+  for (std::size_t bin = bins() + 1; bin-- > 0;) {
+    double* const to = &sums_[bin * statistics];
+    std::memmove(to, &sums_[bin * old_statistics], old_statistics * sizeof(double));
+    std::fill(to + old_statistics, to + statistics, 0);
+  }
 }
 
 double* ColumnHistogram::open(const StreamSettings& settings, std::size_t bin, double value,

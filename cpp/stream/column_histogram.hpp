@@ -46,6 +46,9 @@ struct CandidateSplit {
   std::vector<double> left;  // by statistic
 };
 
+// Each side of a split has more than this much of the weight.
+constexpr double min_branch_fraction = 0.01;
+
 double weight_of(const StreamSettings& settings, std::span<const double> sums);
 
 class ColumnHistogram {
@@ -70,6 +73,13 @@ class ColumnHistogram {
     return bin < bins() && highs_[bin] == category ? &sums_[(bin + 1) * statistics] : nullptr;
   }
 
+  // Makes room for all the intervals that it may have. A sparse column mostly needs few.
+  void reserve(std::size_t statistics);
+  [[nodiscard]] bool has_started() const { return !sums_.empty(); }
+  void start(std::size_t statistics) {
+    sums_.reserve(2 * statistics);
+    sums_.resize(statistics);
+  }
   void widen(std::size_t old_statistics, std::size_t statistics);
   void start_with_missing(std::span<const double> sums) { sums_.assign(sums.begin(), sums.end()); }
   void scale_weights(double factor) {
@@ -88,6 +98,12 @@ class ColumnHistogram {
     // Vectors double as they grow, and the allocator adds a little to each.
     const std::size_t room = bins <= max_intervals ? max_intervals + 2 : 2 * (bins + 1);
     return sizeof(ColumnHistogram) + 48 + (room * (statistics + 2) * sizeof(double));
+  }
+
+  // The same for one that was never reserved, in a vector of such.
+  [[nodiscard]] std::size_t grown_bytes() const {
+    return (2 * sizeof(ColumnHistogram)) +
+           (has_started() ? 64 + (3 * (sums_.size() + (2 * bins())) * sizeof(double) / 2) : 0);
   }
 
   void check(std::size_t statistics) const;

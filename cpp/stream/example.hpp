@@ -4,8 +4,10 @@
 // row and never depends on how the stream was cut into batches.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "kernels/kernels.hpp"
@@ -66,13 +68,30 @@ struct Context {
   }
 };
 
-struct Example {
-  const double* values;  // NaN where missing. A category is its number
+struct Target {
   double target;
   double weight;
 
   [[nodiscard]] std::size_t label() const { return static_cast<std::size_t>(target); }
 };
+
+// The columns are in rising order. Those that are not listed are 0.
+struct SparseRow {
+  std::span<const std::int32_t> columns;
+  const double* values;
+
+  double operator[](std::int32_t column) const {
+    const auto found = std::ranges::lower_bound(columns, column);
+    return found != columns.end() && *found == column ? values[found - columns.begin()] : 0;
+  }
+};
+
+template <class Row>
+struct ExampleOf : Target {
+  Row values;  // NaN where missing. A category is its number
+};
+
+using Example = ExampleOf<const double*>;
 
 // A weighted mean and sum of squared deviations, by Welford's method.
 struct Moments {

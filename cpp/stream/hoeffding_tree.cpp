@@ -20,15 +20,18 @@ constexpr double fraction_after_review = 0.85;
 
 }  // namespace
 
-HoeffdingTree::HoeffdingTree(const StreamSettings& settings, Random random)
+template <class LeafType>
+BasicHoeffdingTree<LeafType>::BasicHoeffdingTree(const StreamSettings& settings, Random random)
     : random_(random), nodes_(1), leaves_(1) {
   leaves_[0].activate(settings, random_);
   leaf_bytes_ = leaves_[0].bytes();
 }
 
-void HoeffdingTree::learn(const Context& context, const Example& example, double* out) {
+template <class LeafType>
+void BasicHoeffdingTree<LeafType>::learn(const Context& context, const ExampleOf<Row>& example,
+                                         double* out) {
   const std::size_t node = find(example.values);
-  Leaf& leaf = leaves_[nodes_[node].child];
+  LeafType& leaf = leaves_[nodes_[node].child];
   leaf_bytes_ += leaf.learn(context, example, out);
   if (leaf.is_due(context.settings)) try_split(context, node);
   ++rows_since_review_;
@@ -40,21 +43,28 @@ void HoeffdingTree::learn(const Context& context, const Example& example, double
     review(context.settings);
 }
 
-void HoeffdingTree::add_column(const StreamSettings& settings) {
+template <class LeafType>
+void BasicHoeffdingTree<LeafType>::add_column(const StreamSettings& settings)
+  requires std::same_as<LeafType, Leaf>
+{
   leaf_bytes_ = 0;
-  for (Leaf& leaf : leaves_) {
+  for (LeafType& leaf : leaves_) {
     if (leaf.is_active()) leaf.add_column(settings, random_);
     leaf_bytes_ += leaf.bytes();
   }
   if (static_cast<double>(bytes()) > settings.max_bytes) review(settings);
 }
 
-void HoeffdingTree::try_split(const Context& context, std::size_t node) {
+template <class LeafType>
+void BasicHoeffdingTree<LeafType>::try_split(const Context& context, std::size_t node) {
   const StreamSettings& settings = context.settings;
   const std::int32_t place = nodes_[node].child;
+  const std::size_t before = leaves_[place].bytes();
   CandidateSplit split = leaves_[place].propose(context);
+  leaf_bytes_ += leaves_[place].bytes() - before;
   if (split.test.column < 0 || static_cast<double>(node_bytes()) > settings.max_bytes / 2) return;
-  auto [left, right] = leaves_[place].children(settings, split);
+  LeafType left = leaves_[place].child(settings, split, true);
+  LeafType right = leaves_[place].child(settings, split, false);
   left.activate(settings, random_);
   right.activate(settings, random_);
   const std::size_t added = left.bytes() + right.bytes() - leaves_[place].bytes();
@@ -70,11 +80,12 @@ void HoeffdingTree::try_split(const Context& context, std::size_t node) {
   nodes_[node] = {std::move(split.test), first};
 }
 
-void HoeffdingTree::review(const StreamSettings& settings) {
+template <class LeafType>
+void BasicHoeffdingTree<LeafType>::review(const StreamSettings& settings) {
   std::vector<std::pair<double, std::size_t>> ranked(leaves_.size());
   double room = (fraction_after_review * settings.max_bytes) - static_cast<double>(node_bytes());
-  const auto resting_bytes = [](const Leaf& leaf) {
-    return Leaf::resting_bytes(leaf.totals().size());
+  const auto resting_bytes = [](const LeafType& leaf) {
+    return LeafType::resting_bytes(leaf.totals().size());
   };
   for (std::size_t i = 0; i < leaves_.size(); ++i) {
     ranked[i] = {-leaves_[i].promise(settings), i};
@@ -85,10 +96,10 @@ void HoeffdingTree::review(const StreamSettings& settings) {
   rows_since_review_ = 0;
   leaf_bytes_ = 0;
   for (const auto& [rank, index] : ranked) {
-    Leaf& leaf = leaves_[index];
+    LeafType& leaf = leaves_[index];
     room -= static_cast<double>(leaf.is_active()
                                     ? leaf.bytes() - resting_bytes(leaf)
-                                    : Leaf::bytes_to_activate(settings, leaf.totals().size()));
+                                    : LeafType::bytes_to_activate(settings, leaf.totals().size()));
     if (room < 0 && leaf.is_active()) leaf.rest();
     if (room >= 0 && !leaf.is_active()) leaf.activate(settings, random_);
     has_resting_ = has_resting_ || !leaf.is_active();
@@ -96,7 +107,9 @@ void HoeffdingTree::review(const StreamSettings& settings) {
   }
 }
 
-Tree HoeffdingTree::to_batch_tree(const Task& task, std::span<const std::int32_t> places) const {
+template <class LeafType>
+Tree BasicHoeffdingTree<LeafType>::to_batch_tree(const Task& task,
+                                                 std::span<const std::int32_t> places) const {
   Tree tree;
   for (std::vector<std::int32_t> open{0}; !open.empty();) {
     const Node& node = nodes_[open.back()];
@@ -106,7 +119,7 @@ Tree HoeffdingTree::to_batch_tree(const Task& task, std::span<const std::int32_t
       open.insert(open.end(), {node.child + 1, node.child});
       continue;
     }
-    const Leaf& leaf = leaves_[node.child];
+    const LeafType& leaf = leaves_[node.child];
     const std::span<const double> sums = leaf.totals();
     std::vector<double> values(task.width());
     double weight = std::accumulate(sums.begin(), sums.end(), 0.0);
@@ -126,7 +139,8 @@ Tree HoeffdingTree::to_batch_tree(const Task& task, std::span<const std::int32_t
   return tree;
 }
 
-void HoeffdingTree::check(const Context& context) {
+template <class LeafType>
+void BasicHoeffdingTree<LeafType>::check(const Context& context) {
   require_intact(nodes_.size() + 1 == 2 * leaves_.size());
   std::vector<bool> has_parent(nodes_.size());
   for (std::int32_t i = 0; i < std::ssize(nodes_); ++i) {
@@ -143,10 +157,13 @@ void HoeffdingTree::check(const Context& context) {
     }
     category_bytes_ += 2 * test.categories.size() * sizeof(std::int32_t);
   }
-  for (const Leaf& leaf : leaves_) {
+  for (LeafType& leaf : leaves_) {
     leaf.check(context.settings, context.width);
     leaf_bytes_ += leaf.bytes();
   }
 }
+
+template class BasicHoeffdingTree<Leaf>;
+template class BasicHoeffdingTree<SparseLeaf>;
 
 }  // namespace hornbeam

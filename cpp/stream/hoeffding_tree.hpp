@@ -5,32 +5,38 @@
 // Once its nodes alone take half the cap, it splits no more.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <span>
 #include <vector>
 
 #include "core/random.hpp"
 #include "stream/leaf.hpp"
+#include "stream/sparse_leaf.hpp"
 #include "tree/model/tree.hpp"
 
 namespace hornbeam {
 
-class HoeffdingTree {
+template <class LeafType>
+class BasicHoeffdingTree {
  public:
-  HoeffdingTree() = default;
-  HoeffdingTree(const StreamSettings& settings, Random random);
+  using Row = typename LeafType::Row;
 
-  void predict(const Context& context, const double* values, double* out) const {
+  BasicHoeffdingTree() = default;
+  BasicHoeffdingTree(const StreamSettings& settings, Random random);
+
+  void predict(const Context& context, const Row& values, double* out) const {
     leaves_[nodes_[find(values)].child].predict(context, values, out);
   }
 
   // Writes what it predicted for the example beforehand.
-  void learn(const Context& context, const Example& example, double* out);
+  void learn(const Context& context, const ExampleOf<Row>& example, double* out);
 
   // The last column of the settings is new, and was missing in all rows so far.
-  void add_column(const StreamSettings& settings);
+  void add_column(const StreamSettings& settings)
+    requires std::same_as<LeafType, Leaf>;
   void scale_weights(const StreamSettings& settings, double factor) {
-    for (Leaf& leaf : leaves_) leaf.scale_weights(settings, factor);
+    for (LeafType& leaf : leaves_) leaf.scale_weights(settings, factor);
   }
 
   [[nodiscard]] std::size_t leaves() const { return leaves_.size(); }
@@ -57,7 +63,7 @@ class HoeffdingTree {
     }
   };
 
-  [[nodiscard]] std::size_t find(const double* values) const {
+  [[nodiscard]] std::size_t find(const Row& values) const {
     const Node* node = nodes_.data();
     while (node->test.column >= 0) {
       const StreamTest& test = node->test;
@@ -70,7 +76,7 @@ class HoeffdingTree {
 
   // Vectors double as they grow.
   [[nodiscard]] std::size_t node_bytes() const {
-    return (2 * ((nodes_.size() * sizeof(Node)) + (leaves_.size() * sizeof(Leaf)))) +
+    return (2 * ((nodes_.size() * sizeof(Node)) + (leaves_.size() * sizeof(LeafType)))) +
            category_bytes_;
   }
   void try_split(const Context& context, std::size_t node);
@@ -78,12 +84,15 @@ class HoeffdingTree {
 
   Random random_;
   std::vector<Node> nodes_;
-  std::vector<Leaf> leaves_;
+  std::vector<LeafType> leaves_;
   bool has_resting_ = false;
   std::int64_t rows_since_review_ = 0;
 
   std::size_t leaf_bytes_ = 0;
   std::size_t category_bytes_ = 0;
 };
+
+using HoeffdingTree = BasicHoeffdingTree<Leaf>;
+using SparseHoeffdingTree = BasicHoeffdingTree<SparseLeaf>;
 
 }  // namespace hornbeam

@@ -16,7 +16,7 @@ void scale(MomentGroup& moments, double factor) {
 
 }  // namespace
 
-void BayesModel::widen(std::size_t columns, std::size_t classes) {
+void BayesModel::widen(std::size_t columns, std::size_t classes, std::size_t room) {
   RangeGroup empty{};
   std::ranges::fill(empty.lows, std::numeric_limits<double>::infinity());
   std::ranges::fill(empty.highs, -std::numeric_limits<double>::infinity());
@@ -28,7 +28,7 @@ void BayesModel::widen(std::size_t columns, std::size_t classes) {
       wider[(i / groups * ranges_.size()) + (i % groups)] = moments_[i];
     moments_ = std::move(wider);
   }
-  moments_.reserve(classes * ranges_.size());
+  moments_.reserve(room * ranges_.size());
   moments_.resize(classes * ranges_.size());
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "kernels/kernels.hpp"
@@ -18,7 +19,8 @@ class BayesModel {
  public:
   [[nodiscard]] bool is_used() const { return !ranges_.empty(); }
 
-  void widen(std::size_t columns, std::size_t classes);
+  // `room` is for classes that may come.
+  void widen(std::size_t columns, std::size_t classes, std::size_t room);
   void scale_weights(double factor);
 
   void learn(const Context& context, const WatchedRow& row, const Example& example) {
@@ -27,7 +29,7 @@ class BayesModel {
   }
 
   // Gives logarithms, less a constant.
-  void predict(const Context& context, const WatchedRow& row, const std::vector<double>& weights,
+  void predict(const Context& context, const WatchedRow& row, std::span<const double> weights,
                double* out) const {
     const auto classes = static_cast<std::int32_t>(weights.size());
     context.kernels.log_posteriors(row, {ranges_.data(), moments_.data(), weights.data(), classes},

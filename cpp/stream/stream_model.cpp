@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <numeric>
 #include <type_traits>
@@ -73,7 +74,6 @@ void combine(const std::vector<double>& votes, std::size_t trees, std::size_t ro
   const std::size_t stride = votes.size() / trees;
   const std::span<const std::int64_t> places = batch.places;
   const std::size_t width = places.empty() ? 2 : places.size();
-  std::fill_n(out, rows * batch.outputs, 0);
   for (std::size_t i = 0; i < rows; ++i, out += batch.outputs) {
     const double* vote = &votes[i * width];
     if (places.empty()) {
@@ -88,15 +88,7 @@ void combine(const std::vector<double>& votes, std::size_t trees, std::size_t ro
       out[1] = within / means.weight;
       continue;
     }
-    double total = 0;
-    for (std::size_t k = 0; k < width; ++k) {
-      double sum = 0;
-      for (std::size_t tree = 0; tree < trees; ++tree) sum += vote[(tree * stride) + k];
-      total += out[places[k]] = sum;
-    }
-    // If no tree has learned anything, it is the stream's first class.
-    if (total == 0) total = out[places[0]] = 1;
-    for (const std::int64_t place : places) out[place] /= total;
+    place_votes(vote, trees, stride, places, {out, batch.outputs});
   }
 }
 
@@ -112,12 +104,37 @@ void check_settings(const StreamSettings& settings) {
 
 }  // namespace
 
+void place_votes(const double* votes, std::size_t trees, std::size_t stride,
+                 std::span<const std::int64_t> places, std::span<double> out) {
+  std::ranges::fill(out, 0);
+  double total = 0;
+  for (std::size_t k = 0; k < places.size(); ++k) {
+    double sum = 0;
+    for (std::size_t tree = 0; tree < trees; ++tree) sum += votes[(tree * stride) + k];
+    total += out[places[k]] = sum;
+  }
+  // If no tree has learned anything, it is the stream's first class.
+  if (total == 0) total = out[places[0]] = 1;
+  for (const std::int64_t place : places) out[place] /= total;
+}
+
+std::vector<double> blanks_of(std::span<const std::uint8_t> is_categorical, std::size_t known) {
+  std::vector<double> blanks(is_categorical.size() + group_columns,
+                             std::numeric_limits<double>::quiet_NaN());
+  for (std::size_t j = 0; j < known; ++j) {
+    if (is_categorical[j] == 0) blanks[j] = 0;
+  }
+  return blanks;
+}
+
 void StreamModel::start(StreamKind kind) {
   check_settings(settings_);
-  require(kind <= StreamKind::mondrian && (kind != StreamKind::adaptive || settings_.classifies()),
+  require(kind <= StreamKind::sparse_hoeffding &&
+              (kind != StreamKind::adaptive || settings_.classifies()),
           "There is no such streaming model.");
   if (kind == StreamKind::adaptive) trees_.emplace<1>();
   if (kind == StreamKind::mondrian) trees_.emplace<2>();
+  if (kind == StreamKind::sparse_hoeffding) trees_.emplace<3>();
 }
 
 StreamModel::StreamModel(StreamKind kind, const StreamSettings& settings) : settings_(settings) {
@@ -151,8 +168,8 @@ StreamModel::StreamModel(Reader reader) {
 Writer StreamModel::write() {
   require(!is_broken_, "The model ran out of memory within a batch, and cannot be used.");
   Writer writer;
-  auto kind = static_cast<StreamKind>(trees_.index());
-  writer(kind, settings_, classes_, history_.values, history_.targets);
+  StreamKind stored_kind = kind();
+  writer(stored_kind, settings_, classes_, history_.values, history_.targets);
   std::visit(writer, trees_);
   writer(weight_unit_);
   return writer;
@@ -177,39 +194,55 @@ void StreamModel::check(Job& job, const StreamBatch& batch) const {
   }
 }
 
-// Calls work(context, tree, first_row, rows, values, votes) for each tree and block. Rows are as
-// wide as the table, which may have columns that the trees do not have yet.
-template <class Work>
+// Calls work(context, tree, row, values, vote) for each tree and row. Rows are as wide as the
+// table, which may have columns that the trees do not have yet.
+template <class Member, class Work>
 void StreamModel::by_blocks(Job& job, const StreamBatch& batch, std::size_t begin, std::size_t end,
                             double* out, const Work& work) const {
+  constexpr bool takes_sparse = std::is_same_v<Member, SparseHoeffdingTree>;
+  const Table& table = batch.table;
   const std::size_t trees = settings_.trees;
-  const std::size_t columns = batch.table.columns;
+  const std::size_t columns =
+      takes_sparse && table.is_sparse() ? 0 : table.columns;  // to be copied
   const std::size_t size = width(batch);
-  const auto total = end - begin;
   // A lone tree has no threads to wake, so its block can stay in the first-level cache.
-  const std::size_t most = trees == 1 ? 1 + (cached_cells / columns) : max_block_rows;
+  const std::size_t most = trees == 1 ? 1 + (cached_cells / (columns + size)) : max_block_rows;
   const std::size_t block = std::min(
-      {total, most,
+      {end - begin, most,
        std::max<std::size_t>(max_block_cells / std::max(columns * size / 4, trees * size), 16)});
   // The kernels read whole groups of columns.
-  std::vector<double> cells(((block + 1) * columns) + (2 * std::size_t{group_columns}));
-  const std::span blanks(cells.data(), columns + group_columns);
-  double* const values = cells.data() + blanks.size();
-  Context context{settings_, history_, size, batch.is_categorical.data(), blanks.data()};
-  for (std::size_t j = 0; j < blanks.size(); ++j) {
-    const bool is_known = std::cmp_less(j, settings_.columns);
-    if (is_known && batch.is_categorical[j] == 0) continue;
-    blanks[j] = std::numeric_limits<double>::quiet_NaN();
-    context.has_categories = context.has_categories || is_known;
+  std::vector<double> values((block * columns) + group_columns);
+  std::vector<double> blanks;
+  std::vector<std::int32_t> all_columns(takes_sparse ? columns : 0);
+  std::iota(all_columns.begin(), all_columns.end(), 0);
+  Context context{settings_, history_, size, batch.is_categorical.data()};
+  if constexpr (!takes_sparse) {
+    blanks = blanks_of(batch.is_categorical, settings_.columns);
+    context.blanks = blanks.data();
+    context.has_categories =
+        std::ranges::any_of(batch.is_categorical.first(settings_.columns), std::identity{});
   }
+  const auto row_at = [&](std::size_t first, std::size_t i) {
+    const double* dense = &values[i * columns];
+    if constexpr (takes_sparse) {
+      if (!table.is_sparse()) return SparseRow{all_columns, dense};
+      const auto& [starts, indices, stored] = table.sparse;
+      const std::int64_t start = starts[first + i];
+      return SparseRow{indices.subspan(start, starts[first + i + 1] - start),
+                       stored.data() + start};
+    } else {
+      return dense;
+    }
+  };
   std::vector<double> votes(trees * block * size);
   for (std::size_t first = begin; first < end; first += block) {
     const std::size_t rows = std::min(block, end - first);
-    read_rows(batch, first, rows, values);
+    if (columns > 0) read_rows(batch, first, rows, values.data());
     if (first > 0) job.checkpoint();
     const int threads = job.threads_for(static_cast<double>(rows * trees), visits_per_thread);
     parallel_for(job, trees, threads, [&](std::size_t tree, int /*worker*/) {
-      work(context, tree, first, rows, values, &votes[tree * block * size]);
+      for (std::size_t i = 0; i < rows; ++i)
+        work(context, tree, first + i, row_at(first, i), &votes[((tree * block) + i) * size]);
     });
     if (out != nullptr) combine(votes, trees, rows, batch, out + (first * batch.outputs));
   }
@@ -218,16 +251,37 @@ void StreamModel::by_blocks(Job& job, const StreamBatch& batch, std::size_t begi
 void StreamModel::predict(Job& job, const StreamBatch& batch, double* out) const {
   check(job, batch);
   std::visit(
-      [&](const auto& trees) {
-        by_blocks(job, batch, 0, batch.table.rows, out,
-                  [&](const Context& context, std::size_t tree, std::size_t, std::size_t rows,
-                      const double* values, double* votes) {
-                    for (std::size_t i = 0; i < rows; ++i)
-                      trees[tree].predict(context, values + (i * settings_.columns),
-                                          votes + (i * context.width));
-                  });
+      [&]<class Member>(const std::vector<Member>& trees) {
+        by_blocks<Member>(
+            job, batch, 0, batch.table.rows, out,
+            [&](const Context& context, std::size_t tree, std::size_t /*row*/, const auto& values,
+                double* vote) { trees[tree].predict(context, values, vote); });
       },
       trees_);
+}
+
+bool StreamModel::predict_row(const LoneRow& row, double* vote) const {
+  if (!takes(row)) return false;
+  if (const auto* trees = std::get_if<0>(&trees_)) {
+    trees->front().predict(context_of(row), row.cells.values, vote);
+  } else {
+    std::get<3>(trees_).front().predict(context_of(row), row.cells, vote);
+  }
+  return true;
+}
+
+bool StreamModel::learn_row(const LoneRow& row, double target, double* vote) {
+  const bool fits = settings_.classifies() ? target >= 0 && target < classes_
+                                           : std::abs(target) <= max_stream_value;
+  if (!takes(row) || !fits || !weight_unit_.add_unweighted(1)) return false;
+  is_broken_ = true;
+  if (auto* trees = std::get_if<0>(&trees_)) {
+    trees->front().learn(context_of(row), {{target, 1}, row.cells.values}, vote);
+  } else {
+    std::get<3>(trees_).front().learn(context_of(row), {{target, 1}, row.cells}, vote);
+  }
+  is_broken_ = false;
+  return true;
 }
 
 void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
@@ -253,15 +307,17 @@ void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
   for (const auto& [row, max_features] : batch.new_columns) {
     ++widest.columns;
     widest.max_features = max_features;
-    require(!keeps_history() && std::exchange(last_row, row) <= row && row < count,
+    require(kind() <= StreamKind::adaptive && std::exchange(last_row, row) <= row && row < count,
             "A column cannot be added there.");
     check_settings(widest);
   }
   require(!keeps_history() || history_.targets.size() + count <= TrainingSet::max_rows,
           "A Mondrian forest takes at most 1,000,000,000 rows.");
 
-  const std::size_t leaf_bytes =
-      Leaf::bytes_to_activate(widest, std::max<std::size_t>(batch.places.size(), 3));
+  const std::size_t statistics = std::max<std::size_t>(batch.places.size(), 3);
+  const std::size_t leaf_bytes = kind() == StreamKind::sparse_hoeffding
+                                     ? SparseLeaf::bytes_to_activate(widest, statistics)
+                                     : Leaf::bytes_to_activate(widest, statistics);
   require(keeps_history() || 3.0 * static_cast<double>(leaf_bytes) <= settings_.max_bytes,
           "max_memory is too small for a few leaves of this many columns and classes. Raise it.");
 
@@ -298,33 +354,28 @@ void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
 void StreamModel::learn_rows(Job& job, const StreamBatch& batch,
                              std::span<const WeightUnit::Counted> weights, std::size_t begin,
                              std::size_t end, double* out) {
-  const std::size_t columns = batch.table.columns;
   std::visit(
       [&]<class Member>(std::vector<Member>& trees) {
-        by_blocks(job, batch, begin, end, out,
-                  [&](const Context& context, std::size_t tree, std::size_t first, std::size_t rows,
-                      const double* values, double* vote) {
-                    for (std::size_t row = first; row < first + rows;
-                         ++row, values += columns, vote += context.width) {
-                      if constexpr (std::is_same_v<Member, MondrianTree>) {
-                        if (out != nullptr) trees[tree].predict(context, values, vote);
-                        trees[tree].learn(context);
-                      } else {
-                        const auto [weight, conversion] =
-                            weights.empty() ? WeightUnit::Counted{1, 1} : weights[row];
-                        if (weight > 0 && conversion == 1) [[likely]] {
-                          trees[tree].learn(context, {values, batch.targets[row], weight}, vote);
-                          continue;
-                        }
-                        trees[tree].predict(context, values, vote);
-                        if (weight == 0) continue;
-                        trees[tree].scale_weights(settings_, conversion);
-                        std::vector<double> later_vote(context.width);
-                        trees[tree].learn(context, {values, batch.targets[row], weight},
-                                          later_vote.data());
-                      }
-                    }
-                  });
+        const auto learn_one = [&](const Context& context, std::size_t index, std::size_t row,
+                                   const auto& values, double* vote) {
+          Member& tree = trees[index];
+          if constexpr (std::is_same_v<Member, MondrianTree>) {
+            if (out != nullptr) tree.predict(context, values, vote);
+            tree.learn(context);
+          } else {
+            const auto [weight, conversion] =
+                weights.empty() ? WeightUnit::Counted{1, 1} : weights[row];
+            const Target target{batch.targets[row], weight};
+            if (weight > 0 && conversion == 1) [[likely]]
+              return tree.learn(context, {target, values}, vote);
+            tree.predict(context, values, vote);
+            if (weight == 0) return;
+            tree.scale_weights(settings_, conversion);
+            std::vector<double> later_vote(context.width);
+            tree.learn(context, {target, values}, later_vote.data());
+          }
+        };
+        by_blocks<Member>(job, batch, begin, end, out, learn_one);
       },
       trees_);
 }
@@ -334,7 +385,7 @@ void StreamModel::add_column(std::int32_t max_features) {
   settings_.max_features = max_features;
   std::visit(
       [&]<class Member>(std::vector<Member>& trees) {
-        if constexpr (!std::is_same_v<Member, MondrianTree>) {
+        if constexpr (requires(Member& tree) { tree.add_column(settings_); }) {
           for (Member& tree : trees) tree.add_column(settings_);
         }
       },
@@ -370,12 +421,14 @@ std::int64_t StreamModel::drifts() const {
 
 Tree StreamModel::to_batch_tree(const Task& task, std::span<const std::int32_t> places) const {
   hornbeam::check(task);
-  require(trees_.index() == 0 && task.columns == settings_.columns &&
+  require(is_hoeffding_tree() && task.columns == settings_.columns &&
               task.criterion == settings_.criterion && places.size() >= classes_ &&
               std::ranges::all_of(
                   places, [&](std::int32_t place) { return place >= 0 && place < task.classes; }),
           "The task does not match the tree.");
-  return std::get<0>(trees_)[0].to_batch_tree(task, places);
+  if (const auto* trees = std::get_if<0>(&trees_))
+    return trees->front().to_batch_tree(task, places);
+  return std::get<3>(trees_).front().to_batch_tree(task, places);
 }
 
 }  // namespace hornbeam

@@ -21,7 +21,7 @@
 
 namespace hornbeam {
 
-enum class StreamKind : std::uint8_t { hoeffding, adaptive, mondrian };
+enum class StreamKind : std::uint8_t { hoeffding, adaptive, mondrian, sparse_hoeffding };
 
 // Squares of values, times weights, must add up without overflowing.
 constexpr double max_stream_value = 1e100;
@@ -44,6 +44,24 @@ struct StreamBatch {
   std::span<const NewColumn> new_columns{};  // the last ones of the table
 };
 
+// One row, with what the caller has prepared for all such rows and has checked. The values are
+// allowed ones. A dense row and its blanks are as the kernels take them: see WatchedRow.
+struct LoneRow {
+  SparseRow cells;                               // a dense row lists no columns
+  std::span<const std::uint8_t> is_categorical;  // by column
+  const double* blanks;
+  bool has_categories;
+  std::size_t width;
+};
+
+// Turns the trees' votes, which lie `stride` apart and are by class in order of arrival, into one
+// row of probabilities.
+void place_votes(const double* votes, std::size_t trees, std::size_t stride,
+                 std::span<const std::int64_t> places, std::span<double> out);
+
+// NaN for each column that is categorical or not yet known, and then for the rest of a group.
+std::vector<double> blanks_of(std::span<const std::uint8_t> is_categorical, std::size_t known);
+
 class StreamModel {
  public:
   StreamModel(StreamKind kind, const StreamSettings& settings);
@@ -60,6 +78,16 @@ class StreamModel {
   // predicted for each row just before it was learned.
   void learn(Job& job, const StreamBatch& batch, double* out);
 
+  // For a Hoeffding tree, whose work on a row is less than that of preparing a batch. `vote` has
+  // the row's width, with the classes in order of arrival. Both return false if they decline.
+  bool predict_row(const LoneRow& row, double* vote) const;
+  bool learn_row(const LoneRow& row, double target, double* vote);
+
+  [[nodiscard]] StreamKind kind() const { return static_cast<StreamKind>(trees_.index()); }
+  [[nodiscard]] bool is_hoeffding_tree() const {
+    return settings_.trees == 1 &&
+           (kind() == StreamKind::hoeffding || kind() == StreamKind::sparse_hoeffding);
+  }
   [[nodiscard]] std::vector<std::int64_t> leaves() const;
   [[nodiscard]] std::size_t bytes() const;
   [[nodiscard]] std::int64_t drifts() const;
@@ -67,7 +95,7 @@ class StreamModel {
   [[nodiscard]] Writer write();
 
  private:
-  template <class Work>
+  template <class Member, class Work>
   void by_blocks(Job& job, const StreamBatch& batch, std::size_t begin, std::size_t end,
                  double* out, const Work& work) const;
   void learn_rows(Job& job, const StreamBatch& batch, std::span<const WeightUnit::Counted> weights,
@@ -75,6 +103,14 @@ class StreamModel {
   void add_column(std::int32_t max_features);
   [[nodiscard]] std::size_t width(const StreamBatch& batch) const {
     return settings_.classifies() ? batch.places.size() : 2;
+  }
+  [[nodiscard]] Context context_of(const LoneRow& row) const {
+    return {settings_,  history_,          row.width, row.is_categorical.data(),
+            row.blanks, row.has_categories};
+  }
+  [[nodiscard]] bool takes(const LoneRow& row) const {
+    return !is_broken_ && std::ssize(row.is_categorical) == settings_.columns &&
+           row.width == (settings_.classifies() ? classes_ : 2);
   }
   void start(StreamKind kind);
   void check(Job& job, const StreamBatch& batch) const;
@@ -84,7 +120,8 @@ class StreamModel {
   std::uint32_t classes_ = 0;
   History history_;
   WeightUnit weight_unit_;
-  std::variant<std::vector<HoeffdingTree>, std::vector<AdaptiveTree>, std::vector<MondrianTree>>
+  std::variant<std::vector<HoeffdingTree>, std::vector<AdaptiveTree>, std::vector<MondrianTree>,
+               std::vector<SparseHoeffdingTree>>
       trees_;
   bool is_broken_ = false;
 };

@@ -8,7 +8,10 @@ for another revision, which then waits for the batch to end and starts again.
 
 import itertools
 import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from numbers import Number
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -29,6 +32,7 @@ from hornbeam._data.targets import (
     read_regression_targets,
     read_weights,
 )
+from hornbeam._streams.classes import add_classes
 from hornbeam._streams.reading import Batch, read_first_batch, read_later_batch, read_to_predict
 
 MIN_THREADED_VISITS = 400
@@ -62,17 +66,6 @@ def _as_column(y: Any) -> Any:
     return [y] if isinstance(y, str | Number | np.generic) or getattr(y, "shape", None) == () else y
 
 
-def _union(*labels: NDArray[Any]) -> NDArray[Any]:
-    labels = tuple(part for part in labels if len(part))
-    if len({isinstance(part[0], str) for part in labels}) > 1:
-        raise ValueError("The labels of a stream must be all strings or all numbers.")
-    every = np.concatenate(labels)
-    if every.dtype.kind == "f" and all(part.dtype.kind in "biu" for part in labels):
-        whole = [label for part in labels for label in part.tolist()]  # NumPy would round them
-        every = np.array(whole, np.uint64 if max(whole) >= 2**63 else np.int64)
-    return np.unique(every)
-
-
 class CoreBatch(NamedTuple):
     """The arguments of the core's `learn`."""
 
@@ -86,7 +79,24 @@ class CoreBatch(NamedTuple):
     threads: int
 
 
+@dataclass(frozen=True, slots=True)
+class SingleRows:
+    """The core's entries for one row that brings nothing new. Each returns None if it declines.
+
+    A Hoeffding tree needs less time for a row than a few Python calls do, so the public methods try
+    these first, and directly.
+    """
+
+    vote: Callable[[Any], Floats | None] = lambda X: None
+    predict: Callable[[Any], NDArray[Any] | None] = lambda X: None
+    learn: Callable[[Any, Any], bool | None] = lambda X, y: None
+
+
+DECLINING = SingleRows()
+
+
 class StreamEstimator(Estimator):
+    _derived: Mapping[str, Any] = MappingProxyType({})
     _model: _core.StreamModel
     _schema: Schema
     _kind: ClassVar[_core.StreamKind]
@@ -134,30 +144,39 @@ class StreamEstimator(Estimator):
     def _number_classes(self) -> dict[Any, int] | None:
         return None
 
-    def _single_rows(self, attributes: dict[str, Any]) -> _core.SingleRows | None:
-        """The core's entry for one row, by these attributes, which are or were the estimator's."""
+    def _single_rows(self, attributes: dict[str, Any]) -> SingleRows:
+        """By these attributes, which are or were the estimator's."""
         try:
             return attributes["_derived"]["single_rows"]  # type: ignore[no-any-return]
         except KeyError:
             view = pinned(self, attributes)
             return view._derive("single_rows", view._make_single_rows)
 
-    def _make_single_rows(self) -> _core.SingleRows | None:
+    def _make_single_rows(self) -> SingleRows:
         self._require_fitted()
         if (lookups := self._schema.lookups) is None:
-            return None
-        is_categorical, places, outputs = self._layout()
-        return _core.SingleRows(
-            self._model,
-            self._revision,
-            vars(self).get("feature_names_in_"),
-            lookups,
-            self._takes_any_column,
-            self._number_classes(),
-            is_categorical.tolist(),
-            places.tolist(),
-            outputs,
+            return DECLINING
+        return SingleRows(
+            *_core.bind_single_rows(
+                self._model,
+                self._revision,
+                vars(self).get("feature_names_in_"),
+                lookups,
+                self._takes_any_column,
+                vars(self).get("classes_"),
+                self._number_classes(),
+                *self._derive("layout", self._layout),
+            )
         )
+
+    def _kind_for(self, blocks: Blocks) -> _core.StreamKind:
+        return self._kind
+
+    def _learn_more(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> None:
+        attributes = self.__dict__
+        is_plain = sample_weight is None and classes is None and "_model" in attributes
+        if not (is_plain and self._single_rows(attributes).learn(X, y)):
+            self._learn(X, y, sample_weight, classes)
 
     def _learn(
         self,
@@ -170,12 +189,6 @@ class StreamEstimator(Estimator):
         tests_first: bool = False,
     ) -> Any:
         """If it `tests_first`, return each row's votes before it was learned, and its target."""
-        attributes = self.__dict__
-        is_plain = sample_weight is None and classes is None and not (anew or tests_first)
-        if is_plain and "_model" in attributes:
-            single_rows = self._single_rows(attributes)
-            if single_rows is not None and single_rows.learn(X, y):
-                return None
         check_row_order(X, y, sample_weight)
         with fit_lock(self):
             _publish(id(self))
@@ -184,7 +197,7 @@ class StreamEstimator(Estimator):
                     batch = read_first_batch(staged, X)
                     columns = staged.n_features_in_ - len(batch[1])
                     settings = _core.StreamSettings(columns=columns, **staged._settings(columns))
-                    staged._model = _core.StreamModel(self._kind, settings)
+                    staged._model = _core.StreamModel(self._kind_for(batch[0]), settings)
                     arguments = staged._arguments(batch, y, sample_weight, classes, not anew)
                     return staged._model.learn(0, *arguments, tests_first), arguments.targets
             staged = self._copy()
@@ -194,7 +207,8 @@ class StreamEstimator(Estimator):
             try:
                 if any(vars(staged)[name] is not vars(self)[name] for name in self._layout_names):
                     revision += 1
-                    staged.__dict__["_derived"] = {"revision": revision}
+                    numbers = self._derived.get("numbers", {})
+                    staged.__dict__["_derived"] = {"revision": revision, "numbers": numbers}
                     _staged[id(self)] = self, staged.__dict__
                 return self._model.learn(revision, *arguments, tests_first), arguments.targets
             finally:
@@ -221,8 +235,7 @@ class StreamEstimator(Estimator):
     def _vote(self, X: Any) -> tuple[Floats, dict[str, Any]]:
         """Return the votes, and the attributes that go with them."""
         attributes = self.__dict__
-        single_rows = self._single_rows(attributes)
-        if single_rows is not None and (votes := single_rows.predict(X)) is not None:
+        if (votes := self._single_rows(attributes).vote(X)) is not None:
             return votes, attributes
         view = pinned(self)
         if (votes := view._vote_at(view._revision, X)) is not None:
@@ -269,13 +282,16 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class of each row; among equals, the first in `classes_`."""
-        votes, attributes = self._vote(X)
-        labels: NDArray[Any] = attributes["classes_"].take(_core.best_columns(votes))
+        labels: NDArray[Any] | None = self._derived.get("single_rows", DECLINING).predict(X)
+        if labels is None:
+            votes, attributes = self._vote(X)
+            return np.asarray(attributes["classes_"].take(_core.best_columns(votes)))
         return labels
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's class probabilities, in the order of `classes_`."""
-        return self._vote(X)[0]
+        votes: Floats | None = self._derived.get("single_rows", DECLINING).vote(X)
+        return self._vote(X)[0] if votes is None else votes
 
     def _output_layout(self) -> tuple[NDArray[np.intp], int]:
         return self._places, len(self.classes_)
@@ -283,7 +299,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
     def _number_targets(self, y: Any, rows: int, classes: Any) -> Floats:
         y = _as_column(y)
         if classes is None and "classes_" in self.__dict__ and rows <= FEW_LABELS:
-            numbers = self._derive("numbers", self._number_classes)
+            numbers = self._number_classes()
             labels = y.tolist() if type(y) is np.ndarray and y.ndim == 1 else y
             if (
                 type(labels) is list
@@ -295,12 +311,12 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
             ):
                 return np.array([numbers[label] for label in labels], float)
         present, indices = read_labels(self, y, rows, is_part=True)
-        before = vars(self).get("classes_", present[:0])
-        old = vars(self).get("_places", NO_PLACES)
-        every = _union(before, present, present[:0] if classes is None else read_classes(classes))
-        if len(every) > len(before) or every.dtype != before.dtype:
-            old = np.searchsorted(every, before[old].astype(every.dtype))
-            self.classes_, self._places = every, old
+        every, old = self.classes_, self._places = add_classes(
+            vars(self).get("classes_", present[:0]),
+            vars(self).get("_places", NO_PLACES),
+            present,
+            present[:0] if classes is None else read_classes(classes),
+        )
         places = np.searchsorted(every, present.astype(every.dtype))
         in_order = places[indices[_core.renumber_codes(indices)[1]]]
         has_come = np.zeros(len(every), bool)
@@ -312,7 +328,13 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
         return np.asarray(numbers_by_place[places].take(indices))
 
     def _number_classes(self) -> dict[Any, int]:
-        return dict(zip(self.classes_[self._places].tolist(), itertools.count()))
+        """One growing dict serves all revisions. An older one ignores the later numbers."""
+        numbers: dict[Any, int] = self._derive("numbers", dict)
+        if (known := len(numbers)) < len(self._places):
+            numbers.update(
+                zip(self.classes_[self._places[known:]].tolist(), itertools.count(known))
+            )
+        return numbers
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -325,4 +347,5 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
 class StreamRegressor(RegressorMixin, StreamEstimator):
     def predict(self, X: Any) -> Any:
         """Return the predicted target for each row."""
-        return self._vote(X)[0][:, 0].copy()
+        means = self._derived.get("single_rows", DECLINING).predict(X)
+        return self._vote(X)[0][:, 0].copy() if means is None else means

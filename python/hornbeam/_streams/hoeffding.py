@@ -9,10 +9,12 @@ import numpy as np
 
 from hornbeam import _core
 from hornbeam._base.concurrency import fit_lock
+from hornbeam._base.numeric import MAX_DENSIFIED_COLUMNS, MIN_DENSIFIED_DENSITY
 from hornbeam._base.parameters import CATEGORICAL_CONSTRAINTS
 from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions
+from hornbeam._data.input import Blocks, SparseRows
 from hornbeam._data.schema import Schema
-from hornbeam._streams.base import StreamClassifier, StreamEstimator, StreamRegressor
+from hornbeam._streams.base import DECLINING, StreamClassifier, StreamEstimator, StreamRegressor
 from hornbeam._streams.docstrings import document
 from hornbeam._trees.base import describe_columns
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -59,6 +61,13 @@ class HoeffdingTree(StreamEstimator):
         """Start afresh, and learn from the rows once, in order."""
         self._learn(X, y, sample_weight, anew=True)
         return self
+
+    def _kind_for(self, blocks: Blocks) -> _core.StreamKind:
+        """By the first row alone, so that the size of the batch does not matter."""
+        if not isinstance(blocks, SparseRows) or blocks.columns <= MAX_DENSIFIED_COLUMNS:
+            return self._kind
+        is_sparse = blocks.starts[1] < MIN_DENSIFIED_DENSITY * blocks.columns
+        return _core.StreamKind.sparse_hoeffding if is_sparse else self._kind
 
     def to_decision_tree(self) -> Any:
         """Return the tree as it stands as a batch tree, with constant leaves."""
@@ -127,7 +136,9 @@ class HoeffdingTreeClassifier(StreamClassifier, HoeffdingTree):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, in order. `classes` only adds labels that have not come yet."""
-        self._learn(X, y, sample_weight, classes)
+        is_plain = classes is None and sample_weight is None
+        if not (is_plain and self._derived.get("single_rows", DECLINING).learn(X, y)):
+            self._learn_more(X, y, sample_weight, classes)
         return self
 
 
@@ -150,7 +161,8 @@ class HoeffdingTreeRegressor(StreamRegressor, HoeffdingTree):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from more rows, in order."""
-        self._learn(X, y, sample_weight)
+        if not (sample_weight is None and self._derived.get("single_rows", DECLINING).learn(X, y)):
+            self._learn_more(X, y, sample_weight)
         return self
 
 
@@ -208,7 +220,7 @@ class StreamingRandomForestClassifier(StreamClassifier):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, in order. `classes` only adds labels that have not come yet."""
-        self._learn(X, y, sample_weight, classes)
+        self._learn_more(X, y, sample_weight, classes)
         return self
 
     @property

@@ -55,7 +55,7 @@ class MondrianForestClassifier(StreamClassifier, MondrianForest):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Learn from more rows. `classes` only adds labels that have not come yet."""
-        self._learn(X, y, None, classes)
+        self._learn_more(X, y, None, classes)
         return self
 
 
@@ -68,7 +68,7 @@ class MondrianForestRegressor(StreamRegressor, MondrianForest):
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Learn from more rows."""
-        self._learn(X, y, None)
+        self._learn_more(X, y, None)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:

@@ -17,7 +17,14 @@ from hornbeam._data.input import (
     with_names,
 )
 from hornbeam._data.records import Record, as_records, read_records
-from hornbeam._data.schema import MIN_JUDGED_VALUES, NO_SCHEMA, Encoding, Schema, resolve_columns
+from hornbeam._data.schema import (
+    MIN_JUDGED_VALUES,
+    NO_SCHEMA,
+    Encoding,
+    Schema,
+    learn_schema,
+    resolve_columns,
+)
 from hornbeam._data.widening import UNKNOWN, start_schema, widen_schema, without_unknown
 
 # With this many rows for each category so far, new ones should be rare.
@@ -34,7 +41,8 @@ def read_first_batch(estimator: Any, X: Any) -> Batch:
     if (records := as_records(X)) is None:
         table = read_columns_for_fit(estimator, X)
         if estimator._takes_any_column:
-            estimator._schema = start_schema(table, resolve_columns(picked, table))
+            start = learn_schema if table.sparse else start_schema
+            estimator._schema = start(table, resolve_columns(picked, table))
         return _encode(estimator, table), []
     if not (names := list(records[0])):
         raise ValueError("The first record has no keys. Give it one, even if its value is None.")

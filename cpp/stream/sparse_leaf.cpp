@@ -1,0 +1,178 @@
+#include "stream/sparse_leaf.hpp"
+
+#include <algorithm>
+
+#include "stream/archive.hpp"
+
+namespace hornbeam {
+namespace {
+
+// A leaf takes no more columns once it fills this much of the tree's memory. It would otherwise
+// have to rest, and forget them all.
+constexpr double max_memory_fraction = 0.25;
+
+// Of a column's entry in the hash table and in the leaf's lists, which double as they grow.
+constexpr std::size_t slot_bytes = 72;
+
+}  // namespace
+
+void SparseLeaf::activate(const StreamSettings& settings, Random& /*random*/) {
+  is_active_ = true;
+  widen(settings, settings.classifies() ? totals_.size() : std::size_t{target_statistics});
+  if (columns_.empty()) linear_.start(centre_);
+}
+
+void SparseLeaf::widen(const StreamSettings& settings, std::size_t statistics) {
+  totals_.resize(statistics);
+  if (!is_active_ || statistics <= sums_.size()) return;
+  const std::size_t room = room_for(statistics);
+  for (ColumnHistogram& histogram : histograms_) {
+    if (histogram.has_started()) histogram.widen(sums_.size(), room);
+  }
+  sums_.resize(room);
+  if (settings.classifies() && settings.leaf_rule != LeafRule::constant) bayes_.widen(room);
+  count_histogram_bytes();
+}
+
+void SparseLeaf::count_histogram_bytes() {
+  histogram_bytes_ = 0;
+  for (const ColumnHistogram& histogram : histograms_) histogram_bytes_ += histogram.grown_bytes();
+}
+
+void SparseLeaf::scale_weights(const StreamSettings& settings, double factor) {
+  factor = scale_sums(settings, factor);
+  for (double& weight : nonzero_weights_) weight *= factor;
+  bayes_.scale_weights(factor);
+  linear_.scale_weights(factor);
+}
+
+std::span<const SlotValue> SparseLeaf::watched(const Row& row) const {
+  thread_local std::vector<SlotValue> room;
+  std::vector<SlotValue>& values = room;
+  values.clear();
+  for (std::size_t i = 0; i < row.columns.size(); ++i) {
+    if (row.values[i] == 0) continue;
+    if (const auto found = slots_.find(row.columns[i]); found != slots_.end())
+      values.push_back({static_cast<std::size_t>(found->second), row.values[i]});
+  }
+  return values;
+}
+
+bool SparseLeaf::watch_new_columns(const StreamSettings& settings, const Row& row) {
+  const std::size_t before = columns_.size();
+  for (std::size_t i = 0; i < row.columns.size(); ++i) {
+    if (row.values[i] == 0 || slots_.contains(row.columns[i])) continue;
+    if (static_cast<double>(bytes()) > max_memory_fraction * settings.max_bytes) break;
+    slots_.emplace(row.columns[i], static_cast<std::int32_t>(columns_.size()));
+    columns_.push_back(row.columns[i]);
+    nonzero_weights_.push_back(0);
+    histogram_bytes_ += histograms_.emplace_back().grown_bytes();
+    if (settings.leaf_rule == LeafRule::constant) continue;
+    settings.classifies() ? bayes_.add_column() : linear_.add_column();
+  }
+  return columns_.size() > before;
+}
+
+void SparseLeaf::predict_by_model(const Context& context, std::span<const SlotValue> values,
+                                  double* out) const {
+  if (!context.settings.classifies()) {
+    out[0] = linear_.predict(values);
+    return;
+  }
+  bayes_.predict(values, {sums_.data(), totals_.size()}, out);
+  exponentiate(out, totals_.size());
+}
+
+void SparseLeaf::predict(const Context& context, const Row& row, double* out) const {
+  std::fill_n(out, context.width, 0);
+  if (!prefers_model(context.settings)) return predict_constant(context, out);
+  predict_by_model(context, watched(row), out);
+}
+
+std::size_t SparseLeaf::learn(const Context& context, const ExampleOf<Row>& example, double* out) {
+  const StreamSettings& settings = context.settings;
+  const std::size_t bytes_before = bytes();
+  std::fill_n(out, context.width, 0);
+  std::span<const SlotValue> values = watched(example.values);
+  if (has_model(settings)) predict_by_model(context, values, out);
+  judge_model(context, example, out);
+
+  if (const std::size_t needed = statistics_for(settings, example); needed > totals_.size())
+    widen(settings, needed);
+  if (!settings.classifies() && totals_[target_weight] == 0)
+    linear_.start(centre_ = example.target);
+  add_target(settings, example, totals_.data());
+  if (!is_active_) return bytes() - bytes_before;
+
+  count_row(settings, example);
+  if (values.size() < example.values.columns.size() && watch_new_columns(settings, example.values))
+    values = watched(example.values);
+  if (settings.leaf_rule != LeafRule::constant)
+    settings.classifies() ? bayes_.learn(values, example) : linear_.learn(values, example);
+  for (const auto [slot, value] : values) {
+    ColumnHistogram& histogram = histograms_[slot];
+    histogram_bytes_ -= histogram.grown_bytes();
+    if (!histogram.has_started()) histogram.start(sums_.size());
+    add_target(settings, example, histogram.sums_for(settings, value, false, sums_.size()));
+    histogram_bytes_ += histogram.grown_bytes();
+    nonzero_weights_[slot] += example.weight;
+  }
+  return bytes() - bytes_before;
+}
+
+CandidateSplit SparseLeaf::propose(const Context& context) {
+  std::vector<std::size_t> slots;
+  const double least = std::max(min_branch_fraction * weight_of(context.settings, sums_), 0.0);
+  for (std::size_t slot = 0; slot < columns_.size(); ++slot) {
+    if (nonzero_weights_[slot] > least) slots.push_back(slot);  // a rarer column has no split
+  }
+  // The histograms may gain a bin for their zeros.
+  for (const std::size_t slot : slots) histogram_bytes_ -= histograms_[slot].grown_bytes();
+  CandidateSplit split = best_split(context, slots);
+  for (const std::size_t slot : slots) histogram_bytes_ += histograms_[slot].grown_bytes();
+  return split;
+}
+
+SparseLeaf SparseLeaf::child(const StreamSettings& settings, const CandidateSplit& split,
+                             bool is_left) const {
+  SparseLeaf leaf(side_of(settings, split, is_left));
+  if (settings.classifies() || settings.leaf_rule == LeafRule::constant) return leaf;
+  leaf.linear_ = linear_;
+  leaf.columns_ = columns_;
+  leaf.slots_ = slots_;
+  leaf.nonzero_weights_.resize(columns_.size());
+  leaf.histograms_.resize(columns_.size());
+  return leaf;
+}
+
+std::size_t SparseLeaf::bytes() const {
+  const std::size_t total = resting_bytes(totals_.size());
+  if (!is_active_) return total;
+  return total + overhead_bytes + (columns_.size() * slot_bytes) + histogram_bytes_ +
+         bayes_.bytes() + linear_.bytes();
+}
+
+// Enough for some columns, without which it could learn nothing.
+std::size_t SparseLeaf::bytes_to_activate(const StreamSettings& /*settings*/,
+                                          std::size_t statistics) {
+  return overhead_bytes + (16 * ColumnHistogram::bytes(0, statistics));
+}
+
+void SparseLeaf::check(const StreamSettings& settings, std::size_t classes) {
+  check_sums(settings, classes, is_active_);
+  const bool has_models = settings.leaf_rule != LeafRule::constant;
+  const bool has_bayes = has_models && settings.classifies();
+  require_intact(nonzero_weights_.size() == columns_.size() && (is_active_ || columns_.empty()));
+  require_intact(bayes_.has_shape(has_bayes ? columns_.size() : 0, has_bayes ? sums_.size() : 0));
+  require_intact(linear_.has_shape(has_models && !has_bayes ? columns_.size() : 0));
+  for (std::size_t slot = 0; slot < columns_.size(); ++slot) {
+    require_intact(slots_.emplace(columns_[slot], static_cast<std::int32_t>(slot)).second);
+    const ColumnHistogram& histogram = histograms_[slot];
+    require_intact(histogram.has_started() || nonzero_weights_[slot] == 0);
+    histogram.check(histogram.has_started() ? sums_.size() : 0);
+    require_intact(histogram.has_started() || histogram.bins() == 0);
+  }
+  count_histogram_bytes();
+}
+
+}  // namespace hornbeam

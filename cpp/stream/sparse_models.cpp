@@ -1,0 +1,183 @@
+#include "stream/sparse_models.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "core/rounding.hpp"
+
+namespace hornbeam {
+namespace {
+
+// A class's mean and variance in a column start from those of all classes, worth this many rows.
+constexpr double prior_rows = 100;
+constexpr double degrees_of_freedom = 7;
+constexpr double max_square = 1e20;  // of a standard score, so that its powers are finite
+
+constexpr double max_score = 5;
+// A standard score counts half once its column has had this many values.
+constexpr double half_score_rows = 100;
+// A step removes all of a row's error if its columns' gains add up to far more than this.
+constexpr double damping = 8;
+// A gain starts at 1. After about this many values it falls as one over their square root.
+constexpr double full_gain_rows = 50;
+
+// A column that has had one value keeps it while the others differ only by rounding.
+double without_noise(double value, const Moments& moments) {
+  const bool is_noise = moments.squares == 0 && value != moments.mean && moments.weight > 0 &&
+                        equal_but_for_rounding(value, moments.mean);
+  return is_noise ? moments.mean : value;
+}
+
+void scale(Moments& moments, double factor) {
+  moments.weight *= factor;
+  moments.squares *= factor;
+}
+
+// 0 if the values have not varied.
+double variance_of(const Moments& moments) {
+  const double variance = moments.squares > 0 ? moments.squares / moments.weight : 0;
+  return std::isnormal(variance) ? variance : 0;
+}
+
+// What a value gives the linear model.
+struct Scores {
+  double size;      // in units of the root mean square
+  double standard;  // in standard deviations from the mean
+
+  [[nodiscard]] double squares() const { return (size * size) + (standard * standard); }
+};
+
+Scores scores_of(double value, const Moments& moments) {
+  if (std::isnan(value)) return {0, 0};
+  const auto clip = [](double score) { return std::clamp(score, -max_score, max_score); };
+  const double variance = variance_of(moments);
+  if (variance == 0)
+    return {moments.mean == 0 ? std::copysign(1.0, value) : clip(value / std::abs(moments.mean)),
+            0};
+  const double trust = moments.weight / (moments.weight + half_score_rows);
+  return {clip(value / std::sqrt((moments.mean * moments.mean) + variance)),
+          clip((value - moments.mean) / std::sqrt(variance)) * trust};
+}
+
+// The density of a value in a class, up to a factor that all classes share. The deviation is from
+// `mean`, which like `precision` is that of all classes.
+double density(double deviation, const Moments& in_class, double mean, double precision) {
+  const double weight = in_class.weight + prior_rows;
+  const double relative_precision = weight / ((in_class.squares * precision) + prior_rows);
+  deviation -= (in_class.mean - mean) * (in_class.weight / weight);
+  const double square = deviation * deviation * precision * relative_precision;
+  const double base = 1 + ((square < max_square ? square : max_square) * (1 / degrees_of_freedom));
+  static_assert((degrees_of_freedom + 1) / 2 == 4);
+  return std::sqrt(relative_precision) / ((base * base) * (base * base));
+}
+
+double gain_after(double weight) { return std::sqrt(full_gain_rows / (full_gain_rows + weight)); }
+
+}  // namespace
+
+void SparseBayes::add_column() {
+  pooled_.emplace_back();
+  by_class_.resize(by_class_.size() + occurrences_.size());
+}
+
+void SparseBayes::widen(std::size_t classes) {
+  const std::size_t before = occurrences_.size();
+  std::vector<Moments> wider(pooled_.size() * classes);
+  for (std::size_t slot = 0; slot < pooled_.size(); ++slot)
+    std::copy_n(by_class_.data() + (slot * before), before, &wider[slot * classes]);
+  by_class_ = std::move(wider);
+  occurrences_.resize(classes);
+}
+
+void SparseBayes::scale_weights(double factor) {
+  for (Moments& moments : pooled_) scale(moments, factor);
+  for (Moments& moments : by_class_) scale(moments, factor);
+  for (double& weight : occurrences_) weight *= factor;
+}
+
+void SparseBayes::learn(std::span<const SlotValue> values, const Target& target) {
+  for (const auto [slot, given] : values) {
+    if (std::isnan(given)) continue;
+    const double value = without_noise(given, pooled_[slot]);
+    pooled_[slot].add(value, target.weight);
+    by_class_[(slot * occurrences_.size()) + target.label()].add(value, target.weight);
+    occurrences_[target.label()] += target.weight;
+  }
+}
+
+void SparseBayes::predict(std::span<const SlotValue> values, std::span<const double> weights,
+                          double* out) const {
+  // Every rate is raised by the same amount: one row of a class, if the classes are equally large.
+  const auto classes = std::ranges::count_if(weights, [](double weight) { return weight > 0; });
+  const double floor =
+      static_cast<double>(classes) / std::accumulate(weights.begin(), weights.end(), 0.0);
+  // Factors gather in products, which saves most of the logarithms.
+  thread_local std::vector<double> room;
+  const std::size_t size = weights.size();
+  room.resize(2 * size);
+  double* __restrict const products = room.data();
+  double* __restrict const inverses = products + size;
+  for (std::size_t k = 0; k < size; ++k) {
+    products[k] = weights[k] > 0 ? weights[k] : 1;
+    inverses[k] = 1 / products[k];
+    out[k] = -occurrences_[k] * inverses[k];
+  }
+  for (const auto [slot, value] : values) {
+    if (std::isnan(value)) continue;
+    const Moments* const by_class = &by_class_[slot * occurrences_.size()];
+    if (const double variance = variance_of(pooled_[slot]); variance > 0) {
+      const double mean = pooled_[slot].mean;
+      for (std::size_t k = 0; k < size; ++k)
+        products[k] *= density(value - mean, by_class[k], mean, 1 / variance);
+    }
+    for (std::size_t k = 0; k < size; ++k) {
+      products[k] *= (by_class[k].weight * inverses[k]) + floor;
+      if (products[k] < 1e-100 || products[k] > 1e100)
+        out[k] += std::log(std::exchange(products[k], 1));
+    }
+  }
+  for (std::size_t k = 0; k < size; ++k) {
+    out[k] = weights[k] > 0 ? std::fmax(out[k] + std::log(products[k]), -1e300)
+                            : -std::numeric_limits<double>::infinity();
+  }
+}
+
+void SparseLinear::scale_weights(double factor) {
+  for (Term& term : terms_) scale(term.moments, factor);
+  weight_ *= factor;
+}
+
+double SparseLinear::predict(std::span<const SlotValue> values) const {
+  double total = intercept_;
+  for (const auto [slot, value] : values) {
+    const Term& term = terms_[slot];
+    const Scores scores = scores_of(value, term.moments);
+    total += (term.by_size * scores.size) + (term.by_standard_score * scores.standard);
+  }
+  return total;
+}
+
+void SparseLinear::learn(std::span<const SlotValue> values, const Target& target) {
+  double length = gain_after(weight_);
+  for (const auto [slot, value] : values) {
+    const Moments& moments = terms_[slot].moments;
+    length += gain_after(moments.weight) * scores_of(value, moments).squares();
+  }
+  const double step = (target.target - predict(values)) / (length + (damping / target.weight));
+  intercept_ += step * gain_after(weight_);
+  weight_ += target.weight;
+  for (const auto [slot, value] : values) {
+    if (std::isnan(value)) continue;
+    Term& term = terms_[slot];
+    const Scores scores = scores_of(value, term.moments);
+    const double move = step * gain_after(term.moments.weight);
+    term.by_size += move * scores.size;
+    term.by_standard_score += move * scores.standard;
+    term.moments.add(without_noise(value, term.moments), target.weight);
+  }
+}
+
+}  // namespace hornbeam

@@ -1,0 +1,224 @@
+"""Hoeffding trees with sparse leaves, and the entries for single rows."""
+
+import pickle
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse, stats
+from scipy.special import softmax
+
+import hornbeam as hb
+from helpers import STREAMS, output
+from hornbeam import _core
+
+TREES = [hb.HoeffdingTreeClassifier, hb.HoeffdingTreeRegressor]
+EAGER = {"grace_period": 20, "tau": 0.3}
+
+
+def counts(rows=600, columns=100, seed=0):
+    """Two ordinary columns, and words that grow ever rarer. The last class comes late."""
+    rng = np.random.default_rng(seed)
+    X = rng.poisson(2 / np.arange(2, columns + 2), (rows, columns)).astype(float)
+    X[:, :2] = rng.integers(-3, 4, (rows, 2))
+    y = (X[:, 0] + X[:, 2] - X[:, 3] > 0).astype(int)
+    y[rows // 2 :: 9] = 2
+    return X, y
+
+
+def state_of(model):
+    return {name: array.tobytes() for name, array in model._model.to_arrays().items()}
+
+
+@pytest.mark.parametrize("cls", TREES)
+@given(
+    ends=st.lists(st.integers(1, 599), max_size=4, unique=True),
+    later=st.sampled_from([np.asarray, sparse.csc_array]),
+    is_weighted=st.booleans(),
+    max_memory=st.sampled_from([100, 0.08]),
+)
+def test_batches_formats_and_saving_change_nothing(cls, ends, later, is_weighted, max_memory):
+    X, y = counts()
+    X[5::11, 4] = np.nan
+    weights = (
+        np.geomspace(1e-3, 1e3, 600) * (np.arange(600) % 7 < 6) if is_weighted else np.ones(600)
+    )
+    whole = cls(**EAGER, max_memory=max_memory).fit(sparse.csr_array(X), y, weights)
+    model = cls(**EAGER, max_memory=max_memory)
+    for start, end in zip([0, *sorted(ends)], [*sorted(ends), None], strict=True):
+        rows = (later if start else sparse.csr_matrix)(X[start:end])
+        model.partial_fit(rows, y[start:end], sample_weight=weights[start:end])
+        model = pickle.loads(pickle.dumps(model))
+    assert whole.get_n_leaves() > 1
+    assert state_of(model) == state_of(whole)
+    assert model.memory_bytes_ == whole.memory_bytes_ <= max_memory * 1e6
+    np.testing.assert_array_equal(output(model, X), output(whole, sparse.csr_array(X)))
+
+
+@pytest.mark.parametrize(("cls", "constant"), [(TREES[0], "majority"), (TREES[1], "mean")])
+def test_the_splits_are_those_of_dense_leaves(cls, constant):
+    X, y = counts(3000)
+    X[7::5, 2] = np.nan
+    dense, thin = (
+        cls(leaf_prediction=constant, tau=0.2).fit(rows, y) for rows in (X, sparse.csr_array(X))
+    )
+    assert dense.get_n_leaves() > 4
+    assert thin.export_text() == dense.export_text()
+    np.testing.assert_allclose(output(thin, X), output(dense, X))
+
+
+def test_naive_bayes_is_as_described():
+    X, y = counts(300)
+    X[:, 5] *= 1 + y
+    model = hb.HoeffdingTreeClassifier(leaf_prediction="naive_bayes", grace_period=1e9)
+    model.fit(sparse.csr_array(X), y)
+    Q = counts(20, seed=1)[0] * X.any(axis=0)
+    logs = np.zeros((len(Q), 3))
+    for k in range(3):
+        rates = (X[y == k] != 0).mean(axis=0) + 3 / len(X)
+        logs[:, k] = np.log(np.mean(y == k)) + stats.poisson.logpmf(Q != 0, rates).sum(axis=1)
+        for column, asked in zip(X.T, Q.T, strict=True):
+            pooled, values = column[column != 0], column[(column != 0) & (y == k)]
+            if len(set(pooled)) > 1:
+                mean = (values.sum() + 100 * pooled.mean()) / (len(values) + 100)
+                squares = len(values) * values.var() if len(values) else 0
+                scale = np.sqrt((squares + 100 * pooled.var()) / (len(values) + 100))
+                logs[:, k] += stats.t.logpdf(asked, 7, mean, scale) * (asked != 0)
+    np.testing.assert_allclose(model.predict_proba(Q), softmax(logs, axis=1), rtol=1e-9)
+
+
+def test_the_linear_model_learns_from_rare_columns():
+    X = counts(4000, 300)[0]
+    y = X @ np.random.default_rng(0).normal(size=300)
+    model = hb.HoeffdingTreeRegressor().fit(sparse.csr_array(X[:3000]), y[:3000])
+    assert model.score(X[3000:], y[3000:]) > 0.9
+
+
+@pytest.mark.parametrize("cls", TREES)
+def test_units_and_offsets_do_not_spoil_sparse_leaves(cls):
+    X, y = counts(2000)
+    X[:, 0] += 1e4
+    moved = X * np.geomspace(1e-30, 1e30, 100)
+    moved[:, 0] = X[:, 0] + 1.7e9
+    plain, other = (output(cls().fit(sparse.csr_array(A), y), A) for A in (X, moved))
+    np.testing.assert_allclose(other, plain, atol=1e-3)
+
+
+@pytest.mark.parametrize("cls", TREES)
+def test_memory_does_not_depend_on_the_columns(cls):
+    X, y = counts()
+    narrow = sparse.csr_array(X)
+    wide = sparse.csr_array((narrow.data, narrow.indices * 40_000, narrow.indptr), (600, 2**22))
+    models = [cls(**EAGER).fit(rows, y) for rows in (narrow, wide)]
+    assert models[0].memory_bytes_ == models[1].memory_bytes_
+    np.testing.assert_array_equal(output(models[0], narrow), output(models[1], wide))
+
+
+def test_a_full_leaf_keeps_the_columns_that_it_has():
+    y = np.arange(3000) % 2
+    words = np.column_stack([y, np.arange(2, 3002)])  # one tells the class, and one is new
+    X = sparse.csr_array((np.ones(6000), words.ravel(), np.arange(0, 6001, 2)))
+    model = hb.HoeffdingTreeClassifier(max_memory=0.1, grace_period=1e9).fit(X, y)
+    assert model.memory_bytes_ < 1e5
+    assert model.score(X, y) == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, np.int8])
+@pytest.mark.parametrize("cls", STREAMS)
+def test_single_sparse_rows_do_what_a_batch_does(cls, dtype):
+    X, y = counts(120)
+    X = sparse.csr_matrix(X.astype(dtype))
+    settings = EAGER if cls in TREES else {"n_estimators": 2, "random_state": 0}
+    model, whole = cls(**settings), cls(**settings).fit(X, y)
+    rows = [X[i] if i % 3 != 2 else X[i].toarray() for i in range(120)]
+    for row, target in zip(rows, y.tolist(), strict=True):
+        model.partial_fit(row, target)
+    assert state_of(model) == state_of(whole)
+    np.testing.assert_array_equal(
+        np.concatenate([output(model, r) for r in rows]), output(whole, X)
+    )
+    np.testing.assert_array_equal(np.concatenate([*map(model.predict, rows)]), whole.predict(X))
+
+
+@pytest.mark.parametrize("cls", TREES)
+def test_odd_sparse_rows(cls):
+    X, y = counts()
+    model = cls().fit(sparse.csr_array(X), y)
+
+    def row(values, columns, width=100):
+        parts = np.array(columns, np.int32), np.array([0, len(values)], np.int32)
+        return sparse.csr_array((np.array(values, float), *parts), (1, width))
+
+    plain = output(model, row([2, 1], [0, 3]))
+    np.testing.assert_array_equal(output(model, row([1, 1, 0, 1], [3, 0, 7, 0])), plain)
+    np.testing.assert_array_equal(output(model, row([], [])), output(model, np.zeros((1, 100))))
+    assert np.isfinite(output(model, row([1e100, -1e-300], [0, 1]))).all()
+    with pytest.raises(ValueError, match="infinity"):
+        model.partial_fit(row([np.inf], [3]), 1)
+    with pytest.raises(ValueError, match="features"):
+        model.predict(row([1], [3], 101))
+    with pytest.raises(ValueError, match="Categorical"):
+        cls(categorical_features=[0]).fit(sparse.csr_array(X), y)
+
+
+@pytest.mark.parametrize("cls", TREES)
+def test_a_damaged_sparse_tree_is_refused_or_harmless(cls):
+    X, y = counts(60, 70)
+    X[:, 8:] = 0
+    model = cls(grace_period=20, tau=1).fit(sparse.csr_array(X), y)
+    stored, refused = model._model.to_arrays(), 0
+    for place in range(len(stored["integers"])):
+        for change in (-1, 1):
+            integers = stored["integers"].copy()
+            integers[place] += change
+            try:
+                model._model, model._derived = (
+                    _core.StreamModel.from_arrays(integers, stored["reals"]),
+                    {},
+                )
+                model.partial_fit(X, y).predict(X)
+            except ValueError:
+                refused += 1
+    assert refused > len(stored["integers"])
+
+
+@pytest.mark.parametrize(
+    "labels", [[7, 3], [True, False], ["late", "on time"], np.array(["b", "a"], object)]
+)
+def test_one_rows_label_is_that_of_a_batch(labels):
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    model = hb.HoeffdingTreeClassifier().fit(X, np.take(labels, X[:, 0] > 0))
+    expected = model.predict(X)
+    references = sys.getrefcount(model.classes_[0]), sys.getrefcount(model.classes_.dtype)
+    found = np.concatenate([model.predict(X[i : i + 1]) for i in range(200)])
+    assert found.dtype == expected.dtype
+    np.testing.assert_array_equal(found, expected)
+    del found
+    assert references == (sys.getrefcount(model.classes_[0]), sys.getrefcount(model.classes_.dtype))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("label_of", [int, str])
+def test_many_classes_arrive_one_by_one(form, label_of):
+    """The leaves keep room for more classes, which must change nothing."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 90, 500)
+    X = np.zeros((500, 70))
+    X[:, :2] = np.column_stack([y // 10, y % 10]) + 1
+    labels = [label_of(label) for label in y]
+    model, whole = (hb.HoeffdingTreeClassifier(grace_period=100, tau=2, max_depth=1) for _ in "ab")
+    for i, label in enumerate(labels):
+        model.partial_fit(form(X[i : i + 1]), label)
+        with pytest.raises(ValueError, match="infinity"):
+            model.partial_fit(X[:1] + np.inf, label_of(1000 + i))  # a class that does not arrive
+    whole = pickle.loads(pickle.dumps(whole.fit(form(X), labels)))
+    assert model.classes_.tolist() == sorted(set(labels))
+    assert state_of(model) == state_of(whole)
+    np.testing.assert_array_equal(model.predict_proba(X), whole.predict_proba(X))
+    tree = model.to_decision_tree()
+    assert tree.get_n_leaves() == 2
+    for leaf in np.unique(leaves := tree.apply(X)):
+        fractions = (np.array(labels)[leaves == leaf, np.newaxis] == model.classes_).mean(axis=0)
+        np.testing.assert_allclose(tree.predict_proba(X[leaves == leaf])[0], fractions)
