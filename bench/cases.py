@@ -41,7 +41,7 @@ from bench.datasets import (
 )
 from bench.lineups import both_lineups
 from bench.scripts import imports, in_grid_search
-from bench.streams import beside_river
+from bench.streams import as_dicts, beside_river
 from hornbeam import (
     SVC,
     SVR,
@@ -454,6 +454,7 @@ GROUPS = {
         stream("electricity, adaptive forest", electricity, StreamingRandomForestClassifier),
         stream("electricity, Mondrian forest", electricity, MondrianForestClassifier),
         stream("ten letters, Hoeffding tree", ten_letters, HoeffdingTreeClassifier),
+        stream("sms_spam, Hoeffding tree", sms_spam, HoeffdingTreeClassifier, for_peers=as_dicts),
     ],
     "compare": [
         Case(name, data, jobs=("fit",), contenders=both_lineups)

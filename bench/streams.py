@@ -19,6 +19,15 @@ RIVER_MODELS = {
 }
 
 
+def as_dicts(X):
+    """Rows as River takes them. Missing values, and a sparse table's zeros, are left out."""
+    if not issparse(X):
+        return [{j: v for j, v in enumerate(row) if v == v} for row in np.asarray(X).tolist()]
+    X = csr_array(X)
+    pairs = zip(*(np.split(array, X.indptr[1:-1]) for array in (X.indices, X.data)), strict=True)
+    return [dict(zip(j.tolist(), v.tolist(), strict=True)) for j, v in pairs]
+
+
 class HornbeamStream(Hornbeam):
     def fit(self, X, y, weights):
         report = hornbeam.prequential(self.model, X, y)
@@ -56,16 +65,10 @@ class River(Estimator):
 
 
 class RiverInBatches(River):
-    """Learns from one table, and predicts another. Zeros of a sparse one are left out."""
+    """Learns from one table, and predicts another."""
 
     def prepare(self, X):
-        if not issparse(X):
-            return [{j: v for j, v in enumerate(row) if v == v} for row in np.asarray(X).tolist()]
-        X = csr_array(X)
-        pairs = zip(
-            *(np.split(array, X.indptr[1:-1]) for array in (X.indices, X.data)), strict=True
-        )
-        return [dict(zip(j.tolist(), v.tolist(), strict=True)) for j, v in pairs]
+        return as_dicts(X)
 
     def fit(self, X, y, weights):
         self.model = self.build()

@@ -579,9 +579,9 @@ class MachinePredictor32(_MachinePredictor): ...
 class MachinePredictor64(_MachinePredictor): ...
 
 class KdTree:
-    def __init__(self, rows: Features, power: float, threads: int) -> None: ...
+    def __init__(self, rows: Features, threads: int) -> None: ...
     def find(
-        self, queries: Features, count: int, threads: int
+        self, queries: Features, power: float, count: int, threads: int
     ) -> tuple[_Floats, _Indices] | None: ...
 
 def lowest_in_rows(blocks: _Blocks, count: int, threads: int) -> tuple[_Floats, _Indices]: ...
@@ -625,6 +625,7 @@ class StreamKind(enum.Enum):
     hoeffding = ...
     adaptive = ...
     mondrian = ...
+    sparse_hoeffding = ...
 
 class LeafRule(enum.Enum):
     constant = ...
@@ -674,22 +675,23 @@ class StreamModel:
     ) -> _Floats | None: ...
     def to_batch_tree(self, task: Task, places: list[int]) -> Forest: ...
 
-class SingleRows:
-    def __init__(
-        self,
-        model: StreamModel,
-        revision: int,
-        names: NDArray[Any] | None,
-        lookups: Sequence[_Lookup],
-        takes_missing: bool,
-        labels: dict[Any, int] | None,
-        is_categorical: list[int],
-        places: list[int],
-        outputs: int,
-        /,
-    ) -> None: ...
-    def predict(self, X: Any, /) -> _Floats | None: ...
-    def learn(self, X: Any, y: Any, /) -> bool: ...
+def bind_single_rows(
+    model: StreamModel,
+    revision: int,
+    names: NDArray[Any] | None,
+    lookups: Sequence[_Lookup],
+    takes_missing: bool,
+    classes: NDArray[Any] | None,
+    numbers: dict[Any, int] | None,
+    is_categorical: NDArray[np.uint8],
+    places: NDArray[np.intp],
+    outputs: int,
+    /,
+) -> tuple[
+    Callable[[Any], _Floats | None],
+    Callable[[Any], NDArray[Any] | None],
+    Callable[[Any, Any], bool | None],
+]: ...
 
 class Loss(enum.Enum):
     squared_error = ...
