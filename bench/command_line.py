@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from bench.report import TITLES, duration, machine, megabytes, report
+from bench.report import duration, machine, megabytes, save_section
 from bench.summary import CASES_PAGE, table
 from hornbeam._base.threads import usable_cores
 
@@ -96,8 +96,7 @@ def main():
         f"{table(header, lines)}\n\n{machine(usable_cores())}"
     )
     if options.save:
-        page = f"{CASES_PAGE.read_text('utf-8')}\n## {TITLES['command line']}\n{section}"
-        CASES_PAGE.write_text(report({}, usable_cores(), page), "utf-8")
+        save_section("command line", section)
     else:
         print(section)
 

@@ -130,10 +130,14 @@ def bundled(load):
     return standardised(train_test_split(*load(return_X_y=True), test_size=0.2, random_state=0))
 
 
-def sms_spam():
+def read_sms_spam():
     """Sparse word counts. They are read only from HORNBEAM_DATA."""
     path = Path(os.environ.get("HORNBEAM_DATA", "")) / "sms_spam.npz"
-    return train_test_split(load_npz(path), np.load(path)["target"], test_size=0.2, random_state=0)
+    return load_npz(path), np.load(path)["target"]
+
+
+def sms_spam():
+    return train_test_split(*read_sms_spam(), test_size=0.2, random_state=0)
 
 
 def changed(data, change):

@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from bench.cases import CASES
-from bench.summary import sections, table
+from bench.summary import CASES_PAGE, sections, table
 from hornbeam import _core
+from hornbeam._base.threads import usable_cores
 
 PACKAGES = [
     "hornbeam",
@@ -60,6 +61,7 @@ TITLES = {
     "linear": "Linear models, with the same settings",
     "streams": "Streams (fit is test then train)",
     "compare": "Comparing nine classifiers on five folds",
+    "auto": "Automatic models",  # written by bench.auto
     "scripts": "Grid searches on two processes, and the import",
     "command line": "The command line",  # written by bench.command_line
     "files": "Model files, beside scikit-learn's pickle",
@@ -211,3 +213,9 @@ def report(results, threads, old_page=""):
             parts.append(details(measured))
         parts.append(machine(threads))
     return "\n\n".join(parts) + "\n"
+
+
+def save_section(group, text):
+    """For a group that a script of its own measures."""
+    page = f"{CASES_PAGE.read_text('utf-8')}\n## {TITLES[group]}\n{text}"
+    CASES_PAGE.write_text(report({}, usable_cores(), page), "utf-8")

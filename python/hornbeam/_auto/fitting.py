@@ -42,7 +42,7 @@ def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
     # Out-of-bag rows are held out at random, so they would leak across groups or a user's folds.
     has_random_folds = groups is None and isinstance(model.cv, Real | None)
     outputs = 1 if trial.classes is None else len(trial.classes)
-    shape = Shape.of(table, len(rows), outputs)
+    shape = Shape(len(rows), table.shape[1], outputs)
     candidates = choose_candidates(shape, model.families, has_random_folds)
     refits = not are_complementary(trial.folds, len(rows))
     limit = model.time_limit or math.inf
@@ -58,11 +58,7 @@ def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
         search.deadline = start + limit * (SEARCH_BEFORE_REFIT if refits else SEARCH_ALONE)
         members = search.run(candidates, samples, validation, rows.searchsorted(tested), progress)
         del samples
-        # The baseline comes last. It predicts the mean or the classes' frequencies.
-        predictions = [
-            *(member.predictions for member in members),
-            np.zeros((outputs, len(tested))),
-        ]
+        predictions = [member.predictions for member in members]
         selection = Selection(model._task(), predictions, validation, scoring)
         blend = selection.blend()
         scores, model.cv_score_ = selection.honest_scores(_parts(trial.folds, tested))

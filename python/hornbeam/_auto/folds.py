@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._auto.tables import Input, take_rows
+from hornbeam._auto.tables import Input, count_cells, take_rows
 from hornbeam._data.columns import read_array
 from hornbeam._data.rows import sample_of, weighted_rows
 from hornbeam._data.targets import Floats
@@ -19,6 +19,9 @@ FOLDS = 5
 # So many validation rows are enough to weigh the members, so a larger table needs fewer folds.
 ENOUGH_VALIDATION_ROWS = 8000
 MAX_VALIDATION_ROWS = 50_000
+# Or this many, where a fit is slow: where the cells times the classes are more than SLOW_CELLS.
+FEW_VALIDATION_ROWS = 2000
+SLOW_CELLS = 20_000_000
 # The members that need encoded columns see an even sample of a table with more rows than this.
 MAX_ENCODED_ROWS = 300_000
 
@@ -48,7 +51,7 @@ def plan_folds(
 ) -> Trial:
     """The folds leave out the rows of weight 0, and the other weights have a mean of 1."""
     deals = cv is None or isinstance(cv, Integral)
-    splitter = _Dealer(cv, classifies, seed) if deals else cv
+    splitter = _Dealer(cv, classifies, count_cells(X), seed) if deals else cv
     trial = plan_trial(X, y, classifies, splitter, groups, sample_weight, None, seed)
     if trial.weights is None:
         return trial
@@ -78,8 +81,8 @@ class _Dealer:
     Unlike scikit-learn's splitters it takes classes of any size, and is quick with many groups.
     """
 
-    def __init__(self, cv: Any, classifies: bool, seed: int) -> None:
-        self._cv, self._classifies, self._seed = cv, classifies, seed
+    def __init__(self, cv: Any, classifies: bool, cells: int, seed: int) -> None:
+        self._cv, self._classifies, self._cells, self._seed = cv, classifies, cells, seed
 
     def split(self, X: Any, y: NDArray[Any], groups: Any) -> list[Fold]:
         rows = len(y)
@@ -90,19 +93,28 @@ class _Dealer:
             unit = "sample" if groups is None else "group"
             raise ValueError(f"Cross-validation needs more than 1 {unit}.")
         order = np.random.default_rng(self._seed).permutation(count)
+        labels = np.zeros(count, np.intp)
         if self._classifies:
-            labels = np.zeros(count, np.intp)
             np.maximum.at(labels, units, _rarity(y))
             order = order[np.argsort(labels[order], kind="stable")]
-        folds = used = self._cv
-        if folds is None:
-            folds = max(FOLDS, rows // MAX_VALIDATION_ROWS)
-            used = math.ceil(ENOUGH_VALIDATION_ROWS * folds / rows)
+        folds, used = (
+            (self._cv, self._cv) if self._cv else self._count_folds(rows, labels.max() + 1)
+        )
         folds = min(folds, count)
         fold_of = np.empty(count, np.intp)
         fold_of[order] = np.arange(count) % folds
         tests = (fold_of[units] == fold for fold in range(min(used, folds)))
         return [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]
+
+    def _count_folds(self, rows: int, classes: int) -> tuple[int, int]:
+        """How many the rows are dealt to, and how many of those are used."""
+        is_slow = self._cells * classes > SLOW_CELLS
+        folds = max(FOLDS, rows // MAX_VALIDATION_ROWS)
+        used = math.ceil(
+            (FEW_VALIDATION_ROWS if is_slow else ENOUGH_VALIDATION_ROWS) * folds / rows
+        )
+        # Leaving a fold out calls for a last fit on all rows, which costs more than that fold.
+        return folds, folds if used >= folds - 1 else used
 
 
 def _rarity(y: NDArray[Any]) -> NDArray[np.intp]:

@@ -13,10 +13,13 @@ from numpy.typing import NDArray
 
 from hornbeam._auto.calibration import calibrate, fit_power
 from hornbeam._data.targets import Floats
+from hornbeam._svm.probability import couple
 
 # No class gets less than this fraction of its frequency before calibration, even from a model that
 # has never seen it, or a forest that gave it no vote.
 MIN_RATIO = 1e-4
+# Typical of Platt's sigmoids. Calibration corrects it, far sooner than an SVC would fit its own.
+SIGMOID_FACTOR = np.array([-3.0])
 
 
 class Classification(NamedTuple):
@@ -27,7 +30,13 @@ class Classification(NamedTuple):
         return len(self.prior)
 
     def predict(self, model: Any, X: Any) -> Floats:
-        return self.read(model.predict_proba(X), model.classes_)
+        if hasattr(model, "predict_proba"):
+            return self.read(model.predict_proba(X), model.classes_)
+        values = model.decision_function(X)  # of an SVC, by pair of classes
+        values = -values[:, np.newaxis] if values.ndim == 1 else values
+        return self.read(
+            couple(values, SIGMOID_FACTOR, np.zeros(1), len(model.classes_)), model.classes_
+        )
 
     def read(self, probabilities: Floats, labels: NDArray[Any]) -> Floats:
         """From rows by the classes that a model knows."""

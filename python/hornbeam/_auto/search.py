@@ -17,6 +17,7 @@ import numpy as np
 from hornbeam._auto.folds import Sample
 from hornbeam._auto.objective import Classification, Task
 from hornbeam._auto.portfolio import Candidate
+from hornbeam._auto.tables import count_cells
 from hornbeam._base.progress import Progress
 from hornbeam._data.targets import Floats
 from hornbeam._ensembles.one_class import OneClass
@@ -64,8 +65,7 @@ class Search:
     def __init__(self, task: Task, whole: Sample, threads: int, seed: int) -> None:
         self._task, self._whole, self._threads, self._seed = task, whole, threads, seed
         self.deadline = math.inf  # no fit starts that is expected to end after it
-        cells = getattr(whole.X, "nnz", math.prod(whole.X.shape))
-        self._workers = threads if cells <= MAX_CELLS_SIDE_BY_SIDE else 1
+        self._workers = threads if count_cells(whole.X) <= MAX_CELLS_SIDE_BY_SIDE else 1
         self._longest_first_fit = 0.0
 
     def run(

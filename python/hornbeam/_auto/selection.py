@@ -1,5 +1,6 @@
 """Greedy ensemble selection (Caruana et al., 2004), and an honest score of its result."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,21 @@ from hornbeam._data.targets import Floats
 STEPS = 30
 STEPS_BY_METRIC = 10
 PARTS = 5
+# A few rows favour some members by chance. So the weights are evened out, as if this many more
+# rows had found all the members equally good whose loss is close to the best: within this factor
+# of it, over the root of the number of rows.
+PRIOR_ROWS = 100
+CLOSE = 4
+# A member with less weight is not worth its time in prediction.
+MIN_WEIGHT = 0.02
 
 
 class Selection:
     def __init__(
         self, task: Task, predictions: list[Floats], validation: Validation, scoring: Scoring
     ) -> None:
-        self._task, self._predictions = task, predictions
+        """`predictions` are the members'. A baseline that ignores X is added as the last."""
+        self._task, self._predictions = task, [*predictions, np.zeros_like(predictions[0])]
         self._validation, self._scoring = validation, scoring
 
     def blend(self, places: NDArray[np.intp] | slice = slice(None)) -> Blend:
@@ -31,15 +40,19 @@ class Selection:
         powers = np.array([task.fit_power(values, y, fractions) for values in predictions])
         calibrated = np.array([*map(task.calibrate, predictions, powers)])
         weights = self._weigh(calibrated, Validation(rows, y, fractions))
+        numbers = np.array([task.for_loss(values, y) for values in calibrated[:-1]])
+        losses = task.loss(numbers, fractions)
+        is_close = losses <= losses.min() * (1 + CLOSE / math.sqrt(len(y)))
+        weights[:-1] += PRIOR_ROWS / len(y) * is_close / is_close.sum()
+        weights[weights < MIN_WEIGHT * weights.sum()] = 0
+        weights /= weights.sum()
         mean = (weights[:, np.newaxis, np.newaxis] * calibrated).sum(axis=0)
         return Blend(weights, powers, task.fit_power(task.uncalibrated(mean), y, fractions))
 
     def honest_scores(self, parts: NDArray[Any]) -> tuple[list[float], float]:
-        """Each member's and the ensemble's. A part's rows are blended as the other parts suggest."""
-        task, outputs = (
-            self._task,
-            np.empty((len(self._predictions) + 1, *self._predictions[0].shape)),
-        )
+        """Each member's and the ensemble's. Each part is blended as the others suggest."""
+        task = self._task
+        outputs = np.empty((len(self._predictions) + 1, *self._predictions[0].shape))
         for part in np.unique(parts):
             is_held = parts == part
             blend = self.blend(np.flatnonzero(~is_held if not is_held.all() else is_held))

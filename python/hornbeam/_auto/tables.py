@@ -1,5 +1,6 @@
 """X as the members get it: read once, so that no member parses a frame again."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,8 +13,9 @@ from hornbeam._data.schema import learn_schema, resolve_columns
 # A dense Table, or a CSR matrix.
 Input = Any
 
-# A pass over many rows takes them in chunks of about this many cells.
+# A pass over many rows takes them in chunks of at most so many cells and rows.
 CHUNK_CELLS = 1 << 22
+CHUNK_ROWS = 1 << 16
 
 
 def read_training_table(model: Any, X: Any) -> Input:
@@ -34,9 +36,13 @@ def take_rows(X: Input, rows: NDArray[Any] | slice) -> Input:
     return X.take(rows) if isinstance(X, Table) else X[rows]
 
 
+def count_cells(X: Input) -> int:
+    return math.prod(X.shape) if isinstance(X, Table) else int(X.nnz)
+
+
 def row_chunks(X: Input) -> Iterator[Input]:
-    rows, columns = X.shape
-    step = max(1, CHUNK_CELLS // (columns if isinstance(X, Table) else 1 + X.nnz // rows))
+    rows = X.shape[0]
+    step = max(1, min(CHUNK_ROWS, CHUNK_CELLS * rows // (count_cells(X) or 1)))
     if rows <= step:
         yield X
     else:
