@@ -98,6 +98,31 @@ void KernelColumns<Real>::assign(RowList columns, double cache_bytes) {
   if (capacity_ == 0) return;
   if (cache_.capacity() < capacity_ * stride_) cache_ = Buffer<Real>(capacity_ * stride_);
   slot_of_.resize(features_.rows(), -1);
+  // With more columns than rows, nearly every row becomes a support vector.
+  if (suits_copies() && !features_.is_sparse() && std::ssize(columns) <= features_.columns())
+    cache_all();
+}
+
+// The matrix is symmetric to the last bit, so only the tiles from the diagonal on are computed.
+template <class Real>
+void KernelColumns<Real>::cache_all() {
+  find_slots(columns_);  // in order, as the cache is empty
+  const auto size = static_cast<std::int32_t>(columns_.size());
+  const Matrix<Real> square{cache_.data(), static_cast<std::ptrdiff_t>(stride_), size, size};
+  for_each_panel(columns_.size() / 2, [&](Worker& worker, std::size_t first, std::int32_t count) {
+    worker.scratch.load(features_, columns_.subspan(first, count));
+    const Matrix<Real> rows = some_rows(square, first, count);
+    for (std::size_t other = first; other < columns_.size(); other += width_) {
+      job_.checkpoint();
+      const KernelPanel<Real>& panel = panels_[other / width_];
+      panel.fill(worker.scratch, 0,
+                 some_columns(rows, static_cast<std::int32_t>(other), panel.size()));
+    }
+    for (std::size_t j = first + count; j < columns_.size(); ++j) {
+      for (std::size_t i = first; i < first + count; ++i)
+        square.data[(j * stride_) + i] = square.data[(i * stride_) + j];
+    }
+  });
 }
 
 template <class Real>

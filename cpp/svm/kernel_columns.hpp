@@ -21,7 +21,7 @@ class KernelColumns {
   // Whether a kernel value costs more to compute than to fetch from memory.
   [[nodiscard]] bool repays_cache() const;
 
-  // `columns` must last until the next call. The cache starts empty.
+  // `columns` must last until the next call. The cache forgets the earlier ones.
   void assign(RowList columns, double cache_bytes = 0);
 
   // Fills `square` with the values among the columns' own rows.
@@ -47,6 +47,7 @@ class KernelColumns {
   void for_each_panel(std::size_t rows, const Body& body);
   const KernelPanel<Real>& panel_at(Worker& worker, std::size_t first, std::size_t size);
   void add_batch(RowList rows, const Real* weights, double* totals);
+  void cache_all();
   void find_slots(RowList rows);
   // Calls then(worker, first column, size) while each panel's new values are still near.
   template <class Then>

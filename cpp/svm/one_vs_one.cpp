@@ -218,19 +218,25 @@ void MachinePredictor<Real>::decide(Job& job, const Features& queries, RowList p
   std::vector<Worker> workers;
   workers.reserve(threads);
   for (int i = 0; i < threads; ++i) workers.push_back({TileSums<Real>(classes - 1)});
+  // Each thread gets as many panels as the others. They are whole lines wide, and may not be full.
+  constexpr std::size_t line = line_size<Real>;
   const std::size_t width = Panel<Real>::width_for(queries);
-  parallel_for(job, (picked.size() + width - 1) / width, threads, [&](std::size_t task, int id) {
+  const std::size_t lines = (picked.size() + line - 1) / line;
+  const std::size_t panels =
+      std::min<std::size_t>(lines, round_up((picked.size() + width - 1) / width, threads));
+  parallel_for(job, panels, threads, [&](std::size_t task, int id) {
     const FlushDenormals flushing;
     Worker& worker = workers[id];
+    const std::size_t start = lines * task / panels * line;
     const RowList rows =
-        picked.subspan(task * width, std::min(width, picked.size() - (task * width)));
+        picked.subspan(start, std::min(lines * (task + 1) / panels * line, picked.size()) - start);
     worker.panel.load(function_, queries, rows, worker.scratch, true);
     const auto tile_of = [&](std::int32_t first, std::int32_t count) {
       const Matrix<Real> tile = worker.sums.tile(count, worker.panel.size());
       worker.panel.fill(block_, first, tile);
       return tile;
     };
-    add_up(worker.sums, tile_of, rows.size(), worker.totals, values + (task * width * pairs()));
+    add_up(worker.sums, tile_of, rows.size(), worker.totals, values + (start * pairs()));
   });
 }
 

@@ -224,3 +224,14 @@ def test_wide_sparse_gaussians_are_the_dense_ones():
         for rows in (X, X.toarray())
     )
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_one_row_has_the_bits_that_it_has_in_a_batch(classes):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 70)), np.arange(100) % classes
+    X[:, [3, 40]] = rng.integers(0, 4, (100, 2))
+    X[rng.random(X.shape) < 0.1] = np.nan
+    model = NaiveBayesClassifier(categorical_features=[3, 40]).fit(X, y)
+    alone = [model.predict_joint_log_proba(X[i : i + 1])[0] for i in range(20)]
+    np.testing.assert_array_equal(alone, model.predict_joint_log_proba(X[:20]))

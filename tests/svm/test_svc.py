@@ -287,3 +287,14 @@ def test_every_pair_of_many_classes_is_its_own_machine():
         np.testing.assert_allclose(
             column, -SVC(gamma=0.2).fit(X[rows], y[rows]).decision_function(X), atol=1e-9
         )
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_wide_table_whose_kernel_matrix_is_mirrored(instruction_set, kernel, dtype):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(275, 400)).astype(dtype), rng.integers(0, 2, 275)
+    uncached = SVC(kernel=kernel, cache_size=1e-3, n_jobs=1).fit(X, y)
+    mirrored = SVC(kernel=kernel, n_jobs=3).fit(X, y)
+    np.testing.assert_array_equal(mirrored.dual_coef_, uncached.dual_coef_)
+    np.testing.assert_array_equal(mirrored.decision_function(X), uncached.decision_function(X))

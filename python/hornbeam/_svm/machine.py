@@ -35,6 +35,9 @@ from hornbeam._svm.kernel import FLOAT32_ROUNDING, MAX_ERROR_FRACTION, Kernel, p
 MAX_PAIR_VALUES = 1 << 22
 MIN_CHUNK_ROWS = 256
 
+# Of each block of a table, at a time.
+COPIED_CELLS = 1 << 16
+
 # Float32 holds the square of any gradient in this range.
 MIN_SINGLE_GRADIENT, MAX_SINGLE_GRADIENT = 1e-12, 1e9
 
@@ -187,7 +190,7 @@ class KernelMachine(Estimator):
         if table.sparse:
             self.support_vectors_ = csr_matrix(table.sparse.to_scipy()[self.support_])
         elif kernel.kind != "precomputed":
-            self.support_vectors_ = table.dense_rows(self.support_).astype(np.float64, copy=False)
+            self.support_vectors_ = _rows_as_doubles(table, self.support_)
         if kernel.kind == "linear":
             self._add_up_weights(kernel.centres)
         if table.sparse:
@@ -281,6 +284,15 @@ def read_bound_weights(sample_weight: Any, rows: int) -> Floats | None:
 def chunks_of(rows: Rows, pairs: int) -> list[Rows]:
     step = max(MIN_CHUNK_ROWS, MAX_PAIR_VALUES // pairs)
     return [rows[first : first + step] for first in range(0, len(rows), step)]
+
+
+def _rows_as_doubles(table: Table, rows: Rows) -> Floats:
+    """A few at a time, so that there is no second copy in the table's own dtype."""
+    copy = np.empty((len(rows), table.shape[1]))
+    step = max(1, COPIED_CELLS * len(table.blocks) // table.shape[1])
+    for first in range(0, len(rows), step):
+        copy[first : first + step] = table.dense_rows(rows[first : first + step])
+    return copy
 
 
 def _read_kernel_matrix(matrix: Any) -> Table:
