@@ -64,6 +64,7 @@ TITLES = {
     "auto": "Automatic models",  # written by bench.auto
     "scripts": "Grid searches on two processes, and the import",
     "command line": "The command line",  # written by bench.command_line
+    "reinforcement": "Deep Q-learning",  # written by bench.reinforcement
     "files": "Model files, beside scikit-learn's pickle",
     "dask": "Forests on a local Dask cluster",
     "busy": "Beside a busy process",

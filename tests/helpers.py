@@ -11,6 +11,7 @@ import hornbeam
 
 SKLEARN_RELEASE = tuple(map(int, sklearn.__version__.split(".")[:2]))
 PUBLIC = [own for own in map(vars(hornbeam).get, hornbeam.__all__) if isinstance(own, type)]
+PUBLIC.remove(hornbeam.DQNAgent)  # it learns from no table: see tests/reinforcement
 TREES = [hornbeam.DecisionTreeClassifier, hornbeam.DecisionTreeRegressor]
 FORESTS = [hornbeam.RandomForestClassifier, hornbeam.RandomForestRegressor]
 TREE_MODELS = TREES + FORESTS

@@ -13,6 +13,7 @@ void register_nodes(pybind11::module_& module);
 void register_records(pybind11::module_& module);
 void register_features(pybind11::module_& module);
 void register_network(pybind11::module_& module);
+void register_reinforcement(pybind11::module_& module);
 void register_linear(pybind11::module_& module);
 void register_svm(pybind11::module_& module);
 void register_neighbors(pybind11::module_& module);

@@ -16,6 +16,7 @@ PYBIND11_MODULE(_core, module) {
   hornbeam::register_records(module);
   hornbeam::register_features(module);
   hornbeam::register_network(module);
+  hornbeam::register_reinforcement(module);
   hornbeam::register_linear(module);
   hornbeam::register_svm(module);
   hornbeam::register_neighbors(module);

@@ -44,6 +44,7 @@ from hornbeam._networks.recurrent import RecurrentClassifier, RecurrentRegressor
 from hornbeam._persistence.allowed import register as _register
 from hornbeam._persistence.files import load, save
 from hornbeam._persistence.migrations import provide_pickled_names as _provide_pickled_names
+from hornbeam._reinforcement.agent import DQNAgent
 from hornbeam._streams.hoeffding import (
     HoeffdingTreeClassifier,
     HoeffdingTreeRegressor,
@@ -73,6 +74,7 @@ __all__ = [
     "BernoulliRBM",
     "C45Classifier",
     "ConvNetClassifier",
+    "DQNAgent",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "DeepBeliefClassifier",

@@ -363,6 +363,38 @@ class _Network:
 class Network32(_Network): ...
 class Network64(_Network): ...
 
+class Actor:
+    def __init__(
+        self,
+        network: Network32,
+        environments: int,
+        capacity: int = 0,
+        max_repeat: int = 1,
+        seed: int = 0,
+    ) -> None: ...
+    def begin(self, environment: int, observation: object, /) -> None: ...
+    def act(self, epsilon: float, /) -> list[int]: ...
+    def record(
+        self, environment: int, observation: object, reward: float, is_terminal: bool, /
+    ) -> None: ...
+    def rescale(self, centres: _Floats, factors: _Floats, /) -> None: ...
+    def latest(self, since: int, /) -> tuple[_Floats, _Floats, int]: ...
+
+class QLearner:
+    def __init__(
+        self,
+        actor: Actor,
+        gamma: float,
+        return_steps: int,
+        batch_size: int,
+        max_gradient: float,
+        seed: int,
+    ) -> None: ...
+    def learn(
+        self, steps: int, rate: float, reward_factor: float, tolerance: float, threads: int, /
+    ) -> bool: ...
+    def update_target(self) -> None: ...
+
 class SgdLoss(enum.Enum):
     perceptron = 0
     hinge = 1

@@ -140,7 +140,7 @@ def test_plot_is_imported_when_it_is_first_used():
     pytest.importorskip("matplotlib")
     program = """
 import sys, hornbeam
-assert "matplotlib" not in sys.modules
+assert "matplotlib" not in sys.modules and "gymnasium" not in sys.modules
 hornbeam.plot.plot_roc
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -26,6 +26,7 @@ from helpers import (
     ESTIMATORS,
     HOEFFDING,
     NUMERIC,
+    PUBLIC,
     RECURRENT,
     TREE_FAMILY,
     mixed_table,
@@ -72,7 +73,7 @@ def write_with_checksum(path, metadata, tensors):
 
 
 def test_every_public_estimator_is_tested_here():
-    assert set(EVERY) == {cls for cls in map(vars(hb).get, hb.__all__) if isinstance(cls, type)}
+    assert set(EVERY) == set(PUBLIC)
 
 
 @pytest.mark.parametrize("cls", EVERY)

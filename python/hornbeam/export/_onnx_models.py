@@ -12,9 +12,11 @@ from hornbeam._evaluation.encoder import NumericEncoder
 from hornbeam._linear.base import LinearModel
 from hornbeam._neighbors.base import NeighborsEstimator
 from hornbeam._networks.mlp import MLPClassifier, MLPRegressor
+from hornbeam._reinforcement.agent import DQNAgent
 from hornbeam._svm.machine import KernelMachine
 from hornbeam._trees.base import TreeModel
 from hornbeam.export._graph import ACTIVATIONS, Graph, Outputs, Value
+from hornbeam.export._onnx_agent import add_agent
 from hornbeam.export._onnx_inputs import read_columns
 from hornbeam.export._onnx_kernels import add_kernel_machine, add_neighbors
 from hornbeam.export._onnx_trees import add_tree_model
@@ -33,6 +35,7 @@ def add_model(model: Any, graph: Graph, X: str | None) -> Outputs:
 add_model.register(TreeModel | EnsembleEstimator, add_tree_model)
 add_model.register(KernelMachine, add_kernel_machine)
 add_model.register(NeighborsEstimator, add_neighbors)
+add_model.register(DQNAgent, add_agent)
 
 
 @add_model.register(LinearModel)

@@ -20,6 +20,7 @@ from hornbeam.plot._reports import (
     plot_residuals,
     plot_roc,
 )
+from hornbeam.plot._returns import plot_returns
 from hornbeam.plot._shap import plot_shap
 from hornbeam.plot._tree import plot_tree
 
@@ -33,6 +34,7 @@ __all__ = [
     "plot_loss_curve",
     "plot_precision_recall",
     "plot_residuals",
+    "plot_returns",
     "plot_roc",
     "plot_shap",
     "plot_tree",
