@@ -12,10 +12,11 @@ using namespace pybind11::literals;
 
 py::tuple neighbors(const Features& rows, const Features& screened_rows, const Features& queries,
                     const Features& screened_queries, double power, bool is_cosine,
-                    std::int32_t count, int threads) {
-  Array<double> distances({queries.rows(), count});
+                    std::int32_t count, bool needs_distances, int threads) {
+  Array<double> distances({needs_distances ? queries.rows() : 0, count});
   Array<std::int64_t> indices({queries.rows(), count});
-  run_job(threads, [&, near = distances.mutable_data(), which = indices.mutable_data()](Job& job) {
+  double* const near = needs_distances ? distances.mutable_data() : nullptr;
+  run_job(threads, [&, which = indices.mutable_data()](Job& job) {
     find_neighbors(job, {rows, screened_rows}, {queries, screened_queries}, {power, is_cosine},
                    count, near, which);
   });
@@ -64,7 +65,8 @@ py::tuple lowest(const Blocks& blocks, std::int32_t count, int threads) {
 
 void register_neighbors(py::module_& module) {
   module.def("find_neighbors", neighbors, "rows"_a, "screened_rows"_a, "queries"_a,
-             "screened_queries"_a, "power"_a, "is_cosine"_a, "count"_a, "threads"_a);
+             "screened_queries"_a, "power"_a, "is_cosine"_a, "count"_a, "needs_distances"_a,
+             "threads"_a);
   module.def("lowest_in_rows", lowest, "blocks"_a, "count"_a, "threads"_a);
   py::class_<AnyKdTree>(module, "KdTree")
       .def(py::init(&build_tree), "rows"_a, "threads"_a)

@@ -7,7 +7,6 @@
 #include <memory>
 #include <numeric>
 #include <stdexcept>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -24,6 +23,7 @@ constexpr double cost_per_thread = 1e6;  // multiply-adds
 
 // Rows that are read together, and that then meet each of a task's panels of queries.
 constexpr std::int32_t block_rows = max_sifted_rows;
+constexpr double min_wide_row = 4000;  // of which fewer stay in cache
 constexpr std::size_t max_panels = 16;
 constexpr std::size_t max_panel_bytes = 1 << 24;
 
@@ -52,17 +52,33 @@ class Shortlist {
   // The row's screened distance is from `low` to `high`.
   void offer(std::int32_t row, double low, double high, ExactDistances& exact) {
     ceilings_.add(high);
-    waiting_.emplace_back(low, row);
+    waiting_.push_back({low, high, row});
     if (waiting_.size() < (4 * count_) + 256) return;
     drop_hopeless();
     if (waiting_.size() > (2 * count_) + 128) settle(exact);
   }
 
+  // After the last offer, takes the rows that are surely among the nearest as if at distance -1.
+  void accept_sure_rows() {
+    if (!nearest_.empty()) return;
+    drop_hopeless();
+    const bool are_all_sure = waiting_.size() <= count_;
+    if (!are_all_sure)
+      std::ranges::nth_element(waiting_, waiting_.begin() + count_, {}, &Candidate::low);
+    const double rival = are_all_sure ? infinity : waiting_[count_].low;
+    std::erase_if(waiting_, [&](const Candidate& candidate) {
+      const bool is_sure = are_all_sure || candidate.high < rival;
+      if (is_sure) nearest_.emplace_back(-1, candidate.row);
+      return is_sure;
+    });
+  }
+
   // Measures the rows that wait, and returns the nearest so far, in no order.
   const std::vector<Neighbor>& settle(ExactDistances& exact) {
     drop_hopeless();
+    if (waiting_.empty()) return nearest_;
     rows_.clear();
-    for (const Neighbor& candidate : waiting_) rows_.push_back(candidate.second);
+    for (const Candidate& candidate : waiting_) rows_.push_back(candidate.row);
     waiting_.clear();
     const auto distances = exact.measure(query_, rows_);
     for (std::size_t i = 0; i < rows_.size(); ++i) nearest_.emplace_back(distances[i], rows_[i]);
@@ -74,10 +90,16 @@ class Shortlist {
   }
 
  private:
+  struct Candidate {
+    double low;
+    double high;
+    std::int32_t row;
+  };
+
   void drop_hopeless() {
     std::size_t kept = 0;
-    for (const Neighbor& candidate : waiting_) {
-      const bool stays = candidate.first <= limit();
+    for (const Candidate& candidate : waiting_) {
+      const bool stays = candidate.low <= limit();
       waiting_[kept] = candidate;
       kept += stays ? 1 : 0;
     }
@@ -87,7 +109,7 @@ class Shortlist {
   std::int32_t query_ = 0;
   std::size_t count_ = 0;
   LowestValues ceilings_;  // of the `high`s
-  std::vector<Neighbor> waiting_;
+  std::vector<Candidate> waiting_;
   std::vector<Neighbor> nearest_;
   std::vector<std::int32_t> rows_;
 };
@@ -116,14 +138,15 @@ class Searcher {
 
   // Adds the nearest of rows [begin, end) to each query's list, `stride` apart.
   void search(Job& job, RowList queries, std::int32_t begin, std::int32_t end, std::size_t count,
-              Neighbor* lists, std::size_t stride) {
+              bool needs_distances, Neighbor* lists, std::size_t stride) {
     load_queries(queries, count);
+    const std::int32_t most = rows_.exact.row_size() < min_wide_row ? block_rows : block_rows / 4;
     std::vector<std::int32_t> picked;
     for (std::int32_t first = begin; first < end;
          first += static_cast<std::int32_t>(picked.size())) {
       job.checkpoint();
       // The limits tighten only between blocks, and fastest at first.
-      picked.resize(std::min(std::clamp(first - begin, block_rows / 8, block_rows), end - first));
+      picked.resize(std::min(std::clamp(first - begin, block_rows / 8, most), end - first));
       std::iota(picked.begin(), picked.end(), first);
       if (screens()) {
         screen(picked, queries.size());
@@ -138,8 +161,10 @@ class Searcher {
         }
       }
     }
-    for (std::size_t i = 0; i < queries.size(); ++i)
+    for (std::size_t i = 0; i < queries.size(); ++i) {
+      if (!needs_distances) shortlists_[i].accept_sure_rows();
       std::ranges::copy(shortlists_[i].settle(exact_), lists + (i * stride));
+    }
   }
 
  private:
@@ -260,16 +285,23 @@ void search_all(Job& job, const Points& rows, const Points& queries, Metric metr
                               {infinity, std::numeric_limits<std::int32_t>::max()});
   std::vector<std::unique_ptr<Searcher<Real>>> searchers(threads);
   const auto queries_of = [&](std::size_t group) {
-    const std::size_t first = panels * group / groups * width;
-    return RowList(all).subspan(first,
-                                std::min(panels * (group + 1) / groups * width, size) - first);
+    constexpr std::size_t line = line_size<Real>;
+    const std::size_t lines = (size + line - 1) / line;
+    // Whole panels waste no lanes, but a few of them cannot be shared out evenly.
+    const auto start_of = [&](std::size_t index) {
+      return std::min(size, groups == threads ? lines * index / groups * line
+                                              : panels * index / groups * width);
+    };
+    return RowList(all).subspan(start_of(group), start_of(group + 1) - start_of(group));
   };
   const auto finish = [&](RowList group) {
     for (const std::size_t query : group) {
       const std::span found(lists.data() + (query * shards * count), shards * count);
       std::ranges::sort(found);
-      for (std::size_t k = 0; k < count; ++k)
-        std::tie(distances[(query * count) + k], indices[(query * count) + k]) = found[k];
+      for (std::size_t k = 0; k < count; ++k) {
+        if (distances != nullptr) distances[(query * count) + k] = found[k].first;
+        indices[(query * count) + k] = found[k].second;
+      }
     }
   };
   parallel_for(job, groups * shards, static_cast<int>(threads), [&](std::size_t task, int worker) {
@@ -279,6 +311,7 @@ void search_all(Job& job, const Points& rows, const Points& queries, Metric metr
     const std::size_t shard = task % shards;
     searchers[worker]->search(job, group, static_cast<std::int32_t>(row_count * shard / shards),
                               static_cast<std::int32_t>(row_count * (shard + 1) / shards), count,
+                              distances != nullptr || shards > 1,
                               lists.data() + (((group[0] * shards) + shard) * count),
                               shards * count);
     if (shards == 1) finish(group);

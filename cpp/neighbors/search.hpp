@@ -19,7 +19,8 @@ struct Points {
   const Features& screened;
 };
 
-// Fills both arrays, queries by `count`, nearest first.
+// Fills both arrays, queries by `count`, nearest first. If `distances` is null, a query's indices
+// are in no order, and only the rows that the screen leaves in doubt are measured.
 void find_neighbors(Job& job, const Points& rows, const Points& queries, Metric metric,
                     std::int32_t count, double* distances, std::int64_t* indices);
 

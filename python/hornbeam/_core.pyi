@@ -625,6 +625,7 @@ def find_neighbors(
     power: float,
     is_cosine: bool,
     count: int,
+    needs_distances: bool,
     threads: int,
 ) -> tuple[_Floats, _Indices]: ...
 def class_moments(

@@ -52,9 +52,10 @@ def test_neighbors_are_the_nearest(monkeypatch, metric, seed, kind, shape, count
     X, Q = np.split(
         TABLES[kind](np.random.default_rng(seed), (shape[0] + queries, shape[1])), shape[:1]
     )
-    distances, indices = (
-        KNeighborsClassifier(count, **metric).fit(X, np.zeros(len(X))).kneighbors(Q)
-    )
+    y = np.random.default_rng(0).random(len(X))
+    model = KNeighborsRegressor(count, **metric).fit(X, y)
+    distances, indices = model.kneighbors(Q)
+    np.testing.assert_allclose(model.predict(Q), y[indices].mean(axis=1), rtol=1e-13)
     expected = brute_force(Q, X, **metric)
     close = {"rtol": 1e-12, "atol": 1e-15 * (metric == {"metric": "cosine"})}
     np.testing.assert_allclose(distances, np.sort(expected)[:, :count], **close)
@@ -98,6 +99,16 @@ def test_long_rows_alone_and_in_a_batch(instruction_set, dtype):
         np.testing.assert_equal(model.kneighbors(Q[:1]), (distances[:1], indices[:1]))
     with pytest.raises(ValueError, match="NaN"):
         model.predict(np.full((1, 107), np.nan))
+
+
+def test_votes_where_the_screen_leaves_some_rows_in_doubt():
+    rng = np.random.default_rng(0)
+    X, Q, y = rng.normal(size=(150, 5000)), rng.normal(size=(140, 5000)), rng.random(150)
+    expected = y[cdist(Q, X).argsort()[:, :5]].mean(axis=1)
+    found = [KNeighborsRegressor(n_jobs=n_jobs).fit(X, y).predict(Q) for n_jobs in (1, 2, 5)]
+    np.testing.assert_allclose(found[0], expected, rtol=1e-13)
+    np.testing.assert_array_equal(found[1:], [found[0]] * 2)
+    assert KNeighborsRegressor().fit(X, y).predict(Q[:1]) == found[0][0]
 
 
 @pytest.mark.parametrize("columns", [2, 30])  # a k-d tree, and the screen

@@ -25,6 +25,7 @@ from hornbeam._neighbors.search import (
     NAMES,
     CoreSearch,
     MetricSearch,
+    Neighbors,
     PrecomputedSearch,
     check_distances,
 )
@@ -116,6 +117,10 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
 
         Without X, these are the training rows', and a row is not its own neighbour.
         """
+        distances, indices = self._find(X, n_neighbors, needs_distances=True)
+        return (distances, indices) if return_distance else indices
+
+    def _find(self, X: Any, n_neighbors: int | None, needs_distances: bool) -> Neighbors:
         self._require_fitted()
         count = self.n_neighbors if n_neighbors is None else n_neighbors
         if count is not None and count <= 0:
@@ -136,14 +141,16 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
             )
         _check_graph_format(self.metric, X)
         search = self._derive("search", self._plan_search)
-        distances, indices = search.find(queries, count + (X is None), self.n_jobs)
+        distances, indices = search.find(
+            queries, count + (X is None), self.n_jobs, needs_distances or X is None
+        )
         if X is None:
             is_other = indices != np.arange(len(indices))[:, np.newaxis]
             is_other[is_other.all(axis=1), -1] = False  # more copies of it came first
             distances, indices = (
                 part[is_other].reshape(-1, count) for part in (distances, indices)
             )
-        return (distances, indices) if return_distance else indices
+        return distances, indices
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
@@ -239,7 +246,13 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
             return PrecomputedSearch()
         return MetricSearch(self._rows, self.effective_metric_, self._metric_params, self.algorithm)
 
-    def _weigh(self, distances: Floats) -> Floats | None:
+    def _find_weighted(self, X: Any) -> tuple[NDArray[np.int64], Floats | None]:
+        """Each row's neighbours, and their weights. With equal weights they are in no order."""
+        is_uniform = self.weights in (None, "uniform")
+        distances, indices = self._find(X, None, needs_distances=not is_uniform)
+        return indices, None if is_uniform else self._weigh(distances)
+
+    def _weigh(self, distances: Floats) -> Floats:
         if callable(self.weights):
             weights = np.asarray(self.weights(distances), np.float64)
             if weights.shape != distances.shape:
@@ -252,8 +265,6 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
                     "to avoid this case if you are using a user-defined function."
                 )
             return weights
-        if self.weights != "distance":
-            return None
         # Relative to the nearest, so that nothing overflows.
         nearest = distances[:, :1]
         return np.asarray(

@@ -56,8 +56,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         return fractions if self.outputs_2d_ else fractions[0]
 
     def _count_votes(self, X: Any) -> list[tuple[NDArray[Any], Floats]]:
-        distances, indices = self.kneighbors(X)
-        weights = self._weigh(distances)
+        indices, weights = self._find_weighted(X)
         weights = None if weights is None else weights.ravel()
         by_output = self.classes_ if self.outputs_2d_ else [self.classes_]
         results: list[tuple[NDArray[Any], Any]] = []
@@ -108,8 +107,10 @@ class KNeighborsRegressor(RegressorMixin, NeighborsEstimator):
 
     def predict(self, X: Any) -> Floats:
         """Return the weighted mean of each row's neighbours' targets."""
-        distances, indices = self.kneighbors(X)
-        weights, targets = self._weigh(distances), self._targets.take(indices, axis=0)
+        indices, weights = self._find_weighted(X)
+        if weights is None:
+            indices.sort()  # so that a row's sum does not depend on its batch
+        targets = self._targets.take(indices, axis=0)
         if weights is None:
             return np.asarray(np.einsum("ij...->i...", targets) / indices.shape[1])
         weights = weights / weights.sum(axis=1, keepdims=True)

@@ -16,7 +16,9 @@ from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table, table_of_matrix
 from hornbeam._data.targets import Floats
 
-Neighbors = tuple[Floats, NDArray[np.int64]]  # distances and indices, nearest first
+# Distances and indices, nearest first. Distances that are not needed may be left out, and the
+# indices are then in no order.
+Neighbors = tuple[Floats, NDArray[np.int64]]
 
 NAMES = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
@@ -34,7 +36,9 @@ class CoreSearch:
         self.rows, self.metric, self.power, self.n_jobs = rows, metric, power, n_jobs
         self.table = table_of_matrix(rows)
 
-    def find(self, queries: Table, count: int, n_jobs: int | None) -> Neighbors:
+    def find(
+        self, queries: Table, count: int, n_jobs: int | None, needs_distances: bool
+    ) -> Neighbors:
         size, columns = self.rows.shape
         threads = thread_count(n_jobs) if (queries.shape[0] + 16) * size * columns > 1e6 else 1
         is_cosine = self.metric == "cosine"
@@ -45,7 +49,13 @@ class CoreSearch:
         ):
             return found
         return _core.find_neighbors(
-            *self._row_views, *self._views(queries), self.power, is_cosine, count, threads
+            *self._row_views,
+            *self._views(queries),
+            self.power,
+            is_cosine,
+            count,
+            needs_distances,
+            threads,
         )
 
     @cached_property
@@ -76,7 +86,9 @@ class CoreSearch:
 class PrecomputedSearch:
     """A query is its distances to the training rows. A sparse one lists only its neighbours."""
 
-    def find(self, queries: Table, count: int, n_jobs: int | None) -> Neighbors:
+    def find(
+        self, queries: Table, count: int, n_jobs: int | None, needs_distances: bool
+    ) -> Neighbors:
         check_distances(queries, threads := thread_count(n_jobs))
         if queries.sparse and (fewest := np.diff(queries.sparse.starts).min()) < count:
             raise ValueError(
@@ -97,7 +109,9 @@ class MetricSearch:
         if is_known and algorithm != "brute" and not issparse(rows) and parameters.get("p", 1) >= 1:
             self.tree = BallTree(rows, metric=metric, **parameters)
 
-    def find(self, queries: Table, count: int, n_jobs: int | None) -> Neighbors:
+    def find(
+        self, queries: Table, count: int, n_jobs: int | None, needs_distances: bool
+    ) -> Neighbors:
         if self.metric != "nan_euclidean":
             require_finite(queries, 1)
         matrix: Any = queries.sparse.to_scipy() if queries.sparse else queries.by_rows().blocks[0]
