@@ -36,9 +36,9 @@ PEER_RESULTS = Path("build/auto.json")
 METHOD = (
     "From `python -m bench.auto`. Each table is cut to at most 50,000 random rows (fashion_mnist "
     "to 10,000), and a fifth of them are test rows. The loss is log loss, or RMSE for regression. "
-    "For the small `uci` tables but soybean it is the mean over four splits. Times are of one fit, on the "
-    "first split. CatBoost is told which columns are categorical. The two weather tables, of 14 "
-    "rows, are left out."
+    "For the small `uci` tables but soybean it is the mean over four splits. Times are of one fit, "
+    "on the first split. CatBoost is told which columns are categorical. The two weather tables, "
+    "of 14 rows, are left out."
 )
 
 

@@ -246,8 +246,8 @@ def test_the_progress_bar_reaches_its_end(capsys):
         ({"families": []}, "families must list some of"),
         ({"scoring": "fit_time"}, "must judge predictions"),
         ({"scoring": "rmse"}, "rmse"),
-        ({"cv": 1}, "at least 2"),
-        ({"categorical_features": ["z"]}, "not a column"),
+        ({"cv": 1}, "'cv' parameter"),
+        ({"categorical_features": [9]}, "not a column"),
     ],
 )
 def test_a_wrong_parameter_is_named(parameters, message):

@@ -8,8 +8,8 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import softmax
 
 from hornbeam._auto.calibration import MAX_POWER, calibrate, fit_power
+from hornbeam._auto.folds import Validation
 from hornbeam._auto.objective import Regression
-from hornbeam._auto.search import Validation
 from hornbeam._auto.selection import Selection
 
 

@@ -1,6 +1,6 @@
 """Temperature scaling: one power that sharpens or softens a model's class probabilities.
 
-It applies to their ratios to the classes' frequencies, so a power of 0 gives those frequencies.
+It applies to their ratios to the classes' frequencies, so a power near 0 gives those frequencies.
 """
 
 import numpy as np
@@ -10,6 +10,8 @@ from hornbeam._data.targets import Floats
 
 # Without a bound, classes that the rows separate would get probabilities of exactly 0 and 1.
 MAX_POWER = 4.0
+# At 0, a model that ranks worse than chance would tie all rows, which flatters its ROC AUC.
+MIN_POWER = 0.01
 MAX_NEWTON_STEPS = 12
 TOLERANCE = 1e-2
 
@@ -45,7 +47,7 @@ def fit_power(
         step = power - gradient / hessian
         before, power = (
             power,
-            np.clip(step if low < step < high else (low + high) / 2, 0, MAX_POWER),
+            np.clip(step if low < step < high else (low + high) / 2, MIN_POWER, MAX_POWER),
         )
         if abs(power - before) < TOLERANCE:
             break

@@ -10,11 +10,11 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
-from hornbeam._auto.folds import are_complementary, plan_folds, sample_for
+from hornbeam._auto.folds import Validation, are_complementary, plan_folds, sample_for
 from hornbeam._auto.objective import Blend
 from hornbeam._auto.portfolio import Shape, choose_candidates
 from hornbeam._auto.scoring import Scoring
-from hornbeam._auto.search import Member, Search, Validation
+from hornbeam._auto.search import Member, Search
 from hornbeam._auto.selection import PARTS, Selection
 from hornbeam._auto.tables import read_training_table
 from hornbeam._base.progress import progress_bar
@@ -47,7 +47,7 @@ def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
     refits = not are_complementary(trial.folds, len(rows))
     limit = model.time_limit or math.inf
     whole = sample_for(trial, targets, rows, None)
-    search = Search(model._task(), whole, thread_count(model.n_jobs), seed)
+    search = Search(model._task(), whole, validation, thread_count(model.n_jobs), seed)
     steps = sum(len(candidate.values) for candidate in candidates)
     with (
         progress_bar(model.verbose, steps + refits, "step") as progress,
@@ -56,16 +56,15 @@ def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
     ):
         samples = [sample_for(trial, targets, *fold) for fold in trial.folds]
         search.deadline = start + limit * (SEARCH_BEFORE_REFIT if refits else SEARCH_ALONE)
-        members = search.run(candidates, samples, validation, rows.searchsorted(tested), progress)
-        del samples
-        predictions = [member.predictions for member in members]
+        members = search.run(candidates, samples, progress)
+        predictions = [np.hstack([fit.predictions for fit in member.fits]) for member in members]
         selection = Selection(model._task(), predictions, validation, scoring)
         blend = selection.blend()
         scores, model.cv_score_ = selection.honest_scores(_parts(trial.folds, tested))
         chosen = [member for member, weight in zip(members, blend.weights, strict=False) if weight]
         if refits:
             search.deadline = start + limit
-            search.refit(chosen, sum(len(train) for train, _ in trial.folds))
+            search.refit(chosen)
     _keep(model, chosen, blend)
     model._metric = scoring.name
     model._board = _rank(members, scores, blend, scoring.sign)

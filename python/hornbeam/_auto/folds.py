@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from hornbeam._auto.tables import Input, count_cells, take_rows
 from hornbeam._data.columns import read_array
-from hornbeam._data.rows import sample_of, weighted_rows
+from hornbeam._data.rows import weighted_rows
 from hornbeam._data.targets import Floats
 from hornbeam._evaluation.encoder import NumericEncoder
 from hornbeam._evaluation.trial import Fold, Rows, Trial, plan_trial
 
 FOLDS = 5
 # So many validation rows are enough to weigh the members, so a larger table needs fewer folds.
-ENOUGH_VALIDATION_ROWS = 8000
+ENOUGH_VALIDATION_ROWS = 6000
 MAX_VALIDATION_ROWS = 50_000
 # Or this many, where a fit is slow: where the cells times the classes are more than SLOW_CELLS.
 FEW_VALIDATION_ROWS = 2000
@@ -26,9 +26,18 @@ SLOW_CELLS = 20_000_000
 MAX_ENCODED_ROWS = 300_000
 
 
+class Validation(NamedTuple):
+    """The folds' validation rows, end to end."""
+
+    rows: Rows
+    y: NDArray[Any]
+    fractions: Floats  # of the weight
+
+
 class Sample(NamedTuple):
     """What one model is fitted on, and the rows that it is then asked about, if any."""
 
+    rows: Rows
     X: Input
     y: NDArray[Any]
     weights: Floats | None
@@ -36,14 +45,12 @@ class Sample(NamedTuple):
     encoder: NumericEncoder | None = None  # which X and X_val have been through
 
     def encoded(self, task: str) -> "Sample":
-        X, y, weights = self.X, self.y, self.weights
-        if len(y) > MAX_ENCODED_ROWS:
-            rows = sample_of(np.arange(len(y), dtype=np.int32), MAX_ENCODED_ROWS)
-            X, y, weights = take_rows(X, rows), y[rows], None if weights is None else weights[rows]
+        kept = slice(None, None, math.ceil(len(self.y) / MAX_ENCODED_ROWS))
+        y, weights = self.y[kept], None if self.weights is None else self.weights[kept]
         encoder = NumericEncoder(task).set_output(transform="default")
-        numbers = encoder.fit_transform(X, y, weights)
+        numbers = encoder.fit_transform(take_rows(self.X, kept), y, weights)
         X_val = None if self.X_val is None else encoder.transform(self.X_val)
-        return Sample(numbers, y, weights, X_val, encoder)
+        return Sample(self.rows[kept], numbers, y, weights, X_val, encoder)
 
 
 def plan_folds(
@@ -65,7 +72,7 @@ def plan_folds(
 def sample_for(trial: Trial, targets: NDArray[Any], train: Rows, test: Rows | None) -> Sample:
     X = trial.X if len(train) == len(targets) else take_rows(trial.X, train)
     X_val = None if test is None else take_rows(trial.X, test)
-    return Sample(X, targets[train], trial.weights_of(train), X_val)
+    return Sample(train, X, targets[train], trial.weights_of(train), X_val)
 
 
 def are_complementary(folds: list[Fold], rows: int) -> bool:

@@ -22,7 +22,7 @@ LARGE_ROWS = 200_000
 # These keep a member's time or memory near the others'.
 MAX_FOREST_DRAWS = 100_000
 MAX_NETWORK_COLUMNS = 20_000
-MAX_NETWORK_BINS = 1000  # of all columns together
+MAX_NETWORK_BINS = 500  # of all columns together
 MAX_NETWORK_PASSES = 1_200_000  # rows times epochs
 MAX_KERNEL_CLASSES = 30
 
@@ -114,7 +114,7 @@ def _boosters(shape: Shape) -> Iterator[Candidate]:
         yield booster(
             "Deep boosting",
             learning_rate=0.07 if has_one_output else 0.1,
-            max_leaf_nodes=100 if shape.rows < LARGE_ROWS else 255,
+            max_leaf_nodes=min(100, shape.rows // 80) if shape.rows < LARGE_ROWS else 255,
             min_samples_leaf=5 if shape.rows < LARGE_ROWS else 20,
             max_features=0.35,
             subsample=0.8,
@@ -167,7 +167,7 @@ def _forests(shape: Shape, allows_out_of_bag: bool) -> Iterator[Candidate]:
         "min_samples_leaf": 1 if shape.outputs > 1 and shape.rows < LARGE_ROWS else 2,
         "bootstrap": True,
         # A tree sees more of the rows than in a plain bootstrap, and still leaves a fifth out.
-        "max_samples": min(1.5, MAX_FOREST_DRAWS / shape.rows),
+        "max_samples": min(3 * shape.rows // 2, MAX_FOREST_DRAWS),
         "oob_score": allows_out_of_bag and shape.rows < LARGE_ROWS,
     }
     learner = shape.pick(ExtraTreesClassifier, ExtraTreesRegressor)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam._auto.folds import Validation
 from hornbeam._auto.objective import Blend, Task
 from hornbeam._auto.scoring import Scoring
-from hornbeam._auto.search import Validation
 from hornbeam._data.targets import Floats
 
 # How many members are drawn, with replacement. Another metric than the loss is slower and noisier.

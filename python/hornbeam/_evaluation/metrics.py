@@ -116,8 +116,11 @@ def probability_metrics(
 def regression_metrics(
     truth: Floats, predicted: Floats, weights: Floats | None
 ) -> dict[str, float]:
+    # A power of two changes no bit, and keeps the squares in range.
+    unit = np.ldexp(1.0, np.frexp(np.abs(truth).max())[1] - 1)
+    truth, predicted = truth / unit, predicted / unit
     return {
         "r2": r2_score(truth, predicted, sample_weight=weights) if len(truth) > 1 else np.nan,
-        "rmse": root_mean_squared_error(truth, predicted, sample_weight=weights),
-        "mae": mean_absolute_error(truth, predicted, sample_weight=weights),
+        "rmse": unit * root_mean_squared_error(truth, predicted, sample_weight=weights),
+        "mae": unit * mean_absolute_error(truth, predicted, sample_weight=weights),
     }
