@@ -18,6 +18,7 @@ import hornbeam
 from helpers import AUTO, mixed_table, output, table
 from hornbeam import AutoClassifier, AutoRegressor
 from hornbeam._auto import folds, search, tables
+from onnx_helpers import assert_onnx_agrees
 
 QUICK = ["boosting", "forest", "linear"]
 
@@ -247,7 +248,7 @@ def test_the_progress_bar_reaches_its_end(capsys):
         ({"scoring": "fit_time"}, "must judge predictions"),
         ({"scoring": "rmse"}, "rmse"),
         ({"cv": 1}, "'cv' parameter"),
-        ({"categorical_features": [9]}, "not a column"),
+        ({"categorical_features": [9]}, "categorical_features"),
     ],
 )
 def test_a_wrong_parameter_is_named(parameters, message):
@@ -297,3 +298,17 @@ def test_options_combine_on_tiny_tables(
         np.testing.assert_allclose(found.sum(axis=1), 1)
         assert (found > 0).all()
         np.testing.assert_array_equal(first.predict(X), first.classes_[found.argmax(axis=1)])
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4, "lone"])
+def test_onnx_predicts_alike(classes):
+    X, y = mixed_table(120)
+    X = X.drop(columns=["serial", "flag"])
+    if classes == "lone":  # so that one fold has a single class
+        y = np.arange(120) == 0
+    elif classes == 4:
+        y = y + 2 * (X["size"] > 0).to_numpy()
+    model = (AutoClassifier if classes else AutoRegressor)(cv=2).fit(X, y)
+    assert_onnx_agrees(model, X, tolerance=1e-4)
+    for family in ("kernel", "network"):
+        assert_onnx_agrees(model.set_params(families=[family]).fit(X, y), X, tolerance=1e-4)

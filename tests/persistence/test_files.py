@@ -23,6 +23,7 @@ from sklearn.tree import DecisionTreeClassifier as ForeignTree
 
 import hornbeam as hb
 from helpers import (
+    AUTO,
     ESTIMATORS,
     HOEFFDING,
     NUMERIC,
@@ -40,7 +41,7 @@ from hornbeam._persistence.files import _checksum
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-EVERY = [*ESTIMATORS, hb.ID3Classifier, hb.BernoulliRBM, hb.NumericEncoder, *RECURRENT]
+EVERY = [*ESTIMATORS, *AUTO, hb.ID3Classifier, hb.BernoulliRBM, hb.NumericEncoder, *RECURRENT]
 
 
 @pytest.fixture
@@ -59,7 +60,7 @@ def data_for(cls):
         return X[["colour", "town", "flag"]], y
     if cls in RECURRENT:
         return sequences()
-    return mixed_table(120) if cls in TREE_FAMILY + HOEFFDING else table(60)
+    return mixed_table(120) if cls in TREE_FAMILY + HOEFFDING + AUTO else table(60)
 
 
 def read_parts(path):
@@ -86,7 +87,11 @@ def test_a_round_trip_keeps_every_bit(cls, path):
     assert vars(copy).keys() == vars(model).keys()
     np.testing.assert_array_equal(output(copy, X), output(model, X), strict=True)
     first = path.read_bytes()
-    for equal in (model, copy, small(cls).fit(X, y)):
+    again = small(cls).fit(X, y)
+    if cls in AUTO:  # whose leaderboard has the times of its fits
+        for row, timed in zip(again._board, model._board, strict=True):
+            row[-1] = timed[-1]
+    for equal in (model, copy, again):
         hb.save(equal, path)
         assert path.read_bytes() == first
 

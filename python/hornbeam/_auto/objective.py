@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from hornbeam._auto.calibration import calibrate, fit_power
 from hornbeam._data.targets import Floats
-from hornbeam._svm.probability import couple
 
 # No class gets less than this fraction of its frequency before calibration, even from a model that
 # has never seen it, or a forest that gave it no vote.
 MIN_RATIO = 1e-4
 # Typical of Platt's sigmoids. Calibration corrects it, far sooner than an SVC would fit its own.
-SIGMOID_FACTOR = np.array([-3.0])
+SIGMOID_FACTOR = 3.0
+MAX_MARGIN = 100.0
 
 
 class Classification(NamedTuple):
@@ -32,11 +32,7 @@ class Classification(NamedTuple):
     def predict(self, model: Any, X: Any) -> Floats:
         if hasattr(model, "predict_proba"):
             return self.read(model.predict_proba(X), model.classes_)
-        values = model.decision_function(X)  # of an SVC, by pair of classes
-        values = -values[:, np.newaxis] if values.ndim == 1 else values
-        return self.read(
-            couple(values, SIGMOID_FACTOR, np.zeros(1), len(model.classes_)), model.classes_
-        )
+        return self.read(_couple(model.decision_function(X), len(model.classes_)), model.classes_)
 
     def read(self, probabilities: Floats, labels: NDArray[Any]) -> Floats:
         """From rows by the classes that a model knows."""
@@ -59,6 +55,22 @@ class Classification(NamedTuple):
 
     def loss(self, numbers: Floats, fractions: Floats) -> Any:
         return -(np.log(numbers) * fractions).sum(axis=-1)
+
+
+def pair_factor(classes: int) -> float:
+    """Times an SVC's value for a pair of classes, it gives the log odds of the second."""
+    return SIGMOID_FACTOR if classes == 2 else -SIGMOID_FACTOR
+
+
+def _couple(values: Floats, classes: int) -> Floats:
+    """Class probabilities from an SVC's values, by the formula of Price et al. (1995)."""
+    margins = values.reshape(len(values), -1).clip(-MAX_MARGIN, MAX_MARGIN)
+    odds = np.exp(pair_factor(classes) * margins.T)
+    against = np.ones((classes, len(values)))
+    for first, second, pair_odds in zip(*np.triu_indices(classes, 1), odds, strict=True):
+        against[first] += pair_odds
+        against[second] += 1 / pair_odds
+    return np.asarray((1 / against / sum(1 / against)).T)
 
 
 class Regression(NamedTuple):

@@ -14,7 +14,7 @@ __all__ = ["export_graphviz", "export_rules", "export_text", "to_onnx", "to_shap
 
 
 def to_onnx(model: Any, X: Any = None) -> Any:
-    """Return a tree model, linear model, MLP, SVM or neighbours model as an `onnx.ModelProto`.
+    """Return a tree, linear, MLP, SVM, neighbours or automatic model as an `onnx.ModelProto`.
 
     The model may be inside a `Pipeline`, a `CalibratedClassifierCV`, a threshold classifier or a
     search. If scikit-learn's transformers come first, a few rows `X` give the columns' types.

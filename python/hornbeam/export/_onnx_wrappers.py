@@ -20,10 +20,12 @@ from sklearn.model_selection import (
 )
 from sklearn.pipeline import Pipeline
 
+from hornbeam._auto.estimators import AutoModel
 from hornbeam._base.estimator import Estimator
 from hornbeam._base.sklearn_private import positive_label_of
 from hornbeam._persistence.calibration import CalibratorScores, _reads_logits
 from hornbeam.export._graph import OPSETS, Graph, Outputs, Value
+from hornbeam.export._onnx_auto import add_automatic_model
 from hornbeam.export._onnx_models import add_model
 
 
@@ -35,6 +37,7 @@ def convert(model: Any, sample: Any) -> Any:
     return graph.model(type(model).__name__, outputs)
 
 
+add_model.register(AutoModel, add_automatic_model)
 add_model.register(FrozenEstimator, lambda model, *rest: add_model(model.estimator, *rest))
 add_model.register(
     GridSearchCV | RandomizedSearchCV, lambda model, *rest: add_model(model.best_estimator_, *rest)
