@@ -3,6 +3,8 @@
 import pickle
 import signal
 import time
+import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss, roc_auc_score
 
 import hornbeam as hb
+from hornbeam._networks.divergence import guessing_loss
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Maximum iterations")
 
@@ -368,6 +371,114 @@ def test_a_lasting_jump_of_the_targets_is_believed(size):
     y[64:] *= 1e4
     model = stream(network("regressor", learning_rate_init=0.01), X, y, size, size)
     assert model.score(X[64:], y[64:]) > 0.8
+
+
+# The rows that are spoilt, and the factor and offset of their X, and then of their y.
+GLITCHES = {
+    "first targets": (slice(32), 1, 0, 1e3, 0),
+    "first columns": (slice(32), 1e3, 0, 1, 0),
+    "offsets": (slice(32), 1, 1e4, 1, 1e4),
+    "several batches": (slice(160), 1e3, 0, 1e3, 0),
+    "later targets": (slice(960, 1056), 1, 0, 1e3, 0),
+}
+
+
+def spoil(X, y, rows, factor, offset, target_factor, target_offset):
+    X, y = X.copy(), y.copy()
+    X[rows], y[rows] = X[rows] * factor + offset, y[rows] * target_factor + target_offset
+    return X, y
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_few_batches_of_the_wrong_scale_are_forgotten(name):
+    X, y = problem(4000)
+
+    def score(*data):
+        model = stream(network(name, learning_rate_init=0.01), *data, 32)
+        return model.score(shaped(model, X), targets(model, y))
+
+    least = score(X, y) - 0.15
+    scores = {glitch: score(*spoil(X, y, *how)) for glitch, how in GLITCHES.items()}
+    assert min(scores.values()) > least, scores
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("size", [1, 32])
+@pytest.mark.parametrize("glitch", ["first targets", "first columns"])
+def test_a_wrong_first_batch_is_forgotten_under_defaults(glitch, size, seed):
+    X, y = problem(1000 if size == 1 else 6000, seed)
+    model = stream(hb.MLPRegressor(random_state=0), *spoil(X, y, *GLITCHES[glitch]), size, size)
+    assert model.score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("size", [4, 32])
+def test_a_stream_in_time_order_forgets_nothing(size):
+    """A clock, a slow cycle, and a level that changes half way."""
+    times, noise = np.arange(31 * size), np.random.default_rng(0).normal(size=31 * size) / 1000
+    X = np.c_[times, np.sin(times / 5 / size), times > 15 * size] + noise[:, np.newaxis]
+    model = stream(network("regressor"), X, X[:, 1], size, size)
+    np.testing.assert_allclose(model._column_moments[2], X.std(axis=0))
+    np.testing.assert_allclose(model._target_moments[2], X[:, 1].std())
+
+
+@pytest.mark.parametrize("seed", [4, 7])
+def test_a_columns_rare_large_values_are_believed(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(5000, 8))
+    y = X @ np.linspace(0.1, 0.5, 8)
+    X[:, 0] *= np.where(random.random(5000) < 0.01, 1000, 1)
+    y += X[:, 0] / 100
+    assert stream(hb.MLPRegressor(random_state=seed), X, y, 4, 4).score(X, y) > 0.9
+
+
+def test_bursts_that_keep_coming_back_are_believed():
+    X, y = problem(9600)
+    is_burst = np.arange(len(y)) // 32 % 10 == 5
+    X, y = spoil(X, y, is_burst, 100, 0, 100, 0)
+    assert stream(hb.MLPRegressor(random_state=0), X, y, 32).score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("name", ["regressor", "classifier"])
+def test_no_fit_is_worse_than_guessing_in_silence(name):
+    X, y = problem(1000)
+    y = targets(NETWORKS[name], y + 2 * X[::-1, 0] + 2)
+    outcomes = set()
+    for seed, rate in enumerate(np.geomspace(0.1, 10, 30)):
+        model = network(name, learning_rate_init=rate, batch_size=20, max_iter=9).set_params(
+            random_state=seed
+        )
+        with warnings.catch_warnings(record=True) as caught, suppress(ValueError):
+            warnings.simplefilter("always")
+            model.fit(X, y)
+            if is_classifier(model):
+                ratio = log_loss(y, model.predict_proba(X)) / log_loss(y, np.full(1000, y.mean()))
+            else:
+                ratio = 1 - model.score(X, y)
+            has_warned = any("worse than guessing" in str(each.message) for each in caught)
+            assert ratio > 1.09 if has_warned else ratio < 1.15
+            outcomes.add(has_warned)
+    assert outcomes == {False, True}
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (hb.MLPClassifier(), np.arange(60) % 7 % 3),
+        (hb.MLPClassifier(), np.arange(60) % 7 > 1),
+        (hb.MLPClassifier(), np.arange(60)[:, np.newaxis] % [3, 4] > 0),
+        (hb.MLPClassifier(loss="squared_error"), np.arange(60) % 7 % 3),
+        (hb.MLPClassifier(loss="squared_error"), np.arange(60) % 7 > 1),
+        (hb.MLPRegressor(), np.arange(60)[:, np.newaxis] % [3, 4]),
+        (hb.MLPRegressor(loss="poisson"), np.arange(60) % 7),
+        (hb.MixtureDensityRegressor(1), np.arange(60) % 7),
+    ],
+)
+def test_the_loss_of_guessing_is_that_of_a_network_with_nothing_to_go_on(model, y):
+    X, weights = np.zeros((60, 1)), np.linspace(1, 3, 60)
+    model.set_params(solver="lbfgs", standardize=False, alpha=0, random_state=0).fit(X, y, weights)
+    known = model._read_targets(y, 60, weights, True)
+    loss = model.loss_ / model._target_scaler.loss_unit(model.n_outputs_)
+    assert guessing_loss(model._network, known) == pytest.approx(loss, rel=1e-3)
 
 
 def test_a_convolutional_network_leaves_the_mean_of_a_blank_first_image():

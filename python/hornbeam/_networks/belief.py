@@ -9,7 +9,7 @@ from hornbeam._base.numeric import view
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table
 from hornbeam._data.rows import Rows, sample_of, weight_fractions
-from hornbeam._data.scaling import RunningMoments, dense_scales
+from hornbeam._data.scaling import Flags, RunningMoments, dense_scales
 from hornbeam._data.targets import Floats
 from hornbeam._networks.boltzmann import BernoulliRBM
 from hornbeam._networks.constraints import HIDDEN
@@ -26,6 +26,8 @@ CHUNK_CELLS = 1 << 22
 OUTLIER_WIDTHS = 3
 SAMPLED_ROWS = 2048
 TRIMMED_ONE_IN = 200
+# A range that is no longer known is taken to reach this far from the mean.
+RANGE_DEVIATIONS = 3
 
 
 def _fences(table: Table, rows: Rows) -> tuple[Any, Any]:
@@ -65,6 +67,11 @@ class RangeScaler(ColumnScaler):
             ends += [np.fmin.reduce(values), np.fmax.reduce(values)]
         self.ranges = np.array([np.fmin.reduce(ends), np.fmax.reduce(ends)], float)
         return moments
+
+    def forget(self, columns: Flags, moments: RunningMoments) -> None:
+        assert self.ranges is not None
+        reach = np.where(columns, RANGE_DEVIATIONS * moments.deviations, np.inf)
+        self.ranges = self.ranges.clip(moments.means - reach, moments.means + reach)
 
     def best_scaling(self, moments: RunningMoments) -> Scaling:
         assert self.ranges is not None

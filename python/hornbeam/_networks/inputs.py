@@ -32,6 +32,9 @@ class Targets(NamedTuple):
     values: Floats | None
     weights: Floats | None
 
+    def of_rows(self, rows: Rows) -> "Targets":
+        return Targets(*(None if part is None else part[rows] for part in self))  # type: ignore[arg-type]
+
 
 class Inputs(NamedTuple):
     table: Table

@@ -19,6 +19,7 @@ from hornbeam._data.input import read_for_fit, read_for_predict
 from hornbeam._data.rows import hold_out, weighted_rows
 from hornbeam._data.scaling import MAX_UNSCALED, Flags, RunningMoments
 from hornbeam._data.targets import Floats, read_weights
+from hornbeam._networks.bulk import BULK_FIELDS
 from hornbeam._networks.constraints import SHARED, whole_sizes
 from hornbeam._networks.embedding import learn_embedding
 from hornbeam._networks.inputs import Inputs, Targets, TrainingData
@@ -129,7 +130,7 @@ class LayeredNetwork(Estimator):
     _state_names = Estimator._state_names | {
         *("_network", "_epoch_seed", "_solver", "_stalled", "_plateaus", "n_iter_", "t_", "loss_"),
         *("loss_curve_", "best_loss_", "validation_scores_", "best_validation_score_"),
-        *("n_outputs_", "n_layers_", *COLUMN_STATE, *TARGET_FIELDS),
+        *("n_outputs_", "n_layers_", "_column_bulk", "_target_bulk", *COLUMN_STATE, *TARGET_FIELDS),
     }
     _model_name = "_network"
     __metadata_request__fit: ClassVar = {"coefs_init": UNUSED, "intercepts_init": UNUSED}
@@ -258,14 +259,18 @@ class LayeredNetwork(Estimator):
             shape = Shape.embedded(embedding.counts)
         self._network, self.t_, self.loss_curve_ = self._new_network(shape), 0, []
         random = check_random_state(self.random_state)
-        draw = ntk_parameters if self.parametrization == "ntk" else glorot_parameters
-        plain = draw(self._network, random)
-        weights, biases = layers = split_layers(plain, self._network.shapes)
+        plain, (weights, biases) = self._starting_layers(random)
         if embedding:
             weights[0][:], biases[0][:] = embedding.units, 1
-        self._adjust_start(layers, random)
         self._network.set(_core.Slot.values, plain)
         self._epoch_seed = int(random.randint(2**31))
+
+    def _starting_layers(self, random: np.random.RandomState) -> tuple[Floats, Layers]:
+        """Draw the network's parameters, and also return views of them by layer."""
+        draw = ntk_parameters if self.parametrization == "ntk" else glorot_parameters
+        plain = draw(self._network, random)
+        self._adjust_start(layers := split_layers(plain, self._network.shapes), random)
+        return plain, layers
 
     def _begin_columns(self, data: TrainingData, raw: bool) -> None:
         self._column_scaler = self._column_scaler.begin(data, raw, thread_count(self.n_jobs))
@@ -337,6 +342,8 @@ class LayeredNetwork(Estimator):
             ("_factors", (columns,), "columns"),
             ("_column_moments", (fields, columns), "columns"),
             ("_target_moments", (fields, self.n_outputs_), "outputs"),
+            ("_column_bulk", (BULK_FIELDS, columns), "columns"),
+            ("_target_bulk", (BULK_FIELDS, self.n_outputs_), "outputs"),
             ("_target_range", (2, self.n_outputs_), "outputs"),
         ):
             if fitted.get(name) is not None and np.shape(fitted[name]) != shape:

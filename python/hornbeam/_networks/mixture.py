@@ -11,6 +11,7 @@ from sklearn.utils import Tags, check_random_state
 from hornbeam import _core
 from hornbeam._base.sklearn_private import Interval
 from hornbeam._data.alignment import check_row_order
+from hornbeam._data.scaling import Flags
 from hornbeam._data.targets import Floats
 from hornbeam._networks.constraints import ACTIVATION, HIDDEN
 from hornbeam._networks.docstrings import documented
@@ -37,6 +38,9 @@ class MixtureScaler(TargetScaler):
         means = slice(count, count + len(ratios))
         super().fold(weights[:, means], biases[means], shifts, ratios)
         biases[means.stop :] += np.log(ratios)
+
+    def scores_of(self, targets: Flags) -> Flags | slice:
+        return slice(None)  # the components are shared
 
     def loss_unit(self, outputs: int) -> float:
         return 1.0

@@ -6,6 +6,10 @@ network moves to the new units. Its first layer takes up the change, so its func
 That alone would make an idle column ruinous once it wakes: its weights are mostly their random
 start, and would be magnified by its growth. So the training step on the batch that wakes it first
 drops that noise, by keeping those weights as they are in the network's units.
+
+The moments may also forget a few batches that were far too wide (see bulk.py). What was learned in
+their units may be noise, so the network keeps its function only if that fits the batch better than
+a fresh last layer (for targets), or than keeping the weights as they are (for columns).
 """
 
 import math
@@ -22,6 +26,8 @@ from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table
 from hornbeam._data.rows import sample_of, weighted_rows
 from hornbeam._data.scaling import Flags, RunningMoments
+from hornbeam._networks.bulk import COLUMN_GROWTH, TARGET_GROWTH, track
+from hornbeam._networks.divergence import is_clearly_worse
 from hornbeam._networks.inputs import Inputs, Targets, TrainingData
 from hornbeam._networks.scalers import Scaling, has_drifted
 from hornbeam._networks.training import Training
@@ -45,6 +51,8 @@ MAX_WILD_FRACTION = 0.05
 WILD_ALLOWANCE = 0.05
 # Deviations from fewer rows than this are too rough to call a value wild.
 MIN_SETTLED_ROWS = 30
+# A network that has seen only so many rows has little to lose.
+MAX_YOUNG_ROWS = 256
 # The epochs or batches whose mean loss is a network's present error.
 RECENT_LOSSES = 20
 # A rate up to this is not meant to change the model.
@@ -75,7 +83,8 @@ def without_wild_targets(model: "LayeredNetwork", data: TrainingData) -> Trainin
     """Clip a regression target that is wild, and farther out than any other so far.
 
     One such value would set the scale for good, and stall Adam. A second one is believed, so
-    neither a change of scale nor a long tail is lost.
+    neither a change of scale nor a long tail is lost. A batch that is a small part of the stream so
+    far counts as one value.
     """
     scaler, values = model._target_scaler, data.targets.values
     if values is None or not model.standardize or not is_regressor(model):
@@ -94,7 +103,9 @@ def without_wild_targets(model: "LayeredNetwork", data: TrainingData) -> Trainin
         return data
     reach = np.where(moments.deviations > 0, WILD_DEVIATIONS * moments.deviations, np.inf)
     low, high = moments.means - reach, moments.means + reach
-    if len(pool) > 1:
+    if scaler.range is not None and len(ordered) <= MAX_WILD_FRACTION * seen:
+        low, high = np.minimum(low, scaler.range[0]), np.maximum(high, scaler.range[1])
+    elif len(pool) > 1:
         low, high = np.minimum(low, pool[1]), np.maximum(high, pool[-2])
     return data._replace(targets=data.targets._replace(values=values.clip(low, high)))
 
@@ -118,7 +129,7 @@ def _learn_target_scale(model: "LayeredNetwork", data: TrainingData, repeats: in
     if scaler.moments is None:
         return
     earlier = RunningMoments(*scaler.moments)
-    moments = earlier.merged(scaler.measure(data), repeats)
+    moments, forgot = _take_in(model, "_target_bulk", earlier, scaler.measure(data), repeats)
     model._target_scaler = scaler = replace(scaler, moments=np.array(moments))
     offsets, scales = scaler.best_scaling(moments)
     old_offsets = 0.0 if scaler.offsets is None else scaler.offsets
@@ -133,7 +144,35 @@ def _learn_target_scale(model: "LayeredNetwork", data: TrainingData, repeats: in
     with model._changing_layers() as (weights, biases):
         scaler.fold(weights[-1], biases[-1], shifts, ratios)
     model._target_scaler = replace(scaler, offsets=offsets, scales=scales)
-    # Every gradient changes with the loss's unit, so the optimiser's moments would mislead it.
+    if forgot.any():
+        fresh, scores = model._copy(), scaler.scores_of(forgot)
+        start = model._starting_layers(np.random.RandomState(model._epoch_seed))[1]
+        with fresh._changing_layers() as layers:
+            for parts, starts in zip(layers, start, strict=True):
+                parts[-1][..., scores] = starts[-1][..., scores]
+        if not _loss(model, data) < _loss(fresh, data):
+            model._network = fresh._network
+    _clear_optimiser(model)  # every gradient changes with the loss's unit
+
+
+def _take_in(
+    model: "LayeredNetwork", name: str, earlier: RunningMoments, batch: RunningMoments, repeats: int
+) -> tuple[RunningMoments, Flags]:
+    """Update the bulk of this name. Return the new moments, and which of them forgot some rows."""
+    may_forget = _is_learning(model) and model.t_ >= MIN_SETTLED_ROWS
+    growth = TARGET_GROWTH if name == "_target_bulk" else COLUMN_GROWTH
+    tracked = track(earlier, vars(model).get(name), batch, repeats, may_forget, growth)
+    setattr(model, name, tracked.bulk)
+    return tracked.moments, tracked.forgot
+
+
+def _loss(model: "LayeredNetwork", data: TrainingData) -> float:
+    rows = sample_of(data.rows, PROBE_ROWS)
+    return Training(model, data, True).mean_loss(model._network.parameters(), rows)
+
+
+def _clear_optimiser(model: "LayeredNetwork") -> None:
+    """The network must be the staged model's own."""
     model._network.steps = 0
     for slot in (_core.Slot.means, _core.Slot.squares):
         if model._network.get(slot) is not None:
@@ -145,13 +184,19 @@ def _learn_column_scale(model: "LayeredNetwork", data: TrainingData, repeats: in
     if scaler.moments is None:
         return
     earlier = RunningMoments(*scaler.moments)
-    moments = earlier.merged(scaler.measure(data, thread_count(model.n_jobs)), repeats)
+    batch = scaler.measure(data, thread_count(model.n_jobs))
+    moments, forgot = _take_in(model, "_column_bulk", earlier, batch, repeats)
     scaler.moments = np.array(moments)
+    if forgot.any():
+        scaler.forget(forgot, moments)
     model._column_scaler = scaler
     old, new = scaler.scaling, scaler.next_scaling(moments, _is_learning(model))
     drifted = has_drifted((new.centres - old.centres) * new.factors, old.factors / new.factors)
     if not drifted.any():
         return
+    if forgot.any():
+        _narrow(model, Scaling(*np.where(forgot, new, old)), data)
+        old, drifted = model._column_scaler.scaling, drifted & ~forgot
     if _is_learning(model):
         idle = drifted & (earlier.deviations == 0)
         grown = drifted & ~idle & (new.factors < old.factors)
@@ -167,6 +212,18 @@ def _learn_column_scale(model: "LayeredNetwork", data: TrainingData, repeats: in
                 _stretch(model, new, grown)
     if scaler.can_fold:
         _fold(model, Scaling(*np.where(drifted, new, model._column_scaler.scaling)))
+
+
+def _narrow(model: "LayeredNetwork", new: Scaling, data: TrainingData) -> None:
+    """Move to the scaling of moments that forgot, keeping the network's function or its weights."""
+    folded = model._copy()
+    model._column_scaler = model._column_scaler.with_scaling(*new)
+    if model._column_scaler.can_fold:
+        _fold(folded, new)
+        if is_clearly_worse(_loss(model, data), _loss(folded, data)):
+            model._network = folded._network
+    model._network = model._network.copy()
+    _clear_optimiser(model)  # whose squares the wide rows may have swamped
 
 
 def _fold(model: "LayeredNetwork", new: Scaling) -> None:
@@ -195,16 +252,14 @@ def _should_stretch(
     """
 
     def excess(data: TrainingData) -> float:
-        parameters = model._network.parameters()
-        before = Training(model, data, True).mean_loss(parameters, data.rows)
-        after = Training(stretched, data, True).mean_loss(parameters, data.rows)
+        before, after = _loss(model, data), _loss(stretched, data)
         return after - before if np.isfinite(before) else -np.inf
 
     data, scaler = data._replace(rows=sample_of(data.rows, PROBE_ROWS)), model._column_scaler
     ratios = stretched._column_scaler.scaling.factors / scaler.scaling.factors
     far = _far_rows(data, scaler.scaling, np.flatnonzero(ratios != 1))
     is_wild = 0 < far.sum() <= max(1, MAX_WILD_FRACTION * len(far)) and model.t_ >= MIN_SETTLED_ROWS
-    if far.any() and not (is_wild or scaler.can_fold):
+    if far.any() and not is_wild and (model.t_ <= MAX_YOUNG_ROWS or not scaler.can_fold):
         return True  # such rows would otherwise stay out of the network's reach
     if not excess(data) < 0:
         return False

@@ -117,6 +117,9 @@ class ColumnScaler:
         """The scaling to move to from the present one."""
         return self.best_scaling(moments)
 
+    def forget(self, columns: Flags, moments: RunningMoments) -> None:
+        """Drop whatever else was measured on the rows that these columns' moments forgot."""
+
     def column_weights(self, weights: Floats) -> Floats:
         """A view of the first layer's weights, by use, column and output."""
         return weights[np.newaxis, -self.count :]
@@ -169,6 +172,10 @@ class TargetScaler:
         """Make the last layer predict each target times its ratio, plus its shift."""
         weights *= ratios
         biases[:] = biases * ratios + shifts
+
+    def scores_of(self, targets: Flags) -> Flags | slice:
+        """Which of the last layer's scores predict these targets."""
+        return targets
 
     def line(self) -> tuple[Any, Any]:
         """The user's target is the first plus the second times the network's."""

@@ -17,7 +17,13 @@ from hornbeam._base.progress import log_line, logs_losses, progress_bar
 from hornbeam._base.threads import one_blas_thread, thread_count
 from hornbeam._data.rows import Rows, sample_of
 from hornbeam._data.targets import Floats
-from hornbeam._networks.divergence import MIN_GUESSING_LOSS, require_progress, tolerated_loss
+from hornbeam._networks.divergence import (
+    MIN_GUESSING_LOSS,
+    guessing_loss,
+    is_clearly_worse,
+    require_progress,
+    tolerated_loss,
+)
 from hornbeam._networks.inputs import Targets, TrainingData
 from hornbeam._networks.layers import split_layers
 from hornbeam._networks.validation import BestEpoch, Validation
@@ -64,6 +70,7 @@ class Training:
         scaler, values = model._target_scaler, data.targets.values
         self.values = None if values is None else scaler.to_network(values).ravel()
         self.loss_unit = scaler.loss_unit(model.n_outputs_)
+        self.has_warned = False
 
     def run(self, validation: TrainingData | None = None) -> None:
         model, start = self.model, self.model._network
@@ -74,6 +81,8 @@ class Training:
             return
         losses = self._run_epochs(trainer, validation)
         self._require_progress(start)
+        if not self.partial:
+            self._warn_if_useless()
         if self.partial:  # last and in place, or a long stream would take quadratic time
             model.loss_curve_ += losses
         else:
@@ -149,8 +158,7 @@ class Training:
 
     def _validator(self, data: TrainingData) -> Callable[[], Validation]:
         features, rows, network = self.model._features(data.inputs), data.rows, self.model._network
-        targets = Targets(*(None if part is None else part[rows] for part in data.targets))  # type: ignore[arg-type]
-        validate = self.model._validate
+        targets, validate = data.targets.of_rows(rows), self.model._validate
         return lambda: validate(network.predict(features, OUTPUTS, self.threads, rows), targets)
 
     def _reached_target(self) -> bool:
@@ -262,6 +270,24 @@ class Training:
             first = self.mean_loss(start.parameters(), rows)
             require_progress(first, end, tolerated, DIVERGENCE_ADVICE)
 
+    def _warn_if_useless(self) -> None:
+        """Warn if the network fits its training rows clearly worse than a constant would."""
+        model, rows, (labels, _, weights) = self.model, self.data.rows, self.data.targets
+        is_small = model.learning_rate_init <= MAX_SMALL_RATE and model.solver == "adam"
+        has_one_class = labels is not None and len(vars(model)["classes_"]) == 1
+        if (is_small and self.has_warned) or has_one_class:  # the first has only stopped too soon
+            return
+        values = None if self.values is None else self.values.reshape(-1, model.n_outputs_)
+        last, targets = model._network.parameters(), Targets(labels, values, weights)
+        for checked in (sample_of(rows, CHECKED_ROWS[0]), rows):
+            guessing = guessing_loss(model._network, targets.of_rows(checked))
+            if not is_clearly_worse(end := self.mean_loss(last, checked), guessing):
+                return
+        self._warn(
+            f"The network is worse than guessing on its training rows: its loss is {end:.3g}, and "
+            f"a constant's is {guessing:.3g}. Lower learning_rate_init, or train for longer."
+        )
+
     def _require_finite(self, is_finite: bool) -> None:
         if not is_finite:
             cause = "the loss or the parameter weights became non-finite"
@@ -274,3 +300,4 @@ class Training:
 
     def _warn(self, text: str, stacklevel: int = 5) -> None:
         warnings.warn(f"{type(self.model).__name__}: {text}", ConvergenceWarning, stacklevel)
+        self.has_warned = True
