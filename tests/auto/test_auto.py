@@ -78,11 +78,11 @@ def test_shuffled_labels_score_at_chance_in_the_leaderboard_too(scoring):
         "r2": (AutoRegressor, 0),
     }[scoring]
     scores = []
-    for seed in range(4):
+    for seed in range(10 if scoring == "roc_auc" else 4):
         X, y = table(300, classes=2, seed=seed)
         model = cls(scoring=scoring).fit(X, np.random.default_rng(seed).permutation(y))
         scores.append([model.cv_score_, *board(model).score.sort_index()])
-    # The mean AUC of four tables has a standard error of 0.017.
+    # The mean AUC of ten tables has a standard error of 0.016.
     tolerance = 0.05 if scoring == "roc_auc" else 0.01
     gains = (np.mean(scores, axis=0) - chance) * (-1 if scoring == "log_loss" else 1)
     assert gains.max() < tolerance
