@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <limits>
-#include <numeric>
 
+#include "core/buffer.hpp"
 #include "core/parallel.hpp"
 #include "core/require.hpp"
 
@@ -107,21 +108,38 @@ class Strip {
   bool has_origins_ = false;
 };
 
-// One Gaussian column's log density in one class. A missing value has 0.
+// The Gaussian log densities at `at` in the model's arrays: of one class, or of adjacent ones.
+template <class Value>
 struct Gaussian {
-  double peak;
-  double mean;
-  double factor;
+  Value peak;
+  Value mean;
+  Value factor;
 
-  Gaussian(const Likelihoods& model, std::size_t at)
-      : peak(model.peaks[at]), mean(model.means[at]), factor(model.factors[at]) {}
+  Gaussian(const Likelihoods& model, std::size_t at) {
+    std::memcpy(&peak, &model.peaks[at], sizeof(Value));
+    std::memcpy(&mean, &model.means[at], sizeof(Value));
+    std::memcpy(&factor, &model.factors[at], sizeof(Value));
+  }
 
-  double operator()(double value) const {
-    const double deviation = (value - mean) * factor;
-    const double term = peak - (deviation * deviation);
-    return is_present(value) ? term : 0;
+  Value operator()(double value) const {
+    const Value deviation = (value - mean) * factor;
+    return peak - (deviation * deviation);
   }
 };
+
+// Adds some columns of one row to the totals of class k, or of the two from k on.
+template <class Value>
+void add_gaussians(const Likelihoods& model, std::span<const double> values,
+                   std::size_t first_column, std::size_t k, double* totals) {
+  Value sum;
+  std::memcpy(&sum, totals + k, sizeof(sum));
+  std::size_t at = (first_column * model.classes) + k;
+  for (const double value : values) {
+    if (is_present(value)) sum += Gaussian<Value>(model, at)(value);
+    at += model.classes;
+  }
+  std::memcpy(totals + k, &sum, sizeof(sum));
+}
 
 // Adds a categorical column to `out`, which is rows by classes.
 void add_categories(const double* values, std::int32_t rows, std::int32_t categories,
@@ -154,8 +172,11 @@ void score_tile(const Table& table, const Likelihoods& model, std::int64_t first
     }
     for (std::size_t k = 0; k < classes; ++k) {
       double* __restrict sums = totals.data() + (k * rows);
-      const Gaussian gaussian(model, (column * classes) + k);
-      for (std::int32_t i = 0; i < rows; ++i) sums[i] += gaussian(values[i]);
+      const Gaussian<double> gaussian(model, (column * classes) + k);
+      for (std::int32_t i = 0; i < rows; ++i) {
+        const double term = gaussian(values[i]);
+        sums[i] += is_present(values[i]) ? term : 0;
+      }
     }
   }
   for (std::size_t k = 0; k < classes; ++k) {
@@ -166,7 +187,8 @@ void score_tile(const Table& table, const Likelihoods& model, std::int64_t first
 // The same sums for one row, which keeps those of two classes at a time in registers.
 void score_row(const Table& table, const Likelihoods& model, std::int64_t row, double* out) {
   const std::size_t classes = model.classes;
-  std::vector<double> values(table.columns);
+  const Buffer<double> room(table.columns);
+  const std::span values(room.data(), table.columns);
   read_tile<true>(table, row, 1, 0, table.columns, values.data());
   std::span<const double> log_probabilities = model.log_probabilities;
   for (std::size_t j = 0; !log_probabilities.empty(); ++j) {
@@ -176,21 +198,14 @@ void score_row(const Table& table, const Likelihoods& model, std::int64_t row, d
     log_probabilities = log_probabilities.subspan(categories * classes);
     values[j] = std::numeric_limits<double>::quiet_NaN();
   }
-  std::vector<double> totals(classes + 1);
+  using Pair = double __attribute__((vector_size(16)));
+  std::vector<double> totals(classes);
   for (std::size_t first = 0; first < values.size(); first += max_tile_columns) {
-    const std::size_t end = std::min(first + max_tile_columns, values.size());
-    for (std::size_t k = 0; k < classes; k += 2) {
-      const std::size_t next = std::min(k + 1, classes - 1);
-      double sum = totals[k];
-      double next_sum = totals[k + 1];
-      for (std::size_t j = first; j < end; ++j) {
-        if (!is_present(values[j])) continue;
-        sum += Gaussian(model, (j * classes) + k)(values[j]);
-        next_sum += Gaussian(model, (j * classes) + next)(values[j]);
-      }
-      totals[k] = sum;
-      totals[k + 1] = next_sum;
-    }
+    const auto part =
+        values.subspan(first, std::min<std::size_t>(max_tile_columns, values.size() - first));
+    for (std::size_t k = 0; k + 1 < classes; k += 2)
+      add_gaussians<Pair>(model, part, first, k, totals.data());
+    if (classes % 2 != 0) add_gaussians<double>(model, part, first, classes - 1, totals.data());
   }
   for (std::size_t k = 0; k < classes; ++k) out[k] += totals[k];
 }
@@ -235,12 +250,15 @@ ClassMoments class_moments(Job& job, const Table& table, const LabelledRows& lab
 void log_likelihoods(Job& job, const Table& table, const Likelihoods& model, double* out) {
   const std::size_t classes = model.classes;
   const std::size_t size = classes * table.columns;
+  std::int32_t signs = 0;
+  std::size_t categories = 0;
+  for (const std::int32_t count : model.categories) {
+    signs |= count;
+    categories += static_cast<std::uint32_t>(count);
+  }
   require(model.classes > 0 && model.peaks.size() == size && model.means.size() == size &&
               model.factors.size() == size && std::ssize(model.categories) == table.columns &&
-              std::ranges::min(model.categories) >= 0 &&
-              model.log_probabilities.size() == classes * std::accumulate(model.categories.begin(),
-                                                                          model.categories.end(),
-                                                                          std::size_t{0}),
+              signs >= 0 && model.log_probabilities.size() == classes * categories,
           "The model does not match the columns of X.");
   const int threads = job.threads_for(static_cast<double>(table.rows * size), 2 * cells_per_thread);
   parallel_for(job, (table.rows + tile_rows - 1) / tile_rows, threads,
