@@ -14,9 +14,9 @@
 namespace hornbeam {
 
 // A float, or an integer that a float holds.
-inline std::optional<double> plain_number(PyObject* value) {
-  if (PyFloat_Check(value)) return PyFloat_AS_DOUBLE(value);
+[[gnu::always_inline]] inline std::optional<double> plain_number(PyObject* value) {
   if (!PyLong_Check(value)) {
+    if (PyFloat_Check(value)) return PyFloat_AS_DOUBLE(value);
     const std::string_view type = Py_TYPE(value)->tp_name;
     if (type == "numpy.float32" || type.starts_with("numpy.bool")) return PyFloat_AsDouble(value);
     if (PyIndex_Check(value) == 0) return std::nullopt;
@@ -37,6 +37,17 @@ struct RecordRules {
   bool declines_new = false;  // keys and categories, which a stream must first take in
 };
 
+// Whether two keys are plainly equal: one object, or strings with the same characters.
+inline bool is_same_key(PyObject* a, PyObject* b) {
+  if (a == b) return true;
+  if (!PyUnicode_CheckExact(a) || !PyUnicode_CheckExact(b)) return false;
+  const auto bytes = [](PyObject* text) {
+    return std::string_view(static_cast<const char*>(PyUnicode_DATA(text)),
+                            PyUnicode_GET_LENGTH(text) * PyUnicode_KIND(text));
+  };
+  return PyUnicode_KIND(a) == PyUnicode_KIND(b) && bytes(a) == bytes(b);
+}
+
 // `names` is an array of objects, and `lookups` are in the order of their columns.
 inline bool read_record(py::handle record, const py::array& names, std::span<const Lookup> lookups,
                         RecordRules rules, std::size_t batch_rows, double* row) {
@@ -52,8 +63,15 @@ inline bool read_record(py::handle record, const py::array& names, std::span<con
   };
   const auto keys = names.unchecked<PyObject*, 1>();
   py::ssize_t present = 0;
+  py::ssize_t position = 0;
+  bool is_in_order = true;  // as most records are, and stepping is quicker than finding
   for (py::ssize_t j = 0; j < keys.shape(0); ++j) {
-    const py::object value = find(record, keys(j));
+    PyObject* key = nullptr;
+    PyObject* item = nullptr;
+    is_in_order = is_in_order && PyDict_Next(record.ptr(), &position, &key, &item) != 0 &&
+                  is_same_key(key, keys(j));
+    const py::object value =
+        is_in_order ? py::reinterpret_borrow<py::object>(item) : find(record, keys(j));
     if (!value && !rules.absent_is_missing) return false;
     present += value ? 1 : 0;
     const std::optional<double> number =

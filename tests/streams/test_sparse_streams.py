@@ -1,5 +1,6 @@
 """Hoeffding trees with sparse leaves, and the entries for single rows."""
 
+import itertools
 import pickle
 import sys
 
@@ -222,3 +223,14 @@ def test_many_classes_arrive_one_by_one(form, label_of):
     for leaf in np.unique(leaves := tree.apply(X)):
         fractions = (np.array(labels)[leaves == leaf, np.newaxis] == model.classes_).mean(axis=0)
         np.testing.assert_allclose(tree.predict_proba(X[leaves == leaf])[0], fractions)
+
+
+def test_a_records_keys_are_matched_by_their_characters_in_any_order():
+    names = ["ab", "\u6261", "c", 7]  # the first two have the same bytes
+    X = np.random.default_rng(0).normal(size=(50, 4))
+    records = [dict(zip(names, row, strict=True)) for row in X.tolist()]
+    model = hb.HoeffdingTreeRegressor(leaf_prediction="linear").fit(records, X @ [1, 2, 3, 4])
+    expected = model.predict(records[0])
+    for order in itertools.permutations(names):
+        record = {pickle.loads(pickle.dumps(name)): records[0][name] for name in order}
+        assert model.predict(record) == expected
