@@ -89,6 +89,12 @@ def test_shuffled_labels_score_at_chance_in_the_leaderboard_too(scoring):
     assert gains[0] > -3 * tolerance
 
 
+def test_separable_rows_do_not_make_the_model_certain():
+    X = np.arange(200)[:, np.newaxis] % 2
+    least = AutoClassifier(cv=2).fit(X, X[:, 0]).predict_proba(X).min(axis=1)
+    assert 1e-3 < least.min() <= least.max() < 1e-2
+
+
 def test_groups_do_not_leak():
     """Each group has a random label, and its rows are nearly copies."""
     rng = np.random.default_rng(0)

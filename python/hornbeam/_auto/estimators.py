@@ -186,9 +186,10 @@ class AutoClassifier(ClassifierMixin, AutoModel):
 
     classes_: NDArray[Any]
     _prior: Floats
+    _doubt: float
     _positive: int | None
 
-    _state_names = AutoModel._state_names | {"classes_", "_prior", "_positive"}
+    _state_names = AutoModel._state_names | {"classes_", "_prior", "_doubt", "_positive"}
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class of each row; among equals, the first in `classes_`."""
@@ -212,10 +213,11 @@ class AutoClassifier(ClassifierMixin, AutoModel):
             labels[rows], weight_fractions(rows, trial.weights), len(self.classes_)
         )
         self._prior = np.maximum(totals, 1e-100)  # a class may have no weight
+        self._doubt = 0.5 / len(rows)  # half a row, as in Jeffreys' prior
         return labels
 
     def _task(self) -> Task:
-        return Classification(self._prior)
+        return Classification(self._prior, self._doubt)
 
 
 @documented

@@ -24,6 +24,7 @@ MAX_MARGIN = 100.0
 
 class Classification(NamedTuple):
     prior: Floats  # the classes' frequencies
+    doubt: float  # the part of the final probabilities that is left to them
 
     @property
     def outputs(self) -> int:
@@ -48,6 +49,10 @@ class Classification(NamedTuple):
 
     def uncalibrated(self, probabilities: Floats) -> Floats:
         return np.log(probabilities / self.prior[:, np.newaxis])
+
+    def finish(self, probabilities: Floats) -> Floats:
+        """Rows on which a model made no mistake do not show that it never will."""
+        return (1 - self.doubt) * probabilities + self.doubt * self.prior[:, np.newaxis]
 
     def for_loss(self, probabilities: Floats, y: NDArray[Any]) -> Floats:
         """The one number for each row that its loss depends on. It is linear in the predictions."""
@@ -95,6 +100,9 @@ class Regression(NamedTuple):
     def uncalibrated(self, predictions: Floats) -> Floats:
         return predictions
 
+    def finish(self, predictions: Floats) -> Floats:
+        return predictions
+
     def for_loss(self, predictions: Floats, y: NDArray[Any]) -> Floats:
         return np.asarray(predictions[0] - y)
 
@@ -115,4 +123,4 @@ class Blend(NamedTuple):
     def apply(self, task: Task, predictions: Sequence[Floats]) -> Floats:
         terms = zip(self.weights, self.powers, predictions, strict=True)
         mean: Any = sum(w * task.calibrate(values, power) for w, power, values in terms if w)
-        return task.calibrate(task.uncalibrated(mean), self.power)
+        return task.finish(task.calibrate(task.uncalibrated(mean), self.power))

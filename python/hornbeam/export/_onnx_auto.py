@@ -42,7 +42,8 @@ def add_automatic_model(model: Any, graph: Graph, X: str | None) -> Outputs:
         scaled = graph.apply("Mul", blend, model._scale)
         return {"prediction": Value(graph.apply("Add", scaled, model._mean), 1)}
     log_ratios = graph.apply("Log", graph.apply("Div", blend, task.prior))
-    probabilities = _calibrate(graph, task, log_ratios, model._power)
+    sure = graph.apply("Mul", _calibrate(graph, task, log_ratios, model._power), 1 - task.doubt)
+    probabilities = graph.apply("Add", sure, task.doubt * task.prior)
     return {
         "label": graph.label(model.classes_, probabilities),
         "probabilities": Value(probabilities, task.outputs),
