@@ -66,11 +66,12 @@ def quasi_newton(
     preconditioner: Preconditioner | None = None,
     noise: float = 1e-15,
     flattening: float = 0.9,
+    improve: Callable[[Point], Point] | None = None,
 ) -> Iterator[Step]:
     """Yield L-BFGS steps until none helps. `noise` is the objective's relative rounding error.
 
     A step is lengthened until the derivative along it has fallen to `flattening` of what it was.
-    An objective with a preconditioner must never be negative.
+    An objective with a preconditioner must never be negative. `improve` ends each step.
     """
     point = _evaluate(objective, l1, start)
     subgradient = _least_subgradient(point, l1)
@@ -94,6 +95,8 @@ def quasi_newton(
                 return
             history.clear()
             continue
+        if improve is not None:
+            found = improve(found)
         history.append((found.x - point.x, found.gradient - point.gradient))
         point, subgradient = found, _least_subgradient(found, l1)
         yield Step(point, -promised, subgradient)

@@ -328,8 +328,9 @@ class LogisticRegression(LinearClassifier):
             # Newton's steps cross an outlier's exponential tail one log odds at a time, unless
             # they are stretched.
             flattening = 0.05 if problem.has_outliers else 0.9
-            curvature = Curvature(problem)
-            steps = quasi_newton(problem, x, problem.l1, curvature, problem.noise, flattening)
+            steps = quasi_newton(
+                problem, x, problem.l1, Curvature(problem), problem.noise, flattening, problem.shift
+            )
         count, norm, converged = 0, 0.0, False
         with progress_bar(self.verbose, self.max_iter, "step") as progress:
             for count, step in enumerate(islice(steps, self.max_iter), 1):

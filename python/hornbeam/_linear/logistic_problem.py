@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._base.minimise import Point
 from hornbeam._base.numeric import OUTPUTS, SAMPLE_ROWS, is_mostly_zeros, view
 from hornbeam._data.input import SparseRows, Table
 from hornbeam._data.rows import weight_fractions, weighted_rows
@@ -139,6 +140,27 @@ class LogisticProblem:
             count = len(self.coupling) * self.outputs
             pull[-count:] += (self.coupling @ x[-count:].reshape(-1, self.outputs)).ravel()
         return loss + float(pull @ x) / 2, gradient[: len(x)] + pull
+
+    def shift(self, point: Point) -> Point:
+        """Add to all classes' coefficients of each column the amount that minimises the penalty.
+
+        No probability changes, so under an L1 term a solver would only creep in that direction.
+        The amount is a median of the kinks and of each piece's minimum (Li and Osher, 2009).
+        """
+        if self.l1 is None or self.outputs == 1:
+            return point
+        x = point.x.reshape(-1, self.outputs)
+        l1, l2 = self.l1[:: self.outputs, np.newaxis], self.l2_by_column[:, np.newaxis]
+        pulls = l1 * np.linspace(-1, 1, self.outputs + 1).round(12)
+        with np.errstate(over="ignore"):
+            minima = x.mean(axis=1, keepdims=True) * (l2 > 0) + pulls / np.maximum(l2, 1e-300)
+        amounts = np.sort(np.hstack([x, minima]), axis=1)[:, self.outputs]
+        if self.coupling is not None:
+            amounts[-len(self.coupling) :] = 0
+        moved = (x - amounts[:, np.newaxis]).ravel()
+        pull = self.l2 * (moved - point.x)
+        change = pull @ (moved + point.x) / 2 + self.l1 @ (np.abs(moved) - np.abs(point.x))
+        return Point(moved, point.value + float(change), point.gradient + pull)
 
     def gradient_norm(self, gradient: Floats) -> float:
         """The largest entry of a gradient, per typical unit of its column."""
