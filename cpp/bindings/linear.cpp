@@ -7,6 +7,8 @@
 #include "bindings/families.hpp"
 #include "bindings/predict_rows.hpp"
 #include "core/parallel.hpp"
+#include "dense/products.hpp"
+#include "linear/conjugate_gradients.hpp"
 #include "linear/coordinate_descent.hpp"
 #include "linear/crammer_singer.hpp"
 #include "linear/curvature.hpp"
@@ -52,7 +54,12 @@ py::list term_samples(const Array<std::int32_t>& rows, const Array<double>& prob
   return pairs;
 }
 
-enum class MarginSolver : std::uint8_t { dual, newton_by_rows, newton_by_columns };
+enum class MarginSolver : std::uint8_t {
+  dual,
+  newton_by_rows,
+  newton_by_gradients,
+  newton_by_columns
+};
 
 // One model for each class from `first_label` on, against all others. A row of that class weighs
 // its entry in `positive_weights`, and any other its entry in `negative_weights`.
@@ -63,6 +70,9 @@ py::list fit_margins(const Features& features, const Array<std::int32_t>& labels
                      const py::object& progress) {
   require(positive_weights.size() == labels.size() && negative_weights.size() == labels.size(),
           "y and the weights differ in length.");
+  const auto newton = solver == MarginSolver::newton_by_rows        ? newton_by_rows
+                      : solver == MarginSolver::newton_by_gradients ? newton_by_gradients
+                                                                    : newton_by_columns;
   std::vector<MarginFit> fits(models);
   run_job(threads, progress,
           [&, y = span_of(labels), positive = span_of(positive_weights),
@@ -78,9 +88,7 @@ py::list fit_margins(const Features& features, const Array<std::int32_t>& labels
                            fits[model] = solver == MarginSolver::dual
                                              ? descend_dual(job, features, weights, settings,
                                                             Random(seed).branch(model))
-                                         : solver == MarginSolver::newton_by_rows
-                                             ? newton_by_rows(job, features, weights, settings)
-                                             : newton_by_columns(job, features, weights, settings);
+                                             : newton(job, features, weights, settings);
                            job.advance();
                          });
           });
@@ -110,6 +118,7 @@ void register_margins(py::module_& module) {
   py::native_enum<MarginSolver>(module, "MarginSolver", "enum.Enum")
       .value("dual", MarginSolver::dual)
       .value("newton_by_rows", MarginSolver::newton_by_rows)
+      .value("newton_by_gradients", MarginSolver::newton_by_gradients)
       .value("newton_by_columns", MarginSolver::newton_by_columns)
       .finalize();
   py::class_<MarginSettings>(module, "MarginSettings")
@@ -201,6 +210,22 @@ py::tuple descend(const Design& design, const Array<double>& target, const Array
   return py::make_tuple(array_of(fit.coefficients), fit.sweeps, fit.gap, fit.converged);
 }
 
+// The weights add up to 1. Given the target's `squared_norm`, it stops as LSQR does.
+py::tuple solve_sparse(const Features& features, const Array<std::int32_t>& rows,
+                       const Array<double>& weights, const Array<double>& means, double l2,
+                       const Array<double>& preconditioner, const Array<double>& right,
+                       std::optional<double> squared_norm, double tolerance, std::int32_t max_steps,
+                       int threads) {
+  const SparseSystem system{
+      features, span_of(rows), span_of(weights), span_of(means), true, l2, span_of(preconditioner)};
+  const CgSolution found = run_job(threads, [&, sums = span_of(right)](Job& job) {
+    return squared_norm
+               ? sparse_least_squares(job, system, sums, *squared_norm, tolerance, max_steps)
+               : conjugate_gradients(job, system, sums, tolerance, max_steps);
+  });
+  return py::make_tuple(array_of(found.coefficients), found.steps, found.converged);
+}
+
 void register_least_squares(py::module_& module) {
   py::class_<Design>(module, "Design")
       .def_static("of_gram",
@@ -218,21 +243,32 @@ void register_least_squares(py::module_& module) {
                     });
                   })
       .def("descend", descend);
-  module.def("sparse_sums", [](const Features& features, const Array<std::int32_t>& rows,
-                               const Array<double>& weights, int threads) {
+  module.def(
+      "sparse_sums", [](const Features& features, const Array<std::int32_t>& rows,
+                        const Array<double>& weights, const Array<double>& amounts, int threads) {
+        return array_of(run_job(
+            threads, [&, picked = span_of(rows), by_row = span_of(weights), y = span_of(amounts)](
+                         Job& job) { return sparse_sums(job, features, picked, by_row, y); }));
+      });
+  module.def("solve_sparse", solve_sparse);
+  module.def("project_residuals", [](const Features& features, const Array<std::int32_t>& rows,
+                                     const Array<double>& weights, const Array<double>& targets,
+                                     const Array<double>& coefficients, int threads) {
     return array_of(
-        run_job(threads, [&, picked = span_of(rows), by_row = span_of(weights)](Job& job) {
-          return sparse_sums(job, features, picked, by_row);
+        run_job(threads, [&, picked = span_of(rows), by_row = span_of(weights),
+                          y = span_of(targets), models = span_of(coefficients)](Job& job) {
+          return project_residuals(job, features, picked, by_row, y, models);
         }));
   });
-  module.def("sparse_gram_product", [](const Features& features, const Array<std::int32_t>& rows,
-                                       const Array<double>& weights, const Array<double>& vector,
-                                       const Maybe<double>& targets, int threads) {
-    return array_of(run_job(threads, [&, picked = span_of(rows), by_row = span_of(weights),
-                                      by_column = span_of(vector), y = span_of(targets)](Job& job) {
-      return sparse_gram_product(job, features, picked, by_row, by_column, y);
-    }));
-  });
+  module.def("row_products",
+             [](const Blocks& blocks, const Array<double>& centres, const Array<double>& factors,
+                const Array<std::int32_t>& rows, bool single, int threads) {
+               const Table table = table_of(blocks);
+               const Scaling scaling{span_of(centres), span_of(factors)};
+               return array_of(run_job(threads, [&, picked = span_of(rows)](Job& job) {
+                 return row_products(job, table, scaling, picked, single);
+               }));
+             });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 
 #include "core/finite.hpp"
@@ -63,7 +64,13 @@ void Predictions::write(const Matrix<Real>& scores, std::int64_t first_row) cons
   const DenseKernels<Real>& dense = kernels().dense<Real>();
   const auto [values, stride, rows, columns] = scores;
   if (output != Output::linear) dense.finish(output, scores);
-  require(all_finite<Real>(values, rows * stride),
+  // A finite sum of squares is the quicker test.
+  const auto size = static_cast<std::int32_t>(std::min<std::ptrdiff_t>(rows * stride, 1 << 30)) /
+                    line_size<Real> * line_size<Real>;
+  Real squares = 0;
+  dense.dot_rows({values, 0, 1, size}, values, 0, &squares, 0);
+  const std::ptrdiff_t tested = std::isfinite(squares) ? size : 0;
+  require(all_finite<Real>(values + tested, (rows * stride) - tested),
           "A prediction overflowed: X has values too large for this model.");
   switch (wanted) {
     case Wanted::outputs:

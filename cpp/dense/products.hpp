@@ -27,4 +27,15 @@ std::vector<double> gram(Job& job, const Features& features, RowList picked,
 std::vector<double> project(Job& job, const Features& features, RowList picked,
                             std::span<const double> targets, std::int32_t width, bool squared);
 
+// In one pass, R' diag(weights) [X 1], where R is the residuals T - [X 1] C' and then a column of
+// ones. `coefficients` is C, with a row for each target.
+std::vector<double> project_residuals(Job& job, const Features& features, RowList picked,
+                                      std::span<const double> weights,
+                                      std::span<const double> targets,
+                                      std::span<const double> coefficients);
+
+// X X' for the picked rows of a scaled table. `single` is as for `gram`, but by columns.
+std::vector<double> row_products(Job& job, const Table& table, Scaling scaling, RowList picked,
+                                 bool single);
+
 }  // namespace hornbeam

@@ -7,24 +7,12 @@
 #include "core/buffer.hpp"
 #include "core/parallel.hpp"
 #include "core/require.hpp"
-#include "core/shards.hpp"
 #include "linear/rows.hpp"
 
 namespace hornbeam {
 namespace {
 
 constexpr double cells_per_thread = 100'000;
-constexpr double sparse_cost = 100;  // of one entry, in multiply-adds at the matrix kernel's speed
-
-Padded<double> padded_copy(std::span<const double> values) {
-  Padded<double> copy(1, static_cast<std::int32_t>(values.size()));
-  std::ranges::copy(values, copy.row(0));
-  return copy;
-}
-
-DenseRow row_of(const Padded<double>& matrix, std::int32_t index) {
-  return {matrix.row(index), matrix.view().columns, kernels().doubles};
-}
 
 // Holds X'r in place of r.
 class GramResidual final : public Residual {
@@ -197,27 +185,6 @@ class SparseDesign final : public Design {
   std::vector<double> means_;
 };
 
-// Calls add(i, sums) for each picked row, with the partial sums of its shard.
-template <class Add>
-std::vector<double> sum_sparse_rows(Job& job, const Features& features, RowList picked,
-                                    std::span<const double> weights, std::size_t size,
-                                    const Add& add) {
-  require(features.is_sparse() && weights.size() == picked.size(),
-          "Each sparse row needs a weight.");
-  features.check(picked);
-  const Shards shards(picked.size(), sparse_cost * features.row_size(), static_cast<double>(size));
-  std::vector<std::vector<double>> sums(shards.count());
-  shards.run(job, 4096,
-             [&](std::size_t shard, int /*worker*/, std::size_t first, std::size_t count) {
-               sums[shard].resize(size);
-               for (std::size_t i = first; i < first + count; ++i) add(i, sums[shard].data());
-             });
-  sums[0].resize(size);
-  for (std::size_t shard = 1; shard < sums.size(); ++shard)
-    std::ranges::transform(sums[0], sums[shard], sums[0].begin(), std::plus{});
-  return std::move(sums[0]);
-}
-
 }  // namespace
 
 std::unique_ptr<Design> gram_design(const Matrix<const double>& gram) {
@@ -234,36 +201,6 @@ std::unique_ptr<Design> column_design(Job& job, const Features& features, RowLis
   if (features.is_sparse())
     return std::make_unique<SparseDesign>(job, features, picked, roots, means);
   return std::make_unique<DenseDesign>(job, features, picked, roots);
-}
-
-std::vector<double> sparse_sums(Job& job, const Features& features, RowList picked,
-                                std::span<const double> weights) {
-  const SparseCells& cells = features.table().sparse;
-  const std::size_t columns = features.columns();
-  return sum_sparse_rows(
-      job, features, picked, weights, 2 * columns, [&](std::size_t i, double* sums) {
-        for (std::int64_t at = cells.starts[picked[i]]; at < cells.starts[picked[i] + 1]; ++at) {
-          const double weighted = weights[i] * cells.values[at];
-          sums[cells.indices[at]] += weighted;
-          sums[columns + cells.indices[at]] += weighted * cells.values[at];
-        }
-      });
-}
-
-std::vector<double> sparse_gram_product(Job& job, const Features& features, RowList picked,
-                                        std::span<const double> weights,
-                                        std::span<const double> vector,
-                                        std::span<const double> targets) {
-  require(std::ssize(vector) == features.columns() &&
-              (targets.empty() || targets.size() == picked.size()),
-          "The vector or the targets do not match X.");
-  const SparseRows rows = features.sparse_rows(picked);
-  return sum_sparse_rows(
-      job, features, picked, weights, vector.size(), [&](std::size_t i, double* sums) {
-        const SparseRow row(rows, picked[i]);
-        row.add_to(sums,
-                   weights[i] * (row.dot(vector.data()) - (targets.empty() ? 0 : targets[i])));
-      });
 }
 
 }  // namespace hornbeam

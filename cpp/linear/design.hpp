@@ -40,14 +40,4 @@ std::unique_ptr<Design> gram_design(const Matrix<const double>& gram);
 std::unique_ptr<Design> column_design(Job& job, const Features& features, RowList picked,
                                       std::span<const double> roots, std::span<const double> means);
 
-// For sparse rows: each column's weighted sum, and then each column's weighted sum of squares.
-std::vector<double> sparse_sums(Job& job, const Features& features, RowList picked,
-                                std::span<const double> weights);
-
-// For sparse rows: X' diag(weights) (X vector - targets), in one pass. The targets may be empty.
-std::vector<double> sparse_gram_product(Job& job, const Features& features, RowList picked,
-                                        std::span<const double> weights,
-                                        std::span<const double> vector,
-                                        std::span<const double> targets);
-
 }  // namespace hornbeam

@@ -43,6 +43,11 @@ MarginFit descend_dual(Job& job, const Features& features, std::span<const doubl
 MarginFit newton_by_rows(Job& job, const Features& features, std::span<const double> weights,
                          const MarginSettings& settings);
 
+// Newton's method with steps found by conjugate gradients, for sparse rows and a smooth loss under
+// the L2 penalty.
+MarginFit newton_by_gradients(Job& job, const Features& features, std::span<const double> weights,
+                              const MarginSettings& settings);
+
 // Newton's method with steps found by coordinate descent (Yuan, Ho and Lin 2012). `columns` is the
 // table's sparse transpose.
 MarginFit newton_by_columns(Job& job, const Features& columns, std::span<const double> weights,

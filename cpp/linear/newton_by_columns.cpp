@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "linear/newton.hpp"
+#include "linear/rows.hpp"
 
 namespace hornbeam {
 namespace {
@@ -13,22 +14,33 @@ constexpr double least_curvature = 1e-12;
 // Sweeps end when one gains under this fraction of what all have. The model is only a guide.
 constexpr double least_fraction = 1e-2;
 
+// A column whose rows are all well fitted has next to no curvature, and its huge move would make
+// the line search cut all others short. Curvature is added to keep a move within this many log
+// odds.
+constexpr double max_score_step = 5;
+
 // The columns that may join in one step, or as many again as are in use.
 constexpr std::size_t max_newcomers = 100;
 
 class ColumnModel final : public NewtonModel {
  public:
   ColumnModel(const Features& columns, const MarginSettings& settings)
-      : cells_(columns.table().sparse), columns_(columns.rows()), settings_(settings) {}
+      : cells_(columns.table().sparse),
+        columns_(columns.rows()),
+        settings_(settings),
+        weighted_(cells_.values.size()),
+        plain_(columns.sparse_rows({})),
+        curved_{plain_.starts, plain_.columns, weighted_.data(), nullptr} {}
 
   void propose(Job& job, NewtonState& state) override {
     choose(state);
+    total_gradient_ = std::reduce(state.gradients.begin(), state.gradients.end());
+    total_curvature_ = std::reduce(state.curvatures.begin(), state.curvatures.end());
     std::ranges::fill(state.move, 0);
     std::ranges::fill(state.shifts, 0);
     double total = 0;
     for (int sweep = 0; sweep < max_sweeps; ++sweep) {
       job.checkpoint();
-      shuffle(order_, random_.branch(sweeps_++));
       double gained = 0;
       // Most columns that stay at 0 in one sweep would in the next, so they sit out a few.
       for (const std::int32_t index : order_) {
@@ -44,19 +56,12 @@ class ColumnModel final : public NewtonModel {
   }
 
  private:
-  // A column of the working set, and its cells in packed_.
+  // A column of the working set.
   struct Column {
     std::int32_t index;
     double gradient;
-    double curvature;
-    std::size_t begin;
-    std::size_t end;
-  };
-
-  struct Cell {
-    std::int32_t row;
-    double value;
-    double weighted;  // times the row's curvature
+    double curvature = 0;
+    double damping = 0;  // the part of that which is not the loss's
   };
 
   // The columns in use, and those of the others that pull hardest against an L1 penalty.
@@ -64,61 +69,60 @@ class ColumnModel final : public NewtonModel {
     working_.clear();
     std::vector<Column> newcomers;
     for (std::int32_t j = 0; j < columns_; ++j) {
-      double gradient = 0;
-      for (std::int64_t at = cells_.starts[j]; at < cells_.starts[j + 1]; ++at)
-        gradient += cells_.values[at] * state.gradients[cells_.indices[at]];
+      const double gradient = SparseRow(plain_, j).dot(state.gradients.data());
       if (state.coefficients[j] != 0 || !settings_.is_l1) {
-        working_.push_back({j, gradient, 0, 0, 0});
+        working_.push_back({j, gradient});
       } else if (std::abs(gradient) > 1) {
-        newcomers.push_back({j, gradient, 0, 0, 0});
+        newcomers.push_back({j, gradient});
       }
     }
     const std::size_t count = std::min(newcomers.size(), std::max(max_newcomers, working_.size()));
     std::ranges::stable_sort(newcomers, {},
                              [](const Column& column) { return -std::abs(column.gradient); });
     working_.insert(working_.end(), newcomers.begin(), newcomers.begin() + count);
-    packed_.clear();
     for (Column& column : working_) {
-      column.begin = packed_.size();
       column.curvature = least_curvature;
+      double sizes = 0;
       for (std::int64_t at = cells_.starts[column.index]; at < cells_.starts[column.index + 1];
            ++at) {
         const double weighted = cells_.values[at] * state.curvatures[cells_.indices[at]];
-        packed_.push_back({cells_.indices[at], cells_.values[at], weighted});
+        weighted_[at] = weighted;
+        sizes += std::abs(weighted);
         column.curvature += weighted * cells_.values[at];
+      }
+      if (settings_.loss == MarginLoss::logistic && sizes > 1e-300) {
+        const double from = state.coefficients[column.index];
+        const double pull =
+            from == 0 ? std::abs(column.gradient) - 1 : column.gradient + std::copysign(1.0, from);
+        column.damping = std::abs(pull) * (column.curvature / sizes) / max_score_step;
+        column.curvature += column.damping;
       }
       if (settings_.loss == MarginLoss::hinge && column.curvature == least_curvature)
         column.curvature += hinge_damping * cells_.squared_norm(column.index);
-      column.end = packed_.size();
     }
     order_.resize(working_.size());
     std::iota(order_.begin(), order_.end(), 0);
+    // One order serves all sweeps: the processor then predicts the columns' lengths.
+    shuffle(order_, random_.branch(steps_++));
   }
 
   // These return about twice the model's decrease.
   double improve(const Column& column, NewtonState& state) const {
-    const std::span cells(packed_.data() + column.begin, packed_.data() + column.end);
     double* shifts = state.shifts.data();
-    const auto term = [&](std::size_t i) { return cells[i].weighted * shifts[cells[i].row]; };
-    double gradient = column.gradient;
-    std::size_t i = 0;
-    for (; i + 4 <= cells.size(); i += 4)
-      gradient += (term(i) + term(i + 1)) + (term(i + 2) + term(i + 3));
-    for (; i < cells.size(); ++i) gradient += term(i);
+    const double gradient = column.gradient + (column.damping * state.move[column.index]) +
+                            SparseRow(curved_, column.index).dot(shifts);
     const double change = step(state, column.index, gradient, column.curvature, 1);
     if (change == 0) return 0;
-    for (const Cell& cell : cells) shifts[cell.row] += change * cell.value;
+    SparseRow(plain_, column.index).add_to(shifts, change);
     return change * change * column.curvature;
   }
 
   double improve_constant(NewtonState& state) const {
     const double unit = settings_.constant;
-    double gradient = 0;
-    double curvature = least_curvature;
-    for (std::size_t i = 0; i < state.shifts.size(); ++i) {
-      gradient += unit * (state.gradients[i] + (state.curvatures[i] * state.shifts[i]));
-      curvature += unit * unit * state.curvatures[i];
-    }
+    const double curvature = least_curvature + (unit * unit * total_curvature_);
+    const double gradient =
+        unit * std::transform_reduce(state.curvatures.begin(), state.curvatures.end(),
+                                     state.shifts.begin(), total_gradient_);
     const double change =
         step(state, columns_, gradient, curvature, settings_.penalises_constant ? 1 : 0);
     for (double& shift : state.shifts) shift += change * unit;
@@ -138,11 +142,15 @@ class ColumnModel final : public NewtonModel {
   const SparseCells& cells_;
   std::int32_t columns_;
   MarginSettings settings_;
+  std::vector<double> weighted_;  // the working set's cells, times their rows' curvatures
+  SparseRows plain_;
+  SparseRows curved_;  // with those values
   std::vector<Column> working_;
-  std::vector<Cell> packed_;
   std::vector<std::int32_t> order_;
+  double total_gradient_ = 0;
+  double total_curvature_ = 0;
   Random random_;
-  std::uint64_t sweeps_ = 0;
+  std::uint64_t steps_ = 0;
 };
 
 }  // namespace

@@ -18,6 +18,10 @@ constexpr double sparse_cost = 4;
 // Up to this many rows go one by one, each in a single lane.
 constexpr std::int32_t max_untransposed_rows = 2;
 
+// So many outputs fill the lanes themselves, and the rows need not be transposed.
+constexpr std::int32_t many_outputs = 32;
+constexpr std::int32_t copied_chunk_rows = 24;  // then, for whole register tiles
+
 // One thread's room for the scores of a chunk of rows. Every route for one shape of model makes the
 // same chain of operations, so a row's scores do not depend on its batch.
 template <class Real>
@@ -29,7 +33,7 @@ class Scorer {
       : weights_(map.coefficients),
         features_(features),
         by_column_(by_column),
-        is_transposed_(capacity > max_untransposed_rows),
+        is_transposed_(capacity > max_untransposed_rows && by_column == nullptr),
         intercepts_(1, weights_.rows) {
     for (std::int32_t k = 0; k < weights_.rows; ++k)
       intercepts_.row(0)[k] = map.intercepts[map.intercepts.size() > 1 ? k : 0];
@@ -77,25 +81,32 @@ class Scorer {
 
   void multiply_dense(RowList picked, const Matrix<Real>& scores) const {
     features_.read(picked, rows_.row(0), rows_.view().stride);
+    if (by_column_ != nullptr) {
+      return dense_.multiply({as_factor(constant(rows_.view())), constant(by_column_->view()),
+                              intercepts_.row(0), 0, scores});
+    }
     const Matrix<Real> tile{tile_.row(0), tile_.view().stride, weights_.rows,
                             is_transposed_ ? scores.rows : 1};
+    // The sums start from the intercepts, as they do above.
+    for (std::int32_t k = 0; is_transposed_ && k < tile.rows; ++k)
+      std::fill_n(tile_.row(k), tile.columns, intercepts_.row(0)[k]);
     if (is_transposed_) {
       const std::ptrdiff_t stride = panel_.view().stride;
       dense_.transpose(constant(some_rows(rows_.view(), 0, scores.rows)), panel_.row(0), stride);
       dense_.multiply({as_factor(weights_),
                        {panel_.row(0), stride, weights_.columns, scores.rows},
-                       nullptr,
-                       0,
+                       tile.data,
+                       tile.stride,
                        tile});
-      dense_.transpose(constant(tile), scores.data, scores.stride);
+      return dense_.transpose(constant(tile), scores.data, scores.stride);
     }
     for (std::int32_t i = 0; i < scores.rows; ++i) {
-      if (!is_transposed_) {
-        dense_.multiply(
-            {as_factor(weights_), {rows_.row(i), 1, weights_.columns, 1}, nullptr, 0, tile});
-        for (std::int32_t k = 0; k < weights_.rows; ++k) scores_.row(i)[k] = *tile_.row(k);
-      }
-      dense_.add_scaled(scores_.row(i), intercepts_.row(0), 1, weights_.rows);
+      dense_.multiply({as_factor(weights_),
+                       {rows_.row(i), 1, weights_.columns, 1},
+                       intercepts_.row(0),
+                       1,
+                       tile});
+      for (std::int32_t k = 0; k < weights_.rows; ++k) scores_.row(i)[k] = *tile_.row(k);
     }
   }
 
@@ -125,9 +136,12 @@ void predict(Job& job, const LinearMap<Real>& map, const Features& features, Row
   const RowChunks chunks(features, picked);
   const double cells = static_cast<double>(chunks.rows()) * (features.row_size() + read_cost);
 
-  // Many sparse rows repay a copy in which a column's coefficients are adjacent.
+  // Many rows repay a copy in which a column's coefficients are adjacent.
   Padded<Real> by_column;
-  const bool is_copied = features.is_sparse() && weights.rows > 1 && cells > weights.columns;
+  const bool is_copied =
+      features.is_sparse()
+          ? weights.rows > 1 && cells > weights.columns
+          : weights.rows >= many_outputs && chunks.rows() > 4 * std::int64_t{weights.columns};
   if (is_copied) by_column = Padded<Real>(weights.columns, weights.rows);
   for (std::ptrdiff_t j = 0; is_copied && j < weights.columns; ++j) {
     for (std::ptrdiff_t k = 0; k < weights.rows; ++k)
@@ -137,7 +151,8 @@ void predict(Job& job, const LinearMap<Real>& map, const Features& features, Row
   const double cost = cells * (weights.rows + read_cost) * (features.is_sparse() ? sparse_cost : 1);
   const std::int32_t most = Scorer<Real>::is_one_dot(map)
                                 ? std::clamp(16'384 / weights.columns, 8, 1024) / 8 * 8
-                                : panel_size<Real>;
+                            : is_copied && !features.is_sparse() ? copied_chunk_rows
+                                                                 : panel_size<Real>;
   chunks.run(
       job, job.threads_for(cost, cost_per_thread), most,
       [&](std::int32_t capacity) {

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <numeric>
 
 #include "core/job.hpp"
@@ -40,52 +43,103 @@ class DenseRow {
   const DenseKernels<double>& kernels_;
 };
 
+inline DenseRow row_of(const Padded<double>& matrix, std::int32_t index = 0) {
+  return {matrix.row(index), matrix.view().columns, kernels().doubles};
+}
+
+inline Padded<double> padded_copy(std::span<const double> values) {
+  Padded<double> copy(1, static_cast<std::int32_t>(values.size()));
+  std::ranges::copy(values, copy.row(0));
+  return copy;
+}
+
+// A row's columns must differ from each other.
 class SparseRow {
  public:
+  SparseRow() = default;
   SparseRow(const SparseRows& rows, std::int32_t row)
-      : rows_(rows), begin_(rows.starts[row]), end_(rows.starts[row + 1]) {}
+      : columns_(rows.columns),
+        values_(rows.values),
+        begin_(rows.starts[row]),
+        end_(rows.starts[row + 1]) {}
 
   double dot(const double* weights) const {
-    const auto term = [&](std::int64_t i) { return rows_.values[i] * weights[rows_.columns[i]]; };
-    double total = 0;
+    if (end_ < 4) {
+      double total = 0;
+      for (auto i = begin_; i < end_; ++i) total += values_[i] * weights[columns_[i]];
+      return total;
+    }
+    const auto terms = [&](std::int64_t i) { return pair_at(values_ + i) * gather(weights, i); };
+    Pair total{};
     auto i = begin_;
-    for (; i + 4 <= end_; i += 4) total += (term(i) + term(i + 1)) + (term(i + 2) + term(i + 3));
-    // The last few are added without a loop, whose length could not be predicted.
-    for (std::int64_t k = 0; k < 3 && begin_ < end_; ++k)
-      total += term(std::min(i + k, end_ - 1)) * static_cast<double>(i + k < end_);
-    return total;
+    for (; i + 4 < end_; i += 4) total += terms(i) + terms(i + 2);
+    // A loop over the rest could not be predicted. So the table's four entries before the row's end
+    // are taken, and those already added, or of earlier rows, are masked.
+    static constexpr std::array<std::int64_t, 8> masks{0, 0, 0, 0, -1, -1, -1, -1};
+    const auto masked = [&](std::int64_t k) {
+      PairBits mask;
+      std::memcpy(&mask, masks.data() + (end_ - i) + k, sizeof(mask));
+      return std::bit_cast<Pair>(std::bit_cast<PairBits>(terms(end_ - 4 + k)) & mask);
+    };
+    total += masked(0) + masked(2);
+    return total[0] + total[1];
   }
 
   [[nodiscard]] double squared_norm() const {
-    return std::inner_product(rows_.values + begin_, rows_.values + end_, rows_.values + begin_,
-                              0.0);
+    return std::inner_product(values_ + begin_, values_ + end_, values_ + begin_, 0.0);
   }
 
   void add_to(double* weights, double factor) const {
-    for (auto i = begin_; i < end_; ++i) weights[rows_.columns[i]] += factor * rows_.values[i];
+    auto i = begin_;
+    for (; i + 4 <= end_; i += 4) {
+      const Pair low = gather(weights, i) + (factor * pair_at(values_ + i));
+      const Pair high = gather(weights, i + 2) + (factor * pair_at(values_ + i + 2));
+      weights[columns_[i]] = low[0];
+      weights[columns_[i + 1]] = low[1];
+      weights[columns_[i + 2]] = high[0];
+      weights[columns_[i + 3]] = high[1];
+    }
+    for (; i < end_; ++i) weights[columns_[i]] += factor * values_[i];
   }
 
   template <class Visit>
   void for_each_column(const Visit& visit) const {
-    for (auto i = begin_; i < end_; ++i) visit(rows_.columns[i]);
+    for (auto i = begin_; i < end_; ++i) visit(columns_[i]);
+  }
+
+  // Asks for the first `entries`. A fixed number keeps this loop predictable.
+  [[gnu::always_inline]] void prefetch(std::int64_t entries) const {
+    for (std::int64_t k = 0; k < entries; k += 16) {
+      const std::int64_t at = std::min(begin_ + k, end_);
+      __builtin_prefetch(columns_ + at);
+      __builtin_prefetch(values_ + at);
+      __builtin_prefetch(values_ + std::min(at + 8, end_));
+    }
   }
 
  private:
-  const SparseRows& rows_;
-  std::int64_t begin_;
-  std::int64_t end_;
+  // Every processor has vectors of this size.
+  using Pair = double __attribute__((vector_size(16)));
+  using PairBits = std::int64_t __attribute__((vector_size(16)));
+
+  static Pair pair_at(const double* values) { return Pair{values[0], values[1]}; }
+  Pair gather(const double* weights, std::int64_t i) const {
+    return Pair{weights[columns_[i]], weights[columns_[i + 1]]};
+  }
+
+  const std::int32_t* columns_ = nullptr;
+  const double* values_ = nullptr;
+  std::int64_t begin_ = 0;
+  std::int64_t end_ = 0;
 };
 
-// Reads dense rows a chunk at a time, and fetches sparse ones a few ahead, to hide cache misses.
+// Reads or fetches shuffled rows a chunk at a time, so that their cache misses overlap.
 class RowReader {
  public:
   static constexpr std::int32_t max_chunk_rows = 32;
 
   explicit RowReader(const Features& features)
       : features_(features),
-        fetched_entries_(features.row_size() * features.rows() < cached_entries
-                             ? 0
-                             : std::min<std::int64_t>(std::llround(features.row_size()) + 8, 128)),
         chunk_rows_(features.is_sparse()
                         ? max_chunk_rows
                         : std::clamp(chunk_cells / features.columns(), 1, max_chunk_rows)),
@@ -96,26 +150,22 @@ class RowReader {
   void for_each_chunk(Job& job, RowList order, const Visit& visit) const {
     const DenseKernels<double>& dense = kernels().doubles;
     const std::size_t step = chunk_rows_;
+    const double row_size = features_.row_size();
+    const bool is_cached = row_size * static_cast<double>(order.size()) < cached_entries;
+    const auto fetched_entries =
+        static_cast<std::int64_t>(is_cached ? 0 : std::min(row_size + 4, 128.0));
+    std::array<SparseRow, max_chunk_rows> sparse_rows;
     for (std::size_t first = 0, chunks = 0; first < order.size(); first += step) {
-      if (++chunks % 8 == 0) job.checkpoint();
+      if (++chunks % 16 == 0) job.checkpoint();
       const RowList chunk = order.subspan(first, std::min(step, order.size() - first));
       if (features_.is_sparse()) {
         const SparseRows sparse = features_.sparse_rows(chunk);
-        const std::int64_t entries = sparse.starts[features_.rows()];
-        const auto later = [&](std::size_t i) {
-          return sparse.starts + order[std::min(first + i, order.size() - 1)];
-        };
-        visit(chunk, [&](std::size_t i) {
-          __builtin_prefetch(later(i + (2 * rows_ahead)));
-          const std::int64_t begin = *later(i + rows_ahead);
-          for (std::int64_t k = 0; k < fetched_entries_; k += 16) {
-            const std::int64_t at = std::min(begin + k, entries);
-            __builtin_prefetch(sparse.columns + at);
-            __builtin_prefetch(sparse.values + at);
-            __builtin_prefetch(sparse.values + std::min(at + 8, entries));
-          }
-          return SparseRow(sparse, chunk[i]);
-        });
+        for (std::size_t i = 0; i < chunk.size(); ++i) {
+          __builtin_prefetch(sparse.starts + order[std::min(first + step + i, order.size() - 1)]);
+          sparse_rows[i] = SparseRow(sparse, chunk[i]);
+          sparse_rows[i].prefetch(fetched_entries);
+        }
+        visit(chunk, [&](std::size_t i) -> const SparseRow& { return sparse_rows[i]; });
       } else {
         features_.read(chunk, buffer_.row(0), buffer_.view().stride);
         visit(chunk,
@@ -126,12 +176,9 @@ class RowReader {
 
  private:
   static constexpr std::int32_t chunk_cells = 4096;
-  static constexpr std::size_t rows_ahead = 4;
-  static constexpr double cached_entries = 150'000;  // a smaller table needs no fetching
+  static constexpr double cached_entries = 50'000;  // so few need no fetching
 
   const Features& features_;
-  std::int64_t
-      fetched_entries_;  // of each sparse row: a fixed number, so that the loop is predicted
   std::int32_t chunk_rows_;
   Padded<double> buffer_;
 };

@@ -48,12 +48,12 @@ class alignas(64) Learner {
         curvature_(curvature_of(settings.loss)),
         // The sums lose as many digits as the scale has.
         min_scale_(settings.average_from > 0 ? 1e-4 : 1e-9),
-        knows_norms_(knows_norms) {
+        measures_norms_(curvature_ > 0 && !knows_norms) {
     unit.shortened = 0;
   }
 
   template <class Row>
-  void learn(const Row& row, const Example& example) {
+  [[gnu::always_inline]] void learn(const Row& row, const Example& example) {
     double* stored = unit_.weights.row(0);
     const bool positive = example.target == unit_.positive_label;
     const double target = unit_.positive_label < 0 ? example.target : (2.0 * positive) - 1;
@@ -65,18 +65,9 @@ class alignas(64) Learner {
       scale_ *= std::max(0.0, 1 - (rate * settings_.l2));
       if (scale_ < min_scale_) fold_scale();
     }
-    if (curvature_ > 0 && !knows_norms_)
+    if (measures_norms_)
       unit_.largest_squared_norm = std::max(unit_.largest_squared_norm, row.squared_norm());
-    if (descent != 0) {
-      double length = rate;
-      if (settings_.rule != SgdRule::gradient) length = aggressive_length(row, loss);
-      length = length * example.weight * class_weight;
-      if (curvature_ > 0) length = stable_length(row, length);
-      const double step = descent * length;
-      row.add_to(stored, step / scale_);
-      if (scale_sum_ > 0) row.add_to(unit_.weight_sums.row(0), -scale_sum_ * step / scale_);
-      unit_.intercept += step * settings_.intercept_rate;
-    }
+    if (descent != 0) take_step(row, rate, example.weight * class_weight, {loss, descent});
     if (settings_.l1 > 0) truncate(row, rate);
     if (example.is_averaged) {
       scale_sum_ += scale_;
@@ -141,6 +132,19 @@ class alignas(64) Learner {
     }
   }
 
+  // This and `truncate` stay out of the loop over rows, which then keeps its state in registers.
+  template <class Row>
+  [[gnu::noinline]] void take_step(const Row& row, double rate, double weight, LossAndGradient at) {
+    double length = settings_.rule == SgdRule::gradient ? rate : aggressive_length(row, at.loss);
+    length *= weight;
+    if (curvature_ > 0) length = stable_length(row, length);
+    const double step = at.descent * length;
+    const double stored_step = at.descent * (length / scale_);  // the division need not wait
+    row.add_to(unit_.weights.row(0), stored_step);
+    if (scale_sum_ > 0) row.add_to(unit_.weight_sums.row(0), -scale_sum_ * stored_step);
+    unit_.intercept += step * settings_.intercept_rate;
+  }
+
   template <class Row>
   [[nodiscard]] double aggressive_length(const Row& row, double loss) const {
     const double norm = row.squared_norm();
@@ -161,7 +165,7 @@ class alignas(64) Learner {
   }
 
   template <class Row>
-  void truncate(const Row& row, double rate) {
+  [[gnu::noinline]] void truncate(const Row& row, double rate) {
     unit_.owed += rate * settings_.l1;
     double* stored = unit_.weights.row(0);
     const auto pull = [stored, paid = unit_.paid.data(), owed = unit_.owed, scale = scale_,
@@ -181,7 +185,7 @@ class alignas(64) Learner {
     });
   }
 
-  void fold_scale() {
+  [[gnu::noinline]] void fold_scale() {
     const auto [stored, stride, rows, columns] = unit_.weights.view();
     if (scale_sum_ > 0)
       kernels().doubles.add_scaled(unit_.weight_sums.row(0), stored, scale_sum_, columns);
@@ -197,7 +201,7 @@ class alignas(64) Learner {
   double rate_;
   double curvature_;
   double min_scale_;
-  bool knows_norms_;
+  bool measures_norms_;
   double scale_ = 1;
   double scale_sum_ = 0;
   double loss_ = 0;
@@ -258,8 +262,12 @@ void SgdTrainer::run_epoch(Job& job, std::span<const double> rates, double step,
                        decay_at(now, settings_),
                        settings_.average_from > 0 && now >= settings_.average_from};
       }
+      if (team.size() == 1) {
+        for (std::size_t i = 0; i < chunk.size(); ++i) team[0].learn(row_at(i), examples[i]);
+        return;
+      }
       for (std::size_t i = 0; i < chunk.size(); ++i) {
-        const auto row = row_at(i);
+        const auto& row = row_at(i);
         for (Learner& learner : team) learner.learn(row, examples[i]);
       }
     });

@@ -464,13 +464,36 @@ class Design:
         threads: int,
     ) -> tuple[_Floats, int, float, bool]: ...
 
-def sparse_sums(features: Features, rows: _Rows, weights: _Floats, threads: int) -> _Floats: ...
-def sparse_gram_product(
+def sparse_sums(
+    features: Features, rows: _Rows, weights: _Floats, amounts: _Floats, threads: int
+) -> _Floats: ...
+def solve_sparse(
     features: Features,
     rows: _Rows,
     weights: _Floats,
-    vector: _Floats,
-    targets: _Floats | None,
+    means: _Floats,
+    l2: float,
+    preconditioner: _Floats,
+    right: _Floats,
+    squared_norm: float | None,
+    tolerance: float,
+    max_steps: int,
+    threads: int,
+) -> tuple[_Floats, int, bool]: ...
+def project_residuals(
+    features: Features,
+    rows: _Rows,
+    weights: _Floats,
+    targets: _Floats,
+    coefficients: _Floats,
+    threads: int,
+) -> _Floats: ...
+def row_products(
+    blocks: _Blocks,
+    centres: _Floats,
+    factors: _Floats,
+    rows: _Rows,
+    single: bool,
     threads: int,
 ) -> _Floats: ...
 def fit_crammer_singer(
@@ -520,7 +543,8 @@ class MarginLoss(enum.Enum):
 class MarginSolver(enum.Enum):
     dual = 0
     newton_by_rows = 1
-    newton_by_columns = 2
+    newton_by_gradients = 2
+    newton_by_columns = 3
 
 class MarginSettings:
     loss: MarginLoss

@@ -198,3 +198,15 @@ def test_ctrl_c_does_not_wait_for_lapack(monkeypatch):
     finally:
         signal.signal(signal.SIGINT, previous)
         released.set()
+
+
+def test_a_tiny_tol_keeps_directions_that_the_normal_equations_cannot_see():
+    rng = np.random.default_rng(0)
+    x, y = rng.random((30, 1)), rng.normal(size=30)
+    fitted = np.polynomial.Chebyshev.fit(x[:, 0], y, 15)(x[:, 0])
+    model = LinearRegression(tol=1e-16).fit(x ** np.arange(1, 16), y)
+    assert model.rank_ == 15
+    np.testing.assert_allclose(model.predict(x ** np.arange(1, 16)), fitted, atol=1e-3)
+    collinear = np.column_stack([x, 2 * x + 1000])
+    coef = model.fit(collinear, y).coef_
+    assert (model.rank_, coef[1]) == (1, pytest.approx(2 * coef[0]))

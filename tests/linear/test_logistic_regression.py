@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,6 +31,10 @@ def peer(**settings):
         settings["penalty"] = {0: "l2", 1: "l1"}.get(ratio, "elasticnet")
         settings["l1_ratio"] = ratio if 0 < ratio < 1 else None
     return linear_model.LogisticRegression(random_state=0, **settings)
+
+
+def as_mixed_frame(X):
+    return pd.DataFrame(X).astype({0: np.float32})
 
 
 STEP_X = np.arange(20.0)[:, None]
@@ -90,10 +95,13 @@ def test_the_optimality_conditions_hold(seed, classes, columns, l1_ratio, C, fit
     assert violation(model, X, y, weights) < 1e-6
 
 
-@pytest.mark.xfail(reason="a weak elastic net on many unscaled columns needs over 5,000 steps")
-def test_a_weak_elastic_net_reaches_a_tight_tolerance():
-    search = test_the_optimality_conditions_hold.hypothesis.inner_test
-    search(384, 3, 80, 0.5, 30, False, "unscaled")
+@pytest.mark.parametrize("classes", [3, 6])
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+def test_a_weak_l1_penalty_on_unscaled_columns_reaches_a_tight_tolerance(classes, l1_ratio):
+    X, y = table(rows=600, columns=80, classes=classes, seed=384)
+    X *= 10 ** np.random.default_rng(384).uniform(-4, 4, 80)
+    model = LogisticRegression(C=30, l1_ratio=l1_ratio, fit_intercept=False, tol=1e-8).fit(X, y)
+    assert violation(model, X, y, np.ones(600)) < 1e-7
 
 
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine, load_digits])
@@ -199,6 +207,66 @@ def test_separable_dependent_and_constant_columns_without_a_penalty(dtype):
 def test_many_more_columns_than_rows():
     X, y = table(rows=60, columns=3000)
     assert violation(LogisticRegression().fit(X, y), X, y, np.ones(60)) < 1e-4
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("C", [1e-3, 1, 100])
+@pytest.mark.parametrize("hold", [np.asarray, np.asfortranarray, np.float32, as_mixed_frame])
+def test_the_row_space_has_the_optimum(classes, fit_intercept, C, hold):
+    X, y = table(rows=71, columns=601, classes=classes)
+    X = (X + X[:, :1] + 1000 * fit_intercept).astype(np.float32).astype(float)
+    X[1], weights = X[0], np.arange(71) % 4 / 2
+    tol = 1e-4 if hold is np.float32 else 1e-8
+    model = LogisticRegression(C=C, fit_intercept=fit_intercept, tol=tol).fit(hold(X), y, weights)
+    assert model.solver_ == "newton-cg"
+    assert violation(model, X, y, weights) < 10 * tol
+
+
+def test_the_row_space_penalises_liblinears_intercept():
+    X, y = table(rows=60, columns=600, classes=2)
+    settings = {"C": 0.1, "tol": 1e-8}
+    model = LogisticRegression(solver="liblinear", intercept_scaling=3, **settings).fit(X + 1, y)
+    wider = np.column_stack([X + 1, np.full(60, 3)])
+    expected = peer(fit_intercept=False, l1_ratio=0, **settings).fit(wider, y).coef_[0]
+    np.testing.assert_allclose([*model.coef_[0], model.intercept_[0] / 3], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", [1e3, 1e5, 1e9, 1e30])
+def test_a_huge_column_hides_none_of_a_wide_table(dtype, size):
+    X, y = table(rows=60, columns=600, classes=2)
+    X[:, 5] *= size
+    model = LogisticRegression().fit(X.astype(dtype), y)
+    X[:, 5] *= 100 / size  # where its penalty is already negligible
+    best = objective(LogisticRegression(tol=1e-8).fit(X, y), X, y)
+    model.coef_ = model.coef_ * np.where(np.arange(600) == 5, size / 100, 1)
+    assert objective(model, X, y) < best + 1e-5
+
+
+def test_a_wide_fit_names_a_missing_value_and_ignores_threads():
+    X, y = table(rows=150, columns=3000)
+    one, three = (LogisticRegression(n_jobs=n).fit(X, y) for n in (1, 3))
+    np.testing.assert_array_equal(one.coef_, three.coef_)
+    X[7, 2900] = np.nan
+    with pytest.raises(ValueError, match=r"NaN \(row 7, column 2900\)"):
+        LogisticRegression().fit(X, y)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize(("rows", "columns", "density"), [(1000, 100, 0.1), (200, 6, 1)])
+@pytest.mark.parametrize("sentinel", [1e2, 1e4, 1e9])
+def test_newtons_methods_do_not_stop_in_an_outliers_tail(
+    l1_ratio, rows, columns, density, sentinel
+):
+    X, y = table(rows, columns, classes=2)
+    X[:, 1:] *= np.random.default_rng(0).random((rows, columns - 1)) < density
+    hold = np.asarray if density == 1 else sparse.csr_array
+    model = LogisticRegression(solver="liblinear", l1_ratio=l1_ratio)
+    X[y.argmax(), 0] = 10
+    clean = model.fit(hold(X), y).coef_
+    X[y.argmax(), 0] = sentinel
+    np.testing.assert_allclose(model.fit(hold(X), y).coef_, clean, atol=0.02)
 
 
 def test_a_warm_start_has_little_left_to_do_and_too_few_steps_warn():

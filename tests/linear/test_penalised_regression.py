@@ -1,5 +1,7 @@
 """Ridge, Lasso and ElasticNet, against their optimality conditions and scikit-learn's objective."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,6 +110,7 @@ def test_without_an_intercept_two_timestamps_give_their_difference(cls):
 
 
 @pytest.mark.parametrize("cls", MODELS)
+@pytest.mark.filterwarnings("ignore:With alpha=0")
 def test_no_penalty_gives_least_squares(cls):
     X, y = problem(200, 12, 1)
     X[:, 3] = 0.1
@@ -147,3 +150,101 @@ def test_ridge_with_a_tiny_penalty_gives_the_shortest_fit_to_a_wide_table():
     X, y = rng.normal(size=(20, 40)), rng.normal(size=20)
     model = Ridge(1e-14, fit_intercept=False).fit(X, y)
     np.testing.assert_allclose(model.coef_, np.linalg.pinv(X) @ y, atol=1e-10)
+
+
+@pytest.mark.parametrize("alpha", [1e-30, 1e-14, 1e-11, 1e-8])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("positive", [False, True])
+def test_a_tiny_penalty_shares_a_coefficient_among_collinear_columns(
+    alpha, fit_intercept, positive
+):
+    if positive and alpha < 1e-20:
+        alpha = 1e-16  # the objective cannot tell a smaller one from 0
+    rng = np.random.default_rng(0)
+    base = rng.normal(size=(200, 3))
+    X = np.column_stack([base, 3 * base[:, 0], base[:, 1] + base[:, 2]])
+    y = base @ [2, 3, 4] + rng.normal(size=200)
+    model = Ridge(alpha, fit_intercept=fit_intercept, positive=positive).fit(X, y)
+    expected = np.linalg.pinv(X - X.mean(axis=0) * fit_intercept, 1e-10) @ y
+    np.testing.assert_allclose(model.coef_, expected, atol=1e-6 if positive else 1e-9)
+
+
+def test_a_default_penalty_shares_a_coefficient_among_huge_copies():
+    X, y = problem(200, 8, 1)
+    X[:, 0] *= 1e9
+    coef = Ridge().fit(np.column_stack([X, 2 * X[:, 0]]), y).coef_
+    np.testing.assert_allclose(coef[:, -1], 2 * coef[:, 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("cls", [LinearRegression, Ridge])
+@pytest.mark.parametrize("flaw", [None, "collinear", "tiny", "huge"])
+def test_float32_products_of_a_large_table_leave_no_trace(cls, flaw):
+    X, y = problem(20_000, 200, 1)
+    X[:, 1] = {"collinear": 2 * X[:, 0], None: X[:, 1] + 1000}.get(flaw, 0)
+    if flaw in ("tiny", "huge"):  # in rows that the sample misses
+        X[[1, 3], 1], y[[1, 3]] = 1e-30 if flaw == "tiny" else 1e30, 1000
+    X = X.astype(np.float32)
+    narrow, wide = cls().fit(X, y), cls().fit(X.astype(float), y)
+    tolerance = 1e-8 if cls is LinearRegression else 1e-6  # Ridge's `coef_` is float32
+    np.testing.assert_allclose(narrow.coef_, wide.coef_, rtol=tolerance, atol=tolerance / 10)
+    np.testing.assert_allclose(narrow.predict(X), wide.predict(X), atol=100 * tolerance)
+    if cls is LinearRegression:
+        assert narrow.rank_ == wide.rank_
+        np.testing.assert_allclose(narrow.singular_, wide.singular_, atol=2e-7 * wide.singular_[0])
+
+
+@pytest.mark.parametrize("common", [0, 1, 10, 1000])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_float32_products_of_a_wide_table_leave_no_trace(common, fit_intercept):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(70, 1500)) + common * rng.normal(size=(70, 1)) * rng.normal(size=1500)
+    X, y, weights = X.astype(np.float32), rng.normal(size=(70, 2)), rng.uniform(1, 2, 70)
+    settings = {"alpha": np.array([1, 1000]), "fit_intercept": fit_intercept}
+    expected = linear_model.Ridge(**settings, solver="svd").fit(X.astype(float), y, weights).coef_
+    found = Ridge(**settings).fit(X, y, weights).coef_
+    np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("shape", [SHAPES[0], SHAPES[2], SHAPES[3]])
+@pytest.mark.parametrize(("l1_ratio", "positive"), [(1, False), (0.3, True)])
+def test_the_path_is_scikit_learns(shape, l1_ratio, positive):
+    X, y = problem(*shape)
+    y += 10  # so that some column has a positive correlation
+    settings = {"l1_ratio": l1_ratio, "positive": positive, "tol": 1e-10, "max_iter": 10**5}
+    alphas, coefs, gaps, sweeps = Lasso.path(
+        stored(X, shape[2]), y[:, 0], alphas=6, eps=0.02, return_n_iter=True, **settings
+    )
+    expected = linear_model.enet_path(X, y[:, 0], alphas=alphas, **settings)[1]
+    np.testing.assert_allclose(coefs, expected, atol=1e-5)
+    assert (alphas[-1] / alphas[0], len(gaps), len(sweeps)) == (pytest.approx(0.02), 6, 6)
+    below = ElasticNet.path(X, y[:, 0], alphas=alphas[:1] * [0.999, 1.001], **settings)[1]
+    assert below.any(axis=0).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("bad", [{"alphas": [1, -1]}, {"l1_ratio": 0}, {"tol": -1}, {"alpha": 1}])
+def test_a_bad_path_is_refused(bad):
+    X, y = problem(20, 9, 1)
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        ElasticNet.path(X, y[:, 0], **bad)
+    with pytest.raises(ValueError, match="one target"):
+        ElasticNet.path(X, y)
+
+
+@pytest.mark.parametrize("cls", MODELS)
+def test_predictions_are_float32_only_if_all_the_data_is(cls):
+    X, y = (part.astype(np.float32) for part in problem(50, 9, 1))
+    model = pickle.loads(pickle.dumps(cls().fit(X, y)))
+    assert model.predict(X).dtype == np.float32
+    assert model.predict(X.astype(float)).dtype == np.float64
+    assert model.fit(X, y.astype(float)).predict(X).dtype == np.float64
+
+
+def test_a_solver_or_gram_matrix_that_does_not_suit_the_data_is_refused():
+    X, y = problem(50, 9, 1)
+    with pytest.raises(ValueError, match="does not support positive"):
+        Ridge(solver="svd", positive=True).fit(X, y)
+    with pytest.raises(ValueError, match="intercept on sparse"):
+        Ridge(solver="svd").fit(sparse.csr_array(X), y)
+    Lasso(precompute=X.T @ X, fit_intercept=False).fit(X, y)
+    with pytest.raises(ValueError, match="Gram matrix"):
+        Lasso(precompute=2 * X.T @ X, fit_intercept=False).fit(X, y)

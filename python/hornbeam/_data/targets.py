@@ -145,7 +145,8 @@ def read_signed_weights(sample_weight: Any, rows: int) -> Floats:
     if weights.ndim == 0:
         weights = np.full(rows, weights)
     if weights.shape != (rows,):
-        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(rows,)}!")
+        rule = "Sample weights must be 1D array or scalar. " if weights.ndim > 1 else ""
+        raise ValueError(f"{rule}sample_weight.shape == {weights.shape}, expected {(rows,)}!")
     return _require_finite(weights, "sample_weight")
 
 

@@ -57,6 +57,18 @@ def cholesky(matrix: NDArray[Any]) -> NDArray[Any] | None:
         return None
 
 
+def definite_inverse(
+    matrix: Floats, min_conditioning: float
+) -> tuple[Callable[[Floats], Floats], float] | None:
+    """A function that applies the inverse, and the reciprocal condition number, if it is enough."""
+    if not matrix.size or (lower := cholesky(matrix)) is None:
+        return None
+    conditioning = lapack.dpocon(lower, np.abs(matrix).sum(axis=0).max(), uplo="L")[0]
+    if not conditioning > min_conditioning:
+        return None
+    return lambda b: lapack.dpotrs(lower, b, lower=True)[0], conditioning
+
+
 def non_negative_least_squares(matrix: Floats, targets: Floats) -> Floats:
     """Columns by targets."""
     is_short = _cost(matrix) <= MAX_SHORT_COST

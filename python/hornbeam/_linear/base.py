@@ -15,7 +15,6 @@ from hornbeam._base.numeric import (
     LINEAR,
     OUTPUTS,
     PROBABILITIES,
-    sample_medians,
     threads_to_predict,
 )
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
@@ -71,7 +70,11 @@ class LinearModel(Estimator):
         if np.abs(errors).max() <= 1e-7 * np.abs(self.coef_).max():  # or else it is out of range
             self.coef_ = rounded
             if self.fit_intercept and not table.sparse:
-                self.intercept_ = self.intercept_ + errors @ sample_medians(table)
+                a, b, c = table.dense_rows(np.arange(3) * (table.shape[0] - 1) // 2)
+                medians = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+                self.intercept_ = self.intercept_ + errors @ np.where(
+                    np.isfinite(medians), medians, 0
+                )
 
     def _check_start(self, coef: Any, intercept: Any, outputs: int) -> tuple[Floats, Floats]:
         """Check coefficients to start from, and give them a row for each output."""
@@ -115,10 +118,21 @@ def densify(self: Model) -> Model:
 class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
     """Those that minimise a squared error."""
 
-    def predict(self, X: Any) -> Floats:
+    _state_names = LinearModel._state_names | {"_is_float32"}
+    _is_float32 = False  # whether `coef_` is, and y was
+
+    def predict(self, X: Any) -> NDArray[Any]:
         """Return one prediction for each row, or one for each row of a two-dimensional `coef_`."""
         predictions = self._apply(X)
+        if self._is_float32 and _has_only_float32(X):
+            predictions = predictions.astype(np.float32)
         return predictions[:, 0] if np.ndim(self.coef_) == 1 else predictions
+
+    def _round_results(self, table: Table, y: Any) -> None:
+        """To float32, as far as the data has no more digits."""
+        self._round_to_input(table)
+        if self.coef_.dtype == np.float32 and _has_only_float32(y):
+            self._is_float32 = True
 
     def _keep(self, found: Solution, problem: Problem, basis: Basis | None, is_flat: bool) -> None:
         coef = np.ascontiguousarray(found.coef)
@@ -130,6 +144,15 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
             raise ValueError("The coefficients overflow: X or y has values too large or too small.")
         self.coef_ = coef[0] if is_flat else coef
         self.intercept_ = intercept if problem.centred else 0.0
+
+
+def _has_only_float32(data: Any) -> bool:
+    dtypes = [data.dtype] if hasattr(data, "dtype") else getattr(data, "dtypes", [None])
+    # NumPy is slow to name a dtype, and Polars has its own.
+    return all(
+        dtype == np.float32 if isinstance(dtype, np.dtype) else str(dtype) == "Float32"
+        for dtype in dtypes
+    )
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):

@@ -14,32 +14,43 @@ from hornbeam._linear.normal_equations import MAX_DIRECT_COLUMNS, NormalEquation
 MAX_GRAM_COLUMNS = 400
 
 
-def descend(
-    problem: Problem,
-    l1: float,
-    l2: Floats,
-    positive: bool,
-    tol: float,
-    max_sweeps: int,
-    start: Floats | None = None,
-) -> Solution:
-    """Minimise half the mean squared error plus l1 |coef| + l2 / 2 coef². l2 goes by target."""
-    # The core sees targets of about 1 in size, whose squares cannot overflow.
-    units = np.abs(problem.targets).max(axis=0)
-    units[units == 0] = 1
-    design, targets, means, scales = _prepare(problem, units)
-    is_used, fits = scales > 0, []
-    with np.errstate(over="ignore"):
-        for k, unit in enumerate(units):
-            first = (
-                0 * scales if start is None else start[k] / unit / np.where(is_used, scales, np.inf)
+class Descent:
+    """A problem made ready for any number of penalties."""
+
+    def __init__(self, problem: Problem) -> None:
+        # The core sees targets of about 1 in size, whose squares cannot overflow.
+        self.units, self.threads = np.abs(problem.targets).max(axis=0), problem.threads
+        self.units[self.units == 0] = 1
+        self.design, self.targets, self.means, self.scales = _prepare(problem, self.units)
+
+    def run(
+        self,
+        l1: float,
+        l2: Floats,
+        positive: bool,
+        tol: float,
+        max_sweeps: int,
+        start: Floats | None = None,
+    ) -> Solution:
+        """Minimise half the mean squared error plus l1 |coef| + l2 / 2 coef². l2 goes by target."""
+        units, scales, fits = self.units, self.scales, []
+        limits = tol, min(max_sweeps, INT32_MAX), self.threads
+        with np.errstate(over="ignore"):
+            for k, unit in enumerate(units):
+                first = (
+                    0 * scales
+                    if start is None
+                    else start[k] / unit / np.where(scales > 0, scales, np.inf)
+                )
+                l1s, l2s = l1 / unit * scales, l2[k] * scales * scales
+                fits.append(
+                    self.design.descend(self.targets[k], first, l1s, l2s, positive, *limits)
+                )
+            coef, sweeps, gaps, converged = zip(*fits, strict=True)
+            coef_array = np.array(coef) * units[:, np.newaxis] * scales
+            return Solution(
+                coef_array, self.means, list(sweeps), all(converged), gaps * units * units
             )
-            l1s, l2s = l1 / unit * scales, l2[k] * scales * scales
-            limits = tol, min(max_sweeps, INT32_MAX), problem.threads
-            fits.append(design.descend(targets[k], first, l1s, l2s, positive, *limits))
-        coef, sweeps, gaps, converged = zip(*fits, strict=True)
-        coef_array = np.array(coef) * units[:, np.newaxis] * scales
-        return Solution(coef_array, means, list(sweeps), all(converged), gaps * units * units)
 
 
 def _prepare(problem: Problem, units: Floats) -> tuple[_core.Design, Floats, Floats, Floats]:
@@ -54,7 +65,8 @@ def _prepare(problem: Problem, units: Floats) -> tuple[_core.Design, Floats, Flo
         return design, sums, equations.means, equations.scales
     if is_mostly_zeros(table):
         features, scales = view(table), np.ones(columns)
-        means = _core.sparse_sums(features, rows, fractions, threads)[:columns] * centred
+        sums = _core.sparse_sums(features, rows, fractions, fractions, threads)
+        means = sums[:columns] * centred
     else:
         moments = column_moments(table, rows, fractions, threads)
         means = moments.means * centred

@@ -18,7 +18,7 @@ PARAMETERS = SHARED_PARAMETERS | {
     "tol": (
         "float",
         "Singular values of the standardised columns under this fraction of the largest count as "
-        "0. For a sparse table of over 128 columns, the tolerance of LSQR.",
+        "0. For a sparse table of over 128 columns, the tolerance of an iterative method.",
     ),
 }
 

@@ -5,31 +5,39 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse.linalg import LinearOperator, lsqr
 from sklearn.exceptions import ConvergenceWarning
 
+from hornbeam import _core
 from hornbeam._base.numeric import view
-from hornbeam._data.input import Table
 from hornbeam._data.scaling import column_moments
 from hornbeam._data.targets import Floats
-from hornbeam._linear.algebra import cholesky, interruptibly, non_negative_least_squares
+from hornbeam._linear.algebra import (
+    cholesky,
+    definite_inverse,
+    interruptibly,
+    non_negative_least_squares,
+)
 from hornbeam._linear.constants import find_uninformative, uninformative
 from hornbeam._linear.normal_equations import (
     EPSILON,
     MAX_DIRECT_COLUMNS,
+    MIN_ROUNDED_CONDITIONING,
     MIN_UNREFINED,
     NormalEquations,
     Problem,
     Solution,
     non_negative,
     pseudo_inverse,
+    rounded_equations,
 )
+from hornbeam._linear.row_space import RowSpace
 
 # Iterative solvers scale the columns if their sizes differ by more than this factor.
 MAX_UNSCALED_RATIO = 1e3
 # In a wide table no column counts as more than this many times the median one.
 MAX_WIDE_RATIO = 1e6
-LSQR_GAVE_UP = 3, 6, 7  # its codes for a condition or iteration limit
+# The largest tall table that is copied for an SVD.
+MAX_SVD_CELLS = 1 << 27
 
 
 def solve_least_squares(problem: Problem, positive: bool, tol: float) -> Solution:
@@ -44,13 +52,18 @@ def solve_least_squares(problem: Problem, positive: bool, tol: float) -> Solutio
 
 
 def solve_tall(problem: Problem, positive: bool, tol: float) -> Solution:
-    equations = NormalEquations(problem)
-    gram, scales = equations.gram, equations.scales[:, np.newaxis]
     if positive:
-        coef = non_negative(gram, equations.correlations, tol) * scales
-        return Solution(coef.T, equations.means)
+        equations = NormalEquations(problem)
+        solution = non_negative(equations.gram, equations.correlations, tol)
+        return Solution(solution.T * equations.scales, equations.means)
+    found, least = None, max(MIN_ROUNDED_CONDITIONING, 100 * tol * tol)
+    if rounded := rounded_equations(problem):
+        found = definite_inverse(rounded.varying_gram(), least)
+    equations = rounded if rounded and found else NormalEquations(problem)
     varying = np.flatnonzero(equations.sizes)
-    invert, conditioning, null_space = pseudo_inverse(gram[np.ix_(varying, varying)], tol)
+    invert, conditioning, null_space = (
+        (*found, np.empty((0, 0))) if found else pseudo_inverse(equations.varying_gram(), tol)
+    )
 
     def solve(correlations: Floats) -> Floats:
         solution = np.zeros_like(correlations)
@@ -59,25 +72,27 @@ def solve_tall(problem: Problem, positive: bool, tol: float) -> Solution:
 
     solution = equations.solve(solve, conditioning)
     if null_space.size:
-        shift = np.zeros_like(solution)
-        shift[varying] = _shortening(solution[varying], null_space, scales[varying], conditioning)
-        # A direction that is only nearly null would change the fit, perhaps by far.
-        changes = np.abs(equations.predict(shift)).max(axis=0)
-        solution += shift * (changes <= 1e-9 * np.abs(problem.targets).max(axis=0))
-    singular = _singular_values(gram, equations.sizes)[: problem.table.shape[0]]
+        solution = equations.shorten(solution, null_space, conditioning)
+    singular = _singular_values(equations.gram, equations.sizes)[: problem.table.shape[0]]
     rank = len(varying) - null_space.shape[1]
-    return Solution((solution * scales).T, equations.means, rank=rank, singular=singular)
+    cells = len(problem.rows) * len(equations.sizes)
+    if null_space.size and tol * tol < 4 * EPSILON * len(varying) and cells <= MAX_SVD_CELLS:
+        # The normal equations cannot tell such small singular values from 0.
+        solution, rank = max((solution, rank), _solve_by_svd(equations, tol), key=lambda s: s[1])
+    return Solution(solution.T * equations.scales, equations.means, rank=rank, singular=singular)
 
 
-def _shortening(
-    solution: Floats, null_space: Floats, scales: Floats, conditioning: float
-) -> Floats:
-    """The move within the null space to the shortest solution in the user's units."""
-    noise = min(1e-6, 100 * EPSILON / conditioning)
-    directions = np.where(np.abs(null_space) < noise, 0, null_space) * scales
-    directions /= np.abs(directions).max(axis=0)
-    amounts = interruptibly(np.linalg.lstsq, directions, solution * scales, EPSILON)[0]
-    return np.asarray(-directions @ amounts / scales)
+def _solve_by_svd(equations: NormalEquations, tol: float) -> tuple[Floats, int]:
+    problem = equations.problem
+    X, roots = equations.features.read(problem.rows), np.sqrt(problem.fractions)[:, np.newaxis]
+    X -= equations.offsets
+    X *= equations.factors * roots
+    # A value's rounding error is in proportion to its size before centring.
+    noise = 4 * EPSILON * np.sqrt(len(X.T)) * (1 + np.abs(equations.means * equations.scales).max())
+    solution, _, rank, _ = interruptibly(
+        np.linalg.lstsq, X, problem.targets * roots, max(tol, noise)
+    )
+    return solution, int(rank)
 
 
 def _singular_values(correlations: Floats, norms: Floats) -> Floats:
@@ -90,10 +105,22 @@ def _singular_values(correlations: Floats, norms: Floats) -> Floats:
 def solve_wide(problem: Problem, positive: bool) -> Solution:
     """The shortest exact fit to a table with no more rows than columns."""
     table, rows, fractions, targets, centred, threads, *_ = problem
+    roots, rank = np.sqrt(fractions), len(rows) - centred
+    targets = targets * roots[:, np.newaxis]
+    singular = None
+    if not positive and rank > 0 and (space := RowSpace.of(table, rows, centred, False, threads)):
+        kernel, size = space.kernel(fractions)
+        values = interruptibly(np.linalg.eigvalsh, kernel)[::-1]
+        singular = np.sqrt(np.maximum(values, 0)) * space.unit
+        if values[rank - 1] > MIN_UNREFINED * max(values[0], size):
+            # Centring leaves one direction empty, in which the targets have no part either.
+            lower = cholesky(kernel + centred * values[0] * np.outer(roots, roots))
+            amounts = lapack.dpotrs(lower, targets, lower=True)[0] * roots[:, np.newaxis]
+            return Solution(*space.combine(amounts, fractions), rank=rank, singular=singular)
+
     moments = column_moments(table, rows, fractions, threads)
     means, is_dropped = moments.means * centred, uninformative(moments, centred)
     sizes = np.hypot(moments.deviations, moments.means - means) * ~is_dropped
-    roots = np.sqrt(fractions)
     transposed = np.subtract(table.dense_rows(rows).T, means[:, np.newaxis], order="C")
     is_constant = moments.deviations == 0
     transposed[is_constant] = ((moments.means - means) * ~is_dropped)[is_constant, np.newaxis]
@@ -102,27 +129,15 @@ def solve_wide(problem: Problem, positive: bool) -> Solution:
     transposed *= roots
     unit = max(transposed.max(), -transposed.min()) or 1
     transposed /= unit
-    targets = targets * roots[:, np.newaxis]
     if positive:
         factors = _balancing_factors(sizes / unit)[:, np.newaxis]
         transposed *= factors
         coef = non_negative_least_squares(transposed.T, targets) * factors
         return Solution(coef.T / unit, means)
-
-    columns = np.arange(len(transposed), dtype=np.int32)
-    products = view(Table((transposed,))).gram(columns, None, False, threads)
-    kernel = products.reshape(len(rows) + 1, -1)[:-1, :-1]
-    values = interruptibly(np.linalg.eigvalsh, kernel)[::-1]
-    rank = len(rows) - centred
-    lower = None
-    if rank > 0 and values[rank - 1] > MIN_UNREFINED * values[0]:
-        # Centring leaves one direction empty, in which the targets have no part either.
-        lower = cholesky(kernel + centred * values[0] * np.outer(roots, roots))
-    if lower is not None:
-        coef = transposed @ lapack.dpotrs(lower, targets, lower=True)[0]
-    else:
-        coef, rank = _solve_ill_conditioned(transposed.T, targets, sizes / unit, rank)
-    return Solution(coef.T / unit, means, rank=rank, singular=np.sqrt(np.maximum(values, 0)) * unit)
+    if singular is None:
+        singular = interruptibly(np.linalg.svd, transposed, False, False) * unit
+    coef, rank = _solve_ill_conditioned(transposed.T, targets, sizes / unit, rank)
+    return Solution(coef.T / unit, means, rank=rank, singular=singular)
 
 
 def _solve_ill_conditioned(
@@ -152,8 +167,8 @@ def _solve_ill_conditioned(
 
 
 def solve_sparse(problem: Problem, tol: float) -> Solution:
-    """LSQR, which finds the shortest solution unless the columns have to be scaled."""
-    table, rows, fractions, targets, centred, *_ = problem
+    """Conjugate gradients find the shortest solution, unless the columns have to be scaled."""
+    table, rows, fractions, targets, centred, threads, *_ = problem
     assert table.sparse
     view(table)  # checks the matrix
     X = table.sparse.to_scipy()[rows]
@@ -162,22 +177,21 @@ def solve_sparse(problem: Problem, tol: float) -> Solution:
     is_dropped = find_uninformative(table, rows, means, spreads, centred)
     factors = _balancing_factors((spreads + np.abs(means) * (not centred)) * ~is_dropped)
     means *= centred
-    roots = np.sqrt(fractions)
-    X = X.multiply(factors).multiply(roots[:, np.newaxis]).tocsr()
-    X_transposed, centres = X.T.tocsr(), means * factors
-    operator = LinearOperator(
-        X.shape,
-        matvec=lambda v: X @ v - roots * (centres @ v),
-        rmatvec=lambda u: X_transposed @ u - centres * (roots @ u),
-        dtype=np.float64,
-    )
-    # LSQR's tests add a fixed epsilon, so both sides must be about 1 in size.
-    unit = np.abs(targets).max() or 1
-    results = [lsqr(operator, y / unit * roots, atol=tol, btol=tol) for y in targets.T]
-    if any(result[1] in LSQR_GAVE_UP for result in results):
-        message = "Least squares stopped short of tol on this sparse table. Try a dense one."
-        warnings.warn(message, ConvergenceWarning, stacklevel=5)
-    return Solution(np.array([result[0] for result in results]) * factors * unit, means)
+    features, centres, ones = view(table, None, factors), means * factors, np.ones(len(means))
+    limits, coef = (tol, 2 * len(means), threads), []
+    for target in targets.T:
+        unit = np.abs(target).max() or 1  # so that no square overflows
+        amounts = target / unit * fractions
+        sums = _core.sparse_sums(features, rows, fractions, amounts, threads).reshape(3, -1)
+        right, size = sums[2] - centres * amounts.sum(), amounts @ (target / unit)
+        solution, _, converged = _core.solve_sparse(
+            features, rows, fractions, centres, 0, ones, right, size, *limits
+        )
+        coef.append(solution * factors * unit)
+        if not converged:
+            message = "Least squares stopped short of tol on this sparse table. Try a dense one."
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
+    return Solution(np.array(coef), means)
 
 
 def _largest_distances(X: Any, means: Floats) -> Floats:

@@ -31,9 +31,14 @@ from hornbeam._data.rows import weighted_rows
 from hornbeam._data.targets import Floats, Labels, read_labels, read_weights, weigh_rows
 from hornbeam._linear.base import SHARED_PARAMETERS, LinearClassifier
 from hornbeam._linear.curvature import Curvature
-from hornbeam._linear.logistic_problem import LogisticProblem
+from hornbeam._linear.logistic_problem import (
+    LogisticProblem,
+    has_sparse_outliers,
+    is_small_and_tame,
+)
 from hornbeam._linear.margins import fit_margins
 from hornbeam._linear.offsets import remove_offsets
+from hornbeam._linear.wide_logistic import fit_wide, is_wide
 
 SOLVERS = {
     *("auto", "lbfgs", "liblinear", "sag", "saga", "gd"),
@@ -66,6 +71,7 @@ class Solution(NamedTuple):
     intercept: Floats
     steps: int
     converged: bool
+    method: str
 
 
 PARAMETERS = SHARED_PARAMETERS | {
@@ -89,7 +95,7 @@ PARAMETERS = SHARED_PARAMETERS | {
     "solver": (
         "str",
         '"gd" is plain gradient descent. scikit-learn\'s names all run a preconditioned L-BFGS, '
-        "or for two sparse classes under L1, Newton's method by coordinate descent. All take "
+        "or Newton's method where the table's shape suits that better. All take "
         'every penalty; "liblinear" also penalises the intercept.',
     ),
     "max_iter": ("int", "The most steps."),
@@ -113,7 +119,7 @@ class LogisticRegression(LinearClassifier):
     n_iter_ : ndarray of shape (1,)
         The steps taken; with multi_class="ovr", by each class.
     solver_ : str
-        `solver`, or for "auto" the method that was used: "lbfgs" or "newton-cd".
+        `solver`, or for "auto" the method that was used: "lbfgs", "newton-cg" or "newton-cd".
     """
 
     penalty: str | None
@@ -262,19 +268,31 @@ class LogisticRegression(LinearClassifier):
         start: Coefficients | None,
         reporter: FitReporter | None = None,
     ) -> Solution:
+        """By the method that suits the table and the penalty."""
         (l2, l1), constant = self._penalties(), self._penalised_constant()
-        has_intercept = bool(self.fit_intercept)
+        has_intercept, threads = bool(self.fit_intercept), thread_count(self.n_jobs)
         rows, is_free = weighted_rows(len(labels), weights), has_intercept and not constant
+        # Newton's methods start from 0, and report no steps.
+        is_cold = self.solver != "gd" and start is None
+        suits_cg = is_cold and l2 > l1 == 0 and reporter is None
+        if suits_cg and is_wide(table):
+            limits, column = (self.tol, self.max_iter), None if is_free else constant
+            wide = fit_wide(table, labels, weights, outputs, l2, column, limits, threads)
+            if wide and (wide.converged or wide.steps == self.max_iter):
+                return Solution(*wide, "newton-cg")
         if basis := remove_offsets(table, rows, is_free, l1 > 0, constant):
             table, start = basis.table, start and basis.from_original(*start)
             has_intercept, constant = is_free, 0
-        # Under an L1 penalty most sparse columns stay at 0, and coordinate descent skips them.
-        by_columns = l1 > l2 == 0 and outputs == 1 and self.solver != "gd" and start is None
-        if by_columns := by_columns and is_mostly_zeros(table):
-            found = self._solve_by_columns(table, labels, weights, has_intercept, constant)
+        suits_cd = is_cold and l1 > l2 == 0
+        if is_mostly_zeros(table):
+            suits_core = outputs == 1 and (suits_cg or suits_cd) and not has_sparse_outliers(table)
+        else:
+            is_lone = outputs == 1 and not (is_free or basis or reporter)
+            suits_core = suits_cd and is_lone and is_small_and_tame(table, rows)
+        if suits_core:
+            found = self._solve_in_core(table, labels, weights, has_intercept, constant)
         else:
             scale = (1 / constant if constant else 0) if has_intercept else None
-            threads = thread_count(self.n_jobs)
             overlaps = None
             if basis and l1 and not has_intercept:
                 overlaps = basis.to_replaced @ basis.to_replaced.T
@@ -292,11 +310,9 @@ class LogisticRegression(LinearClassifier):
                 return reporter.reach("lbfgs-iter", {"coef_": coef, "intercept_": intercept})
 
             found = self._solve(problem, x, is_stopped_at)
-        method = "newton-cd" if by_columns else "lbfgs"
-        self.solver_ = method if self.solver == "auto" else self.solver
         return Solution(*basis.to_original(*found[:2]), *found[2:]) if basis else found
 
-    def _solve_by_columns(
+    def _solve_in_core(
         self,
         table: Table,
         labels: Labels,
@@ -304,19 +320,22 @@ class LogisticRegression(LinearClassifier):
         has_intercept: bool,
         penalised_constant: float,
     ) -> Solution:
-        constant = penalised_constant or float(has_intercept)
+        constant, (l2, l1) = penalised_constant or float(has_intercept), self._penalties()
         settings = _core.MarginSettings(
             loss=_core.MarginLoss.logistic,
-            is_l1=True,
+            is_l1=l1 > 0,
             constant=constant,
             penalises_constant=penalised_constant > 0,
             tolerance=self.tol,
             max_steps=min(self.max_iter, INT32_MAX),
         )
-        costs = (np.ones(len(labels)) if weights is None else weights) / self._penalties()[1]
+        costs = (np.ones(len(labels)) if weights is None else weights) / (l1 or l2)
         with progress_bar(self.verbose, 1, "fit") as progress:
-            found = fit_margins(table, labels, (costs, costs), 1, settings, 0, 1, progress)
-        return Solution(*found.split(constant), found.steps, found.converged)
+            found = fit_margins(
+                table, labels, (costs, costs), 1, settings, 0, thread_count(self.n_jobs), progress
+            )
+        method = "newton-cd" if l1 else "newton-cg"
+        return Solution(*found.split(constant), found.steps, found.converged, method)
 
     def _solve(
         self, problem: LogisticProblem, x: Floats, is_stopped_at: Callable[[Floats], bool]
@@ -344,10 +363,11 @@ class LogisticRegression(LinearClassifier):
                 if converged := is_stopped_at(x) or converged:
                     break
         converged = converged or (count < self.max_iter and norm <= MAX_STALLED_GRADIENT)
-        return Solution(*problem.to_coefficients(x), count, converged)
+        return Solution(*problem.to_coefficients(x), count, converged, "lbfgs")
 
     def _keep(self, solutions: list[Solution]) -> None:
-        coefs, intercepts, steps, converged = zip(*solutions, strict=True)
+        coefs, intercepts, steps, converged, methods = zip(*solutions, strict=True)
+        self.solver_ = methods[0] if self.solver == "auto" else self.solver
         self.coef_, self.intercept_ = np.vstack(coefs), np.concatenate(intercepts)
         self.n_iter_ = np.array(steps, np.int32)
         if not all(converged):

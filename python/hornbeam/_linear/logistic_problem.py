@@ -1,5 +1,6 @@
 """scikit-learn's logistic objective, in coordinates where it is easy to minimise."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,43 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._base.minimise import Point
-from hornbeam._base.numeric import OUTPUTS, SAMPLE_ROWS, is_mostly_zeros, view
+from hornbeam._base.numeric import OUTPUTS, SAMPLE_ROWS, dense_view, is_mostly_zeros, view
 from hornbeam._data.input import SparseRows, Table
-from hornbeam._data.rows import weight_fractions, weighted_rows
+from hornbeam._data.rows import Rows, weight_fractions, weighted_rows
 from hornbeam._data.scaling import column_moments
 from hornbeam._data.targets import Floats, Labels
 from hornbeam._linear.constants import find_uninformative, uninformative
+from hornbeam._linear.normal_equations import fits_float32
 
 # A column has outliers if its standard deviation is this many times its typical one, in a sample.
 MAX_USUAL_DEVIATION = 100
+
+# The core's solvers could stop in the loss's tail for a value this many times its column's typical.
+MAX_SPARSE_RATIO = 1e3
+# Up to this many cells, Python's part in each step costs more than the table's. The core does not
+# centre columns, so none may have a value over so many times the range of most of its values.
+MAX_SMALL_CELLS, MAX_TAME_RATIO = 10_000, 10
+
+
+def has_sparse_outliers(table: Table) -> bool:
+    assert table.sparse
+    view(table)  # checks the matrix
+    columns, starts, indices, values = table.sparse
+    sizes, indices = np.abs(values[: starts[-1]]), indices[: starts[-1]]
+    if sizes.max(initial=0) <= MAX_SPARSE_RATIO * sizes.min(initial=np.inf):
+        return False
+    typical = _geometric_means(sizes, indices, columns)
+    return bool((sizes / MAX_SPARSE_RATIO > typical[indices]).any())
+
+
+def is_small_and_tame(table: Table, rows: Rows) -> bool:
+    if math.prod(table.shape) > MAX_SMALL_CELLS or table.shape[1] > len(rows):
+        return False
+    values, margin = np.sort(dense_view(table).read(rows), axis=0) / 2, len(rows) // 8
+    least, low, high, most = values[[0, margin, -1 - margin, -1]]
+    ranges = np.where(high > low, high - low, 1)
+    limits = np.minimum(ranges, 1e50) * MAX_TAME_RATIO  # whose squares are finite
+    return bool((np.maximum(most, -least) <= limits).all())
 
 
 def _geometric_means(values: Floats, columns: NDArray[Any], count: int) -> Floats:
@@ -126,8 +155,7 @@ class LogisticProblem:
         self.reach *= self.is_used
         self.features = view(table, self.centres, self.factors * self.is_used)
         # Float32 arithmetic is as precise as float32 data, but only once that is centred.
-        narrow = all(np.can_cast(block.dtype, np.float32) for block in table.blocks)
-        self.single = narrow and self.is_centred and not (table.sparse or self.has_outliers)
+        self.single = fits_float32(table) and self.is_centred and not self.has_outliers
 
     def _with_intercepts(self, x: Floats) -> Floats:
         return x if self.has_intercept else np.append(x, np.zeros(self.outputs))

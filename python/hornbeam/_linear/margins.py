@@ -6,7 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._base.numeric import dense_view, linear_scores, require_finite, view
+from hornbeam._base.numeric import (
+    dense_view,
+    for_many_passes,
+    is_mostly_zeros,
+    linear_scores,
+    require_finite,
+    view,
+)
 from hornbeam._base.progress import Progress
 from hornbeam._data.input import SparseRows, Table
 from hornbeam._data.rows import weight_fractions, weighted_rows
@@ -63,7 +70,7 @@ def fit_margins(
         losses *= np.where(is_positive, weights[0][:, np.newaxis], weights[1][:, np.newaxis])
         return np.asarray(losses.sum(axis=0) + np.square(coefficients).sum(axis=1) / 2)
 
-    solver, features = _choose(table, settings, suits_dual)
+    solver, features = _choose(table, settings, suits_dual, threads)
     found = fit(solver, features)
     if found.converged or solver != _core.MarginSolver.dual:
         return found
@@ -72,7 +79,7 @@ def fit_margins(
     reached = objectives(found.coefficients)
     if (reached <= FAILED_FRACTION * objectives(0 * found.coefficients)).all():
         return found
-    again = fit(*_choose(table, settings, False))
+    again = fit(*_choose(table, settings, False, threads))
     is_worse = reached < objectives(again.coefficients)
     again.coefficients[is_worse] = found.coefficients[is_worse]
     return again
@@ -107,16 +114,19 @@ def fit_crammer_singer(
 
 
 def _choose(
-    table: Table, settings: _core.MarginSettings, suits_dual: bool
+    table: Table, settings: _core.MarginSettings, suits_dual: bool, threads: int
 ) -> tuple[_core.MarginSolver, _core.Features]:
     rows, columns = table.shape
     row_size = len(table.sparse.values) / rows if table.sparse else columns
     is_narrow = columns <= MAX_HESSIAN_COLUMNS and columns**2 <= MAX_HESSIAN_PASSES * row_size
     has_enough_rows = columns <= 4 * rows or columns < 100
-    if settings.loss != _core.MarginLoss.logistic and is_narrow and has_enough_rows:
-        return _core.MarginSolver.newton_by_rows, dense_view(table)
+    is_logistic = settings.loss == _core.MarginLoss.logistic
+    if is_narrow and has_enough_rows and not (is_logistic and is_mostly_zeros(table)):
+        return _core.MarginSolver.newton_by_rows, dense_view(for_many_passes(table, threads))
+    if is_logistic and not settings.is_l1:
+        return _core.MarginSolver.newton_by_gradients, view(table)
     if suits_dual and not settings.is_l1:
-        return _core.MarginSolver.dual, view(table if table.sparse else table.by_rows())
+        return _core.MarginSolver.dual, view(table if table.sparse else table.by_rows(threads))
     require_finite(table, 1)
     matrix = table.as_sparse().sparse
     assert matrix is not None

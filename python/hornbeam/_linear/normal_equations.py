@@ -1,10 +1,10 @@
 """A least-squares problem, and its normal equations in standardised columns."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from hornbeam import _core
 from hornbeam._base.numeric import linear_scores, view
@@ -13,7 +13,7 @@ from hornbeam._data.input import Table, read_for_fit
 from hornbeam._data.rows import Rows, weight_fractions, weighted_rows
 from hornbeam._data.scaling import column_moments, dense_scales
 from hornbeam._data.targets import Floats, read_outputs, read_weights
-from hornbeam._linear.algebra import cholesky, interruptibly, non_negative_least_squares
+from hornbeam._linear.algebra import definite_inverse, interruptibly, non_negative_least_squares
 from hornbeam._linear.constants import find_uninformative
 
 # Up to this many columns even a sparse or wide table is solved by its normal equations.
@@ -27,8 +27,19 @@ REFINEMENTS = 3
 # After a correction of this fraction of the solution, the next would be lost in rounding.
 SETTLED = 1e-8
 
+# A large float32 table's products are taken in float32, and the solution is always refined. That
+# needs a reciprocal condition number of at least this. Its corrections settle sooner, as the data
+# has fewer digits.
+MIN_ROUNDED_CONDITIONING = 1e-6
+ROUNDED_SETTLED = 1e-4
+MIN_ROUNDED_SHAPE = 20_000, 200
+
 # Enough rows to find an origin and a unit for each column.
 SAMPLE_ROWS = 256
+
+
+def fits_float32(table: Table) -> bool:
+    return not table.sparse and all(np.can_cast(b.dtype, np.float32) for b in table.blocks)
 
 
 class Problem(NamedTuple):
@@ -76,22 +87,25 @@ class NormalEquations:
     `scales` are the coefficients.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, is_rounded: bool = False) -> None:
         table, rows, fractions, targets, centred, threads, is_even, *_ = self.problem = problem
+        self.is_rounded = is_rounded
         self.features, origins, units = _roughly_standardised(problem)
         size = len(units)
         # The targets' unit keeps their products with the columns finite.
         unit = np.ldexp(1.0, np.frexp(max(targets.max(), -targets.min()))[1] - 1)
-        scaled = targets if 1e-100 < unit < 1e100 else targets / unit
+        scaled = targets if 1e-10 < unit < 1e10 else targets / unit
         flat = self.features.gram(
-            rows, None if is_even else fractions, False, threads, scaled.ravel()
+            rows, None if is_even else fractions, is_rounded, threads, scaled.ravel()
         )
         products = flat.reshape(size + 1 + targets.shape[1], -1) * (fractions[0] if is_even else 1)
         products, sums = products[: size + 1, : size + 1], products[: size + 1, size + 1 :]
         if not np.isfinite(products).all():
             raise ValueError("X has values too large for least squares.")
         shifts = products[-1, :-1]
-        self.offsets = shifts * centred
+        if is_rounded and shifts[products.diagonal()[:-1] < 1e-25].any():
+            raise ValueError("X has values too small for float32.")
+        self.origins, self.units, self.offsets = origins, units, shifts * centred
         self.gram = products[:-1, :-1] - np.outer(self.offsets, self.offsets)
         norms = np.sqrt(np.maximum(self.gram.diagonal(), 0))
         deviations = np.sqrt(np.maximum(products.diagonal()[:-1] - shifts**2, 0)) * units
@@ -100,9 +114,17 @@ class NormalEquations:
         self.gram *= self.factors
         self.gram *= self.factors[:, np.newaxis]
         self.sizes, self.scales = norms * units, self.factors / units
-        self.means = origins + self.offsets * units
         self.correlations = self._standardise(sums[:-1], sums[-1])
         self.correlations *= 1 if scaled is targets else unit
+
+    @property
+    def means(self) -> Floats:
+        return self.origins + self.offsets * self.units
+
+    def varying_gram(self) -> Floats:
+        """Without the constant columns."""
+        varying = self.sizes > 0
+        return self.gram if varying.all() else self.gram[np.ix_(varying, varying)]
 
     def predict(self, solution: Floats) -> Floats:
         coef = np.ascontiguousarray(solution.T * self.factors)
@@ -118,20 +140,64 @@ class NormalEquations:
         outputs: Any = slice(None),
     ) -> Floats:
         """Given the inverse of the Gram matrix with `penalties` added to its diagonal."""
-        _, rows, fractions, targets, _, threads, *_ = self.problem
         solution = invert(self.correlations[:, outputs])
-        for _ in range(REFINEMENTS if conditioning < MIN_UNREFINED else 0):
-            weighted = (targets[:, outputs] - self.predict(solution)) * fractions[:, np.newaxis]
-            flat = self.features.project(rows, weighted.ravel(), weighted.shape[1], False, threads)
-            left = self._standardise(flat.reshape(-1, len(solution)).T, weighted.sum(axis=0))
-            correction = invert(left - penalties * solution)
+        settled = ROUNDED_SETTLED if self.is_rounded else SETTLED
+        for _ in range(REFINEMENTS if self.is_rounded or conditioning < MIN_UNREFINED else 0):
+            correction = invert(self._correlate_errors(solution, outputs) - penalties * solution)
             solution += correction
-            if (np.abs(correction).max(axis=0) <= SETTLED * np.abs(solution).max(axis=0)).all():
+            if (np.abs(correction).max(axis=0) <= settled * np.abs(solution).max(axis=0)).all():
                 break
         return solution
 
+    def _correlate_errors(self, solution: Floats, outputs: Any) -> Floats:
+        """By a pass over the table, which also makes rounded means exact."""
+        _, rows, fractions, targets, centred, threads, *_ = self.problem
+        coef = solution.T * self.factors
+        models = np.column_stack([coef, -coef @ self.offsets]).ravel()
+        sums = _core.project_residuals(
+            self.features, rows, fractions, targets[:, outputs].ravel(), models, threads
+        ).reshape(len(coef) + 1, -1)
+        if self.is_rounded:
+            self.offsets = sums[-1, :-1] * centred
+        return self._standardise(sums[:-1, :-1].T, sums[:-1, -1])
+
+    def shorten(
+        self, solution: Floats, null_space: Floats, conditioning: float, outputs: Any = slice(None)
+    ) -> Floats:
+        """Move within the Gram matrix's null space to the shortest solution in the user's units."""
+        noise = min(1e-6, 100 * EPSILON / conditioning)
+        varying = self.sizes > 0
+        scales = self.scales[varying, np.newaxis]
+        directions = np.where(np.abs(null_space) < noise, 0, null_space) * scales
+        directions /= np.abs(directions).max(axis=0)
+        amounts = interruptibly(np.linalg.lstsq, directions, solution[varying] * scales, EPSILON)[0]
+        shift = np.zeros_like(solution)
+        shift[varying] = -directions @ amounts / scales
+        # A direction that is only nearly null would change the fit, perhaps by far. For a short
+        # move the Gram matrix shows that it does not.
+        sizes = np.abs(solution).max(axis=0)
+        relative = shift / np.where(sizes > 0, sizes, 1)
+        squares = (relative * (self.gram @ relative + EPSILON * relative)).sum(axis=0)
+        fits = np.abs(self.correlations[:, outputs]).max(axis=0)
+        if (np.sqrt(np.abs(squares)) * sizes <= 1e-7 * fits).all():
+            return solution + shift
+        changes = np.abs(self.predict(shift)).max(axis=0)
+        allowed = 1e-9 * np.abs(self.problem.targets[:, outputs]).max(axis=0)
+        return np.asarray(solution + shift * (changes <= allowed))
+
     def _standardise(self, sums: Floats, totals: Floats) -> Floats:
         return np.asarray((sums - np.outer(self.offsets, totals)) * self.factors[:, np.newaxis])
+
+
+def rounded_equations(problem: Problem) -> NormalEquations | None:
+    """Those with float32 products, which take half the time, if they suit the table."""
+    table, (rows, columns) = problem.table, MIN_ROUNDED_SHAPE
+    is_large = len(problem.rows) >= rows and table.shape[1] >= columns
+    # Weights may be too far apart for float32.
+    if is_large and problem.is_even and fits_float32(table):
+        with suppress(ValueError):  # so may the values
+            return NormalEquations(problem, is_rounded=True)
+    return None
 
 
 def _roughly_standardised(problem: Problem) -> tuple[_core.Features, Floats, Floats]:
@@ -156,10 +222,8 @@ def pseudo_inverse(gram: Floats, tol: float) -> tuple[Callable[[Floats], Floats]
     size = len(gram)
     if size == 0:
         return np.asarray, 1, gram
-    if (lower := cholesky(gram)) is not None:
-        conditioning = lapack.dpocon(lower, np.abs(gram).sum(axis=0).max(), uplo="L")[0]
-        if conditioning > 100 * _cutoff(size, tol):
-            return lambda b: lapack.dpotrs(lower, b, lower=True)[0], conditioning, gram[:, :0]
+    if found := definite_inverse(gram, 100 * _cutoff(size, tol)):
+        return *found, gram[:, :0]
     values, vectors = interruptibly(np.linalg.eigh, gram)
     kept = values >= min(1, _cutoff(size, tol)) * values[-1]
     basis, inverses = vectors[:, kept], 1 / values[kept, np.newaxis]
@@ -170,11 +234,17 @@ def pseudo_inverse(gram: Floats, tol: float) -> tuple[Callable[[Floats], Floats]
     )
 
 
-def non_negative(gram: Floats, correlations: Floats, tol: float) -> Floats:
+def non_negative(
+    gram: Floats, correlations: Floats, tol: float, roots_of_penalties: Floats | None = None
+) -> Floats:
+    """The penalties get rows of their own, as the Gram matrix's rounding would hide small ones."""
     values, vectors = interruptibly(np.linalg.eigh, gram)
     kept = values > _cutoff(len(gram), tol) * values[-1]
     if not kept.any():
         return np.zeros_like(correlations)
     roots, basis = np.sqrt(values[kept, np.newaxis]), vectors[:, kept].T
-    reduced = basis @ correlations / roots
-    return non_negative_least_squares(roots * basis, reduced)
+    matrix, reduced = roots * basis, basis @ correlations / roots
+    if roots_of_penalties is not None:
+        matrix = np.vstack([matrix, np.diag(roots_of_penalties)])
+        reduced = np.vstack([reduced, 0 * correlations])
+    return non_negative_least_squares(matrix, reduced)

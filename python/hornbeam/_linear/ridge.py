@@ -15,7 +15,7 @@ from hornbeam._base.threads import one_blas_thread
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.targets import Floats
 from hornbeam._linear.base import SHARED_PARAMETERS, LinearRegressor
-from hornbeam._linear.coordinate_descent import descend
+from hornbeam._linear.coordinate_descent import Descent
 from hornbeam._linear.least_squares_solvers import solve_least_squares
 from hornbeam._linear.normal_equations import MAX_DIRECT_COLUMNS, Problem, Solution
 from hornbeam._linear.offsets import remove_offsets
@@ -30,7 +30,11 @@ PARAMETERS = SHARED_PARAMETERS | {
         "float",
         "For a sparse table of over 128 columns, a relative residual of tol / 10 ends the fit.",
     ),
-    "solver": ("str", "Has no effect: the table's shape decides the method."),
+    "solver": (
+        "str",
+        "The table's shape decides the method, so this is only checked: `positive` needs "
+        '"auto" or "lbfgs", and "svd", "cholesky" and "saga" take no intercept on sparse X.',
+    ),
 }
 
 
@@ -89,6 +93,7 @@ class Ridge(LinearRegressor):
         check_row_order(X, y, sample_weight)
         with self._fitting() as staged, one_blas_thread:
             problem = Problem.read(staged, X, y, sample_weight)
+            self._check_solver(problem)
             table, outputs, basis = problem.table, problem.targets.shape[1], None
             l2 = self._alphas(outputs) / problem.total_weight
             if problem.centred or not self.positive:
@@ -97,13 +102,29 @@ class Ridge(LinearRegressor):
                 problem._replace(table=basis.table) if basis else problem, l2
             )
             staged._keep(found, problem, basis, outputs == 1)
-            staged._round_to_input(table)
+            staged._round_results(table, y)
             staged.n_iter_ = np.full(outputs, found.steps, np.int32)
             staged.solver_ = method if self.solver == "auto" else self.solver
             if not found.converged:
                 message = f"Ridge did not converge in {staged.n_iter_.max()} steps. Raise max_iter."
                 warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
+
+    def _check_solver(self, problem: Problem) -> None:
+        """The name has no effect here, but a program should also run on scikit-learn."""
+        solver, centres_sparse = self.solver, problem.table.sparse and problem.centred
+        if self.positive and solver not in ("auto", "lbfgs"):
+            raise ValueError(f"solver={solver!r} does not support positive=True. Use 'auto'.")
+        if centres_sparse and solver in ("svd", "cholesky", "saga"):
+            raise ValueError(
+                f"solver={solver!r} does not support an intercept on sparse X. Use 'auto'."
+            )
+        if centres_sparse and solver == "sag" and self.max_iter is None and self.tol > 1e-4:
+            message = (
+                '"sag" solver requires many steps for an intercept on sparse X, so another method '
+                "is used. Set solver='auto'."
+            )
+            warnings.warn(message, UserWarning, stacklevel=3)
 
     def _alphas(self, outputs: int) -> Floats:
         alphas = np.asarray(self.alpha, np.float64).ravel()
@@ -128,7 +149,7 @@ class Ridge(LinearRegressor):
         if is_tall or columns <= MAX_DIRECT_COLUMNS:
             return direct, solve_tall(problem, l2, self.positive)
         if self.positive:
-            return "cd", descend(problem, 0, l2, True, self.tol / 100, self.max_iter or 15_000)
+            return "cd", Descent(problem).run(0, l2, True, self.tol / 100, self.max_iter or 15_000)
         if is_mostly_zeros(table):
             return "sparse_cg", solve_sparse(problem, l2, self.tol, self.max_iter)
         return direct, solve_wide(problem, l2)

@@ -108,7 +108,8 @@ def fit(
         training.begin(coef_init, intercept_init)
         if training.run(self.max_iter) and self.tol is not None:
             warnings.warn(
-                "Maximum number of iteration reached before convergence. "
+                "Maximum number of iteration reached before convergence. Consider increasing "
+                "max_iter to improve the fit. "
                 f"{type(self).__name__} did not converge in max_iter={self.max_iter} epochs.",
                 ConvergenceWarning,
                 stacklevel=2,
@@ -139,8 +140,11 @@ class BaseSGDClassifier(LinearClassifier):
             check_parameters(self, is_partial=True)
             if self.class_weight == "balanced":
                 raise ValueError(
-                    "class_weight 'balanced' is not supported for partial_fit. Pass a dict, such "
-                    "as one from sklearn.utils.class_weight.compute_class_weight."
+                    "class_weight 'balanced' is not supported for partial_fit. In order to use "
+                    "'balanced' weights, use compute_class_weight('balanced', classes=classes, "
+                    "y=y). In place of y you can use a large enough sample of the full training "
+                    "set target to properly estimate the class frequency distributions. Pass the "
+                    "resulting weights as the class_weight parameter."
                 )
             staged.classes_, is_fitted = agree_classes(self, classes), self.__sklearn_is_fitted__()
             table = read_for_predict(self, X) if is_fitted else read_for_fit(staged, X)
