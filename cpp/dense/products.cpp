@@ -109,7 +109,8 @@ class SymmetricSum {
   }
 
   // The whole matrix that is the total of these.
-  static std::vector<double> total(const std::vector<SymmetricSum>& sums) {
+  static std::vector<double> total(Job& job, const std::vector<SymmetricSum>& sums) {
+    job.checkpoint();  // a cancelled loop may have left some without strips
     const std::ptrdiff_t size = sums[0].size_;
     std::vector<double> whole(size * size);
     if (sums[0].strips_.view().data == nullptr) return whole;
@@ -195,7 +196,8 @@ std::vector<double> gram_in(Job& job, const Features& features, RowList picked,
     }
   };
   const auto make = [&] { return SymmetricSum<Real>(size); };
-  return SymmetricSum<Real>::total(sum_chunks<Real>(job, features, picked, size, size, make, add));
+  return SymmetricSum<Real>::total(job,
+                                   sum_chunks<Real>(job, features, picked, size, size, make, add));
 }
 
 Features slice_of(const Table& table, Scaling scaling, std::int32_t first, std::int32_t count) {
@@ -240,7 +242,7 @@ std::vector<double> row_products_in(Job& job, const Table& table, Scaling scalin
     }
   };
   shards.run(job, slice_columns, add);
-  return SymmetricSum<Real>::total(sums);
+  return SymmetricSum<Real>::total(job, sums);
 }
 
 }  // namespace

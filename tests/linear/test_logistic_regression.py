@@ -244,6 +244,15 @@ def test_a_huge_column_hides_none_of_a_wide_table(dtype, size):
     assert objective(model, X, y) < best + 1e-5
 
 
+@pytest.mark.parametrize("sentinel", [1e4, 1e6, 1e8])
+@pytest.mark.parametrize("classes", [2, 5])
+def test_a_wide_fit_does_not_stop_in_an_outliers_tail(sentinel, classes):
+    X, y = table(rows=50, columns=800, classes=classes)
+    X[1, 0] = sentinel
+    best = objective(LogisticRegression(C=1, tol=1e-8, max_iter=500).fit(X, y), X, y)
+    assert objective(LogisticRegression(max_iter=500).fit(X, y), X, y) < best + 2e-6
+
+
 def test_a_wide_fit_names_a_missing_value_and_ignores_threads():
     X, y = table(rows=150, columns=3000)
     one, three = (LogisticRegression(n_jobs=n).fit(X, y) for n in (1, 3))

@@ -36,7 +36,7 @@ class LinearRegression(LinearRegressor):
     rank_ : int
         The rank of the centred X, if it was solved directly and without `positive`.
     singular_ : ndarray
-        Its singular values, to within about 1e-8 of the largest.
+        Its singular values, to within about 1e-8 of the largest; 1e-6 for a large float32 table.
     """
 
     rank_: int | None

@@ -31,7 +31,7 @@ SETTLED = 1e-8
 # needs a reciprocal condition number of at least this. Its corrections settle sooner, as the data
 # has fewer digits.
 MIN_ROUNDED_CONDITIONING = 1e-6
-ROUNDED_SETTLED = 1e-4
+ROUNDED_SETTLED = 1e-3
 MIN_ROUNDED_SHAPE = 20_000, 200
 
 # Enough rows to find an origin and a unit for each column.

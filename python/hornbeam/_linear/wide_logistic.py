@@ -25,6 +25,8 @@ MIN_CELLS = 20_000
 CG_TOLERANCE, MAX_CG_STEPS = 0.1, 100
 # After so many steps whose conjugate gradients were cut short, a preconditioner is the better way.
 MAX_TRUNCATED_STEPS = 6
+# So it is after this many that promise next to nothing, with a gradient left.
+MAX_FLAT_STEPS = 4
 MAX_LINE_STEPS = 30
 
 # The damping of a free intercept's step, as a fraction of its curvature.
@@ -68,17 +70,22 @@ def fit_wide(
     solver = _Newton(
         kernel + column**2 if column else kernel, targets, fractions, l2, space.centred
     )
-    steps, converged, enough = 0, False, max(10 * tol**2, 1e-15)
+    norms, rounding = kernel.diagonal(), 1e-6 if single else 1e-14
+    steps, converged, enough, flat_steps = 0, False, max(10 * tol**2, 1e-15), 0
     for promised in solver.steps() if max_steps else ():
-        steps, converged = steps + 1, promised <= enough
-        if converged or steps == max_steps:
+        steps += 1
+        if promised <= enough:
+            # So it seems in the loss's flat tail for an outlier too, or if a huge column hides the
+            # others in the products' rounding errors. The gradient's norm bounds what is left.
+            gradient, flat_steps = solver.gradient(), flat_steps + 1
+            seen, hidden = np.vdot(gradient @ solver.kernel, gradient), (gradient**2 @ norms).sum()
+            converged = seen / 10 + rounding * hidden <= enough * l2
+        if converged or steps == max_steps or flat_steps == MAX_FLAT_STEPS:
             break
     coef, totals = space.project(solver.amounts.T), solver.amounts.sum(axis=1)
     intercept = solver.intercept[:, 0] + totals * column**2
-    # A huge column hides the others in the products' rounding errors. Those may hide a gradient.
-    # They may also have moved a score, which a pass over the table shows.
-    norms, rounding, allowed = kernel.diagonal(), 1e-6 if single else 1e-14, max(10 * tol, 1e-10)
-    converged = converged and rounding * (solver.gradient() ** 2 @ norms).sum() <= enough * l2
+    # If rounding may have moved a score, a pass over the table shows whether it did.
+    allowed = max(10 * tol, 1e-10)
     if converged and rounding * np.sqrt(norms.max() * (solver.amounts**2 @ norms).max()) > allowed:
         converged = np.abs(space.scores(coef) + intercept - solver.scores.T).max() <= allowed
     coef /= space.unit
