@@ -23,10 +23,12 @@ constexpr std::int32_t max_chunk_rows = 240;
 // Columns read at a time for the rows' products.
 constexpr std::int32_t slice_columns = 256;
 
+// Whole lines of rows, which is what a table in column order is quick to read by.
 template <class Real>
 std::int32_t chunk_rows(std::size_t picked, std::int32_t columns, std::int32_t sum_rows) {
   const std::int32_t cached = chunk_bytes / std::int32_t{sizeof(Real)} / columns;
-  const std::size_t rows = std::min(std::max({cached, sum_rows, 2}), max_chunk_rows);
+  const std::size_t rows =
+      std::min<std::size_t>(round_up(std::max(cached, sum_rows), line_size<Real>), max_chunk_rows);
   return static_cast<std::int32_t>(std::clamp<std::size_t>(picked, 1, rows));
 }
 

@@ -65,7 +65,7 @@ def fit_wide(
     l2 = l2 / (len(rows) if weights is None else weights.sum()) / space.unit**2
     if not (1e-100 < l2 < 1e100 and column < 1e50):
         return None
-    targets = labels[rows] == np.arange(outputs)[:, np.newaxis] + (outputs == 1)
+    targets = (labels[rows] == np.arange(outputs)[:, np.newaxis] + (outputs == 1)).astype(float)
     fractions = weight_fractions(rows, weights)
     solver = _Newton(
         kernel + column**2 if column else kernel, targets, fractions, l2, space.centred
