@@ -170,6 +170,7 @@ histogram = partial(Case, learner=HistGradientBoostingClassifier)
 histogram_regressor = partial(histogram, learner=HistGradientBoostingRegressor)
 DEPTH_5 = {"settings": {"max_depth": 5, "max_leaf_nodes": 32}, "jobs": ("fit",)}
 
+wide = partial(synthetic, 500, 5000, n_redundant=2000, n_clusters_per_class=1)
 LIBLINEAR_L1 = {"solver": "liblinear", "l1_ratio": 1}
 
 GROUPS = {
@@ -424,6 +425,10 @@ GROUPS = {
         logistic("logistic, letter", scaled("letter")),
         logistic("logistic, breast cancer", cancer),
         logistic("logistic, sms_spam", sms_spam),
+        logistic("logistic, 300 rows of fashion_mnist", lambda: first_rows(pixels(), 300, 10_000)),
+        logistic("logistic, 5,000 columns", wide),
+        Case("Ridge, 5,000 columns", wide, Ridge),
+        Case("Ridge, fashion_mnist", pixels, Ridge),
         logistic("L1 logistic, spambase", scaled("spambase"), settings=LIBLINEAR_L1),
         logistic("L1 logistic, sms_spam", sms_spam, settings=LIBLINEAR_L1),
         least_squares("least squares, casp", scaled("casp")),
