@@ -7,6 +7,7 @@ import argparse
 import json
 import statistics
 import time
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 
@@ -124,7 +125,9 @@ def measure(library, job, case, seed):
         steps, target = TASKS[case]
         policy, seconds, reached = train(env, steps, seed, None, target if job == "reach" else None)
     score = mean_return(policy, name, TEST_EPISODES, TEST_SEED)
-    found = {"seconds": seconds, "reached": reached, "score": score, "version": version(library)}
+    found = {"seconds": seconds, "reached": reached, "score": score}
+    if library == PEER:
+        found["version"] = version(PEER)
     return found | ({"all steps": env.steps} if job == "score" else {})
 
 
@@ -211,6 +214,7 @@ def main():
     parser.add_argument("--only", default="", help="run only those whose names contain this")
     parser.add_argument("--save", action="store_true", help=f"update {CASES_PAGE}")
     options = parser.parse_args()
+    warnings.simplefilter("ignore")
     RUNS.parent.mkdir(exist_ok=True)
     runs = json.loads(RUNS.read_text()) if RUNS.exists() else {}
     for library, seeds in ((OURS, options.seeds), (PEER, options.peer_seeds)):

@@ -188,7 +188,7 @@ def test_any_settings_give_a_usable_agent(seed):
         "batch_size": [1, 17, 1100],
         "buffer_size": [1, 30, 10**9],
         "learning_starts": [0, 10**6],
-        "train_freq": [1, 7, 1000],
+        "train_freq": [1, np.uint8(7), 1000],
         "gradient_steps": [1, 2],
         "return_steps": [1, 1000],
         "gamma": [0, 1],
@@ -214,7 +214,10 @@ def test_predictions_take_a_table_or_one_observation():
         np.testing.assert_array_equal(agent.q_values(table), values)
     with ThreadPoolExecutor(3) as pool:
         assert [*pool.map(agent.predict, STATES)] == actions.tolist()
-    np.testing.assert_array_equal(agent.q_values(STATES[2].tolist()), values[2], strict=True)
+    for row in (STATES[2].tolist(), pd.Series(STATES[2])):
+        np.testing.assert_array_equal(agent.q_values(row), values[2], strict=True)
+    with pytest.raises(ValueError, match="0 sample"):
+        agent.predict(STATES[:0])
     with pytest.raises(ValueError, match="4 features"):
         agent.predict(np.zeros(4))
     with pytest.raises(ValueError, match="NaN"):
@@ -306,6 +309,7 @@ def test_bad_arguments_are_named():
     ("spoil", "error", "message"),
     [
         (lambda r: (r[0], np.nan, *r[2:]), ValueError, "reward of nan"),
+        (lambda r: (r[0], 1e308, *r[2:]), ValueError, r"reward of 1e\+308"),
         (lambda r: (r[0], None, *r[2:]), ValueError, "reward of None"),
         (lambda r: (r[0], np.ones(2), *r[2:]), ValueError, r"reward of \[1. 1.\]"),
         (lambda r: (r[0][:4], *r[1:]), ValueError, r"shape \(4,\), but its space has shape \(5,\)"),

@@ -14,7 +14,7 @@ from hornbeam._base.estimator import Estimator
 from hornbeam._base.numeric import CLASSES, OUTPUTS, threads_to_predict, view
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.sklearn_private import Interval, StrOptions
-from hornbeam._data.input import read_for_predict
+from hornbeam._data.input import as_array, read_for_predict
 from hornbeam._data.targets import Floats
 from hornbeam._networks.constraints import COUNT, HIDDEN, POSITIVE, whole_sizes
 from hornbeam._networks.layers import glorot_parameters
@@ -28,6 +28,12 @@ POLICY_STATE = tuple(f"_{name}" for name in Policy._fields)
 
 CORE_COUNT = Interval(Integral, 1, _core.max_rows, closed="both")
 PROBABILITY = Interval(Real, 0, 1, closed="both")
+
+
+def _is_single(observations: Any) -> bool:
+    if isinstance(observations, list | tuple):
+        return any(map(np.isscalar, observations[:1]))
+    return len(getattr(observations, "shape", ())) == 1
 
 
 @documenter(PARAMETERS)
@@ -225,12 +231,9 @@ class DQNAgent(Estimator):
 
     def _forward(self, observations: Any, wanted: _core.Wanted) -> Any:
         policy = self._policy()
-        is_single = isinstance(observations, np.ndarray | list | tuple) and all(
-            map(np.isscalar, observations[:1])
-        )
-        table = read_for_predict(
-            self, np.asarray(observations)[np.newaxis] if is_single else observations
-        )
+        if is_single := _is_single(observations):
+            observations = as_array(observations)[np.newaxis]
+        table = read_for_predict(self, observations)
         threads = threads_to_predict(table, policy.network.size, self.n_jobs)
         features = view(table, policy.centres, policy.factors)
         found = policy.network.predict(features, wanted, threads, None)

@@ -11,6 +11,8 @@ import numpy as np
 
 from hornbeam import _core
 
+MAX_REWARD = 1e290  # so that their sums stay finite
+
 
 class Episode(NamedTuple):
     environment: int
@@ -69,8 +71,11 @@ class Environment:
             number = float(reward)
         except (TypeError, ValueError):
             number = math.nan
-        if not math.isfinite(number):
-            raise ValueError(f"The environment gave a reward of {reward}, not a finite number.")
+        if not -MAX_REWARD <= number <= MAX_REWARD:
+            raise ValueError(
+                f"The environment gave a reward of {reward}. A reward must be one finite number, "
+                f"at most {MAX_REWARD} in size."
+            )
         self.actor.record(index, observation, number, bool(terminated))
         self.totals[index] += number
         self.lengths[index] += 1

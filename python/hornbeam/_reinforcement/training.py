@@ -35,6 +35,10 @@ class Training:
     def __init__(
         self, agent: "DQNAgent", start: Policy, environment: Environment, n_steps: int, seed: int
     ) -> None:
+        agent = agent._copy()
+        for name, value in agent.get_params().items():
+            if isinstance(value, np.generic):  # whose small types would overflow in the schedules
+                setattr(agent, name, value.item())
         self.agent, self.environment, self.n_steps = agent, environment, n_steps
         self.policy, self.best, self.best_return = start.copy(), start, -math.inf
         self.is_warm = agent.t_ > 0
