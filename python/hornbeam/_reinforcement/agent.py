@@ -247,7 +247,8 @@ class DQNAgent(Estimator):
     def _check_state(self) -> None:
         if not isinstance(network := vars(self).get("_network"), _core.Network32):
             raise ValueError("Damaged model: it has no network.")
-        shapes = map(np.shape, (*self._policy(), self.actions_))
-        expected = [*map(np.shape, Policy.unscaled(network)), (network.sizes[-1],)]
-        if [*shapes] != expected or network.sizes[0] != self.n_features_in_:
+        found: list[Any] = [*self._policy()[1:], self.actions_]
+        expected: list[Any] = [*Policy.unscaled(network)[1:], range(network.sizes[-1])]
+        are_alike = [*map(np.shape, found)] == [*map(np.shape, expected)]
+        if not are_alike or network.sizes[0] != self.n_features_in_:
             raise ValueError("Damaged model: its layers do not match its scaling or its actions.")

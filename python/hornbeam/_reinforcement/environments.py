@@ -89,6 +89,8 @@ class Environment:
 class VectorEnvironment(Environment):
     """Several environments that step together, in any of Gymnasium's three autoreset modes."""
 
+    is_resetting: list[bool]  # whether each one's next step only starts a new episode
+
     def __init__(self, env: Any) -> None:
         super().__init__(env, env.single_observation_space, env.single_action_space, env.num_envs)
         # The attribute comes first, as environments of one class may share their metadata.
