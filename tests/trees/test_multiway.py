@@ -106,6 +106,21 @@ def test_a_missing_value_goes_down_every_branch_by_weight():
     np.testing.assert_allclose(model.predict_proba([[None], ["c"]]), [[2 / 3, 1 / 3]] * 2)
 
 
+def test_many_branches_share_missing_rows_by_weight_without_a_copy_each():
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 500, 10_000)
+    y = np.where(rng.random(len(x)) < 0.8, x % 3, rng.integers(0, 3, len(x)))
+    weights, is_known = rng.uniform(1, 3, len(x)), rng.random(len(x)) < 0.9
+    model = C45Classifier(categorical_features=[0], confidence=None)
+    tree = model.fit(np.where(is_known, x, np.nan)[:, None], y, weights).tree_
+    known = np.zeros((500, 3))
+    np.add.at(known, (x[is_known], y[is_known]), weights[is_known])
+    missing = np.bincount(y[~is_known], weights[~is_known])
+    expected = known + np.outer(known.sum(axis=1) / known.sum(), missing)
+    np.testing.assert_allclose(tree.value[1:, 0] * tree.weighted_n_node_samples[1:, None], expected)
+    assert tree.n_node_samples[1:].sum() < 3 * len(x)
+
+
 def test_c45s_weights_count_as_rows_and_pruning_shrinks():
     X, y = mixed_table(1000)
     X = X[["colour", "town", "size", "flag"]]

@@ -1,5 +1,9 @@
 // The rows of a multiway tree's nodes. A row whose value is missing goes down every branch of a
 // split, and its weight is divided in proportion to the branches' known weights.
+//
+// At a split with very many branches, those copies would outnumber the rows hundreds of times, and
+// each would weigh almost nothing. A light branch then gets only a sample of them, which gives
+// each class the same total weight as all the copies would.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +15,10 @@
 #include "tree/split/node_columns.hpp"
 
 namespace hornbeam {
+
+// A column with at most this many categories has a branch even for those that the node lacks. In a
+// larger one they share a branch, or the empty leaves could outnumber the rows many times over.
+constexpr std::int32_t max_listed_categories = 64;
 
 struct RowRange {
   std::int32_t begin;
@@ -44,6 +52,16 @@ class FractionalRows {
   void find_branches(const GrowingSplit& split, std::span<const std::int32_t> categories,
                      RowRange range, std::int32_t branches);
 
+  // Puts the missing rows in order of class, and fills class_ends_ and running_weights_.
+  void group_by_class(RowRange missing);
+  // Adds about `size` of the missing rows to the child, which has `fraction` of their weight.
+  void add_sample(RowRange& child, RowRange missing, std::int32_t size, double fraction,
+                  double offset);
+  void add(RowRange& child, std::int32_t position, double weight) {
+    positions_[child.begin + child.size] = position;
+    weights_[child.begin + child.size++] = weight;
+  }
+
   const BuildContext& context_;
   NodeColumns columns_;
   WorkMeter meter_;
@@ -55,6 +73,8 @@ class FractionalRows {
   std::vector<double> known_weights_;
   std::vector<std::int32_t> old_positions_;
   std::vector<double> old_weights_;
+  std::vector<std::int32_t> class_ends_;  // among the missing rows, of each class that they have
+  std::vector<double> running_weights_;   // by missing row, from the start of its class
 };
 
 }  // namespace hornbeam

@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "kernels/logarithm.hpp"
+#include "tree/split/fractional_rows.hpp"
 #include "tree/split/node_columns.hpp"
 #include "tree/split/running_impurity.hpp"
 
@@ -13,10 +14,6 @@ namespace hornbeam {
 
 // Gains, ratios and weights closer than this are equal, and the first wins.
 constexpr double tie_tolerance = 1e-6;
-
-// A column with at most this many categories has a branch even for those that the node lacks. In a
-// larger one they share a branch, or the empty leaves could outnumber the rows many times over.
-constexpr std::int32_t max_listed_categories = 64;
 
 // The best split of one column.
 struct ColumnSplit {
