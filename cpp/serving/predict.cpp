@@ -44,8 +44,10 @@ void for_each_block(Job& job, const Ensemble& ensemble, const Table& table, cons
   // Blocks are about equal, in whole units of rows.
   const std::int64_t unit = swept != nullptr ? swept_rows : 1;
   const std::int64_t units = (table.rows + unit - 1) / unit;
+  const std::int64_t coded_columns =
+      ensemble.forest.task.multiway && table.is_sparse() ? 1 : table.columns;
   const std::int64_t most = std::max<std::int64_t>(
-      1, rows_per_block(table.columns, static_cast<std::int64_t>(scores)) / unit);
+      1, rows_per_block(coded_columns, static_cast<std::int64_t>(scores)) / unit);
   const std::int64_t rounds = (units + (most * threads) - 1) / (most * threads);
   const std::int64_t blocks = std::min(rounds * threads, units);
 
@@ -122,14 +124,14 @@ void add_multiway_trees(Job& job, const Ensemble& ensemble, const Table& table, 
     tree.descend(table, first_row, stops);
     for (std::int32_t i = 0; i < rows; ++i) {
       if (!in_bag.empty() && was_drawn(in_bag[index].data(), first_row + i)) continue;
-      std::ranges::fill(probabilities, 0);
-      tree.add_values(table, first_row + i, stops[i], pending, probabilities.data());
       double* row = scores + (i * classes);
-      if (ensemble.votes) {
-        row[std::ranges::max_element(probabilities) - probabilities.begin()] += weight;
-      } else {
-        add_row(row, probabilities.data(), classes, weight);
+      if (!ensemble.votes) {
+        tree.add_values(table, first_row + i, {stops[i], weight}, pending, row);
+        continue;
       }
+      std::ranges::fill(probabilities, 0);
+      tree.add_values(table, first_row + i, {stops[i], 1}, pending, probabilities.data());
+      row[std::ranges::max_element(probabilities) - probabilities.begin()] += weight;
     }
   }
 }

@@ -76,9 +76,39 @@ std::int32_t LinkedTree::child_of(const Node& split, double value) const {
                           [&](std::int32_t child) { return nodes[child].weight; });
 }
 
+// Each row is spread out once, which spares a search of its entries at every step.
+[[gnu::flatten]] void LinkedTree::descend_sparse(const Table& table, std::int64_t first_row,
+                                                 std::span<std::int32_t> stops) const {
+  const SparseCells& cells = table.sparse;
+  std::vector<double> values(table.columns);
+  for (std::int64_t row = first_row; std::int32_t& stop : stops) {
+    const std::int64_t begin = cells.starts[row];
+    const std::int64_t end = cells.starts[++row];
+    for (std::int64_t i = begin; i < end; ++i) values[cells.indices[i]] = cells.values[i];
+    std::int32_t index = 0;
+    while (!nodes[index].is_leaf()) {
+      const Node& node = nodes[index];
+      const std::int32_t branch = branch_of(node, values[node.column]);
+      if (branch == all_branches) break;
+      // Most rows take the first branch, and a guess of that need not wait for the value.
+      if (branch == 0) [[likely]] {
+        ++index;
+      } else {
+        index = children_[node.first_child + branch];
+      }
+    }
+    stop = index;
+    for (std::int64_t i = begin; i < end; ++i) values[cells.indices[i]] = 0;
+  }
+}
+
 // The rows step in turn, so that no row waits for its own loads or for a branch.
 [[gnu::flatten]] void LinkedTree::descend(const Table& table, std::int64_t first_row,
                                           std::span<std::int32_t> stops) const {
+  constexpr std::int64_t columns_per_row =
+      512;  // that can be cleared in the time of a row's searches
+  if (table.is_sparse() && table.columns < columns_per_row * std::ssize(stops))
+    return descend_sparse(table, first_row, stops);
   std::ranges::fill(stops, 0);
   std::vector<std::int32_t> walking(nodes[0].is_leaf() ? 0 : stops.size());
   std::iota(walking.begin(), walking.end(), 0);
@@ -103,9 +133,10 @@ std::int32_t LinkedTree::child_of(const Node& split, double value) const {
   }
 }
 
-void LinkedTree::add_values(const Table& table, std::int64_t row, std::int32_t start,
-                            std::vector<RowFraction>& pending, double* values) const {
-  for (RowFraction part{start, 1};;) {
+[[gnu::flatten]] void LinkedTree::add_values(const Table& table, std::int64_t row,
+                                             RowFraction start, std::vector<RowFraction>& pending,
+                                             double* values) const {
+  for (RowFraction part = start;;) {
     const Node& node = nodes[part.node];
     if (node.is_leaf()) {
       for_each_value(

@@ -64,9 +64,9 @@ class LinkedTree {
   // Takes each row from `first_row` on to its leaf, or to the first split that divides it.
   void descend(const Table& table, std::int64_t first_row, std::span<std::int32_t> stops) const;
 
-  // Adds the values of the leaves that a row reaches from node `start`, by its fraction in each.
+  // Adds the values of the leaves that a row reaches from `start`, by its fraction in each.
   // `pending` is scratch.
-  void add_values(const Table& table, std::int64_t row, std::int32_t start,
+  void add_values(const Table& table, std::int64_t row, RowFraction start,
                   std::vector<RowFraction>& pending, double* values) const;
 
   // The fraction of a split's training weight that went to its child.
@@ -95,6 +95,9 @@ class LinkedTree {
   std::vector<Node> nodes;  // in preorder
 
  private:
+  void descend_sparse(const Table& table, std::int64_t first_row,
+                      std::span<std::int32_t> stops) const;
+
   std::vector<std::int32_t> children_;
 };
 
