@@ -85,11 +85,20 @@ bool Grower::is_small(const Sampler& sampler) const {
   return context_.data.size() < rows() || (sampler.draws() > 0 && sampler.draws() < rows() / 16);
 }
 
-std::int32_t Grower::position_of(std::int32_t row) const {
-  if (!position_of_.empty()) return position_of_[row];
-  const std::int32_t position = place_among(context_.data.order, row);
-  require(position < context_.data.size(), "A row was drawn that the training set lacks.");
-  return position;
+void Grower::find_positions(std::span<const std::int32_t> rows, std::int32_t* positions) const {
+  if (!position_of_.empty()) {
+    std::ranges::transform(rows, positions, [&](std::int32_t row) { return position_of_[row]; });
+    return;
+  }
+  // The binary searches take each step together, so that none waits for its own loads.
+  const std::int32_t* order = context_.data.order.data();
+  std::fill_n(positions, rows.size(), 0);
+  for (std::int32_t size = context_.data.size(); size > 1; size -= size / 2) {
+    for (std::size_t i = 0; i < rows.size(); ++i)
+      positions[i] += (size / 2) * static_cast<int>(order[positions[i] + (size / 2)] <= rows[i]);
+  }
+  for (std::size_t i = 0; i < rows.size(); ++i)
+    require(order[positions[i]] == rows[i], "A row was drawn that the training set lacks.");
 }
 
 void Grower::prepare(Job& job, const Sampler& sampler, std::size_t trees, int threads) {
@@ -112,6 +121,10 @@ void Grower::prepare(Job& job, const Sampler& sampler, std::size_t trees, int th
     by_row_ = std::make_unique<RankedRows>(job, data.columns, rows());
     context_.by_row = by_row_.get();
   }
+  if (!coarse_ && is_deep && !context_.task.multiway && CoarseColumns::pays(data)) {
+    coarse_ = std::make_unique<CoarseColumns>(job, data);
+    context_.coarse = coarse_.get();
+  }
 
   // A tree per thread scales best, unless it would leave half of the threads idle.
   const int team = 2 * trees > static_cast<std::size_t>(threads) ? threads : 1;
@@ -130,9 +143,9 @@ Rows Grower::draw_rows(Worker& worker, const Sampler& sampler, std::uint32_t see
   std::int32_t* scratch = worker.counts.reserve(most);
   std::int32_t size = 0;
   if (is_small(sampler)) {
-    sampler.draw(*context_.job, seed, scratch);
+    sampler.draw(*context_.job, seed, room.positions);
     const std::span<std::int32_t> drawn(scratch, most);
-    for (std::int32_t& row : drawn) row = position_of(row);
+    find_positions({room.positions, drawn.size()}, scratch);
     for (const auto& item : worker.sorter.sort(*context_.job, scratch, most, {0, rows() - 1})) {
       const std::int32_t position = drawn[item.index];
       if (size == 0 || room.positions[size - 1] != position) room.counts[size++] = 0;

@@ -46,13 +46,14 @@ class Grower {
   };
 
   [[nodiscard]] bool is_small(const Sampler& sampler) const;
-  [[nodiscard]] std::int32_t position_of(std::int32_t row) const;
+  void find_positions(std::span<const std::int32_t> rows, std::int32_t* positions) const;
   void prepare(Job& job, const Sampler& sampler, std::size_t trees, int threads);
   Rows draw_rows(Worker& worker, const Sampler& sampler, std::uint32_t seed) const;
   Rows weigh_classes(Worker& worker, const Rows& rows) const;
 
   BuildContext context_;
   std::unique_ptr<RankedRows> by_row_;
+  std::unique_ptr<CoarseColumns> coarse_;
   std::vector<std::int32_t> all_columns_;
   std::vector<std::int32_t> position_of_;  // by row, for small samples of a whole table
   Buffer<double> weights_;                 // by position

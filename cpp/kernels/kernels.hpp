@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "kernels/backbone_types.hpp"
+#include "kernels/batch_types.hpp"
 #include "kernels/bin_types.hpp"
 #include "kernels/boosting_types.hpp"
 #include "kernels/dense_types.hpp"
@@ -19,6 +20,7 @@ struct Kernels {
   RowKernels rows;
   SplitKernels<std::int32_t> counted;
   SplitKernels<std::int64_t> weighted;
+  BatchKernels batches;
   WalkKernels walk;
   DenseKernels<float> floats;
   DenseKernels<double> doubles;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/split_types.hpp"
+#include "simd/look_up.hpp"
 #include "simd/vector.hpp"
 
 namespace hornbeam {
@@ -10,7 +11,42 @@ namespace {
 constexpr int key_lanes = lanes<Key>;
 constexpr Key highest_key = 0x7FFFFFFF;
 
-// Scalar loads: the hardware's gather instructions are no faster.
+// Rows that lie close together are picked out of a *window* of their column, held in four vectors.
+constexpr int window_words = 4 * key_lanes;
+
+template <class Rank>
+bool suits_windows(const std::int32_t* rows, std::int32_t size) {
+  if (!is_permuted<float>(window_words) || size < 16 * key_lanes) return false;
+  // On average, a vector of rows then spans under two thirds of a window.
+  const std::int64_t span = rows[size - 1] - rows[0];
+  return span > 0 && span * std::int64_t{sizeof(Rank)} < std::int64_t{10} * size;
+}
+
+// Returns how many keys it wrote, which leaves those near the column's end.
+template <class Rank>
+std::int32_t gather_by_windows(const Rank* ranks, const std::int32_t* rows, std::int32_t size,
+                               Key* keys) {
+  constexpr int per_word = sizeof(Key) / sizeof(Rank);
+  constexpr int window = window_words * per_word;
+  const std::int32_t last_start = rows[size - 1] - window;
+  std::int32_t i = 0;
+  for (; i + key_lanes <= size && rows[i] <= last_start; i += key_lanes) {
+    const Ints offset = load(rows + i) - rows[i];
+    if (bits_less(Ints{}, (offset >> __builtin_ctz(window)) & 0x7FFFFFFF) != 0) {
+      for (std::int32_t j = i; j < i + key_lanes; ++j) keys[j] = ranks[rows[j]];
+      continue;
+    }
+    const auto* words = reinterpret_cast<const float*>(ranks + rows[i]);
+    const auto word =
+        reinterpret_cast<Ints>(look_up<window_words>(words, offset >> __builtin_ctz(per_word)));
+    constexpr int bits = 8 * sizeof(Rank);
+    store(keys + i,
+          (word >> ((offset & (per_word - 1)) * bits)) & static_cast<Key>(~0U >> (32 - bits)));
+  }
+  return i;
+}
+
+// Other rows are read by scalar loads: the hardware's gather instructions are no faster.
 template <class Rank>
 KeyRange gather_ranks(const ColumnRanks& column, const std::int32_t* rows, std::int32_t size,
                       Key* keys) {
@@ -26,9 +62,9 @@ KeyRange gather_ranks(const ColumnRanks& column, const std::int32_t* rows, std::
     }
     return range;
   }
-  const auto fetch_all = [&](auto fetch) {
+  const auto fetch_all = [&](std::int32_t first, auto fetch) {
 #pragma GCC unroll 4
-    for (std::int32_t i = 0; i < size; ++i) keys[i] = fetch(rows[i]);
+    for (std::int32_t i = first; i < size; ++i) keys[i] = fetch(rows[i]);
   };
   const auto* adjacent = reinterpret_cast<const Rank*>(column.ranks);
   if (rows == nullptr) {
@@ -40,9 +76,11 @@ KeyRange gather_ranks(const ColumnRanks& column, const std::int32_t* rows, std::
     return range;
   }
   if (column.stride == sizeof(Rank)) {
-    fetch_all([adjacent](Key row) { return adjacent[row]; });
+    const std::int32_t done =
+        suits_windows<Rank>(rows, size) ? gather_by_windows(adjacent, rows, size, keys) : 0;
+    fetch_all(done, [adjacent](Key row) { return adjacent[row]; });
   } else {
-    fetch_all(rank_of);
+    fetch_all(0, rank_of);
   }
   Ints low = load(keys);
   Ints high = low;

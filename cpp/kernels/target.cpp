@@ -3,6 +3,7 @@
 // table, and nothing that it includes may instantiate a shared template or run at start-up.
 
 #include "kernels/backbones.hpp"
+#include "kernels/batches.hpp"
 #include "kernels/bfloat16.hpp"
 #include "kernels/bins.hpp"
 #include "kernels/columns.hpp"
@@ -87,8 +88,10 @@ extern constinit const Kernels HORNBEAM_TABLE{
              .partition = partition},
     .counted = split_kernels<std::int32_t>,
     .weighted = split_kernels<std::int64_t>,
+    .batches = {.split_ranks = split_ranks, .split_categories = split_categories},
     .walk = {.encode_floats = encode<float>,
              .encode_doubles = encode<double>,
+             .find_masks = find_masks,
              .walk = walk<Splits::numbers>,
              .walk_categories = walk<Splits::categories>,
              .walk_sets = walk<Splits::sets>},

@@ -56,9 +56,11 @@ inline std::uint32_t side_in_set(const PackedNode* header, std::uint32_t index) 
   CategorySet set;
   __builtin_memcpy(&set, header, sizeof(set));
   const auto* words = reinterpret_cast<const std::uint32_t*>(header + 1);
-  const std::uint32_t word = words[min(index / 32, set.size - 1)];  // a bit set's last is 0
-  const std::uint32_t bit = (word >> (index % 32)) & 1;
-  std::uint32_t size = set.is_list * set.size;
+  if (set.is_list == 0) {
+    const std::uint32_t word = words[min(index / 32, set.size - 1)];  // the last is 0
+    return ((word >> (index % 32)) & 1) ^ set.members_go_right ^ 1;
+  }
+  std::uint32_t size = set.size;
   for (; size > short_list; size -= size / 2) words += words[size / 2] <= index ? size / 2 : 0;
   unsigned matches = 0;
   for (int i = 0; i < short_list; i += lanes<std::int32_t>) {
@@ -66,25 +68,29 @@ inline std::uint32_t side_in_set(const PackedNode* header, std::uint32_t index) 
     matches |= bits_less(differences, broadcast(1)) << i;
   }
   const std::uint32_t is_listed = (matches & ((1U << size) - 1)) != 0 ? 1 : 0;
-  return (is_listed | (bit & (set.is_list ^ 1))) ^ set.members_go_right ^ 1;
+  return is_listed ^ set.members_go_right ^ 1;
 }
 
 enum class Splits : std::uint8_t { numbers, categories, sets };
 
-inline bool needs_set(Code code) {
-  return code - many_categories_code < end_of_category_codes - many_categories_code;
+inline void find_masks(const Code* codes, std::size_t size, Code* masks) {
+  const Vector<Code> none{};
+  for (std::size_t i = 0; i < size; i += lanes<Code>) {
+    const Vector<Code> index = load(codes + i) - few_categories_code;
+    const Vector<Code> of_category = index < 32 ? (none + 1) << (index % 32) : none;
+    store(masks + i, index < end_of_category_codes - few_categories_code ? of_category : ~none);
+  }
 }
 
 // 0 for the left child and 1 for the right. Splits::sets leaves out the splits that need one.
 template <Splits Kind>
-std::uint32_t side_of(const PackedNode* node, Code code) {
-  const std::uint32_t above = node->threshold < code ? 1 : 0;
-  if constexpr (Kind == Splits::numbers) return above;
-  if (Kind == Splits::categories && needs_set(code))
+std::uint32_t side_of(const PackedNode* node, const Walk& plan, std::uint32_t slot) {
+  const Code code = plan.codes[slot];
+  if constexpr (Kind == Splits::numbers) return node->threshold < code ? 1 : 0;
+  const Code mask = plan.masks[slot];
+  if (Kind == Splits::categories && mask == 0) [[unlikely]]
     return side_in_set(node + node->threshold, code - many_categories_code);
-  const Code index = code - few_categories_code;
-  const std::uint32_t is_category = index < 32 ? 1 : 0;
-  return above ^ (is_category & (above ^ (node->threshold >> (index % 32))));
+  return (node->threshold & mask) < code ? 1 : 0;
 }
 
 // One step for each. Those that need a set are put off, while it is fetched, and not branched to.
@@ -97,10 +103,11 @@ inline void step_by_kind(const Walk plan, Walker* begin, const Walker* end) {
   PutOff* last = put_off;
   for (Walker* walker = begin; walker != end; ++walker) {
     const PackedNode* node = walker->node;
-    const Code code = plan.codes[walker->row_offset + (node->link & plan.slot_mask)];
-    const std::uint32_t waits = needs_set(code) ? 1 : 0;
+    const std::uint32_t slot = walker->row_offset + (node->link & plan.slot_mask);
+    const Code code = plan.codes[slot];
+    const std::uint32_t waits = plan.masks[slot] == 0 ? 1 : 0;
     const std::uint32_t move =
-        (node->link >> plan.distance_shift) + side_of<Splits::sets>(node, code);
+        (node->link >> plan.distance_shift) + side_of<Splits::sets>(node, plan, slot);
     walker->node = node + (move & (waits - 1));
     __builtin_prefetch(walker->node + (node->threshold & -waits));
     *last = {walker, code};
@@ -121,8 +128,8 @@ void walk(const Walk& plan, Walker* walkers, std::int32_t count, std::int32_t fi
   const Walk local = plan;
   const auto step = [local](Walker& walker) {
     const PackedNode* node = walker.node;
-    const Code code = local.codes[walker.row_offset + (node->link & local.slot_mask)];
-    node += (node->link >> local.distance_shift) + side_of<Kind>(node, code);
+    const std::uint32_t slot = walker.row_offset + (node->link & local.slot_mask);
+    node += (node->link >> local.distance_shift) + side_of<Kind>(node, local, slot);
     __builtin_prefetch(node);
     walker.node = node;
   };

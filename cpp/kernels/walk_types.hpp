@@ -32,7 +32,7 @@ struct PackedNode {
   std::uint32_t link;
 };
 
-// At a split on few categories, `threshold` has a bit set for each index that goes right. On many,
+// At a split on few categories, `threshold` has a bit set for each index that goes left. On many,
 // it is the distance, in nodes, to a CategorySet. That is followed by its `size` words, and then by
 // enough of anything that `short_list` words can be read.
 constexpr std::int32_t short_list = 16;
@@ -51,6 +51,7 @@ struct Walker {
 
 struct Walk {
   const Code* codes;
+  const Code* masks;  // by code, where columns may be categorical
   std::uint32_t slot_mask;
   std::uint32_t distance_shift;
   const PackedNode** stops;
@@ -68,6 +69,10 @@ struct WalkKernels {
   // Write line i's codes at codes + i * stride, and return whether all values are finite.
   bool (*encode_floats)(const Lines& values, Code* codes, std::ptrdiff_t stride);
   bool (*encode_doubles)(const Lines& values, Code* codes, std::ptrdiff_t stride);
+
+  // A row goes right if a split's threshold, masked, is under the row's code. So a number's mask
+  // has all bits, and one of few categories has its own. One of many has none, and needs a set.
+  void (*find_masks)(const Code* codes, std::size_t size, Code* masks);
 
   // Takes every walker to a stop, overwriting them. None is dropped before `first_steps` steps.
   void (*walk)(const Walk& walk, Walker* walkers, std::int32_t count, std::int32_t first_steps);

@@ -39,14 +39,16 @@ PackedTree::PackedTree(Tree tree, const Task& task)
   struct OpenSlot {
     std::uint32_t place;
     std::uint32_t depth;
+    std::uint32_t sets;  // on the way to it
   };
-  std::vector<OpenSlot> unfilled{{0, 0}};
+  std::vector<OpenSlot> unfilled{{0, 0, 0}};
   std::uint32_t splits = 0;
   std::uint32_t leaves = 0;
   double rows = 0;
   double steps = 0;
+  double set_steps = 0;
   for (const std::int32_t column : columns) {
-    const auto [place, depth] = unfilled.back();
+    const auto [place, depth, sets] = unfilled.back();
     unfilled.pop_back();
     if (column != Tree::leaf) {
       const std::uint32_t left = (2 * splits) + 1;
@@ -59,12 +61,14 @@ PackedTree::PackedTree(Tree tree, const Task& task)
       const PackedNode packed = pack_split(split, place, task.categories_of(column));
       nodes_[place] = packed;
       ++splits;
-      unfilled.push_back({left + 1, depth + 1});
-      unfilled.push_back({left, depth + 1});
+      const std::uint32_t with_this = sets + (task.categories_of(column) > max_few_categories);
+      unfilled.push_back({left + 1, depth + 1, with_this});
+      unfilled.push_back({left, depth + 1, with_this});
       continue;
     }
     rows += rest_.leaves.rows[leaves];
     steps += static_cast<double>(rest_.leaves.rows[leaves]) * depth;
+    set_steps += static_cast<double>(rest_.leaves.rows[leaves]) * sets;
     std::uint32_t payload = leaves++;
     if (task.classes > 0) {
       const std::int32_t label = rest_.leaves.labels[payload];
@@ -74,9 +78,10 @@ PackedTree::PackedTree(Tree tree, const Task& task)
     nodes_[place] = {payload, LinkLayout::leaf_link};
   }
   usual_depth_ = static_cast<std::int32_t>(std::ceil(steps / rows));
+  has_many_sets_ = 7 * set_steps > steps;
   make_dense_probabilities(task.classes);
   find_majorities(task.classes);
-  if (sets_ > 0) nodes_.resize(nodes_.size() + (short_list / 2));
+  if (nodes_.size() > size_) nodes_.resize(nodes_.size() + (short_list / 2));
   nodes_.shrink_to_fit();
 }
 
@@ -123,9 +128,8 @@ Code PackedTree::pack_categories(const WideNode& split, std::uint32_t place,
       words[(category + 1) / 32] |= 1U << ((category + 1) % 32);
     }
   }
-  if (categories <= max_few_categories) return split.missing_left ? words[0] : ~words[0];
+  if (categories <= max_few_categories) return split.missing_left ? ~words[0] : words[0];
   const CategorySet set{static_cast<std::uint32_t>(words.size()), is_list, split.missing_left};
-  ++sets_;
   const std::size_t header = nodes_.size();
   require(header < std::numeric_limits<Code>::max(), "The tree's splits list too many categories.");
   nodes_.resize(header + 1 + ((words.size() + 1) / 2));

@@ -55,7 +55,8 @@ class PackedTree {
     return wide_[stop->threshold];
   }
   [[nodiscard]] bool has_wide_nodes() const { return !wide_.empty(); }
-  [[nodiscard]] bool has_many_sets() const { return 24 * sets_ > size_; }
+  // Whether a good part of a usual row's steps need a CategorySet.
+  [[nodiscard]] bool has_many_sets() const { return has_many_sets_; }
   [[nodiscard]] const Leaves& leaves() const { return rest_.leaves; }
 
   // The depth at which a training row met its leaf, on average and rounded up.
@@ -96,7 +97,7 @@ class PackedTree {
   std::vector<std::uint32_t> mixed_starts_;
   std::vector<double> dense_probabilities_;
   std::int32_t usual_depth_ = 0;
-  std::size_t sets_ = 0;
+  bool has_many_sets_ = false;
   mutable std::once_flag numbered_;
   mutable std::vector<std::int32_t> preorder_numbers_;
 };

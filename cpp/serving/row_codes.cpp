@@ -108,15 +108,21 @@ void RowCodes::load(std::int64_t first_row, std::int32_t rows) {
   for (std::int32_t column = 0; column < std::ssize(task_.categories); ++column) {
     if (task_.categories[column] > 0) encode_categories(column, first_row, rows);
   }
-  if (finite) return;
+  if (!finite) {
+    if (!allows_infinity_) refuse_infinite_codes(first_row, rows);
+    add_missing_left_copy(rows, layout);
+  }
+  if (!task_.categories.empty())
+    kernels_.find_masks(codes_, offset_of(rows), masks_.reserve(offset_of(rows)));
+}
 
-  // A double beyond float32's range has an infinity's code too, so the table has the last word.
+// A double beyond float32's range has an infinity's code too, so the table has the last word.
+void RowCodes::refuse_infinite_codes(std::int64_t first_row, std::int32_t rows) const {
   const auto suspect = [](Code code) {
     return code == infinity_code || code == Code{0} - infinity_code;
   };
-  if (!allows_infinity_ && std::count_if(codes, codes + offset_of(rows), suspect) > 0)
-    refuse_infinities(table, first_row, rows);
-  add_missing_left_copy(rows, layout);
+  if (std::count_if(codes_, codes_ + offset_of(rows), suspect) > 0)
+    refuse_infinities(table_, first_row, rows);
 }
 
 void RowCodes::add_missing_left_copy(std::int32_t rows, const LinkLayout& layout) {

@@ -21,13 +21,14 @@ class RowCodes {
   [[nodiscard]] std::uint32_t offset_of(std::int32_t row) const { return row * stride_; }
 
   [[nodiscard]] Walk walk_to(const PackedNode** stops) const {
-    return {codes_, slot_mask_, distance_shift_, stops};
+    return {codes_, masks_.data(), slot_mask_, distance_shift_, stops};
   }
 
  private:
   bool scatter(std::int64_t first_row, std::int32_t rows);
   void encode_categories(std::int32_t column, std::int64_t first_row, std::int32_t rows);
   bool encode(const Block& block, std::int64_t first_row, std::int32_t rows);
+  void refuse_infinite_codes(std::int64_t first_row, std::int32_t rows) const;
   void add_missing_left_copy(std::int32_t rows, const LinkLayout& layout);
 
   const Table& table_;
@@ -36,6 +37,7 @@ class RowCodes {
   const WalkKernels& kernels_ = kernels().walk;
   Buffer<Code> plain_;
   Buffer<Code> doubled_;
+  Buffer<Code> masks_;
   Buffer<std::byte> converted_;
   Buffer<Code> nonzeros_;
   std::vector<std::size_t> scattered_;  // where plain_ holds a sparse table's entries

@@ -54,6 +54,68 @@ def test_a_set_of_categories_is_the_best_of_all(criterion, seed, categories, has
     ) == pytest.approx(best)
 
 
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+@pytest.mark.parametrize("level_penalty", [0, 1])
+@pytest.mark.parametrize("most_weight", [1, 3, 40])
+def test_every_node_takes_the_best_set_less_its_penalty(criterion, level_penalty, most_weight):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(0, count, 500) for count in (3, 12, 40, 900)])
+    y = rng.normal(size=12)[X[:, 1]] + rng.normal(size=len(X))
+    y = y if criterion == "squared_error" else (y > 0).astype(int)
+    weights = rng.integers(1, most_weight + 1, len(X)).astype(float)
+    cls = DecisionTreeRegressor if criterion == "squared_error" else DecisionTreeClassifier
+    model = cls(categorical_features=[0, 1, 2, 3], level_penalty=level_penalty, random_state=0)
+    given_X = np.where(X == 0, np.nan, X)
+    reaches = model.fit(given_X, y, weights).decision_path(given_X).toarray().T.astype(bool)
+    tree, sums = model.tree_, row_sums(criterion, y, weights)
+
+    def cost_of(rows, left, column):
+        chance = cost(criterion, sums[rows].sum(0)) * np.sum(
+            (weights[rows] / weights[rows].sum()) ** 2
+        )
+        penalty = level_penalty * max(0, len(set(X[rows, column])) - 4) * chance
+        return sum(cost(criterion, sums[rows & side].sum(0)) for side in (left, ~left)) + penalty
+
+    def costs_in_order(rows, column):
+        codes = X[:, column]
+        present = np.unique(codes[rows])
+        amounts, totals = (
+            np.bincount(codes[rows], w[rows])[present] for w in (weights * y, weights)
+        )
+        order = present[np.argsort(amounts / totals)]
+        return [cost_of(rows, np.isin(codes, order[:i]), column) for i in range(1, len(order))]
+
+    for node in np.flatnonzero(tree.children_left >= 0):
+        rows = reaches[node]
+        best = min(each for column in range(4) for each in costs_in_order(rows, column))
+        chosen = cost_of(rows, reaches[tree.children_left[node]], tree.feature[node])
+        assert chosen == pytest.approx(best, abs=1e-9)
+
+
+@pytest.mark.parametrize("rows", [60, 600])
+def test_a_single_tree_tries_each_heavy_class_to_order_categories(rows):
+    # The heaviest class is spread evenly, so its order says nothing.
+    x = np.arange(rows) % 4
+    y = np.where(np.arange(rows) % 20 < 8, 0, 1 + x % 2)
+    model = DecisionTreeClassifier(max_depth=1, categorical_features=[0]).fit(x[:, None], y)
+    leaves = model.apply(np.arange(4)[:, None])
+    assert leaves[0] == leaves[2] != leaves[1] == leaves[3]
+
+
+@pytest.mark.parametrize("classes", [2, 9, 60])
+def test_categorical_trees_are_the_same_on_any_threads_and_instruction_set(switch, classes):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(0, count, 12_000) for count in (2, 7, 50, 3000, 100)])
+    y = (X[:, 1] + X[:, 2] + rng.integers(0, 3, len(X))) % classes
+    found = []
+    for threads, instruction_set in enumerate([*_core.instruction_sets(), _core.instruction_set()]):
+        switch(instruction_set)
+        settings = {"categorical_features": [0, 1, 2, 3], "n_jobs": threads + 1, "random_state": 0}
+        models = DecisionTreeClassifier(**settings), RandomForestClassifier(1, **settings)
+        found.append([fingerprint(model.fit(X, y)) for model in models])
+    assert all(each == found[0] for each in found)
+
+
 @pytest.mark.parametrize("categories", [3, 31, 32, 300, 3000])
 @pytest.mark.parametrize(
     "model", [DecisionTreeRegressor(), DecisionTreeRegressor(splitter="random")]

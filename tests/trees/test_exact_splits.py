@@ -121,6 +121,53 @@ def test_a_forests_trees_are_exact_on_their_bootstrap(criterion, data):
     check_tree(tree.tree_, X, y, counts.astype(float), rules)
 
 
+@pytest.mark.parametrize("regression", [False, True])
+@pytest.mark.parametrize("classes", [2, 9])
+def test_a_forests_small_nodes_get_the_same_splits_in_batches(switch, regression, classes):
+    rng = np.random.default_rng(classes)
+    X = np.column_stack([make(rng, 1500) for make in COLUMNS.values()])
+    X[rng.random(len(X)) < 0.2, :3] = np.nan
+    y = rng.normal(size=len(X)) if regression else rng.integers(0, classes, len(X))
+    weights = np.where(rng.random(len(X)) < 0.01, 20, 1)  # some counts are too large for a batch
+    cls = hornbeam.RandomForestRegressor if regression else hornbeam.RandomForestClassifier
+    forests = []
+    for instruction_set, strategy in ROUTES:
+        switch(instruction_set, strategy)
+        forest = cls(2, max_features=3, min_samples_leaf=1 + classes // 4, random_state=0)
+        forests.append(fingerprint(forest.fit(X, y, weights)))
+    assert all(forest == forests[0] for forest in forests)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
+def test_large_nodes_that_read_coarse_bytes_are_exact(criterion):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(70_000, 2))
+    X[rng.random(len(X)) < 0.6, 1] = -9
+    y = np.sin(3 * X[:, 0]) + (X[:, 1] > 2.5) + rng.normal(size=len(X))
+    y = y if criterion == "squared_error" else np.digitize(y, [0, 1])
+    rules = Rules(criterion, max_depth=3)
+    # The constant columns make the table too large for the cache.
+    tree = tree_for(rules).fit(np.column_stack([X, np.zeros((len(X), 30))]), y).tree_
+    check_tree(tree, X, y, np.ones(len(X)), rules)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_coarse_bytes_change_no_tree(instruction_set, splitter, dtype):
+    rng = np.random.default_rng(0)
+    X = np.exp(rng.normal(size=(40_000, 28))).astype(dtype)
+    X[:, :4] *= rng.random((len(X), 4)) < 0.5
+    y = X[:, 0] + X[:, 9] + rng.normal(size=len(X)) > 4
+    # A tree of few leaves reads only the exact values, and this limit is never reached.
+    coarse, exact = (
+        hornbeam.DecisionTreeClassifier(
+            splitter=splitter, max_depth=7, max_features=4, max_leaf_nodes=limit, random_state=0
+        ).fit(X, y)
+        for limit in (None, 200)
+    )
+    assert fingerprint(coarse) == fingerprint(exact)
+
+
 @pytest.mark.parametrize("distinct", [255, 256, 257, 65_535, 65_536, 65_537])
 @pytest.mark.parametrize("missing", [False, True])
 def test_the_highest_value_keeps_its_own_rank(distinct, missing):

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "core/require.hpp"
+#include "tree/build/node_divider.hpp"
 #include "tree/build/splitter.hpp"
 #include "tree/split/column_draw.hpp"
 #include "tree/split/column_search.hpp"
@@ -19,7 +19,11 @@ template <class Search>
 class BinarySplitter final : public Splitter {
  public:
   BinarySplitter(const BuildContext& context, int threads)
-      : context_(context), settings_(context.settings), node_(context), columns_(context) {
+      : context_(context),
+        settings_(context.settings),
+        node_(context),
+        columns_(context),
+        divider_(context) {
     searches_.reserve(threads);
     for (int i = 0; i < threads; ++i) searches_.emplace_back(context, node_, columns_);
   }
@@ -42,22 +46,16 @@ class BinarySplitter final : public Splitter {
     node_.load(rows, tree_weight_);
     if constexpr (scans) node_.limit(growing.bounds_of(node.index));
     if (node_.is_too_light()) return;
-    const CandidateSplit best = find_split(node, rows);
+    ColumnSearch<Search>& winner = find_split(node, rows);
+    const CandidateSplit best = winner.best();
     if (!best.found()) return;
     const std::int32_t column = node.columns[best.draw()];
-    const Division division = searches_[0].divide(best, column);
-    score_ = best.score + searches_[0].penalty(column);
+    score_ = best.score + winner.penalty(column);
     // The tolerance lets through a decrease that equals the limit but for rounding.
     const double least = settings_.min_impurity_decrease * (1 - 1e-12);
     if (least > 0 && root_decrease() < std::sqrt(least)) return;
 
-    const Partition parts = kernels_.partition(
-        division.keys, rows.size, division.last_left, division.left_from, rows.positions,
-        rows.counts, scratch_.reserve(std::size_t{2} * (rows.size + max_lanes)));
-    growing.attach(node.index, test_of(division, column, parts, rows.size, growing.categories));
-    growing.nodes.push_back({.begin = parent.begin, .size = parts.left_rows});
-    growing.nodes.push_back(
-        {.begin = parent.begin + parts.left_rows, .size = rows.size - parts.left_rows});
+    divider_.divide(growing, node.index, rows, column, winner.divide(column));
     if constexpr (scans) node_.record_children(growing, node.index, rows_);
     draw_.drop_constant(node.columns);
   }
@@ -69,11 +67,9 @@ class BinarySplitter final : public Splitter {
  private:
   static constexpr bool scans = std::is_same_v<Search, ScanSearch>;
 
-  CandidateSplit find_split(OpenNode& node, const Rows& rows) {
-    // Every column that tells two rows apart splits them alike, and the first would win.
-    const bool first_wins = rows.size == 2 && settings_.monotonic_cst.empty();
-    const auto available = static_cast<std::int32_t>(node.columns.size());
-    const std::int32_t wanted = first_wins ? 1 : std::min(settings_.max_features, available);
+  // Returns the search that found the best split.
+  ColumnSearch<Search>& find_split(OpenNode& node, const Rows& rows) {
+    const std::int32_t wanted = columns_wanted(settings_, node, rows.size);
     Job& job = *context_.job;
     const int threads = std::min(
         static_cast<int>(searches_.size()),
@@ -90,39 +86,15 @@ class BinarySplitter final : public Splitter {
     if (threads > 1) {
       parallel_for(job, threads, threads, [&](std::size_t task, int) { searches_[task].best(); });
     }
-    CandidateSplit best = searches_[0].best();
+    int winner = 0;
     for (int worker = 1; worker < threads; ++worker) {
-      if (searches_[worker].best().beats(best)) best = searches_[worker].best();
+      if (searches_[worker].best().beats(searches_[winner].best())) winner = worker;
     }
-    return best;
-  }
-
-  GrowingSplit test_of(const Division& division, std::int32_t column, const Partition& parts,
-                       std::int32_t rows, std::vector<std::int32_t>& categories) const {
-    // With no missing value to learn from, one goes with the most rows, as in scikit-learn.
-    const bool mostly_left = 2 * parts.left_rows > rows;
-    GrowingSplit split{.column = column,
-                       .threshold = division.threshold,
-                       .missing_left = division.has_missing ? division.missing_left : mostly_left};
-    if (context_.task.categories_of(column) > 0) {
-      if (!division.has_missing && settings_.method == Method::isolating) {
-        split.missing_left = !mostly_left;
-      }
-      split.first_category = static_cast<std::int32_t>(categories.size());
-      searches_[0].list_categories(division, !split.missing_left, categories);
-      require(categories.size() < 2 * TrainingSet::max_rows,
-              "The tree's splits list too many categories.");
-      split.category_count = static_cast<std::int32_t>(categories.size()) - split.first_category;
-    } else if (settings_.method == Method::best && !std::isinf(division.threshold)) {
-      split.below = parts.below;
-      split.above = parts.above;
-    }
-    return split;
+    return searches_[winner];
   }
 
   const BuildContext& context_;
   const TreeSettings& settings_;
-  const RowKernels& kernels_ = kernels().rows;
   // The fraction of a column's rows that searching it reads.
   double density_ =
       !context_.data.table.is_sparse() || scans
@@ -137,7 +109,7 @@ class BinarySplitter final : public Splitter {
   NodeColumns columns_;
   ColumnDraw draw_;
   std::vector<ColumnSearch<Search>> searches_;  // by worker
-  Buffer<std::int32_t> scratch_;
+  NodeDivider divider_;
 };
 
 }  // namespace

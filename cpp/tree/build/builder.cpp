@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/parallel.hpp"
+#include "tree/build/batch_splitter.hpp"
 #include "tree/model/isolation.hpp"
 #include "tree/prune/prune.hpp"
 
@@ -19,14 +20,6 @@ void copy_rows(const Rows& from, const Rows& to) {
   std::copy_n(from.counts, from.size, to.counts);
 }
 
-// Field by field, which is quicker than std::swap. The stack's entry keeps a list's memory.
-void move_into(OpenNode& node, OpenNode& top) {
-  node.index = top.index;
-  node.depth = top.depth;
-  node.random = top.random;
-  node.columns.swap(top.columns);
-}
-
 }  // namespace
 
 TreeBuilder::TreeBuilder(const BuildContext& context, bool real_weights, int threads)
@@ -35,7 +28,13 @@ TreeBuilder::TreeBuilder(const BuildContext& context, bool real_weights, int thr
       threads_(threads),
       splitter_(context.task.multiway ? make_multiway_splitter(context, threads)
                                       : make_binary_splitter(context, real_weights, threads)),
-      helpers_(threads) {}
+      helpers_(threads) {
+  if (real_weights || !BatchSearch::suits(context)) return;
+  batch_splitter_ = std::make_unique<BatchSplitter>(context, *splitter_);
+  batch_.resize(batch_splitter_->capacity());
+}
+
+TreeBuilder::~TreeBuilder() = default;
 
 Tree TreeBuilder::grow(const Rows& rows, std::span<const std::int32_t> columns, Random random) {
   Tree tree = grow_from({.random = random, .columns = {columns.begin(), columns.end()}}, rows,
@@ -52,7 +51,7 @@ Tree TreeBuilder::grow_from(OpenNode root, const Rows& rows, double tree_weight,
   tree_.restart(rows.size);
   splitter_->start(tree_, rows, tree_weight, bounds);
   root.index = 0;
-  if (may_split(0, root.depth)) push() = std::move(root);
+  if (may_split(0, root.depth)) stack_for(0).push() = std::move(root);
   if (context_.settings.max_leaf_nodes < TreeSettings::unlimited) {
     grow_best_first();
   } else {
@@ -66,30 +65,41 @@ void TreeBuilder::grow_depth_first() {
   const bool is_parallel = threads_ > 1 && !context_.task.multiway;
   const std::int32_t subtree_rows = is_parallel ? rows_.size / (subtrees_per_thread * threads_) : 0;
   std::vector<OpenNode> set_aside;
-  for (OpenNode node; open_count_ > 0;) {
-    move_into(node, open_[--open_count_]);
+  for (OpenNode node; open_.size() > 0;) {
+    open_.pop_into(node);
     if (tree_.nodes[node.index].size <= subtree_rows) {
       set_aside.push_back(node);
     } else if (split(node)) {
       open_children(node);
     }
+    while (batch_splitter_ && small_.size() >= batch_.size()) grow_batch();
   }
+  while (small_.size() > 0) grow_batch();
   grow_subtrees(set_aside);
+}
+
+void TreeBuilder::grow_batch() {
+  const std::span<OpenNode> nodes = std::span(batch_).first(std::min(batch_.size(), small_.size()));
+  for (OpenNode& node : nodes) small_.pop_into(node);
+  batch_splitter_->split(tree_, rows_, nodes);
+  for (OpenNode& node : nodes) {
+    if (tree_.nodes[node.index].kind == GrowingNode::Kind::split) open_children(node);
+  }
 }
 
 // Each open node is split on trial. The best split is kept, and those left at the end are undone.
 void TreeBuilder::grow_best_first() {
   std::map<std::pair<double, std::int32_t>, OpenNode> trials;
   for (std::int32_t leaves = 1; leaves < context_.settings.max_leaf_nodes; ++leaves) {
-    for (OpenNode node; open_count_ > 0;) {
-      move_into(node, open_[--open_count_]);
+    for (OpenNode node; open_.size() > 0;) {
+      open_.pop_into(node);
       if (split(node)) trials[{-splitter_->root_decrease(), node.index}] = node;
     }
     if (trials.empty()) break;
     open_children(trials.begin()->second);
     trials.erase(trials.begin());
   }
-  open_count_ = 0;
+  open_.clear();
   for (const auto& trial : trials) undo_split(trial.second.index);
 }
 
@@ -144,21 +154,20 @@ bool TreeBuilder::split(OpenNode& node) {
 void TreeBuilder::open_children(OpenNode& parent) {
   const GrowingSplit& split = tree_.splits[tree_.nodes[parent.index].index];
   const std::int32_t branches = context_.task.branches(split.column, split.category_count);
-  const std::size_t first_opened = open_count_;
+  OpenNode* last = nullptr;
   for (std::int32_t branch = 0; branch < branches; ++branch) {
     if (!may_split(split.first_child + branch, parent.depth + 1)) continue;
-    if (open_count_ > first_opened) open_[open_count_ - 1].columns = parent.columns;
-    OpenNode& child = push();
-    child.index = split.first_child + branch;
-    child.depth = parent.depth + 1;
-    child.random = parent.random.branch(branch);
+    if (last != nullptr) last->columns = parent.columns;
+    last = &stack_for(split.first_child + branch).push();
+    last->index = split.first_child + branch;
+    last->depth = parent.depth + 1;
+    last->random = parent.random.branch(branch);
   }
-  if (open_count_ > first_opened) open_[open_count_ - 1].columns.swap(parent.columns);
+  if (last != nullptr) last->columns.swap(parent.columns);
 }
 
-OpenNode& TreeBuilder::push() {
-  if (open_count_ == open_.size()) open_.emplace_back();
-  return open_[open_count_++];
+NodeStack& TreeBuilder::stack_for(std::int32_t index) {
+  return batch_splitter_ && tree_.nodes[index].size <= max_batched_rows ? small_ : open_;
 }
 
 }  // namespace hornbeam

@@ -27,6 +27,12 @@ std::vector<double> thresholds_of(const std::vector<GrowingSplit>& splits,
     for (std::size_t i = 0; i < count; ++i) {
       if (is_open(i)) rows[i] = {data.order[split[i].below], data.order[split[i].above]};
     }
+    for (std::size_t i = 0; i < count && !data.table.is_sparse(); ++i) {
+      if (!is_open(i)) continue;
+      const Block& block = data.table.block_of(split[i].column);
+      for (const std::int32_t row : rows[i])
+        __builtin_prefetch(block.cells<float>().address(row, split[i].column - block.first_column));
+    }
     for (std::size_t i = 0; i < count; ++i) {
       if (!is_open(i)) continue;
       values[i] = {data.table.at(rows[i][0], split[i].column),
@@ -95,7 +101,7 @@ double add_mean(Leaves& leaves, const Rows& rows, double weight, const BuildCont
 
 void add_leaf_of_rows(Tree& tree, const Rows& rows, const BuildContext& context) {
   const TrainingSet& data = context.data;
-  const double weight = rows.total_weight();
+  const double weight = rows.size == 1 ? rows.weight(0) : rows.total_weight();
   if (data.classes > 0 && data.outputs > 1) {
     std::vector<double> fractions(data.classes);
     for (std::int32_t i = 0; i < rows.size; ++i) {
@@ -121,6 +127,31 @@ void add_leaf_of_rows(Tree& tree, const Rows& rows, const BuildContext& context)
   leaves.deviations.push_back(data.outputs > 1 ? deviation / std::sqrt(data.outputs) : deviation);
 }
 
+// The nodes in preorder. Children are made after their parents, so two passes in order of making
+// find it, and neither has to wait for a link to be fetched.
+std::vector<std::int32_t> preorder_of(const GrowingTree& growing) {
+  const std::vector<GrowingSplit>& splits = growing.splits;
+  std::vector<std::int32_t> sizes(growing.nodes.size(), 1);
+  // Best-first growth undoes some splits.
+  const auto is_kept = [&](const GrowingSplit& split) {
+    return growing.nodes[split.node].kind == GrowingNode::Kind::split;
+  };
+  for (auto split = splits.rbegin(); split != splits.rend(); ++split) {
+    if (is_kept(*split))
+      sizes[split->node] = 1 + sizes[split->first_child] + sizes[split->first_child + 1];
+  }
+  std::vector<std::int32_t> places(sizes.size());
+  std::vector<std::int32_t> order(sizes[0]);
+  for (const GrowingSplit& split : splits) {
+    if (!is_kept(split)) continue;
+    const std::int32_t left = places[split.first_child] = places[split.node] + 1;
+    const std::int32_t right = places[split.first_child + 1] = left + sizes[split.first_child];
+    order[left] = split.first_child;
+    order[right] = split.first_child + 1;
+  }
+  return order;
+}
+
 Tree with_room_for(std::size_t splits, const TrainingSet& data) {
   Tree tree;
   tree.columns.reserve((2 * splits) + 1);
@@ -144,11 +175,18 @@ Tree finish(const GrowingTree& growing, const Rows& rows, const BuildContext& co
   Tree tree = with_room_for(growing.splits.size(), context.data);
   const std::size_t width = context.task.width();
   WorkMeter meter(context);
-  std::vector<std::int32_t> pending{0};
-  while (!pending.empty()) {
-    const std::int32_t index = pending.back();
+  const std::vector<std::int32_t> order = preorder_of(growing);
+  for (std::size_t place = 0; place < order.size(); ++place) {
+    const auto node_ahead = [&](std::size_t steps) {
+      return &growing.nodes[order[std::min(place + steps, order.size() - 1)]];
+    };
+    __builtin_prefetch(node_ahead(16));
+    __builtin_prefetch(growing.splits.data() + node_ahead(8)->index);
+    __builtin_prefetch(thresholds.data() + node_ahead(8)->index);
+    if (context.data.classes == 0)
+      __builtin_prefetch(context.data.targets_at(rows.positions[node_ahead(8)->begin]).data());
+    const std::int32_t index = order[place];
     const GrowingNode& node = growing.nodes[index];
-    pending.pop_back();
     std::span<const double> recorded;
     if (!growing.values.empty() && node.kind != GrowingNode::Kind::subtree) {
       recorded = std::span(growing.values).subspan(index * width, width);
@@ -170,8 +208,6 @@ Tree finish(const GrowingTree& growing, const Rows& rows, const BuildContext& co
         const GrowingSplit& split = growing.splits[node.index];
         add_split(tree, split.column, thresholds[node.index], split.missing_left,
                   growing.categories_of(split));
-        pending.push_back(split.first_child + 1);
-        pending.push_back(split.first_child);
         break;
       }
       case GrowingNode::Kind::subtree:

@@ -59,12 +59,11 @@ class MultiwaySplitter final : public Splitter {
         by_ratio ? best_ratio(node.columns) : best_of(&ColumnSplit::gain, -INFINITY, -1);
     if (best == nullptr) return;
 
-    const GrowingSplit split =
-        test_of(*best, node.columns[best - splits_.data()], growing.categories);
-    growing.attach(node.index, split);
+    GrowingSplit& split = growing.attach(node.index);
+    write_test(split, *best, node.columns[best - splits_.data()], growing.categories);
     for (const RowRange child :
          fractional_.distribute(split, growing.categories_of(split), range)) {
-      growing.nodes.push_back({.begin = child.begin, .size = child.size});
+      growing.add_leaf(child.begin, child.size);
     }
     std::size_t kept = 0;
     for (std::size_t i = 0; i < splits_.size(); ++i) {
@@ -111,14 +110,14 @@ class MultiwaySplitter final : public Splitter {
     return count == 0 ? nullptr : best_of(&ColumnSplit::ratio, (gains / count) - 1e-3, 0);
   }
 
-  GrowingSplit test_of(const ColumnSplit& found, std::int32_t column,
-                       std::vector<std::int32_t>& categories) {
-    GrowingSplit split{.column = column,
-                       .first_category = static_cast<std::int32_t>(categories.size())};
+  void write_test(GrowingSplit& split, const ColumnSplit& found, std::int32_t column,
+                  std::vector<std::int32_t>& categories) {
+    split.column = column;
+    split.first_category = static_cast<std::int32_t>(categories.size());
     if (context_.task.categories_of(column) > 0) {
       searches_[0].list_categories(column, categories);
       split.category_count = static_cast<std::int32_t>(categories.size()) - split.first_category;
-      return split;
+      return;
     }
     // The threshold is the highest value in the whole table that is not above the midpoint.
     const double* values = context_.data.values_of(column);
@@ -126,7 +125,6 @@ class MultiwaySplitter final : public Splitter {
     const double* after = std::upper_bound(values + found.below + 1, values + found.above, middle);
     split.key = static_cast<Key>(after - values) - 1;
     split.threshold = values[split.key] + 0.0;  // never the negative zero
-    return split;
   }
 
   const BuildContext& context_;

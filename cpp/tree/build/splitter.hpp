@@ -20,6 +20,14 @@ struct OpenNode {
   std::vector<std::int32_t> columns;  // those not yet known to be constant
 };
 
+// How many columns that vary in the node are to compete.
+inline std::int32_t columns_wanted(const TreeSettings& settings, const OpenNode& node,
+                                   std::int32_t rows) {
+  // Every column that tells two rows apart splits them alike, and the first would win.
+  if (rows == 2 && settings.monotonic_cst.empty()) return 1;
+  return std::min(settings.max_features, static_cast<std::int32_t>(node.columns.size()));
+}
+
 // Keeps its working memory from one tree to the next.
 class Splitter {
  public:

@@ -23,6 +23,7 @@ struct GrowingSplit {
   std::int32_t category_count = 0;
   Key key = 0;  // in a multiway tree: the threshold's rank
   bool missing_left = false;
+  std::int32_t node = 0;
 };
 
 struct GrowingNode {
@@ -60,12 +61,21 @@ struct GrowingTree {
     bounds.clear();
   }
 
-  // Makes `node` a split whose children are the next nodes to be added.
-  void attach(std::int32_t node, GrowingSplit split) {
+  // Makes `node` a split whose children are the next nodes to be added. This and the next write
+  // their fields in place, because copying a struct that was just filled stalls the processor.
+  GrowingSplit& attach(std::int32_t node) {
     nodes[node].kind = GrowingNode::Kind::split;
     nodes[node].index = static_cast<std::int32_t>(splits.size());
+    GrowingSplit& split = splits.emplace_back();
+    split.node = node;
     split.first_child = static_cast<std::int32_t>(nodes.size());
-    splits.push_back(split);
+    return split;
+  }
+
+  void add_leaf(std::int32_t begin, std::int32_t size) {
+    GrowingNode& leaf = nodes.emplace_back();
+    leaf.begin = begin;
+    leaf.size = size;
   }
 
   [[nodiscard]] std::span<const std::int32_t> categories_of(const GrowingSplit& split) const {

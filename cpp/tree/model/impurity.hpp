@@ -36,13 +36,14 @@ inline double class_impurity(Criterion criterion, std::span<const double> weight
       0.0, weighted_entropy(weights, total, total, [](double x) { return x * std::log2(x); }));
 }
 
+// A numeric column's many thresholds gain about as much by chance as this many categories do.
+constexpr int free_categories = 4;
+
 // What a split of this many categories gains by chance, which is taken off its gain. Each category
 // that it is free to place gains about one row's part of the impurity. Under entropy it gains half
 // a nat however rare a class is, which callers give as `least_impurity`, in their own unit.
 inline double category_penalty(std::size_t categories, double impurity, double least_impurity,
                                double rows, double strength = 1) {
-  // A numeric column's many thresholds gain about as much by chance as this many categories do.
-  constexpr double free_categories = 4;
   const double excess = static_cast<double>(categories) - free_categories;
   return excess > 0 ? strength * excess * (std::max(impurity, least_impurity) / rows) : 0;
 }

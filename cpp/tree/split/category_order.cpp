@@ -4,8 +4,6 @@
 #include <array>
 #include <cmath>
 #include <functional>
-#include <limits>
-#include <numeric>
 
 #include "tree/split/candidate_split.hpp"
 
@@ -18,6 +16,21 @@ constexpr Key max_dense_categories = 64;
 
 }  // namespace
 
+std::span<const Sorter::Item> MeanSorter::sort(Job& job, std::span<const double> means) {
+  double low = means[0];
+  double high = low;
+  for (const double mean : means) {
+    low = std::min(low, mean);
+    high = std::max(high, mean);
+  }
+  constexpr Key steps = 1 << 30;
+  const double range = high > low ? high - low : 1;
+  std::ranges::transform(means, rounded_.reserve(means.size()), [=](double mean) {
+    return static_cast<Key>((mean - low) / range * steps);
+  });
+  return sorter_.sort(job, rounded_.data(), static_cast<std::int32_t>(means.size()), {0, steps});
+}
+
 CategoryOrder::CategoryOrder(const BuildContext& context) : context_(context) {
   if (context.task.categories.empty()) return;
   const std::size_t most = std::ranges::max(context.task.categories) + 1;
@@ -25,7 +38,6 @@ CategoryOrder::CategoryOrder(const BuildContext& context) : context_(context) {
   key_of_.resize(most);
   present_.reserve(most + 1);
   means_.reserve(most);
-  rounded_means_.reserve(most);
 }
 
 void CategoryOrder::load(const Rows& rows) {
@@ -36,13 +48,6 @@ void CategoryOrder::load(const Rows& rows) {
   const double unit = total > 1e-300 ? 1 / total : 0;
   for (std::int32_t i = 0, size = size_; i < size; ++i)
     weights[i] = std::max(unit > 0 ? rows.weight(i) * unit : rows.weight(i) / total, 1e-300);
-  std::array<double, ways> squares{};
-  std::fill_n(weights + size_, ways, 0);
-  for (std::int32_t i = 0; i < size_; i += ways) {
-    for (std::int32_t way = 0; way < ways; ++way)
-      squares[way] += weights[i + way] * weights[i + way];
-  }
-  effective_rows_ = 1 / std::accumulate(squares.begin(), squares.end(), 0.0);
   const bool one_will_do = context_.task.outputs == 1 && context_.task.classes <= 2;
   rows_.reserve(std::size_t{1} * size_ * (one_will_do ? 1 : CandidateSplit::orderings_per_column));
   responses_ = 0;
@@ -94,7 +99,7 @@ void CategoryOrder::load_classes(const Rows& rows) {
   std::ranges::sort(class_weights_, std::greater{});
   const std::size_t classes = class_weights_.size();
   const std::size_t tried =
-      classes == 2 ? 1 : std::min<std::size_t>(classes, CandidateSplit::orderings_per_column);
+      classes == 2 ? 1 : std::min<std::size_t>(classes, context_.category_orderings());
   for (std::size_t k = 0; k < tried; ++k) add_class(0, class_weights_[k].second);
 }
 
@@ -148,22 +153,10 @@ void CategoryOrder::sum_rows(const Key* categories, KeyRange range, std::int32_t
 
 KeyRange CategoryOrder::order_by_mean() {
   const auto count = static_cast<std::int32_t>(count_);
-  double low = std::numeric_limits<double>::infinity();
-  double high = -low;
-  for (std::int32_t i = 0; i < count; ++i) {
-    const Sums& part = sums_[present_[i]];
-    means_[i] = part.amount / part.weight;
-    low = std::min(low, means_[i]);
-    high = std::max(high, means_[i]);
-  }
-  // Means within a billionth of their range count as equal.
-  constexpr Key steps = 1 << 30;
-  const double range = high > low ? high - low : 1;
-  for (std::int32_t i = 0; i < count; ++i) {
-    rounded_means_[i] = static_cast<Key>((means_[i] - low) / range * steps);
-  }
+  for (std::int32_t i = 0; i < count; ++i)
+    means_[i] = sums_[present_[i]].amount / sums_[present_[i]].weight;
   Key key = 0;
-  for (const auto& item : sorter_.sort(*context_.job, rounded_means_.data(), count, {0, steps})) {
+  for (const auto& item : sorter_.sort(*context_.job, {means_.data(), count_})) {
     key_of_[present_[item.index]] = key++;
   }
   return {0, count - 1};

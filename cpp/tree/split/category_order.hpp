@@ -16,15 +16,24 @@
 
 namespace hornbeam {
 
+// Means within a billionth of their range count as equal, and keep their order.
+class MeanSorter {
+ public:
+  // The result lasts until the next call.
+  std::span<const Sorter::Item> sort(Job& job, std::span<const double> means);
+
+ private:
+  Buffer<Key> rounded_;
+  Sorter sorter_;
+};
+
+// Works row by row, for the searches and the nodes that a CategoryTable cannot serve.
 class CategoryOrder {
  public:
   explicit CategoryOrder(const BuildContext& context);
 
   void load(const Rows& rows);
   [[nodiscard]] std::int32_t responses() const { return responses_; }
-
-  // As many rows of equal weight would say as much as the node's do.
-  [[nodiscard]] double effective_rows() const { return effective_rows_; }
 
   // `categories` has one for each row.
   void sum_rows(const Key* categories, KeyRange range, std::int32_t response);
@@ -52,7 +61,6 @@ class CategoryOrder {
   const BuildContext& context_;
   std::int32_t size_ = 0;
   std::int32_t responses_ = 0;
-  double effective_rows_ = 0;
   Buffer<double> weights_;  // by row
   Buffer<Sums> rows_;       // by response and row
   std::vector<std::pair<double, std::int32_t>> class_weights_;
@@ -62,8 +70,7 @@ class CategoryOrder {
   Buffer<Key> present_;
   std::size_t count_ = 0;
   Buffer<double> means_;
-  Buffer<Key> rounded_means_;
-  Sorter sorter_;
+  MeanSorter sorter_;
 };
 
 }  // namespace hornbeam

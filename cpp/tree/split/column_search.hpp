@@ -1,13 +1,12 @@
 // Turns the columns drawn for a node into orderings of its rows, for a search to split.
 //
 // A numeric column gives its ranks, twice if values are missing: once with them last and once with
-// them first. A random split gives just the two sides. A categorical column gives its categories in
-// order of their means, with a penalty for their number.
+// them first. A random split gives just the two sides. A categorical column goes to a
+// CategorySearch.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
-#include <limits>
 #include <span>
 #include <utility>
 #include <vector>
@@ -16,22 +15,12 @@
 #include "core/random.hpp"
 #include "data/thresholds.hpp"
 #include "kernels/padded.hpp"
-#include "tree/model/impurity.hpp"
 #include "tree/split/candidate_split.hpp"
-#include "tree/split/category_order.hpp"
+#include "tree/split/category_search.hpp"
+#include "tree/split/division.hpp"
 #include "tree/split/node_columns.hpp"
 
 namespace hornbeam {
-
-// A chosen split: rows go left if their key is at most `last_left` or at least `left_from`.
-struct Division {
-  const Key* keys;
-  Key last_left = 0;
-  Key left_from = std::numeric_limits<Key>::max();
-  bool has_missing = false;
-  bool missing_left = false;
-  double threshold = 0;  // of a random split, or minus infinity if only missing values go left
-};
 
 // Searches one thread's part of a node's columns. Aligned so that two threads share no cache line.
 template <class Search>
@@ -46,7 +35,7 @@ class alignas(64) ColumnSearch {
         at_random_(context.settings.method != Method::best),
         meter_(context),
         search_(context),
-        category_order_(context) {}
+        categories_(context, node, columns) {}
 
   void begin(Random random) {
     random_ = random;
@@ -56,7 +45,7 @@ class alignas(64) ColumnSearch {
     if (at_random_) values_.reserve(size_);
     keys_used_ = 0;
     kept_.clear();
-    categories_loaded_ = false;
+    categories_.begin();
     search_.begin(node_);
   }
 
@@ -74,7 +63,8 @@ class alignas(64) ColumnSearch {
       kept_.clear();
     }
     meter_.count(size_);
-    if (context_.task.categories_of(column) > 0) return add_categories(column, draw);
+    if (context_.task.categories_of(column) > 0)
+      return categories_.add(search_, column, draw, stream_of(draw));
     return at_random_ ? add_random(column, draw) : add_ranks(column, draw);
   }
 
@@ -83,62 +73,45 @@ class alignas(64) ColumnSearch {
     return search_.best();
   }
 
-  // The split may be another thread's.
-  Division divide(const CandidateSplit& chosen, std::int32_t column) {
-    const Division* kept = nullptr;
-    for (const auto& [draw, division] : kept_) kept = draw == chosen.draw() ? &division : kept;
-    Division division = kept != nullptr ? *kept : Division{keys_.data()};
+  // Of the best split, which is on this column.
+  Division divide(std::int32_t column) {
+    const CandidateSplit& chosen = search_.best();
+    if (context_.task.categories_of(column) > 0)
+      return divide_categories(context_, columns_, column, categories_.sides(), keys_.data());
+    const Kept* kept = nullptr;
+    for (const Kept& entry : kept_) kept = entry.draw == chosen.draw() ? &entry : kept;
+    if (kept == nullptr && !at_random_)
+      return divide_ranks(context_, columns_, column, chosen, keys_.data());
+    Division division = kept != nullptr ? kept->division : Division{};
+    if (kept == nullptr) split_at_random(column, chosen.draw(), keys_.data(), division);
     division.last_left = chosen.key;
-    if (kept != nullptr) return division;
-    const Key missing = context_.data.missing_key(column);
-    if (context_.task.categories_of(column) > 0) {
-      Key* categories = keys_.data() + stride_;
-      const KeyRange span = columns_.keys(column, categories);
-      division.has_missing = span.high == missing;
-      sum_categories(categories, span, chosen.ordering());
-      order_categories(categories, chosen.draw(), keys_.data());
-      division.missing_left = division.has_missing && category_order_.key_of(missing) <= chosen.key;
-    } else if (at_random_) {
-      split_at_random(column, chosen.draw(), keys_.data(), division);
-    } else {
-      const KeyRange range = columns_.keys(column, keys_.data());
-      division.has_missing = range.high == missing;
-      const bool is_missing_alone = chosen.key < range.low;
-      if (is_missing_alone && context_.settings.direction_of(column) == 0) {
-        division.last_left = missing - 1;  // they go right, unless a constraint orders the sides
-      } else if (chosen.ordering() == 1) {
-        division.missing_left = true;
-        division.left_from = missing;
-        if (is_missing_alone) division.threshold = -INFINITY;
-      }
-    }
     return division;
   }
 
-  // After `divide` on a categorical column: adds the categories that go to one side, in rising
-  // order.
-  void list_categories(const Division& division, bool left,
-                       std::vector<std::int32_t>& categories) const {
-    const auto first = std::ssize(categories);
-    for (const Key category : category_order_.present()) {
-      if ((category_order_.key_of(category) <= division.last_left) == left)
-        categories.push_back(category);
-    }
-    std::sort(categories.begin() + first, categories.end());
-  }
-
-  // What is taken off the scores of the column that was last added or divided.
+  // What was taken off the score of the best split, which is on this column.
   [[nodiscard]] double penalty(std::int32_t column) const {
-    if (at_random_ || context_.task.categories_of(column) == 0) return 0;
-    const TreeSettings& settings = context_.settings;
-    const double least = settings.criterion == Criterion::entropy ? node_.weight() / 2 : 0;
-    return category_penalty(category_order_.present().size(), perfect_gain_, least,
-                            category_order_.effective_rows(), settings.level_penalty);
+    return context_.task.categories_of(column) > 0 ? categories_.penalty() : 0;
   }
 
  private:
   // The search is flushed when this many keys wait, so that they are still in cache.
   static constexpr std::size_t max_waiting_keys = 1 << 15;
+
+  // Coarse keys that span fewer bytes would leave too many rows to be read again.
+  static constexpr Key min_coarse_span = 32;
+
+  struct Kept {
+    std::int32_t draw;
+    Division division;
+  };
+
+  // Remembers that the next keys divide the rows for this draw.
+  Division& keep(std::int32_t draw) {
+    Kept& kept = kept_.emplace_back();
+    kept.draw = draw;
+    kept.division.keys = next_keys();
+    return kept.division;
+  }
 
   Key* next_keys() { return keys_.data() + keys_used_; }
 
@@ -147,11 +120,26 @@ class alignas(64) ColumnSearch {
     keys_used_ += stride_;
   }
 
+  // Returns false if the exact ranks must be read instead.
+  bool add_coarse(std::int32_t column, std::int32_t draw) {
+    if constexpr (Search::takes_sums) {
+      const CoarseColumn* coarse = columns_.coarse(column);
+      if (coarse == nullptr) return false;
+      const KeyRange range = columns_.keys(*coarse, next_keys());
+      if (range.high - range.low < min_coarse_span) return false;
+      search_.add_coarse({next_keys(), range, CandidateSplit::precedence_of(draw)}, coarse->shift,
+                         context_.data.columns[column].view);
+      keys_used_ += stride_;
+    }
+    return Search::takes_sums;
+  }
+
   bool add_ranks(std::int32_t column, std::int32_t draw) {
+    if (add_coarse(column, draw)) return true;
     const KeyRange range = columns_.keys(column, next_keys());
     if (range.low == range.high) return false;
     if (range.high != context_.data.missing_key(column)) {
-      kept_.emplace_back(draw, Division{next_keys()});
+      keep(draw);
       add(range, CandidateSplit::precedence_of(draw), column);
       return true;
     }
@@ -167,8 +155,38 @@ class alignas(64) ColumnSearch {
   // Streams 0 and 1 are the children's.
   [[nodiscard]] Random stream_of(std::int32_t draw) const { return random_.branch(2 + draw); }
 
+  // Lists the rows of one coarse bin in indices_, and returns their values.
+  std::span<const double> values_in(Key bin, std::int32_t column, const Key* bins) {
+    std::int32_t* indices = indices_.reserve(size_);
+    const std::int32_t count = kernels_.select(bins, size_, {bin, bin}, indices);
+    std::int32_t* positions = positions_.reserve(count);
+    for (std::int32_t i = 0; i < count; ++i) positions[i] = node_.rows().positions[indices[i]];
+    columns_.values_at(column, positions, count, values_.data());
+    return {values_.data(), static_cast<std::size_t>(count)};
+  }
+
+  // Reads only the values in the lowest bin, the highest and the threshold's. Returns false if all
+  // must be read instead.
+  bool split_coarse(std::int32_t column, std::int32_t draw, Key* keys, Division& division) {
+    const CoarseColumn* coarse = columns_.coarse(column);
+    if (coarse == nullptr) return false;
+    const KeyRange range = columns_.keys(*coarse, keys);
+    if (range.high - range.low < min_coarse_span) return false;
+    const double low = std::ranges::min(values_in(range.low, column, keys));
+    const double high = std::ranges::max(values_in(range.high, column, keys));
+    const double threshold = threshold_within(low, high, stream_of(draw).unit());
+    const Key bin = coarse->edges.bin_of(threshold);
+    const std::span<const double> values = values_in(bin, column, keys);
+    for (Key& key : std::span(keys, size_)) key = key > bin ? 1 : 0;
+    for (std::size_t i = 0; i < values.size(); ++i)
+      keys[indices_[i]] = values[i] > threshold ? 1 : 0;
+    division = {.keys = keys, .threshold = threshold};
+    return true;
+  }
+
   // Returns whether the column varies.
   bool split_at_random(std::int32_t column, std::int32_t draw, Key* keys, Division& division) {
+    if (split_coarse(column, draw, keys, division)) return true;
     columns_.values(column, values_.data());
     const ValueRange range = kernels_.value_range(values_.data(), size_);
     if (range.low > range.high || (range.low == range.high && !range.has_missing)) return false;
@@ -183,16 +201,14 @@ class alignas(64) ColumnSearch {
   }
 
   bool add_random(std::int32_t column, std::int32_t draw) {
-    Division division{};
-    if (!split_at_random(column, draw, next_keys(), division)) return false;
-    kept_.emplace_back(draw, division);
+    if (!split_at_random(column, draw, next_keys(), keep(draw))) return false;
     add({0, 1}, CandidateSplit::precedence_of(draw), column);
     return true;
   }
 
   // Finds the same split as the dense routes, and returns false where those must be taken.
   bool add_sparse(std::span<Entry> entries, std::int32_t column, std::int32_t draw) {
-    if constexpr (Search::takes_sparse) {
+    if constexpr (Search::takes_sums) {
       if (2 * std::ssize(entries) > size_) return false;
       Key zero = context_.data.sparse.zero(column);
       KeyRange range{zero, zero};
@@ -209,45 +225,7 @@ class alignas(64) ColumnSearch {
       }
       search_.add_sparse(entries, zero, CandidateSplit::precedence_of(draw));
     }
-    return Search::takes_sparse;
-  }
-
-  void sum_categories(const Key* categories, KeyRange span, std::int32_t response) {
-    if (!std::exchange(categories_loaded_, true)) {
-      category_order_.load(node_.rows());
-      if (!at_random_) perfect_gain_ = node_.perfect_gain();
-    }
-    category_order_.sum_rows(categories, span, response);
-  }
-
-  KeyRange order_categories(const Key* categories, std::int32_t draw, Key* keys) {
-    const KeyRange range = at_random_ ? category_order_.order_at_random(stream_of(draw))
-                                      : category_order_.order_by_mean();
-    category_order_.write_keys(categories, keys);
-    return range;
-  }
-
-  bool add_categories(std::int32_t column, std::int32_t draw) {
-    Key* categories = categories_.reserve(size_);
-    const KeyRange span = columns_.keys(column, categories);
-    if (span.low == span.high) return false;
-    sum_categories(categories, span, 0);
-    const bool one_will_do = at_random_ || category_order_.present().size() == 2;
-    const std::int32_t orderings = one_will_do ? 1 : category_order_.responses();
-    const double penalty = this->penalty(column);
-    const double highest_score = penalty > 0 ? node_.no_gain() + (perfect_gain_ * (1 + 1e-9)) : 0;
-    for (std::int32_t ordering = 0; ordering < orderings; ++ordering) {
-      if (penalty > 0 && highest_score < search_.best().floor_under(penalty)) break;
-      if (ordering > 0) sum_categories(categories, span, ordering);
-      const KeyRange range = order_categories(categories, draw, next_keys());
-      const std::int32_t precedence = CandidateSplit::precedence_of(draw, ordering);
-      if (penalty == 0 && orderings == 1) {
-        add(range, precedence, column);
-      } else {
-        search_.add_penalised({next_keys(), range, precedence}, penalty);
-      }
-    }
-    return true;
+    return Search::takes_sums;
   }
 
   const BuildContext& context_;
@@ -263,14 +241,12 @@ class alignas(64) ColumnSearch {
   std::size_t stride_ = 0;
   Buffer<Key> keys_;
   std::size_t keys_used_ = 0;
-  std::vector<std::pair<std::int32_t, Division>> kept_;  // by draw, while keys_ holds them
+  std::vector<Kept> kept_;  // while keys_ holds them
   Buffer<double> values_;
   Buffer<Entry> entries_;
-
-  CategoryOrder category_order_;
-  Buffer<Key> categories_;
-  bool categories_loaded_ = false;
-  double perfect_gain_ = 0;
+  Buffer<std::int32_t> indices_;
+  Buffer<std::int32_t> positions_;
+  CategorySearch<Search> categories_;
 };
 
 }  // namespace hornbeam

@@ -5,12 +5,15 @@
 #include <array>
 #include <cstdint>
 #include <numeric>
+#include <span>
 
 #include "core/buffer.hpp"
 #include "core/job.hpp"
+#include "data/coarse_columns.hpp"
 #include "data/ranked_rows.hpp"
 #include "data/training_set.hpp"
 #include "tree/model/tree.hpp"
+#include "tree/split/candidate_split.hpp"
 #include "tree/split/settings.hpp"
 
 namespace hornbeam {
@@ -37,6 +40,20 @@ struct Rows {
     return (totals[0] + totals[1]) + (totals[2] + totals[3]);
   }
 
+  // As many rows of equal weight would say as much as these do.
+  [[nodiscard]] double effective_size() const {
+    const double total = total_weight();
+    if (weights == nullptr) {
+      std::uint64_t squares = 0;
+      for (const std::uint32_t count : std::span(counts, size))
+        squares += std::uint64_t{count} * count;
+      return total * total / static_cast<double>(squares);
+    }
+    double squares = 0;  // of fractions, which cannot overflow
+    for (std::int32_t i = 0; i < size; ++i) squares += (weight(i) / total) * (weight(i) / total);
+    return 1 / squares;
+  }
+
   [[nodiscard]] Rows slice(std::int32_t begin, std::int32_t length) const {
     return {positions + begin, counts + begin, length, weights};
   }
@@ -58,11 +75,18 @@ struct BuildContext {
   const TrainingSet& data;
   TreeSettings settings;
   Task task;
-  const RankedRows* by_row = nullptr;  // may stay null
-  Job* job = nullptr;                  // that of the current call: builders outlive it
+  const RankedRows* by_row = nullptr;  // these two may stay null
+  const CoarseColumns* coarse = nullptr;
+  Job* job = nullptr;  // that of the current call: builders outlive it
   // Whether rows come by rising position, and so in order of target. Boosting's regression targets
   // change with each tree, and its rows come in any order.
   bool rows_are_sorted = true;
+
+  // The most orders of a column's categories to try. A tree that draws its columns is one of many
+  // that differ by chance anyway, and gains nothing from more than one.
+  [[nodiscard]] std::int32_t category_orderings() const {
+    return settings.max_features < task.columns ? 1 : CandidateSplit::orderings_per_column;
+  }
 
   [[nodiscard]] bool is_pure(const Rows& rows) const {
     if (rows_are_sorted) return data.is_pure(rows.positions, rows.size);

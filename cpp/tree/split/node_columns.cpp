@@ -37,6 +37,7 @@ void NodeColumns::load(const std::int32_t* positions, std::int32_t size, std::in
   is_whole_ = in_order && size == context_.data.size();
   if (sparse_ != nullptr) return load_sparse(reads);
   by_row_ = context_.by_row != nullptr && context_.by_row->suits(size) && !is_whole_;
+  is_coarse_ = context_.coarse != nullptr && !by_row_ && CoarseColumns::suits(size);
 }
 
 void NodeColumns::load_sparse(std::int64_t reads) {
@@ -114,21 +115,25 @@ KeyRange NodeColumns::sparse_keys(std::int32_t column, Key* out) const {
 }
 
 void NodeColumns::values(std::int32_t column, double* out) const {
+  if (sparse_ == nullptr) return values_at(column, positions_, size_, out);
   const double* listed = context_.data.values_of(column);
-  if (sparse_ != nullptr) {
-    std::fill_n(out, size_, 0.0);
-    return for_each_nonzero(column, [&](Entry entry, bool in_node) {
-      if (in_node) out[entry.index] = listed[entry.key];
-    });
-  }
+  std::fill_n(out, size_, 0.0);
+  for_each_nonzero(column, [&](Entry entry, bool in_node) {
+    if (in_node) out[entry.index] = listed[entry.key];
+  });
+}
+
+void NodeColumns::values_at(std::int32_t column, const std::int32_t* positions, std::int32_t size,
+                            double* out) const {
+  const double* listed = context_.data.values_of(column);
   const auto look_up = [listed](std::size_t rank) { return listed[rank]; };
   const auto widen = [](double value) { return value; };
   const ColumnRanks& cells = view(column);
   switch (cells.bytes_per_rank) {
-    case 1: return gather_values<std::uint8_t>(cells, positions_, size_, out, look_up);
-    case 2: return gather_values<std::uint16_t>(cells, positions_, size_, out, look_up);
-    case 4: return gather_values<float>(cells, positions_, size_, out, widen);
-    default: return gather_values<double>(cells, positions_, size_, out, widen);
+    case 1: return gather_values<std::uint8_t>(cells, positions, size, out, look_up);
+    case 2: return gather_values<std::uint16_t>(cells, positions, size, out, look_up);
+    case 4: return gather_values<float>(cells, positions, size, out, widen);
+    default: return gather_values<double>(cells, positions, size, out, widen);
   }
 }
 

@@ -18,6 +18,8 @@ class NodeColumns {
   // `reads` is about how many columns will be read. `in_order` promises rising positions.
   void load(const std::int32_t* positions, std::int32_t size, std::int64_t reads, bool in_order);
 
+  [[nodiscard]] std::int32_t size() const { return size_; }
+
   // Any number of threads may call the rest. Each writes one result per row of the node.
   KeyRange keys(std::int32_t column, Key* out) const {
     if (sparse_ != nullptr) return sparse_keys(column, out);
@@ -26,6 +28,18 @@ class NodeColumns {
 
   // Needs Keep::values.
   void values(std::int32_t column, double* out) const;
+
+  // Null unless the node is better read from the column's bytes.
+  [[nodiscard]] const CoarseColumn* coarse(std::int32_t column) const {
+    return is_coarse_ ? context_.coarse->find(column) : nullptr;
+  }
+  KeyRange keys(const CoarseColumn& column, Key* out) const {
+    return kernels_.gather(column.view, is_whole_ ? nullptr : positions_, size_, out);
+  }
+
+  // As `values`, for only some rows of a dense table.
+  void values_at(std::int32_t column, const std::int32_t* positions, std::int32_t size,
+                 double* out) const;
 
   // For a sparse table: the rows that are not zero, as indices into the node.
   std::span<Entry> nonzeros(std::int32_t column, Buffer<Entry>& room) const;
@@ -54,6 +68,7 @@ class NodeColumns {
   std::int32_t size_ = 0;
   bool by_row_ = false;
   bool is_whole_ = false;
+  bool is_coarse_ = false;
 
   // A large sparse node sifts each column's entries. A small one lists its own rows' by column.
   std::vector<std::int32_t> index_of_;  // by position; stale outside the node

@@ -1,7 +1,7 @@
 #include "tree/split/node_sums.hpp"
 
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -10,10 +10,6 @@
 
 namespace hornbeam {
 namespace {
-
-double power_of_two_below(double value) {
-  return std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) & 0x7FF0000000000000);
-}
 
 // The step of a grid on which `total` is at most 2^51 steps. A power of two, so that whole numbers
 // and halves stay exact.
@@ -157,27 +153,18 @@ template <class Sum>
 void NodeSums<Sum>::add_regression_statistics(const Sum* weights, TargetRange range) {
   const Rows rows = rows_;
   const double* targets = data_.targets.data();
-  const double centre = range.centre;
-  const double max_deficit = centre - range.low;
-  const double max_excess = range.high - centre;
-  // The weight times the largest distance comes to under 2^51 steps. Two factors, both powers of
-  // two, because their product could overflow.
-  const double per_distance =
-      1 /
-      power_of_two_below(std::max({max_deficit, max_excess, std::numeric_limits<double>::min()}));
-  const double steps = 0x1p49 / power_of_two_below(scoring_.weight);
-  target_scale_ = {per_distance, steps};
-  scoring_.max_deficit = max_deficit * per_distance * steps;
-  scoring_.max_excess = max_excess * per_distance * steps;
+  const TargetGrid grid(range.low, range.centre, range.high, scoring_.weight);
+  grid_ = grid;
+  scoring_.max_deficit = (range.centre - range.low) * grid.per_distance * grid.steps;
+  scoring_.max_excess = (range.high - range.centre) * grid.per_distance * grid.steps;
 
   const bool folded = scoring_.weight < (1 << folded_bits);
   Sum* amounts = distances_.reserve(rows.size);
   const auto add_side = [&](std::int32_t begin, std::int32_t end, double sign) {
     Sum total = 0;
     for (std::int32_t i = begin; i < end; ++i) {
-      const double distance = (targets[rows.positions[i]] - centre) * per_distance;
-      const auto amount =
-          static_cast<Sum>(distance * (sign * steps * static_cast<double>(weights[i])));
+      const auto amount = static_cast<Sum>(
+          grid.amount(targets[rows.positions[i]], sign * static_cast<double>(weights[i])));
       amounts[i] = folded ? (amount << folded_bits) + weights[i] : amount;
       total += amount;
     }
@@ -188,10 +175,32 @@ void NodeSums<Sum>::add_regression_statistics(const Sum* weights, TargetRange ra
   if (!folded) add_statistic(weights, 0, rows.size, scoring_.weight);
 }
 
+template <class Sum>
+void NodeSums<Sum>::weigh(const Sum* sums, std::ptrdiff_t stride, std::span<double> weights) const {
+  const auto add = [&](std::int32_t statistic, Sum mask) {
+    const Sum* line = sums + (statistic * stride);
+    for (double& weight : weights) weight += static_cast<double>(*line++ & mask);
+  };
+  std::ranges::fill(weights, 0);
+  if (data_.classes == 0 && !is_folded()) return add(weight_sum, -1);
+  for (std::int32_t k = 0; k < scoring_.target_statistics; ++k)
+    add(k, data_.classes > 0 ? -1 : (1 << folded_bits) - 1);
+}
+
+template <class Sum>
+void NodeSums<Sum>::sum_targets(const Sum* sums, std::ptrdiff_t stride,
+                                std::span<double> amounts) const {
+  const int shift = is_folded() ? folded_bits : 0;
+  for (double& amount : amounts) {
+    amount = static_cast<double>((sums[excess_sum * stride] >> shift) - (*sums >> shift));
+    ++sums;
+  }
+}
+
 // From the mean, weighted, and in the grid's steps.
 template <class Sum>
 double NodeSums<Sum>::squared_distances() const {
-  const int shift = scoring_.target_statistics == weight_sum ? folded_bits : 0;
+  const int shift = is_folded() ? folded_bits : 0;
   double squares = 0;
   for (std::int32_t i = 0; i < rows_.size; ++i) {
     const auto amount = static_cast<double>(distances_[i] >> shift);
@@ -223,7 +232,7 @@ double NodeSums<Sum>::root_decrease(double score) const {
     case Criterion::gini: return root(score * (scoring_.target_statistics == 2 ? 2 : 1) / weight);
     case Criterion::entropy: return root((score - no_gain()) * std::numbers::log2e);
     case Criterion::misclassification: return root(std::floor(score));
-    default: return root(score / weight) / target_scale_[1] / target_scale_[0];
+    default: return root(score / weight) / grid_.steps / grid_.per_distance;
   }
 }
 

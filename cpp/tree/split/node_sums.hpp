@@ -5,8 +5,10 @@
 // so that an outlier, an offset or a tiny weight higher up the tree costs no precision lower down.
 #pragma once
 
-#include <array>
+#include <algorithm>
+#include <bit>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -16,6 +18,31 @@
 #include "tree/split/context.hpp"
 
 namespace hornbeam {
+
+inline double power_of_two_below(double value) {
+  return std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) & 0x7FF0000000000000);
+}
+
+// A node's grid for regression targets, on which its weight times the largest distance from the
+// centre comes to under 2^51 steps.
+struct TargetGrid {
+  double centre = 0;
+  // Steps per unit of target, as two powers of two, because their product could overflow.
+  double per_distance = 1;
+  double steps = 1;
+
+  TargetGrid() = default;
+  TargetGrid(double low, double middle, double high, double weight)
+      : centre(middle),
+        per_distance(1 / power_of_two_below(std::max(
+                             {middle - low, high - middle, std::numeric_limits<double>::min()}))),
+        steps(0x1p49 / power_of_two_below(weight)) {}
+
+  // A target's distance from the centre, times a weight of either sign.
+  [[nodiscard]] std::int64_t amount(double target, double weight) const {
+    return static_cast<std::int64_t>((target - centre) * per_distance * (steps * weight));
+  }
+};
 
 template <class Sum>
 class NodeSums {
@@ -44,6 +71,11 @@ class NodeSums {
   }
   [[nodiscard]] double weight() const { return scoring_.weight; }
 
+  // Given the statistics of some groups of rows, at sums[statistic * stride + group], these write
+  // each group's weight, and a regressor's sum of weighted distances from the centre.
+  void weigh(const Sum* sums, std::ptrdiff_t stride, std::span<double> weights) const;
+  void sum_targets(const Sum* sums, std::ptrdiff_t stride, std::span<double> amounts) const;
+
   // What a score stands for, as Splitter::root_decrease.
   [[nodiscard]] double root_decrease(double score) const;
 
@@ -60,6 +92,7 @@ class NodeSums {
   [[nodiscard]] std::span<const double> class_weights() const {
     return std::span(totals_).first(scoring_.target_statistics);
   }
+  [[nodiscard]] bool is_folded() const { return scoring_.target_statistics == weight_sum; }
   [[nodiscard]] double squared_distances() const;
   const Sum* load_weights();
   void add_class_statistics(const Sum* weights);
@@ -75,7 +108,7 @@ class NodeSums {
   Scoring scoring_{};
   double tree_weight_ = 0;
   double weight_unit_ = 1;
-  std::array<double, 2> target_scale_{};  // factors of the grid's steps per unit of target
+  TargetGrid grid_;
   std::vector<Statistic<Sum>> statistics_;
   std::vector<double> totals_;
   std::vector<Sum> whole_sums_;

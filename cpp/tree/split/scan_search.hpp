@@ -54,7 +54,7 @@ class ScanNode {
 class ScanSearch {
  public:
   using Node = ScanNode;
-  static constexpr bool takes_sparse = false;
+  static constexpr bool takes_sums = false;
 
   explicit ScanSearch(const BuildContext& context) : context_(context) {}
 

@@ -9,7 +9,8 @@
 
 namespace hornbeam {
 
-// Every strategy finds the same split. Tests force each in turn.
+// Every strategy finds the same split of a numeric column. Tests force each in turn. Only the
+// automatic one searches small nodes in batches.
 enum class SearchStrategy : std::uint8_t { automatic, pairs, buckets };
 
 enum class Method : std::uint8_t {

@@ -83,6 +83,30 @@ void SplitSearch<Sum>::add_penalised(const Ordering& ordering, double penalty) {
   penalty_ = 0;
 }
 
+template <class Sum>
+void SplitSearch<Sum>::add_penalised(CategoryTable<Sum>& categories, std::int32_t response,
+                                     std::int32_t precedence, double penalty) {
+  const auto splits = static_cast<std::int32_t>(categories.present().size()) - 1;
+  const SplitTable<Sum> table = pair_table_.reserve(node_->row_set().statistic_count, splits);
+  categories.order_by_mean(response, table);
+  const Ordering ordering{nullptr, {0, splits}, precedence};
+  penalty_ = penalty;
+  consider(table, &ordering);
+  penalty_ = 0;
+}
+
+// Each byte is a bucket. Only byte 0 is known to hold a single rank, so any other that comes first
+// has an empty bucket before it.
+template <class Sum>
+void SplitSearch<Sum>::add_coarse(const Ordering& ordering, std::int32_t shift,
+                                  const ColumnRanks& ranks) {
+  if (waiting_pairs_.size() + histograms_used_ >= max_waiting_orderings) flush();
+  Histogram& histogram = histograms_[histograms_used_++];
+  fill(histogram, ordering, {std::max(ordering.range.low - 1, 0), 0}, node_->row_set());
+  histogram.ranks = &ranks;
+  consider(histogram.table, &ordering, shift);
+}
+
 // The rows under zero and those over it are searched apart, as two opened buckets would be.
 template <class Sum>
 void SplitSearch<Sum>::add_sparse(std::span<const Entry> entries, Key zero,
@@ -152,13 +176,14 @@ void SplitSearch<Sum>::flush() {
 }
 
 template <class Sum>
-void SplitSearch<Sum>::consider(const SplitTable<Sum>& table, const Ordering* orderings) {
+void SplitSearch<Sum>::consider(const SplitTable<Sum>& table, const Ordering* orderings,
+                                int shift) {
   meter_.count(std::int64_t{table.size} * node_->row_set().statistic_count);
   const BestSplit found = kernels_.best_split(table, node_->scoring(), floor());
   if (found.score < floor()) return;
   const auto id = static_cast<std::int64_t>(found.id);
   const CandidateSplit split{found.score - penalty_, orderings[id >> 32].precedence,
-                             static_cast<Key>((id & 0xFFFFFFFF) - 1)};
+                             static_cast<Key>(((id & 0xFFFFFFFF) - 1) << shift)};
   if (split.beats(best_)) best_ = split;
 }
 
@@ -176,14 +201,20 @@ void SplitSearch<Sum>::search_pairs(const Ordering* orderings, std::int32_t coun
 }
 
 template <class Sum>
-void SplitSearch<Sum>::score_edges(Histogram& histogram, const Ordering& ordering,
-                                   const RowSet<Sum>& rows) {
-  const Buckets buckets = buckets_for(ordering.range, rows);
+void SplitSearch<Sum>::fill(Histogram& histogram, const Ordering& ordering, Buckets buckets,
+                            const RowSet<Sum>& rows) {
   const std::int32_t count = ((ordering.range.high - buckets.low - 1) >> buckets.shift) + 2;
   histogram.ordering = ordering;
   histogram.buckets = buckets;
   histogram.table = histogram.storage.reserve(rows.statistic_count, count);
   kernels_.sum_by_buckets(ordering.keys, buckets, rows, histogram.table);
+}
+
+template <class Sum>
+void SplitSearch<Sum>::score_edges(Histogram& histogram, const Ordering& ordering,
+                                   const RowSet<Sum>& rows) {
+  fill(histogram, ordering, buckets_for(ordering.range, rows), rows);
+  histogram.ranks = nullptr;
   consider(histogram.table, &ordering);
 }
 
@@ -191,7 +222,7 @@ template <class Sum>
 void SplitSearch<Sum>::refine(const Histogram& histogram, const RowSet<Sum>& rows,
                               std::size_t depth) {
   const SplitTable<Sum>& table = histogram.table;
-  if (histogram.buckets.shift == 0) return;
+  if (histogram.buckets.shift == 0 && histogram.ranks == nullptr) return;
   if (kernels_.bound_buckets(table, node_->scoring()) < floor()) return;
   // Neighbours are opened together, but few enough that the range of keys always narrows.
   const std::int32_t last = table.size - 1;
@@ -219,9 +250,17 @@ void SplitSearch<Sum>::open(const Histogram& histogram, std::int32_t begin, std:
   const std::int32_t size =
       row_kernels_.select(whole.keys, rows.size, {key_of(begin) + 1, key_of(end)}, indices);
   Key* keys = subset.keys.reserve(size);
-  const ColumnRanks source{reinterpret_cast<const std::byte*>(whole.keys), sizeof(Key), sizeof(Key),
-                           0};
-  const KeyRange range = row_kernels_.gather(source, indices, size, keys);
+  const auto pick = [&](const Key* from, Key* to) {
+    const ColumnRanks source{reinterpret_cast<const std::byte*>(from), sizeof(Key), sizeof(Key), 0};
+    return row_kernels_.gather(source, indices, size, to);
+  };
+  KeyRange range{};
+  if (histogram.ranks == nullptr) {
+    range = pick(whole.keys, keys);
+  } else {
+    pick(node_->rows().positions, subset.positions.reserve(size));
+    range = row_kernels_.gather(*histogram.ranks, subset.positions.data(), size, keys);
+  }
   if (range.low == range.high) return;
   take_rows(subset, size, rows);
   for (std::int32_t k = 0; k < rows.statistic_count; ++k) {

@@ -14,6 +14,7 @@
 #include "core/buffer.hpp"
 #include "kernels/kernels.hpp"
 #include "tree/split/candidate_split.hpp"
+#include "tree/split/category_table.hpp"
 #include "tree/split/context.hpp"
 #include "tree/split/node_sums.hpp"
 
@@ -23,7 +24,8 @@ template <class Sum>
 class SplitSearch {
  public:
   using Node = NodeSums<Sum>;
-  static constexpr bool takes_sparse = true;
+  // Whether it also takes sparse entries, coarse keys and tables of categories.
+  static constexpr bool takes_sums = true;
 
   explicit SplitSearch(const BuildContext& context);
 
@@ -32,8 +34,13 @@ class SplitSearch {
   // The keys must last until the next flush.
   void add(const Ordering& ordering, std::int32_t /*column*/);
 
+  // As `add`, with a column's coarse bytes for keys. The splits are still those of its ranks.
+  void add_coarse(const Ordering& ordering, std::int32_t shift, const ColumnRanks& ranks);
+
   // Searches at once, and takes `penalty` off each score.
   void add_penalised(const Ordering& ordering, double penalty);
+  void add_penalised(CategoryTable<Sum>& categories, std::int32_t response, std::int32_t precedence,
+                     double penalty);
 
   // Searches at once. `entries` are rows by rising index; all others, of which there must be some,
   // have the key `zero`.
@@ -58,11 +65,13 @@ class SplitSearch {
     Buckets buckets;
     SplitTable<Sum> table;
     TableStorage storage;
+    const ColumnRanks* ranks = nullptr;  // if the keys are coarse
   };
 
   // The rows of some opened buckets.
   struct Subset {
     Buffer<std::int32_t> indices;
+    Buffer<std::int32_t> positions;
     Buffer<Key> keys;
     Buffer<Sum> amounts;
     std::vector<Statistic<Sum>> statistics;
@@ -77,8 +86,10 @@ class SplitSearch {
   [[nodiscard]] double floor() const { return best_.floor_under(penalty_); }
   [[nodiscard]] bool suits_pairs(KeyRange range, std::int32_t rows) const;
   [[nodiscard]] Buckets buckets_for(KeyRange range, const RowSet<Sum>& rows) const;
-  void consider(const SplitTable<Sum>& table, const Ordering* orderings);
+  void consider(const SplitTable<Sum>& table, const Ordering* orderings, int shift = 0);
   void search_pairs(const Ordering* orderings, std::int32_t count, const RowSet<Sum>& rows);
+  void fill(Histogram& histogram, const Ordering& ordering, Buckets buckets,
+            const RowSet<Sum>& rows);
   void score_edges(Histogram& histogram, const Ordering& ordering, const RowSet<Sum>& rows);
   void refine(const Histogram& histogram, const RowSet<Sum>& rows, std::size_t depth);
   // Searches the rows between the histogram's splits `begin` and `end`.

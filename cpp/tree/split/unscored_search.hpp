@@ -25,7 +25,7 @@ class UnscoredSearch {
    private:
     Rows rows_{};
   };
-  static constexpr bool takes_sparse = false;
+  static constexpr bool takes_sums = false;
 
   static bool suits(const TreeSettings& settings) {
     return settings.method != Method::best && settings.max_features == 1 &&
