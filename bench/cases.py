@@ -21,6 +21,7 @@ from bench.contenders import (
 from bench.datasets import (
     adult,
     anomaly_http,
+    as_codes,
     as_mixed_frame,
     as_polars,
     as_strings,
@@ -30,14 +31,17 @@ from bench.datasets import (
     electricity,
     first_rows,
     flights,
+    masked,
     named,
     pixels,
+    rare_class,
     sms_spam,
     standardised,
     synthetic,
     ten_letters,
     with_gaps,
     with_outputs,
+    with_target,
 )
 from bench.lineups import both_lineups
 from bench.scripts import imports, in_grid_search
@@ -143,6 +147,7 @@ mlp = partial(Case, learner=MLPClassifier)
 boosted = partial(Case, learner=AdaBoostClassifier)
 extra = partial(Case, learner=ExtraTreesClassifier)
 raw_frame = partial(Case, for_peers=category_codes, by_auc=True)
+many_classes = partial(Case, for_peers=category_codes, settings=trees(50))
 one_row_frame = partial(
     Case,
     settings={"n_estimators": 100},
@@ -183,6 +188,12 @@ GROUPS = {
     "regression": [
         Case("casp", learner=RandomForestRegressor, settings=trees(50)),
         Case("california_housing", learner=RandomForestRegressor, settings=trees(50)),
+    ],
+    "untuned": [
+        Case("electricity", settings=trees(100)),
+        Case("magic", settings=trees(100)),
+        Case("diamonds as codes", partial(as_codes, "diamonds"), RandomForestRegressor, trees(50)),
+        Case("74 floats, a class of 1%", rare_class, settings=trees(50), by_auc=True),
     ],
     "boosting": [
         histogram("dense", synthetic),
@@ -262,17 +273,28 @@ GROUPS = {
         extra("covertype", settings=trees(20)),
         extra("fashion_mnist", settings=trees(20)),
         extra("letter", settings=trees(100)),
+        extra("74 floats, a class of 1%", rare_class, settings=trees(50), by_auc=True),
     ],
     "frame": [
         raw_frame("adult", adult, settings=trees(100)),
         raw_frame("adult, strings", adult, settings=trees(100), for_hornbeam=as_strings),
         raw_frame("adult, Polars", adult, settings=trees(100), for_hornbeam=as_polars),
+        many_classes("adult, 9 kinds of work", partial(with_target, "adult", "workclass")),
+        many_classes("diamonds, 8 clarities", partial(with_target, "diamonds", "clarity")),
         raw_frame("flights", flights, settings=trees(20)),
         raw_frame(
             "flights by time", partial(flights, by_time=True), settings=trees(20), suits_ydf=False
         ),
     ],
-    "c45": [Case("adult", adult, C45Classifier, jobs=("fit",))],
+    "c45": [
+        Case("adult", adult, C45Classifier, jobs=("fit",)),
+        Case(
+            "flights, 20,000 rows, 10% missing",
+            lambda: changed(first_rows(flights(), 20_000, 2000), masked),
+            C45Classifier,
+            jobs=("fit",),
+        ),
+    ],
     "isolation": [
         Case(
             "anomaly_http",

@@ -14,6 +14,7 @@ OPENML_IDS = {
     "adult": 1590,
     "casp": 44963,
     "covertype": 1596,
+    "diamonds": 42225,
     "electricity": 151,
     "fashion_mnist": 40996,
     "letter": 6,
@@ -60,6 +61,31 @@ def flights(by_time=False):
         order = np.lexsort((X["day"], X["month"]))
         X, y = X.iloc[order], y[order]
     return train_test_split(X, y, test_size=0.2, random_state=0, shuffle=not by_time)
+
+
+def with_target(name, column):
+    """A raw frame, with one of its categorical columns as the target. Missing is a class too."""
+    X, _ = read(name)
+    y = pd.factorize(X.pop(column), use_na_sentinel=False)[0]
+    return train_test_split(X, y, test_size=0.2, random_state=0)
+
+
+def as_codes(name):
+    X, y = read(name)
+    return split(category_codes(X), y)
+
+
+def rare_class(rows=150_000, columns=74):
+    """Floats, of which some are skewed and some set apart a class of 1%."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(rows, columns)), rng.random(rows) < 0.01
+    X[y, :30] += rng.uniform(0, 2.5, 30) * rng.gamma(3, 1 / 3, (y.sum(), 1))
+    X[:, ::3] = np.exp(X[:, ::3])
+    return split(X, y.astype(int))
+
+
+def masked(frame):
+    return frame.mask(np.random.default_rng(0).random(frame.shape) < 0.1)
 
 
 def electricity():

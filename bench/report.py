@@ -41,6 +41,7 @@ TITLES = {
     "boosted": "Histogram gradient boosting, other jobs and tables",
     "row": "One row, `predict_proba`",
     "tree": "One full tree",
+    "untuned": "Forests on other tables",
     "shapes": "Trees and forests of other shapes and settings",
     "extra": "Extra trees",
     "frame": "Forests on raw frames",
