@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import softmax
 
-from hornbeam._auto.calibration import MAX_POWER, calibrate, fit_power
+from hornbeam._auto.calibration import MAX_POWER, PRIOR_ROWS, calibrate, fit_power
 from hornbeam._auto.folds import Validation
 from hornbeam._auto.objective import Regression
 from hornbeam._auto.selection import Selection
@@ -26,7 +26,8 @@ def test_the_power_has_the_least_log_loss(true_power, classes):
     labels = np.array([rng.choice(classes, p=column) for column in probabilities(true_power).T])
 
     def loss(power):
-        return -np.log(probabilities(power)[labels, np.arange(500)]) @ fractions
+        penalty = PRIOR_ROWS * (fractions @ fractions) * (power - 1) ** 2 / 2
+        return penalty - np.log(probabilities(power)[labels, np.arange(500)]) @ fractions
 
     best = minimize_scalar(loss, bounds=(0, MAX_POWER), method="bounded").x
     power = fit_power(log_ratios, labels, fractions, prior)
@@ -40,8 +41,9 @@ def test_greedy_weights_are_near_the_best_mixture():
     members = y + rng.normal(size=(4, len(y))) * np.array([[0.3], [0.4], [0.5], [5]])
     validation = Validation(np.arange(len(y)), y, np.full(len(y), 1 / len(y)))
     scoring = SimpleNamespace(is_loss=True)
-    blend = Selection(Regression(-99, 99), [*members[:, np.newaxis]], validation, scoring).blend()
     with_baseline = np.vstack([members, np.zeros(len(y))])
+    predictions = [*with_baseline[:, np.newaxis]]
+    blend = Selection(Regression(-99, 99), predictions, validation, scoring).blend()
     best = minimize(
         lambda weights: np.square(weights @ with_baseline - y).mean(),
         np.full(5, 0.2),

@@ -12,6 +12,8 @@ from hornbeam._data.targets import Floats
 MAX_POWER = 4.0
 # At 0, a model that ranks worse than chance would tie all rows, which flatters its ROC AUC.
 MIN_POWER = 0.01
+# A few heavy rows must not set the power alone, so it is drawn to 1 as if by this many rows.
+PRIOR_ROWS = 1
 MAX_NEWTON_STEPS = 12
 TOLERANCE = 1e-2
 
@@ -35,12 +37,13 @@ def fit_power(
     `fractions` are the rows' weights, which add up to 1.
     """
     observed = (log_ratios[labels, np.arange(len(labels))] * fractions).sum()
+    pull = PRIOR_ROWS * np.square(fractions).sum()
     low, high, power = -1.0, MAX_POWER + 1, start
     for _ in range(MAX_NEWTON_STEPS):
         terms = calibrate(log_ratios, power, prior) * log_ratios
         means = terms.sum(axis=0)
-        gradient = (means * fractions).sum() - observed
-        hessian = (((terms * log_ratios).sum(axis=0) - means**2) * fractions).sum()
+        gradient = (means * fractions).sum() - observed + pull * (power - 1)
+        hessian = (((terms * log_ratios).sum(axis=0) - means**2) * fractions).sum() + pull
         if not hessian > 0:
             break
         low, high = (low, power) if gradient > 0 else (power, high)

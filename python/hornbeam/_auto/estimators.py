@@ -244,7 +244,9 @@ class AutoRegressor(RegressorMixin, AutoModel):
         self._scale = float(unit * (deviation or 1))
         targets = (y - self._mean) / self._scale
         low, high = float(targets[rows].min()), float(targets[rows].max())
-        self._limits = [2 * low - high, 2 * high - low]
+        # Prices and counts get predictions above 0, whatever the rounding.
+        floor = (1e-9 - 1) * self._mean / self._scale if y[rows].min() >= 0 else -np.inf
+        self._limits = [max(2 * low - high, floor), 2 * high - low]
         return targets
 
     def _task(self) -> Task:

@@ -1,17 +1,23 @@
 """One automatic fit: from the user's arguments to a weighted ensemble."""
 
 import math
-import warnings
 from numbers import Real
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.exceptions import ConvergenceWarning
 
-from hornbeam._auto.folds import Validation, are_complementary, plan_folds, sample_for
+from hornbeam._auto.copies import group_copies
+from hornbeam._auto.folds import (
+    are_complementary,
+    plan_folds,
+    sample_for,
+    training_means,
+    validation_for,
+)
 from hornbeam._auto.objective import Blend
+from hornbeam._auto.pool import quiet_members
 from hornbeam._auto.portfolio import Shape, choose_candidates
 from hornbeam._auto.scoring import Scoring
 from hornbeam._auto.search import Member, Search
@@ -20,7 +26,7 @@ from hornbeam._auto.tables import read_training_table
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.threads import one_blas_thread, thread_count
 from hornbeam._data.alignment import check_row_order
-from hornbeam._data.rows import weight_fractions, weighted_rows
+from hornbeam._data.rows import weighted_rows
 
 # Of a time limit, the part that the search may use if its members are then fitted on all rows,
 # and if they are not. The rest is for that, and for weighing them.
@@ -35,32 +41,36 @@ def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
     trial = plan_folds(table, y, is_classifier(model), model.cv, groups, sample_weight, seed)
     rows: Any = weighted_rows(len(trial.y), trial.weights)
     targets = model._learn_targets(trial, rows)
+    deals = isinstance(model.cv, Real | None)
+    if deals and groups is None and (groups := group_copies(table, targets, rows)) is not None:
+        trial = plan_folds(table, y, is_classifier(model), model.cv, groups, sample_weight, seed)
     scoring = Scoring(model, X, trial)
-    tested: Any = np.concatenate([test for _, test in trial.folds])
-    validation = Validation(tested, targets[tested], weight_fractions(tested, trial.weights))
+    refits = not are_complementary(trial.folds, len(rows))
+    validation = validation_for(trial, targets)
 
-    # Out-of-bag rows are held out at random, so they would leak across groups or a user's folds.
-    has_random_folds = groups is None and isinstance(model.cv, Real | None)
     outputs = 1 if trial.classes is None else len(trial.classes)
     shape = Shape(len(rows), table.shape[1], outputs)
-    candidates = choose_candidates(shape, model.families, has_random_folds)
-    refits = not are_complementary(trial.folds, len(rows))
+    # Out-of-bag rows are held out at random, so they would leak across groups or a user's folds.
+    candidates = choose_candidates(shape, model.families, deals and groups is None)
     limit = model.time_limit or math.inf
     whole = sample_for(trial, targets, rows, None)
     search = Search(model._task(), whole, validation, thread_count(model.n_jobs), seed)
     steps = sum(len(candidate.values) for candidate in candidates)
     with (
         progress_bar(model.verbose, steps + refits, "step") as progress,
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        quiet_members,
         one_blas_thread,
     ):
         samples = [sample_for(trial, targets, *fold) for fold in trial.folds]
         search.deadline = start + limit * (SEARCH_BEFORE_REFIT if refits else SEARCH_ALONE)
         members = search.run(candidates, samples, progress)
         predictions = [np.hstack([fit.predictions for fit in member.fits]) for member in members]
-        selection = Selection(model._task(), predictions, validation, scoring)
+        baseline = np.zeros_like(predictions[0])
+        if refits and trial.classes is None:  # the mean of all rows would know a trend's future
+            baseline += training_means(trial, targets)
+        selection = Selection(model._task(), [*predictions, baseline], validation, scoring)
         blend = selection.blend()
-        scores, model.cv_score_ = selection.honest_scores(_parts(trial.folds, tested))
+        scores, model.cv_score_ = selection.honest_scores(_parts(trial.folds))
         chosen = [member for member, weight in zip(members, blend.weights, strict=False) if weight]
         if refits:
             search.deadline = start + limit
@@ -70,11 +80,11 @@ def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
     model._board = _rank(members, scores, blend, scoring.sign)
 
 
-def _parts(folds: list[Any], tested: Any) -> Any:
+def _parts(folds: list[Any]) -> Any:
     """Labels of the validation rows, by which the weights are cross-validated in their turn."""
     if len(folds) > 1:
         return np.repeat(np.arange(len(folds)) % PARTS, [len(test) for _, test in folds])
-    return np.arange(len(tested)) % PARTS
+    return np.arange(len(folds[0][1])) % PARTS
 
 
 def _keep(model: Any, chosen: list[Member], blend: Blend) -> None:

@@ -64,7 +64,12 @@ class Candidate(NamedTuple):
         return model
 
     def cost_ratio(self, step: int) -> float:
-        """About how many times as long a value takes as the one before it."""
+        """About how many times as long a value takes as the one before it.
+
+        The first is compared with the first values of the candidates before this one.
+        """
+        if step == 0:
+            return 5 if self.name == "Network" else 1
         return self.values[step] / self.values[step - 1] if self.parameter == "max_iter" else 2
 
 

@@ -25,6 +25,8 @@ from hornbeam._ensembles.one_class import OneClass
 
 # Above this many cells each model has all the threads in turn. Below it, they share them out.
 MAX_CELLS_SIDE_BY_SIDE = 3_000_000
+# Under a time limit, this many trees show how long a forest would take.
+TRIAL_TREES = 4
 
 
 class Fitted(NamedTuple):
@@ -124,6 +126,20 @@ class Search:
     def _has_time(self, seconds: float) -> bool:
         return perf_counter() + seconds < self.deadline
 
+    def _has_time_for_next(self, member: Member, fold: int, n_jobs: int) -> bool:
+        candidate, step = member.candidate, member.steps
+        if self.deadline == math.inf or (member.is_needed and not step):
+            return True
+        before = member.last_seconds if step else self._longest_first_fit
+        if not self._has_time(before * candidate.cost_ratio(step)):
+            return False
+        if candidate.parameter != "n_estimators":
+            return True
+        # A forest's one step is long, and must leave half of the time to the other members.
+        few = candidate.build(TRIAL_TREES, self._seed).set_params(oob_score=False)
+        seconds = self._fit(few, member.samples[fold]._replace(X_val=None), n_jobs).seconds
+        return self._has_time(2 * seconds * candidate.values[0] / TRIAL_TREES)
+
     def _start_next(self, member: Member, submit: Submit) -> None:
         folds = range(len(member.samples))
         member.running = [submit(self._fit_next, member, fold) for fold in folds]
@@ -131,9 +147,7 @@ class Search:
     def _fit_next(self, member: Member, fold: int, n_jobs: int) -> Fitted | None:
         """One fold's model at the member's next value, or None if time does not allow it."""
         candidate, step = member.candidate, member.steps
-        if step and not self._has_time(member.last_seconds * candidate.cost_ratio(step)):
-            return None
-        if not (step or member.is_needed or self._has_time(self._longest_first_fit)):
+        if not self._has_time_for_next(member, fold, n_jobs):
             return None
         if step and candidate.resumes:
             model = member.fits[fold].model._copy()

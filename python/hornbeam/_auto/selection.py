@@ -28,8 +28,8 @@ class Selection:
     def __init__(
         self, task: Task, predictions: list[Floats], validation: Validation, scoring: Scoring
     ) -> None:
-        """`predictions` are the members'. A baseline that ignores X is added as the last."""
-        self._task, self._predictions = task, [*predictions, np.zeros_like(predictions[0])]
+        """`predictions` are the members'. The last is the baseline, which ignores X."""
+        self._task, self._predictions = task, predictions
         self._validation, self._scoring = validation, scoring
 
     def blend(self, places: NDArray[np.intp] | slice = slice(None)) -> Blend:
@@ -42,8 +42,9 @@ class Selection:
         weights = self._weigh(calibrated, Validation(rows, y, fractions))
         numbers = np.array([task.for_loss(values, y) for values in calibrated[:-1]])
         losses = task.loss(numbers, fractions)
+        count = 1 / np.square(fractions).sum()  # of equally heavy rows that would say as much
         is_close = losses <= losses.min() * (1 + CLOSE / math.sqrt(len(y)))
-        weights[:-1] += PRIOR_ROWS / len(y) * is_close / is_close.sum()
+        weights[:-1] += PRIOR_ROWS / count * is_close / is_close.sum()
         weights[weights < MIN_WEIGHT * weights.sum()] = 0
         weights /= weights.sum()
         mean = (weights[:, np.newaxis, np.newaxis] * calibrated).sum(axis=0)

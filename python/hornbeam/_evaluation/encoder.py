@@ -26,6 +26,8 @@ from hornbeam._evaluation.trial import looks_like_classes
 # its own indicator only if it has its even part of the rows, and this many.
 MAX_CATEGORIES = 50
 MIN_INDICATOR_ROWS = 10
+# A standardised number stays within this, so that even its square fits in a float32.
+MAX_STANDARDIZED = 1e15
 # Rows are encoded in chunks that stay in the cache, but not so few that calls cost the most.
 CHUNK_CELLS = 2**15
 MIN_CHUNK_ROWS = 256
@@ -133,11 +135,14 @@ class NumericEncoder(TransformerMixin, Estimator):
             part = out[first : first + step]
             cells = np.hstack([block[first : first + step] for block in table.blocks])
             scaled = (cells if len(numeric) == columns else cells[:, numeric]) - means
-            np.divide(scaled, scales, out=part[:, : len(numeric)], casting="same_kind")
-            if not np.isfinite(cells).all():
+            numbers = part[:, : len(numeric)]
+            with np.errstate(over="ignore"):
+                np.divide(scaled, scales, out=numbers, casting="same_kind")
+            if not np.abs(numbers).max(initial=0) <= MAX_STANDARDIZED:
                 if (is_infinite := np.isinf(cells)).any():
                     raise self._infinity_error(int(is_infinite.any(axis=0).argmax()))
-                np.copyto(part[:, : len(numeric)], 0, where=np.isnan(scaled))
+                np.copyto(numbers, 0, where=np.isnan(scaled))
+                numbers.clip(-MAX_STANDARDIZED, MAX_STANDARDIZED, out=numbers)
             cells = cells[:, marked]
             part[:, len(numeric) : start] = (cells == categories) | np.isnan(cells)
         for j, effects in zip(self._target_encoded, self._effects, strict=True):
