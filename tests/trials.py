@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import hornbeam
-from helpers import data_for, output, small
+from helpers import AUTO, data_for, output, small
 
 # How long a long call is watched. Raise it to reach the later stages of each fit.
 SECONDS = float(os.environ.get("HORNBEAM_WATCH", "0.25"))
@@ -128,7 +128,8 @@ def bytes_lost_per_fit(cls):
 
     # Python's caches can take a thousand fits to fill. A leak goes on after that.
     growth(100)
-    return first if (first := growth(1000)) < 8 else growth(1000)
+    fits = 250 if cls in AUTO else 1000  # each is a dozen fits of its members
+    return first if (first := growth(fits)) < 8 else growth(fits)
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.metrics import log_loss
 from sklearn.model_selection import TimeSeriesSplit
 
-from hornbeam import AutoClassifier, AutoRegressor, NumericEncoder
+from hornbeam import AutoClassifier, AutoRegressor, NumericEncoder, save
 from hornbeam._auto import folds, search
 from hornbeam._auto.calibration import fit_power
 
@@ -105,6 +105,13 @@ def test_a_scorer_does_not_warn_about_the_baseline():
     X = normal(60, 2)
     with warnings.catch_warnings(action="error"):
         AutoClassifier(scoring="precision_macro", families=["linear"]).fit(X, X[:, 0] > 0)
+
+
+def test_a_generator_of_folds_is_named_when_it_cannot_be_saved(tmp_path):
+    X = normal(30, 2)
+    model = AutoRegressor(families=["linear"], cv=TimeSeriesSplit(2).split(X)).fit(X, X[:, 0])
+    with pytest.raises(TypeError, match=r"cv.* is builtins\.generator"):
+        save(model, tmp_path / "model")
 
 
 def test_overlapping_fits_leave_the_warning_filters_alone():

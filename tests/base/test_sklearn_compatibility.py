@@ -70,8 +70,8 @@ def expected_failures(estimator):
         reason = "gamma ignores the weights, and a result is good only to tol"
     elif type(estimator) in HISTOGRAM_BOOSTERS:
         reason = "min_samples_leaf counts rows, not their weight"
-    elif isinstance(estimator, hornbeam.AutoRegressor):
-        reason = "a repeated row may fall on both sides of a fold"
+    elif isinstance(estimator, hornbeam.AutoClassifier):
+        reason = "the floor under its probabilities counts rows, not their weight"
     elif type(estimator) in HOEFFDING:
         reason = "a stream depends on the order of its rows, which the check changes"
     elif isinstance(

@@ -105,7 +105,9 @@ def test_the_options_of_the_automatic_model(run):
 def test_the_automatic_models_score_respects_times_and_groups(run, option):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(rng.normal(size=(120, 3))).assign(late=rng.permutation(120) % 2)
-    contents = pd.concat([rows.assign(key=range(120))] * 5).to_csv(index=False)
+    visits = pd.concat([rows.assign(key=range(120))] * 5)
+    visits[0] += rng.normal(scale=1e-3, size=600)  # exact copies would share a fold anyway
+    contents = visits.to_csv(index=False)
 
     def score(*options):
         options += "--target", "late", "--metric", "accuracy", "--json"
@@ -113,7 +115,7 @@ def test_the_automatic_models_score_respects_times_and_groups(run, option):
 
     assert score("--drop", "key") > 0.9
     assert score(option, "key") < 0.65
-    assert hb.load("model").cv == "auto"
+    assert hb.load("model").cv is None
     assert len(predict(run, rows.to_csv(index=False))) == 120
 
 

@@ -95,7 +95,7 @@ class Encoder:
             return {"object": [name, self._encode_attributes(value, where)]}
         if parts := _scipy_parts(value):
             return {kind: self.encode(content, where) for kind, content in parts.items()}
-        named = value if hasattr(value, "__qualname__") else type(value)
+        named = value if callable(value) and hasattr(value, "__qualname__") else type(value)
         raise TypeError(f"{where} is {named.__module__}.{named.__qualname__}. {WHAT_FILES_HOLD}")
 
     def _encode_attributes(self, value: Any, where: str) -> dict[str, Any]:
