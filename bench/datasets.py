@@ -22,6 +22,7 @@ OPENML_IDS = {
     "shuttle": 40685,
     "spambase": 44,
 }
+ADULT_TRAINING_ROWS = 32_561
 
 
 def split(X, y):
@@ -37,8 +38,20 @@ def read(name):
     elif name == "california_housing":
         X, y = fetch_california_housing(return_X_y=True, as_frame=True)
     else:
-        X, y = fetch_openml(data_id=OPENML_IDS[name], return_X_y=True, as_frame=True)
+        X, y = download(name)
     return X, y.to_numpy() if y.dtype == float else pd.factorize(y, sort=True)[0]
+
+
+def download(name):
+    """OpenML's copy, with its categories sorted, as they are in the folder's files."""
+    X, y = fetch_openml(data_id=OPENML_IDS[name], return_X_y=True, as_frame=True)
+    frame = X.assign(target=y)
+    for label, column in frame.select_dtypes("category").items():
+        frame[label] = column.cat.reorder_categories(sorted(column.cat.categories))
+    if name == "adult":  # its copy has UCI's test rows first, and then the training rows
+        frame = frame.iloc[np.roll(np.arange(len(frame)), ADULT_TRAINING_ROWS)]
+        frame = frame.reset_index(drop=True)
+    return frame, frame.pop("target")
 
 
 def named(name):
@@ -51,7 +64,7 @@ def named(name):
 
 def adult():
     X, y = read("adult")
-    return X[:32_561], X[32_561:], y[:32_561], y[32_561:]
+    return train_test_split(X, y, train_size=ADULT_TRAINING_ROWS, shuffle=False)
 
 
 def flights(by_time=False):
