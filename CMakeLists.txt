@@ -4,6 +4,8 @@ project(hornbeam LANGUAGES CXX)
 option(HORNBEAM_PYTHON "Build the Python extension module" ON)
 option(HORNBEAM_CHECKS "Build check_core, which tests the core without Python" OFF)
 option(HORNBEAM_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+# Elsewhere a second libomp, beside scikit-learn's or PyTorch's, can crash or abort the process.
+option(HORNBEAM_OPENMP "Run threads on OpenMP, and not on the core's own pool" ${LINUX})
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -18,13 +20,16 @@ set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   message(FATAL_ERROR "hornbeam needs GCC or Clang (on Windows, clang-cl) for vector extensions.")
 endif()
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 # A fused multiply-add rounds differently, and trees must not depend on the instruction set.
 if(MSVC)
-  add_compile_options(/clang:-ffp-contract=off /clang:-O3)
+  add_compile_options(/clang:-ffp-contract=off /clang:-fno-math-errno /clang:-O3)
 else()
   add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-psabi)
+endif()
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC spills AVX registers with aligned moves, but on Windows it does not align the stack for them.
+  add_compile_options(-Wa,-muse-unaligned-vector-move)
 endif()
 if(HORNBEAM_SANITIZE)
   add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
@@ -36,7 +41,16 @@ include_directories(cpp)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/cpp/(bindings/[^/]*|kernels/target.cpp)$")
 add_library(core STATIC ${core_sources})
-target_link_libraries(core PUBLIC OpenMP::OpenMP_CXX)
+if(HORNBEAM_OPENMP)
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  target_link_libraries(core PUBLIC OpenMP::OpenMP_CXX)
+else()
+  find_package(Threads REQUIRED)
+  target_link_libraries(core PUBLIC Threads::Threads)
+  # Its `omp simd` loops need no runtime.
+  set_property(SOURCE cpp/neighbors/kd_tree.cpp PROPERTY COMPILE_OPTIONS
+    $<$<BOOL:${MSVC}>:/clang:>-fopenmp-simd)
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC would copy small structs as vectors just after writing their fields, which stalls.
   set_property(SOURCE cpp/tree/build/binary_splitter.cpp cpp/tree/build/builder.cpp cpp/tree/split/node_sums.cpp cpp/tree/split/split_search.cpp

@@ -212,8 +212,8 @@ void bin_entries(std::span<const std::int32_t> rows, const double* values, std::
       reinterpret_cast<const std::byte*>(values), Dtype::f64, sizeof(double), 0, 0, 1};
   std::array<std::uint8_t, BinEdges::max_rows> bins;
   for (std::int64_t first = 0; first < std::ssize(rows); first += BinEdges::max_rows) {
-    const auto count =
-        static_cast<std::int32_t>(std::min(std::ssize(bins), std::ssize(rows) - first));
+    const auto count = static_cast<std::int32_t>(
+        std::min<std::int64_t>(std::ssize(bins), std::ssize(rows) - first));
     feature.edges.bin(block, 0, first, count, feature.bins, bins.data());
     for (std::int32_t i = 0; i < count; ++i) {
       if (!feature.is_mostly_zeros) {

@@ -1,21 +1,20 @@
 #include "core/parallel.hpp"
 
-#include <omp.h>
-
 #include <atomic>
 #include <cfenv>
 #include <chrono>
 #include <condition_variable>
 #include <exception>
+#include <limits>
 #include <mutex>
-#include <thread>
 #include <vector>
 
-#ifndef _WIN32
-#include <pthread.h>
-#endif
+#include "core/thread_pool.hpp"
 
-#ifndef _WIN32
+#ifdef _OPENMP
+#include <omp.h>
+#include <pthread.h>
+
 // Only LLVM's and Intel's runtimes define this. They may also stand in for libgomp at run time.
 extern "C" [[gnu::weak]] int kmp_get_blocktime();  // NOLINT(readability-redundant-declaration)
 #endif
@@ -23,12 +22,12 @@ extern "C" [[gnu::weak]] int kmp_get_blocktime();  // NOLINT(readability-redunda
 namespace hornbeam {
 namespace {
 
+#ifdef _OPENMP
 // A forked child inherits the runtime's record of its thread pool but not the threads, and would
 // wait for them forever. libgomp can release the pool before the fork. libomp cannot, and
-// scikit-learn turns off its own fork handler, so its children start threads of their own.
+// scikit-learn turns off its own fork handler, so its children use our pool.
 constinit bool is_pool_lost = false;
 
-#ifndef _WIN32
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): a C function
 [[maybe_unused]] const int fork_handler =
     kmp_get_blocktime != nullptr
@@ -36,23 +35,17 @@ constinit bool is_pool_lost = false;
         : pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 #endif
 
-// Calls member(worker, size) on each thread of a team of at most `threads`. Only worker 0, the
-// caller, may rely on the size.
+// Calls member(worker, size) on each thread of a team of at most `threads`.
 template <class Member>
 void run_members(int threads, const Member& member) {
+#ifdef _OPENMP
   if (!is_pool_lost) {
 #pragma omp parallel num_threads(threads) default(none) shared(member)
     member(omp_get_thread_num(), omp_get_num_threads());
     return;
   }
-  std::vector<std::thread> helpers;
-  helpers.reserve(threads);
-  try {
-    for (int worker = 1; worker < threads; ++worker) helpers.emplace_back(member, worker, threads);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer threads do the work
-  }
-  member(0, static_cast<int>(helpers.size()) + 1);
-  for (std::thread& helper : helpers) helper.join();
+#endif
+  run_on_pool(threads, std::cref(member));
 }
 
 void restore_default_mode() { std::fesetenv(FE_DFL_ENV); }
@@ -109,9 +102,13 @@ class Team {
 
 }  // namespace
 
+#ifdef _OPENMP
 int openmp_thread_limit() { return omp_get_max_threads(); }
-
 int openmp_version() { return _OPENMP; }
+#else
+int openmp_thread_limit() { return std::numeric_limits<int>::max(); }
+int openmp_version() { return 0; }
+#endif
 
 void run_on_team(Job& job, std::size_t tasks, int threads,
                  const std::function<void(std::size_t, int)>& body) {

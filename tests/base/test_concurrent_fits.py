@@ -101,6 +101,7 @@ def test_a_prediction_outlasts_a_batch(cls):
     assert output_of(model, X) == after != before
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_child_forked_within_a_batch_can_learn(cls):
     X, y = batch_for(cls)

@@ -2,8 +2,9 @@
 
 import os
 import sys
+import threading
 from ast import literal_eval
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -63,12 +64,24 @@ def test_a_model_serves_many_threads_at_once():
         np.testing.assert_array_equal(probabilities, model.predict_proba(X))
 
 
-def test_n_jobs(monkeypatch):
+@pytest.mark.parametrize("has_openmp", [True, False])
+def test_n_jobs(monkeypatch, has_openmp):
+    if not has_openmp:  # as on macOS and Windows
+        monkeypatch.setattr(_core, "openmp_version", 0)
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")  # or scikit-learn would count the real cores
     monkeypatch.setattr(_threads, "usable_cores", lambda: 4)
     assert [thread_count(n) for n in (1, 3, 6, -1, -2, -9, 10**9)] == [1, 3, 6, 4, 3, 1, 32]
     for limit, expected in ((1, 1), (3, 3), (9, 4)):
         with threadpool_limits(limit, user_api="openmp"):
             assert thread_count(None) == expected
+
+
+def test_a_wait_for_futures_ends_with_the_first():
+    slow, quick = Future(), Future()
+    threading.Timer(2.5 * _threads.WAIT_STEP_SECONDS, quick.set_result, [0]).start()
+    _threads.wait_for_any([slow, quick])
+    assert quick.done()
+    _threads.wait_for_any([])
 
 
 def test_joblib_workers_do_not_oversubscribe(monkeypatch):
@@ -140,7 +153,7 @@ print(small - before, count() - before)
     assert run_python(SETUP + script) == "0 1"
 
 
-@linux_only
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
 def test_fit_then_fork_then_fit():
     script = """
 def fit():
@@ -155,6 +168,7 @@ print(os.wait()[1], (fit() == first).all())
 
 
 @linux_only
+@pytest.mark.skipif(not _core.openmp_version, reason="only OpenMP binds threads")
 @pytest.mark.parametrize("variable", ["OMP_PROC_BIND=true", "OMP_PLACES=threads"])
 @pytest.mark.parametrize("first", ["hornbeam", "sklearn.ensemble"])
 def test_bound_threads_use_every_cpu(variable, first):

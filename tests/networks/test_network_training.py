@@ -331,6 +331,7 @@ def test_sequences_may_be_frames_with_numbers_for_names():
         ),
     ],
 )
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
 def test_signals_are_heard_within_a_huge_batch(model, shape):
     X, heard = np.zeros(shape, np.float32), [time.process_time()]
 

@@ -240,6 +240,7 @@ def test_predictions_stay_right_while_classes_categories_and_keys_arrive(rows):
     assert (model._model.rows, len(model.classes_), model.n_features_in_) == (5260, 61, 61)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_child_forked_beside_the_core_has_a_whole_model():
     X, y = table(3000)

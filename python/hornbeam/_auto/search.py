@@ -6,7 +6,7 @@ its early stopping. Stopping each fold by its own few rows would flatter the can
 """
 
 import math
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -20,6 +20,7 @@ from hornbeam._auto.pool import Submit, fit_pool
 from hornbeam._auto.portfolio import Candidate
 from hornbeam._auto.tables import count_cells
 from hornbeam._base.progress import Progress
+from hornbeam._base.threads import wait_for_any
 from hornbeam._data.targets import Floats
 from hornbeam._ensembles.one_class import OneClass
 
@@ -88,7 +89,7 @@ class Search:
                         progress(sum(member.steps_done for member in members))
                 if not ready:
                     running = [fit for member in active for fit in member.running]
-                    wait([fit for fit in running if not fit.done()], return_when=FIRST_COMPLETED)
+                    wait_for_any([fit for fit in running if not fit.done()])
         return [member for member in members if member.fits]
 
     def refit(self, members: list[Member]) -> None:
@@ -106,6 +107,7 @@ class Search:
         with self._pool(len(members)) as submit:
             calls = zip(members, samples, strict=True)
             for future in [submit(refit_one, member, sample) for member, (sample,) in calls]:
+                wait_for_any([future])
                 future.result()
 
     def _pool(self, calls: int) -> AbstractContextManager[Submit]:

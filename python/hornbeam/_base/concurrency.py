@@ -8,6 +8,7 @@ import copy
 import functools
 import inspect
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -35,7 +36,12 @@ def _reset_locks() -> None:
     _fit_locks, _registry_lock = WeakValueDictionary(), threading.RLock()
 
 
-os.register_at_fork(after_in_child=_reset_locks)
+def after_fork_in_child(handler: Callable[[], None]) -> None:
+    if sys.platform != "win32":  # which cannot fork
+        os.register_at_fork(after_in_child=handler)
+
+
+after_fork_in_child(_reset_locks)
 
 
 def pinned(estimator: T, attributes: dict[str, Any] | None = None) -> T:

@@ -23,7 +23,7 @@ def show_config() -> None:
         "bfloat16": "native" if _core.has_bfloat16() else "computed in float32",
         "threads": thread_count(None),
         "compiler": _core.compiler,
-        "OpenMP": _core.openmp_version,
+        "OpenMP": _core.openmp_version or "not used",
         "platform": platform.platform(),
         "Python": platform.python_version(),
         **{name: version(name) for name in ("numpy", "scipy", "scikit-learn")},

@@ -36,7 +36,8 @@ def _load_core() -> int:
     given = {cpu for runtime in runtimes for cpu in _cpus_of_places(runtime.dynlib)}
     pinned = os.sched_getaffinity(0)
     os.sched_setaffinity(0, given | pinned)
-    bound = _cpus_of_places(ctypes.CDLL(import_module("hornbeam._core").__file__))
+    core = import_module("hornbeam._core")
+    bound = _cpus_of_places(ctypes.CDLL(core.__file__)) if core.openmp_version else set()
     if given:
         os.sched_setaffinity(0, pinned)
     return len(bound)

@@ -15,6 +15,7 @@ import numpy as np
 import sklearn
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing as safe_indexing
+from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 from sklearn.utils._param_validation import (
     HasMethods,
     Hidden,
@@ -44,6 +45,11 @@ LOSS_NAMES = {
     "HalfBinomialLoss": "log_loss",
     "HalfMultinomialLoss": "log_loss",
 }
+
+
+def sklearn_thread_limit() -> int:
+    """The limit that OMP_NUM_THREADS and threadpoolctl set on scikit-learn's OpenMP runtime."""
+    return int(_openmp_effective_n_threads(only_physical_cores=False))
 
 
 def tree_internals() -> ModuleType:

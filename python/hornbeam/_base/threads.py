@@ -4,16 +4,21 @@ import functools
 import math
 import os
 import threading
+from collections.abc import Collection
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
+from typing import Any
 
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
 from hornbeam import _core
 from hornbeam._base.openmp import BOUND_CPUS
+from hornbeam._base.sklearn_private import sklearn_thread_limit
 
 # OpenMP ends the process if it cannot start a thread, so an absurd n_jobs must not reach it.
 MAX_THREADS_PER_CORE = 8
+WAIT_STEP_SECONDS = 0.1
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -24,12 +29,23 @@ def thread_count(n_jobs: int | None) -> int:
         if backend.nesting_level and not _worker_has_limit():
             return 1
         if backend.nesting_level or n_jobs is None:
-            return min(cores, _core.openmp_thread_limit())
+            return min(cores, _openmp_limit())
     if n_jobs == 0:
         raise ValueError("n_jobs == 0 has no meaning. Use None, a count of threads, or -1.")
     if n_jobs < 0:
         return max(1, cores + 1 + int(n_jobs))
     return min(int(n_jobs), MAX_THREADS_PER_CORE * cores)
+
+
+def _openmp_limit() -> int:
+    """A core that is built without OpenMP obeys the limit on scikit-learn's runtime."""
+    return _core.openmp_thread_limit() if _core.openmp_version else sklearn_thread_limit()
+
+
+def wait_for_any(futures: Collection[Future[Any]]) -> None:
+    """Wait in short steps, because on Windows Ctrl-C does not end a wait for a lock."""
+    while futures and not wait(futures, WAIT_STEP_SECONDS, FIRST_COMPLETED).done:
+        pass
 
 
 class _OneBlasThread:

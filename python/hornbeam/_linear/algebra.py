@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 from scipy.optimize import nnls
 
-from hornbeam._base.threads import one_blas_thread
+from hornbeam._base.threads import one_blas_thread, wait_for_any
 from hornbeam._data.targets import Floats
 
 T = TypeVar("T")
@@ -40,7 +40,9 @@ def interruptibly(function: Callable[..., T], matrix: NDArray[Any], *args: Any) 
 
     pool = ThreadPoolExecutor(1)
     try:
-        return pool.submit(call).result()
+        future = pool.submit(call)
+        wait_for_any([future])
+        return future.result()
     finally:
         pool.shutdown(wait=False)
 

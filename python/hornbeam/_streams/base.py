@@ -7,7 +7,6 @@ for another revision, which then waits for the batch to end and starts again.
 """
 
 import itertools
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Number
@@ -19,7 +18,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from hornbeam import _core
-from hornbeam._base.concurrency import fit_lock, pinned
+from hornbeam._base.concurrency import after_fork_in_child, fit_lock, pinned
 from hornbeam._base.estimator import Estimator
 from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin, check_row_order
@@ -58,7 +57,7 @@ def _publish_all() -> None:
         _publish(key)
 
 
-os.register_at_fork(after_in_child=_publish_all)
+after_fork_in_child(_publish_all)
 
 
 def _as_column(y: Any) -> Any:
