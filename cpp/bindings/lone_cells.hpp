@@ -95,7 +95,8 @@ struct LoneCells {
     if (last < 0 || array.size() != array.shape(last) || array.size() < std::ssize(out))
       return false;
     const auto copy_as = [&]<class T>(T /*type*/) {
-      if (array.dtype().normalized_num() != py::dtype::num_of<T>() || array.dtype().byteorder() != '=')
+      if (array.dtype().normalized_num() != py::dtype::num_of<T>() ||
+          array.dtype().byteorder() != '=')
         return false;
       const Cells<T> cells{static_cast<const std::byte*>(array.data()), 0, array.strides(last)};
       for (std::size_t i = 0; i < out.size(); ++i) out[i] = static_cast<To>(cells(0, i));
