@@ -195,7 +195,20 @@ bool Features::read_rows(RowList picked, Real* out, std::ptrdiff_t stride) const
 
 template <class Real>
 void Features::read(RowList picked, Real* out, std::ptrdiff_t stride) const {
-  if (read_rows(picked, out, stride)) return;
+  if (!read_rows(picked, out, stride)) refuse(picked);
+}
+
+template <class Real>
+void Features::read_slice(RowList picked, std::int32_t first, const Matrix<Real>& out) const {
+  const Block& block = table_.blocks[0];
+  Runs runs = rows_of(block, picked);
+  runs.data = block.cells<Real>().address(0, first);
+  runs.length = out.columns;
+  if (!kernel_for<Real>(block.dtype)(runs, scaling_from(first, false), out.data, out.stride))
+    refuse(picked);
+}
+
+void Features::refuse(RowList picked) const {
   refuse_non_finite(picked);
   throw std::invalid_argument("Input X contains a value too large for the model's precision.");
 }
@@ -248,5 +261,7 @@ void Features::refuse_non_finite(RowList picked) const {
 
 template void Features::read(RowList, float*, std::ptrdiff_t) const;
 template void Features::read(RowList, double*, std::ptrdiff_t) const;
+template void Features::read_slice(RowList, std::int32_t, const Matrix<float>&) const;
+template void Features::read_slice(RowList, std::int32_t, const Matrix<double>&) const;
 
 }  // namespace hornbeam

@@ -62,6 +62,11 @@ class Features {
   template <class Real>
   void read(RowList picked, Real* out, std::ptrdiff_t stride) const;
 
+  // Likewise for the columns from `first` on that fit in `out`. Only if it `has_whole_rows`.
+  template <class Real>
+  void read_slice(RowList picked, std::int32_t first, const Matrix<Real>& out) const;
+  [[nodiscard]] bool has_whole_rows() const;
+
   // Whether every value of these rows is finite, and at most `limit` in size.
   [[nodiscard]] bool is_within(RowList picked, float limit) const;
 
@@ -72,7 +77,6 @@ class Features {
  private:
   void keep(Scaling scaling);
   [[nodiscard]] RunScaling scaling_from(std::int32_t column, bool is_shared) const;
-  [[nodiscard]] bool has_whole_rows() const;
   template <class Real>
   bool read_rows(RowList picked, Real* out, std::ptrdiff_t stride) const;
   template <class Real>
@@ -82,6 +86,7 @@ class Features {
   template <class Real>
   bool read_sparse(RowList picked, Real* out, std::ptrdiff_t stride) const;
   void refuse_non_finite(RowList picked) const;
+  [[noreturn]] void refuse(RowList picked) const;
 
   Table table_;
   std::vector<double> centres_;

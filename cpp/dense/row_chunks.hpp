@@ -24,7 +24,9 @@ class RowChunks {
   template <class Make, class Use>
   void run(Job& job, int threads, std::int32_t most, const Make& make, const Use& use) const {
     if (rows_ == 0) return;
-    const std::int64_t chunk_size = std::min<std::int64_t>(most, (rows_ + threads - 1) / threads);
+    // If each thread gets only a few chunks, they are made equal so that none waits for another.
+    const std::int64_t rounds = ((rows_ - 1) / (std::int64_t{most} * threads)) + 1;
+    const std::int64_t chunk_size = rounds < 8 ? ((rows_ - 1) / (rounds * threads)) + 1 : most;
     const std::int64_t chunks = (rows_ + chunk_size - 1) / chunk_size;
     struct alignas(64) Worker {
       decltype(make(0)) room;

@@ -21,7 +21,6 @@ constexpr std::int32_t packed_rows = 48;
 // Short runs of long rows defeat the hardware's prefetcher.
 constexpr std::ptrdiff_t prefetched_rows = 12;
 
-// Pairs each even row with the next, which is 0 past the end.
 inline void pair_rows(const Matrix<const float>& from, float* to, std::ptrdiff_t to_stride) {
   for (std::ptrdiff_t i = 0; i < from.rows; i += 2, to += to_stride) {
     const float* row = from.data + (i * from.stride);
@@ -36,7 +35,6 @@ inline void pair_rows(const Matrix<const float>& from, float* to, std::ptrdiff_t
   }
 }
 
-// Likewise for columns.
 inline void pair_columns(const Matrix<const float>& from, float* to, std::ptrdiff_t to_stride) {
   constexpr int width = lanes<float>;
   for (std::ptrdiff_t i = 0; i < from.rows; ++i, to += to_stride) {
@@ -52,7 +50,8 @@ inline void pair_columns(const Matrix<const float>& from, float* to, std::ptrdif
   }
 }
 
-inline void multiply_pairs(const Product<float>& product) {
+inline void multiply_pairs(const Product<float>& product, Paired paired) {
+  if (paired == Paired::both) return multiply<float, true>(product);
   constexpr std::int32_t panel = panel_size<float>;
   alignas(64) float left[packed_rows * packed_pairs];
   alignas(64) float right[packed_pairs * panel];
@@ -66,12 +65,14 @@ inline void multiply_pairs(const Product<float>& product) {
     const std::ptrdiff_t start_stride = first == 0 ? product.start_stride : out_stride;
     for (std::int32_t row = 0; row < rows; row += packed_rows) {
       const std::int32_t count = min(packed_rows, rows - row);
-      const float* corner = data + (row * row_stride) + (first * column_stride);
+      const std::ptrdiff_t corner = (row * row_stride) + (first * column_stride);
       Factor<float> pairs{left, packed_pairs, 1};
-      if (column_stride == 1) {
-        pair_columns({corner, row_stride, count, depth}, left, packed_pairs);
+      if (paired == Paired::left) {
+        pairs = {data + (row * row_stride) + (first / 2), row_stride, 1};
+      } else if (column_stride == 1) {
+        pair_columns({data + corner, row_stride, count, depth}, left, packed_pairs);
       } else {
-        pair_rows({corner, column_stride, depth, count}, left, packed_rows);
+        pair_rows({data + corner, column_stride, depth, count}, left, packed_rows);
         pairs = {left, 1, packed_rows};
       }
       multiply_from<true>(Product<float>{pairs,
@@ -84,9 +85,9 @@ inline void multiply_pairs(const Product<float>& product) {
   }
 }
 
-constexpr auto multiply_bfloat16 = multiply_pairs;
+constexpr Bfloat16Kernels bfloat16_kernels{pair_rows, pair_columns, multiply_pairs};
 #else
-constexpr auto multiply_bfloat16 = nullptr;
+constexpr Bfloat16Kernels bfloat16_kernels{};
 #endif
 
 }  // namespace

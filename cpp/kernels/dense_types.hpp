@@ -159,9 +159,19 @@ struct DenseKernels {
   Standardise<Real> standardise_bytes;
 };
 
-// As DenseKernels::multiply, with both factors rounded to bfloat16. `out` is at most a panel wide,
-// and one of the left factor's strides is 1. Call it only if `has_bfloat16()`.
-using MultiplyBfloat16 = void (*)(const Product<float>& product);
+// Which factors of a product are already in pairs along its inner dimension: see bfloat16.hpp.
+enum class Paired : std::uint8_t { neither, left, both };
+
+// Call these only if `has_bfloat16()`.
+struct Bfloat16Kernels {
+  // Each even row, or column, is paired with the next, which is 0 past the end.
+  void (*pair_rows)(const Matrix<const float>& from, float* to, std::ptrdiff_t to_stride);
+  void (*pair_columns)(const Matrix<const float>& from, float* to, std::ptrdiff_t to_stride);
+
+  // As DenseKernels::multiply, with both factors rounded to bfloat16. `out` is at most a panel
+  // wide, and one of the left factor's strides is 1.
+  void (*multiply)(const Product<float>& product, Paired paired);
+};
 
 // Running sums for each column, padded to whole lines.
 struct ColumnSums {

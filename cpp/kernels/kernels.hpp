@@ -24,7 +24,7 @@ struct Kernels {
   WalkKernels walk;
   DenseKernels<float> floats;
   DenseKernels<double> doubles;
-  MultiplyBfloat16 multiply_bfloat16;
+  Bfloat16Kernels bfloat16;
   AddColumnSums add_column_sums;
   DotRuns dot_floats;
   DotRuns dot_doubles;

@@ -83,20 +83,20 @@ void multiply_from(const Product<Real>& product, std::ptrdiff_t column) {
   if constexpr (Vectors > 1) multiply_from<InPairs, Vectors - 1>(product, column);
 }
 
-template <class Real>
+template <class Real, bool InPairs = false>
 void multiply(const Product<Real>& product) {
-  if (product.out.rows == 1) return multiply_from<false, lone_row_vectors>(product, 0);
+  if (product.out.rows == 1) return multiply_from<InPairs, lone_row_vectors>(product, 0);
   // A long right factor goes in parts that stay in the second-level cache from tile to tile.
   // Under a transposed left factor, whose every step is on a new line, they stay in the first.
   const std::int32_t part_rows = product.left.column_stride > line_size<Real> ? 64 : 1024;
   if (product.right.rows < 2 * part_rows || product.out.rows <= tile_rows(tile_vectors))
-    return multiply_from(product, 0);
+    return multiply_from<InPairs>(product, 0);
   Product<Real> part = product;
   for (std::int32_t first = 0; first < product.right.rows; first += part_rows) {
     part.left.data = product.left.data + (first * product.left.column_stride);
     part.right.data = product.right.data + (first * product.right.stride);
     part.right.rows = min(part_rows, product.right.rows - first);
-    multiply_from(part, 0);
+    multiply_from<InPairs>(part, 0);
     part.start = product.out.data;
     part.start_stride = product.out.stride;
   }

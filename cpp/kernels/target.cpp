@@ -97,7 +97,7 @@ extern constinit const Kernels HORNBEAM_TABLE{
              .walk_sets = walk<Splits::sets>},
     .floats = dense_kernels<float>,
     .doubles = dense_kernels<double>,
-    .multiply_bfloat16 = multiply_bfloat16,
+    .bfloat16 = bfloat16_kernels,
     .add_column_sums = add_column_sums,
     .dot_floats = dot_runs<float>,
     .dot_doubles = dot_runs<double>,

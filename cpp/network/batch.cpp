@@ -12,6 +12,9 @@
 namespace hornbeam {
 namespace {
 
+// To predict, a wide table is read so many columns at a time, which are used while still in cache.
+constexpr std::int32_t slice_columns = 512;
+
 Dropout for_layer(Dropout dropout, std::size_t layer, std::int32_t first_row) {
   if (dropout.rate == 0) return dropout;
   return {dropout.rate, static_cast<std::uint32_t>(Random(dropout.seed).branch(layer).next()),
@@ -54,6 +57,8 @@ Batch<Real>::Batch(const Network<Real>& network, const Features& features, std::
     : network_(network),
       features_(features),
       learns_(learns),
+      is_sliced_(!learns && network.backbone_layers() == 0 && network.layers()[0].outputs() > 1 &&
+                 features.columns() > 4 * slice_columns && features.has_whole_rows()),
       layers_(std::span(network.layers()).subspan(network.backbone_layers())) {
   const Architecture& architecture = network.architecture();
   const std::vector<std::int32_t>& sizes = architecture.sizes;
@@ -79,7 +84,8 @@ Batch<Real>::Batch(const Network<Real>& network, const Features& features, std::
                : Padded<Real>(capacity, sizes.back());
   };
   values_.reserve(sizes.size());
-  values_.emplace_back(features.is_sparse() ? 0 : capacity, sizes.front());
+  values_.emplace_back(features.is_sparse() ? 0 : capacity,
+                       is_sliced_ ? slice_columns : sizes.front());
   for (std::size_t i = 1; i + 1 < sizes.size(); ++i) {
     values_.emplace_back(capacity, sizes[i]);
     if (learns) deltas_.emplace_back(capacity, sizes[i]);
@@ -87,7 +93,14 @@ Batch<Real>::Batch(const Network<Real>& network, const Features& features, std::
       sums_.emplace_back(capacity, sizes[i]);
   }
   values_.push_back(like_scores());
+  paired_inputs_.resize(layers_.size());
   if (!learns) return;
+  paired_deltas_.resize(layers_.size());
+  for (std::size_t i = features.is_sparse() ? 1 : 0; i < layers_.size(); ++i) {
+    if (!layers_[i].wants_pairs()) continue;
+    paired_inputs_[i] = {capacity, sizes[i]};
+    paired_deltas_[i] = {capacity, sizes[i + 1]};
+  }
   targets_ = like_scores();
   weights_ = Padded<Real>(capacity, 1, 1);
   losses_ = Padded<Real>(capacity, 1, 1);
@@ -181,17 +194,34 @@ void Batch<Real>::forward(Job& job, const Part& part, BackbonePass<Real>* backbo
                      values_of(0));
   } else if (embedding_) {
     embedding_->forward(part.first, part.rows, values_of(0));
-  } else if (!features_.is_sparse()) {
+  } else if (!features_.is_sparse() && !is_sliced_) {
     features_.read(part.rows, values_[0].row(part.first), values_[0].view().stride);
   }
   for (std::size_t i = 0; i < layers_.size(); ++i) {
-    layers_[i].forward(network_.data(Slot::values), input_of(i, part), values_of(i + 1));
+    if (i == 0 && is_sliced_) {
+      forward_in_slices(part, values_of(1));
+    } else {
+      LayerInput<Real> in = input_of(i, part);
+      in.paired = paired_inputs_[i].pair_columns(in.dense, part.first);
+      paired_inputs_[i].pair_rows(in.dense, part.first);
+      layers_[i].forward(network_.data(Slot::values), in, values_of(i + 1));
+    }
     if (i + 1 == layers_.size()) return;
     if (!sums_.empty())
       std::copy_n(values_of(i + 1).data, part.rows.size() * values_of(i + 1).stride,
                   sums_[i].row(part.first));
     dense.activate(network_.architecture().activation, for_layer(dropout, i, part.first),
                    values_of(i + 1));
+  }
+}
+
+template <class Real>
+void Batch<Real>::forward_in_slices(const Part& part, const Matrix<Real>& out) {
+  Matrix<Real> slice = some_rows(values_[0].view(), part.first, out.rows);
+  for (std::int32_t first = 0; first < features_.columns(); first += slice_columns) {
+    slice.columns = std::min(slice_columns, features_.columns() - first);
+    features_.read_slice(part.rows, first, slice);
+    layers_[0].forward(network_.data(Slot::values), {constant(slice), {}, {}, first}, out);
   }
 }
 
@@ -238,10 +268,13 @@ template <class Real>
 void Batch<Real>::backward(Job& job, const Part& part, BackbonePass<Real>* backbone,
                            const TransposedWeights<Real>& transposes, Dropout dropout) {
   Matrix<Real> deltas = some_rows(values_.back().view(), part.first, std::ssize(part.rows));
-  for (std::size_t i = layers_.size(); i-- > (network_.backbone_layers() == 0 ? 1 : 0);) {
+  for (std::size_t i = layers_.size(); i-- > 0;) {
+    paired_deltas_[i].pair_rows(constant(deltas), part.first);
+    if (i == 0 && network_.backbone_layers() == 0) return;
     const Matrix<Real> earlier = some_rows(deltas_[i].view(), part.first, deltas.rows);
     layers_[i].backward(network_.data(Slot::values), transposes.of(network_.backbone_layers() + i),
-                        constant(deltas), earlier);
+                        constant(deltas), earlier,
+                        paired_deltas_[i].pair_columns(constant(deltas), part.first));
     if (i == 0 && embedding_) return embedding_->backward(part.first, earlier);
     const Padded<Real>& known = i > 0 && !sums_.empty() ? sums_[i - 1] : values_[i];
     kernels().dense<Real>().derive(
@@ -277,8 +310,10 @@ void Batch<Real>::gradient(std::size_t layer, const ParameterBlock& block, RowLi
   }
   const std::size_t index = layer - network_.backbone_layers();
   const Padded<Real>& deltas = index + 1 < deltas_.size() ? deltas_[index + 1] : values_.back();
-  layers_[index].gradient(block, input_of(index, {0, rows}),
-                          constant(some_rows(deltas.view(), 0, std::ssize(rows))), add, out);
+  LayerInput<Real> in = input_of(index, {0, rows});
+  in.paired = paired_inputs_[index].paired_rows(std::ssize(rows));
+  layers_[index].gradient(block, in, constant(some_rows(deltas.view(), 0, std::ssize(rows))), add,
+                          out, paired_deltas_[index].paired_rows(std::ssize(rows)));
 }
 
 template class Batch<float>;

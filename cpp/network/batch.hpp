@@ -11,6 +11,7 @@
 #include "network/backbone_pass.hpp"
 #include "network/embedding.hpp"
 #include "network/network.hpp"
+#include "network/paired_matrix.hpp"
 
 namespace hornbeam {
 
@@ -69,6 +70,7 @@ class Batch {
   template <class Visit>
   void by_chunks(const Part& part, const Visit& visit);
   void forward(Job& job, const Part& part, BackbonePass<Real>* backbone, Dropout dropout);
+  void forward_in_slices(const Part& part, const Matrix<Real>& out);
   void backward(Job& job, const Part& part, BackbonePass<Real>* backbone,
                 const TransposedWeights<Real>& transposes, Dropout dropout);
   void differentiate(const Part& part, const Examples& examples, double total_weight);
@@ -78,10 +80,13 @@ class Batch {
   const Network<Real>& network_;
   const Features& features_;
   bool learns_;
+  bool is_sliced_;
   std::span<const DenseLayer<Real>> layers_;  // the dense ones
   std::vector<Padded<Real>> values_;          // their input, then each one's output
   std::vector<Padded<Real>> deltas_;          // likewise, but the scores' replace the scores
   std::vector<Padded<Real>> sums_;  // each hidden layer's, before an activation that needs them
+  std::vector<PairedMatrix<Real>> paired_inputs_;  // by layer
+  std::vector<PairedMatrix<Real>> paired_deltas_;  // of its outputs
   std::unique_ptr<EmbeddingPass<Real>> embedding_;
   std::vector<std::unique_ptr<BackbonePass<Real>>> backbones_;  // by the first chunk of a part
   Padded<Real> backbone_gradients_;                             // by chunk

@@ -25,7 +25,7 @@ std::ptrdiff_t whole_lines(std::ptrdiff_t size) {
 
 bool has_bfloat16() {
   static const bool is_supported = cpu_runs("avx512_bf16");
-  return is_supported && kernels().multiply_bfloat16 != nullptr;
+  return is_supported && kernels().bfloat16.multiply != nullptr;
 }
 
 template <class Real>
@@ -76,10 +76,18 @@ std::vector<ParameterBlock> DenseLayer<Real>::blocks(std::ptrdiff_t max_size) co
 }
 
 template <class Real>
-void DenseLayer<Real>::multiply(const Product<Real>& product) const {
+bool DenseLayer<Real>::wants_pairs() const {
+  return std::is_same_v<Real, float> && in_bfloat16_ && inputs_ >= min_bfloat16_size &&
+         outputs_ > panel_size<Real>;
+}
+
+template <class Real>
+void DenseLayer<Real>::multiply(const Product<Real>& product,
+                                [[maybe_unused]] Paired paired) const {
   if constexpr (std::is_same_v<Real, float>) {
-    if (in_bfloat16_ && std::min(product.right.rows, product.out.columns) >= min_bfloat16_size)
-      return kernels().multiply_bfloat16(product);
+    const bool is_large = std::min(product.right.rows, product.out.columns) >= min_bfloat16_size;
+    if (paired != Paired::neither || (in_bfloat16_ && is_large))
+      return kernels().bfloat16.multiply(product, paired);
   }
   kernels().dense<Real>().multiply(product);
 }
@@ -96,15 +104,20 @@ void DenseLayer<Real>::forward(const Real* parameters, const LayerInput<Real>& i
       dense.multiply_sparse(in.sparse, weights, bias, part);
     } else if (is_vector_) {
       dense.dot_rows(in.dense, weights.data, *bias, out.data, out.stride);
+    } else if (in.paired.data != nullptr) {
+      multiply({as_factor(in.paired), weights, bias, 0, part}, Paired::left);
     } else {
-      multiply({as_factor(in.dense), weights, bias, 0, part});
+      const bool is_first = in.first_input == 0;
+      multiply({as_factor(in.dense), some_rows(weights, in.first_input, in.dense.columns),
+                is_first ? bias : part.data, is_first ? 0 : part.stride, part});
     }
   }
 }
 
 template <class Real>
 void DenseLayer<Real>::gradient(const ParameterBlock& block, const LayerInput<Real>& in,
-                                const Matrix<const Real>& deltas, bool add, Real* out) const {
+                                const Matrix<const Real>& deltas, bool add, Real* out,
+                                const Matrix<const Real>& paired_deltas) const {
   const DenseKernels<Real>& dense = kernels().dense<Real>();
   // Products leave the padding past their last vector alone, and the update reads it.
   if (!add) std::fill_n(out, block.size, Real{0});
@@ -123,6 +136,11 @@ void DenseLayer<Real>::gradient(const ParameterBlock& block, const LayerInput<Re
   const Matrix<const Real> values = some_columns(in.dense, block.first_input, block.inputs);
   if (is_vector_) {
     dense.multiply({transposed(panel_deltas), values, out, 0, {out, 0, 1, block.inputs}});
+  } else if (in.paired.data != nullptr) {
+    multiply({transposed(some_columns(in.paired, block.first_input, block.inputs)),
+              some_columns(paired_deltas, block.first_output, panel_size<Real>), out,
+              weights.stride, weights},
+             Paired::both);
   } else {
     multiply({transposed(values), panel_deltas, out, weights.stride, weights});
   }
@@ -153,14 +171,20 @@ void DenseLayer<Real>::transpose(const ParameterBlock& block, const Real* parame
 
 template <class Real>
 void DenseLayer<Real>::backward(const Real* parameters, const Real* transposed_weights,
-                                const Matrix<const Real>& deltas,
-                                const Matrix<Real>& input_deltas) const {
+                                const Matrix<const Real>& deltas, const Matrix<Real>& input_deltas,
+                                const Matrix<const Real>& paired_deltas) const {
+  const bool is_paired = paired_deltas.data != nullptr;
   constexpr std::int32_t width = panel_size<Real>;
   for (std::int32_t first = 0; first < input_deltas.columns; first += width) {
     const Matrix<Real> part = some_columns(input_deltas, first, width);
     const Real* weights = is_vector_ ? parameters + offset_ + first
                                      : transposed_weights + (first * whole_lines<Real>(outputs_));
-    multiply({as_factor(deltas), {weights, width, outputs_, part.columns}, nullptr, 0, part});
+    multiply({as_factor(is_paired ? paired_deltas : deltas),
+              {weights, width, outputs_, part.columns},
+              nullptr,
+              0,
+              part},
+             is_paired ? Paired::left : Paired::neither);
   }
 }
 

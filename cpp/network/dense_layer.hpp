@@ -21,6 +21,8 @@ template <class Real>
 struct LayerInput {
   Matrix<const Real> dense;
   SparseRows sparse;
+  Matrix<const Real> paired{};   // if there is one, `dense` in bfloat16: see paired_matrix.hpp
+  std::int32_t first_input = 0;  // a forward pass may take the inputs a slice at a time, in order
 
   [[nodiscard]] bool is_sparse() const { return sparse.picked != nullptr; }
 };
@@ -68,14 +70,18 @@ class DenseLayer {
   [[nodiscard]] std::vector<ParameterBlock> blocks(std::ptrdiff_t max_size) const;
 
   // A product of at most a panel's width, in the layer's present precision.
-  void multiply(const Product<Real>& product) const;
+  void multiply(const Product<Real>& product, Paired paired = Paired::neither) const;
   void use_bfloat16(bool is_used) { in_bfloat16_ = is_used && has_bfloat16(); }
+
+  // Whether it is in bfloat16, and has so many panels that its factors are best paired beforehand.
+  [[nodiscard]] bool wants_pairs() const;
 
   void forward(const Real* parameters, const LayerInput<Real>& in, const Matrix<Real>& out) const;
 
   // Writes the block's gradient to `out`, or adds it to what is there.
   void gradient(const ParameterBlock& block, const LayerInput<Real>& in,
-                const Matrix<const Real>& deltas, bool add, Real* out) const;
+                const Matrix<const Real>& deltas, bool add, Real* out,
+                const Matrix<const Real>& paired_deltas = {}) const;
 
   // The backward pass reads the weights transposed, from a copy that `transpose` keeps up to date.
   // It gives deltas to as many of the first inputs as `input_deltas` has columns.
@@ -83,7 +89,8 @@ class DenseLayer {
   void transpose(const ParameterBlock& block, const Real* parameters,
                  Real* transposed_weights) const;
   void backward(const Real* parameters, const Real* transposed_weights,
-                const Matrix<const Real>& deltas, const Matrix<Real>& input_deltas) const;
+                const Matrix<const Real>& deltas, const Matrix<Real>& input_deltas,
+                const Matrix<const Real>& paired_deltas = {}) const;
 
  private:
   [[nodiscard]] std::int32_t panel_width(std::int32_t first_output) const;

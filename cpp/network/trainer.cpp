@@ -104,6 +104,15 @@ auto Trainer<Real>::all_blocks(std::ptrdiff_t dense_bytes, std::ptrdiff_t sparse
 }
 
 template <class Real>
+void Trainer<Real>::use_precision(bool bfloat16) {
+  if (std::exchange(in_bfloat16_, bfloat16) == bfloat16) return;
+  blocks_ = all_blocks(bfloat16 ? bfloat16_block_bytes : block_bytes, sparse_block_bytes);
+  penalties_.resize(blocks_.size());
+  shared_capacity_ = 0;
+  worker_batches_.clear();
+}
+
+template <class Real>
 double Trainer<Real>::run(Job& job, const Epoch& epoch) {
   require(epoch.batch_size > 0, "A batch needs at least one row.");
   require(epoch.dropout >= 0 && epoch.dropout < 1, "dropout must be in [0, 1).");
@@ -119,10 +128,8 @@ double Trainer<Real>::run(Job& job, const Epoch& epoch) {
           "The rates do not match the layers.");
   max_gradient_ = epoch.max_gradient;
   layer_rates_ = epoch.layer_rates;
-  if (epoch.bfloat16 && has_bfloat16()) {
-    blocks_ = all_blocks(bfloat16_block_bytes, sparse_block_bytes);
-    penalties_.resize(blocks_.size());
-  }
+  const PrecisionScope precision(network_, epoch.bfloat16);
+  use_precision(epoch.bfloat16 && has_bfloat16());
   std::optional<ContrastiveDivergence<Real>> sampler;
   if (network_.architecture().backbone == Backbone::boltzmann) {
     sampler.emplace(job, network_, examples_.features, epoch.particles);
@@ -134,7 +141,6 @@ double Trainer<Real>::run(Job& job, const Epoch& epoch) {
   }
 
   const FlushDenormals flushing;
-  const PrecisionScope precision(network_, epoch.bfloat16);
   double total = 0;
   for (std::size_t first = 0; first < order_.size(); first += size) {
     const RowList rows = RowList(order_).subspan(first, std::min(size, order_.size() - first));
@@ -314,6 +320,7 @@ double Trainer<Real>::evaluate(Job& job, std::span<const double> parameters, dou
   require(network_.architecture().backbone != Backbone::boltzmann,
           "A Boltzmann machine's loss is not known.");
   network_.set(Slot::values, parameters);
+  use_precision(false);
   for (const auto& [layer, block] : whole_blocks_) transposes_.refresh(layer, block);
   const double loss = sum_shards(job, rows_, examples_.total_weight(rows_), {});
   for (const Buffer<Real>& part : shard_gradients_) network_.add_plain(part.data(), gradient);

@@ -20,7 +20,13 @@ def rounded(values):
 
 @pytest.mark.parametrize(
     ("rows", "columns", "hidden", "outputs"),
-    [(33, 35, 41, 37), (301, 531, 97, 64), (64, 64, 64, 32)],
+    [
+        (33, 35, 41, 37),
+        (301, 531, 97, 64),
+        (64, 64, 64, 32),
+        (259, 99, 161, 97),
+        (1101, 64, 128, 128),
+    ],
 )
 def test_a_step_matches_rounding_by_hand(rows, columns, hidden, outputs):
     random = np.random.default_rng(0)

@@ -174,6 +174,24 @@ def test_ragged_shapes_match_numpy(
     np.testing.assert_allclose(case.trainer.evaluate(x, 2)[1], gradient, 1e-4, 10 * rounding)
 
 
+@pytest.mark.parametrize("columns", [2049, 2560, 2601])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8])
+def test_a_wide_table_is_predicted_in_slices_as_it_is_whole(instruction_set, columns, dtype):
+    case = Case([columns, 70, 3], "tanh", "softmax", rows=13)
+    X = np.abs(case.X * 3).astype(dtype)
+    centres, factors = np.random.default_rng(0).random((2, columns))
+    case.X = (X - centres) * factors
+
+    def predict(X):
+        features = view(Table((X,)), centres, factors)
+        return case.network.predict(features, _core.Wanted.outputs, 2, None)
+
+    np.testing.assert_allclose(predict(X), case.predict(case.start), rtol=1e-11)
+    np.testing.assert_array_equal(predict(X), predict(np.asfortranarray(X)))
+    with pytest.raises(ValueError, match="NaN"):
+        predict(np.where(np.arange(columns) == columns - 1, np.nan, X))
+
+
 def test_extreme_scores_stay_finite(instruction_set):
     scores = np.array([[-1e30], [-800], [-90], [0], [90], [800], [1e30]])
     for cls in (_core.Network32, _core.Network64):

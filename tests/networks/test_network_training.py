@@ -232,6 +232,14 @@ def test_changed_data_are_no_false_alarm(name, standardize):
     assert np.isfinite(outputs(model, X)).all()
 
 
+def test_an_overshoot_on_a_wide_table_is_no_false_alarm():
+    X = np.random.default_rng(0).random((50, 10_000))
+    model = hb.MLPRegressor(random_state=0)
+    scores = [model.partial_fit(X, X[:, 0]).score(X, X[:, 0]) for _ in range(60)]
+    assert scores[0] < -10
+    assert scores[-1] > 0.9
+
+
 def test_lbfgs_warns_when_it_stalls():
     X, y = problem(300)
     X[:, 0] = np.abs(X[:, 0]) * 1e9

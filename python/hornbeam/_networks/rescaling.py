@@ -39,6 +39,9 @@ if TYPE_CHECKING:
 # so many of those without large values is measured, and it counts for them all.
 SETTLED_BATCHES = 32
 USUAL_BATCH_STRIDES = 16, 256  # early in a stream, and in a long one
+# A large dense batch is screened for those values on a sample of its rows.
+SCREENED_ROWS = 32
+SCREENED_CELLS = 1 << 15
 
 # The rows on which two networks are compared, and the steps in each if they are sequences.
 PROBE_ROWS = 128
@@ -115,12 +118,13 @@ def _is_learning(model: "LayeredNetwork") -> bool:
 
 
 def _has_usual_columns(model: "LayeredNetwork", data: TrainingData) -> bool:
-    """Whether all of a batch's X is of ordinary size in the network's units."""
+    """Whether a batch's X is of ordinary size in the network's units."""
     table, scaler = data.inputs.table, model._column_scaler
     if scaler.is_sparse and table.sparse:
         cells = scale_sparse(table, scaler.scaling.factors).sparse
         return cells is not None and bool(np.abs(cells.values).max(initial=0) <= WILD_DEVIATIONS)
     rows = data.rows if data.inputs.sequences is None else data.inputs.rows_of(data.rows)[0]
+    rows = sample_of(rows, max(SCREENED_ROWS, SCREENED_CELLS // table.shape[1]))
     return view(table, *scaler.scaling).is_within(rows, WILD_DEVIATIONS)
 
 

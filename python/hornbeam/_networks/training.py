@@ -251,9 +251,10 @@ class Training:
         model, partial, rows = self.model, self.partial, self.data.rows
         lowest = tolerated_loss(MIN_GUESSING_LOSS, partial)
         looks_well = model.loss_ / self.loss_unit <= lowest
-        # Small steps cannot undo an epoch. SGD's can diverge gradually, as the next batch shows.
+        # Adam's first small steps overshoot on a very wide table, and later ones repair that.
+        # SGD's can diverge gradually, as the next batch shows.
         is_small = model.learning_rate_init <= MAX_SMALL_RATE and model.standardize
-        if looks_well and is_small and (partial or model.solver == "adam"):
+        if is_small and (model.solver == "adam" or (looks_well and partial)):
             return
         # The last epoch's loss does not show what its last steps did.
         last, sample = model._network.parameters(), sample_of(rows, CHECKED_ROWS[partial])
