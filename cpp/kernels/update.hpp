@@ -19,10 +19,17 @@ template <class Real>
   const V l1 = constant(rule.l1);
   const V kept = constant(1 - rule.shrinkage);
 
+  // The state was last used a whole step ago, and perhaps by another core.
+  constexpr std::ptrdiff_t prefetched = 16 * line_size<Real>;
   V squares{};
   V sizes{};
   const auto pass = [&](auto step_for) {
     for (std::ptrdiff_t i = 0; i < state.size; i += lanes<Real>) {
+      __builtin_prefetch(state.values + i + prefetched, 1);
+      if (state.squares != nullptr) {
+        __builtin_prefetch(state.means + i + prefetched, 1);
+        __builtin_prefetch(state.squares + i + prefetched, 1);
+      }
       const V value = load(state.values + i);
       squares = multiply_add(value, value, squares);
       sizes += max(value, -value);
