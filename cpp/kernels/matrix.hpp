@@ -44,6 +44,8 @@ template <bool InPairs, int Rows, int Vectors, class Real>
   const Real* right = product.right.data + column;
   for (std::int32_t k = product.right.rows; k > 0; --k, left += left_step, right += right_step) {
     __builtin_prefetch(left + line_size<Real>);  // for a transposed factor, a later tile's numbers
+    __builtin_prefetch(right +
+                       (24 * right_step));  // a strip is too sparse for the hardware to fetch
     Vector<Real> line[Vectors];
 #pragma GCC unroll 8
     for (int j = 0; j < Vectors; ++j) line[j] = load(right + (j * width));
