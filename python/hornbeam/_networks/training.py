@@ -275,8 +275,7 @@ class Training:
         """Warn if the network fits its training rows clearly worse than a constant would."""
         model, rows, (labels, _, weights) = self.model, self.data.rows, self.data.targets
         is_small = model.learning_rate_init <= MAX_SMALL_RATE and model.solver == "adam"
-        has_one_class = labels is not None and len(vars(model)["classes_"]) == 1
-        if (is_small and self.has_warned) or has_one_class:  # the first has only stopped too soon
+        if is_small and self.has_warned:  # it has only stopped too soon
             return
         values = None if self.values is None else self.values.reshape(-1, model.n_outputs_)
         last, targets = model._network.parameters(), Targets(labels, values, weights)
@@ -284,6 +283,8 @@ class Training:
             guessing = guessing_loss(model._network, targets.of_rows(checked))
             if not is_clearly_worse(end := self.mean_loss(last, checked), guessing):
                 return
+        if math.isclose(guessing, 0, abs_tol=1e-20):  # a constant y, which no network can match
+            return
         self._warn(
             f"The network is worse than guessing on its training rows: its loss is {end:.3g}, and "
             f"a constant's is {guessing:.3g}. Lower learning_rate_init, or train for longer."
