@@ -118,7 +118,7 @@ class _Dealer:
         units = np.arange(len(y))
         if groups is not None:
             units = read_array(groups, "groups").as_categories().values
-        if (count := units.max() + 1) < 2:
+        if (count := int(units.max()) + 1) < 2:
             unit = "sample" if groups is None else "group"
             raise ValueError(f"Cross-validation needs more than 1 {unit}.")
         order = np.random.default_rng(self._seed).permutation(count)

@@ -83,7 +83,10 @@ class Regression(NamedTuple):
 
     low: float  # predictions are clipped, as a linear model's could be anywhere for an outlier
     high: float
-    outputs: int = 1
+
+    @property
+    def outputs(self) -> int:
+        return 1
 
     def predict(self, model: Any, X: Any) -> Floats:
         return self.read(model.predict(X))

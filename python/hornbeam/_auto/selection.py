@@ -34,8 +34,9 @@ class Selection:
 
     def blend(self, places: NDArray[np.intp] | slice = slice(None)) -> Blend:
         """The best one for these of the validation rows."""
-        task, (rows, y, fractions) = self._task, (part[places] for part in self._validation)
-        fractions = fractions / fractions.sum()
+        task, every = self._task, self._validation
+        rows, y = every.rows[places], every.y[places]
+        fractions = every.fractions[places] / every.fractions[places].sum()
         predictions = [values[:, places] for values in self._predictions]
         powers = np.array([task.fit_power(values, y, fractions) for values in predictions])
         calibrated = np.array([*map(task.calibrate, predictions, powers)])

@@ -310,7 +310,10 @@ class LogisticRegression(LinearClassifier):
                 return reporter.reach("lbfgs-iter", {"coef_": coef, "intercept_": intercept})
 
             found = self._solve(problem, x, is_stopped_at)
-        return Solution(*basis.to_original(*found[:2]), *found[2:]) if basis else found
+        if not basis:
+            return found
+        coef, intercept = basis.to_original(found.coef, found.intercept)
+        return found._replace(coef=coef, intercept=intercept)
 
     def _solve_in_core(
         self,

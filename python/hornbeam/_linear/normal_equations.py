@@ -124,7 +124,7 @@ class NormalEquations:
     def varying_gram(self) -> Floats:
         """Without the constant columns."""
         varying = self.sizes > 0
-        return self.gram if varying.all() else self.gram[np.ix_(varying, varying)]
+        return np.asarray(self.gram if varying.all() else self.gram[np.ix_(varying, varying)])
 
     def predict(self, solution: Floats) -> Floats:
         coef = np.ascontiguousarray(solution.T * self.factors)

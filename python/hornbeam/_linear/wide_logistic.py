@@ -87,7 +87,8 @@ def fit_wide(
     # If rounding may have moved a score, a pass over the table shows whether it did.
     allowed = max(10 * tol, 1e-10)
     if converged and rounding * np.sqrt(norms.max() * (solver.amounts**2 @ norms).max()) > allowed:
-        converged = np.abs(space.scores(coef) + intercept - solver.scores.T).max() <= allowed
+        moves = space.scores(coef) + intercept - solver.scores.T
+        converged = bool(np.abs(moves).max() <= allowed)
     coef /= space.unit
     intercept -= coef @ space.origins
     if outputs > 1 and space.centred:

@@ -210,7 +210,7 @@ class DQNAgent(Estimator):
         return policy
 
     def _finish(self, policy: Policy, training: Training) -> None:
-        fitted = vars(self)
+        fitted = self.__dict__
         fitted.update(zip(POLICY_STATE, policy, strict=True))
         for name, records in (("episode", training.episodes), ("eval", training.evaluations)):
             steps, returns = np.reshape(records, (-1, 2)).T

@@ -157,7 +157,7 @@ def opened(env: Any) -> Iterator[Environment]:
 
 
 def _count_columns(space: Any) -> int:
-    shape = getattr(space, "shape", None) or ()
+    shape: Any = getattr(space, "shape", None) or ()
     if len(shape) != 1 or not 0 < shape[0] <= _core.max_columns:
         raise ValueError(
             f"DQNAgent needs each observation to be a vector of numbers, but their space is "

@@ -93,7 +93,7 @@ def plot_importances(
         if hasattr(source, "fit") and not isinstance(source, type):
             check_is_fitted(source)
         expected = "Expected a model with feature_importances_, or a permutation importance"
-        require(np.ndim(getattr(source, "feature_importances_", None)) == 1, expected, source)
+        require(np.ndim(getattr(source, "feature_importances_", 0)) == 1, expected, source)
         values = source.feature_importances_
     if feature_names is None:
         feature_names = getattr(

@@ -110,8 +110,12 @@ def plot_residuals(report: Report, *, ax: Any = None) -> Any:
     predicted, truth = (
         values.reshape(len(values), -1)[counts].T for values in (report.predictions, report.truth)
     )
-    labels = {"xlabel": "Predicted", "ylabel": "Residual (true \u2212 predicted)"}
-    ax = axes_or_new(ax, title=literal(report.name), **labels)
+    ax = axes_or_new(
+        ax,
+        title=literal(report.name),
+        xlabel="Predicted",
+        ylabel="Residual (true \u2212 predicted)",
+    )
     ax.axhline(0, ls=":", color="0.4")
     alpha = float(np.clip(15 / np.sqrt(truth.shape[1]), 0.05, 0.8))  # so that density shows
     for number, (x, y) in enumerate(zip(predicted, truth, strict=True), 1):
@@ -138,7 +142,8 @@ def plot_comparison(comparison: Comparison, *, ax: Any = None) -> Any:
     for place, name in enumerate(names):
         report, verdict = comparison.reports[name], comparison.verdict(name)
         folds, colour = report.folds[metric], _colour_of(report)
-        mark = {"marker": VERDICT_MARKERS[verdict], "ms": 13 if verdict == "best" else 8, "ls": ""}
+        size = 13 if verdict == "best" else 8
+        mark: dict[str, Any] = {"marker": VERDICT_MARKERS[verdict], "ms": size, "ls": ""}
         ax.plot(folds, [place] * len(folds), "|", ms=11, color=colour, alpha=0.6)
         ax.plot(report.mean[metric], place, color=colour, **mark)
         keys[verdict] = Line2D([], [], color="0.3", label=verdict, **mark)
