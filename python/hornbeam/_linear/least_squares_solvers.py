@@ -135,7 +135,7 @@ def solve_wide(problem: Problem, positive: bool) -> Solution:
         coef = non_negative_least_squares(transposed.T, targets) * factors
         return Solution(coef.T / unit, means)
     if singular is None:
-        singular = interruptibly(lambda: np.linalg.svd(transposed, compute_uv=False)) * unit
+        singular = np.multiply(interruptibly(np.linalg.svd, transposed, False, False), unit)
     coef, rank = _solve_ill_conditioned(transposed.T, targets, sizes / unit, rank)
     return Solution(coef.T / unit, means, rank=rank, singular=singular)
 

@@ -142,8 +142,8 @@ def plot_comparison(comparison: Comparison, *, ax: Any = None) -> Any:
     for place, name in enumerate(names):
         report, verdict = comparison.reports[name], comparison.verdict(name)
         folds, colour = report.folds[metric], _colour_of(report)
-        size = 13 if verdict == "best" else 8
-        mark: dict[str, Any] = {"marker": VERDICT_MARKERS[verdict], "ms": size, "ls": ""}
+        points = 13 if verdict == "best" else 8
+        mark: dict[str, Any] = {"marker": VERDICT_MARKERS[verdict], "ms": points, "ls": ""}
         ax.plot(folds, [place] * len(folds), "|", ms=11, color=colour, alpha=0.6)
         ax.plot(report.mean[metric], place, color=colour, **mark)
         keys[verdict] = Line2D([], [], color="0.3", label=verdict, **mark)
