@@ -7,6 +7,7 @@
 namespace hornbeam {
 namespace {
 
+#ifdef __AVX512F__
 // `sums` plus both products of each lane's pairs.
 template <class V>
 V add_pair_products(V a, V b, V sums) {
@@ -14,7 +15,6 @@ V add_pair_products(V a, V b, V sums) {
   return sums;
 }
 
-#ifdef __AVX512F__
 // Lanes from `count` on are 0, and are not read.
 inline Vector<float> load_floats(const float* from, std::int32_t count) {
   if (count >= lanes<float>) return load(from);

@@ -94,7 +94,7 @@ def replace_file(name: str | os.PathLike[str], *contents: bytes | memoryview) ->
     staged = path.with_name(f".{secrets.token_hex(8)}.hornbeam.tmp")
     try:
         with staged.open("xb") as file:
-            if path.exists():
+            if os.name == "posix" and path.exists():  # Windows could not delete a read-only copy
                 shutil.copymode(path, staged)
             file.writelines(contents)
             file.flush()
