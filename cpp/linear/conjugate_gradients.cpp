@@ -79,7 +79,7 @@ CgSolution iterate(Job& job, const SparseSystem& system, std::span<const double>
     double* product = sums.run(job, [&](std::size_t first, std::size_t end, double* sum) {
       double total = 0;
       for (std::size_t i = first; i < end; ++i) {
-        const SparseRow row(rows, system.picked[i]);
+        const CsrRow row(rows, system.picked[i]);
         const double amount = system.weights[i] * (row.dot(vector) - shift);
         row.add_to(sum, amount);
         total += amount;

@@ -121,13 +121,13 @@ class SparseResidual final : public Residual {
       : columns_(columns), means_(means), values_(padded_copy(target)) {}
 
   [[nodiscard]] double correlation(std::int32_t column) const override {
-    return SparseRow(columns_, column).dot(values_.row(0)) + (means_[column] * shift_);
+    return CsrRow(columns_, column).dot(values_.row(0)) + (means_[column] * shift_);
   }
   [[nodiscard]] double squared_norm() const override {
     return std::max(row_of(values_, 0).squared_norm() - (shift_ * shift_), 0.0);
   }
   void move(std::int32_t column, double change) override {
-    SparseRow(columns_, column).add_to(values_.row(0), -change);
+    CsrRow(columns_, column).add_to(values_.row(0), -change);
     shift_ += change * means_[column];
   }
 
@@ -164,7 +164,7 @@ class SparseDesign final : public Design {
     columns_ = {starts_.data(), indices, values, nullptr};
     column_size = 4.0 * static_cast<double>(starts_.back()) / features.columns();
     for (std::int32_t j = 0; j < features.columns(); ++j) {
-      const double squares = SparseRow(columns_, j).squared_norm();
+      const double squares = CsrRow(columns_, j).squared_norm();
       require(std::isfinite(squares), "X has values too large for least squares.");
       const double centred = squares - (means[j] * means[j]);
       squared_norms.push_back(centred > 1e-12 * squares ? centred : 0);

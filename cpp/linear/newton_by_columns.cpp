@@ -69,7 +69,7 @@ class ColumnModel final : public NewtonModel {
     working_.clear();
     std::vector<Column> newcomers;
     for (std::int32_t j = 0; j < columns_; ++j) {
-      const double gradient = SparseRow(plain_, j).dot(state.gradients.data());
+      const double gradient = CsrRow(plain_, j).dot(state.gradients.data());
       if (state.coefficients[j] != 0 || !settings_.is_l1) {
         working_.push_back({j, gradient});
       } else if (std::abs(gradient) > 1) {
@@ -110,10 +110,10 @@ class ColumnModel final : public NewtonModel {
   double improve(const Column& column, NewtonState& state) const {
     double* shifts = state.shifts.data();
     const double gradient = column.gradient + (column.damping * state.move[column.index]) +
-                            SparseRow(curved_, column.index).dot(shifts);
+                            CsrRow(curved_, column.index).dot(shifts);
     const double change = step(state, column.index, gradient, column.curvature, 1);
     if (change == 0) return 0;
-    SparseRow(plain_, column.index).add_to(shifts, change);
+    CsrRow(plain_, column.index).add_to(shifts, change);
     return change * change * column.curvature;
   }
 

@@ -80,7 +80,7 @@ class GradientModel final : public NewtonModel {
     parallel_for(job, (count + task_rows - 1) / task_rows, threads, [&](std::int64_t task, int) {
       for (auto i = task * task_rows; i < std::min((task + 1) * task_rows, count); ++i)
         state.shifts[i] =
-            SparseRow(rows, static_cast<std::int32_t>(i)).dot(state.move.data()) + constant;
+            CsrRow(rows, static_cast<std::int32_t>(i)).dot(state.move.data()) + constant;
     });
   }
 

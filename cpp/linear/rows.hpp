@@ -54,10 +54,10 @@ inline Padded<double> padded_copy(std::span<const double> values) {
 }
 
 // A row's columns must differ from each other.
-class SparseRow {
+class CsrRow {
  public:
-  SparseRow() = default;
-  SparseRow(const SparseRows& rows, std::int32_t row)
+  CsrRow() = default;
+  CsrRow(const SparseRows& rows, std::int32_t row)
       : columns_(rows.columns),
         values_(rows.values),
         begin_(rows.starts[row]),
@@ -154,7 +154,7 @@ class RowReader {
     const bool is_cached = row_size * static_cast<double>(order.size()) < cached_entries;
     const auto fetched_entries =
         static_cast<std::int64_t>(is_cached ? 0 : std::min(row_size + 4, 128.0));
-    std::array<SparseRow, max_chunk_rows> sparse_rows;
+    std::array<CsrRow, max_chunk_rows> sparse_rows;
     for (std::size_t first = 0, chunks = 0; first < order.size(); first += step) {
       if (++chunks % 16 == 0) job.checkpoint();
       const RowList chunk = order.subspan(first, std::min(step, order.size() - first));
@@ -162,10 +162,10 @@ class RowReader {
         const SparseRows sparse = features_.sparse_rows(chunk);
         for (std::size_t i = 0; i < chunk.size(); ++i) {
           __builtin_prefetch(sparse.starts + order[std::min(first + step + i, order.size() - 1)]);
-          sparse_rows[i] = SparseRow(sparse, chunk[i]);
+          sparse_rows[i] = CsrRow(sparse, chunk[i]);
           sparse_rows[i].prefetch(fetched_entries);
         }
-        visit(chunk, [&](std::size_t i) -> const SparseRow& { return sparse_rows[i]; });
+        visit(chunk, [&](std::size_t i) -> const CsrRow& { return sparse_rows[i]; });
       } else {
         features_.read(chunk, buffer_.row(0), buffer_.view().stride);
         visit(chunk,

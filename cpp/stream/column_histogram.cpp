@@ -146,7 +146,7 @@ void ColumnHistogram::add_zeros(const StreamSettings& settings, std::span<const 
 double ColumnHistogram::propose(const StreamSettings& settings, std::int32_t column,
                                 bool is_categorical, std::span<const double> totals,
                                 std::int64_t rows, std::span<double> scratch,
-                                CandidateSplit& best) const {
+                                StreamSplit& best) const {
   const std::size_t statistics = totals.size();
   const bool has_missing = weight_of(settings, {sums_.data(), statistics}) > 0;
   if (bins() + (has_missing ? 1 : 0) < 2) return 0;

@@ -40,7 +40,7 @@ struct StreamTest {
   }
 };
 
-struct CandidateSplit {
+struct StreamSplit {
   double gain = 0;  // in impurity
   StreamTest test;
   std::vector<double> left;  // by statistic
@@ -92,7 +92,7 @@ class ColumnHistogram {
   // Leaves `best` alone unless this column does better. Returns the column's own best gain.
   double propose(const StreamSettings& settings, std::int32_t column, bool is_categorical,
                  std::span<const double> totals, std::int64_t rows, std::span<double> scratch,
-                 CandidateSplit& best) const;
+                 StreamSplit& best) const;
 
   [[nodiscard]] static std::size_t bytes(std::size_t bins, std::size_t statistics) {
     // Vectors double as they grow, and the allocator adds a little to each.

@@ -60,7 +60,7 @@ void BasicHoeffdingTree<LeafType>::try_split(const Context& context, std::size_t
   const StreamSettings& settings = context.settings;
   const std::int32_t place = nodes_[node].child;
   const std::size_t before = leaves_[place].bytes();
-  CandidateSplit split = leaves_[place].propose(context);
+  StreamSplit split = leaves_[place].propose(context);
   leaf_bytes_ += leaves_[place].bytes() - before;
   if (split.test.column < 0 || static_cast<double>(node_bytes()) > settings.max_bytes / 2) return;
   LeafType left = leaves_[place].child(settings, split, true);

@@ -131,13 +131,13 @@ std::size_t Leaf::add_to_histograms(const Context& context, const Example& examp
   return added;
 }
 
-CandidateSplit Leaf::propose(const Context& context) {
+StreamSplit Leaf::propose(const Context& context) {
   std::vector<std::size_t> slots(columns_.size());
   std::iota(slots.begin(), slots.end(), 0);
   return best_split(context, slots);
 }
 
-Leaf Leaf::child(const StreamSettings& settings, const CandidateSplit& split, bool is_left) const {
+Leaf Leaf::child(const StreamSettings& settings, const StreamSplit& split, bool is_left) const {
   Leaf leaf(side_of(settings, split, is_left));
   leaf.linear_ = linear_;
   return leaf;

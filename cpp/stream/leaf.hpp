@@ -31,8 +31,8 @@ class Leaf : public LeafSums {
   void predict(const Context& context, const double* values, double* out) const;
   std::size_t learn(const Context& context, const Example& example, double* out);
 
-  CandidateSplit propose(const Context& context);
-  [[nodiscard]] Leaf child(const StreamSettings& settings, const CandidateSplit& split,
+  StreamSplit propose(const Context& context);
+  [[nodiscard]] Leaf child(const StreamSettings& settings, const StreamSplit& split,
                            bool is_left) const;
 
   [[nodiscard]] std::size_t bytes() const;

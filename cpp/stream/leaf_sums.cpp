@@ -64,14 +64,14 @@ void LeafSums::judge_model(const Context& context, const Target& target, double*
   if (!prefers) predict_constant(context, out);
 }
 
-CandidateSplit LeafSums::best_split(const Context& context, std::span<const std::size_t> slots) {
+StreamSplit LeafSums::best_split(const Context& context, std::span<const std::size_t> slots) {
   const StreamSettings& settings = context.settings;
   waited_ = 0;
   const double weight = weight_of(settings, sums_);
   const auto classes = std::ranges::count_if(sums_, [](double sum) { return sum > 0; });
   if (columns_.empty() || depth_ >= settings.max_depth || (settings.classifies() && classes < 2))
     return {};
-  CandidateSplit best;
+  StreamSplit best;
   double runner_up = 0;
   std::vector<double> scratch(3 * sums_.size());
   for (const std::size_t i : slots) {
@@ -90,10 +90,10 @@ CandidateSplit LeafSums::best_split(const Context& context, std::span<const std:
   const double unit = settings.classifies() ? 1 : best.gain;
   const double rounding = 1e-10 * (settings.classifies() ? 1 : sums_[target_squares] / weight);
   const bool is_settled = best.gain - runner_up > bound * unit || bound < settings.tau;
-  return best.gain > rounding && is_settled ? best : CandidateSplit{};
+  return best.gain > rounding && is_settled ? best : StreamSplit{};
 }
 
-LeafSums LeafSums::side_of(const StreamSettings& settings, const CandidateSplit& split,
+LeafSums LeafSums::side_of(const StreamSettings& settings, const StreamSplit& split,
                            bool is_left) const {
   LeafSums leaf;
   leaf.depth_ = depth_ + 1;

@@ -70,9 +70,9 @@ class LeafSums {
 
   // Among the columns at these places in `columns_`. Its test has no column unless the Hoeffding
   // bound allows the split.
-  CandidateSplit best_split(const Context& context, std::span<const std::size_t> slots);
+  StreamSplit best_split(const Context& context, std::span<const std::size_t> slots);
   // Both give a leaf that is not active yet.
-  [[nodiscard]] LeafSums side_of(const StreamSettings& settings, const CandidateSplit& split,
+  [[nodiscard]] LeafSums side_of(const StreamSettings& settings, const StreamSplit& split,
                                  bool is_left) const;
   [[nodiscard]] LeafSums at_rest() const;
 

@@ -120,7 +120,7 @@ std::size_t SparseLeaf::learn(const Context& context, const ExampleOf<Row>& exam
   return bytes() - bytes_before;
 }
 
-CandidateSplit SparseLeaf::propose(const Context& context) {
+StreamSplit SparseLeaf::propose(const Context& context) {
   std::vector<std::size_t> slots;
   const double least = std::max(min_branch_fraction * weight_of(context.settings, sums_), 0.0);
   for (std::size_t slot = 0; slot < columns_.size(); ++slot) {
@@ -128,12 +128,12 @@ CandidateSplit SparseLeaf::propose(const Context& context) {
   }
   // The histograms may gain a bin for their zeros.
   for (const std::size_t slot : slots) histogram_bytes_ -= histograms_[slot].grown_bytes();
-  CandidateSplit split = best_split(context, slots);
+  StreamSplit split = best_split(context, slots);
   for (const std::size_t slot : slots) histogram_bytes_ += histograms_[slot].grown_bytes();
   return split;
 }
 
-SparseLeaf SparseLeaf::child(const StreamSettings& settings, const CandidateSplit& split,
+SparseLeaf SparseLeaf::child(const StreamSettings& settings, const StreamSplit& split,
                              bool is_left) const {
   SparseLeaf leaf(side_of(settings, split, is_left));
   if (settings.classifies() || settings.leaf_rule == LeafRule::constant) return leaf;

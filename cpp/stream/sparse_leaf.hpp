@@ -30,8 +30,8 @@ class SparseLeaf : public LeafSums {
   void predict(const Context& context, const Row& row, double* out) const;
   std::size_t learn(const Context& context, const ExampleOf<Row>& example, double* out);
 
-  CandidateSplit propose(const Context& context);
-  [[nodiscard]] SparseLeaf child(const StreamSettings& settings, const CandidateSplit& split,
+  StreamSplit propose(const Context& context);
+  [[nodiscard]] SparseLeaf child(const StreamSettings& settings, const StreamSplit& split,
                                  bool is_left) const;
 
   [[nodiscard]] std::size_t bytes() const;
