@@ -62,12 +62,24 @@ void SparseRanks::rank(Job& job) {
   const std::size_t tasks = (columns + columns_per_task - 1) / columns_per_task;
   parallel_for(job, tasks, threads, [&](std::size_t task, int worker) {
     std::vector<double> unsorted;
+    std::vector<Key> keys;  // as unsorted
     const auto first = static_cast<std::int32_t>(task * columns_per_task);
     for (std::int32_t column = first; column < std::min(first + columns_per_task, columns);
          ++column) {
       double* distinct = values_.data() + values_start(column);
       Entry* entries = by_column_.data() + column_starts_[column];
-      unsorted.assign(distinct, values_.data() + values_start(column + 1));  // the last is the zero
+      // Counts and indicators mostly repeat the last value, and only the first of a run is sorted.
+      const std::int64_t size = column_starts_[column + 1] - column_starts_[column];
+      std::int32_t run = 0;
+      for (std::int64_t i = 0; i < size; ++i) {
+        const double value = distinct[i];
+        run += value != distinct[run] && i > 0 ? 1 : 0;
+        distinct[run] = value;
+        entries[i].key = run;
+      }
+      unsorted.assign(distinct, distinct + (size > 0 ? run + 1 : 0));
+      unsorted.push_back(0);
+      keys.resize(unsorted.size());
       Key count = 0;
       for (const Sorter::Item& item : sorters[worker].sort<double>(job, unsorted)) {
         const double value = unsorted[item.index];
@@ -77,9 +89,10 @@ void SparseRanks::rank(Job& job) {
         } else if (count == 0 || value != distinct[count - 1]) {
           distinct[count++] = value;
         }
-        (value == 0 ? keys_[column].zero : entries[item.index].key) =
-            is_missing ? count : count - 1;
+        keys[item.index] = is_missing ? count : count - 1;
       }
+      for (Entry& entry : std::span(entries, size)) entry.key = keys[entry.key];
+      keys_[column].zero = keys.back();
       keys_[column].missing = count;
     }
   });

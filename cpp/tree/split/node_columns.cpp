@@ -47,7 +47,9 @@ void NodeColumns::load_sparse(std::int64_t reads) {
   const double own_entries = entries * size_ / context_.data.size();
   const double draws =
       std::min(columns, static_cast<double>(reads) * (1 + (4 * columns / (own_entries + 1))));
-  by_row_ = !is_whole_ && own_entries < draws * (4 + (entries / columns)) &&
+  // Following a column's list takes about three times as long as making it.
+  const double listing = own_entries * (1 + (3 * static_cast<double>(reads) / columns));
+  by_row_ = !is_whole_ && listing < draws * (4 + (entries / columns)) &&
             entries < std::numeric_limits<std::int32_t>::max();
   if (!by_row_) {
     for (std::int32_t i = 0; i < size_; ++i) index_of_[positions_[i]] = i;
