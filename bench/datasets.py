@@ -78,7 +78,8 @@ def flights(by_time=False):
 
 def with_target(name, column):
     """A raw frame, with one of its categorical columns as the target. Missing is a class too."""
-    X, _ = read(name)
+    X, former_target = read(name)
+    X["former_target"] = former_target
     y = pd.factorize(X.pop(column), use_na_sentinel=False)[0]
     return train_test_split(X, y, test_size=0.2, random_state=0)
 
