@@ -68,10 +68,14 @@ def sweep_table():
     return table(["Family", "Machine", "Fit", "Predict", "One row"], rows)
 
 
+def auto_table():
+    return sections(CASES_PAGE.read_text("utf-8"))["Automatic models"].strip().split("\n\n")[1]
+
+
 def main():
     path = DOCS / "performance.md"
     page = path.read_text("utf-8")
-    for name, text in (case_tables() | {"sweep": sweep_table()}).items():
+    for name, text in (case_tables() | {"sweep": sweep_table(), "auto": auto_table()}).items():
         marker = f"<!-- {name}: written by bench.summary -->\n"
         before, after = page.split(marker)
         page = before + marker + text + after[after.index("\n\n") :]
