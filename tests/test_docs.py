@@ -25,7 +25,10 @@ EXAMPLES = {
 
 
 @pytest.mark.parametrize("page", ["README.md", *sorted(EXAMPLES.keys() - {"README.md"})])
-def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
+def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch, real_data):
+    if page == "example.md":  # which would download it
+        adult = real_data("adult")
+        monkeypatch.setattr("sklearn.datasets.fetch_openml", lambda **_: adult)
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
     if not find_spec("onnxruntime"):  # it has no wheels for the newest Python

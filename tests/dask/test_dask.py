@@ -54,9 +54,9 @@ def test_an_array_sorted_by_label_gives_a_good_model(client, cls):
 
 
 def test_partitions_agree_on_categories_and_classes(client, tmp_path):
-    X, y = mixed_table(6000)
+    X, y = mixed_table(17_000)
     X["label"] = np.array(["no", "yes"])[y]
-    test, training = X[5000:], X[:5000].sort_values(["label", "colour"], ignore_index=True)
+    test, training = X[15_000:], X[:15_000].sort_values(["label", "colour"], ignore_index=True)
     frame = dd.from_pandas(training, npartitions=9)
     estimator = small(hb.RandomForestClassifier, n_estimators=30)
     found = fit_forest(estimator, frame.drop(columns="label"), frame["label"], shards=3)
