@@ -11,6 +11,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -42,6 +43,29 @@ def after_fork_in_child(handler: Callable[[], None]) -> None:
 
 
 after_fork_in_child(_reset_locks)
+
+
+class SharedContext:
+    """A change to the whole process, which lasts while any thread is inside this context.
+
+    With a context each, the last thread to leave would restore what another had changed.
+    """
+
+    def __init__(self, create: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._create, self._stack = create, ExitStack()
+        self._lock, self._inside = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._inside == 0:
+                self._stack.enter_context(self._create())
+            self._inside += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if self._inside == 0:
+                self._stack.close()
 
 
 def pinned(estimator: T, attributes: dict[str, Any] | None = None) -> T:

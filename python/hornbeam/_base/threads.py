@@ -13,6 +13,7 @@ from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
 from hornbeam import _core
+from hornbeam._base.concurrency import SharedContext
 from hornbeam._base.openmp import BOUND_CPUS
 from hornbeam._base.sklearn_private import sklearn_thread_limit
 
@@ -48,35 +49,14 @@ def wait_for_any(futures: Collection[Future[Any]]) -> None:
         pass
 
 
-class _OneBlasThread:
-    """A context in which BLAS and LAPACK use one thread. Several threads may be inside it.
-
-    Their results would otherwise depend on their thread count, and their idle threads would spin
-    on the cores that the core's need.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._inside = 0
-
-    @functools.cached_property
-    def _libraries(self) -> ThreadpoolController:
-        return ThreadpoolController().select(user_api="blas")
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._inside == 0:
-                self._limit = self._libraries.limit(limits=1)
-            self._inside += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            if self._inside == 0:
-                self._limit.restore_original_limits()
+@functools.cache
+def _blas_libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
-one_blas_thread = _OneBlasThread()
+# A context in which BLAS and LAPACK use one thread. Their results would otherwise depend on their
+# thread count, and their idle threads would spin on the cores that the core's need.
+one_blas_thread = SharedContext(lambda: _blas_libraries().limit(limits=1))
 
 
 def usable_cores() -> int:
