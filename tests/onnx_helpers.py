@@ -15,7 +15,20 @@ def start_session(graph):
         return onnxruntime.InferenceSession(graph.SerializeToString())
     from onnx.reference import ReferenceEvaluator
 
-    return ReferenceEvaluator(graph)
+    from onnx.reference.ops.aionnxml import op_tree_ensemble_regressor as older_trees
+
+    class TreeEnsembleRegressor(older_trees.TreeEnsembleRegressor):
+        """The evaluator's own ignores the attributes that hold doubles."""
+
+        op_domain = "ai.onnx.ml"
+
+        def _run(self, X, **attributes):
+            for name in ("nodes_values", "target_weights"):
+                if (doubles := attributes.pop(f"{name}_as_tensor", None)) is not None:
+                    attributes[name] = doubles
+            return (super()._run(X, **attributes)[0].astype(np.float32),)
+
+    return ReferenceEvaluator(graph, new_ops=[TreeEnsembleRegressor])
 
 
 def run_graph(graph, X):

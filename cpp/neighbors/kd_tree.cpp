@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdint>
 #include <limits>
 #include <numeric>
 #include <span>
 #include <utility>
 
 #include "core/parallel.hpp"
+#include "core/random.hpp"
 #include "core/require.hpp"
 
 namespace hornbeam {
@@ -28,11 +30,14 @@ struct Ranked {
 template <class Real>
 Ranked<Real> select(std::span<const Real> values, std::size_t rank, Real* spare) {
   Real* other = spare + values.size();
+  // Pivots from fixed places would take quadratic time on an ordered column, such as a parabola.
+  Random random(values.size());
+  const auto draw = [&] { return values[random.below(static_cast<std::uint32_t>(values.size()))]; };
   for (std::size_t under = 0;; std::swap(spare, other)) {
     const std::size_t size = values.size();
-    const Real a = values[0];
-    const Real b = values[size / 2];
-    const Real pivot = std::max(std::min(a, b), std::min(std::max(a, b), values[size - 1]));
+    const Real a = draw();
+    const Real b = draw();
+    const Real pivot = std::max(std::min(a, b), std::min(std::max(a, b), draw()));
     std::size_t lower = 0;
     std::size_t higher = 0;
     for (const Real value : values) {
@@ -67,13 +72,14 @@ class Splitter {
     Real* const keys = keys_.reserve((3 * size) + leaf_rows);
     for (std::size_t i = 0; i < size; i += leaf_rows)
       std::copy_n(tree_.row_at(start + i) + (column * leaf_rows), leaf_rows, keys + i);
-    const auto [threshold, under] = select<Real>({keys, size}, left, keys + size);
+    const Ranked<Real> median = select<Real>({keys, size}, left, keys + size);
+    const Real threshold = median.value;
     tree_.splits[first + step] = {threshold, static_cast<std::int32_t>(column)};
 
     // The rows on the wrong side: first those on the left, and then as many on the right.
     std::uint32_t* const strays = strays_.reserve(size + 1);
     std::size_t count = 0;
-    std::size_t ties = left - under;  // that still go left
+    std::size_t ties = left - median.under;  // that still go left
     const auto list = [&](std::size_t begin, std::size_t end, std::size_t is_left) {
       for (std::size_t i = begin; i < end; ++i) {
         std::size_t goes_left = keys[i] < threshold ? 1 : 0;

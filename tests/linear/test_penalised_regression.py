@@ -248,3 +248,16 @@ def test_a_solver_or_gram_matrix_that_does_not_suit_the_data_is_refused():
     Lasso(precompute=X.T @ X, fit_intercept=False).fit(X, y)
     with pytest.raises(ValueError, match="Gram matrix"):
         Lasso(precompute=2 * X.T @ X, fit_intercept=False).fit(X, y)
+
+
+@pytest.mark.parametrize("alpha", [1, 1e-4, 1e-8, 1e-14, 0])
+def test_a_weak_ridge_on_wide_word_counts_predicts_new_rows_as_the_exact_one(alpha):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(3 / np.arange(1, 2001) ** 0.9, (300, 2000)).astype(float)
+    X, new = counts[:200], counts[200:]
+    y = X @ rng.normal(size=2000) + rng.normal(size=200)
+    centred = X - X.mean(axis=0)
+    amounts = np.linalg.pinv(centred @ centred.T + alpha * np.eye(200), 1e-12) @ (y - y.mean())
+    expected = (new - X.mean(axis=0)) @ centred.T @ amounts + y.mean()
+    found = Ridge(alpha).fit(sparse.csr_array(X), y).predict(new)
+    np.testing.assert_allclose(found, expected, atol=5e-3 * expected.std())

@@ -184,3 +184,13 @@ def test_options_that_conflict_are_refused():
         recipe().fit(X, y, sample_weight_val=y)
     assert not hasattr(recipe(), "partial_fit")
     assert not hasattr(recipe().fit(X, y).set_params(n_bins=None), "partial_fit")
+
+
+def test_whole_weights_give_the_bins_of_repeated_rows_at_an_exact_tie():
+    rng = np.random.default_rng(24)
+    X, weights = rng.random((15, 5)), rng.integers(0, 5, 15)
+    model = MLPRegressor(n_bins=4, learning_rate="one_cycle", dtype="float64", random_state=0)
+    expected = model.fit(X, X.sum(axis=1), weights).predict(X)
+    repeated = X.repeat(weights, axis=0)
+    found = model.fit(repeated, repeated.sum(axis=1)).predict(X)
+    np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -34,10 +34,12 @@ std::vector<Comparator> make_network(unsigned size) {
   return network;
 }
 
-// Made at start-up, so that a fork cannot find them half made.
-const auto networks = []() noexcept {
-  std::array<std::vector<Comparator>, max_batched_rows + 1> by_size;
-  for (unsigned size = 2; size < by_size.size(); ++size) by_size[size] = make_network(size);
+// By size. They are made at start-up, so that a fork cannot find them half made, and never freed,
+// as a daemon thread may still be growing a tree while the process exits.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): the import could not survive it anyway
+const std::vector<Comparator>* const networks = [] {
+  auto* const by_size = new std::vector<Comparator>[max_batched_rows + 1];
+  for (unsigned size = 2; size <= max_batched_rows; ++size) by_size[size] = make_network(size);
   return by_size;
 }();
 

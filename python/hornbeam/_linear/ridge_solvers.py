@@ -37,6 +37,8 @@ MIN_SINGLE_CONDITIONING, MIN_SINGLE_UNREFINED = 1e-5, 1e-2
 
 # Conjugate gradients scales down the columns whose curvature is over this many times the median.
 MAX_CURVATURE_RATIO = 2
+# The least factor by which a weak penalty may tighten the tolerance.
+MIN_PULL = 1e-7
 
 
 def solve_tall(problem: Problem, l2: Floats, positive: bool) -> Solution:
@@ -131,7 +133,7 @@ def solve_sparse(problem: Problem, l2: Floats, tol: float, max_steps: int | None
     """Conjugate gradients on the normal equations, which are never formed."""
     table, rows, fractions, targets, centred, threads, *_ = problem
     features = view(table)
-    limits = tol / 10, min(max_steps or 10 * table.shape[1], INT32_MAX), threads
+    most = min(max_steps or 10 * table.shape[1], INT32_MAX)
 
     def solve(target: Floats, strength: float) -> tuple[Floats, Floats, int, bool]:
         unit = np.abs(target).max() or 1
@@ -143,6 +145,12 @@ def solve_sparse(problem: Problem, l2: Floats, tol: float, max_steps: int | None
         variances = np.maximum(squares - means**2, 0)
         usual = MAX_CURVATURE_RATIO * np.median(variances[variances > 0]) if variances.any() else 1
         inverse = 1 / (np.maximum(variances, usual) + strength)
+        # The preconditioner leads out of the rows' span, where only the penalty acts, so the
+        # tolerance must be fine enough to notice it. If none is, a wide table does without.
+        pull = min(1, 10 * strength / usual)
+        if pull < MIN_PULL and len(rows) < len(inverse):
+            inverse[:] = 1 / usual
+        limits = tol / 10 * max(pull, MIN_PULL), most, threads
         solution, steps, converged = _core.solve_sparse(
             features, rows, fractions, means, strength, inverse, right, None, *limits
         )

@@ -47,7 +47,8 @@ def _bin_units(values: Floats, fractions: Floats, bins: int) -> Floats:
     if len(values) > bins + 1:
         # However common a value is, such as 0 in a column of amounts, it takes only one bin.
         totals = np.minimum(fractions, np.sort(fractions)[:-1].sum() / bins).cumsum()
-        inner = totals.searchsorted(totals[-1] * np.arange(1, bins) / bins)
+        # A little less, so that rounding does not decide an exact tie.
+        inner = totals.searchsorted(totals[-1] * np.arange(1, bins) / bins * (1 - 1e-9))
         edges = values[np.unique([0, *inner, len(values) - 1])]
     lows, highs = edges[:-1], edges[1:]
     centres = np.einsum("ij,j->i", values.clip(lows[:, None], highs[:, None]), fractions)
