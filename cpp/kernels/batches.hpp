@@ -126,7 +126,8 @@ inline void split_ranks(OrderingBatch& batch) {
 
 // A category's key is its mean, in steps of its lane's range of means, and then its own place.
 inline void key_categories(OrderingBatch& batch) {
-  constexpr double steps = (padding_key / max_batched_rows) - 1;
+  constexpr auto whole_steps = (padding_key / max_batched_rows) - 1;
+  constexpr double steps = whole_steps;
   const std::int32_t rows = batch.rows;
   LaneRows sorted;
   Doubles means[max_batched_rows];

@@ -26,7 +26,8 @@ bool suits_windows(const std::int32_t* rows, std::int32_t size) {
 template <class Rank>
 std::int32_t gather_by_windows(const Rank* ranks, const std::int32_t* rows, std::int32_t size,
                                Key* keys) {
-  constexpr int per_word = sizeof(Key) / sizeof(Rank);
+  constexpr int rank_bytes = sizeof(Rank);
+  constexpr int per_word = sizeof(Key) / rank_bytes;
   constexpr int window = window_words * per_word;
   const std::int32_t last_start = rows[size - 1] - window;
   std::int32_t i = 0;

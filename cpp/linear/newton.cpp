@@ -129,7 +129,8 @@ MarginFit run_newton(Job& job, NewtonModel& model, std::size_t columns,
       gradient += state.gradients[i] * scores[i];
       curvature += state.curvatures[i] * scores[i] * scores[i];
     }
-    if (!(curvature > 0 && -gradient > min_rescaling * curvature)) return;
+    const bool is_worth_it = curvature > 0 && -gradient > min_rescaling * curvature;
+    if (!is_worth_it) return;
     const double length = std::min(-stretch * gradient / curvature, 2.0);
     const double trial = objective_at(length);
     if (trial < objective) advance(length);

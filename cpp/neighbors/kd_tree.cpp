@@ -220,6 +220,7 @@ KdTree<Real>::KdTree(Job& job, const Features& features)
 
   // Level by level, until there are subtrees enough for the threads, each small enough for a cache.
   std::vector<Splitter<Real>> splitters;
+  splitters.reserve(threads);
   for (int i = 0; i < threads; ++i) splitters.emplace_back(*this);
   for (std::size_t step = std::bit_floor(leaves() - 1); step > 0; step /= 2) {
     const std::size_t tasks = (leaves() + (2 * step) - 1) / (2 * step);

@@ -65,10 +65,10 @@ Batch<Real>::Batch(const Network<Real>& network, const Features& features, std::
   const bool has_backbone =
       architecture.backbone == Backbone::convolution || architecture.is_recurrent();
   require(features.columns() == architecture.columns(), "X has the wrong number of columns.");
-  require(
-      features.has_sequences() == architecture.is_recurrent() &&
-          !((has_backbone || architecture.backbone == Backbone::embedding) && features.is_sparse()),
-      "X is not of the kind that the network reads.");
+  const bool takes_sparse = !has_backbone && architecture.backbone != Backbone::embedding;
+  require(features.has_sequences() == architecture.is_recurrent() &&
+              (takes_sparse || !features.is_sparse()),
+          "X is not of the kind that the network reads.");
   const std::int32_t chunks = (capacity + part_unit - 1) / part_unit;
   if (has_backbone) backbones_.resize(chunks);
   if (has_backbone && learns) {

@@ -10,7 +10,7 @@
 namespace hornbeam {
 namespace {
 
-const QLearning& checked(const QLearning& settings) {
+QLearning checked(const QLearning& settings) {
   require(settings.batch_size > 0 && settings.return_steps > 0,
           "A batch needs a transition, and a return needs a step.");
   return settings;

@@ -356,8 +356,9 @@ void StreamModel::learn_rows(Job& job, const StreamBatch& batch,
                              std::size_t end, double* out) {
   std::visit(
       [&]<class Member>(std::vector<Member>& trees) {
-        const auto learn_one = [&](const Context& context, std::size_t index, std::size_t row,
-                                   const auto& values, double* vote) {
+        const auto learn_one = [&](const Context& context, std::size_t index,
+                                   [[maybe_unused]] std::size_t row, const auto& values,
+                                   double* vote) {
           Member& tree = trees[index];
           if constexpr (std::is_same_v<Member, MondrianTree>) {
             if (out != nullptr) tree.predict(context, values, vote);
