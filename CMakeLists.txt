@@ -27,6 +27,10 @@ if(MSVC)
 else()
   add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-psabi)
 endif()
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  # It reports each `omp simd` loop that it leaves scalar, as it does below -O2.
+  add_compile_options(-Wno-pass-failed)
+endif()
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC spills AVX registers with aligned moves, but on Windows it does not align the stack for them.
   add_compile_options(-Wa,-muse-unaligned-vector-move)
