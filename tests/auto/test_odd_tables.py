@@ -14,6 +14,8 @@ from sklearn.model_selection import TimeSeriesSplit
 from hornbeam import AutoClassifier, AutoRegressor, NumericEncoder, save
 from hornbeam._auto import folds, search
 from hornbeam._auto.calibration import fit_power
+from hornbeam._auto.copies import group_copies
+from hornbeam._data.input import Table
 
 
 def normal(*shape):
@@ -34,6 +36,28 @@ def test_copied_rows_do_not_leak(form, cv):
     model = AutoClassifier(families=["forest"], cv=cv).fit(form(X[copied]), y[copied])
     assert model.cv_score_ > 0.65
     assert log_loss(y[200:], model.predict_proba(form(X[200:]))) < 0.75
+
+
+@pytest.mark.parametrize("copies", [1, 8, 400])
+def test_an_oversampled_class_does_not_leak(copies):
+    X, y = normal(4400, 4), np.arange(4400) % 40 == 0
+    rows = np.r_[:400, np.arange(0, 400, 40).repeat(copies)]
+    model = AutoClassifier(families=["forest"]).fit(X[rows], y[rows])
+    assert model.cv_score_ > 0.9 * scores(model)["Baseline"]
+    weights = np.where(y, 1 + copies, 1)[400:]
+    found = log_loss(y[400:], model.predict_proba(X[400:]), sample_weight=weights)
+    assert found < 1.2 * scores(model)["Baseline"]
+
+
+def test_a_class_that_repeats_by_nature_is_not_taken_for_copies():
+    def is_grouped(X, y):
+        return group_copies(Table((X,)), y.astype(int), np.arange(len(y)), True) is not None
+
+    X, y = normal(400, 4), np.arange(400) < 60
+    assert not is_grouped(np.where(y[:, np.newaxis], X > 0, X), y)  # it has few values
+    assert not is_grouped(np.where(y[:, np.newaxis], 0, X), y)
+    looked_up = np.r_[np.arange(2000) % 50, 50]  # only the last class has no repeats
+    assert not is_grouped(X[looked_up], looked_up // 25)
 
 
 def test_rows_that_repeat_by_nature_are_memorised():

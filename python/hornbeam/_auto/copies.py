@@ -17,24 +17,48 @@ from hornbeam._evaluation.trial import Rows
 # harm, and more make a lookup table, which is there to be memorised.
 MIN_REPEATS = 0.2
 MAX_REPEATS = 0.9
+# One class is judged by a higher fraction, since some classes are more uniform than others.
+MIN_CLASS_REPEATS = 0.45
 # Of the repeats, at most this fraction may be due to chance, or disagree about y.
 MAX_NATURAL = 0.1
 
 
-def group_copies(X: Input, y: NDArray[Any], rows: Rows) -> Rows | None:
+def group_copies(X: Input, y: NDArray[Any], rows: Rows, classifies: bool) -> Rows | None:
     """A group for each row of X, shared by its copies. None if few of these `rows` are copies."""
     groups = np.arange(len(y)) + len(y)
     if len(rows) < len(y):
         X, y = take_rows(X, rows), y[rows]
     _, firsts, found = np.unique(_hash_rows(X), return_index=True, return_inverse=True)
-    repeats = len(y) - len(firsts)
-    if not MIN_REPEATS <= repeats / len(y) <= MAX_REPEATS:
-        return None
-    by_chance = len(y) - len(np.unique(_hash_rows(X, np.random.default_rng(0))))
-    if max(by_chance, (y != y[firsts][found]).sum()) > MAX_NATURAL * repeats:
+    repeats, disagrees = len(y) - len(firsts), y != y[firsts][found]
+    is_copied = (
+        MIN_REPEATS <= repeats / len(y) <= MAX_REPEATS
+        and max(_chance_repeats(X), disagrees.sum()) <= MAX_NATURAL * repeats
+    )
+    if not (is_copied or (classifies and repeats and _has_copied_class(X, y, found, disagrees))):
         return None
     groups[rows] = found
     return groups
+
+
+def _has_copied_class(X: Input, y: Rows, groups: Rows, disagrees: NDArray[np.bool_]) -> bool:
+    """Whether a class was oversampled: its rows repeat, however often, and most others do not."""
+    firsts = np.unique(groups * (y.max() + 1) + y, return_index=True)[1]
+    sizes, distinct = np.bincount(y), np.bincount(y[firsts])
+    repeats = sizes - distinct
+    if 2 * distinct[repeats < MIN_REPEATS * sizes].sum() < len(firsts):
+        return False
+    for label in np.flatnonzero(repeats > MIN_CLASS_REPEATS * sizes):
+        # Each row twice, as very many copies of a few rows would repeat even when shuffled.
+        pairs = take_rows(X, firsts[y[firsts] == label].repeat(2))
+        by_chance = _chance_repeats(pairs) / distinct[label]
+        if max(by_chance, disagrees[y == label].sum() / repeats[label]) <= MAX_NATURAL:
+            return True
+    return False
+
+
+def _chance_repeats(X: Input) -> int:
+    """How many rows repeat an earlier one once each column is shuffled."""
+    return int(X.shape[0] - len(np.unique(_hash_rows(X, np.random.default_rng(0)))))
 
 
 def _hash_rows(X: Input, random: np.random.Generator | None = None) -> NDArray[np.uint64]:

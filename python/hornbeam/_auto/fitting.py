@@ -35,15 +35,17 @@ SEARCH_ALONE = 0.9
 
 
 def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-    start, seed = perf_counter(), model._seed()
+    start, seed, classifies = perf_counter(), model._seed(), is_classifier(model)
     check_row_order(X, y, sample_weight, groups)
     table = read_training_table(model, X)
-    trial = plan_folds(table, y, is_classifier(model), model.cv, groups, sample_weight, seed)
+    trial = plan_folds(table, y, classifies, model.cv, groups, sample_weight, seed)
     rows: Any = weighted_rows(len(trial.y), trial.weights)
     targets = model._learn_targets(trial, rows)
     deals = isinstance(model.cv, Real | None)
-    if deals and groups is None and (groups := group_copies(table, targets, rows)) is not None:
-        trial = plan_folds(table, y, is_classifier(model), model.cv, groups, sample_weight, seed)
+    if deals and groups is None:
+        groups = group_copies(table, targets, rows, classifies)
+        if groups is not None:
+            trial = plan_folds(table, y, classifies, model.cv, groups, sample_weight, seed)
     scoring = Scoring(model, X, trial)
     refits = not are_complementary(trial.folds, len(rows))
     validation = validation_for(trial, targets)
