@@ -18,7 +18,8 @@ import hornbeam
 from helpers import AUTO, mixed_table, output, table
 from hornbeam import AutoClassifier, AutoRegressor
 from hornbeam._auto import folds, search, tables
-from onnx_helpers import assert_onnx_agrees
+from hornbeam.export import to_onnx
+from onnx_helpers import assert_onnx_agrees, run_graph
 
 QUICK = ["boosting", "forest", "linear"]
 
@@ -158,10 +159,20 @@ def test_the_unit_and_offset_of_y_do_not_matter(unit, offset):
 
 
 def test_an_outlier_does_not_carry_a_linear_member_away():
-    X, _ = curved(200)
-    model = AutoRegressor(families=["linear"]).fit(X, X[:, 0])
+    X, noise = curved(200)
+    model = AutoRegressor(families=["linear"]).fit(X, X[:, 0] + noise / 30)
     assert model.predict([[4, 0, 0, 0, 0]]) == pytest.approx(4, rel=0.05)
     assert model.predict([[1e9, 0, 0, 0, 0]]) < 10
+    assert_onnx_agrees(model, X * 1e9, tolerance=1e-4)
+
+
+def test_an_exact_line_is_extrapolated():
+    x, far = np.arange(50.0), np.c_[[200, -10, 1e30]]
+    model = pickle.loads(pickle.dumps(AutoRegressor().fit(np.c_[x], x)))
+    assert model.predict(far[:2]) == pytest.approx([200, -10], abs=0.1)
+    np.testing.assert_allclose(
+        run_graph(to_onnx(model), far)["prediction"], model.predict(far), 1e-6
+    )
 
 
 def test_a_metric_is_the_same_by_name_by_scorer_and_by_function():

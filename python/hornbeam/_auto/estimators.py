@@ -1,5 +1,6 @@
 """From a table to a weighted ensemble of the other learners, in one call."""
 
+from collections.abc import Sequence
 from functools import cache
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -69,6 +70,7 @@ class AutoModel(Estimator):
     _power: float
     _board: list[list[Any]]
     _metric: str
+    _unclipped: Sequence[int] = ()  # the members that may extrapolate
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Estimator._parameter_constraints,
@@ -80,7 +82,7 @@ class AutoModel(Estimator):
     }
     _state_names = Estimator._state_names | {
         *("_schema", "_members", "_weights", "_powers", "_power"),
-        *("_board", "_metric", "cv_score_"),
+        *("_board", "_metric", "_unclipped", "cv_score_"),
     }
     _model_name = "_members"
 
@@ -140,6 +142,9 @@ class AutoModel(Estimator):
     def _task(self) -> Task:
         raise NotImplementedError
 
+    def _member_task(self, member: int) -> Task:
+        return Regression(-np.inf, np.inf) if member in self._unclipped else self._task()
+
     def _outputs(self, X: Any) -> Floats:
         """Outputs by rows: the classes' probabilities, or the standardised target."""
         self._require_fitted()
@@ -148,13 +153,14 @@ class AutoModel(Estimator):
 
     def _blend(self, X: Input) -> Floats:
         task, blend = self._task(), Blend(self._weights, self._powers, self._power)
-        return np.hstack([blend.apply(task, self._ask(task, chunk)) for chunk in row_chunks(X)])
+        return np.hstack([blend.apply(task, self._ask(chunk)) for chunk in row_chunks(X)])
 
-    def _ask(self, task: Task, X: Input) -> list[Floats]:
+    def _ask(self, X: Input) -> list[Floats]:
         """Each member's predictions."""
         encoded = cache(lambda encoder: X if encoder is None else encoder.transform(X))
         predictions = []
-        for models in self._members:
+        for member, models in enumerate(self._members):
+            task = self._member_task(member)
             total = np.zeros((task.outputs, X.shape[0]))
             for encoder, model in models:
                 threaded = model._copy()

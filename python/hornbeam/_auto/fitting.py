@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 
 from hornbeam._auto.copies import group_copies
 from hornbeam._auto.folds import (
+    Validation,
     are_complementary,
     plan_folds,
     sample_for,
@@ -27,11 +28,14 @@ from hornbeam._base.progress import progress_bar
 from hornbeam._base.threads import one_blas_thread, thread_count
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.rows import weighted_rows
+from hornbeam._linear.ridge import Ridge
 
 # Of a time limit, the part that the search may use if its members are then fitted on all rows,
 # and if they are not. The rest is for that, and for weighing them.
 SEARCH_BEFORE_REFIT = 0.55
 SEARCH_ALONE = 0.9
+# A linear member whose error is under this fraction of y's deviation has found the law behind y.
+MAX_EXACT_ERROR = 0.01
 
 
 def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
@@ -78,6 +82,7 @@ def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
             search.deadline = start + limit
             search.refit(chosen)
     _keep(model, chosen, blend)
+    model._unclipped = [k for k, member in enumerate(chosen) if _is_exact(member, validation)]
     model._metric = scoring.name
     model._board = _rank(members, scores, blend, scoring.sign)
 
@@ -87,6 +92,14 @@ def _parts(folds: list[Any]) -> Any:
     if len(folds) > 1:
         return np.repeat(np.arange(len(folds)) % PARTS, [len(test) for _, test in folds])
     return np.arange(len(folds[0][1])) % PARTS
+
+
+def _is_exact(member: Member, validation: Validation) -> bool:
+    if member.candidate.learner is not Ridge:
+        return False
+    _, y, fractions = validation
+    deviation = math.sqrt(fractions @ np.square(y - fractions @ y))
+    return member.loss < MAX_EXACT_ERROR * deviation
 
 
 def _keep(model: Any, chosen: list[Member], blend: Blend) -> None:

@@ -21,7 +21,7 @@ def add_automatic_model(model: Any, graph: Graph, X: str | None) -> Outputs:
     def encoded(encoder: Any) -> str | None:
         return X if encoder is None else add_model(encoder, graph, X)["features"].name
 
-    def add_prediction(encoder: Any, learner: Any) -> str:
+    def add_prediction(task: Task, encoder: Any, learner: Any) -> str:
         if not isinstance(task, Classification):
             predicted = add_model(learner, graph, encoded(encoder))["prediction"].name
             return graph.apply("Clip", predicted, task.low, task.high)
@@ -33,8 +33,10 @@ def add_automatic_model(model: Any, graph: Graph, X: str | None) -> Outputs:
         return graph.apply("Log", graph.apply("Add", ratios, MIN_RATIO))
 
     terms = []
-    for models, weight, power in zip(model._members, model._weights, model._powers, strict=True):
-        total = graph.apply("Sum", zeros, *(add_prediction(*pair) for pair in models))
+    for member, models in enumerate(model._members):
+        weight, power = model._weights[member], model._powers[member]
+        predictions = (add_prediction(model._member_task(member), *pair) for pair in models)
+        total = graph.apply("Sum", zeros, *predictions)
         mean = graph.apply("Div", total, float(len(models) or 1))
         terms.append(graph.apply("Mul", _calibrate(graph, task, mean, power), weight))
     blend = graph.apply("Sum", *terms)

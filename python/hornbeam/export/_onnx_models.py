@@ -8,7 +8,7 @@ from sklearn.base import is_classifier
 
 from hornbeam import _core
 from hornbeam._ensembles.base import EnsembleEstimator
-from hornbeam._evaluation.encoder import NumericEncoder
+from hornbeam._evaluation.encoder import MAX_STANDARDIZED, NumericEncoder
 from hornbeam._linear.base import LinearModel
 from hornbeam._neighbors.base import NeighborsEstimator
 from hornbeam._networks.mlp import MLPClassifier, MLPRegressor
@@ -125,7 +125,8 @@ def _add_encoder(model: Any, graph: Graph, X: str | None) -> Outputs:
     if len(numeric):
         centred = graph.apply("Sub", graph.take(X, numeric), model._means[numeric])
         scaled = graph.apply("Div", centred, model._scales[numeric])
-        parts.append(graph.apply("Where", graph.apply("IsNaN", scaled), 0.0, scaled))
+        filled = graph.apply("Where", graph.apply("IsNaN", scaled), 0.0, scaled)
+        parts.append(graph.apply("Clip", filled, -MAX_STANDARDIZED, MAX_STANDARDIZED))
     if len(model._marked):
         columns, categories = model._marked.T
         values = graph.take(X, columns)
