@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils import Bunch, Tags
 
+from hornbeam._auto.calendar import Features, cycles, with_calendar
 from hornbeam._auto.fitting import fit_ensemble
 from hornbeam._auto.importance import permutation_importance
 from hornbeam._auto.leaderboard import COLUMNS, Leaderboard
@@ -21,6 +22,7 @@ from hornbeam._base.estimator import Estimator
 from hornbeam._base.sklearn_private import Interval, RealNotInt
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin, check_row_order
 from hornbeam._data.rows import Rows, weight_fractions
+from hornbeam._data.schema import Schema
 from hornbeam._data.targets import (
     Floats,
     read_known_labels,
@@ -65,12 +67,14 @@ class AutoModel(Estimator):
 
     # Each member is the mean of some models, which come with their encoders. The baseline has none.
     _members: tuple[list[tuple[Any, Any]], ...]
+    _schema: Schema
     _weights: Floats
     _powers: Floats
     _power: float
     _board: list[list[Any]]
     _metric: str
     _unclipped: Sequence[int] = ()  # the members that may extrapolate
+    _calendar: Features = ()
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Estimator._parameter_constraints,
@@ -82,7 +86,7 @@ class AutoModel(Estimator):
     }
     _state_names = Estimator._state_names | {
         *("_schema", "_members", "_weights", "_powers", "_power"),
-        *("_board", "_metric", "_unclipped", "cv_score_"),
+        *("_board", "_metric", "_unclipped", "_calendar", "cv_score_"),
     }
     _model_name = "_members"
 
@@ -157,6 +161,7 @@ class AutoModel(Estimator):
 
     def _ask(self, X: Input) -> list[Floats]:
         """Each member's predictions."""
+        X = with_calendar(X, self._calendar)
         encoded = cache(lambda encoder: X if encoder is None else encoder.transform(X))
         predictions = []
         for member, models in enumerate(self._members):
@@ -179,6 +184,8 @@ class AutoModel(Estimator):
             and all(len(row) == len(COLUMNS) for row in self._board)
         ):
             raise ValueError("Damaged model: its weights do not match its members.")
+        if not all(j in self._schema.encodings and name in cycles() for j, name in self._calendar):
+            raise ValueError("Damaged model: its calendar features do not match its columns.")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

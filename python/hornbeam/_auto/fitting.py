@@ -1,6 +1,7 @@
 """One automatic fit: from the user's arguments to a weighted ensemble."""
 
 import math
+from dataclasses import replace
 from numbers import Real
 from time import perf_counter
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from hornbeam._auto.calendar import choose_calendar, with_calendar
 from hornbeam._auto.copies import group_copies
 from hornbeam._auto.folds import (
     Validation,
@@ -50,12 +52,14 @@ def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
         groups = group_copies(table, targets, rows, classifies)
         if groups is not None:
             trial = plan_folds(table, y, classifies, model.cv, groups, sample_weight, seed)
+    model._calendar = choose_calendar(table, rows)
+    trial = replace(trial, X=with_calendar(trial.X, model._calendar))
     scoring = Scoring(model, X, trial)
     refits = not are_complementary(trial.folds, len(rows))
     validation = validation_for(trial, targets)
 
     outputs = 1 if trial.classes is None else len(trial.classes)
-    shape = Shape(len(rows), table.shape[1], outputs)
+    shape = Shape(len(rows), trial.X.shape[1], outputs)
     # Out-of-bag rows are held out at random, so they would leak across groups or a user's folds.
     candidates = choose_candidates(shape, model.families, deals and groups is None)
     limit = model.time_limit or math.inf

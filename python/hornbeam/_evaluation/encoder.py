@@ -114,7 +114,7 @@ class NumericEncoder(TransformerMixin, Estimator):
         for j, effects in zip(self._target_encoded, self._effects, strict=True):
             width = effects.shape[1]
             found += [f"{names[j]}_mean_target" + f"_{k}" * (width > 1) for k in range(width)]
-        return np.array(_without_repeats(found), object)
+        return np.array(without_repeats(found), object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -260,7 +260,7 @@ def _standardized(targets: NDArray[Any], fractions: Floats) -> NDArray[np.float3
     return np.asarray((targets - means) / scales, np.float32)
 
 
-def _without_repeats(names: list[str]) -> list[str]:
+def without_repeats(names: list[str]) -> list[str]:
     """A frame needs distinct names, so one that is taken gains underscores."""
     taken: dict[str, None] = {}
     for name in names:

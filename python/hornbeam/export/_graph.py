@@ -50,9 +50,12 @@ class Graph:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self._inputs: dict[str, Any] = {}
+        self.computed: dict[str, str] = {}  # by name, the columns that come from other inputs
 
     def input(self, name: str, dtype: Any, columns: int) -> str:
         """Several parts of a model may ask for the same input."""
+        if name in self.computed:
+            return self.computed[name]
         self._inputs[name] = _describe(name, Value(name, columns, dtype))
         return name
 

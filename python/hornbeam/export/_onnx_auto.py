@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam._auto.calendar import calendar_names, cycles
 from hornbeam._auto.objective import MAX_MARGIN, MIN_RATIO, Classification, Task, pair_factor
 from hornbeam._ensembles.one_class import OneClass
 from hornbeam.export._graph import Graph, Outputs, Value
-from hornbeam.export._onnx_inputs import read_columns
+from hornbeam.export._onnx_inputs import input_names, read_columns
 from hornbeam.export._onnx_models import add_model
 
 
@@ -16,6 +17,7 @@ def add_automatic_model(model: Any, graph: Graph, X: str | None) -> Outputs:
     task: Task = model._task()
     first_column = graph.take(read_columns(graph, model, X), [0])
     zeros = graph.apply("Mul", graph.cast(graph.apply("IsNaN", first_column)), [0.0] * task.outputs)
+    graph.computed = _add_calendar(model, graph) if model._calendar else {}
 
     @cache
     def encoded(encoder: Any) -> str | None:
@@ -39,6 +41,7 @@ def add_automatic_model(model: Any, graph: Graph, X: str | None) -> Outputs:
         total = graph.apply("Sum", zeros, *predictions)
         mean = graph.apply("Div", total, float(len(models) or 1))
         terms.append(graph.apply("Mul", _calibrate(graph, task, mean, power), weight))
+    graph.computed = {}
     blend = graph.apply("Sum", *terms)
     if not isinstance(task, Classification):
         scaled = graph.apply("Mul", blend, model._scale)
@@ -50,6 +53,24 @@ def add_automatic_model(model: Any, graph: Graph, X: str | None) -> Outputs:
         "label": graph.label(model.classes_, probabilities),
         "probabilities": Value(probabilities, task.outputs),
     }
+
+
+def _add_calendar(model: Any, graph: Graph) -> dict[str, str]:
+    """The columns of `with_calendar`, by the names under which the members ask for them."""
+    count, features = model.n_features_in_, model._calendar
+    names = input_names(model, count + len(features))
+    added = names[count:] or calendar_names(names, features)
+    columns = {}
+    for name, (j, key) in zip(added, features, strict=True):
+        cycle, seconds = cycles()[key], graph.input(names[j], np.float64, 1)
+        is_missing = graph.apply("IsNaN", seconds)
+        steps = graph.apply(
+            "Div", graph.apply("Where", is_missing, 0.0, seconds), float(cycle.step)
+        )
+        whole = graph.cast(graph.apply("Floor", steps), np.int64)
+        values = graph.apply("Gather", cycle.values, graph.apply("Mod", whole, len(cycle.values)))
+        columns[name] = graph.apply("Where", is_missing, np.nan, graph.cast(values))
+    return columns
 
 
 def _calibrate(graph: Graph, task: Task, predictions: str, power: float) -> str:

@@ -14,7 +14,7 @@ def read_columns(graph: Graph, model: Any, X: str | None, count: int | None = No
     """Return the matrix that the core would see. `X` is an earlier step's, or None for inputs."""
     schema: Schema = vars(model).get("_schema", NO_SCHEMA)
     count = count or model.n_features_in_
-    names = list(map(str, getattr(model, "feature_names_in_", map("x{}".format, range(count)))))
+    names = input_names(model, count)
     for j, encoding in schema.encodings.items():
         name = names[j] if hasattr(model, "feature_names_in_") else j
         _require_readable(graph, encoding, name, X)
@@ -31,6 +31,10 @@ def read_columns(graph: Graph, model: Any, X: str | None, count: int | None = No
         columns = [graph.take(X, [j]) for j in range(count)]
     numbers = (_as_numbers(graph, column, schema[j]) for j, column in enumerate(columns))
     return graph.apply("Concat", *numbers, axis=1)
+
+
+def input_names(model: Any, count: int) -> list[str]:
+    return list(map(str, getattr(model, "feature_names_in_", map("x{}".format, range(count)))))
 
 
 def _require_readable(graph: Graph, encoding: Encoding, name: Any, X: str | None) -> None:
