@@ -77,7 +77,7 @@ def test_running_moments_are_those_of_all_rows(size):
     assert running.binary.tolist() == [0, 0, 1, 0, 0, 0]
 
 
-def test_sparse_columns_are_scaled_down_but_never_up():
+def test_large_sparse_columns_are_scaled_down():
     X = csr_array([[1e-6, 2, 0, 300, 1e250], [0, 1, 0, 0, 0], [1e-6, 0, 0, -300, 0]])
     filled, sizes = sparse_sizes(*moments_of(X))
     np.testing.assert_allclose(filled * 3, [2, 2, 0, 2, 1])

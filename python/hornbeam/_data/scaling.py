@@ -1,8 +1,8 @@
 """The scaling policy of every learner and encoder that standardises.
 
 A dense column is centred and divided by its standard deviation. One that is constant but for
-rounding has deviation 0, so that its noise is never magnified. A sparse column cannot be centred:
-it is scaled down if its values are large, and never scaled up.
+rounding has deviation 0, so that its noise is never magnified. A sparse column is scaled down if
+its values are large. Networks also scale it up if they are tiny, and centre it if it has an offset.
 """
 
 from collections.abc import Iterator
@@ -38,6 +38,13 @@ SCREENED_ROWS = 64
 
 # Values of about this size or less, such as word counts, train well as they are.
 MAX_UNSCALED = 4.0
+# A table with more columns than this may be text. Its weights, such as tf-idf, are small but share
+# a unit. So if its median column has at least this size, a tiny one is so many times smaller.
+MAX_NARROW_COLUMNS = 64
+MIN_USUAL_SIZE = 0.01
+TINY_RATIO = 10
+# Fewer values than this may all be small by chance.
+MIN_TINY_VALUES = 5
 
 
 def is_constant(values: NDArray[Any]) -> bool:
@@ -60,7 +67,11 @@ def is_constant(values: NDArray[Any]) -> bool:
 
 
 def _has_few_bits(values: NDArray[Any]) -> bool:
-    return not (np.ldexp(np.frexp(values)[0], RESIDUE_BITS) % 1).any()
+    return not _lower_bits(values).any()
+
+
+def _lower_bits(values: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(np.ldexp(np.frexp(values)[0], RESIDUE_BITS) % 1)
 
 
 def _was_float32(values: NDArray[Any]) -> bool:
@@ -164,10 +175,33 @@ def sparse_scales(sizes: Floats) -> Floats:
     return np.where(sizes > MAX_UNSCALED, sizes, 1)
 
 
+def tiny_scales(sizes: Floats, counts: Floats) -> Floats:
+    """What to divide sparse columns by to scale up the tiny ones. `counts` are of their values."""
+    usual, limit = 1.0, 1 / MAX_UNSCALED
+    is_known = (sizes > MIN_DEVIATION) & (counts >= min(MIN_TINY_VALUES, counts.max() / 2))
+    if len(sizes) > MAX_NARROW_COLUMNS and (is_known & (sizes < limit)).any():
+        median = float(np.median(sizes[sizes > 0]))
+        usual = min(median, 1) if median >= MIN_USUAL_SIZE else 1
+        limit = usual / TINY_RATIO
+    return np.where(is_known & (sizes < limit), sizes / usual, 1)
+
+
+def _without_residues(table: Table) -> Table:
+    """A sparse table with 0 for the values that look like rounding errors."""
+    assert table.sparse
+    values = table.sparse.values
+    small = np.flatnonzero((values < RESIDUE_SIZES[1]) & (values > -RESIDUE_SIZES[1]))
+    if not len(small):
+        return table
+    values = values.copy()
+    values[small] *= _lower_bits(values[small]) != 0
+    return Table(sparse=table.sparse._replace(values=values))
+
+
 class RunningMoments(NamedTuple):
     """The moments of all batches so far. `np.array` of it is its stored form.
 
-    For sparse columns they describe the non-zero values, measured from 0.
+    For sparse columns they describe the non-zero values, measured from a mean of 0.
     """
 
     weights: Floats
@@ -193,7 +227,7 @@ class RunningMoments(NamedTuple):
     def of_sparse(
         cls, table: Table, rows: Rows, fractions: Floats, weight: float
     ) -> "RunningMoments":
-        filled, sizes = sparse_sizes(table.as_sparse(), rows, fractions)
+        filled, sizes = sparse_sizes(_without_residues(table.as_sparse()), rows, fractions)
         zeros = np.zeros(len(sizes))
         return cls(filled * weight, zeros, sizes, zeros, zeros)
 

@@ -9,16 +9,14 @@ from itertools import combinations, islice
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from hornbeam._base.numeric import SAMPLE_ROWS, is_mostly_zeros, require_finite
+from hornbeam._base.numeric import is_mostly_zeros, require_finite
 from hornbeam._data.input import SparseRows, Table
+from hornbeam._data.offsets import Columns, find_offsets
 from hornbeam._data.rows import Rows
 from hornbeam._data.scaling import is_constant
 from hornbeam._data.targets import Floats
-
-Columns = NDArray[np.intp]
 
 # An offset is huge if it is this many times the distance of most values from it.
 MIN_OFFSET_RATIO = 1e4
@@ -66,7 +64,7 @@ def remove_offsets(
 
 def _centre_offsets(table: Table, rows: Rows) -> Basis | None:
     """For a model with a free intercept. A sparse table stays so, as these columns are full."""
-    columns, offsets = find_offsets(table, rows)
+    columns, offsets = find_offsets(table, rows, MIN_OFFSET_RATIO)
     if not len(columns):
         return None
     centred, same = _centred(table, rows, columns, offsets), np.eye(len(columns))
@@ -78,7 +76,7 @@ def cancel_offsets(table: Table, rows: Rows, constant: float, is_l1: bool) -> Ba
 
     The new coefficients have the same L1 norm if `is_l1`, and otherwise the same L2 norm.
     """
-    columns, offsets = find_offsets(table, rows)
+    columns, offsets = find_offsets(table, rows, MIN_OFFSET_RATIO)
     if not len(columns):
         return None
     centred = _centred(table, rows, columns, offsets)
@@ -111,33 +109,6 @@ def _pairs(offsets: Floats) -> tuple[Floats, Floats, Floats]:
     for direction, (j, k) in zip(directions[count:], pairs, strict=True):
         direction[[j, k]] = np.array([offsets[k], -offsets[j]]) / np.abs(offsets[[j, k]]).sum()
     return directions, np.eye(count, len(directions)), np.pad(offsets, (0, len(pairs)))
-
-
-def find_offsets(
-    table: Table, rows: Rows, ratio: float = MIN_OFFSET_RATIO
-) -> tuple[Columns, Floats]:
-    """Judged from a few rows: any choice gives an equivalent problem."""
-    picked = rows[:: 1 + len(rows) // SAMPLE_ROWS]
-    if table.sparse:
-        # Few tables have a column that is mostly filled, and SciPy's indexing is slow to start.
-        _, starts, indices, _ = table.sparse
-        bounds = zip(starts[picked].tolist(), starts[picked + 1].tolist(), strict=True)
-        filled = np.sort(np.concatenate([indices[begin:end] for begin, end in bounds]))
-        half = len(picked) // 2
-        common = filled[half:][filled[half:] == filled[: max(len(filled) - half, 0)]]
-        if not len(common):
-            return np.empty(0, np.intp), np.empty(0)
-        columns: Columns = np.unique(common).astype(np.intp)
-        sample = table.sparse.to_scipy()[picked][:, columns].toarray()
-    else:
-        columns, sample = np.arange(table.shape[1]), table.dense_rows(picked).astype(np.float64)
-    sample.sort(axis=0)
-    margin = len(sample) // 8
-    low, middle, high = sample[[margin, len(sample) // 2, -1 - margin]]
-    with np.errstate(invalid="ignore", over="ignore"):
-        # A flag that is mostly 1 has no offset.
-        is_offset = np.where(high > low, high - low, 1) * ratio < np.abs(middle)
-    return columns[is_offset], middle[is_offset]
 
 
 def _centred(table: Table, rows: Rows, columns: Columns, offsets: Floats) -> Floats:

@@ -7,22 +7,20 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from hornbeam import _core
 from hornbeam._base.early_stopping import EarlyStopping
 from hornbeam._base.numeric import for_many_passes, linear_scores, view
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.threads import thread_count
-from hornbeam._data.input import SparseRows, Table
+from hornbeam._data.input import Table
+from hornbeam._data.offsets import MIN_OFFSET_ROWS, centre_sparse, find_offsets
 from hornbeam._data.rows import Rows, hold_out, weight_fractions, weighted_rows
 from hornbeam._data.targets import Floats, class_weights
-from hornbeam._linear.offsets import find_offsets
 
-# A column is centred if its median is this many times the range of most of its values, in at least
-# this many rows. The intercept is not penalised, so the objective stays the same.
+# A column is centred if its median is this many times the range of most of its values. The
+# intercept is not penalised, so the objective stays the same.
 MIN_OFFSET_RATIO = 10
-MIN_OFFSET_ROWS = 8
 # With this ratio in a regression target, the intercept starts at its mean.
 MIN_TARGET_OFFSET_RATIO = 1e3
 
@@ -160,9 +158,7 @@ class Training:
     def _view(self, epochs: int, centres: Floats | None) -> _core.Features:
         table = self.table
         if table.sparse and centres is not None:
-            view(table)  # checks the matrix
-            offsets = sparse.csr_array(np.ones((table.shape[0], 1))) @ sparse.csr_array([centres])
-            return view(Table(sparse=SparseRows.of(table.sparse.to_scipy() - offsets)))
+            return view(centre_sparse(table, centres))
         if epochs > 1:
             table = for_many_passes(table, self.threads)
         return view(table, centres, None if centres is None else np.ones(len(centres)))

@@ -241,9 +241,11 @@ class LayeredNetwork(Estimator):
         return Shape(self.n_features_in_)
 
     def _features(self, inputs: Inputs) -> _core.Features:
-        if inputs.table.sparse and self._is_embedded():  # with centres, it is read in full
+        if not inputs.table.sparse:
+            return inputs.features(vars(self).get("_centres"), vars(self).get("_factors"))
+        if self._is_embedded():  # with centres, it is read in full
             return inputs.features(*self._column_scaler.scaling)
-        return inputs.features(vars(self).get("_centres"), vars(self).get("_factors"))
+        return self._column_scaler.view(inputs.table)
 
     def _as_targets(self, outputs: Floats) -> Floats:
         """The targets that these outputs would fit best."""

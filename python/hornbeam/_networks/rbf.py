@@ -8,10 +8,17 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from hornbeam import _core
-from hornbeam._base.numeric import is_mostly_zeros, scale_sparse, threads_to_predict, view
+from hornbeam._base.numeric import (
+    dense_view,
+    is_mostly_zeros,
+    scale_sparse,
+    threads_to_predict,
+    view,
+)
 from hornbeam._base.sklearn_private import Interval, num_samples
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table
+from hornbeam._data.offsets import centre_sparse
 from hornbeam._data.rows import weight_fractions
 from hornbeam._data.scaling import Flags, column_moments
 from hornbeam._data.targets import Floats
@@ -63,8 +70,8 @@ class RBFNetwork(LayeredNetwork):
         super()._begin_columns(data, raw)
         centres, factors = self._column_scaler.scaling
         if is_mostly_zeros(table):
-            table = scale_sparse(table, factors)
-            features = view(table)
+            table = scale_sparse(centre_sparse(table, centres), factors)
+            features = view(table) if is_mostly_zeros(table) else dense_view(table)
         else:
             if not centres.any():  # an offset would swamp the distances
                 centres = column_moments(table, rows, fractions, threads).means
@@ -118,7 +125,7 @@ class RBFNetwork(LayeredNetwork):
         # Older files hold centres of 0 in full, which would make sparse rows dense.
         stored = self._column_scaler
         scaler = self._derive("scaler", lambda: stored.with_scaling(*stored.scaling))
-        points = Points(view(table, scaler.centres, scaler.factors), table.shape[0], threads)
+        points = Points(scaler.view(table), table.shape[0], threads)
         units = points.squared_distances(centres, norms)
         units *= -0.5 / self.widths_**2
         _core.exponentiate(units)

@@ -24,6 +24,7 @@ from hornbeam import _core
 from hornbeam._base.numeric import OUTPUTS, scale_sparse, view
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table
+from hornbeam._data.offsets import centre_sparse
 from hornbeam._data.rows import sample_of, weighted_rows
 from hornbeam._data.scaling import Flags, RunningMoments
 from hornbeam._networks.bulk import COLUMN_GROWTH, TARGET_GROWTH, track
@@ -121,6 +122,8 @@ def _has_usual_columns(model: "LayeredNetwork", data: TrainingData) -> bool:
     """Whether a batch's X is of ordinary size in the network's units."""
     table, scaler = data.inputs.table, model._column_scaler
     if scaler.is_sparse and table.sparse:
+        if scaler.centres is not None:
+            table = centre_sparse(table, scaler.centres)
         cells = scale_sparse(table, scaler.scaling.factors).sparse
         return cells is not None and bool(np.abs(cells.values).max(initial=0) <= WILD_DEVIATIONS)
     rows = data.rows if data.inputs.sequences is None else data.inputs.rows_of(data.rows)[0]
@@ -204,9 +207,10 @@ def _learn_column_scale(model: "LayeredNetwork", data: TrainingData, repeats: in
     if _is_learning(model):
         idle = drifted & (earlier.deviations == 0)
         grown = drifted & ~idle & (new.factors < old.factors)
-        if (idle | grown).any() and scaler.can_recentre and not scaler.is_sparse:
+        moved = (idle | grown) & (earlier.means != old.centres)
+        if moved.any() and scaler.can_recentre:
             # The function is then kept where the earlier rows lay.
-            _fold(model, Scaling(np.where(idle | grown, earlier.means, old.centres), old.factors))
+            _fold(model, Scaling(np.where(moved, earlier.means, old.centres), old.factors))
         _stretch(model, new, idle)
         model._wake_columns(idle, data)
         if grown.any():
@@ -270,7 +274,8 @@ def _should_stretch(
     if scaler.is_sparse:
         sparse = data.inputs.table.as_sparse().sparse
         assert sparse
-        probe = Inputs(scale_sparse(Table(sparse=sparse.of(sparse.to_scipy()[data.rows])), ratios))
+        rows = centre_sparse(Table(sparse=sparse.of(sparse.to_scipy()[data.rows])), earlier.means)
+        probe = Inputs(centre_sparse(scale_sparse(rows, ratios), -earlier.means))
     else:
         probe = _rows_like(earlier, data.inputs.sequences is not None)
     outputs = model._network.predict(model._features(probe), OUTPUTS, 1, None)

@@ -5,9 +5,19 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from hornbeam import _core
+from hornbeam._base.numeric import MIN_DENSIFIED_DENSITY, is_mostly_zeros, view
 from hornbeam._data.input import Table
-from hornbeam._data.rows import total_weight, weight_fractions
-from hornbeam._data.scaling import MIN_DEVIATION, Flags, RunningMoments, dense_scales, sparse_scales
+from hornbeam._data.offsets import MIN_OFFSET_ROWS, Columns, centre_sparse, find_offsets
+from hornbeam._data.rows import Rows, total_weight, weight_fractions
+from hornbeam._data.scaling import (
+    MIN_DEVIATION,
+    Flags,
+    RunningMoments,
+    dense_scales,
+    sparse_scales,
+    tiny_scales,
+)
 from hornbeam._data.targets import Floats
 from hornbeam._networks.inputs import TrainingData
 from hornbeam._networks.layers import Layers
@@ -17,6 +27,11 @@ Part = TypeVar("Part")
 # A network moves to new units once its present ones are off by this factor, or so many deviations.
 MAX_SCALE_DRIFT = 1.5
 MAX_CENTRE_DRIFT = 0.5
+
+# A sparse column is standardised like a dense one if its median is this many times the range of
+# most of its values. In very few rows it must be far more, or a repeated word would pass.
+OFFSET_RATIO = 2
+FEW_ROWS_OFFSET_RATIO = 30
 
 # Where an estimator keeps the fields of each scaler.
 COLUMN_STATE = "_column_moments", "_is_sparse", "_centres", "_factors"
@@ -87,6 +102,18 @@ class ColumnScaler:
             return replace(self, centres=centres, factors=factors)
         return replace(self, centres=None, factors=None if (factors == 1).all() else factors)
 
+    def view(self, table: Table) -> _core.Features:
+        """The table in the network's units. A few centres leave wide sparse rows sparse."""
+        centres = self.centres
+        if (
+            centres is not None
+            and self.is_sparse
+            and is_mostly_zeros(table)
+            and np.count_nonzero(centres) < MIN_DENSIFIED_DENSITY * self.count
+        ):
+            table, centres = centre_sparse(table, centres), None
+        return view(table, centres, self.factors)
+
     def begin(self, data: TrainingData, raw: bool, threads: int) -> Self:
         """Measure the first rows, and unless they are to stay `raw` for now, scale by them."""
         if not self.standardize:
@@ -102,13 +129,30 @@ class ColumnScaler:
     def measure(self, data: TrainingData, threads: int) -> RunningMoments:
         table, weight = data.inputs.table, total_weight(data.rows, data.targets.weights)
         rows, fractions = data.inputs.rows_of(data.rows, data.targets.weights)
-        if self.is_sparse:
-            return RunningMoments.of_sparse(table, rows, fractions, weight)
-        return RunningMoments.of_dense(table, rows, fractions, weight, threads)
+        if not self.is_sparse:
+            return RunningMoments.of_dense(table, rows, fractions, weight, threads)
+        moments = RunningMoments.of_sparse(table := table.as_sparse(), rows, fractions, weight)
+        if not len(columns := self._offset_columns(table, rows)):
+            return moments
+        assert table.sparse
+        full, stored = Table((table.sparse.to_scipy()[:, columns].toarray(),)), np.array(moments)
+        stored[:, columns] = RunningMoments.of_dense(full, rows, fractions, weight, threads)
+        return RunningMoments(*stored)
+
+    def _offset_columns(self, table: Table, rows: Rows) -> Columns:
+        """The sparse columns to treat as dense. The first rows decide, and no other has a mean."""
+        if self.moments is not None:
+            return np.flatnonzero(RunningMoments(*self.moments).means)
+        ratio = OFFSET_RATIO if len(rows) >= MIN_OFFSET_ROWS else FEW_ROWS_OFFSET_RATIO
+        return find_offsets(table, rows, ratio)[0]
 
     def best_scaling(self, moments: RunningMoments) -> Scaling:
         if self.is_sparse:
-            return Scaling(moments.means, 1 / sparse_scales(moments.deviations))
+            means, sizes = moments.means, moments.deviations
+            scales, full = sparse_scales(sizes), np.flatnonzero(means)
+            scales *= tiny_scales(sizes, moments.weights)
+            scales[full] = dense_scales(means[full], sizes[full])
+            return Scaling(means, 1 / scales)
         untouched = (moments.binary > 0) & (self.standardize == "auto")
         scales = dense_scales(moments.means, moments.deviations)
         return Scaling(np.where(untouched, 0, moments.means), 1 / np.where(untouched, 1, scales))
