@@ -163,6 +163,19 @@ def test_scikit_learn_predicts_the_same_on_float32(cls, outputs):
     np.testing.assert_allclose(converted.feature_importances_, model.feature_importances_)
 
 
+@pytest.mark.parametrize("cls", [*TREE_MODELS, *EXTRA_TREES])
+def test_scikit_learn_is_refused_a_column_that_float32_merges(cls):
+    steps = np.arange(20)
+    X, y = pd.DataFrame({"time": steps + 1.7e9}), steps >= 10
+    with pytest.raises(ValueError, match="merges values of column 'time'"):
+        to_sklearn(small(cls).fit(X, y))
+    X = pd.DataFrame({"time": np.float32(128 * steps + 1.7e9), "other": 0.1})  # adjacent floats
+    model = small(cls).fit(X.assign(other=pd.array([1] * 19 + [None], "Int64")), y)
+    np.testing.assert_allclose(to_sklearn(model).predict(X), model.predict(X))
+    model = small(cls).fit(X.astype(np.float32), y)
+    np.testing.assert_allclose(to_sklearn(model).predict(X), model.predict(X))
+
+
 def test_scikit_learn_has_no_hard_vote():
     with pytest.raises(ValueError, match="hard"):
         to_sklearn(small(hb.RandomForestClassifier, voting="hard").fit(*table()))

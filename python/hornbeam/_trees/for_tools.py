@@ -35,7 +35,7 @@ def members_for(tool: str, model: Any, members: list[Any], is_rounded: bool) -> 
         trees = [member.tree_ for member in members]
         thresholds = [tree.threshold for tree in trees]
         if is_rounded:
-            _require_float32_thresholds(tool, model, trees)
+            require_float32_thresholds(tool, model, trees)
             thresholds = [_for_rounded_rows(model, tree) for tree in trees]
         return [SimpleNamespace(tree_=tree) for tree in map(sklearn_tree, trees, thresholds)]
 
@@ -72,7 +72,7 @@ def sklearn_tree(nodes: Any, thresholds: Floats) -> Any:
     return tree
 
 
-def _require_float32_thresholds(tool: str, model: Any, trees: list[Any]) -> None:
+def require_float32_thresholds(tool: str, model: Any, trees: list[Any]) -> None:
     """Refuse a column that the trees divide more finely than float32 can.
 
     A threshold is a float32 unless none lies near the middle of the two values that it separates.
@@ -95,7 +95,8 @@ def _require_float32_thresholds(tool: str, model: Any, trees: list[Any]) -> None
             & (rounded[1:] == rounded[:-1])
         )
         is_merged[columns[1:][merges]] = True
-    for column in np.flatnonzero(is_merged | (balance > 0)).tolist():
+    is_rounded = _fitted_dtypes(model) != "float32"
+    for column in np.flatnonzero(is_rounded & (is_merged | (balance > 0))).tolist():
         raise ValueError(
             f"{tool} rounds X to float32, which merges values of column "
             f"{model._name_column(column)!r} that the model tells apart. {ADVICE}"
@@ -108,11 +109,16 @@ def _for_rounded_rows(model: Any, tree: Any) -> Floats:
     Halfway between 4.7 and 4.9 the threshold is the float32 under 4.8, and 4.8 goes right. If it
     also rounds to that float32, only a threshold one step lower keeps it there.
     """
-    dtypes = np.resize(vars(model).get("_input_dtypes", ["float64"]), model.n_features_in_)
+    dtypes = _fitted_dtypes(model)
     thresholds = _rounded_down(tree.threshold)
     decimals = thresholds.astype(str).astype(np.float64)
     is_passed = (decimals > tree.threshold) & (dtypes[tree.feature.clip(0)] == "float64")
     return np.where(is_passed, np.nextafter(thresholds, np.float32(-np.inf)), tree.threshold)
+
+
+def _fitted_dtypes(model: Any) -> NDArray[np.str_]:
+    """By column."""
+    return np.resize(vars(model).get("_input_dtypes", ["float64"]), model.n_features_in_)
 
 
 def _rounded_down(values: Floats) -> NDArray[np.float32]:

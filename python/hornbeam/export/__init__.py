@@ -59,7 +59,8 @@ def to_sklearn(model: Any) -> Any:
     """Return a decision tree, random forest or extra-trees model as scikit-learn's class.
 
     scikit-learn rounds its input to float32, and on float32 input its predictions are the model's.
-    Categorical columns, times and hard voting have no counterpart there, and are refused.
+    Categorical columns, times and hard voting have no counterpart there, and are refused. So is
+    a column that the model divides more finely than float32 can.
     """
     from hornbeam.export._scikit_learn import convert  # here, because its imports are slow
 

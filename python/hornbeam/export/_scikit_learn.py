@@ -6,7 +6,7 @@ from sklearn import ensemble, tree
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam._trees.decision_tree import DecisionTree
-from hornbeam._trees.for_tools import require_sklearn_form, sklearn_tree
+from hornbeam._trees.for_tools import require_float32_thresholds, require_sklearn_form, sklearn_tree
 from hornbeam._trees.forest import Forest
 
 COPIED = (
@@ -27,10 +27,12 @@ def convert(model: Any) -> Any:
         )
     check_is_fitted(model)
     require_sklearn_form("scikit-learn", model)
+    members = [model] if isinstance(model, DecisionTree) else model.estimators_
+    require_float32_thresholds("scikit-learn", model, [member.tree_ for member in members])
     if isinstance(model, DecisionTree):
         return _convert_tree(model)
     forest = _like(model, ensemble)
-    forest.estimators_ = [_convert_tree(member) for member in model.estimators_]
+    forest.estimators_ = [_convert_tree(member) for member in members]
     forest.estimator_ = forest.estimator
     return forest
 
