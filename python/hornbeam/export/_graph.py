@@ -93,9 +93,13 @@ class Graph:
     def normalized(self, values: str, columns: int) -> str:
         """Each row divided by its sum. A row of zeros becomes uniform."""
         total = self.apply("ReduceSum", values, [1])
-        is_positive = self.apply("Greater", total, 0.0)
-        divisor = self.apply("Where", is_positive, total, 1.0)
-        return self.apply("Where", is_positive, self.apply("Div", values, divisor), 1 / columns)
+        is_zero = self.apply("LessOrEqual", total, 0.0)
+        divisor = self.apply("Where", is_zero, 1.0, total)
+        return self.apply("Where", is_zero, 1 / columns, self.apply("Div", values, divisor))
+
+    def nan_unless_finite(self, X: str, values: str) -> str:
+        """`values`, but NaN in each row where X has NaN or an infinity."""
+        return self.apply("Add", values, self.apply("ReduceSum", self.apply("Mul", X, 0.0), [1]))
 
     def include(self, model: Any, inputs: list[str]) -> list[str]:
         """Add another model's nodes, which read `inputs`. Return the names of its outputs."""

@@ -4,12 +4,11 @@ from typing import Any
 
 from hornbeam._networks.layers import split_layers
 from hornbeam.export._graph import Graph, Outputs, Value
-from hornbeam.export._onnx_inputs import read_columns
 
 
-def add_agent(agent: Any, graph: Graph, X: str | None) -> Outputs:
+def add_agent(agent: Any, graph: Graph, X: str) -> Outputs:
     policy = agent._policy()
-    centred = graph.apply("Sub", read_columns(graph, agent, X), policy.centres)
+    centred = graph.apply("Sub", X, policy.centres)
     values = graph.apply("Mul", centred, policy.factors)
     layers = split_layers(policy.network.parameters(), policy.network.shapes)
     for layer, (weights, biases) in enumerate(zip(*layers, strict=True)):

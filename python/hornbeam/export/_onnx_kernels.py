@@ -9,13 +9,12 @@ from sklearn.base import is_classifier
 from hornbeam._data.targets import Floats
 from hornbeam._svm.probability import MIN_PROBABILITY
 from hornbeam.export._graph import Graph, Outputs, Value
-from hornbeam.export._onnx_inputs import read_columns
 
 
-def add_kernel_machine(model: Any, graph: Graph, X: str | None) -> Outputs:
+def add_kernel_machine(model: Any, graph: Graph, X: str) -> Outputs:
     if model._kernel[0] == "precomputed":
         raise ValueError("ONNX cannot compute a precomputed or callable kernel.")
-    values = _pair_values(model, graph, read_columns(graph, model, X))
+    values = _pair_values(model, graph, X)
     if not is_classifier(model):
         return {"prediction": Value(values, 1)}
     count = len(model.classes_)
@@ -40,7 +39,7 @@ def add_kernel_machine(model: Any, graph: Graph, X: str | None) -> Outputs:
     return outputs
 
 
-def add_neighbors(model: Any, graph: Graph, X: str | None) -> Outputs:
+def add_neighbors(model: Any, graph: Graph, X: str) -> Outputs:
     power = vars(model).get("_power", np.inf)
     if power == np.inf or model.effective_metric_ == "cosine" or callable(model.weights):
         raise ValueError(
@@ -49,7 +48,7 @@ def add_neighbors(model: Any, graph: Graph, X: str | None) -> Outputs:
         )
     if vars(model).get("outputs_2d_"):
         raise ValueError("ONNX export takes a nearest-neighbours classifier of only one output.")
-    X, rows = read_columns(graph, model, X), _dense(model._rows)
+    rows = _dense(model._rows)
     if power == 2:
         ranked = _squared_distances(graph, X, rows)
     else:

@@ -1,5 +1,6 @@
 """Each kind of hornbeam's models as part of an ONNX graph."""
 
+from collections.abc import Callable
 from functools import singledispatch
 from typing import Any
 
@@ -21,6 +22,8 @@ from hornbeam.export._onnx_inputs import read_columns
 from hornbeam.export._onnx_kernels import add_kernel_machine, add_neighbors
 from hornbeam.export._onnx_trees import add_tree_model
 
+Converter = Callable[[Any, Graph, str | None], Outputs]
+
 
 @singledispatch
 def add_model(model: Any, graph: Graph, X: str | None) -> Outputs:
@@ -32,16 +35,32 @@ def add_model(model: Any, graph: Graph, X: str | None) -> Outputs:
     )
 
 
+def _numeric(convert: Callable[[Any, Graph, str], Outputs]) -> Converter:
+    """For a model that refuses NaN and infinity. A graph cannot raise an error, so it gives NaN."""
+
+    def add(model: Any, graph: Graph, X: str | None) -> Outputs:
+        # A linear model's coefficients may have been assigned rather than fitted.
+        count = model._dense_coef().shape[1] if isinstance(model, LinearModel) else None
+        X = read_columns(graph, model, X, count)
+        outputs = convert(model, graph, X)
+        for key, value in outputs.items():
+            if key not in ("label", "action"):
+                outputs[key] = value._replace(name=graph.nan_unless_finite(X, value.name))
+        return outputs
+
+    return add
+
+
 add_model.register(TreeModel | EnsembleEstimator, add_tree_model)
-add_model.register(KernelMachine, add_kernel_machine)
-add_model.register(NeighborsEstimator, add_neighbors)
-add_model.register(DQNAgent, add_agent)
+add_model.register(KernelMachine, _numeric(add_kernel_machine))
+add_model.register(NeighborsEstimator, _numeric(add_neighbors))
+add_model.register(DQNAgent, _numeric(add_agent))
 
 
 @add_model.register(LinearModel)
-def _add_linear(model: Any, graph: Graph, X: str | None) -> Outputs:
+@_numeric
+def _add_linear(model: Any, graph: Graph, X: str) -> Outputs:
     coef = model._dense_coef()
-    X = read_columns(graph, model, X, coef.shape[1])
     scores = Value(_affine(graph, X, coef.T, model.intercept_), len(coef))
     if not is_classifier(model):
         return {"prediction": scores}
@@ -64,8 +83,8 @@ def _add_linear(model: Any, graph: Graph, X: str | None) -> Outputs:
 
 
 @add_model.register(MLPClassifier | MLPRegressor)
-def _add_network(model: Any, graph: Graph, X: str | None) -> Outputs:
-    values = read_columns(graph, model, X)
+@_numeric
+def _add_network(model: Any, graph: Graph, values: str) -> Outputs:
     layers = list(zip(model.coefs_, model.intercepts_, strict=True))
     if model._is_embedded():
         values = _embed(graph, model, values, *layers.pop(0))
