@@ -221,6 +221,14 @@ def test_the_path_is_scikit_learns(shape, l1_ratio, positive):
     assert below.any(axis=0).tolist() == [False, True]
 
 
+def test_each_path_is_its_own_models_by_default():
+    X, y = problem(20, 9, 1)
+    for cls, peer in ((Lasso, linear_model.lasso_path), (ElasticNet, linear_model.enet_path)):
+        settings = {"alphas": [0.5, 0.1], "tol": 1e-10, "max_iter": 10**5}
+        found, expected = (path(X, y[:, 0], **settings)[1] for path in (cls.path, peer))
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("bad", [{"alphas": [1, -1]}, {"l1_ratio": 0}, {"tol": -1}, {"alpha": 1}])
 def test_a_bad_path_is_refused(bad):
     X, y = problem(20, 9, 1)

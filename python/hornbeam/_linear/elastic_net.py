@@ -136,9 +136,9 @@ class ElasticNet(LinearRegressor):
         """Fit one target without an intercept for falling penalties, each from the last's result.
 
         `alphas` lists the penalties, or is their number. They then fall from the least that keeps
-        all coefficients at 0 to `eps` times that. `l1_ratio` is 0.5 by default, even in `Lasso`.
-        `settings` are further parameters of `ElasticNet`, such as `tol`. `precompute`, `Xy`,
-        `copy_X`, `verbose` and `check_input` have no effect.
+        all coefficients at 0 to `eps` times that. `settings` are further parameters of
+        `ElasticNet`, such as `tol`. `precompute`, `Xy`, `copy_X`, `verbose` and `check_input` have
+        no effect.
 
         Returns the penalties, the coefficients (features by penalties), the duality gaps, and with
         `return_n_iter` the sweeps.
@@ -274,3 +274,8 @@ class Lasso(ElasticNet):
         n_jobs: int | None = None,
     ) -> None:
         self._keep_parameters(locals())
+
+    @staticmethod
+    def path(X: Any, y: Any, *, l1_ratio: float = 1.0, **settings: Any) -> tuple[Any, ...]:
+        """Fit the lasso for falling penalties. Arguments and results are `ElasticNet.path`'s."""
+        return ElasticNet.path(X, y, l1_ratio=l1_ratio, **settings)
