@@ -176,6 +176,15 @@ def test_scikit_learn_is_refused_a_column_that_float32_merges(cls):
     np.testing.assert_allclose(to_sklearn(model).predict(X), model.predict(X))
 
 
+def test_scikit_learn_takes_one_fine_threshold_beside_an_ordinary_one():
+    x = np.r_[np.tile([0.5, 1.5], 50), 1 + 1e-9, 1 + 3e-9]
+    X, y = np.c_[x, np.arange(102) >= 100], np.r_[np.tile([0, 1], 50), 100, 101]
+    model = hb.DecisionTreeRegressor().fit(X, y)
+    nodes = model.tree_
+    assert np.sort(nodes.threshold[nodes.feature == 0]) == pytest.approx([1, 1 + 2e-9], abs=1e-10)
+    np.testing.assert_array_equal(to_sklearn(model).predict(X[:100]), y[:100])
+
+
 def test_scikit_learn_has_no_hard_vote():
     with pytest.raises(ValueError, match="hard"):
         to_sklearn(small(hb.RandomForestClassifier, voting="hard").fit(*table()))

@@ -77,7 +77,7 @@ def require_float32_thresholds(tool: str, model: Any, trees: list[Any]) -> None:
 
     A threshold is a float32 unless none lies near the middle of the two values that it separates.
     In a large table that happens now and then by chance, and matters only to those two rows. It
-    matters to the model if it is the rule in a column, or if two thresholds become one.
+    matters to the model if it is the rule in a column, or if two such thresholds become one.
     """
     count = model.n_features_in_
     balance, is_merged = np.zeros(count), np.zeros(count, bool)
@@ -92,6 +92,7 @@ def require_float32_thresholds(tool: str, model: Any, trees: list[Any]) -> None:
         merges = (
             (columns[1:] == columns[:-1])
             & (exact[1:] != exact[:-1])
+            & (exact[:-1] != rounded[:-1])
             & (rounded[1:] == rounded[:-1])
         )
         is_merged[columns[1:][merges]] = True
