@@ -110,6 +110,37 @@ def test_offsets_do_not_spoil_the_model(cls, container):
     assert cls(random_state=0).fit(moved, target).score(moved, target) > expected - 0.03
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize("cls", [SGDClassifier, SGDRegressor])
+def test_offsets_do_not_spoil_a_stream_of_small_batches(cls, size, container):
+    X, _ = table(rows=400)
+    y = X[:, 0] + X[:, 1] > 0 if cls is SGDClassifier else X[:, 0] + X[:, 1]
+    classes = {"classes": [False, True]} if cls is SGDClassifier else {}
+
+    def score(X, y):
+        model = cls(random_state=0)
+        for first in range(0, len(y), size):
+            model.partial_fit(X[first : first + size], y[first : first + size], **classes)
+            model = pickle.loads(pickle.dumps(model)) if first < 9 else model
+        return model.score(X, y)
+
+    moved = container(X + np.array([1000, 1.7e9, 0, 0, 0, 0]))
+    assert score(moved, y if classes else y + 1e9) > score(container(X), y) - 0.1
+
+
+def test_one_large_value_in_a_first_row_is_no_offset():
+    X, _ = table(rows=100)
+    X[0, 0], y = 50, X[:, 1] > 0
+    ours, theirs = SGDClassifier(), linear_model.SGDClassifier()
+    ours.partial_fit(X[:1], y[:1], classes=[False, True])
+    theirs.partial_fit(X[:1], y[:1], classes=[False, True])
+    theirs.coef_, theirs.intercept_ = ours.coef_.copy(), ours.intercept_.copy()
+    for model in (ours, theirs):
+        model.set_params(shuffle=False).partial_fit(X[1:], y[1:])
+    np.testing.assert_allclose(ours.coef_, theirs.coef_)
+
+
 def test_squared_losses_do_not_explode():
     X, _ = table(rows=500, columns=30)
     y = X[:, 0] > 0

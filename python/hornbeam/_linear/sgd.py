@@ -150,8 +150,10 @@ class BaseSGDClassifier(LinearClassifier):
             table = read_for_predict(self, X) if is_fitted else read_for_fit(staged, X)
             labels = read_known_labels(self, y, table.shape[0], staged.classes_)
             training = Training(staged, table, labels, read_weights(sample_weight, len(labels)))
-            if not is_fitted:
-                training.begin(None, None)
+            if is_fitted:
+                training.review_centres()
+            else:
+                training.begin(None, None, is_partial=True)
             training.run(1)
         return self
 
@@ -310,8 +312,10 @@ class SGDRegressor(RegressorMixin, LinearModel):
             table = read_for_predict(self, X) if is_fitted else read_for_fit(staged, X)
             targets = self._read_targets(y, table.shape[0])
             training = Training(staged, table, targets, read_weights(sample_weight, len(targets)))
-            if not is_fitted:
-                training.begin(None, None)
+            if is_fitted:
+                training.review_centres()
+            else:
+                training.begin(None, None, is_partial=True)
             training.run(1)
         return self
 

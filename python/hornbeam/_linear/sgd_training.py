@@ -10,21 +10,24 @@ import numpy as np
 
 from hornbeam import _core
 from hornbeam._base.early_stopping import EarlyStopping
-from hornbeam._base.numeric import for_many_passes, linear_scores, view
+from hornbeam._base.numeric import dense_view, for_many_passes, linear_scores, view
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table
 from hornbeam._data.offsets import MIN_OFFSET_ROWS, centre_sparse, find_offsets
-from hornbeam._data.rows import Rows, hold_out, weight_fractions, weighted_rows
+from hornbeam._data.rows import Rows, hold_out, sample_of, weight_fractions, weighted_rows
 from hornbeam._data.targets import Floats, class_weights
 
 # A column is centred if its median is this many times the range of most of its values. The
 # intercept is not penalised, so the objective stays the same.
 MIN_OFFSET_RATIO = 10
+# A centre from very few rows is a guess. It is dropped if the next rows miss it by this fraction.
+MAX_CENTRE_MISS = 0.2
 # With this ratio in a regression target, the intercept starts at its mean.
 MIN_TARGET_OFFSET_RATIO = 1e3
 
 # Every sparse row moves the intercept but few coefficients, so the intercept takes smaller steps.
+# It does not if a column is centred, since it must then make up for the error of the centre.
 SPARSE_INTERCEPT_RATE = 0.01
 
 # "adaptive" divides the rate by this when progress stalls, until it is under the minimum.
@@ -67,13 +70,15 @@ class Training:
             random = np.random.default_rng(self.seed)
             self.rows, self.held = hold_out(self.rows, model.validation_fraction, labels, random)
 
-    def begin(self, coef: Any, intercept: Any) -> None:
+    def begin(self, coef: Any, intercept: Any, is_partial: bool = False) -> None:
         """Give an unfitted model its starting point."""
         model = self.model
         units = model._count_outputs() if self.is_classifier else 1
         model.coef_, model.intercept_ = model._check_start(coef, intercept, units)
         model.t_ = 1.0
-        if model._is_plain or not model.fit_intercept or len(self.rows) < MIN_OFFSET_ROWS:
+        # A stream cannot wait for more rows: a few uncentred steps would spoil it for good.
+        is_too_small = len(self.rows) < MIN_OFFSET_ROWS and not is_partial
+        if model._is_plain or not model.fit_intercept or is_too_small:
             return
         columns, offsets = find_offsets(self.table, self.rows, MIN_OFFSET_RATIO)
         if len(columns):
@@ -83,6 +88,21 @@ class Training:
             if len(find_offsets(column, self.rows, MIN_TARGET_OFFSET_RATIO)[0]):
                 fractions = weight_fractions(self.rows, self.weights)
                 model.intercept_ += fractions @ self.targets[self.rows]
+
+    def review_centres(self) -> None:
+        """Refine a young stream's centres by these rows. `coef_` does not depend on them."""
+        model, centres = self.model, vars(self.model).get("_centres")
+        if centres is None or model.t_ > MIN_OFFSET_ROWS:
+            return
+        columns = np.flatnonzero(centres)
+        values = dense_view(self.table).read(sample_of(self.rows, MIN_OFFSET_ROWS))[:, columns]
+        guesses = centres[columns]
+        misses = np.median(values, axis=0) - guesses
+        if (kept := np.abs(misses) <= MAX_CENTRE_MISS * np.abs(guesses)).any():
+            means = guesses + misses * (len(values) / (model.t_ - 1 + len(values)))
+            model._centres = np.bincount(columns[kept], means[kept], len(centres))
+        else:
+            del model._centres
 
     def run(self, epochs: int) -> bool:
         """Return whether any unit was still improving at the end."""
@@ -172,7 +192,7 @@ class Training:
         if schedule == "optimal":
             # Bottou's schedule, 1 / (alpha (t + delay)), starts at the expected size of a weight.
             rate, delay, power = 1 / model.alpha, model.alpha**-0.75 - 1, 1
-        is_slowed = self.table.sparse and not model._is_plain
+        is_slowed = self.table.sparse and not model._is_plain and "_centres" not in vars(model)
         return rate, _core.SgdSettings(
             loss=_core.SgdLoss[model.loss],
             epsilon=model.epsilon,
