@@ -27,6 +27,8 @@ CORE_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
 # A float64 holds every integer under this.
 EXACT_INTEGERS = 2**53
+# Rounding spoils a column whose whole range holds fewer floats than this.
+MIN_FLOATS_IN_RANGE = 64
 
 MIN_COUNTED = 500
 
@@ -164,6 +166,15 @@ def read_array(array: NDArray[Any], name: Any) -> Column:
 
 def may_be_rounded(copy: NDArray[Any]) -> bool:
     return bool((np.abs(copy) >= EXACT_INTEGERS).any())
+
+
+def is_lost_in_floats(integers: NDArray[Any]) -> bool:
+    """Whether float64 merges some of them, and leaves too few values to show how they vary."""
+    low, high = int(integers.min()), int(integers.max())
+    if high - low >= MIN_FLOATS_IN_RANGE * np.spacing(float(max(-low, high))):
+        return False
+    distinct = np.unique(integers)
+    return len(np.unique(distinct.astype(np.float64))) < len(distinct)
 
 
 def as_core_numbers(array: NDArray[Any]) -> NDArray[Any]:

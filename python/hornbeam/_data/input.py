@@ -1,5 +1,6 @@
 """Reading X: arrays, frames and records become blocks of numbers that the core views in place."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -11,8 +12,10 @@ from sklearn.utils.validation import check_array
 from hornbeam import _core
 from hornbeam._data.columns import (
     CORE_DTYPES,
+    EXACT_INTEGERS,
     Column,
     as_core_numbers,
+    is_lost_in_floats,
     may_be_rounded,
     read_array,
     read_series,
@@ -164,7 +167,40 @@ def table_of_matrix(matrix: Any) -> Table:
 
 def read_for_fit(estimator: Any, X: Any) -> Table:
     """Read X as numbers, and set the estimator's `n_features_in_` and `feature_names_in_`."""
-    return read_columns_for_fit(estimator, X).as_numbers()
+    table = read_columns_for_fit(estimator, X)
+    for index, integers in _huge_integers(table, X):
+        if is_lost_in_floats(integers):
+            raise ValueError(
+                f"Column {table.name(index)!r} of X holds integers that are too large and too "
+                "close together for float64 to tell apart. Subtract the same number, such as "
+                f"{integers.min()}, from all of them, or put hornbeam.NumericEncoder() before "
+                "this model in a pipeline and pass a dense X."
+            )
+    return table.as_numbers()
+
+
+def _huge_integers(table: Table, X: Any) -> Iterator[tuple[int, NDArray[Any]]]:
+    """The integer columns whose first value float64 may round, each with its index."""
+    for index, column in enumerate(table.columns):
+        if column.kind == "numbers" and _is_long(column.values):
+            present = column.present()
+            if may_be_rounded(present[:1]):
+                yield index, present
+    start = 0
+    for block in table.blocks:
+        if _is_long(block):
+            for index in np.flatnonzero(np.abs(block[0]) >= EXACT_INTEGERS).tolist():
+                yield start + index, block[:, index]
+        start += block.shape[1]
+    if table.sparse and issparse(X) and _is_long(X):
+        _, starts, indices, values = table.sparse
+        first = slice(starts[1])
+        for index in indices[first][np.abs(values[first]) >= EXACT_INTEGERS].tolist():
+            yield index, X.tocsr()[:, [index]].toarray()[:, 0]
+
+
+def _is_long(array: Any) -> bool:
+    return bool(array.dtype.kind in "iu" and array.dtype.itemsize == 8)
 
 
 def read_for_predict(estimator: Any, X: Any, columns: int | None = None) -> Table:

@@ -12,6 +12,7 @@ from hornbeam._data.input import (
     Table,
     read_columns_for_fit,
     read_columns_for_predict,
+    read_for_fit,
     require_within_limits,
     table_of_rows,
     with_names,
@@ -39,10 +40,11 @@ def read_first_batch(estimator: Any, X: Any) -> Batch:
     estimator._schema = NO_SCHEMA
     picked = vars(estimator).get("categorical_features")
     if (records := as_records(X)) is None:
+        if not estimator._takes_any_column:
+            return _encode(estimator, read_for_fit(estimator, X)), []
         table = read_columns_for_fit(estimator, X)
-        if estimator._takes_any_column:
-            start = learn_schema if table.sparse else start_schema
-            estimator._schema = start(table, resolve_columns(picked, table))
+        start = learn_schema if table.sparse else start_schema
+        estimator._schema = start(table, resolve_columns(picked, table))
         return _encode(estimator, table), []
     if not (names := list(records[0])):
         raise ValueError("The first record has no keys. Give it one, even if its value is None.")
