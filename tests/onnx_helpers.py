@@ -14,7 +14,6 @@ def start_session(graph):
 
         return onnxruntime.InferenceSession(graph.SerializeToString())
     from onnx.reference import ReferenceEvaluator
-
     from onnx.reference.ops.aionnxml import op_tree_ensemble_regressor as older_trees
 
     class TreeEnsembleRegressor(older_trees.TreeEnsembleRegressor):
