@@ -145,7 +145,7 @@ def test_each_column_is_named_for_what_it_holds():
 
 def test_a_learners_encoder_ignores_the_global_output_setting():
     with config_context(transform_output="pandas"):
-        model = with_encoding(hb.Ridge(1e-9)).fit(X := sparse.eye_array(3), [1, 2, 3])
+        model = with_encoding(hb.Ridge(1e-9)).fit(X := sparse.csr_array(np.eye(3)), [1, 2, 3])
         np.testing.assert_allclose(model.predict(X), [1, 2, 3], atol=1e-3)
 
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 
 import hornbeam as hb
-from helpers import EXTRA_TREES, FORESTS, TREES, fingerprint
+from helpers import EXTRA_TREES, FORESTS, SKLEARN_RELEASE, TREES, fingerprint
 from hornbeam.export import to_sklearn
 
 NAN_THRESHOLD = Path(__file__).parents[1] / "fixtures" / "nan_threshold"
@@ -122,7 +122,8 @@ def test_missing_values_alone_may_be_higher_or_lower_under_a_constraint(directio
     assert tree.predict(X).tolist() == y
     nodes = tree.tree_
     assert direction * (nodes.value[nodes.children_right[0]] - nodes.value[1]).item() > 0
-    assert to_sklearn(tree).predict(X).tolist() == y
+    if SKLEARN_RELEASE >= (1, 10):  # older ones refuse NaN under a constraint
+        assert to_sklearn(tree).predict(X).tolist() == y
 
 
 def test_nan_thresholds_that_format_2_stored_send_only_missing_values_left():

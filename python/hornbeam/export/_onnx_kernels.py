@@ -1,5 +1,6 @@
 """Support vector machines and nearest neighbours, which compare a row with stored rows."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -124,16 +125,19 @@ def _coupled(model: Any, graph: Graph, values: str, first: Floats, second: Float
     losses = graph.apply("Sub", 1.0, wins)
     if count == 2:
         return graph.apply("Concat", wins, losses, axis=1)
+
     # Q is the sum over the pairs of the outer product of this vector with itself.
-    halves = (
-        graph.apply("Mul", graph.apply("Unsqueeze", part, [2]), classes)
-        for part, classes in ((losses, first), (wins, -second))
-    )
+    # It is built in both layouts, as older runtimes cannot multiply by a transpose in float64.
+    def vectors(axis: int, layout: Callable[[Floats], Floats]) -> str:
+        halves = (
+            graph.apply("Mul", graph.apply("Unsqueeze", part, [axis]), layout(classes))
+            for part, classes in ((losses, first), (wins, -second))
+        )
+        return graph.apply("Add", *halves)
+
     # A further column of zeros becomes the right-hand side, once 1 is added to everything.
-    vectors = graph.apply("Add", *halves)
-    padded = graph.apply("MatMul", vectors, np.eye(count, count + 1))
-    system = graph.apply("MatMul", graph.apply("Transpose", vectors, perm=[0, 2, 1]), padded)
-    system = graph.apply("Add", system, 1.0)
+    padded = vectors(2, lambda classes: classes @ np.eye(count, count + 1))
+    system = graph.apply("Add", graph.apply("MatMul", vectors(1, np.transpose), padded), 1.0)
     for j, unit in enumerate(np.eye(count)):
         row = graph.take(system, [j])
         row = graph.apply("Div", row, graph.apply("Gather", row, [j], axis=2))
