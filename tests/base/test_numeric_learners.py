@@ -20,6 +20,7 @@ from hornbeam import (
     Perceptron,
     SGDRegressor,
 )
+from hornbeam._base.threads import one_blas_thread
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -113,6 +114,19 @@ def test_a_damaged_sparse_matrix_is_refused(cls):
     X.indices[7] = 200
     with pytest.raises(ValueError, match="column index is out of range"):
         small(cls).fit(X, y)
+
+
+def test_one_thread_may_limit_blas_and_another_release_it():
+    def counts():
+        return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
+
+    before = counts()
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        for enters, leaves in [(first, second), (second, first)]:
+            enters.submit(one_blas_thread.__enter__).result()
+            limited = counts()
+            leaves.submit(one_blas_thread.__exit__).result()
+            assert (limited, counts()) == ({1}, before)
 
 
 def test_concurrent_fits_leave_blas_as_it_was():

@@ -4,8 +4,9 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -50,13 +51,28 @@ def wait_for_any(futures: Collection[Future[Any]]) -> None:
 
 
 @functools.cache
-def _blas_libraries() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas_controllers() -> tuple[ThreadpoolController, ThreadpoolController]:
+    """One of the BLAS libraries, and one of no library."""
+    blas = ThreadpoolController().select(user_api="blas")
+    return blas, blas.select(user_api=[])
 
 
-# A context in which BLAS and LAPACK use one thread. Their results would otherwise depend on their
-# thread count, and their idle threads would spin on the cores that the core's need.
-one_blas_thread = SharedContext(lambda: _blas_libraries().limit(limits=1))
+@SharedContext
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """A context in which BLAS and LAPACK use one thread.
+
+    Their results would otherwise depend on their thread count, and their idle threads would spin
+    on the cores that the core's need.
+    """
+    # From release 3.8, threadpoolctl ignores other threads until the one that set a limit has left
+    # a context. Another thread may be the last to leave this one, so each end has its own.
+    blas, nothing = _blas_controllers()
+    with nothing.limit():
+        limit = blas.limit(limits=1)
+    yield
+    with nothing.limit():
+        limit.restore_original_limits()
 
 
 def usable_cores() -> int:
