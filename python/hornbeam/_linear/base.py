@@ -147,6 +147,8 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
 
 
 def _has_only_float32(data: Any) -> bool:
+    if type(data) is np.ndarray:
+        return bool(data.dtype == np.float32)
     dtypes = [data.dtype] if hasattr(data, "dtype") else getattr(data, "dtypes", [None])
     # NumPy is slow to name a dtype, and Polars has its own.
     return all(
