@@ -26,19 +26,20 @@ HALVES = {
     ],
     "Kept apart": [
         *("casp", "electricity", "fashion_mnist", "flights", "mushroom", "shuttle", "sms_spam"),
-        *("uci/breast_cancer", "uci/ionosphere", "uci/sonar", "uci/soybean"),
+        *("uci/breast_cancer", "uci/ionosphere", "uci/sonar"),
     ],
 }
 MAX_ROWS = {"fashion_mnist": 10_000}
-# Small tables, whose test rows are few. CatBoost takes minutes on soybean.
-REPEATED = {name for names in HALVES.values() for name in names if "uci/" in name} - {"uci/soybean"}
+# Small tables, whose test rows are few.
+REPEATED = {name for names in HALVES.values() for name in names if "uci/" in name}
 PEER_RESULTS = Path("build/auto.json")
 METHOD = (
     "From `python -m bench.auto`. Each table is cut to at most 50,000 random rows (fashion_mnist "
     "to 10,000), and a fifth of them are test rows. The loss is log loss, or RMSE for regression. "
-    "For the small `uci` tables but soybean it is the mean over four splits. Times are of one fit, "
+    "For the small `uci` tables it is the mean over four splits. Times are of one fit, "
     "on the first split. CatBoost is told which columns are categorical. The two weather tables, "
-    "of 14 rows, are left out."
+    "of 14 rows, are left out. So is soybean, which CatBoost had not fitted after seven minutes. "
+    "With `--keep-peer`, CatBoost's results are from an earlier run on the same machine."
 )
 
 
