@@ -127,7 +127,7 @@ def bytes_lost_per_fit(cls):
         return (bytes_in_use() - before) / fits
 
     # Python's caches can take a thousand fits to fill. A leak goes on after that.
-    growth(100)
+    growth(600 if cls in AUTO else 100)
     fits = 250 if cls in AUTO else 1000  # each is a dozen fits of its members
     return first if (first := growth(fits)) < 8 else growth(fits)
 
