@@ -27,7 +27,7 @@ class Cycle(NamedTuple):
     period: int  # the seconds after which a value comes round again
 
     @property
-    def count(self) -> int:
+    def n_values(self) -> int:
         return int(self.values.max()) + 1
 
     def at(self, seconds: NDArray[np.int64]) -> NDArray[np.uint8]:
@@ -78,4 +78,4 @@ def _read_cycle(column: Column, cycle: Cycle) -> Column:
     codes = np.full(len(column.values), -1, np.int32)
     if column.kind in DATES:  # or else it is empty, or the members will refuse it
         codes[~np.isnan(column.as_floats())] = cycle.at(column.present())
-    return Column("categories", codes, tuple(range(cycle.count)))
+    return Column("categories", codes, tuple(range(cycle.n_values)))
