@@ -60,6 +60,8 @@ from hornbeam import (
     DecisionTreeRegressor,
     ElasticNet,
     ExtraTreesClassifier,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
     HoeffdingTreeClassifier,
@@ -229,6 +231,10 @@ GROUPS = {
             jobs=("fit",),
         ),
     ],
+    "exact": [
+        Case("magic", learner=GradientBoostingClassifier),
+        Case("casp", learner=GradientBoostingRegressor),
+    ],
     "row": [
         Case("magic", settings=trees(100), jobs=("one row",)),
         raw_frame(
@@ -240,7 +246,12 @@ GROUPS = {
         one_row_frame("adult, a pandas frame", adult),
         one_row_frame("adult, a Polars frame", adult, for_hornbeam=as_polars),
         one_row_frame("flights, a pandas frame", lambda: first_rows(flights(), 15_000, 2000)),
-        mlp("784-256-128-10", pixels, settings=network((256, 128), 200, 1), jobs=("one row",)),
+        mlp(
+            "fashion_mnist, 784-256-128-10",
+            pixels,
+            settings=network((256, 128), 200, 1),
+            jobs=("one row",),
+        ),
         logistic("letter, logistic", scaled("letter"), jobs=("one row",)),
     ],
     "tree": [
@@ -311,7 +322,7 @@ GROUPS = {
         Case("sms_spam, one sparse tree", sms_spam, DecisionTreeClassifier),
         Case("3 outputs", lambda: with_outputs(medium(), lambda X: X > 0), settings=trees(10)),
         Case(
-            "3 outputs, regression",
+            "casp, 3 outputs",
             lambda: with_outputs(named("casp"), np.log),
             RandomForestRegressor,
             trees(10),
@@ -395,14 +406,18 @@ GROUPS = {
         bayes("sms_spam, multinomial", sms_spam),
     ],
     "mlp": [
-        mlp("784-256-128-10", pixels, settings=network((256, 128), 200, 10)),
-        mlp("784-1024-1024-10", pixels, settings=network((1024, 1024), 512, 1)),
+        mlp("fashion_mnist, 784-256-128-10", pixels, settings=network((256, 128), 200, 10)),
+        mlp("fashion_mnist, 784-1024-1024-10", pixels, settings=network((1024, 1024), 512, 1)),
         mlp(
-            "784-1024-1024-10, bfloat16",
+            "fashion_mnist, 784-1024-1024-10, bfloat16",
             pixels,
             settings=network((1024, 1024), 512, 1) | {"dtype": "bfloat16"},
         ),
-        mlp("784-256-128-10, frame", pixel_frame, settings=network((256, 128), 200, 10)),
+        mlp(
+            "fashion_mnist, 784-256-128-10, frame",
+            pixel_frame,
+            settings=network((256, 128), 200, 10),
+        ),
         mlp("28-100-2", scaled("dense"), settings=network((100,), 200, 5)),
         mlp("28-64-64-2", scaled("dense"), settings=network((64, 64), 32, 2)),
         mlp("sms_spam, sparse", sms_spam, settings={"max_iter": 5}),
@@ -517,12 +532,18 @@ GROUPS = {
             contenders=idle_and_busy,
         ),
         mlp(
-            "784-256-128-10", pixels, settings=network((256, 128), 200, 5), contenders=idle_and_busy
+            "fashion_mnist, 784-256-128-10",
+            pixels,
+            settings=network((256, 128), 200, 5),
+            contenders=idle_and_busy,
         ),
     ],
     "scaling": [
         mlp(
-            "784-256-128-10", pixels, settings=network((256, 128), 200, 1), contenders=own_variants
+            "fashion_mnist, 784-256-128-10",
+            pixels,
+            settings=network((256, 128), 200, 1),
+            contenders=own_variants,
         ),
         Case("dense", synthetic, settings=trees(20), contenders=own_variants),
         Case(

@@ -22,6 +22,12 @@ OPENML_IDS = {
     "shuttle": 40685,
     "spambase": 44,
 }
+# A case on a real table has one of these in its name.
+REAL_TABLES = (
+    *OPENML_IDS,
+    *("anomaly_http", "california_housing", "flights", "sms_spam"),
+    *("breast cancer", "diabetes", "digits"),
+)
 ADULT_TRAINING_ROWS = 32_561
 
 

@@ -203,6 +203,7 @@ def measure(key, threads):
         )
         if key.startswith("svc/"):
             results[-1].objective = dual_objective(contender.model, X)
+    gc.freeze()  # or each collection would walk through all the peers' modules
     if case.to_objective:
         stop_at_peers_objective(contenders, results, X, y)
         results[0].quality = quality_of(contenders[0])

@@ -39,6 +39,7 @@ TITLES = {
     "boosting": "Histogram gradient boosting",
     "depth": "Histogram gradient boosting at depth 5",
     "boosted": "Histogram gradient boosting, other jobs and tables",
+    "exact": "Exact gradient boosting",
     "row": "One row, `predict_proba`",
     "tree": "One full tree",
     "untuned": "Forests on other tables",
@@ -173,6 +174,12 @@ def objectives(results):
     return table(["Case", "Contender", "Objective"], rows)
 
 
+def library_commit():
+    """The last one that changed what is timed."""
+    command = ["git", "log", "-1", "--format=%h", "--", "python", "cpp", "CMakeLists.txt"]
+    return subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True).strip()
+
+
 def machine(threads):
     cpuinfo = Path("/proc/cpuinfo")
     facts = dict(re.findall(r"(.+?)\s*: (.+)", cpuinfo.read_text() if cpuinfo.exists() else ""))
@@ -181,7 +188,8 @@ def machine(threads):
         processor += f" (family {facts['cpu family']}, model {facts['model']})"
     return (
         f"Measured on {processor}, {_core.instruction_set()}, {threads} threads, "
-        f"{platform.system()}, {_core.compiler}, Python {platform.python_version()}."
+        f"{platform.system()}, {_core.compiler}, Python {platform.python_version()}, "
+        f"at commit {library_commit()}."
     )
 
 

@@ -7,7 +7,6 @@ from statistics import geometric_mean
 CASES_PAGE = Path(__file__).parent / "results" / "cases.md"
 SWEEP_PAGE = CASES_PAGE.with_name("sweep.md")
 DOCS = Path(__file__).parent.parent / "docs"
-PROCESSORS = {"family 26,": "Zen 5", "family 25, model 1)": "Zen 3"}
 
 
 def table(header, rows, text_columns=2):
@@ -30,12 +29,6 @@ def ratios_by_job(section):
     return found
 
 
-def machine_of(text):
-    processor, instructions = re.search(r"Measured on (.+), (\w+), \d+ threads", text).groups()
-    name = next((name for key, name in PROCESSORS.items() if key in processor), processor)
-    return f"{name}, {instructions}"
-
-
 def case_tables():
     jobs, losses = [], []
     for title, section in sections(CASES_PAGE.read_text("utf-8")).items():
@@ -45,16 +38,15 @@ def case_tables():
             mean = re.search(rf"Geometric mean:(?:.*,)? {job} ([\d.]+)x", section)
             mean = mean[1] if mean else f"{geometric_mean(ratios):.1f}"
             span = f"{min(ratios)} to {max(ratios)}" if len(ratios) > 1 else ""
-            machine = machine_of(section)
-            jobs.append([title, job, machine, str(len(ratios)), f"**{mean}x**", span])
+            jobs.append([title, job, str(len(ratios)), f"**{mean}x**", span])
             losses += [
-                [f"{title}: {case}", job, peer, machine, f"{ratio}x"]
+                [f"{title}: {case}", job, peer, f"{ratio}x"]
                 for case, peer, ratio in cases
                 if ratio < 1
             ]
     return {
-        "jobs": table(["Group", "Job", "Machine", "Cases", "Mean", "Range"], jobs, 3),
-        "losses": table(["Case", "Job", "Fastest peer", "Machine", "Ratio"], losses, 4),
+        "jobs": table(["Group", "Job", "Cases", "Mean", "Range"], jobs),
+        "losses": table(["Case", "Job", "Fastest peer", "Ratio"], losses, 3),
     }
 
 
@@ -64,22 +56,26 @@ def sweep_table():
     for line in sections(page)["Geometric means of the ratios"].strip().splitlines()[2:]:
         family, job, _, mean, *_, worst = line.strip("| ").split(" | ")
         families.setdefault(family, {})[job] = f"**{mean}x** ({worst})"
-    rows = [[family, machine_of(page), *jobs.values()] for family, jobs in families.items()]
-    return table(["Family", "Machine", "Fit", "Predict", "One row"], rows)
+    rows = [[family, *jobs.values()] for family, jobs in families.items()]
+    return table(["Family", "Fit", "Predict", "One row"], rows, 1)
 
 
 def auto_table():
     return sections(CASES_PAGE.read_text("utf-8"))["Automatic models"].strip().split("\n\n")[1]
 
 
-def main():
-    path = DOCS / "performance.md"
+def rewrite_tables(path, tables):
+    """Each table of the page follows a comment that names it."""
     page = path.read_text("utf-8")
-    for name, text in (case_tables() | {"sweep": sweep_table(), "auto": auto_table()}).items():
-        marker = f"<!-- {name}: written by bench.summary -->\n"
-        before, after = page.split(marker)
+    for name, text in tables.items():
+        before, marker, after = re.split(rf"(<!-- {name}: written by .+ -->\n)", page)
         page = before + marker + text + after[after.index("\n\n") :]
     path.write_text(page, "utf-8")
+
+
+def main():
+    tables = case_tables() | {"sweep": sweep_table(), "auto": auto_table()}
+    rewrite_tables(DOCS / "performance.md", tables)
 
 
 if __name__ == "__main__":
