@@ -154,6 +154,11 @@ def output(model, X):
     return found.toarray() if hasattr(found, "toarray") else found
 
 
+def reopened(model, path):
+    hornbeam.save(model, path)
+    return hornbeam.load(path)
+
+
 def fingerprint(model):
     """Every stored bit of the model's trees."""
     return {name: array.tobytes() for name, array in model._forest.to_arrays(1).items()}

@@ -32,6 +32,7 @@ from helpers import (
     TREE_FAMILY,
     mixed_table,
     output,
+    reopened,
     sequences,
     small,
     table,
@@ -42,16 +43,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 EVERY = [*ESTIMATORS, *AUTO, hb.ID3Classifier, hb.BernoulliRBM, hb.NumericEncoder, *RECURRENT]
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "model.safetensors"
-
-
-def reopened(model, path):
-    hb.save(model, path)
-    return hb.load(path)
 
 
 def data_for(cls):

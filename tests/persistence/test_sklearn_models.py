@@ -22,7 +22,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 import hornbeam as hb
-from helpers import table
+from helpers import reopened, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
@@ -62,16 +62,6 @@ MODELS = [
     model_selection.RandomizedSearchCV(TREE, DISTRIBUTIONS, n_iter=2, cv=2, random_state=0),
     model_selection.HalvingGridSearchCV(TREE, GRID, cv=2, random_state=0),
 ]
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "model.safetensors"
-
-
-def reopened(model, path):
-    hb.save(model, path)
-    return hb.load(path)
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
