@@ -15,7 +15,8 @@ from hornbeam import AutoClassifier, AutoRegressor, NumericEncoder, save
 from hornbeam._auto import folds, search
 from hornbeam._auto.calibration import fit_power
 from hornbeam._auto.copies import group_copies
-from hornbeam._data.input import Table
+from hornbeam._auto.tables import read_training_table
+from hornbeam._base.slicing import take_rows
 
 
 def normal(*shape):
@@ -49,15 +50,55 @@ def test_an_oversampled_class_does_not_leak(copies):
     assert found < 1.2 * scores(model)["Baseline"]
 
 
-def test_a_class_that_repeats_by_nature_is_not_taken_for_copies():
-    def is_grouped(X, y):
-        return group_copies(Table((X,)), y.astype(int), np.arange(len(y)), True) is not None
+@pytest.mark.parametrize("learner", [AutoClassifier, AutoRegressor])
+def test_a_table_of_almost_only_copies_is_not_memorised(learner):
+    X, y = normal(100, 4), np.arange(100) % 2
+    copied = np.random.default_rng(0).integers(100, size=2000)
+    model = learner(families=["forest"]).fit(X[copied], y[copied])
+    assert model.cv_score_ > 0.9 * scores(model)["Baseline"] > 0.4
 
+
+def is_grouped(X, y):
+    table = read_training_table(AutoClassifier(), X)
+    return group_copies(table, np.asarray(y, int), np.arange(len(y)), True) is not None
+
+
+@pytest.mark.parametrize("copies", [2, 11, 400])
+@pytest.mark.parametrize(
+    "X",
+    [
+        normal(100, 1),
+        np.c_[normal(100), np.arange(100) % 3],
+        (normal(100, 3) * 20).round(),
+        pd.DataFrame(np.where(normal(100, 20) > 0, "yes", "no")),
+        sparse.random(100, 300, 0.03, "csr", random_state=0),
+    ],
+)
+def test_copies_are_found_however_many(X, copies):
+    rows = np.arange(100).repeat(copies)
+    assert is_grouped(take_rows(X, rows), rows % 2)
+
+
+def test_lookup_tables_are_not_taken_for_copies():
+    rng = np.random.default_rng(0)
+    grid = rng.integers(4, size=(20_000, 5))
+    for X in grid, np.eye(4)[grid].reshape(-1, 20), grid / 10:
+        assert not is_grouped(X, grid.sum(axis=1) % 2)
+    town = rng.integers(60, size=3000)
+    places = pd.DataFrame({"town": town, "name": -town, "region": town // 2}).astype(str)
+    assert not is_grouped(places.assign(is_port=town % 7 == 0), town % 2)
+    assert not is_grouped(normal(60, 4)[town], town)  # each class is one row
+    assert not is_grouped(normal(6, 4)[town % 6], town % 2)
+    mostly_idle = normal(3000, 4) * (town < 3)[:, np.newaxis]
+    assert not is_grouped(mostly_idle, mostly_idle[:, 0] > 0)
+
+
+def test_a_class_that_repeats_by_nature_is_not_taken_for_copies():
     X, y = normal(400, 4), np.arange(400) < 60
     assert not is_grouped(np.where(y[:, np.newaxis], X > 0, X), y)  # it has few values
     assert not is_grouped(np.where(y[:, np.newaxis], 0, X), y)
     looked_up = np.r_[np.arange(2000) % 50, 50]  # only the last class has no repeats
-    assert not is_grouped(X[looked_up], looked_up // 25)
+    assert not is_grouped(pd.DataFrame(X[looked_up].astype(str)), looked_up // 25)
 
 
 def test_rows_that_repeat_by_nature_are_memorised():

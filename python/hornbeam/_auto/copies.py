@@ -10,17 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._auto.tables import Input, take_rows
+from hornbeam._data.columns import Column
 from hornbeam._data.input import Table
 from hornbeam._evaluation.trial import Rows
 
-# Rows count as copied if the fraction that repeat an earlier one is in this range. Fewer do little
-# harm, and more make a lookup table, which is there to be memorised.
+# Rows count as copied if at least this fraction repeat an earlier one. Fewer do little harm.
 MIN_REPEATS = 0.2
-MAX_REPEATS = 0.9
 # One class is judged by a higher fraction, since some classes are more uniform than others.
 MIN_CLASS_REPEATS = 0.45
 # Of the repeats, at most this fraction may be due to chance, or disagree about y.
 MAX_NATURAL = 0.1
+# A table with more copies of its average row is thinned to so many before it is shuffled, as any
+# rows would repeat by chance if there were enough of them.
+MAX_COPIES = 10
+# Such a table is a lookup table, which is there to be memorised, if it has only a few categorical
+# columns, or too few distinct rows to learn a rule from.
+MAX_LOOKUP_COLUMNS = 5
+MIN_DISTINCT_ROWS = 10
+# Measurements do not repeat by chance, unless one is as common as this, like a default value.
+MAX_MEASUREMENT_FRACTION = 0.05
 
 
 def group_copies(X: Input, y: NDArray[Any], rows: Rows, classifies: bool) -> Rows | None:
@@ -31,13 +39,52 @@ def group_copies(X: Input, y: NDArray[Any], rows: Rows, classifies: bool) -> Row
     _, firsts, found = np.unique(_hash_rows(X), return_index=True, return_inverse=True)
     repeats, disagrees = len(y) - len(firsts), y != y[firsts][found]
     is_copied = (
-        MIN_REPEATS <= repeats / len(y) <= MAX_REPEATS
-        and max(_chance_repeats(X), disagrees.sum()) <= MAX_NATURAL * repeats
+        repeats >= MIN_REPEATS * len(y)
+        and disagrees.sum() <= MAX_NATURAL * repeats
+        and not _is_lookup_table(X, len(firsts), len(np.unique(y)) if classifies else 1)
+        and not _repeats_by_chance(X, firsts, np.bincount(found))
     )
     if not (is_copied or (classifies and repeats and _has_copied_class(X, y, found, disagrees))):
         return None
     groups[rows] = found
     return groups
+
+
+def _is_lookup_table(X: Input, distinct: int, classes: int) -> bool:
+    """Its columns may depend on each other, as a town and its region do, which a shuffle hides."""
+    rows, columns = X.shape
+    if rows <= MAX_COPIES * distinct:
+        return False
+    return distinct < max(MIN_DISTINCT_ROWS, 2 * classes) or (
+        isinstance(X, Table)
+        and columns <= MAX_LOOKUP_COLUMNS
+        and all(_is_categorical(X.column(j)) for j in range(columns))
+    )
+
+
+def _is_categorical(column: Column) -> bool:
+    return column.kind == "categories" or len(np.unique(column.values)) <= 2
+
+
+def _repeats_by_chance(X: Input, firsts: Rows, counts: Rows) -> bool:
+    """`firsts` are the distinct rows, and `counts` how often each occurs."""
+    rows, distinct = X.shape[0], len(firsts)
+    if counts.max() <= MAX_MEASUREMENT_FRACTION * rows and _has_measured_key(take_rows(X, firsts)):
+        return False
+    if rows > MAX_COPIES * distinct:
+        thinned = np.ceil(counts * (MAX_COPIES * distinct / rows)).astype(np.intp)
+        X = take_rows(X, firsts.repeat(thinned))
+    return bool(_chance_repeats(X) > MAX_NATURAL * (X.shape[0] - distinct))
+
+
+def _has_measured_key(X: Input) -> bool:
+    """Whether a column of fractions tells nearly all rows apart."""
+    rows, columns = X.shape
+    for j in range(columns if isinstance(X, Table) else 0):
+        values = np.unique(X.column(j).values)
+        if len(values) >= (1 - MAX_NATURAL) * rows and (values % 1 > 0).any():
+            return True
+    return False
 
 
 def _has_copied_class(X: Input, y: Rows, groups: Rows, disagrees: NDArray[np.bool_]) -> bool:
