@@ -58,7 +58,6 @@ def test_labels_are_never_rewritten_and_stay_text(run, labels, written):
     assert rows[1][rows[0].index(f"P({labels[0]})")] == "1.0"
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", [cls.__name__ for cls in (*ESTIMATORS, hb.ID3Classifier)])
 def test_every_model_fits_and_predicts(run, name):
     options = ["--target", "size" if is_regressor(getattr(hb, name)()) else "late"]
@@ -156,7 +155,6 @@ def test_a_pipeline_that_python_saved_predicts(run):
     assert predict(run, rows) == model.predict(X).tolist()
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("target", ["late", "size"])
 def test_compare_gives_the_librarys_metrics(run, target):
     found = json.loads(run(CLEAN, "compare", "data", "--target", target, "--json", "--folds", "3"))

@@ -23,7 +23,6 @@ from hornbeam._evaluation.display import Grid
 from hornbeam._evaluation.lineup import default_lineup
 from hornbeam._evaluation.trial import looks_like_classes
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 FOLDS = model_selection.StratifiedKFold(5, shuffle=True, random_state=0)
 
@@ -382,8 +381,24 @@ def test_without_roc_auc_for_all_another_metric_ranks():
     assert (comparison.metric, comparison.failures) == ("accuracy", {})
 
 
-def test_the_default_network_learns_a_rare_class():
-    X, y = rare_class_table(6000, 0.01)
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [30, 500])
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_the_default_learners_give_no_warning(rows, task):
+    X = np.random.default_rng(0).normal(size=(rows, 3))
+    y = X[:, 0] + X[:, 1] ** 2
+    assert not hb.compare(X, y if task == "regression" else y > 1, cv=2).failures
+
+
+def test_an_outlier_does_not_carry_the_default_network_away():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    network = default_lineup(False, 300, 0)["MLPRegressor"].fit(X, np.tanh(X[:, 0]) + X[:, 1])
+    assert abs(network.predict([[1000, 0]])[0]) < 5
+
+
+@pytest.mark.parametrize(("rows", "fraction"), [(2000, 0.02), (6000, 0.01)])
+def test_the_default_network_learns_a_rare_class(rows, fraction):
+    X, y = rare_class_table(rows, fraction)
     network = default_lineup(True, len(y), 0)["MLPClassifier"]
     assert hb.evaluate(network, X, y, cv=0.3).mean["roc_auc"] > 0.95
 

@@ -28,8 +28,11 @@ from hornbeam._svm.svr import SVR
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._trees.random_forest import RandomForestClassifier, RandomForestRegressor
 
-# A network's held-out score is too noisy to stop by with fewer rows than this.
-MIN_ROWS_TO_STOP_EARLY = 5000
+# A network's held-out loss is too noisy to pick an epoch by with fewer rows than this.
+MIN_ROWS_TO_VALIDATE = 5000
+# It then trains for about so many steps. On a larger table it sees about so many rows in all.
+NETWORK_STEPS = 600
+NETWORK_PASSES = 1_200_000
 # Other distances, such as haversine and Jaccard, need the values as they are.
 PLAIN_METRICS = "minkowski", "euclidean", "l2", "manhattan", "cityblock", "l1", "chebyshev"
 
@@ -40,7 +43,7 @@ def baseline_for(classifies: bool) -> tuple[str, Any]:
 
 
 def default_lineup(classifies: bool, rows: int, seed: Any) -> dict[str, Any]:
-    stops_early = rows >= MIN_ROWS_TO_STOP_EARLY
+    network = _network_settings(rows)
     learners: list[Any]
     if classifies:
         learners = [
@@ -51,8 +54,7 @@ def default_lineup(classifies: bool, rows: int, seed: Any) -> dict[str, Any]:
             LogisticRegression(),
             KNeighborsClassifier(),
             SVC(),
-            # Accuracy hardly moves while a network learns a rare class.
-            MLPClassifier(early_stopping="loss" if stops_early else False, random_state=seed),
+            MLPClassifier(**network, random_state=seed),
         ]
     else:
         learners = [
@@ -64,10 +66,26 @@ def default_lineup(classifies: bool, rows: int, seed: Any) -> dict[str, Any]:
             _on_standard_target(Lasso(alpha=0.01)),
             KNeighborsRegressor(),
             _on_standard_target(SVR()),
-            MLPRegressor(early_stopping=stops_early, random_state=seed),
+            MLPRegressor(**network, random_state=seed),
         ]
     name, baseline = baseline_for(classifies)
     return {name: baseline} | {name_of(learner): with_encoding(learner) for learner in learners}
+
+
+def _network_settings(rows: int) -> dict[str, Any]:
+    """The rate falls to 0 within the epochs, so training ends settled on a table of any size."""
+    batch = min(max(rows // 16, 16), 200)
+    # One bin clips each column, which keeps an outlier from carrying a prediction away.
+    settings = {"learning_rate": "one_cycle", "batch_size": batch, "n_bins": 1}
+    if rows < MIN_ROWS_TO_VALIDATE:
+        epochs = min(max(NETWORK_STEPS * batch // max(rows, 1), 30), 100)
+        return settings | {"learning_rate_init": 0.02, "weight_decay": 0.3, "max_iter": epochs}
+    return settings | {
+        "learning_rate_init": 0.01,
+        "weight_decay": 0.1,
+        "max_iter": min(max(NETWORK_PASSES // rows, 10), 50),
+        "early_stopping": "loss",  # accuracy hardly moves while a network learns a rare class
+    }
 
 
 def _on_standard_target(learner: Any) -> Any:
