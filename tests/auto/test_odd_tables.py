@@ -17,6 +17,7 @@ from hornbeam._auto.calibration import fit_power
 from hornbeam._auto.copies import group_copies
 from hornbeam._auto.tables import read_training_table
 from hornbeam._base.slicing import take_rows
+from hornbeam._evaluation.trial import read_trial
 
 
 def normal(*shape):
@@ -114,7 +115,8 @@ def test_rare_classes_and_few_groups_get_more_folds():
     rows = np.arange(40_000)
 
     def count(y, groups=None):
-        return len(folds.plan_folds(sparse.eye(len(y)), y, True, None, groups, None, 0).folds)
+        trial = read_trial(sparse.eye(len(y)), y, True, None, None)
+        return len(folds.plan_folds(trial, None, groups, 0).folds)
 
     assert count(rows % 2) == 1
     assert count(rows % 1000 == 0) == count(rows % 2, rows // 4000) == 5

@@ -23,7 +23,6 @@ from hornbeam._evaluation.display import Grid
 from hornbeam._evaluation.lineup import default_lineup
 from hornbeam._evaluation.trial import looks_like_classes
 
-
 FOLDS = model_selection.StratifiedKFold(5, shuffle=True, random_state=0)
 
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._auto.tables import Input, take_rows
+from hornbeam._auto.tables import Input
+from hornbeam._base.slicing import take_rows
 from hornbeam._data.columns import Column
 from hornbeam._data.input import Table
 from hornbeam._evaluation.trial import Rows

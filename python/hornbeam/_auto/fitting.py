@@ -4,9 +4,10 @@ import math
 from dataclasses import replace
 from numbers import Real
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from hornbeam._auto.calendar import choose_calendar, with_calendar
@@ -18,19 +19,21 @@ from hornbeam._auto.folds import (
     sample_for,
     training_means,
     validation_for,
+    with_mean_weight_1,
 )
 from hornbeam._auto.objective import Blend
 from hornbeam._auto.pool import quiet_members
-from hornbeam._auto.portfolio import Shape, choose_candidates
+from hornbeam._auto.portfolio import Candidate, Shape, choose_candidates
 from hornbeam._auto.scoring import Scoring
 from hornbeam._auto.search import Member, Search
 from hornbeam._auto.selection import PARTS, Selection
-from hornbeam._auto.tables import read_training_table
+from hornbeam._auto.tables import Input, read_training_table
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.threads import one_blas_thread, thread_count
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.rows import weighted_rows
-from hornbeam._linear.ridge import Ridge
+from hornbeam._data.targets import Floats
+from hornbeam._evaluation.trial import Rows, Trial, read_trial
 
 # Of a time limit, the part that the search may use if its members are then fitted on all rows,
 # and if they are not. The rest is for that, and for weighing them.
@@ -40,31 +43,22 @@ SEARCH_ALONE = 0.9
 MAX_EXACT_ERROR = 0.01
 
 
+class Plan(NamedTuple):
+    trial: Trial
+    targets: NDArray[Any]  # y as the members learn it
+    rows: Rows  # those of some weight
+    candidates: list[Candidate]
+
+
 def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-    start, seed, classifies = perf_counter(), model._seed(), is_classifier(model)
+    start, seed = perf_counter(), model._seed()
     check_row_order(X, y, sample_weight, groups)
     table = read_training_table(model, X)
-    trial = plan_folds(table, y, classifies, model.cv, groups, sample_weight, seed)
-    rows: Any = weighted_rows(len(trial.y), trial.weights)
-    targets = model._learn_targets(trial, rows)
-    deals = isinstance(model.cv, Real | None)
-    if deals and groups is None:
-        groups = group_copies(table, targets, rows, classifies)
-        if groups is not None:
-            trial = plan_folds(table, y, classifies, model.cv, groups, sample_weight, seed)
-    model._calendar = choose_calendar(table, rows)
-    trial = replace(trial, X=with_calendar(trial.X, model._calendar))
-    scoring = Scoring(model, X, trial)
-    refits = not are_complementary(trial.folds, len(rows))
-    validation = validation_for(trial, targets)
-
-    outputs = 1 if trial.classes is None else len(trial.classes)
-    shape = Shape(len(rows), trial.X.shape[1], outputs)
-    # Out-of-bag rows are held out at random, so they would leak across groups or a user's folds.
-    candidates = choose_candidates(shape, model.families, deals and groups is None)
-    limit = model.time_limit or math.inf
+    trial, targets, rows, candidates = _plan(model, table, y, sample_weight, groups, seed)
+    scoring, validation = Scoring(model, X, trial), validation_for(trial, targets)
     whole = sample_for(trial, targets, rows, None)
     search = Search(model._task(), whole, validation, thread_count(model.n_jobs), seed)
+    refits, limit = not are_complementary(trial.folds, len(rows)), model.time_limit or math.inf
     steps = sum(len(candidate.values) for candidate in candidates)
     with (
         progress_bar(model.verbose, steps + refits, "step") as progress,
@@ -74,11 +68,8 @@ def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
         samples = [sample_for(trial, targets, *fold) for fold in trial.folds]
         search.deadline = start + limit * (SEARCH_BEFORE_REFIT if refits else SEARCH_ALONE)
         members = search.run(candidates, samples, progress)
-        predictions = [np.hstack([fit.predictions for fit in member.fits]) for member in members]
-        baseline = np.zeros_like(predictions[0])
-        if refits and trial.classes is None:  # the mean of all rows would know a trend's future
-            baseline += training_means(trial, targets)
-        selection = Selection(model._task(), [*predictions, baseline], validation, scoring)
+        predictions = _validation_predictions(members, trial, targets, refits)
+        selection = Selection(model._task(), predictions, validation, scoring)
         blend = selection.blend()
         scores, model.cv_score_ = selection.honest_scores(_parts(trial.folds))
         chosen = [member for member, weight in zip(members, blend.weights, strict=False) if weight]
@@ -91,6 +82,34 @@ def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
     model._board = _rank(members, scores, blend, scoring.sign)
 
 
+def _plan(model: Any, table: Input, y: Any, sample_weight: Any, groups: Any, seed: int) -> Plan:
+    """Also gives the model what it learns of y, and its calendar features."""
+    trial = with_mean_weight_1(read_trial(table, y, is_classifier(model), sample_weight, None))
+    rows: Any = weighted_rows(len(trial.y), trial.weights)
+    targets = model._learn_targets(trial, rows)
+    deals = isinstance(model.cv, Real | None)
+    if deals and groups is None:
+        groups = group_copies(table, targets, rows, is_classifier(model))
+    trial = plan_folds(trial, model.cv, groups, seed)
+    model._calendar = choose_calendar(table, rows)
+    trial = replace(trial, X=with_calendar(table, model._calendar))
+    shape = Shape(len(rows), trial.X.shape[1], model._task().outputs)
+    # Out-of-bag rows are held out at random, so they would leak across groups or a user's folds.
+    candidates = choose_candidates(shape, model.families, deals and groups is None)
+    return Plan(trial, targets, rows, candidates)
+
+
+def _validation_predictions(
+    members: list[Member], trial: Trial, targets: NDArray[Any], refits: bool
+) -> list[Floats]:
+    """Each member's, and then the baseline's."""
+    predictions = [np.hstack([fit.predictions for fit in member.fits]) for member in members]
+    baseline = np.zeros_like(predictions[0])
+    if refits and trial.classes is None:  # the mean of all rows would know a trend's future
+        baseline += training_means(trial, targets)
+    return [*predictions, baseline]
+
+
 def _parts(folds: list[Any]) -> Any:
     """Labels of the validation rows, by which the weights are cross-validated in their turn."""
     if len(folds) > 1:
@@ -99,7 +118,7 @@ def _parts(folds: list[Any]) -> Any:
 
 
 def _is_exact(member: Member, validation: Validation) -> bool:
-    if member.candidate.learner is not Ridge:
+    if not member.candidate.extrapolates:
         return False
     _, y, fractions = validation
     deviation = math.sqrt(fractions @ np.square(y - fractions @ y))

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._auto.tables import Input, count_cells, take_rows
+from hornbeam._auto.tables import Input, count_cells
+from hornbeam._base.slicing import take_rows
 from hornbeam._data.columns import read_array
 from hornbeam._data.rows import weight_fractions, weighted_rows
 from hornbeam._data.targets import Floats
 from hornbeam._evaluation.encoder import NumericEncoder
-from hornbeam._evaluation.trial import Fold, Rows, Trial, plan_trial
+from hornbeam._evaluation.trial import Fold, Rows, Trial, split_rows
 
 FOLDS = 5
 # So many validation rows are enough to weigh the members, so a larger table needs fewer folds.
@@ -58,20 +59,23 @@ class Sample(NamedTuple):
         return Sample(self.rows[kept], numbers, y, weights, X_val, encoder)
 
 
-def plan_folds(
-    X: Input, y: Any, classifies: bool, cv: Any, groups: Any, sample_weight: Any, seed: int
-) -> Trial:
-    """The folds leave out the rows of weight 0, and the other weights have a mean of 1."""
-    deals = cv is None or isinstance(cv, Integral)
-    splitter = _Dealer(cv, classifies, count_cells(X), seed) if deals else cv
-    trial = plan_trial(X, y, classifies, splitter, groups, sample_weight, None, seed)
-    if trial.weights is None:
+def with_mean_weight_1(trial: Trial) -> Trial:
+    """The mean is of the weights that are not 0."""
+    if (weights := trial.weights) is None:
         return trial
-    weights = trial.weights / trial.weights[weighted_rows(len(trial.y), trial.weights)].mean()
-    folds = [(train[weights[train] > 0], test[weights[test] > 0]) for train, test in trial.folds]
-    if not (folds := [fold for fold in folds if all(map(len, fold))]):
-        raise ValueError("No fold has samples of some weight on both of its sides.")
-    return replace(trial, weights=weights, folds=folds)
+    return replace(trial, weights=weights / weights[weighted_rows(len(weights), weights)].mean())
+
+
+def plan_folds(trial: Trial, cv: Any, groups: Any, seed: int) -> Trial:
+    """The folds leave out the rows of weight 0."""
+    if cv is None or isinstance(cv, Integral):
+        cv = _Dealer(cv, trial.classes is not None, count_cells(trial.X), seed)
+    folds = split_rows(trial, cv, groups, seed)
+    if (weights := trial.weights) is not None:
+        folds = [(train[weights[train] > 0], test[weights[test] > 0]) for train, test in folds]
+        if not (folds := [fold for fold in folds if all(map(len, fold))]):
+            raise ValueError("No fold has samples of some weight on both of its sides.")
+    return replace(trial, folds=folds)
 
 
 def sample_for(trial: Trial, targets: NDArray[Any], train: Rows, test: Rows | None) -> Sample:

@@ -48,6 +48,10 @@ class Candidate(NamedTuple):
     values: Sequence[float]  # of the parameter, from the most regularised model to the least
     min_gain: float  # the fraction by which a value must lower the loss, to try the next
     is_numeric: bool = False  # whether it needs the encoder
+    first_cost: float = 1  # the time of its first value, over those of the candidates before it
+    counts_passes: bool = False  # whether its time is in proportion to the value
+    trial_value: int | None = None  # a small value that is timed first, if one step is long
+    extrapolates: bool = False  # whether it may leave y's range, once it is almost exact
 
     @property
     def resumes(self) -> bool:
@@ -64,13 +68,10 @@ class Candidate(NamedTuple):
         return model
 
     def cost_ratio(self, step: int) -> float:
-        """About how many times as long a value takes as the one before it.
-
-        The first is compared with the first values of the candidates before this one.
-        """
+        """About how many times as long a value takes as the one before it."""
         if step == 0:
-            return 5 if self.name == "Network" else 1
-        return self.values[step] / self.values[step - 1] if self.parameter == "max_iter" else 2
+            return self.first_cost
+        return self.values[step] / self.values[step - 1] if self.counts_passes else 2
 
 
 def choose_candidates(
@@ -107,7 +108,7 @@ def _boosters(shape: Shape) -> Iterator[Candidate]:
 
     def booster(name: str, **settings: Any) -> Candidate:
         settings |= {"early_stopping": False, "warm_start": True}
-        return Candidate(name, learner, settings, "max_iter", rounds, min_gain)
+        return Candidate(name, learner, settings, "max_iter", rounds, min_gain, counts_passes=True)
 
     if shape.is_small:
         leaf = min(20, max(1, shape.rows // 10))
@@ -140,7 +141,8 @@ def _linear_models(shape: Shape) -> Iterator[Candidate]:
     if shape.outputs > 1:
         yield Candidate("Linear", LogisticRegression, {}, "C", [0.03, 0.3, 3, 30], 0.001, True)
     else:
-        yield Candidate("Linear", Ridge, {}, "alpha", [300, 30, 3, 0.3, 0.003], 0.001, True)
+        alphas = [300, 30, 3, 0.3, 0.003]
+        yield Candidate("Linear", Ridge, {}, "alpha", alphas, 0.001, True, extrapolates=True)
 
 
 def _networks(shape: Shape) -> Iterator[Candidate]:
@@ -163,7 +165,17 @@ def _networks(shape: Shape) -> Iterator[Candidate]:
     }
     epochs = [count for count in (3, 9, 27, 81) if count <= max(9, MAX_NETWORK_PASSES / shape.rows)]
     learner = shape.pick(MLPClassifier, MLPRegressor)
-    yield Candidate("Network", learner, settings, "max_iter", epochs, 0.02, True)
+    yield Candidate(
+        "Network",
+        learner,
+        settings,
+        "max_iter",
+        epochs,
+        0.02,
+        True,
+        first_cost=5,
+        counts_passes=True,
+    )
 
 
 def _forests(shape: Shape, allows_out_of_bag: bool) -> Iterator[Candidate]:
@@ -177,7 +189,7 @@ def _forests(shape: Shape, allows_out_of_bag: bool) -> Iterator[Candidate]:
     }
     learner = shape.pick(ExtraTreesClassifier, ExtraTreesRegressor)
     trees = [400 if shape.is_small else 100]
-    yield Candidate("Extra trees", learner, settings, "n_estimators", trees, 0)
+    yield Candidate("Extra trees", learner, settings, "n_estimators", trees, 0, trial_value=4)
 
 
 def _kernel_machines(shape: Shape) -> Iterator[Candidate]:

@@ -26,8 +26,6 @@ from hornbeam._ensembles.one_class import OneClass
 
 # Above this many cells each model has all the threads in turn. Below it, they share them out.
 MAX_CELLS_SIDE_BY_SIDE = 3_000_000
-# Under a time limit, this many trees show how long a forest would take.
-TRIAL_TREES = 4
 
 
 class Fitted(NamedTuple):
@@ -135,12 +133,14 @@ class Search:
         before = member.last_seconds if step else self._longest_first_fit
         if not self._has_time(before * candidate.cost_ratio(step)):
             return False
-        if candidate.parameter != "n_estimators":
+        if candidate.trial_value is None:
             return True
-        # A forest's one step is long, and must leave half of the time to the other members.
-        few = candidate.build(TRIAL_TREES, self._seed).set_params(oob_score=False)
+        # Its one long step must leave half of the time to the other members.
+        few = candidate.build(candidate.trial_value, self._seed)
+        if candidate.is_out_of_bag:
+            few.oob_score = False
         seconds = self._fit(few, member.samples[fold]._replace(X_val=None), n_jobs).seconds
-        return self._has_time(2 * seconds * candidate.values[0] / TRIAL_TREES)
+        return self._has_time(2 * seconds * candidate.values[0] / candidate.trial_value)
 
     def _start_next(self, member: Member, submit: Submit) -> None:
         folds = range(len(member.samples))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam._base.slicing import take_rows
 from hornbeam._data.input import Table, read_columns_for_fit, read_columns_for_predict
 from hornbeam._data.schema import learn_schema, resolve_columns
 
@@ -30,10 +31,6 @@ def read_training_table(model: Any, X: Any) -> Input:
 
 def read_query_table(model: Any, X: Any) -> Input:
     return _checked(read_columns_for_predict(model, X), model)
-
-
-def take_rows(X: Input, rows: NDArray[Any] | slice) -> Input:
-    return X.take(rows) if isinstance(X, Table) else X[rows]
 
 
 def count_cells(X: Input) -> int:

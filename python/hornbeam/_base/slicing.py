@@ -9,11 +9,13 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
 from hornbeam._base.sklearn_private import safe_indexing
-from hornbeam._data.input import as_array
+from hornbeam._data.input import Table, as_array
 
 
-def take_rows(X: Any, rows: NDArray[Any]) -> Any:
-    """Some rows of X, in the form that the user gave it."""
+def take_rows(X: Any, rows: NDArray[Any] | slice) -> Any:
+    """Some rows of X, in the form that it has. An Arrow table takes no slice."""
+    if isinstance(X, Table):
+        return X.take(rows)
     if nw.dependencies.is_pyarrow_table(X):
         return _without_string_views(X).take(rows)
     return safe_indexing(_sliceable(X), rows)

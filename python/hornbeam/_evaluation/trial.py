@@ -1,6 +1,6 @@
 """A table, its target and its folds: what every learner in an evaluation shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Number, Real
 from typing import Any
 
@@ -73,25 +73,39 @@ def plan_trial(
     pos_label: Any,
     random_state: Any,
 ) -> Trial:
-    rows = num_samples(X)
     check_row_order(X, y, sample_weight, groups=groups)
+    trial = read_trial(X, y, classifies, sample_weight, pos_label)
+    return replace(trial, folds=split_rows(trial, cv, groups, random_state))
+
+
+def read_trial(X: Any, y: Any, classifies: bool, sample_weight: Any, pos_label: Any) -> Trial:
+    """One that has no folds yet."""
+    rows = num_samples(X)
     weights = read_weights(sample_weight, rows)
-    splitter = _choose_splitter(cv, classifies, groups is not None, random_state)
     if not classifies:
         outputs = [
             read_regression_targets("evaluate", column, rows) for column in split_outputs(y) or [y]
         ]
-        y = outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
-        return Trial(X, y, weights, _split(splitter, y, groups))
+        return Trial(X, outputs[0] if len(outputs) == 1 else np.column_stack(outputs), weights, [])
     classes, labels = read_labels("evaluate", y, rows)
-    if isinstance(cv, Integral) and np.bincount(labels).max() < int(cv) <= rows:
+    y = classes[labels]
+    return Trial(X, y, weights, [], classes, find_positive(classes, pos_label, y))
+
+
+def split_rows(trial: Trial, cv: Any, groups: Any, random_state: Any) -> list[Fold]:
+    y, classes = trial.y, trial.classes
+    splitter = _choose_splitter(cv, classes is not None, groups is not None, random_state)
+    if (
+        classes is not None
+        and isinstance(cv, Integral)
+        and int(cv) <= len(y) < int(cv) * len(classes)  # which spares a long y the count
+        and np.unique(y, return_counts=True)[1].max() < int(cv)
+    ):
         raise ValueError(
             f"Each of y's {len(classes)} classes has fewer rows than the {cv} folds. "
             "If y is continuous, the task is regression."
         )
-    y = classes[labels]
-    positive = find_positive(classes, pos_label, y)
-    return Trial(X, y, weights, _split(splitter, y, groups), classes, positive)
+    return _split(splitter, y, groups)
 
 
 def find_positive(classes: NDArray[Any], pos_label: Any, y: Any = ()) -> int | None:
