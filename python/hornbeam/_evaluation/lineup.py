@@ -78,7 +78,7 @@ def _network_settings(rows: int) -> dict[str, Any]:
     # One bin clips each column, which keeps an outlier from carrying a prediction away.
     settings = {"learning_rate": "one_cycle", "batch_size": batch, "n_bins": 1}
     if rows < MIN_ROWS_TO_VALIDATE:
-        epochs = min(max(NETWORK_STEPS * batch // max(rows, 1), 30), 100)
+        epochs = min(max(NETWORK_STEPS * batch // rows, 30), 100)
         return settings | {"learning_rate_init": 0.02, "weight_decay": 0.3, "max_iter": epochs}
     return settings | {
         "learning_rate_init": 0.01,

@@ -14,6 +14,7 @@ from hornbeam._evaluation.lineup import default_lineup
 from hornbeam.plot._axes import literal, require, require_estimator
 
 PIXELS = 200
+TYPICAL_POINTS = 200  # which sets the network's batches and epochs
 COLOURS = np.array([colormaps["tab10"](index)[:3] for index in range(10)])
 
 
@@ -23,9 +24,8 @@ def plot_decision_boundaries(
     """Draw a row for each two-column data set, with a column for each classifier.
 
     Both are lists, or dicts by name, and a data set is (X, y). By default they are `compare`'s
-    learners, with a network that trains for longer, and three synthetic sets. Each classifier
-    learns from 70% of the points, and its corner shows its accuracy on the rest. Returns the array
-    of axes.
+    learners and three synthetic sets. Each classifier learns from 70% of the points, and its
+    corner shows its accuracy on the rest. Returns the array of axes.
     """
     learners = _default_learners() if estimators is None else name_estimators(estimators)
     for learner in learners.values():
@@ -53,11 +53,8 @@ def plot_decision_boundaries(
 
 
 def _default_learners() -> dict[str, Any]:
-    _, *learners = default_lineup(True, 0, 0).values()
-    named = name_estimators(learners)
-    # On so few points an epoch is two steps, and the default steps end before the boundary bends.
-    named["MLPClassifier"][-1].set_params(learning_rate_init=0.02, max_iter=1000)
-    return named
+    _, *learners = default_lineup(True, TYPICAL_POINTS, 0).values()
+    return name_estimators(learners)
 
 
 def _check_datasets(datasets: Mapping[Any, Any]) -> None:
