@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import config_context
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils import estimator_checks
 
@@ -83,10 +84,47 @@ def test_a_column_that_is_constant_but_for_rounding_is_not_magnified():
     assert abs(encoder.transform([[1.001]])) < 0.01
 
 
-def test_only_large_sparse_columns_are_scaled():
-    X = sparse.csc_array([[1e6, 0.001, 0], [0, 0, 2], [-1e6, 0, 0]])
+def words_and(column):
+    counts = np.random.default_rng(1).poisson(0.03, (len(column), 100))
+    return sparse.csr_array(np.c_[counts, column])
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e-7, 0), (1e3, 1.7e9), (1e-9, 1e-3), (1, -2000)])
+@pytest.mark.parametrize("missing", [0, 0.3])
+def test_a_sparse_columns_unit_and_offset_do_not_matter(unit, offset, missing):
+    rng = np.random.default_rng(0)
+    column = np.where(rng.random(400) < missing, np.nan, rng.normal(size=400))
+    X = words_and(column * unit + offset)
+    encoder = NumericEncoder().fit(X)
+    found = encoder.transform(X)
+    np.testing.assert_allclose(found[:, [-1]].toarray()[:, 0], np.nan_to_num(column), 0.1, 0.15)
+    assert (found[:, :-1] != X[:, :-1]).nnz == 0
+    assert found.indices.dtype == np.int32  # which scikit-learn's SVMs need
+    np.testing.assert_allclose(encoder.transform(X.toarray()), found.toarray())
+    scores = hb.compare(X, column > 0, [hb.LogisticRegression(), hb.SVC()], cv=2).reports
+    assert min(report.mean["roc_auc"] for report in scores.values()) > 0.93
+
+
+def test_word_counts_and_their_weights_stay_as_they_are():
+    counts = words_and(np.zeros(400))
+    for X in counts, TfidfTransformer().fit_transform(counts):
+        assert (NumericEncoder().fit_transform(X) != X).nnz == 0
+
+
+def test_a_sparse_offset_is_saved_and_ignores_rows_of_weight_0(tmp_path):
+    years = 2000.0 + np.arange(60) % 20
+    X = words_and(np.r_[years, np.full(40, 1e9)]).astype(np.float32)
+    hb.save(NumericEncoder().fit(X, None, np.arange(100) < 60), tmp_path / "encoder")
+    found = hb.load(tmp_path / "encoder").transform(X).toarray()[:60, -1]
+    np.testing.assert_allclose(found, (years - years.mean()) / years.std(), rtol=1e-6)
+    with pytest.raises(ValueError, match="Column 100 of X contains infinity"):
+        NumericEncoder().fit(words_and([1, np.inf]))
+
+
+def test_a_few_small_sparse_values_are_not_scaled_up():
+    X = sparse.csc_array([[1e6, 0.001, 0], [1e6, 0, 2], [-1e6, 0, 0]])
     found = NumericEncoder().fit_transform(X).toarray()
-    np.testing.assert_allclose(found, [[1, 0.001, 0], [0, 0, 2], [-1, 0, 0]])
+    np.testing.assert_allclose(found, [[1, 0.001, 0], [1, 0, 2], [-1, 0, 0]])
     assert X[0, 0] == 1e6
     np.testing.assert_allclose(NumericEncoder().fit(X).transform(X.toarray()), found)
     dense = NumericEncoder().fit(X.toarray())

@@ -6,6 +6,7 @@ from importlib import import_module
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -71,6 +72,14 @@ def test_a_column_transformer_takes_its_types_from_a_sample(encoder, skl2onnx):
     assert_onnx_agrees(model, X, 1e-6, sample=X[:2])
     with pytest.raises(ValueError, match="Pass a few rows"):
         to_onnx(model)
+
+
+def test_an_encoder_that_was_fitted_on_a_sparse_table():
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    y, X = X.sum(axis=1), X * [1e-7, 1e3, 1] + [0, 1.7e9, 0]
+    X[::10, 1] = np.nan
+    model = make_pipeline(hb.NumericEncoder(), hb.Ridge()).fit(csr_array(X), y)
+    assert_onnx_agrees(model, X, 1e-9)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

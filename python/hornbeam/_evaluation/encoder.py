@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
@@ -15,12 +15,20 @@ from hornbeam._base.parameters import CATEGORICAL_CONSTRAINTS
 from hornbeam._base.sklearn_private import StrOptions
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.input import Table, read_columns_for_fit
+from hornbeam._data.offsets import MIN_OFFSET_ROWS, find_offsets
 from hornbeam._data.rows import Rows, weight_fractions, weighted_rows
-from hornbeam._data.scaling import column_moments, dense_scales, sparse_scales, sparse_sizes
+from hornbeam._data.scaling import (
+    RunningMoments,
+    column_moments,
+    dense_scales,
+    sparse_scales,
+    tiny_scales,
+)
 from hornbeam._data.schema import learn_schema, resolve_columns
 from hornbeam._data.targets import Floats, read_labels, read_outputs, read_weights
 from hornbeam._evaluation.target_encoding import TargetEffects, class_targets
 from hornbeam._evaluation.trial import looks_like_classes
+from hornbeam._networks.scalers import FEW_ROWS_OFFSET_RATIO, OFFSET_RATIO
 
 # A column of up to this many categories is one-hot encoded. In a column of more, a category gets
 # its own indicator only if it has its even part of the rows, and this many.
@@ -52,7 +60,8 @@ class NumericEncoder(TransformerMixin, Estimator):
     `fit` gains one that marks them. Up to 50 categories become indicator columns. In a column of
     more, those with at least 2% of the rows do, and the others are target encoded, which needs y.
     `fit_transform` encodes each row from other rows' targets, so it differs from `fit` followed by
-    `transform`. A sparse matrix stays sparse, with its large columns scaled down.
+    `transform`. A sparse matrix stays sparse: its large and tiny columns are rescaled, and only
+    those with an offset are centred.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -60,11 +69,12 @@ class NumericEncoder(TransformerMixin, Estimator):
         **CATEGORICAL_CONSTRAINTS,
     }
     _state_names = Estimator._state_names | {
-        *("_schema", "_sparse_scales", "_means", "_scales", "_marked"),
+        *("_schema", "_sparse_centres", "_sparse_scales", "_means", "_scales", "_marked"),
         *("_target_encoded", "_effects"),
     }
     _model_name = "_schema"
 
+    _sparse_centres: Floats | None = None  # None for 0
     _marked: NDArray[np.int64]  # each indicator's column and category; -1 is for missing values
     _target_encoded: list[int]  # columns
     _effects: list[NDArray[np.float32]]  # of each: categories, then missing values, by targets
@@ -93,14 +103,19 @@ class NumericEncoder(TransformerMixin, Estimator):
         if "_sparse_scales" not in vars(self):
             blocks = self._schema.read(self, X.toarray() if issparse(X) else X)
             return self._encode(Table(tuple(blocks)), {})
-        blocks = self._schema.read(self, X)
+        blocks, centres = self._schema.read(self, X), self._sparse_centres
         if not issparse(X):
-            return np.hstack(blocks) / self._sparse_scales
-        if (self._sparse_scales == 1).all():
+            scaled = (np.hstack(blocks) - (0 if centres is None else centres)) / self._sparse_scales
+            return np.where(np.isnan(scaled), 0, scaled)
+        X = X.tocsr()
+        if centres is None and (self._sparse_scales == 1).all() and not np.isnan(X.data).any():
             return X
-        scaled = X.tocsr().astype(np.result_type(X.dtype, np.float32))
+        scaled = X.astype(np.float64)
+        if centres is not None:
+            scaled = scaled - csr_array(centres[np.newaxis])[np.zeros(X.shape[0], np.int32)]
         scaled.data /= self._sparse_scales[scaled.indices]
-        return scaled
+        scaled.data[np.isnan(scaled.data)] = 0
+        return scaled.astype(np.result_type(X.dtype, np.float32), copy=False)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """Return names such as `size`, `size_missing`, `colour_red` and `shop_mean_target`."""
@@ -169,7 +184,11 @@ class NumericEncoder(TransformerMixin, Estimator):
         self._schema = learn_schema(given, categorical)
         blocks = self._schema.encode(given)
         if given.sparse:
-            self._sparse_scales = sparse_scales(sparse_sizes(given, rows, fractions)[1])
+            for j in given.sparse.indices[np.isinf(given.sparse.values)].tolist():
+                raise self._infinity_error(j)
+            centres, self._sparse_scales = _sparse_centres_and_scales(given, rows, fractions)
+            if centres.any():
+                self._sparse_centres = centres
             return given, {}
         table, kept = Table(tuple(blocks)), slice(None) if len(rows) == count else rows
         self._means, self._scales = np.zeros((2, columns))  # a scale of 0 is for categories
@@ -222,7 +241,8 @@ class NumericEncoder(TransformerMixin, Estimator):
     def _check_state(self) -> None:
         columns = self.n_features_in_
         if "_sparse_scales" in vars(self):
-            is_whole = self._sparse_scales.shape == (columns,)
+            arrays = self._sparse_scales, self._sparse_centres
+            is_whole = all(array.shape == (columns,) for array in arrays if array is not None)
         else:
             is_whole = (
                 self._means.shape == self._scales.shape == (columns,)
@@ -243,6 +263,29 @@ def _means_and_scales(table: Table, rows: Rows, fractions: Floats) -> tuple[Floa
     """`fractions` are the rows' weights, which add up to 1."""
     moments = column_moments(table, rows, fractions, 1)
     return moments.means, dense_scales(moments.means, moments.deviations)
+
+
+def _sparse_centres_and_scales(
+    table: Table, rows: Rows, fractions: Floats
+) -> tuple[Floats, Floats]:
+    """As in a network: a column with an offset is standardised, and the others keep their zeros."""
+    assert table.sparse
+    matrix, values = table.sparse.to_scipy(), table.sparse.values
+    present = Table(sparse=table.sparse._replace(values=np.nan_to_num(values)))
+    counts, centres, sizes, _, _ = RunningMoments.of_sparse(present, rows, fractions, len(rows))
+    scales = sparse_scales(sizes) * tiny_scales(sizes, counts)
+    ratio = OFFSET_RATIO if len(rows) >= MIN_OFFSET_ROWS else FEW_ROWS_OFFSET_RATIO
+    if (is_missing := np.isnan(values)).any():  # their column's mean keeps its offset in sight
+        indices, width = table.sparse.indices, table.shape[1]
+        totals = np.bincount(indices, np.where(is_missing, 0, values), width)
+        means = totals / np.bincount(indices, ~is_missing, width).clip(min=1)
+        table = Table(
+            sparse=table.sparse._replace(values=np.where(is_missing, means[indices], values))
+        )
+    columns = find_offsets(table, rows, ratio)[0]
+    for j, column in zip(columns, matrix[:, columns].toarray().T, strict=True):
+        centres[j], scales[j] = _mean_and_scale(column[rows], fractions)
+    return centres, scales
 
 
 def _mean_and_scale(values: NDArray[Any], fractions: Floats) -> tuple[float, float]:

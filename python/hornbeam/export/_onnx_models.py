@@ -138,8 +138,11 @@ def _activate(graph: Graph, activation: str, X: str) -> str:
 def _add_encoder(model: Any, graph: Graph, X: str | None) -> Outputs:
     X = read_columns(graph, model, X)
     if "_sparse_scales" in vars(model):
+        if model._sparse_centres is not None:
+            X = graph.apply("Sub", X, model._sparse_centres)
         scaled = graph.apply("Div", X, model._sparse_scales)
-        return {"features": Value(scaled, model.n_features_in_)}
+        filled = graph.apply("Where", graph.apply("IsNaN", scaled), 0.0, scaled)
+        return {"features": Value(filled, model.n_features_in_)}
     parts, numeric = [], np.flatnonzero(model._scales)
     if len(numeric):
         centred = graph.apply("Sub", graph.take(X, numeric), model._means[numeric])
