@@ -33,18 +33,27 @@ std::vector<Feature> bin_columns(Job& job, const BinningInput& input,
                                  std::span<const std::int32_t> categories,
                                  const Objective& objective) {
   std::vector<std::int32_t> numeric;
-  std::vector<std::int32_t> categorical;
-  for (std::int32_t j = 0; j < input.tables[0].columns; ++j)
-    (categories.empty() || categories[j] == 0 ? numeric : categorical).push_back(j);
+  // Those with few categories come first, as the statistics of the rest refer to them.
+  std::array<std::vector<std::int32_t>, 2> categorical;
+  for (std::int32_t j = 0; j < input.tables[0].columns; ++j) {
+    if (categories.empty() || categories[j] == 0) {
+      numeric.push_back(j);
+    } else {
+      categorical[needs_statistic(categories[j], std::ssize(input.training_rows)) ? 1 : 0]
+          .push_back(j);
+    }
+  }
   std::vector<Feature> features = bin_numeric_columns(job, input, numeric);
-  std::vector<std::vector<Feature>> found(categorical.size());
-  const int threads =
-      job.threads_for(static_cast<double>(input.rows) * std::ssize(found), cells_per_thread);
-  parallel_for(job, found.size(), threads, [&](std::size_t i, int /*worker*/) {
-    found[i] =
-        bin_categorical_column(job, input, objective, categorical[i], categories[categorical[i]]);
-  });
-  for (std::vector<Feature>& some : found) std::ranges::move(some, std::back_inserter(features));
+  for (const std::vector<std::int32_t>& columns : categorical) {
+    std::vector<std::vector<Feature>> found(columns.size());
+    const int threads =
+        job.threads_for(static_cast<double>(input.rows) * std::ssize(found), cells_per_thread);
+    parallel_for(job, found.size(), threads, [&](std::size_t i, int /*worker*/) {
+      found[i] = bin_categorical_column(job, input, objective, columns[i], categories[columns[i]],
+                                        features);
+    });
+    for (std::vector<Feature>& some : found) std::ranges::move(some, std::back_inserter(features));
+  }
   for (Feature& feature : features)
     feature.size = static_cast<std::int32_t>(round_up(feature.bins + 1, histogram_step));
   return features;
@@ -195,7 +204,7 @@ BinnedTable::BinnedTable(Job& job, std::span<const Table> tables,
                                            {tables, rows, objective.training_rows(),
                                             objective.is_excluded(), max_bins, min_samples_leaf},
                                            categories, objective);
-  std::ranges::sort(
+  std::ranges::stable_sort(
       found, {}, [](const Feature& feature) { return std::pair(feature.output, feature.column); });
   std::vector<Feature*> mostly_zeros;
   std::vector<Bundle> bundles;

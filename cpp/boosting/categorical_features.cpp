@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <numeric>
-#include <optional>
 
 #include "core/random.hpp"
 
@@ -25,6 +24,11 @@ constexpr std::int32_t folds = 8;
 
 // Standard deviations by which rows of one category must agree more than chance would have them.
 constexpr double min_evidence = 2.5;
+
+// More for a slope, as the best of many columns is taken.
+constexpr double min_slope_evidence = 5;
+constexpr std::int32_t sampled_rows = 4096;
+constexpr std::int32_t sampled_rows_per_category = 64;
 
 // By row. Missing values have the number `categories`.
 std::vector<std::int32_t> read_categories(const BinningInput& input, std::int32_t column,
@@ -81,9 +85,14 @@ struct CategorySums {
   }
 };
 
-// The hessian to add to each category's: the ratio of the variance within categories to that
-// between them, by the method of moments. None if the latter could be chance.
-std::optional<double> shrinkage(std::span<const CategorySums> sums) {
+struct Effect {
+  double evidence = 0;  // in standard deviations
+  // The hessian to add to each category's: the ratio of the variance within categories to that
+  // between them, by the method of moments.
+  double prior = 0;
+};
+
+Effect effect_of(std::span<const CategorySums> sums) {
   double agreement = 0;  // products of gradients, over pairs of rows that share a category
   double chance_variance = 0;
   double pairs = 0;
@@ -97,48 +106,80 @@ std::optional<double> shrinkage(std::span<const CategorySums> sums) {
         2 * ((category.squares * category.squares) - category.fourth_powers) / hessian / hessian;
     pairs += hessian - (category.hessian_squares / hessian);
   }
-  const bool is_evident = agreement > min_evidence * std::sqrt(chance_variance) && pairs > 0;
-  if (!is_evident) return {};
+  if (agreement <= 0 || chance_variance <= 0 || pairs <= 0) return {};
   const double between = agreement / pairs;
   const double mean_hessian =
       all.hessian / std::transform_reduce(sums.begin(), sums.end(), 0.0, std::plus{},
                                           [](const CategorySums& c) { return c.rows; });
-  return std::max((all.gradient / all.hessian / between) - mean_hessian, mean_hessian / 4);
+  return {agreement / std::sqrt(chance_variance),
+          std::max((all.gradient / all.hessian / between) - mean_hessian, mean_hessian / 4)};
 }
+
+struct Grouping {
+  std::vector<std::int32_t> rows{};
+  std::vector<std::int32_t> by_row;  // the group of each of the table's rows
+  std::int32_t groups = 0;
+};
 
 class StatisticBinner {
  public:
   StatisticBinner(const BinningInput& input, std::vector<std::int32_t> by_row,
                   std::int32_t categories)
       : input_(input),
-        by_row_(std::move(by_row)),
-        places_(pool_rarest(input, by_row_, categories)),
+        all_{{input.training_rows.begin(), input.training_rows.end()}, std::move(by_row)},
+        places_(pool_rarest(input, all_.by_row, categories)),
         gradients_(input.rows),
         hessians_(input.rows) {
     // Sums are kept only for the categories that stand for themselves.
     std::vector<std::int32_t> renumbered(places_.size());
-    for (std::int32_t c = 0; c <= categories; ++c) renumbered[c] = places_[c] == c ? kept_++ : 0;
+    for (std::int32_t c = 0; c <= categories; ++c)
+      renumbered[c] = places_[c] == c ? all_.groups++ : 0;
     for (std::int32_t& place : places_) place = renumbered[place];
-    for (std::int32_t& category : by_row_) category = places_[category];
+    for (std::int32_t& category : all_.by_row) category = places_[category];
   }
 
   // Whether the categories differ in their gradients' mean or, as under an interaction, their size.
   bool shows_effect(const Objective& objective) {
     for (std::int32_t output = 0; output < objective.outputs(); ++output) {
-      for (const bool sizes : {false, true}) {
-        if (shrinkage(sum_categories(objective, output, sizes))) return true;
-      }
+      if (!differentiate(objective, output)) continue;
+      if (effect_of(sum_means()).evidence > min_evidence) return true;
+      for (const std::int32_t row : all_.rows) gradients_[row] = std::abs(gradients_[row]);
+      if (effect_of(sum_means()).evidence > min_evidence) return true;
     }
     return false;
   }
 
-  std::optional<Feature> bin(const Objective& objective, std::int32_t output) {
-    const std::vector<CategorySums> sums = sum_categories(objective, output, false);
-    const std::optional<double> prior = shrinkage(sums);
-    if (!prior) return {};
+  std::vector<Feature> bin(Job& job, const Objective& objective, std::span<const Feature> others) {
+    const Grouping sampled = sample();
+    std::vector<Feature> features;
+    for (std::int32_t output = 0; output < objective.outputs(); ++output) {
+      job.checkpoint();
+      if (!differentiate(objective, output)) continue;
+      const auto add = [&](const std::vector<CategorySums>& sums) {
+        const Effect effect = effect_of(sums);
+        if (effect.evidence <= min_evidence) return;
+        features.push_back(bin_statistic(sums, effect.prior));
+        features.back().output = objective.outputs() > 1 ? output : Feature::every_output;
+      };
+      add(sum_means());
+      const Feature* best = nullptr;
+      double most_evidence = min_slope_evidence;
+      for (const Feature& other : others) {
+        job.checkpoint();
+        const double evidence = effect_of(sum_slopes(sampled, other)).evidence;
+        if (evidence > most_evidence) best = &other;
+        most_evidence = std::max(most_evidence, evidence);
+      }
+      if (best != nullptr) add(sum_slopes(all_, *best));
+    }
+    return features;
+  }
+
+ private:
+  [[nodiscard]] Feature bin_statistic(std::span<const CategorySums> sums, double prior) const {
     const auto statistic = [&](const CategorySums& category, GradientPair left_out) {
       return (category.total.gradient - left_out.gradient) /
-             (category.total.hessian - left_out.hessian + *prior);
+             (category.total.hessian - left_out.hessian + prior);
     };
     std::vector<ValueCount> values;
     values.reserve(sums.size());
@@ -146,42 +187,93 @@ class StatisticBinner {
       values.push_back({statistic(category, {}), category.rows});
     const BinEdges edges(choose_edges(merge_equal(std::move(values)), input_.max_bins));
 
-    std::vector<std::array<std::uint8_t, folds + 1>> bins(kept_);  // the last uses every fold
-    for (std::int32_t c = 0; c < kept_; ++c) {
+    std::vector<std::array<std::uint8_t, folds + 1>> bins(all_.groups);  // the last uses every fold
+    for (std::int32_t c = 0; c < all_.groups; ++c) {
       for (std::int32_t fold = 0; fold <= folds; ++fold) {
         bins[c][fold] =
             edges.bin_of(statistic(sums[c], fold < folds ? sums[c].by_fold[fold] : GradientPair{}));
       }
     }
     Feature feature;
-    feature.output = objective.outputs() > 1 ? output : Feature::every_output;
     feature.bins = edges.bins();
     for (const std::int32_t place : places_) feature.bin_of_category.push_back(bins[place][folds]);
     std::uint8_t* out = feature.by_row.reserve(input_.rows);
     for (std::int32_t row = 0; row < input_.rows; ++row)
-      out[row] = bins[by_row_[row]][input_.is_excluded[row] != 0 ? folds : fold_of(row)];
+      out[row] = bins[all_.by_row[row]][input_.is_excluded[row] != 0 ? folds : fold_of(row)];
     return feature;
   }
 
- private:
-  // Of gradients that are centred, and scaled so that their powers stay in range.
-  std::vector<CategorySums> sum_categories(const Objective& objective, std::int32_t output,
-                                           bool sizes) {
+  // Some rows of some categories. They are enough to find a strong effect among many columns.
+  [[nodiscard]] Grouping sample() const {
+    std::vector<std::int32_t> wanted(all_.groups);
+    for (const std::int32_t row : all_.rows) ++wanted[all_.by_row[row]];
+    std::vector<std::int32_t> groups(all_.groups, -1);
+    Grouping sample{.by_row = std::vector<std::int32_t>(input_.rows)};
+    std::int32_t planned = 0;
+    for (const std::int32_t row : all_.rows) {
+      const std::int32_t c = all_.by_row[row];
+      if (groups[c] < 0 && wanted[c] > 1 && planned < sampled_rows) {
+        groups[c] = sample.groups++;
+        planned += wanted[c] = std::min(wanted[c], sampled_rows_per_category);
+      }
+      if (groups[c] < 0 || wanted[c]-- <= 0) continue;
+      sample.rows.push_back(row);
+      sample.by_row[row] = groups[c];
+    }
+    return sample;
+  }
+
+  // Scaled so that their powers stay in range. False if they cannot be.
+  bool differentiate(const Objective& objective, std::int32_t output) {
     const GradientPair largest =
         objective.differentiate(output, 0, input_.rows, gradients_.data(), hessians_.data());
-    std::vector<CategorySums> sums(kept_);
-    if (!std::isnormal(largest.gradient) || !std::isnormal(largest.hessian)) return sums;
-    GradientPair total{};
-    for (const std::int32_t row : input_.training_rows) {
-      if (sizes) gradients_[row] = std::abs(gradients_[row]);
-      total.gradient += gradients_[row] /= largest.gradient;
-      total.hessian += hessians_[row] /= largest.hessian;
+    if (!std::isnormal(largest.gradient) || !std::isnormal(largest.hessian)) return false;
+    for (const std::int32_t row : all_.rows) {
+      gradients_[row] /= largest.gradient;
+      hessians_[row] /= largest.hessian;
     }
-    const double mean = total.gradient / total.hessian;
-    for (const std::int32_t row : input_.training_rows)
-      sums[by_row_[row]].add(fold_of(row), gradients_[row] - (mean * hessians_[row]),
-                             hessians_[row]);
+    return true;
+  }
+
+  // Of the derivatives by a coefficient of `factor(row)`, less the part that all groups share.
+  template <class Factor>
+  [[nodiscard]] std::vector<CategorySums> sum_groups(const Grouping& grouping,
+                                                     const Factor& factor) const {
+    const auto derivatives = [&](std::int32_t row) {
+      const double x = factor(row);
+      return GradientPair{gradients_[row] * x, hessians_[row] * x * x};
+    };
+    GradientPair total{};
+    for (const std::int32_t row : grouping.rows) {
+      const auto [gradient, hessian] = derivatives(row);
+      total = {total.gradient + gradient, total.hessian + hessian};
+    }
+    const double mean = total.hessian > 0 ? total.gradient / total.hessian : 0;
+    std::vector<CategorySums> sums(grouping.groups);
+    for (const std::int32_t row : grouping.rows) {
+      const auto [gradient, hessian] = derivatives(row);
+      sums[grouping.by_row[row]].add(fold_of(row), gradient - (mean * hessian), hessian);
+    }
     return sums;
+  }
+
+  [[nodiscard]] std::vector<CategorySums> sum_means() const {
+    return sum_groups(all_, [](std::int32_t /*row*/) { return 1.0; });
+  }
+
+  // The bins are centred in each group, so that its mean does not pass for a slope.
+  [[nodiscard]] std::vector<CategorySums> sum_slopes(const Grouping& grouping,
+                                                     const Feature& along) const {
+    std::vector<double> centres(grouping.groups);
+    std::vector<std::int32_t> counts(grouping.groups);
+    for (const std::int32_t row : grouping.rows) {
+      centres[grouping.by_row[row]] += along.by_row[row];
+      ++counts[grouping.by_row[row]];
+    }
+    for (std::int32_t i = 0; i < grouping.groups; ++i) centres[i] /= std::max(counts[i], 1);
+    return sum_groups(grouping, [&](std::int32_t row) {
+      return along.by_row[row] - centres[grouping.by_row[row]];
+    });
   }
 
   static std::vector<ValueCount> merge_equal(std::vector<ValueCount> values) {
@@ -195,9 +287,8 @@ class StatisticBinner {
   }
 
   const BinningInput& input_;
-  std::vector<std::int32_t> by_row_;
+  Grouping all_;                      // the training rows
   std::vector<std::int32_t> places_;  // by category, that of its sums
-  std::int32_t kept_ = 0;
   Buffer<double> gradients_;
   Buffer<double> hessians_;
 };
@@ -211,7 +302,8 @@ bool needs_statistic(std::int32_t categories, std::int64_t training_rows) {
 
 std::vector<Feature> bin_categorical_column(Job& job, const BinningInput& input,
                                             const Objective& objective, std::int32_t column,
-                                            std::int32_t categories) {
+                                            std::int32_t categories,
+                                            std::span<const Feature> others) {
   std::vector<std::int32_t> by_row = read_categories(input, column, categories);
   std::vector<Feature> features;
   const std::int64_t rows = std::ssize(input.training_rows);
@@ -226,11 +318,7 @@ std::vector<Feature> bin_categorical_column(Job& job, const BinningInput& input,
     std::iota(feature.bin_of_category.begin(), feature.bin_of_category.end(), 0);
     std::ranges::copy(by_row, feature.by_row.reserve(input.rows));
   } else {
-    StatisticBinner binner(input, std::move(by_row), categories);
-    for (std::int32_t output = 0; output < objective.outputs(); ++output) {
-      job.checkpoint();
-      if (auto feature = binner.bin(objective, output)) features.push_back(std::move(*feature));
-    }
+    features = StatisticBinner(input, std::move(by_row), categories).bin(job, objective, others);
   }
   for (Feature& feature : features) feature.column = column;
   return features;

@@ -112,6 +112,19 @@ def test_categories_are_learned_beside_a_stronger_column(categories, rows, targe
     assert errors.std() < most_error  # without the categories it is 1
 
 
+@pytest.mark.parametrize(("categories", "rows"), [(100, 3000), (100, 6000), (600, 15_000)])
+@pytest.mark.parametrize("partner", ["number", "category"])
+def test_categories_that_only_flip_another_columns_effect_are_learned(categories, rows, partner):
+    rng = np.random.default_rng(0)
+    codes, (x, noise) = rng.integers(0, categories, 2 * rows), rng.normal(size=(2, 2 * rows))
+    x = np.sign(x) if partner == "category" else x
+    X = pd.DataFrame({"c": codes.astype(str), "noise": noise, "x": x})
+    X, y = X.astype({"x": str if partner == "category" else float}), np.where(codes % 2, x, -x)
+    one, three = (Regressor(random_state=0, n_jobs=n).fit(X[:rows], y[:rows]) for n in (1, 3))
+    assert one.score(X[rows:], y[rows:]) > 0.9  # without the categories it is 0
+    np.testing.assert_array_equal(one.predict(X), three.predict(X))
+
+
 def test_tiny_weights_still_split_beside_a_validation_table():
     X, y = smooth(700)
     model = Regressor().fit(X[:500], y[:500], np.full(500, 1e-9), X_val=X[500:], y_val=y[500:])
