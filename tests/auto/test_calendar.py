@@ -10,7 +10,8 @@ import pytest
 
 import hornbeam
 from hornbeam import AutoClassifier, AutoRegressor
-from hornbeam._auto.calendar import cycles
+from hornbeam._auto.calendar import choose_calendar, cycles, with_calendar
+from hornbeam._auto.tables import read_training_table
 from hornbeam.export import to_onnx
 from onnx_helpers import assert_onnx_agrees, run_graph
 
@@ -43,6 +44,30 @@ def test_weekends_are_learned_and_every_form_of_a_row_agrees(tmp_path):
     assert_onnx_agrees(model, X, tolerance=1e-4)
     with pytest.raises(ValueError, match="held dates"):
         model.predict(X.assign(day=1.0))
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, lambda X: X.astype(object)])
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Australia/Lord_Howe", "Asia/Kolkata"])
+def test_a_date_with_a_time_zone_is_read_on_its_own_clock(zone, form):
+    times = pd.date_range("2023-01-01", "2025-01-01", freq="30min", tz=zone)
+    times = times.append(times - pd.Timedelta(seconds=1))
+    given = form(pd.DataFrame({"x": 1.0, "time": times}))
+    table = read_training_table(AutoRegressor(), given)
+    found = with_calendar(table, choose_calendar(table, np.arange(len(times)), given))
+    for j, expected in enumerate([times.hour, times.day_of_week, times.month - 1], 2):
+        np.testing.assert_array_equal(found.column(j).values, expected)
+
+
+def test_a_model_keeps_its_time_zone(tmp_path):
+    hours = pd.to_timedelta(np.random.default_rng(0).integers(17_000, size=700), "h")
+    X = pd.DataFrame({"time": pd.Timestamp("2022-01-01", tz="America/New_York") + hours})
+    y = X["time"].dt.hour.isin([8, 17]) * 1.0
+    hornbeam.save(AutoRegressor(families=["linear"]).fit(X[:500], y[:500]), tmp_path / "model")
+    model, X, y = hornbeam.load(tmp_path / "model"), X[500:], y[500:]
+    universal = X["time"].dt.tz_convert("UTC")
+    assert model.score(X, y) == model.score(universal.to_frame(), y) > 0.99
+    found = run_graph(to_onnx(model), {"time": universal.dt.tz_localize(None)})["prediction"]
+    np.testing.assert_allclose(found, y, atol=0.01)
 
 
 @pytest.mark.parametrize("family", ["boosting", "linear"])

@@ -184,7 +184,12 @@ class AutoModel(Estimator):
             and all(len(row) == len(COLUMNS) for row in self._board)
         ):
             raise ValueError("Damaged model: its weights do not match its members.")
-        if not all(j in self._schema.encodings and name in cycles() for j, name in self._calendar):
+        if not all(
+            j in self._schema.encodings
+            and name in cycles()
+            and all([*map(type, change)] == [int, int] for change in changes)
+            for j, name, *changes in self._calendar
+        ):
             raise ValueError("Damaged model: its calendar features do not match its columns.")
 
     def __sklearn_tags__(self) -> Tags:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from hornbeam._auto.calendar import choose_calendar, with_calendar
-from hornbeam._auto.copies import group_copies
 from hornbeam._auto.folds import (
     Validation,
     are_complementary,
@@ -27,12 +26,13 @@ from hornbeam._auto.portfolio import Candidate, Shape, choose_candidates
 from hornbeam._auto.scoring import Scoring
 from hornbeam._auto.search import Member, Search
 from hornbeam._auto.selection import PARTS, Selection
-from hornbeam._auto.tables import Input, read_training_table
+from hornbeam._auto.tables import read_training_table
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.threads import one_blas_thread, thread_count
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.rows import weighted_rows
 from hornbeam._data.targets import Floats
+from hornbeam._auto.copies import group_copies
 from hornbeam._evaluation.trial import Rows, Trial, read_trial
 
 # Of a time limit, the part that the search may use if its members are then fitted on all rows,
@@ -53,8 +53,7 @@ class Plan(NamedTuple):
 def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
     start, seed = perf_counter(), model._seed()
     check_row_order(X, y, sample_weight, groups)
-    table = read_training_table(model, X)
-    trial, targets, rows, candidates = _plan(model, table, y, sample_weight, groups, seed)
+    trial, targets, rows, candidates = _plan(model, X, y, sample_weight, groups, seed)
     scoring, validation = Scoring(model, X, trial), validation_for(trial, targets)
     whole = sample_for(trial, targets, rows, None)
     search = Search(model._task(), whole, validation, thread_count(model.n_jobs), seed)
@@ -82,8 +81,9 @@ def fit_ensemble(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
     model._board = _rank(members, scores, blend, scoring.sign)
 
 
-def _plan(model: Any, table: Input, y: Any, sample_weight: Any, groups: Any, seed: int) -> Plan:
-    """Also gives the model what it learns of y, and its calendar features."""
+def _plan(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any, seed: int) -> Plan:
+    """Also gives the model its columns, what it learns of y, and its calendar features."""
+    table = read_training_table(model, X)
     trial = with_mean_weight_1(read_trial(table, y, is_classifier(model), sample_weight, None))
     rows: Any = weighted_rows(len(trial.y), trial.weights)
     targets = model._learn_targets(trial, rows)
@@ -91,7 +91,7 @@ def _plan(model: Any, table: Input, y: Any, sample_weight: Any, groups: Any, see
     if deals and groups is None:
         groups = group_copies(table, targets, rows, is_classifier(model))
     trial = plan_folds(trial, model.cv, groups, seed)
-    model._calendar = choose_calendar(table, rows)
+    model._calendar = choose_calendar(table, rows, X)
     trial = replace(trial, X=with_calendar(table, model._calendar))
     shape = Shape(len(rows), trial.X.shape[1], model._task().outputs)
     # Out-of-bag rows are held out at random, so they would leak across groups or a user's folds.

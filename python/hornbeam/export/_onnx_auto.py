@@ -61,9 +61,14 @@ def _add_calendar(model: Any, graph: Graph) -> dict[str, str]:
     names = input_names(model, count + len(features))
     added = names[count:] or calendar_names(names, features)
     columns = {}
-    for name, (j, key) in zip(added, features, strict=True):
+    for name, (j, key, *changes) in zip(added, features, strict=True):
         cycle, seconds = cycles()[key], graph.input(names[j], np.float64, 1)
         is_missing = graph.apply("IsNaN", seconds)
+        if changes:
+            times, shifts = np.array(changes, np.float64).T
+            have_passed = graph.cast(graph.apply("GreaterOrEqual", seconds, times))
+            ahead = graph.apply("MatMul", have_passed, shifts[:, np.newaxis])
+            seconds = graph.apply("Add", seconds, ahead)
         steps = graph.apply(
             "Div", graph.apply("Where", is_missing, 0.0, seconds), float(cycle.step)
         )
