@@ -14,9 +14,9 @@ from sklearn.model_selection import TimeSeriesSplit
 from hornbeam import AutoClassifier, AutoRegressor, NumericEncoder, save
 from hornbeam._auto import folds, search
 from hornbeam._auto.calibration import fit_power
-from hornbeam._auto.copies import group_copies
 from hornbeam._auto.tables import read_training_table
 from hornbeam._base.slicing import take_rows
+from hornbeam._evaluation.copies import group_copies
 from hornbeam._evaluation.trial import read_trial
 
 

@@ -171,7 +171,9 @@ def test_times_and_groups_keep_copies_of_a_row_together(run, option):
     rows = pd.DataFrame(RNG.normal(size=(120, 3))).assign(
         late=RNG.permutation(120) % 2, key=range(120)
     )
-    contents = pd.concat([rows] * 5).to_csv(index=False)
+    rows = pd.concat([rows] * 5)
+    rows[0] += np.linspace(0, 1e-6, 600)  # exact copies would be found without the key
+    contents = rows.to_csv(index=False)
 
     def best(*options):
         found = json.loads(run(contents, "compare", "data", "--target", "late", "--json", *options))

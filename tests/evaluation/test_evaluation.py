@@ -12,6 +12,7 @@ from scipy import sparse, stats
 from sklearn import config_context, linear_model, metrics, model_selection, naive_bayes, tree
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.dummy import DummyClassifier
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
@@ -387,6 +388,34 @@ def test_the_default_learners_give_no_warning(rows, task):
     X = np.random.default_rng(0).normal(size=(rows, 3))
     y = X[:, 0] + X[:, 1] ** 2
     assert not hb.compare(X, y if task == "regression" else y > 1, cv=2).failures
+
+
+@pytest.mark.parametrize("cv", [5, 0.4])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pl.DataFrame, np.ndarray.tolist])
+def test_compare_does_not_reward_memorising_copies(form, cv):
+    rng = np.random.default_rng(0)
+    X, y, rows = rng.normal(size=(200, 4)), np.arange(200) % 2, rng.permutation(800) % 200
+    X, nearest = form(X[rows]), [hb.KNeighborsClassifier(1)]
+    comparison = hb.compare(X, y[rows], nearest, cv=cv)
+    assert comparison.reports[comparison.best].mean["accuracy"] < 0.62
+    assert "copies" in comparison.notes[0]
+    comparison = hb.compare(X, y[rows], nearest, cv=FOLDS)
+    assert comparison.reports[comparison.best].mean["accuracy"] > 0.95
+
+
+def test_compare_takes_texts_and_says_when_copies_leave_too_few_rows():
+    words = make_pipeline(CountVectorizer(), naive_bayes.MultinomialNB())
+    for form in list, pd.Series:
+        assert not hb.compare(form(["good day", "bad day"] * 10), [0, 1] * 10, [words]).failures
+    X = np.random.default_rng(0).normal(size=(4, 9)).repeat(3, axis=0)
+    with pytest.raises(ValueError, match="Only 4 rows are not copies"):
+        hb.compare(X, X[:, 0])
+
+
+def test_compare_says_when_it_took_counts_for_classes():
+    X, y = np.random.default_rng(0).normal(size=(48, 2)), np.arange(48) % 12
+    assert 'task="regression"' in hb.compare(X, y, cv=2).notes[0]
+    assert "task=" not in str(hb.compare(X, y, cv=2, task="classification"))
 
 
 def test_an_outlier_does_not_carry_the_default_network_away():

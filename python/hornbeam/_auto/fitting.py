@@ -32,7 +32,7 @@ from hornbeam._base.threads import one_blas_thread, thread_count
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.rows import weighted_rows
 from hornbeam._data.targets import Floats
-from hornbeam._auto.copies import group_copies
+from hornbeam._evaluation.copies import group_copies
 from hornbeam._evaluation.trial import Rows, Trial, read_trial
 
 # Of a time limit, the part that the search may use if its members are then fitted on all rows,

@@ -3,23 +3,30 @@
 import warnings
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from hornbeam._base.progress import progress_bar
 from hornbeam._base.sklearn_private import num_samples
+from hornbeam._data.input import read_columns_for_fit
+from hornbeam._data.rows import weighted_rows
 from hornbeam._evaluation.comparison import Comparison
+from hornbeam._evaluation.copies import group_copies
 from hornbeam._evaluation.evaluate import classifies, name_of, run_folds
-from hornbeam._evaluation.folds import Scorers, read_scoring, run_fold
+from hornbeam._evaluation.folds import Scorers, class_indices, read_scoring, run_fold
 from hornbeam._evaluation.lineup import baseline_for, default_lineup, with_encoding_for
 from hornbeam._evaluation.report import Report
-from hornbeam._evaluation.trial import Trial, looks_like_classes, plan_trial
+from hornbeam._evaluation.trial import Fold, Trial, looks_like_classes, plan_trial, split_rows
 
 # Each rehearsal has this many times the rows of the last.
 GROWTH = 4
 MIN_REHEARSAL_ROWS = 1000
+# More whole numbers than the digits may be counts, though they are taken for classes.
+MAX_PLAIN_CLASSES = 10
 
 
 def compare(
@@ -40,8 +47,8 @@ def compare(
 ) -> Comparison:
     """Cross-validate several learners on the same folds, and rank them.
 
-    A learner that fails is listed with the reason, and the others go on. The parameters that are
-    not described here are `evaluate`'s.
+    A learner that fails is listed with the reason, and the others go on. If many rows are copies,
+    those of one row stay in one fold. The parameters that are not described here are `evaluate`'s.
 
     Parameters
     ----------
@@ -64,6 +71,17 @@ def compare(
     lineup = None if estimators is None else name_estimators(estimators)
     is_classification = _resolve_task(task, lineup, y)
     trial = plan_trial(X, y, is_classification, cv, groups, sample_weight, pos_label, random_state)
+    remarks = []
+    if task is None and lineup is None and _may_be_counts(trial):
+        remarks.append(
+            'The numbers in y were taken as classes. If they are counts, pass task="regression".'
+        )
+    if groups is None and isinstance(cv, Real) and (folds := _fold_copies(trial, cv, random_state)):
+        trial = replace(trial, folds=folds)
+        remarks.append(
+            "Many rows are copies of others. All copies of a row were kept in one fold, so that no "
+            "learner gains by memorising them."
+        )
     lineup = lineup or default_lineup(is_classification, num_samples(X), random_state)
     scorers = read_scoring(scoring, trial)
     reports, failures, tried = [], {}, {}
@@ -86,7 +104,38 @@ def compare(
                 progress(done)
     baseline = _run_baseline(trial, scorers)
     metric = next(iter(scorers)) if scorers else _default_metric(trial, reports)
-    return Comparison(reports, failures, metric, trial.folds, baseline, tried)
+    return Comparison(reports, failures, metric, trial.folds, baseline, tried, remarks)
+
+
+def _may_be_counts(trial: Trial) -> bool:
+    classes = trial.classes
+    return classes is not None and classes.dtype.kind in "iuf" and len(classes) > MAX_PLAIN_CLASSES
+
+
+def _fold_copies(trial: Trial, cv: Any, random_state: Any) -> list[Fold]:
+    """Folds of the distinct rows, each with its copies. Empty if few rows are copies."""
+    X, y, classes = trial.X, trial.y, trial.classes
+    if isinstance(X, list | tuple) and isinstance(X[0], str):  # an array of texts could be huge
+        return []
+    targets = y if classes is None else class_indices(classes, y)
+    try:
+        table = read_columns_for_fit(BaseEstimator(), X)
+    except (ValueError, TypeError):  # a pipeline may take what is no table
+        return []
+    rows: Any = weighted_rows(len(y), trial.weights)
+    X = table.sparse.to_scipy() if table.sparse else table
+    if (groups := group_copies(X, targets, rows, classes is not None)) is None:
+        return []
+    _, firsts, places = np.unique(groups, return_index=True, return_inverse=True)
+    try:
+        folds = split_rows(replace(trial, y=y[firsts]), cv, None, random_state)
+    except ValueError as error:
+        raise ValueError(
+            f"Only {len(firsts)} rows are not copies of others, which is too few for cv={cv}. "
+            "Pass fewer folds, or a splitter such as KFold to let copies cross the folds."
+        ) from error
+    tests = (np.isin(places, test) for _, test in folds)
+    return [(np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in tests]
 
 
 def _run_baseline(trial: Trial, scorers: Scorers) -> Report | None:

@@ -1,5 +1,6 @@
 """Several learners' reports, ranked, with which differences are more than noise."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,7 @@ class Comparison(Displayed):
     best_estimator: Any = None
     baseline: str | None = None
     beats_baseline: bool | None = None
+    _remarks: Sequence[str] = ()  # on how the table was read
 
     def __init__(
         self,
@@ -53,7 +55,9 @@ class Comparison(Displayed):
         folds: list[Fold],
         baseline: Report | None,
         estimators: dict[str, Any],
+        remarks: Sequence[str],
     ) -> None:
+        self._remarks = remarks
         undefined = f"It gives no {metric} on these folds."
         failures = failures | {
             report.name: undefined for report in reports if np.isnan(report.mean[metric])
@@ -86,7 +90,7 @@ class Comparison(Displayed):
 
     @property
     def notes(self) -> list[str]:
-        notes = []
+        notes = list(self._remarks)
         if self.beats_baseline is False:
             notes.append(
                 f"No learner beats the baseline ({self.baseline}, {self.metric} "

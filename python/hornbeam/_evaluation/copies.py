@@ -1,6 +1,6 @@
 """Finding rows that were copied, as by oversampling or a join.
 
-A member that is validated on copies of its training rows wins by memorising. But equal rows also
+A model that is validated on copies of its training rows wins by memorising. But equal rows also
 arise by chance where the columns have few values, and new rows will then repeat them too.
 """
 
@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._auto.tables import Input
 from hornbeam._base.slicing import take_rows
 from hornbeam._data.columns import Column
 from hornbeam._data.input import Table
 from hornbeam._evaluation.trial import Rows
+
+# A dense Table, or a CSR matrix.
+Input = Any
 
 # Rows count as copied if at least this fraction repeat an earlier one. Fewer do little harm.
 MIN_REPEATS = 0.2
