@@ -105,8 +105,8 @@ class NumericEncoder(TransformerMixin, Estimator):
             return self._encode(Table(tuple(blocks)), {})
         blocks, centres = self._schema.read(self, X), self._sparse_centres
         if not issparse(X):
-            scaled = (np.hstack(blocks) - (0 if centres is None else centres)) / self._sparse_scales
-            return np.where(np.isnan(scaled), 0, scaled)
+            dense = (np.hstack(blocks) - (0 if centres is None else centres)) / self._sparse_scales
+            return np.where(np.isnan(dense), 0, dense)
         X = X.tocsr()
         if centres is None and (self._sparse_scales == 1).all() and not np.isnan(X.data).any():
             return X
