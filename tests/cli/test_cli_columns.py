@@ -4,9 +4,14 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from sklearn.model_selection import GridSearchCV
 
+import hornbeam as hb
 from cli_helpers import (
+    FRAME,
     TREE,
     as_file,
     fit,
@@ -237,6 +242,37 @@ def test_what_is_doubtful_is_pointed_out(run, capsys, cells, labels, warning):
     Path("data").write_text(as_file(cells, labels))
     main(["fit", "data", "--target", "late", *TREE, "-o", "model"])
     assert warning in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "role"),
+    [
+        ("n", range(1, 91), "left out"),
+        ("order_id", range(7001, 7181, 2), "left out"),
+        ("shop_id", np.arange(90) // 2, "feature"),
+        ("season", range(1931, 2021), "feature"),
+        ("week", range(1, 91), "feature"),
+    ],
+)
+def test_a_row_number_does_not_give_away_a_sorted_target(run, name, numbers, role):
+    frame = FRAME.sort_values("late").assign(**{name: numbers})
+    model, account = fit(run, frame.to_csv(index=False))
+    assert account["columns"][name]["role"] == role
+    assert (name in model.feature_names_in_) == (role == "feature")
+    assert name in fit(run, frame.to_csv(index=False), "--numeric", name)[0].feature_names_in_
+
+
+@pytest.mark.parametrize("ensemble", ["BaggingClassifier", "AdaBoostClassifier", "search"])
+def test_the_members_of_a_model_say_how_to_read_its_columns(run, ensemble):
+    frame = FRAME.assign(code=np.resize(["01", "1"], 90), at=np.resize(["09:00", "17:30"], 90))
+    X = frame.drop(columns="late").assign(at=pd.to_timedelta(frame["at"] + ":00"))
+    if ensemble == "search":
+        search = GridSearchCV(hb.DecisionTreeClassifier(), {"max_depth": [2]}, cv=2)
+        hb.save(search.fit(X, frame["late"]), "model")
+    else:
+        options = "--model", ensemble, "--set", "estimator=NaiveBayesClassifier"
+        fit(run, frame.to_csv(index=False), *options)
+    assert predict(run, frame.to_csv(index=False)) == hb.load("model").predict(X).tolist()
 
 
 @pytest.mark.parametrize("late", ["inf", "soon", "NA", "1 000.5"])

@@ -25,6 +25,7 @@ from cli_helpers import (
     with_line,
 )
 from helpers import fingerprint
+from hornbeam._cli import main
 
 
 def as_workbook(sheets):
@@ -211,6 +212,31 @@ def test_a_workbooks_sheets_and_types(run):
         predict(run, book)
     with pytest.raises(SystemExit, match=r"no sheet 'Other'.*'First', 'Laps'"):
         fit(run, book, "--sheet", "Other")
+
+
+@pytest.mark.parametrize("model", ["DecisionTreeClassifier", "LogisticRegression"])
+def test_serial_numbers_are_dates_only_in_cells_with_a_date_format(run, model):
+    def book(*days):
+        return as_workbook({"Only": [["day", "late"], *zip(days, "ab", strict=True)]})
+
+    dates = book(datetime.datetime(2024, 1, 1), datetime.datetime(2024, 1, 9))
+    assert fit(run, dates, "--model", model)[1]["columns"]["day"]["read_as"] == "dates"
+    assert predict(run, "day\n2024-01-02\n2024-01-08\n") == ["a", "b"]
+    for serials in book(45292, 45300), "day\n45292.5\n", "day\n2024-01-02\n45292\n":
+        with pytest.raises(SystemExit, match=r"'45292(\.5)?' is a number, not a date"):
+            predict(run, serials)
+    with pytest.raises(SystemExit, match="held dates in fit"):
+        predict(run, pd.DataFrame({"day": [45292]}).to_parquet())
+    fit(run, book(45292, 45300), "--model", model)
+    with pytest.raises(SystemExit, match="'2024-01-01' is not a plain number"):
+        predict(run, dates)
+
+
+@pytest.mark.parametrize(("name", "warns"), [("order date", True), ("salary", False)])
+def test_numbers_that_may_be_serial_dates_are_pointed_out(run, capsys, name, warns):
+    Path("data").write_bytes(as_workbook({"Only": [[name, "late"], [45292, "a"], [45300.5, "b"]]}))
+    main(["fit", "data", "--target", "late", *TREE, "-o", "model"])
+    assert ("date format" in " ".join(capsys.readouterr().err.split())) == warns
 
 
 def test_a_workbooks_numbers_stay_numbers_beside_text_with_decimal_commas(run):

@@ -25,6 +25,8 @@ NUMBER = {
 }
 TIME = r"(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
 ZONED = r".*\d:\d\d.*(Z|[+-]\d\d(:?\d\d)?)"
+# Spreadsheets keep a date as the days since 1900, which show if a cell has no date format.
+SERIAL_DATE = r"\d{5}([.,]\d+)?"
 # What programs change in a text without changing what it says.
 TYPOGRAPHY = {
     r"[\s\pZ]+": " ",
@@ -199,6 +201,8 @@ class Cells:
         places, dtype = np.arange(len(texts)), pa.timestamp("us", zone)
         stray = bisect_left(places, True, key=lambda k: _try_cast(texts[: k + 1], dtype) is None)
         problem = "is not a date like 2024-01-31, 2024-01-31 17:30 or 2024-01. Write dates so"
+        if re.fullmatch(SERIAL_DATE, texts[stray].as_py()):
+            problem = "is a number, not a date. In a spreadsheet, give the cells a date format"
         raise self._refuse(pa.array(places != stray), problem)
 
     def as_times(self) -> Any:

@@ -5,6 +5,7 @@ import os
 import sys
 import textwrap
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -134,8 +135,10 @@ def predict(options: Namespace) -> None:
     from hornbeam._cli.csv_output import as_csv
     from hornbeam._cli.datasets import read_queries
 
-    source, encodings = getattr(model, "source_", {}), _encodings(model)
-    options.spares_pandas &= bool(source)  # a model from elsewhere may need it
+    source, known = getattr(model, "source_", {}), _encodings(model)
+    encodings = {name: known.get(name) for name in model.feature_names_in_.tolist()}
+    # A model from elsewhere may need it, as does one that does not say how it reads a column.
+    options.spares_pandas &= bool(source) and None not in encodings.values()
     X, kept, account = read_queries(options, encodings, source)
     if None in encodings.values():
         X = X.to_pandas()
@@ -252,15 +255,27 @@ def _build_learner(model: str, options: Namespace) -> Any:
     )
 
 
-def _encodings(model: Any) -> dict[str, Encoding | None]:
-    """How the model, or the first step inside it, reads each column. None where that is unknown."""
-    names = model.feature_names_in_.tolist()
-    while not type(model).__module__.startswith("hornbeam"):
-        if isinstance(model, Pipeline):
-            model = model[0]
-        elif hasattr(model, "calibrated_classifiers_"):
-            model = model.calibrated_classifiers_[0].estimator
-        elif (model := getattr(model, "estimator_", getattr(model, "estimator", None))) is None:
-            return dict.fromkeys(names)
-    schema = vars(model).get("_schema", NO_SCHEMA)
-    return {name: schema[j] for j, name in enumerate(names)}
+def _encodings(model: Any) -> dict[str, Encoding]:
+    """By name, how the model or the models inside it read the columns, as far as that is known."""
+    members = [] if hasattr(model, "_schema") else _members(model)
+    found: dict[str, Encoding] = {}
+    for member in members:
+        for name, encoding in _encodings(member).items():  # each may have seen other categories
+            known = dict.fromkeys(found.get(name, encoding).categories + encoding.categories)
+            if name not in found or encoding.kind != "empty":
+                found[name] = replace(encoding, categories=tuple(known))
+    if members or not type(model).__module__.startswith("hornbeam"):
+        return found
+    schema = getattr(model, "_schema", NO_SCHEMA)
+    return {name: schema[j] for j, name in enumerate(getattr(model, "feature_names_in_", ()))}
+
+
+def _members(model: Any) -> list[Any]:
+    """The fitted models to which it passes X."""
+    if isinstance(model, Pipeline):
+        return [model[0]]
+    for name in ("calibrated_classifiers_", "estimators_"):
+        if hasattr(model, name):
+            return list(getattr(model, name))
+    names = "best_estimator_", "regressor_", "estimator_", "estimator"
+    return [getattr(model, name) for name in names if hasattr(model, name)][:1]

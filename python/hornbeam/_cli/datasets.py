@@ -29,7 +29,11 @@ from hornbeam._evaluation.trial import MAX_NUMBERED_CLASSES, looks_like_classes
 # What pandas and R call a column that had no name, and one that they made of the row index.
 PLACEHOLDER = re.compile(r"Unnamed: \d+(\.\d+)*|\.\.\.\d+|__index_level_\d+__")
 INDEX_NAMES = ("index", "level_0", "rownames", "row.names")
-MIN_ROWS_TO_WARN = 50
+IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|no|nr))|.*[a-z]I[Dd]")
+TIME_WORDS = "date|datetime|time|timestamp|day|week|month|year"
+DATE_NAME = re.compile(rf"(?i:(.*[\W_])?({TIME_WORDS})([\W_].*)?)|.*[a-z]Date")
+SERIAL_DATES = 18_264, 73_051  # a spreadsheet's numbers for 1950 and 2100
+MIN_ROWS_TO_JUDGE = 50
 WHOLE = r"0|-?[1-9][0-9]{0,17}"
 
 
@@ -138,10 +142,16 @@ def read_training(options: Namespace, task: str | None) -> Training:
             table.notes[name]["read_as"] = "row index"
         elif name not in special:
             features[name] = typer.take(name, "feature", kind)
-            if name not in named:
-                _warn_of_identifiers(name, features[name])
     if not features:
         raise ValueError("No columns are left to learn from.")
+    for name in [name for name in features if name not in named]:
+        doubt = _doubt_about(name, features[name])
+        if len(features) > 1 and _is_row_number(name, features[name]):
+            del features[name]
+            table.notes[name] = {"role": "left out", "read_as": "row number"}
+            doubt = "numbers the rows, and was left out. To use it, pass it to --numeric."
+        if doubt:
+            warnings.warn(f"Column {name!r} {doubt}", stacklevel=1)
     y, classifies = (None, False) if target is None else _read_target(typer, options, task)
     ranks = _read_order(typer, order, bool(options.time)) if order else None
     typer.release()
@@ -197,18 +207,38 @@ def _is_row_index(table: Table, name: str) -> bool:
     return name in INDEX_NAMES and is_whole and len(column.unique()) == len(column)
 
 
-def _warn_of_identifiers(name: str, column: Any) -> None:
-    if len(column) < MIN_ROWS_TO_WARN:
-        return
-    if is_text(column) and count_categories(column) > 0.9 * len(column):
-        problem = "has another text in nearly every row, and each is read as a category"
-    elif types.is_integer(column.type) and all(
-        (np.diff(np.asarray(part)) == 1).all() for part in (column[:MIN_ROWS_TO_WARN], column)
-    ):
-        problem = "counts the rows"
-    else:
-        return
-    warnings.warn(f"Column {name!r} {problem}. If it is an identifier, --drop it.", stacklevel=1)
+def _is_row_number(name: str, column: Any) -> bool:
+    """In a sorted file it would give the target away. A count of days or years may matter."""
+    if DATE_NAME.fullmatch(name):
+        return False
+    if IDENTIFIER_NAME.fullmatch(name):
+        return _rises(column, np.inf)
+    return _rises(column, 1) and column[0].as_py() in (0, 1)
+
+
+def _rises(column: Any, max_step: float) -> bool:
+    """Whether it has whole numbers, each above the one before."""
+    parts = column[:MIN_ROWS_TO_JUDGE], column
+    is_long = len(column) >= MIN_ROWS_TO_JUDGE and types.is_integer(column.type)
+    steps = (np.diff(np.asarray(part, np.float64)) for part in parts)
+    return is_long and all(((step > 0) & (step <= max_step)).all() for step in steps)
+
+
+def _doubt_about(name: str, column: Any) -> str | None:
+    advice = "If it is an identifier, --drop it."
+    if is_text(column) and len(column) >= MIN_ROWS_TO_JUDGE:
+        if count_categories(column) > 0.9 * len(column):
+            return f"has another text in nearly every row, and each is read as a category. {advice}"
+    elif DATE_NAME.fullmatch(name) and _may_be_serial_dates(column):
+        return "is read as numbers. If they are a spreadsheet's dates, give them a date format."
+    return f"counts the rows. {advice}" if _rises(column, 1) else None
+
+
+def _may_be_serial_dates(column: Any) -> bool:
+    if not (types.is_integer(column.type) or types.is_floating(column.type)):
+        return False
+    low, high = SERIAL_DATES
+    return all(low <= (end or 0) < high for end in compute.min_max(column).as_py().values())
 
 
 def _find_missing_targets(table: Table, name: str) -> NDArray[np.intp]:
