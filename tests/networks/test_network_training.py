@@ -447,6 +447,32 @@ def test_bursts_that_keep_coming_back_are_believed():
     assert stream(hb.MLPRegressor(random_state=0), X, y, 32).score(X, y) > 0.9
 
 
+@pytest.mark.parametrize(
+    ("activation", "columns", "factor", "first", "least"),
+    [
+        ("relu", slice(8), 1000, 0, 0.95),
+        ("relu", slice(8), 1000, 9, 0.9),
+        ("tanh", slice(8), 1000, 9, 0.9),
+        ("relu", slice(7, 8), 1000, 9, 0.9),
+    ],
+)
+def test_bursts_in_both_X_and_y_do_not_unbalance_the_layers(
+    activation, columns, factor, first, least
+):
+    X, _ = problem(6400)
+    X[np.arange(len(X)) // 32 % 10 == first, columns] *= factor
+    y = X @ np.linspace(0.1, 0.5, 8)
+    model = stream(hb.MLPRegressor(activation=activation, random_state=0), X, y, 32)
+    assert model.score(X, y) > least
+
+
+def test_a_small_change_of_the_targets_scale_does_not_upset_a_trained_network():
+    X, _ = problem(16_000, 1)
+    X[np.arange(len(X)) // 32 % 10 == 5, 0] *= 100
+    y = X @ np.linspace(0.1, 0.5, 8)
+    assert stream(hb.MLPRegressor(random_state=1), X, y, 32).score(X, y) > 0.9
+
+
 @pytest.mark.parametrize("name", ["regressor", "classifier"])
 def test_no_fit_is_worse_than_guessing_in_silence(name):
     X, y = problem(1000)

@@ -10,6 +10,11 @@ drops that noise, by keeping those weights as they are in the network's units.
 The moments may also forget a few batches that were far too wide (see bulk.py). What was learned in
 their units may be noise, so the network keeps its function only if that fits the batch better than
 a fresh last layer (for targets), or than keeping the weights as they are (for columns).
+
+When the targets' scale jumps, keeping the function leaves the last layer so small that one step
+swamps it. So the weights stay as they are in the network's units, if that fits the batch clearly
+better. If X jumps too, the first layer would also be magnified, and it is enough that this fits no
+worse. Failing that, a factor moves between the two layers, which under ReLU keeps the function.
 """
 
 import math
@@ -27,9 +32,11 @@ from hornbeam._data.input import Table
 from hornbeam._data.offsets import centre_sparse
 from hornbeam._data.rows import sample_of, weighted_rows
 from hornbeam._data.scaling import Flags, RunningMoments
+from hornbeam._data.targets import Floats
 from hornbeam._networks.bulk import COLUMN_GROWTH, TARGET_GROWTH, track
 from hornbeam._networks.divergence import is_clearly_worse
 from hornbeam._networks.inputs import Inputs, Targets, TrainingData
+from hornbeam._networks.layers import split_layers
 from hornbeam._networks.scalers import Scaling, has_drifted
 from hornbeam._networks.training import Training
 
@@ -61,6 +68,8 @@ MAX_YOUNG_ROWS = 256
 RECENT_LOSSES = 20
 # A rate up to this is not meant to change the model.
 MAX_IDLE_RATE = 1e-6
+# A scale jumps if one batch makes it grow or shrink by more than this factor.
+MIN_JUMP = 3
 
 
 def learn_scale(model: "LayeredNetwork", data: TrainingData) -> TrainingData:
@@ -78,8 +87,11 @@ def learn_scale(model: "LayeredNetwork", data: TrainingData) -> TrainingData:
         # Multiples of an irrational number keep in step with no cycle in the data.
         if len(model.loss_curve_) * math.sqrt(2) % 1 >= 1 / repeats:
             return data
+    before = model._copy()
     _learn_target_scale(model, data, repeats)
     _learn_column_scale(model, data, repeats)
+    if model._network is not before._network and _is_learning(model):
+        _rebalance(model, before, data)
     return data
 
 
@@ -144,9 +156,9 @@ def _learn_target_scale(model: "LayeredNetwork", data: TrainingData, repeats: in
     shifts, ratios = (old_offsets - offsets) / scales, old_scales / scales
     if not has_drifted(shifts, ratios).any():
         return
+    has_woken = (earlier.deviations == 0) & (moments.deviations > 0)
     if _is_learning(model):
         # A target that was constant had no unit, so the network has learned nothing in it.
-        has_woken = (earlier.deviations == 0) & (moments.deviations > 0)
         shifts, ratios = np.where(has_woken, 0, shifts), np.where(has_woken, 1, ratios)
     with model._changing_layers() as (weights, biases):
         scaler.fold(weights[-1], biases[-1], shifts, ratios)
@@ -159,7 +171,46 @@ def _learn_target_scale(model: "LayeredNetwork", data: TrainingData, repeats: in
                 parts[-1][..., scores] = starts[-1][..., scores]
         if not _loss(model, data) < _loss(fresh, data):
             model._network = fresh._network
-    _clear_optimiser(model)  # every gradient changes with the loss's unit
+    is_squared_error = scaler.out_activation == "identity" and not model._network.components
+    if is_squared_error and not (forgot.any() or has_woken.any() or _has_jumped(ratios)):
+        _rescale_optimiser(model, float(np.mean(ratios)))
+    else:
+        _clear_optimiser(model)  # every gradient changes with the loss's unit
+
+
+def _has_jumped(ratios: Floats) -> bool:
+    return bool(ratios.min() < 1 / MIN_JUMP or ratios.max() > MIN_JUMP)
+
+
+def _rebalance(model: "LayeredNetwork", before: "LayeredNetwork", data: TrainingData) -> None:
+    """Repair the sizes of the weights, if the targets' scale has jumped since `before`."""
+    targets = np.atleast_1d(model._target_scaler.line()[1] / before._target_scaler.line()[1])
+    if not _has_jumped(targets):
+        return
+    kept = model._copy()
+    kept._network = before._network.copy()
+    columns = before._column_scaler.scaling.factors / model._column_scaler.scaling.factors
+    if columns.max() > MIN_JUMP if targets.max() > MIN_JUMP else columns.min() < 1 / MIN_JUMP:
+        for other in (_balanced(model, before), kept):
+            if not is_clearly_worse(_loss(other, data), _loss(model, data)):
+                model._network = other._network
+    elif is_clearly_worse(_loss(model, data), _loss(kept, data)):
+        model._network = kept._network
+    _clear_optimiser(model)
+
+
+def _balanced(model: "LayeredNetwork", before: "LayeredNetwork") -> "LayeredNetwork":
+    """A copy whose first and last layers give back what one gained and the other lost in size."""
+    balanced = model._copy()
+    old = split_layers(before._network.parameters(), before._network.shapes)[0]
+    with balanced._changing_layers() as (weights, biases):
+        sizes = np.array([[np.linalg.norm(part[i]) for i in (0, -1)] for part in (old, weights)])
+        first, last = sizes[1] / sizes[0] if sizes.all() else (1, 1)
+        factor = np.median([1, first, 1 / last])
+        for part in (weights[0], *biases[:-1]):
+            part /= factor
+        weights[-1] *= factor
+    return balanced
 
 
 def _take_in(
@@ -184,6 +235,20 @@ def _clear_optimiser(model: "LayeredNetwork") -> None:
     for slot in (_core.Slot.means, _core.Slot.squares):
         if model._network.get(slot) is not None:
             model._network.set(slot, np.zeros(model._network.size))
+
+
+def _rescale_optimiser(model: "LayeredNetwork", ratio: float) -> None:
+    """Follow the gradients when the targets and the last layer are multiplied by `ratio`.
+
+    Clearing Adam's moments would make its next steps full-sized, which upsets a trained network.
+    """
+    network = model._network
+    inputs, outputs = network.shapes[-1]
+    factors = np.full(network.size, ratio**2)
+    factors[-(inputs + 1) * outputs :] = ratio
+    for slot, power in ((_core.Slot.means, 1), (_core.Slot.squares, 2)):
+        if (moments := network.get(slot)) is not None:
+            network.set(slot, moments * factors**power)
 
 
 def _learn_column_scale(model: "LayeredNetwork", data: TrainingData, repeats: int) -> None:
