@@ -2,6 +2,7 @@
 
 #include <pybind11/stl.h>
 
+#include <cmath>
 #include <iterator>
 #include <string_view>
 
@@ -61,40 +62,73 @@ std::size_t largest_tree(const Forest& forest) {
 // Returns an array with an entry of the given shape for each row, once fill(job, ...) has written
 // it.
 template <class T, class Fill, class... Sizes>
-Array<T> by_row(const Ensemble& ensemble, const Blocks& blocks, int threads, const Fill& fill,
+Array<T> by_row(const Ensemble& ensemble, const Table& table, int threads, const Fill& fill,
                 Sizes... shape) {
-  const Table table = table_of(blocks);
   Array<T> found(std::vector<py::ssize_t>{table.rows, static_cast<py::ssize_t>(shape)...});
   run_job(threads, [&, out = found.mutable_data()](Job& job) { fill(job, ensemble, table, out); });
   return found;
 }
 
-Array<double> ensemble_scores(const py::tuple& fields, const Blocks& blocks, int threads) {
-  const Ensemble ensemble = ensemble_of(fields);
+// The arguments of a prediction. Python is asked for the threads only if they could help.
+struct Query {
+  Query(const py::tuple& fields, const Blocks& blocks)
+      : ensemble(ensemble_of(fields)),
+        table(table_of(blocks)),
+        threads(may_use_threads(ensemble.forest, table) ? fields.attr("threads")().cast<int>()
+                                                        : 1) {}
+
+  template <class T, class Fill, class... Sizes>
+  [[nodiscard]] Array<T> answer(const Fill& fill, Sizes... shape) const {
+    return by_row<T>(ensemble, table, threads, fill, shape...);
+  }
+
+  Ensemble ensemble;
+  Table table;
+  int threads;
+};
+
+Array<double> ensemble_scores(const py::tuple& fields, const Blocks& blocks) {
+  const Query query(fields, blocks);
   const auto fill = [](auto&&... arguments) { predict_scores(arguments...); };
-  return by_row<double>(ensemble, blocks, threads, fill, ensemble.width());
+  return query.answer<double>(fill, query.ensemble.width());
 }
 
 Array<std::int64_t> ensemble_classes(const py::tuple& fields, const Blocks& blocks,
-                                     const std::vector<std::int32_t>& class_counts, int threads) {
+                                     const std::vector<std::int32_t>& class_counts) {
   const auto fill = [&](Job& job, const Ensemble& ensemble, const Table& table, std::int64_t* out) {
     predict_classes(job, ensemble, table, class_counts, out);
   };
-  const Ensemble ensemble = ensemble_of(fields);
-  if (class_counts.size() == 1) return by_row<std::int64_t>(ensemble, blocks, threads, fill);
-  return by_row<std::int64_t>(ensemble, blocks, threads, fill, class_counts.size());
+  const Query query(fields, blocks);
+  if (class_counts.size() == 1) return query.answer<std::int64_t>(fill);
+  return query.answer<std::int64_t>(fill, class_counts.size());
 }
 
 template <class T, auto Find>
-Array<T> by_row_and_tree(const py::tuple& fields, const Blocks& blocks, int threads) {
-  const Ensemble ensemble = ensemble_of(fields);
-  return by_row<T>(ensemble, blocks, threads, Find, ensemble.forest.size());
+Array<T> by_row_and_tree(const py::tuple& fields, const Blocks& blocks) {
+  const Query query(fields, blocks);
+  return query.answer<T>(Find, query.ensemble.forest.size());
+}
+
+// Rows by two classes, from one column of the second's log odds.
+Array<double> logistic(const py::array& scores) {
+  require(py::isinstance<Array<double>>(scores) && scores.ndim() == 2 && scores.shape(1) == 1,
+          "Expected one column of scores.");
+  Array<double> probabilities({scores.shape(0), py::ssize_t{2}});
+  double* out = probabilities.mutable_data();
+  for (const double score : std::span(static_cast<const double*>(scores.data()), scores.size())) {
+    const double odds = std::exp(-std::abs(score));  // of the less likely class
+    const std::size_t likelier = score > 0 ? 1 : 0;
+    out[likelier] = 1 / (1 + odds);
+    out[1 - likelier] = odds / (1 + odds);
+    out += 2;
+  }
+  return probabilities;
 }
 
 Array<double> ensemble_shap_values(const py::tuple& fields, const Blocks& blocks, int threads) {
   const Ensemble ensemble = ensemble_of(fields);
-  return by_row<double>(ensemble, blocks, threads, shap_values, ensemble.forest.task.columns,
-                        ensemble.width());
+  return by_row<double>(ensemble, table_of(blocks), threads, shap_values,
+                        ensemble.forest.task.columns, ensemble.width());
 }
 
 py::tuple out_of_bag_scores(const py::tuple& fields, const Blocks& blocks, const Sampler& sampler,
@@ -105,7 +139,8 @@ py::tuple out_of_bag_scores(const py::tuple& fields, const Blocks& blocks, const
                         Job& job, const Ensemble& /*ensemble*/, const Table& table, double* out) {
     predict_out_of_bag(job, ensemble, table, sampler, list, out, counts);
   };
-  return py::make_tuple(by_row<double>(ensemble, blocks, threads, fill, ensemble.width()), voters);
+  return py::make_tuple(by_row<double>(ensemble, table_of(blocks), threads, fill, ensemble.width()),
+                        voters);
 }
 
 Array<double> loss_rises(const Forest& forest, const Blocks& blocks, const Array<double>& targets,
@@ -223,6 +258,7 @@ void register_forest(py::module_& module) {
   module.def("ensemble_leaves", by_row_and_tree<std::int64_t, find_leaves>);
   module.def("ensemble_leaf_values", by_row_and_tree<double, find_leaf_values>);
   module.def("ensemble_shap_values", ensemble_shap_values);
+  module.def("logistic", logistic);
   module.def("out_of_bag_scores", out_of_bag_scores);
 }
 

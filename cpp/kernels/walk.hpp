@@ -82,36 +82,44 @@ inline void find_masks(const Code* codes, std::size_t size, Code* masks) {
   }
 }
 
-// 0 for the left child and 1 for the right. Splits::sets leaves out the splits that need one.
+// One step down from a split that needs no set.
 template <Splits Kind>
-std::uint32_t side_of(const PackedNode* node, const Walk& plan, std::uint32_t slot) {
-  const Code code = plan.codes[slot];
-  if constexpr (Kind == Splits::numbers) return node->threshold < code ? 1 : 0;
-  const Code mask = plan.masks[slot];
-  if (Kind == Splits::categories && mask == 0) [[unlikely]]
-    return side_in_set(node + node->threshold, code - many_categories_code);
-  return (node->threshold & mask) < code ? 1 : 0;
+std::uint32_t move_from(const PackedNode* node, const Walk& plan, std::uint32_t slot) {
+  const Code mask = Kind == Splits::numbers ? ~Code{0} : plan.masks[slot];
+  return (node->link >> plan.distance_shift) +
+         ((node->threshold & mask) < plan.codes[slot] ? 1 : 0);
 }
 
-// One step for each. Those that need a set are put off, while it is fetched, and not branched to.
-inline void step_by_kind(const Walk plan, Walker* begin, const Walker* end) {
+// One step for each. Those that need a set are put off while it is fetched: by a branch, or under
+// Splits::sets, where that would often be mispredicted, by arithmetic.
+template <Splits Kind>
+void step_each(const Walk plan, Walker* begin, const Walker* end) {
   struct PutOff {
     Walker* walker;
     Code code;
   };
   PutOff put_off[walkers_in_turn + 1];
   PutOff* last = put_off;
+#pragma GCC unroll 2
   for (Walker* walker = begin; walker != end; ++walker) {
     const PackedNode* node = walker->node;
     const std::uint32_t slot = walker->row_offset + (node->link & plan.slot_mask);
-    const Code code = plan.codes[slot];
-    const std::uint32_t waits = plan.masks[slot] == 0 ? 1 : 0;
-    const std::uint32_t move =
-        (node->link >> plan.distance_shift) + side_of<Splits::sets>(node, plan, slot);
-    walker->node = node + (move & (waits - 1));
-    __builtin_prefetch(walker->node + (node->threshold & -waits));
-    *last = {walker, code};
-    last += waits;
+    if constexpr (Kind == Splits::sets) {
+      const std::uint32_t waits = plan.masks[slot] == 0 ? 1 : 0;
+      const Code code = plan.codes[slot];
+      walker->node = node + (move_from<Kind>(node, plan, slot) & (waits - 1));
+      __builtin_prefetch(walker->node + (node->threshold & -waits));
+      *last = {walker, code};
+      last += waits;
+    } else if (Kind == Splits::categories && plan.masks[slot] == 0) [[unlikely]] {
+      __builtin_prefetch(node + node->threshold);
+      __builtin_prefetch(node + node->threshold + (short_list / 2));
+      *last++ = {walker, plan.codes[slot]};
+    } else {
+      node += move_from<Kind>(node, plan, slot);
+      __builtin_prefetch(node);
+      walker->node = node;
+    }
   }
   for (const PutOff* waiting = put_off; waiting != last; ++waiting) {
     const PackedNode*& node = waiting->walker->node;
@@ -126,29 +134,21 @@ inline void step_by_kind(const Walk plan, Walker* begin, const Walker* end) {
 template <Splits Kind>
 void walk(const Walk& plan, Walker* walkers, std::int32_t count, std::int32_t first_steps) {
   const Walk local = plan;
-  const auto step = [local](Walker& walker) {
-    const PackedNode* node = walker.node;
-    const std::uint32_t slot = walker.row_offset + (node->link & local.slot_mask);
-    node += (node->link >> local.distance_shift) + side_of<Kind>(node, local, slot);
-    __builtin_prefetch(node);
-    walker.node = node;
-  };
   for (std::int32_t steps = first_steps; count > 0; steps = steps_between_checks) {
     Walker* kept = walkers;
     for (std::int32_t first = 0; first < count; first += walkers_in_turn) {
       Walker* begin = walkers + first;
       const Walker* end = walkers + min(first + walkers_in_turn, count);
-      for (std::int32_t turn = 0; Kind == Splits::sets && turn < steps; ++turn)
-        step_by_kind(local, begin, end);
-      for (std::int32_t turn = 0; Kind != Splits::sets && turn < steps; ++turn) {
-#pragma GCC unroll 2
-        for (Walker* walker = begin; walker != end; ++walker) step(*walker);
-      }
+      for (std::int32_t turn = 0; turn < steps; ++turn) step_each<Kind>(local, begin, end);
       for (const Walker* next = begin; next != end; ++next) {
         Walker walker = *next;
         const bool moves = (walker.node->link >> local.distance_shift) != 0;
         local.stops[walker.index] = walker.node;
-        if (Kind != Splits::sets) step(walker);
+        if constexpr (Kind == Splits::numbers) {
+          walker.node += move_from<Kind>(walker.node, local,
+                                         walker.row_offset + (walker.node->link & local.slot_mask));
+          __builtin_prefetch(walker.node);
+        }
         *kept = walker;
         kept += moves ? 1 : 0;
       }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <limits>
 #include <numeric>
 #include <utility>
@@ -77,7 +78,7 @@ PackedTree::PackedTree(Tree tree, const Task& task)
     }
     nodes_[place] = {payload, LinkLayout::leaf_link};
   }
-  usual_depth_ = static_cast<std::int32_t>(std::ceil(steps / rows));
+  mean_depth_ = steps / std::max(rows, 1.0);
   has_many_sets_ = 7 * set_steps > steps;
   make_dense_probabilities(task.classes);
   find_majorities(task.classes);
@@ -158,6 +159,75 @@ WideNode PackedTree::unpack_split(const PackedNode& node) const {
           node.link >> layout_.distance_shift,
           (node.link & layout_.missing_left) != 0,
           {}};
+}
+
+[[gnu::flatten]] const PackedNode* PackedTree::child_of(const PackedNode* node, const Table& table,
+                                                        std::int64_t row) const {
+  const WideNode split = unpack_split(*node);
+  const double value = table.at(row, split.column);
+  if (std::isnan(value)) return node + split.distance + (split.missing_left ? 0 : 1);
+  return node + split.distance + (value <= split.threshold ? 0 : 1);
+}
+
+// Children are placed in their parents' preorder, which gives each subtree's run of leaves without
+// a visit to its nodes.
+Crown PackedTree::crown(double least_fraction, std::size_t max_ends) const {
+  std::vector<double> rows_before(leaves().rows.size() + 1);
+  std::inclusive_scan(leaves().rows.begin(), leaves().rows.end(), rows_before.begin() + 1,
+                      std::plus(), 0.0);
+  std::vector<std::size_t> listed_before(tests_categories_.size() + 1);
+  for (std::size_t split = 0, list = 0; split < tests_categories_.size(); ++split) {
+    listed_before[split + 1] =
+        listed_before[split] + (tests_categories_[split] ? rest_.category_counts[list++] : 0);
+  }
+  const auto is_leaf = [](const PackedNode* node) { return node->link == LinkLayout::leaf_link; };
+  const auto number_of = [&](const PackedNode* split) {
+    return static_cast<std::size_t>(split - root() + unpack_split(*split).distance) / 2;
+  };
+  struct Subtree {
+    const PackedNode* node;
+    std::size_t first_leaf;
+    std::size_t end_leaf;
+  };
+  const double all_rows = std::max(rows_before.back(), 1.0);
+  for (double least = least_fraction * all_rows;; least = (1.2 * least) + 1) {
+    Crown crown;
+    double rows_below = 0;
+    std::vector<Subtree> pending{{root(), 0, leaves().rows.size()}};
+    while (!pending.empty() && crown.ends.size() + pending.size() <= max_ends) {
+      const Subtree top = pending.back();
+      pending.pop_back();
+      const double rows = rows_before[top.end_leaf] - rows_before[top.first_leaf];
+      if (is_leaf(top.node) || rows <= least) {
+        crown.splits.columns.push_back(Tree::leaf);
+        crown.ends.push_back(top.node);
+        rows_below += is_leaf(top.node) ? 0 : rows;
+        continue;
+      }
+      const WideNode split = unpack_split(*top.node);
+      const std::size_t number = number_of(top.node);
+      const bool tests_categories = !tests_categories_.empty() && tests_categories_[number];
+      crown.steps += rows / all_rows;
+      crown.splits.columns.push_back(split.column);
+      crown.splits.thresholds.push_back(tests_categories ? 0 : split.threshold);
+      crown.splits.missing_left.push_back(split.missing_left ? 1 : 0);
+      if (tests_categories) {
+        const std::size_t count = listed_before[number + 1] - listed_before[number];
+        const auto listed = std::span(rest_.categories).subspan(listed_before[number], count);
+        crown.splits.categories.insert(crown.splits.categories.end(), listed.begin(), listed.end());
+        crown.splits.category_counts.push_back(static_cast<std::int32_t>(count));
+      }
+      const PackedNode* right = top.node + split.distance + 1;
+      const std::size_t middle =
+          is_leaf(right) ? top.end_leaf - 1 : top.first_leaf + number_of(right) - number;
+      pending.push_back({right, middle, top.end_leaf});
+      pending.push_back({right - 1, top.first_leaf, middle});
+    }
+    if (!pending.empty()) continue;
+    const double steps_below = (mean_depth_ - crown.steps) * all_rows / std::max(rows_below, 1.0);
+    crown.steps_below = static_cast<std::int32_t>(std::ceil(steps_below));
+    return crown;
+  }
 }
 
 // Calls visit(place, split), with a null split at a leaf.

@@ -6,11 +6,13 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <mutex>
 #include <span>
 #include <vector>
 
+#include "core/table.hpp"
 #include "kernels/walk_types.hpp"
 #include "tree/model/tree.hpp"
 
@@ -39,6 +41,14 @@ struct WideNode {
   std::span<const std::int32_t> categories;
 };
 
+// The top of a tree, down to the splits that few training rows reached.
+struct Crown {
+  Tree splits;                          // without values for its leaves
+  std::vector<const PackedNode*> ends;  // by leaf, from the left: where the whole tree goes on
+  double steps = 0;                     // that a training row took in it, on average
+  std::int32_t steps_below = 0;         // the same below it, of those that went on, rounded up
+};
+
 // A leaf's payload is its index for regression. For classification it is its class if it is pure,
 // and otherwise the number of classes plus its index among the mixed leaves.
 class PackedTree {
@@ -48,6 +58,13 @@ class PackedTree {
   PackedTree& operator=(const PackedTree&) = delete;
 
   [[nodiscard]] Tree unpack() const;
+
+  // Its splits had more than `least_fraction` of the rows, or as much more as `max_ends` needs.
+  [[nodiscard]] Crown crown(double least_fraction, std::size_t max_ends) const;
+
+  // One step from a split on a number, by the row's own value in the table.
+  [[nodiscard]] const PackedNode* child_of(const PackedNode* node, const Table& table,
+                                           std::int64_t row) const;
 
   [[nodiscard]] const PackedNode* root() const { return nodes_.data(); }
   [[nodiscard]] std::size_t size() const { return size_; }
@@ -60,7 +77,9 @@ class PackedTree {
   [[nodiscard]] const Leaves& leaves() const { return rest_.leaves; }
 
   // The depth at which a training row met its leaf, on average and rounded up.
-  [[nodiscard]] std::int32_t usual_depth() const { return usual_depth_; }
+  [[nodiscard]] std::int32_t usual_depth() const {
+    return static_cast<std::int32_t>(std::ceil(mean_depth_));
+  }
 
   // By payload, a leaf's mean or all its class probabilities. Null if that would be mostly zeros.
   [[nodiscard]] const double* dense_values() const {
@@ -96,7 +115,7 @@ class PackedTree {
   std::vector<std::uint16_t> majorities_;
   std::vector<std::uint32_t> mixed_starts_;
   std::vector<double> dense_probabilities_;
-  std::int32_t usual_depth_ = 0;
+  double mean_depth_ = 0;
   bool has_many_sets_ = false;
   mutable std::once_flag numbered_;
   mutable std::vector<std::int32_t> preorder_numbers_;

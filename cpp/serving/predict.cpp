@@ -20,6 +20,11 @@ constexpr std::int64_t max_block_rows = 2048;
 constexpr double walks_per_thread = 2048;
 constexpr double cycles_per_walk = 20;
 
+// Reading 64 values costs about as much as a walk.
+double walks_in_row(const Forest& forest, const Table& table) {
+  return static_cast<double>(forest.size()) + (table.is_sparse() ? 0 : table.columns / 64.0);
+}
+
 std::int64_t rows_per_block(std::int64_t columns, std::int64_t scores) {
   // A column-major table is read a cache line of rows at a time, if memory allows.
   const std::int64_t fewest = std::clamp<std::int64_t>((1 << 22) / columns, 1, 16);
@@ -34,11 +39,9 @@ void for_each_block(Job& job, const Ensemble& ensemble, const Table& table, cons
   check(ensemble, table);
   if (table.rows == 0) return;
   const SweptForest* swept = in_bag.empty() ? SweptForest::of(ensemble.forest, table) : nullptr;
-  // Encoding 64 values costs about as much as a walk.
-  const double walks_per_row = swept != nullptr
+  const double walks_per_row = swept != nullptr && swept->is_whole()
                                    ? swept->cost() / cycles_per_walk
-                                   : static_cast<double>(ensemble.forest.size()) +
-                                         (table.is_sparse() ? 0 : table.columns / 64.0);
+                                   : walks_in_row(ensemble.forest, table);
   const int threads =
       job.threads_for(static_cast<double>(table.rows) * walks_per_row, walks_per_thread);
   // Blocks are about equal, in whole units of rows.
@@ -136,8 +139,47 @@ void add_multiway_trees(Job& job, const Ensemble& ensemble, const Table& table, 
   }
 }
 
+// Erases the rows whose best class leads by more than the remaining trees can add to another.
+class DecidedRows {
+ public:
+  DecidedRows(const Ensemble& ensemble, const double* scores, bool needs_only_best)
+      : scores_(scores), classes_(ensemble.width()), trees_(ensemble.forest.size()) {
+    // Without weights, a classifier's tree adds from 0 to 1 to each score.
+    if (needs_only_best && ensemble.forest.task.classes > 0 && ensemble.weights.empty())
+      next_review_ = (trees_ / 2) + 1;
+  }
+
+  void operator()(std::size_t done, std::vector<std::int32_t>& rows) {
+    if (done < next_review_) return;
+    next_review_ = done + std::max(trees_ / 32, classes_ / 8);
+    const auto safe_lead = static_cast<double>(trees_ - done) + rounding;
+    std::size_t kept = 0;
+    for (const std::int32_t row : rows) {
+      double best = 0;
+      double second = 0;
+      for (const double score : std::span(scores_ + (row * classes_), classes_)) {
+        second = std::max(second, std::min(best, score));
+        best = std::max(best, score);
+      }
+      rows[kept] = row;
+      kept += best - second > safe_lead ? 0 : 1;
+    }
+    rows.resize(kept);
+  }
+
+ private:
+  static constexpr double rounding = 1e-2;  // more than the sums of a million trees can have
+
+  const double* scores_;
+  std::size_t classes_;
+  std::size_t trees_;
+  std::size_t next_review_ = trees_;
+};
+
+// If a row `needs_only_best`, its sums may lack the trees that could not change which is highest.
 void write_sums(Job& job, const Ensemble& ensemble, const Table& table, const InBag& in_bag,
-                Router& router, std::int64_t first_row, std::int32_t rows, double* scores) {
+                Router& router, std::int64_t first_row, std::int32_t rows, double* scores,
+                bool needs_only_best) {
   const Forest& forest = ensemble.forest;
   const std::size_t width = ensemble.width();
   if (router.sweeper() != nullptr && forest.task.width() <= SweptForest::max_tabled_width)
@@ -149,20 +191,22 @@ void write_sums(Job& job, const Ensemble& ensemble, const Table& table, const In
   if (forest.task.multiway) {
     add_multiway_trees(job, ensemble, table, in_bag, first_row, rows, scores);
   } else {
-    router.route(job, first_row, rows, [&](const auto& visit) {
+    const auto add_leaves = [&](const auto& visit) {
       const PackedTree& tree = *forest.trees[visit.tree];
       const double weight = ensemble.weight_of(visit.tree);
       if (tree.dense_values() == nullptr || ensemble.votes)
         return add_classes(visit, tree, width, ensemble.votes, weight, scores);
       add_values(visit, tree.dense_values(), forest.task.width(), weight,
                  scores + ensemble.first_score_of(visit.tree), width);
-    });
+    };
+    router.route(job, first_row, rows, add_leaves, DecidedRows(ensemble, scores, needs_only_best));
   }
 }
 
 void score_block(Job& job, const Ensemble& ensemble, const Table& table, const InBag& in_bag,
-                 Router& router, std::int64_t first_row, std::int32_t rows, double* scores) {
-  write_sums(job, ensemble, table, in_bag, router, first_row, rows, scores);
+                 Router& router, std::int64_t first_row, std::int32_t rows, double* scores,
+                 bool needs_only_best = false) {
+  write_sums(job, ensemble, table, in_bag, router, first_row, rows, scores, needs_only_best);
   if (!ensemble.averages || ensemble.forest.size() == 1) return;
   const auto trees = static_cast<double>(ensemble.forest.size());
   for (double& score : std::span(scores, rows * ensemble.width())) score /= trees;
@@ -184,6 +228,11 @@ void read_leaves(Job& job, const Ensemble& ensemble, const Table& table, T* out,
 }
 
 }  // namespace
+
+bool may_use_threads(const Forest& forest, const Table& table) {
+  return table.rows > 1 &&
+         static_cast<double>(table.rows) * walks_in_row(forest, table) >= walks_per_thread;
+}
 
 void predict_scores(Job& job, const Ensemble& ensemble, const Table& table, double* scores,
                     const InBag& in_bag) {
@@ -211,7 +260,7 @@ void predict_classes(Job& job, const Ensemble& ensemble, const Table& table,
   }
   const auto classify = [&](Router& router, std::int64_t first_row, std::int32_t rows) {
     const Buffer<double> scores(rows * width);
-    score_block(job, ensemble, table, {}, router, first_row, rows, scores.data());
+    score_block(job, ensemble, table, {}, router, first_row, rows, scores.data(), outputs == 1);
     std::int64_t* out = classes + (first_row * outputs);
     if (outputs == 1)
       return kernels().doubles.best_columns({scores.data(), width, rows, class_counts[0]}, out);

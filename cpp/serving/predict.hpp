@@ -15,6 +15,9 @@ namespace hornbeam {
 // By tree, a bit for each row that it drew, and is not to score. Empty if it scores every row.
 using InBag = std::vector<std::vector<std::uint64_t>>;
 
+// False for a call so small that finding the number of threads takes longer than they save.
+bool may_use_threads(const Forest& forest, const Table& table);
+
 // Fills `scores`, rows by the ensemble's width.
 void predict_scores(Job& job, const Ensemble& ensemble, const Table& table, double* scores,
                     const InBag& in_bag = {});

@@ -1,5 +1,9 @@
 #include "serving/sweeper.hpp"
 
+#include <cmath>
+#include <memory>
+#include <utility>
+
 #include "kernels/kernels.hpp"
 
 namespace hornbeam {
@@ -18,10 +22,37 @@ constexpr double cost_of_encoding_column = 0.3;
 constexpr double cost_of_starting_walk = 4;
 constexpr double cost_of_step = 2;
 
-std::vector<Tree> plain_trees(const Forest& forest) {
+// A walker's block of codes has at least swept_rows rows, which must stay in the cache.
+constexpr std::int32_t max_crowned_columns = 1024;
+
+// A split is swept for all rows, but saves a step only for those that reach it.
+constexpr double least_fraction_in_crown = 0.02;
+
+bool has_small_trees(const Forest& forest) {
+  return std::ranges::all_of(
+      forest.trees, [](const auto& tree) { return tree->size() < 2 * SweepPlan::max_leaves; });
+}
+
+// Null if loading the columns alone would cost what a crown can save.
+std::shared_ptr<const SweptForest> plan_sweep(const Forest& forest) {
+  constexpr double usual_steps_in_crown = 7;
+  const bool is_whole = has_small_trees(forest);
+  const double saved = static_cast<double>(forest.size()) * usual_steps_in_crown * cost_of_step;
+  if (!is_whole && (forest.task.columns > max_crowned_columns ||
+                    cost_of_loading_slot * forest.task.columns > saved))
+    return nullptr;
+  const double least_fraction = is_whole ? -1 : least_fraction_in_crown;
+  std::vector<Crown> crowns;
+  crowns.reserve(forest.size());
+  for (const auto& tree : forest.trees)
+    crowns.push_back(tree->crown(least_fraction, SweepPlan::max_leaves));
+  return std::make_shared<SweptForest>(forest, std::move(crowns));
+}
+
+std::vector<Tree> take_splits(std::span<Crown> crowns) {
   std::vector<Tree> trees;
-  trees.reserve(forest.size());
-  for (std::size_t index = 0; index < forest.size(); ++index) trees.push_back(forest.plain(index));
+  trees.reserve(crowns.size());
+  for (Crown& crown : crowns) trees.push_back(std::move(crown.splits));
   return trees;
 }
 
@@ -29,41 +60,38 @@ std::vector<Tree> plain_trees(const Forest& forest) {
 
 const SweptForest* SweptForest::of(const Forest& forest, const Table& table) {
   if (table.rows < min_rows || table.is_sparse() || forest.task.multiway) return nullptr;
-  const auto nodes = static_cast<std::int64_t>(forest.nodes_in(0));
+  const auto nodes =
+      static_cast<std::int64_t>(std::min(forest.nodes_in(0), 2 * SweepPlan::max_leaves));
   if (!forest.swept.is_in_demand(table.rows, rows_per_planned_node * nodes)) return nullptr;
-  const SweptForest* swept = forest.swept.get([&]() -> std::shared_ptr<const SweptForest> {
-    const auto is_small = [](const auto& tree) { return tree->size() < 2 * SweepPlan::max_leaves; };
-    return std::ranges::all_of(forest.trees, is_small) ? std::make_shared<SweptForest>(forest)
-                                                       : nullptr;
-  });
-  return swept != nullptr && swept->cost() < swept->walking_cost_ ? swept : nullptr;
+  const SweptForest* swept = forest.swept.get([&] { return plan_sweep(forest); });
+  if (swept == nullptr || (!swept->is_whole_ && table.rows < swept_rows)) return nullptr;
+  return swept->cost() < swept->walking_cost_ ? swept : nullptr;
 }
 
-SweptForest::SweptForest(const Forest& forest) : SweptForest(forest, plain_trees(forest)) {}
-
-SweptForest::SweptForest(const Forest& forest, std::span<const Tree> trees)
-    : plan_(trees, forest.task), walking_cost_(cost_of_encoding_column * forest.task.columns) {
-  const std::int32_t width = forest.task.width() <= max_tabled_width ? forest.task.width() : 0;
-  values_[0].resize(width);
-  values_[1].resize(forest.task.classes > 0 ? width : 0);
-  for (std::size_t index = 0; index < trees.size(); ++index) {
-    walking_cost_ += cost_of_starting_walk + (cost_of_step * forest.trees[index]->usual_depth());
-    add_leaves(*forest.trees[index], LinkedTree(trees[index], forest.task));
+SweptForest::SweptForest(const Forest& forest, std::vector<Crown> crowns)
+    : plan_(take_splits(crowns), forest.task), is_whole_(has_small_trees(forest)) {
+  const bool has_tables = is_whole_ && forest.task.width() <= max_tabled_width;
+  values_[0].resize(has_tables ? forest.task.width() : 0);
+  values_[1].resize(forest.task.classes > 0 ? values_[0].size() : 0);
+  if (is_whole_) walking_cost_ = cost_of_encoding_column * forest.task.columns;
+  for (std::size_t index = 0; index < crowns.size(); ++index) {
+    const Crown& crown = crowns[index];
+    walking_cost_ += is_whole_ ? cost_of_starting_walk + (cost_of_step * std::ceil(crown.steps))
+                               : cost_of_step * crown.steps;
+    leaves_.insert(leaves_.end(), crown.ends.begin(), crown.ends.end());
+    starts_.push_back(leaves_.size());
+    steps_below_.push_back(crown.steps_below);
+    if (has_tables) add_values(forest.linked(index));
   }
   for (auto& tables : values_) {
     for (std::vector<double>& table : tables) table.resize(table.size() + readable_leaf_values);
   }
 }
 
-void SweptForest::add_leaves(const PackedTree& packed, const LinkedTree& tree) {
-  std::vector<const PackedNode*> in_preorder(packed.size());
-  for (std::size_t place = 0; place < packed.size(); ++place)
-    in_preorder[packed.preorder_numbers()[place]] = packed.root() + place;
+void SweptForest::add_values(const LinkedTree& tree) {
   auto& [values, votes] = values_;
   for (std::int32_t node = 0; node < tree.size(); ++node) {
     if (!tree.nodes[node].is_leaf()) continue;
-    leaves_.push_back(in_preorder[node]);
-    if (values.empty()) continue;
     for (std::vector<double>& table : values) table.push_back(0);
     tree.for_each_value(tree.nodes[node],
                         [&](std::size_t place, double value) { values_[0][place].back() = value; });
@@ -73,7 +101,6 @@ void SweptForest::add_leaves(const PackedTree& packed, const LinkedTree& tree) {
     for (std::ptrdiff_t place = 0; place < std::ssize(votes); ++place)
       votes[place].push_back(place == heaviest ? 1 : 0);
   }
-  starts_.push_back(leaves_.size());
 }
 
 double SweptForest::cost() const {

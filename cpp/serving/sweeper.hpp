@@ -1,4 +1,5 @@
-// Takes a block of rows down a forest of small trees, by sweeping each over the rows' bins.
+// Takes a block of rows down small trees, by sweeping each over the rows' bins. Of larger trees
+// only the crowns are swept, and walkers set off from where those end.
 #pragma once
 
 #include <algorithm>
@@ -22,14 +23,19 @@ class SweptForest {
   // Null unless sweeping this table is quicker than walking it. The forest keeps the result.
   static const SweptForest* of(const Forest& forest, const Table& table);
 
-  explicit SweptForest(const Forest& forest);
+  // The crowns must be the whole trees if those are all small.
+  SweptForest(const Forest& forest, std::vector<Crown> crowns);
+
+  // Whether a sweep takes every row to a leaf.
+  [[nodiscard]] bool is_whole() const { return is_whole_; }
+  [[nodiscard]] std::int32_t steps_below(std::size_t tree) const { return steps_below_[tree]; }
 
   [[nodiscard]] const SweepPlan& plan() const { return plan_; }
 
   // For one row, in processor cycles.
   [[nodiscard]] double cost() const;
 
-  // These two list a tree's leaves from the left.
+  // These two list a crown's leaves from the left. Only whole trees have values.
   [[nodiscard]] const PackedNode* const* leaves_of(std::size_t tree) const {
     return &leaves_[starts_[tree]];
   }
@@ -40,11 +46,12 @@ class SweptForest {
   }
 
  private:
-  SweptForest(const Forest& forest, std::span<const Tree> trees);
-  void add_leaves(const PackedTree& packed, const LinkedTree& tree);
+  void add_values(const LinkedTree& tree);
 
   SweepPlan plan_;
-  double walking_cost_ = 0;
+  bool is_whole_;
+  double walking_cost_ = 0;  // that a sweep saves
+  std::vector<std::int32_t> steps_below_;
   std::vector<std::size_t> starts_{0};  // by tree, its first leaf
   std::vector<const PackedNode*> leaves_;
   std::array<std::vector<std::vector<double>>, 2> values_;  // by whether they are votes, and place

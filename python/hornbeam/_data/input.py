@@ -227,7 +227,7 @@ def read_columns_for_predict(estimator: Any, X: Any, columns: int | None = None)
     """As `read_for_predict`, with columns of any kind."""
     fitted = estimator.__dict__
     names, columns = fitted.get("feature_names_in_"), fitted.get("n_features_in_", columns)
-    if names is None and _is_plain(X) and X.shape[1] == columns:
+    if names is None and is_plain(X) and X.shape[1] == columns:
         return Table((X,))
     if rows := list_records(estimator, X):
         return table_of_rows(rows, names)
@@ -253,12 +253,12 @@ def table_of_rows(rows: list[list[Any]], names: Any) -> Table:
     return _read_array(array, names)
 
 
-def _is_plain(X: Any) -> bool:
+def is_plain(X: Any) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.dtype in CORE_DTYPES and X.size > 0
 
 
 def _read(estimator: Any, X: Any) -> Table:
-    if _is_plain(X):
+    if is_plain(X):
         return Table((X,))
     if type(X) is Table:  # an ensemble has read it for its members
         return X

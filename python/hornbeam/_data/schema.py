@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._data.categories import without_twins
 from hornbeam._data.columns import EXACT_INTEGERS, Category, Column, Kind
-from hornbeam._data.input import Blocks, Table, read_columns_for_predict, with_names
+from hornbeam._data.input import Blocks, Table, is_plain, read_columns_for_predict, with_names
 from hornbeam._data.records import Lookup, read_records, records_of_small_frame
 
 STORED_TYPES = frozenset({str, int, float, bool, type(None)})
@@ -118,7 +118,12 @@ class Encoding:
         if not (column.categories and (found <= self.holds or not self.holds)):
             self._require_empty(column, name)
             return np.full(len(column.values), self.missing, np.int32)
-        numbers = [*map(self.find, column.categories), self.missing]
+        # A string is matched only exactly, which takes no call of ours for each.
+        is_exact = found == {"strings"} and self.count == len(self.number_of)
+        numbers = [
+            *map(self.number_of.get if is_exact else self.find, column.categories),
+            self.missing,
+        ]
         if None in numbers:
             if self.has_few_rare and len(column.values) >= MIN_JUDGED_VALUES:
                 self._warn_if_mostly_unseen(column, [n is None for n in numbers[:-1]], name)
@@ -211,7 +216,11 @@ class Schema:
 
     def read(self, estimator: Any, X: Any) -> Blocks:
         """Read and encode X, which must have the columns that the estimator was fitted on."""
-        if (names := estimator.__dict__.get("feature_names_in_")) is not None:
+        fitted = estimator.__dict__
+        if (names := fitted.get("feature_names_in_")) is None:
+            if not self.encodings and is_plain(X) and X.shape[1] == fitted.get("n_features_in_"):
+                return (X,)
+        else:
             rows = read_records(X, names, self.lookups)
             if rows is None and self.lookups:
                 rows = read_records(records_of_small_frame(X, names.tolist()), names, self.lookups)

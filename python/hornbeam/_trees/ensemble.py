@@ -9,15 +9,12 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._base.sampling import Sampling, Seeds
 from hornbeam._base.threads import thread_count
-from hornbeam._data.input import Blocks, count_rows
+from hornbeam._data.input import Blocks
 from hornbeam._data.targets import Floats
 from hornbeam._trees.link import Link
 from hornbeam._trees.magnitudes import weighted_mean
 
 Combination = Literal["sum", "mean", "median"]
-
-# Below this many rows times trees, finding the number of threads takes longer than they save.
-MIN_THREADED_WALKS = 2048
 
 
 class TreeEnsemble(NamedTuple):
@@ -42,24 +39,24 @@ class TreeEnsemble(NamedTuple):
         """Rows by classes or outputs."""
         if self.combine == "median":
             return weighted_medians(self.member_values(blocks), self.weights, self.n_jobs)
-        return _core.ensemble_scores(self, blocks, self._threads(blocks))
+        return _core.ensemble_scores(self, blocks)
 
     def predict(self, blocks: Blocks) -> Floats:
         return Link(self.link, self.scale).predict(self.scores(blocks))
 
     def classes(self, blocks: Blocks, class_counts: Sequence[int]) -> NDArray[Any]:
         """The place of each row's highest score, with a column for each output if several."""
-        if self.link != "identity":
+        if self.link == "logistic":
             return Link(self.link, self.scale).classes(self.scores(blocks))
-        return _core.ensemble_classes(self, blocks, class_counts, self._threads(blocks))
+        return _core.ensemble_classes(self, blocks, class_counts)
 
     def leaves(self, blocks: Blocks) -> NDArray[np.int64]:
         """Rows by trees."""
-        return _core.ensemble_leaves(self, blocks, self._threads(blocks))
+        return _core.ensemble_leaves(self, blocks)
 
     def member_values(self, blocks: Blocks) -> Floats:
         """Rows by trees, which must be regression trees of one output."""
-        return _core.ensemble_leaf_values(self, blocks, self._threads(blocks))
+        return _core.ensemble_leaf_values(self, blocks)
 
     def member(self, index: int) -> "TreeEnsemble":
         """One tree alone, without its weight or the base."""
@@ -106,9 +103,9 @@ class TreeEnsemble(NamedTuple):
             return self
         return self._replace(combine="sum", weights=self.weights / self.weights.sum())
 
-    def _threads(self, blocks: Blocks) -> int:
-        walks = count_rows(blocks) * len(self.forest)
-        return 1 if walks < MIN_THREADED_WALKS else thread_count(self.n_jobs)
+    def threads(self) -> int:
+        """The core calls this, unless a prediction is too small to gain from threads."""
+        return thread_count(self.n_jobs)
 
 
 def weighted_medians(values: Floats, weights: Any, n_jobs: int | None) -> Floats:

@@ -5,16 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from hornbeam import _core
 from hornbeam._data.targets import Floats
 
-BOTH_SIGNS = np.array([-1.0, 1.0])
 FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
     "identity": np.asarray,
     "exp": np.exp,
-    "logistic": lambda scores: expit(scores * BOTH_SIGNS),  # a column for each of two classes
+    "logistic": _core.logistic,  # a column for each of two classes
     "softmax": _core.softmax,
 }
 
