@@ -126,6 +126,15 @@ def test_a_large_sparse_table_with_constant_and_huge_columns():
     assert LinearRegression().fit(sparse.csr_array(X), y).score(X, y) > 0.99999
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("spread", [30, 300, 900, 1e6])
+def test_a_sparse_table_in_mixed_units_is_solved(spread):
+    X = sparse.random(1000, 200, density=0.05, random_state=0).tocsr()
+    y = X @ np.random.default_rng(0).normal(size=200)
+    X = X @ sparse.diags(np.geomspace(1, spread, 200))
+    assert LinearRegression().fit(X, y).score(X, y) > 0.99999
+
+
 def test_a_sparse_table_in_tiny_units_is_solved():
     X = sparse.random(600, 140, density=0.1, random_state=0).tocsr() * 1e-12
     y = X @ np.arange(140.0)

@@ -175,11 +175,13 @@ def solve_sparse(problem: Problem, tol: float) -> Solution:
     means = X.T @ fractions
     spreads = _largest_distances(X, means)
     is_dropped = find_uninformative(table, rows, means, spreads, centred)
-    factors = _balancing_factors((spreads + np.abs(means) * (not centred)) * ~is_dropped)
+    sizes = (spreads + np.abs(means) * (not centred)) * ~is_dropped
     means *= centred
-    features, centres, ones = view(table, None, factors), means * factors, np.ones(len(means))
-    limits, coef = (tol, 2 * len(means), threads), []
-    for target in targets.T:
+    usual, scaled = _balancing_factors(sizes), _balancing_factors(sizes, max_ratio=1)
+    ones, limits, coef = np.ones(len(means)), (tol, 2 * len(means), threads), []
+
+    def solve(target: Floats, factors: Floats) -> tuple[Floats, bool]:
+        features, centres = view(table, None, factors), means * factors
         unit = np.abs(target).max() or 1  # so that no square overflows
         amounts = target / unit * fractions
         sums = _core.sparse_sums(features, rows, fractions, amounts, threads).reshape(3, -1)
@@ -187,7 +189,13 @@ def solve_sparse(problem: Problem, tol: float) -> Solution:
         solution, _, converged = _core.solve_sparse(
             features, rows, fractions, centres, 0, ones, right, size, *limits
         )
-        coef.append(solution * factors * unit)
+        return solution * factors * unit, converged
+
+    for target in targets.T:
+        solution, converged = solve(target, usual)
+        if not (converged or np.array_equal(usual, scaled)):
+            solution, converged = solve(target, scaled)
+        coef.append(solution)
         if not converged:
             message = "Least squares stopped short of tol on this sparse table. Try a dense one."
             warnings.warn(message, ConvergenceWarning, stacklevel=5)
@@ -201,9 +209,9 @@ def _largest_distances(X: Any, means: Floats) -> Floats:
     return np.asarray(np.maximum(distances, np.abs(means) * has_zeros))
 
 
-def _balancing_factors(sizes: Floats) -> Floats:
+def _balancing_factors(sizes: Floats, max_ratio: float = MAX_UNSCALED_RATIO) -> Floats:
     """0 for a column of size 0. For the others one factor, unless their units are far apart."""
     varies = sizes > 1e-300
-    if varies.any() and sizes[varies].max() > MAX_UNSCALED_RATIO * sizes[varies].min():
+    if varies.any() and sizes[varies].max() > max_ratio * sizes[varies].min():
         return 1 / np.where(varies, sizes, np.inf)
     return np.asarray(varies / (sizes[varies].max(initial=0) or 1))
