@@ -23,12 +23,15 @@ constexpr std::int32_t max_chunk_rows = 240;
 // Columns read at a time for the rows' products.
 constexpr std::int32_t slice_columns = 256;
 
-// Whole lines of rows, which is what a table in column order is quick to read by.
 template <class Real>
-std::int32_t chunk_rows(std::size_t picked, std::int32_t columns, std::int32_t sum_rows) {
+std::int32_t chunk_rows(const Features& features, std::size_t picked, std::int32_t columns,
+                        std::int32_t sum_rows) {
   const std::int32_t cached = chunk_bytes / std::int32_t{sizeof(Real)} / columns;
-  const std::size_t rows =
-      std::min<std::size_t>(round_up(std::max(cached, sum_rows), line_size<Real>), max_chunk_rows);
+  // A table in column order is quick to read only by whole lines of rows. Float32 sums are rounded
+  // by the chunk, which must then be the same in any order.
+  const bool is_free = std::is_same_v<Real, double> && features.has_whole_rows();
+  const std::size_t rows = std::min<std::size_t>(
+      round_up(std::max(cached, sum_rows), is_free ? 1 : line_size<Real>), max_chunk_rows);
   return static_cast<std::int32_t>(std::clamp<std::size_t>(picked, 1, rows));
 }
 
@@ -51,7 +54,7 @@ auto sum_chunks(Job& job, const Features& features, RowList picked, std::int32_t
   features.check(picked);
   const Shards shards(picked.size(), (read_cost + (sum_rows / 2.0)) * columns,
                       1.0 * sum_rows * columns);
-  const std::int32_t chunk_size = chunk_rows<Real>(picked.size(), columns, sum_rows);
+  const std::int32_t chunk_size = chunk_rows<Real>(features, picked.size(), columns, sum_rows);
   std::vector<decltype(make())> sums(shards.count());
   std::vector<Padded<Real>> buffers(shards.threads(job));
   for (auto& sum : sums) sum = make();
@@ -86,8 +89,8 @@ std::vector<double> sum_rows_of(Job& job, const Features& features, RowList pick
   return total;
 }
 
-// A symmetric sum of products of Real factors. It keeps the lower triangle in double precision, as
-// *strips* of one panel's width that start at the diagonal.
+// A symmetric sum of products of Real factors. It keeps the lower triangle as *strips* of one
+// panel's width that start at the diagonal.
 template <class Real>
 class SymmetricSum {
  public:
@@ -95,15 +98,16 @@ class SymmetricSum {
 
   explicit SymmetricSum(std::int32_t size = 0) : size_(size) {}
 
-  // Adds left * right to the strip at `column`. `left` has a row for each of the strip's.
+  // Adds left * right to the strip at `column`. `left` has a row for each of the strip's. Each
+  // product must be added to all strips in turn.
   void add(std::int32_t column, const Factor<Real>& left, const Matrix<const Real>& right) {
     // The thread that first touches the memory pays for it.
-    if (strips_.view().data == nullptr)
-      strips_ = Padded<double>(first_row(round_up(size_, panel)), panel, panel);
+    if (strips_.view().data == nullptr) strips_ = {first_row(round_up(size_, panel)), panel, panel};
+    if (std::is_same_v<Real, float> && column == 0 && ++products_ % carry_period == 0) carry();
     // The top rows of a strip end before its middle. This many fill whole register tiles.
     constexpr std::int32_t top = panel / 2 / 6 * 6;
     const std::int32_t rows = size_ - column;
-    double* strip = strips_.row(first_row(column));
+    Real* strip = strips_.row(first_row(column));
     add_block(left, some_columns(right, 0, panel / 2), std::min(rows, top), strip);
     if (rows <= top) return;
     add_block({left.data + (top * left.row_stride), left.row_stride, left.column_stride}, right,
@@ -119,9 +123,11 @@ class SymmetricSum {
     for (std::int32_t column = 0; column < size; column += panel) {
       for (std::int32_t i = column; i < size; ++i) {
         const std::int32_t row = sums[0].first_row(column) + i - column;
-        double* line = sums[0].strips_.row(row);
-        for (const SymmetricSum& sum : std::span(sums).subspan(1))
-          kernels().doubles.add_scaled(line, sum.strips_.row(row), 1, panel);
+        std::array<double, panel> line{};
+        for (const SymmetricSum& sum : sums) {
+          add_row(sum.strips_, row, line.data());
+          if (sum.carried_.view().data != nullptr) add_row(sum.carried_, row, line.data());
+        }
         for (std::ptrdiff_t j = column; j <= std::min(i, column + panel - 1); ++j)
           whole[(i * size) + j] = whole[(j * size) + i] = line[j - column];
       }
@@ -136,29 +142,48 @@ class SymmetricSum {
     return static_cast<std::int32_t>(row);
   }
 
-  void add_block(Factor<Real> left, const Matrix<const Real>& right, std::int32_t rows,
-                 double* to) {
+  template <class From>
+  static void add_row(const Padded<From>& from, std::int32_t row, double* __restrict to) {
+    const From* values = from.row(row);
+    for (std::int32_t j = 0; j < panel; ++j) to[j] += values[j];
+  }
+
+  void carry() {
+    const std::int32_t rows = strips_.view().rows;
+    if (carried_.view().data == nullptr) carried_ = {rows, panel, panel};
+    for (std::int32_t row = 0; row < rows; ++row) {
+      add_row(strips_, row, carried_.row(row));
+      std::fill_n(strips_.row(row), panel, Real{0});
+    }
+  }
+
+  static void add_block(Factor<Real> left, const Matrix<const Real>& right, std::int32_t rows,
+                        Real* to) {
     if constexpr (std::is_same_v<Real, double>) {
       kernels().doubles.multiply({left, right, to, panel, {to, panel, rows, right.columns}});
     } else {
-      constexpr std::int32_t step = 48;
-      constexpr std::int32_t only_run = 0;
-      alignas(64) std::array<float, std::size_t{step} * panel> narrow{};
-      alignas(64) std::array<double, std::size_t{step} * panel> wide;
+      // The product is finished before it is added, so that the larger sum is rounded only once.
+      constexpr std::int32_t step = 12;
+      alignas(64) std::array<float, std::size_t{step} * panel> product{};
       for (std::ptrdiff_t first = 0; first < rows; first += step) {
         const auto count = static_cast<std::int32_t>(std::min<std::ptrdiff_t>(step, rows - first));
+        for (std::int32_t at = 0; at < count * panel; at += line_size<float>)
+          __builtin_prefetch(to + (first * panel) + at);
         kernels().floats.multiply(
-            {left, right, nullptr, 0, {narrow.data(), panel, count, right.columns}});
-        kernels().doubles.standardise_floats({narrow.data(), 0, &only_run, 1, count * panel}, {},
-                                             wide.data(), 0);
-        kernels().doubles.add_scaled(to + (first * panel), wide.data(), 1, count * panel);
+            {left, right, nullptr, 0, {product.data(), panel, count, right.columns}});
+        kernels().floats.add_scaled(to + (first * panel), product.data(), 1, count * panel);
         left.data += step * left.row_stride;
       }
     }
   }
 
+  // Float32 strips are moved into double precision after this many products.
+  static constexpr std::int64_t carry_period = 32;
+
   std::int32_t size_;
-  Padded<double> strips_;
+  std::int64_t products_ = 0;
+  Padded<Real> strips_;
+  Padded<double> carried_;
 };
 
 template <class Real>

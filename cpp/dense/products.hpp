@@ -17,7 +17,7 @@ std::vector<double> column_sums(Job& job, const Features& features, RowList pick
 std::vector<double> squared_norms(Job& job, const Features& features, RowList picked);
 
 // [X 1 T]' diag(weights) [X 1 T], where T has some targets for each picked row. The weights and the
-// targets may be empty. With `single`, the products within each few hundred rows are added in
+// targets may be empty. With `single`, the products within each few thousand rows are added in
 // float32, which takes half the time.
 std::vector<double> gram(Job& job, const Features& features, RowList picked,
                          std::span<const double> weights, std::span<const double> targets,
