@@ -12,7 +12,9 @@
 #include "linear/coordinate_descent.hpp"
 #include "linear/crammer_singer.hpp"
 #include "linear/curvature.hpp"
+#include "linear/log_loss.hpp"
 #include "linear/margins.hpp"
+#include "linear/normal_equations.hpp"
 #include "linear/predict.hpp"
 #include "linear/sgd.hpp"
 
@@ -52,6 +54,28 @@ py::list term_samples(const Array<std::int32_t>& rows, const Array<double>& prob
     pairs.append(py::make_tuple(array_of(sample.rows), array_of(sample.weights)));
   }
   return pairs;
+}
+
+void register_log_loss(py::module_& module) {
+  const auto pass = [](auto method) {
+    return [method](const LogLoss& loss, const Array<double>& model, int threads) {
+      return array_of(run_job(
+          threads, [&, point = span_of(model)](Job& job) { return (loss.*method)(job, point); }));
+    };
+  };
+  py::class_<LogLoss>(module, "LogLoss")
+      .def(py::init([](const Features& features, const Maybe<double>& centres,
+                       const Maybe<double>& factors, const Array<std::int32_t>& rows,
+                       const Array<std::int32_t>& labels, const Array<double>& fractions,
+                       std::int32_t outputs, bool single) {
+             const auto copy = [](auto span) { return std::vector(span.begin(), span.end()); };
+             return LogLoss(features, {span_of(centres), span_of(factors)},
+                            {copy(span_of(rows)), copy(span_of(labels)), copy(span_of(fractions))},
+                            outputs, single);
+           }),
+           py::keep_alive<1, 2>())
+      .def("evaluate", pass(&LogLoss::evaluate))
+      .def("probabilities", pass(&LogLoss::probabilities));
 }
 
 enum class MarginSolver : std::uint8_t {
@@ -226,7 +250,20 @@ py::tuple solve_sparse(const Features& features, const Array<std::int32_t>& rows
   return py::make_tuple(array_of(found.coefficients), found.steps, found.converged);
 }
 
+py::tuple form_normal_equations(const Blocks& blocks, const Array<std::int32_t>& rows,
+                                const Array<double>& fractions, const Array<double>& targets,
+                                bool is_even, bool centred, bool single, int threads) {
+  const Table table = table_of(blocks);
+  const LeastSquares problem{span_of(rows), span_of(fractions), span_of(targets), is_even, centred};
+  const NormalEquations found =
+      run_job(threads, [&](Job& job) { return normal_equations(job, table, problem, single); });
+  return py::make_tuple(array_of(found.origins), array_of(found.units), array_of(found.offsets),
+                        array_of(found.factors), array_of(found.means), array_of(found.deviations),
+                        array_of(found.gram), array_of(found.correlations));
+}
+
 void register_least_squares(py::module_& module) {
+  module.def("normal_equations", form_normal_equations);
   py::class_<Design>(module, "Design")
       .def_static("of_gram",
                   [](const Array<double>& flat, std::int32_t size) {
@@ -277,6 +314,7 @@ void register_linear(py::module_& module) {
   register_margins(module);
   register_sgd(module);
   register_least_squares(module);
+  register_log_loss(module);
   module.def("sample_terms", term_samples, "rows"_a, "probabilities"_a, "fractions"_a,
              "squared_norms"_a, "by_pair"_a, "size"_a, "threads"_a);
   module.def("predict_linear", predict_linear<double>);

@@ -24,13 +24,24 @@ constexpr std::size_t max_newcomers = 100;
 
 class ColumnModel final : public NewtonModel {
  public:
-  ColumnModel(const Features& columns, const MarginSettings& settings)
+  ColumnModel(const Features& columns, std::span<const double> weights,
+              const MarginSettings& settings)
       : cells_(columns.table().sparse),
         columns_(columns.rows()),
         settings_(settings),
         weighted_(cells_.values.size()),
         plain_(columns.sparse_rows({})),
-        curved_{plain_.starts, plain_.columns, weighted_.data(), nullptr} {}
+        curved_{plain_.starts, plain_.columns, weighted_.data(), nullptr} {
+    // A row pulls by at most its weight under the log loss, so a rare word can never overcome an
+    // L1 penalty.
+    const bool is_bounded = settings.is_l1 && settings.loss == MarginLoss::logistic;
+    for (std::int32_t j = 0; j < columns_; ++j) {
+      double pull = is_bounded ? 0 : 2;
+      for (std::int64_t at = cells_.starts[j]; at < cells_.starts[j + 1] && pull <= 1; ++at)
+        pull += std::abs(cells_.values[at] * weights[cells_.indices[at]]);
+      if (pull > 1) candidates_.push_back(j);
+    }
+  }
 
   void propose(Job& job, NewtonState& state) override {
     choose(state);
@@ -68,7 +79,7 @@ class ColumnModel final : public NewtonModel {
   void choose(const NewtonState& state) {
     working_.clear();
     std::vector<Column> newcomers;
-    for (std::int32_t j = 0; j < columns_; ++j) {
+    for (const std::int32_t j : candidates_) {
       const double gradient = CsrRow(plain_, j).dot(state.gradients.data());
       if (state.coefficients[j] != 0 || !settings_.is_l1) {
         working_.push_back({j, gradient});
@@ -81,15 +92,16 @@ class ColumnModel final : public NewtonModel {
                              [](const Column& column) { return -std::abs(column.gradient); });
     working_.insert(working_.end(), newcomers.begin(), newcomers.begin() + count);
     for (Column& column : working_) {
-      column.curvature = least_curvature;
+      double curvature = least_curvature;
       double sizes = 0;
       for (std::int64_t at = cells_.starts[column.index]; at < cells_.starts[column.index + 1];
            ++at) {
         const double weighted = cells_.values[at] * state.curvatures[cells_.indices[at]];
         weighted_[at] = weighted;
         sizes += std::abs(weighted);
-        column.curvature += weighted * cells_.values[at];
+        curvature += weighted * cells_.values[at];
       }
+      column.curvature = curvature;
       if (settings_.loss == MarginLoss::logistic && sizes > 1e-300) {
         const double from = state.coefficients[column.index];
         const double pull =
@@ -145,6 +157,7 @@ class ColumnModel final : public NewtonModel {
   std::vector<double> weighted_;  // the working set's cells, times their rows' curvatures
   SparseRows plain_;
   SparseRows curved_;  // with those values
+  std::vector<std::int32_t> candidates_;
   std::vector<Column> working_;
   std::vector<std::int32_t> order_;
   double total_gradient_ = 0;
@@ -159,7 +172,7 @@ MarginFit newton_by_columns(Job& job, const Features& columns, std::span<const d
                             const MarginSettings& settings) {
   require(columns.is_sparse() && std::ssize(weights) == columns.columns(),
           "X and the weights differ in length.");
-  ColumnModel model(columns, settings);
+  ColumnModel model(columns, weights, settings);
   return run_newton(job, model, columns.rows(), weights, settings);
 }
 

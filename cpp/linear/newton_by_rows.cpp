@@ -11,6 +11,7 @@ namespace hornbeam {
 namespace {
 
 constexpr int max_sweeps = 2000;
+constexpr int max_leaps = 8;  // in a row
 constexpr double cells_per_thread = 50'000;
 
 class RowModel final : public NewtonModel {
@@ -29,20 +30,25 @@ class RowModel final : public NewtonModel {
     for (std::int32_t i = 0; i < size_; ++i) {
       for (std::int32_t j = 0; j < size_; ++j)
         hessian.row(i)[j] = gram_[(std::size_t{1} * i * size_) + j] * unit(i) * unit(j);
-      hessian.row(i)[i] = std::max(hessian.row(i)[i], 0.0) + (settings_.is_l1 ? 1e-12 : 1);
+      hessian.row(i)[i] =
+          std::max(hessian.row(i)[i], 0.0) + std::max(settings_.is_l1 ? 0 : penalty(i), 1e-12);
     }
     if (settings_.loss == MarginLoss::hinge) damp(hessian);
     if (settings_.is_l1) {
       descend(job, hessian, gradients, state);
     } else {
       for (std::int32_t j = 0; j < size_; ++j)
-        state.move[j] = -(gradients[j] + state.coefficients[j]);
+        state.move[j] = -(gradients[j] + (penalty(j) * state.coefficients[j]));
       solve_definite(hessian, state.move);
     }
     shift(job, state);
   }
 
  private:
+  [[nodiscard]] double penalty(std::int32_t column) const {
+    return column + 1 < size_ || settings_.penalises_constant ? 1 : 0;
+  }
+
   std::vector<double> loss_gradient(Job& job, const NewtonState& state) {
     const std::size_t count = pick([&](std::size_t i) { return state.gradients[i]; });
     job.checkpoint();
@@ -104,16 +110,68 @@ class RowModel final : public NewtonModel {
       job.checkpoint();
       double gained = 0;
       for (std::int32_t j = 0; j < size_; ++j) {
-        const double next = soft_threshold(values[j], current.row(0)[j], hessian.row(j)[j], 1);
+        const double next =
+            soft_threshold(values[j], current.row(0)[j], hessian.row(j)[j], penalty(j));
         const double change = next - std::exchange(values[j], next);
         if (change == 0) continue;
         gained += change * change * hessian.row(j)[j];
         kernels().doubles.add_scaled(current.row(0), hessian.row(j), change, size_);
       }
+      // A leap costs about as much as the sweeps between two.
+      bool goes_on = (sweep + 1) % (4 + (size_ / 2)) == 0;
+      for (int leaps = 0; goes_on && leaps < max_leaps; ++leaps) {
+        job.checkpoint();
+        goes_on = leap(hessian, current.row(0), values, gained);
+      }
       total += gained;
       if (gained <= 1e-7 * total) break;
     }
     for (std::int32_t j = 0; j < size_; ++j) state.move[j] = values[j] - state.coefficients[j];
+  }
+
+  // Sweeps only creep along correlated columns. This moves the coefficients in use towards their
+  // joint minimum, adds twice the model's decrease to `gained`, and returns whether it was cut
+  // short by one that reached 0.
+  bool leap(const Padded<double>& hessian, double* gradients, std::vector<double>& values,
+            double& gained) const {
+    std::vector<std::int32_t> used;
+    std::vector<double> pulls;
+    for (std::int32_t j = 0; j < size_; ++j) {
+      if (values[j] == 0) continue;
+      used.push_back(j);
+      pulls.push_back(-(gradients[j] + std::copysign(penalty(j), values[j])));
+    }
+    const auto count = static_cast<std::int32_t>(used.size());
+    const Padded<double> part(count, count);
+    for (std::int32_t i = 0; i < count; ++i) {
+      for (std::int32_t k = 0; k < count; ++k) part.row(i)[k] = hessian.row(used[i])[used[k]];
+    }
+    std::vector<double> move = pulls;
+    solve_definite(part, move);
+
+    // The matrix may be all but singular, so the way to the minimum is measured and not assumed.
+    const double descent = std::inner_product(move.begin(), move.end(), pulls.begin(), 0.0);
+    double curvature = 0;
+    for (std::int32_t i = 0; i < count; ++i)
+      curvature += move[i] * std::inner_product(move.begin(), move.end(), part.row(i), 0.0);
+    double length = curvature > descent ? descent / curvature : 1;
+    std::int32_t dropped = -1;
+    for (std::int32_t i = 0; i < count; ++i) {
+      const double reach = -values[used[i]] / move[i];
+      if (penalty(used[i]) > 0 && reach > 0 && reach < length) {
+        length = reach;
+        dropped = used[i];
+      }
+    }
+    const double gain = length * ((2 * descent) - (length * curvature));
+    const bool helps = descent > 0 && gain > 0 && std::isfinite(gain);
+    if (!helps) return false;
+    gained += gain;
+    for (std::int32_t i = 0; i < count; ++i) {
+      values[used[i]] = used[i] == dropped ? 0 : values[used[i]] + (length * move[i]);
+      kernels().doubles.add_scaled(gradients, hessian.row(used[i]), length * move[i], size_);
+    }
+    return dropped >= 0;
   }
 
   void shift(Job& job, NewtonState& state) const {

@@ -176,7 +176,7 @@ class RowReader {
 
  private:
   static constexpr std::int32_t chunk_cells = 4096;
-  static constexpr double cached_entries = 50'000;  // so few need no fetching
+  static constexpr double cached_entries = 75'000;  // so few need no fetching
 
   const Features& features_;
   std::int32_t chunk_rows_;

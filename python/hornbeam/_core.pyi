@@ -464,6 +464,31 @@ class Design:
         threads: int,
     ) -> tuple[_Floats, int, float, bool]: ...
 
+class LogLoss:
+    def __init__(
+        self,
+        features: Features,
+        centres: _Floats | None,
+        factors: _Floats | None,
+        rows: _Rows,
+        labels: _Rows,
+        fractions: _Floats,
+        outputs: int,
+        single: bool,
+    ) -> None: ...
+    def evaluate(self, model: _Floats, threads: int) -> _Floats: ...
+    def probabilities(self, model: _Floats, threads: int) -> _Floats: ...
+
+def normal_equations(
+    blocks: _Blocks,
+    rows: _Rows,
+    fractions: _Floats,
+    targets: _Floats,
+    is_even: bool,
+    centred: bool,
+    single: bool,
+    threads: int,
+) -> tuple[_Floats, ...]: ...
 def sparse_sums(
     features: Features, rows: _Rows, weights: _Floats, amounts: _Floats, threads: int
 ) -> _Floats: ...

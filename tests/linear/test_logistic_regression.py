@@ -310,6 +310,25 @@ def test_one_huge_value_on_its_own_side_changes_next_to_nothing(dtype, sentinel,
     np.testing.assert_allclose(LogisticRegression().fit(X, y).coef_, clean.coef_, atol=0.02)
 
 
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("C", [0.01, 1, 1e4])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_newtons_method_reaches_the_optimum_of_a_small_table(l1_ratio, C, fit_intercept):
+    X, y = load_breast_cancer(return_X_y=True)
+    X, weights = X[:, :12] / X[:, :12].std(axis=0), np.arange(len(y)) % 3.0
+    model = LogisticRegression(C=C, l1_ratio=l1_ratio, fit_intercept=fit_intercept, tol=1e-6)
+    assert model.fit(X, y, weights).solver_ == ("newton-cd" if l1_ratio else "newton-cholesky")
+    assert violation(model, X, y, weights) < 1e-5
+
+
+@pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_an_overwhelming_penalty_leaves_the_classes_log_odds(hold, l1_ratio):
+    X, y = np.eye(70)[np.arange(200) % 70], np.arange(200) < 20
+    model = LogisticRegression(C=1e-20, l1_ratio=l1_ratio).fit(hold(X), y)
+    assert model.intercept_ == pytest.approx(np.log(20 / 180), abs=1e-3)
+
+
 def test_alpha_is_the_inverse_of_C():
     X, y = table()
     for alpha, C in [(4, 0.25), (0, np.inf)]:

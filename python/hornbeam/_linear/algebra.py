@@ -65,7 +65,7 @@ def definite_inverse(
     """A function that applies the inverse, and the reciprocal condition number, if it is enough."""
     if not matrix.size or (lower := cholesky(matrix)) is None:
         return None
-    conditioning = lapack.dpocon(lower, np.abs(matrix).sum(axis=0).max(), uplo="L")[0]
+    conditioning = lapack.dpocon(lower, lapack.dlange("1", matrix.T), uplo="L")[0]
     if not conditioning > min_conditioning:
         return None
     return lambda b: lapack.dpotrs(lower, b, lower=True)[0], conditioning

@@ -21,5 +21,7 @@ def find_uninformative(
     table: Table, rows: Rows, means: Floats, spreads: Floats, has_intercept: bool
 ) -> Flags:
     """For a solver that has measured the columns itself. Spreads of 0 are left to it."""
-    candidates = (spreads > 0) & may_be_constant(means, spreads)
-    return constant_columns(table, rows, candidates & _is_redundant(means, spreads, has_intercept))
+    if not (candidates := may_be_constant(means, spreads)).any():
+        return candidates
+    candidates &= (spreads > 0) & _is_redundant(means, spreads, has_intercept)
+    return constant_columns(table, rows, candidates)

@@ -9,7 +9,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas
 
 from hornbeam import _core
 from hornbeam._base.minimise import Mask
@@ -79,20 +79,18 @@ class Cholesky:
 
     def __init__(self, matrix: Floats, diagonal: Floats, dtype: type) -> None:
         self.matrix, self.diagonal, self.dtype = matrix, diagonal, dtype
-        self.substitute = lapack.spotrs if dtype is np.float32 else lapack.dpotrs
+        self.substitute = blas.strsv if dtype is np.float32 else blas.dtrsv
         self.free: Any = None
 
     def solve(self, given: Floats, mask: Mask) -> Floats:
         if self.free is None or (mask is not None and not np.array_equal(mask, self.free)):
             self._factorise(mask)
-        if isinstance(self.free, slice):
-            solved = self.substitute(self.lower, (given * self.scales).T, lower=True)[0]
-            return np.asarray(solved.T * self.scales)
         solved = np.zeros(given.shape)
-        if len(self.scales):
-            scaled = (given[:, self.free] * self.scales).T
-            solved[:, self.free] = (
-                self.substitute(self.lower, scaled, lower=True)[0].T * self.scales
+        # LAPACK's solver for several vectors would first copy the factor.
+        for vector, solution in zip(given, solved, strict=True) if len(self.scales) else ():
+            half = self.substitute(self.lower, vector[self.free] * self.scales, lower=True)
+            solution[self.free] = (
+                self.substitute(self.lower, half, lower=True, trans=1) * self.scales
             )
         return solved
 

@@ -27,7 +27,7 @@ from hornbeam._base.sklearn_private import (
 from hornbeam._base.threads import one_blas_thread, thread_count
 from hornbeam._data.alignment import check_row_order
 from hornbeam._data.input import Table, read_for_fit
-from hornbeam._data.rows import weighted_rows
+from hornbeam._data.rows import total_weight, weighted_rows
 from hornbeam._data.targets import Floats, Labels, read_labels, read_weights, weigh_rows
 from hornbeam._linear.base import SHARED_PARAMETERS, LinearClassifier
 from hornbeam._linear.curvature import Curvature
@@ -59,6 +59,10 @@ NOT_CONVERGED = {
 
 # When rounding leaves no step that helps, a gradient up to this still counts as the optimum.
 MAX_STALLED_GRADIENT = 1e-2
+
+# The core's solvers minimise the penalty plus C times the weighted losses. Beyond these values of C
+# times the total weight, one of the two is lost beside the other.
+MIN_CORE_COST, MAX_CORE_COST = 1e-6, 1e15
 
 # scikit-learn's default for a parameter that it is retiring. It stands for the usual value.
 DEPRECATED = Hidden(StrOptions({"deprecated"}))
@@ -119,7 +123,8 @@ class LogisticRegression(LinearClassifier):
     n_iter_ : ndarray of shape (1,)
         The steps taken; with multi_class="ovr", by each class.
     solver_ : str
-        `solver`, or for "auto" the method that was used: "lbfgs", "newton-cg" or "newton-cd".
+        `solver`, or for "auto" the method that was used: "lbfgs", "newton-cg", "newton-cd" or
+        "newton-cholesky".
     """
 
     penalty: str | None
@@ -287,9 +292,10 @@ class LogisticRegression(LinearClassifier):
         if is_mostly_zeros(table):
             suits_core = outputs == 1 and (suits_cg or suits_cd) and not has_sparse_outliers(table)
         else:
-            is_lone = outputs == 1 and not (is_free or basis or reporter)
-            suits_core = suits_cd and is_lone and is_small_and_tame(table, rows)
-        if suits_core:
+            is_lone = outputs == 1 and not (basis or reporter)
+            suits_core = (suits_cg or suits_cd) and is_lone and is_small_and_tame(table, rows)
+        total = total_weight(rows, weights)
+        if suits_core and MIN_CORE_COST * (l1 or l2) < total < MAX_CORE_COST * (l1 or l2):
             found = self._solve_in_core(table, labels, weights, has_intercept, constant)
         else:
             scale = (1 / constant if constant else 0) if has_intercept else None
@@ -337,7 +343,8 @@ class LogisticRegression(LinearClassifier):
             found = fit_margins(
                 table, labels, (costs, costs), 1, settings, 0, thread_count(self.n_jobs), progress
             )
-        method = "newton-cd" if l1 else "newton-cg"
+        for_l2 = "newton-cg" if is_mostly_zeros(table) else "newton-cholesky"
+        method = "newton-cd" if l1 else for_l2
         return Solution(*found.split(constant), found.steps, found.converged, method)
 
     def _solve(

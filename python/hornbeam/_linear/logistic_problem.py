@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._base.minimise import Point
-from hornbeam._base.numeric import OUTPUTS, SAMPLE_ROWS, dense_view, is_mostly_zeros, view
+from hornbeam._base.numeric import SAMPLE_ROWS, dense_view, is_mostly_zeros, view
 from hornbeam._data.input import SparseRows, Table
 from hornbeam._data.rows import Rows, weight_fractions, weighted_rows
 from hornbeam._data.scaling import column_moments
@@ -19,11 +19,17 @@ from hornbeam._linear.normal_equations import fits_float32
 # A column has outliers if its standard deviation is this many times its typical one, in a sample.
 MAX_USUAL_DEVIATION = 100
 
+# Columns are multiplied as they are if their means are within so many standard deviations of 0, and
+# those deviations are within this factor of 1.
+MAX_UNCENTRED_OFFSET, MAX_UNSCALED_UNIT = 3, 1e10
+
 # The core's solvers could stop in the loss's tail for a value this many times its column's typical.
 MAX_SPARSE_RATIO = 1e3
 # Up to this many cells, Python's part in each step costs more than the table's. The core does not
-# centre columns, so none may have a value over so many times the range of most of its values.
-MAX_SMALL_CELLS, MAX_TAME_RATIO = 10_000, 10
+# centre columns. So in units of their range, most of a column's values must be within the first of
+# these from 0, and all within the second.
+MAX_SMALL_CELLS = 30_000
+MAX_TAME_OFFSET, MAX_TAME_VALUE = 10, 50
 
 
 def has_sparse_outliers(table: Table) -> bool:
@@ -42,9 +48,9 @@ def is_small_and_tame(table: Table, rows: Rows) -> bool:
         return False
     values, margin = np.sort(dense_view(table).read(rows), axis=0) / 2, len(rows) // 8
     least, low, high, most = values[[0, margin, -1 - margin, -1]]
-    ranges = np.where(high > low, high - low, 1)
-    limits = np.minimum(ranges, 1e50) * MAX_TAME_RATIO  # whose squares are finite
-    return bool((np.maximum(most, -least) <= limits).all())
+    ranges = np.minimum(np.where(high > low, high - low, 1), 1e50)  # whose squares are finite
+    is_near_zero = np.maximum(high, -low) <= MAX_TAME_OFFSET * ranges
+    return bool((is_near_zero & (np.maximum(most, -least) <= MAX_TAME_VALUE * ranges)).all())
 
 
 def _geometric_means(values: Floats, columns: NDArray[Any], count: int) -> Floats:
@@ -115,10 +121,19 @@ class LogisticProblem:
         self.sums_to_zero = outputs > 1 and self.l1 is None  # over the classes, at the optimum
         self.noise = 1e-8 if self.single else 1e-15
 
-        output = _core.Output.logistic if outputs == 1 else _core.Output.softmax
-        network_class = _core.Network32 if self.single else _core.Network64
-        self.network = network_class([columns, outputs], _core.Activation.identity, output)
-        self.trainer = self.network.trainer(self.features, labels, None, weights, self.rows)
+        source, centres, factors = self.features, None, None
+        if not table.sparse and self._needs_no_centring():
+            source, centres, factors = view(table), self.centres, self.factors * self.is_used
+        labels = labels[self.rows] if len(self.rows) < count else labels
+        self.loss = _core.LogLoss(
+            source, centres, factors, self.rows, labels, self.fractions, outputs, self.single
+        )
+
+    def _needs_no_centring(self) -> bool:
+        """Whether products with the columns as they are lose next to no digits."""
+        is_near_zero = np.abs(self.centres) * self.factors * self.is_used <= MAX_UNCENTRED_OFFSET
+        is_in_range = (self.factors > 1 / MAX_UNSCALED_UNIT) & (self.factors < MAX_UNSCALED_UNIT)
+        return bool((is_near_zero & is_in_range).all()) and not self.has_outliers
 
     def _drop_sparse_constants(self, table: Table, typical: Floats) -> None:
         assert table.sparse
@@ -162,12 +177,12 @@ class LogisticProblem:
 
     def __call__(self, x: Floats) -> tuple[float, Floats]:
         """The objective without its L1 term, and its gradient."""
-        loss, gradient = self.trainer.evaluate(self._with_intercepts(x), self.threads)
+        sums = self.loss.evaluate(self._with_intercepts(x), self.threads)
         pull = self.l2 * x
         if self.coupling is not None:
             count = len(self.coupling) * self.outputs
             pull[-count:] += (self.coupling @ x[-count:].reshape(-1, self.outputs)).ravel()
-        return loss + float(pull @ x) / 2, gradient[: len(x)] + pull
+        return float(sums[-1] + pull @ x / 2), sums[: len(x)] + pull
 
     def shift(self, point: Point) -> Point:
         """Add to all classes' coefficients of each column the amount that minimises the penalty.
@@ -199,8 +214,8 @@ class LogisticProblem:
     def probabilities(self, x: Floats) -> Floats:
         if not x.any():
             return np.full((len(self.rows), self.outputs), 1 / max(self.outputs, 2))
-        self.network.set(_core.Slot.values, self._with_intercepts(x))
-        return self.network.predict(self.features, OUTPUTS, self.threads, self.rows)
+        flat = self.loss.probabilities(self._with_intercepts(x), self.threads)
+        return flat.reshape(-1, self.outputs)
 
     def to_point(self, coef: Floats, intercept: Floats) -> Floats:
         x = np.vstack([(coef * self.is_used / self.factors).T, intercept + coef @ self.centres])

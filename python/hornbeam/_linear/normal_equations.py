@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from hornbeam._base.numeric import linear_scores, view
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table, read_for_fit
 from hornbeam._data.rows import Rows, weight_fractions, weighted_rows
-from hornbeam._data.scaling import column_moments, dense_scales
 from hornbeam._data.targets import Floats, read_outputs, read_weights
 from hornbeam._linear.algebra import definite_inverse, interruptibly, non_negative_least_squares
 from hornbeam._linear.constants import find_uninformative
@@ -33,9 +33,6 @@ SETTLED = 1e-8
 MIN_ROUNDED_CONDITIONING = 1e-6
 ROUNDED_SETTLED = 1e-3
 MIN_ROUNDED_SHAPE = 20_000, 200
-
-# Enough rows to find an origin and a unit for each column.
-SAMPLE_ROWS = 256
 
 
 def fits_float32(table: Table) -> bool:
@@ -61,10 +58,12 @@ class Problem(NamedTuple):
         rows = weighted_rows(count, weights)
         fractions, centred = weight_fractions(rows, weights), bool(estimator.fit_intercept)
         targets = outputs.reshape(count, -1)[rows if len(rows) < count else slice(None)]
-        origins, targets = targets[0] * centred, targets - targets[0] * centred
-        shifts = fractions @ targets * centred
-        targets -= shifts
-        means = (origins + shifts)[0 if outputs.ndim == 1 else slice(None)]
+        means = np.zeros(targets.shape[1])
+        if centred:  # in two steps, as the mean of a target with a huge offset is rounded
+            origins, targets = targets[0], targets - targets[0]
+            targets -= (shifts := fractions @ targets)
+            means = origins + shifts
+        means = means[0 if outputs.ndim == 1 else slice(None)]
         total = count if weights is None else weights.sum()
         threads = thread_count(estimator.n_jobs)
         return cls(table, rows, fractions, targets, centred, threads, weights is None, total, means)
@@ -90,32 +89,33 @@ class NormalEquations:
     def __init__(self, problem: Problem, is_rounded: bool = False) -> None:
         table, rows, fractions, targets, centred, threads, is_even, *_ = self.problem = problem
         self.is_rounded = is_rounded
-        self.features, origins, units = _roughly_standardised(problem)
-        size = len(units)
-        # The targets' unit keeps their products with the columns finite.
-        unit = np.ldexp(1.0, np.frexp(max(targets.max(), -targets.min()))[1] - 1)
-        scaled = targets if 1e-10 < unit < 1e10 else targets / unit
-        flat = self.features.gram(
-            rows, None if is_even else fractions, is_rounded, threads, scaled.ravel()
+        self.origins, self.units, self.offsets, self.factors, means, deviations, gram, sums = (
+            _core.normal_equations(
+                table.for_core,
+                rows,
+                fractions,
+                targets.ravel(),
+                is_even,
+                centred,
+                is_rounded,
+                threads,
+            )
         )
-        products = flat.reshape(size + 1 + targets.shape[1], -1) * (fractions[0] if is_even else 1)
-        products, sums = products[: size + 1, : size + 1], products[: size + 1, size + 1 :]
-        if not np.isfinite(products).all():
-            raise ValueError("X has values too large for least squares.")
-        shifts = products[-1, :-1]
-        if is_rounded and shifts[products.diagonal()[:-1] < 1e-25].any():
-            raise ValueError("X has values too small for float32.")
-        self.origins, self.units, self.offsets = origins, units, shifts * centred
-        self.gram = products[:-1, :-1] - np.outer(self.offsets, self.offsets)
-        norms = np.sqrt(np.maximum(self.gram.diagonal(), 0))
-        deviations = np.sqrt(np.maximum(products.diagonal()[:-1] - shifts**2, 0)) * units
-        norms[find_uninformative(table, rows, origins + shifts * units, deviations, centred)] = 0
-        self.factors = 1 / np.where(norms > 0, norms, np.inf)
-        self.gram *= self.factors
-        self.gram *= self.factors[:, np.newaxis]
-        self.sizes, self.scales = norms * units, self.factors / units
-        self.correlations = self._standardise(sums[:-1], sums[-1])
-        self.correlations *= 1 if scaled is targets else unit
+        self.gram, self.correlations = gram.reshape(len(means), -1), sums.reshape(len(means), -1)
+        if (dropped := find_uninformative(table, rows, means, deviations, centred)).any():
+            self.factors[dropped] = self.correlations[dropped] = 0
+            self.gram[dropped] = self.gram[:, dropped] = 0
+        self.scales = self.factors / self.units
+
+    @cached_property
+    def features(self) -> _core.Features:
+        """The columns as the core read them, before their offsets and factors."""
+        return view(self.problem.table, self.origins, 1 / self.units)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """The columns' root mean squares after any centring, or 0 for a constant."""
+        return self.units / np.where(self.factors > 0, self.factors, np.inf)
 
     @property
     def means(self) -> Floats:
@@ -159,7 +159,8 @@ class NormalEquations:
         ).reshape(len(coef) + 1, -1)
         if self.is_rounded:
             self.offsets = sums[-1, :-1] * centred
-        return self._standardise(sums[:-1, :-1].T, sums[:-1, -1])
+        centred_sums = sums[:-1, :-1].T - np.outer(self.offsets, sums[:-1, -1])
+        return np.asarray(centred_sums * self.factors[:, np.newaxis])
 
     def shorten(
         self, solution: Floats, null_space: Floats, conditioning: float, outputs: Any = slice(None)
@@ -185,9 +186,6 @@ class NormalEquations:
         allowed = 1e-9 * np.abs(self.problem.targets[:, outputs]).max(axis=0)
         return np.asarray(solution + shift * (changes <= allowed))
 
-    def _standardise(self, sums: Floats, totals: Floats) -> Floats:
-        return np.asarray((sums - np.outer(self.offsets, totals)) * self.factors[:, np.newaxis])
-
 
 def rounded_equations(problem: Problem) -> NormalEquations | None:
     """Those with float32 products, which take half the time, if they suit the table."""
@@ -198,18 +196,6 @@ def rounded_equations(problem: Problem) -> NormalEquations | None:
         with suppress(ValueError):  # so may the values
             return NormalEquations(problem, is_rounded=True)
     return None
-
-
-def _roughly_standardised(problem: Problem) -> tuple[_core.Features, Floats, Floats]:
-    table, rows, fractions, _, centred, threads, is_even, *_ = problem
-    step = max(1, len(rows) // SAMPLE_ROWS) if is_even else 1
-    sample = fractions[::step] / fractions[::step].sum()
-    means, deviations, *_ = column_moments(
-        table, np.ascontiguousarray(rows[::step]), sample, threads
-    )
-    origins = means * centred
-    units = dense_scales(means, np.hypot(deviations, means - origins))
-    return view(table, origins, 1 / units), origins, units
 
 
 def _cutoff(size: int, tol: float) -> float:

@@ -3,7 +3,6 @@
 Each solver minimises the mean squared error plus l2 coef², with an l2 for each target.
 """
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -42,14 +41,12 @@ MIN_PULL = 1e-7
 
 
 def solve_tall(problem: Problem, l2: Floats, positive: bool) -> Solution:
-    rounded = None if positive else rounded_equations(problem)
-    exact = cache(lambda: NormalEquations(problem))
-    coef = np.empty((len(l2), problem.table.shape[1]))
+    equations = (not positive and rounded_equations(problem)) or NormalEquations(problem)
+    coef = np.empty((len(l2), len(equations.scales)))
     for strength in set(l2.tolist()):
         outputs = slice(None) if len(l2) == 1 else l2 == strength
-        equations = rounded or exact()
         while (solution := _solve_normal_equations(equations, strength, outputs, positive)) is None:
-            equations = exact()
+            equations = NormalEquations(problem)
         coef[outputs] = solution.T * equations.scales
     return Solution(coef, equations.means)
 
