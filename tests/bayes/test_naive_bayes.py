@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse, stats
 from sklearn import naive_bayes
 from sklearn.datasets import load_digits
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.model_selection import cross_val_score
 
 from helpers import mixed_table, table
@@ -33,7 +34,11 @@ def categories(X):
             categories,
             {"categorical_features": range(6), "alpha": 0.5},
         ),
-        (naive_bayes.MultinomialNB(), lambda X: sparse.csr_array(categories(X)), {}),
+        (
+            naive_bayes.MultinomialNB(),
+            lambda X: sparse.csr_array(categories(X)),
+            {"numeric": "multinomial"},
+        ),
         (naive_bayes.MultinomialNB(alpha=2), categories, {"numeric": "multinomial", "alpha": 2}),
     ],
 )
@@ -98,7 +103,7 @@ def test_degenerate_columns_and_classes():
             model.predict_proba(X.assign(same=1.0, gap=3)), np.eye(3)[[0, 0, 1, 1]], atol=1e-9
         )
     with pytest.raises(ValueError, match=r"Negative.*gaussian"):
-        NaiveBayesClassifier().fit(sparse.csr_array(-np.eye(4)), [0, 0, 1, 1])
+        NaiveBayesClassifier().fit(sparse.csr_array(-np.eye(4, 100)), [0, 0, 1, 1])
 
 
 @pytest.mark.parametrize("unit", [1, 1000, 10**9])
@@ -195,6 +200,41 @@ def test_errors_name_the_column(value, numeric):
     X = pd.DataFrame({"kind": list("abab"), "age": [1, 2, 3, 4], "price": [1, 2, value, 4]})
     with pytest.raises(ValueError, match="olumn 'price'"):
         NaiveBayesClassifier(numeric=numeric).fit(X, [0, 1, 0, 1])
+
+
+def sparse_measurements():
+    step, labels = np.arange(20)[:, np.newaxis], np.arange(20) >= 10
+    yield step, labels
+    yield np.c_[step, np.zeros((20, 100))], labels
+    yield np.c_[step - 5, step % 2], labels
+    rng, y = np.random.default_rng(0), np.arange(1500) % 2
+    yield (rng.random((1500, 200)) < 0.1) * rng.gamma(4, 1 + 2 * y[:, np.newaxis], (1500, 200)), y
+    is_rare = np.arange(1500) % 30 == 0
+    yield rng.normal(10 + 5 * is_rare[:, np.newaxis], 1, (1500, 3)), is_rare
+
+
+@pytest.mark.parametrize(("X", "y"), [*sparse_measurements()])
+def test_sparse_measurements_get_the_dense_model(X, y):
+    rows, expected = sparse.csr_array(X), NaiveBayesClassifier().fit(X, y).predict_proba(X)
+    whole = NaiveBayesClassifier().fit(rows, y)
+    assert whole.score(rows, y) > 0.99
+    for model in (whole, NaiveBayesClassifier().partial_fit(rows, y, np.unique(y))):
+        np.testing.assert_allclose(model.predict_proba(rows), expected)
+
+
+@pytest.mark.parametrize(
+    ("documents", "words", "length", "as_tfidf"),
+    [(4, 9, 5, 0), (60, 40, 10, 0), (400, 2000, 20, 0), (400, 100, 500, 0), (400, 2000, 20, 1)],
+)
+def test_sparse_words_get_the_multinomial(documents, words, length, as_tfidf):
+    rng, y = np.random.default_rng(0), np.arange(documents) % 2
+    odds = rng.uniform(1, 2, (2, words)) / np.arange(1, words + 1)
+    X = sparse.csr_array(rng.multinomial(length, (odds / odds.sum(axis=1, keepdims=True))[y]))
+    X = TfidfTransformer().fit_transform(X) if as_tfidf else X
+    np.testing.assert_allclose(
+        NaiveBayesClassifier().fit(X, y).predict_proba(X),
+        naive_bayes.MultinomialNB().fit(X, y).predict_proba(X),
+    )
 
 
 def test_sparse_counts_skip_missing_values_and_refuse_infinity():

@@ -16,6 +16,7 @@ from hornbeam._base.parameters import CATEGORICAL_CONSTRAINTS
 from hornbeam._base.sklearn_private import Interval, StrOptions
 from hornbeam._base.threads import thread_count
 from hornbeam._bayes import counts, gaussian
+from hornbeam._bayes.choice import holds_measurements
 from hornbeam._bayes.constants import KEPT_VALUES, find_constants
 from hornbeam._bayes.likelihoods import Likelihoods
 from hornbeam._data.alignment import ClassifierMixin, check_row_order
@@ -36,7 +37,7 @@ PARAMETERS = {
     "numeric": (
         '{"auto", "gaussian", "multinomial"}',
         "The model of the numeric columns: a Gaussian for each, or one multinomial for them all. "
-        '"auto" takes sparse input for counts.',
+        '"auto" takes sparse input for counts, unless Gaussians clearly fit it better.',
     ),
     "alpha": ("float", "Added to the count of every category, and of every multinomial column."),
     "var_smoothing": (
@@ -119,7 +120,7 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
         with self._fitting() as staged:
             table = read_columns_for_fit(staged, X)
             staged.classes_, labels = read_labels(self, y, table.shape[0])
-            staged._start(table)
+            staged._start(table, labels, sample_weight)
             staged._learn(table, labels, sample_weight)
         return self
 
@@ -130,11 +131,11 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
             is_first = not self.__sklearn_is_fitted__()
             staged.classes_ = agree_classes(self, classes)
             table = (read_columns_for_fit if is_first else read_columns_for_predict)(staged, X)
+            labels = read_known_labels(self, y, table.shape[0], staged.classes_)
             if is_first:
-                staged._start(table)
+                staged._start(table, labels, sample_weight)
             else:
                 staged._widen(table)
-            labels = read_known_labels(self, y, table.shape[0], staged.classes_)
             staged._learn(table, labels, sample_weight)
         return self
 
@@ -194,16 +195,22 @@ class NaiveBayesClassifier(ClassifierMixin, Estimator):
         encodings = self._schema.encodings
         return sorted(j for j in encodings if encodings[j].kind == "categories")
 
-    def _start(self, table: Table) -> None:
+    def _start(self, table: Table, labels: Labels, sample_weight: Any) -> None:
         categorical = resolve_columns(self.categorical_features, table) | table.ordered_columns()
         self._schema = learn_schema(table, categorical)
         shape = len(self.classes_), self.n_features_in_
         self.class_count_ = np.zeros(shape[0])
         self.category_count_ = [np.zeros((shape[0], 0)) for _ in self._categorical()]
-        if self.numeric == "multinomial" or (self.numeric == "auto" and table.sparse):
+        if self._holds_counts(table, labels, sample_weight):
             self.feature_count_ = np.zeros(shape)
         elif len(self.category_count_) < shape[1]:
             self._moments, self._kept_values = np.zeros((3, *shape)), np.empty((0, 1 + KEPT_VALUES))
+
+    def _holds_counts(self, table: Table, labels: Labels, sample_weight: Any) -> bool:
+        if self.numeric != "auto" or not table.sparse:
+            return self.numeric == "multinomial"
+        weights = read_weights(sample_weight, len(labels))
+        return not holds_measurements(table.sparse, labels, weights, self.alpha, self.var_smoothing)
 
     def _widen(self, table: Table) -> None:
         """Take in new categories, and the kinds of columns that have had no value so far."""
