@@ -117,6 +117,8 @@ struct LoneCells {
     const std::span values((is_sparse ? room.values : spare).reserve(ends[1]), ends[1]);
     if (!copy<std::int32_t, std::int32_t>(row.attr(csr_parts[2]), indices) ||
         !copy<double, double, float, std::int64_t>(row.attr(csr_parts[3]), values) ||
+        // The Python layer looks at what may be a rounded integer.
+        std::ranges::any_of(values, [](double x) { return std::abs(x) >= 0x1p53; }) ||
         !are_allowed(values) ||
         std::ranges::adjacent_find(indices, std::greater_equal{}) != indices.end() ||
         (!indices.empty() && (indices.front() < 0 || indices.back() >= columns)))

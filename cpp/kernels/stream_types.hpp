@@ -1,4 +1,4 @@
-// What a Hoeffding leaf hands to its kernels. Plain aggregates: see target.cpp.
+// What a streaming tree hands to its kernels. Plain aggregates: see target.cpp.
 //
 // Columns lie in groups of the same size on every instruction set, and no operation is fused, so
 // the results have the same bits everywhere.
@@ -57,6 +57,7 @@ struct BayesTables {
   const MomentGroup* moments;  // by class and group
   const double* weights;       // by class
   std::int32_t classes;
+  bool extrapolates;  // or else a value beyond a Gaussian column's range counts as its end
 };
 
 struct LinearSums {
@@ -72,10 +73,16 @@ struct StreamKernels {
   void (*log_posteriors)(const WatchedRow& row, const BayesTables& model, double* out);
 
   // Adds `step` times the row's standard scores to the coefficients, and then the row to the
-  // moments.
-  void (*step_linear)(const WatchedRow& row, double weight, double step, LinearGroup* groups);
+  // moments. Each mean moves at least `mean_rate` of the way to its value.
+  void (*step_linear)(const WatchedRow& row, double weight, double step, double mean_rate,
+                      LinearGroup* groups);
   // The standard scores' products with the coefficients, and with themselves.
   LinearSums (*sum_linear)(const WatchedRow& row, const LinearGroup* groups);
+
+  // The sum, over the first `groups` of columns, of each one's factor times its value's distance
+  // from its interval.
+  double (*sum_excess)(const double* values, const double* lows, const double* highs,
+                       const double* factors, std::int32_t groups);
 };
 
 }  // namespace hornbeam

@@ -1,4 +1,5 @@
-// The models in a Hoeffding leaf, for one row, with a column in each lane.
+// The models in a Hoeffding leaf and a Mondrian node's box, for one row, with a column in each
+// lane.
 #pragma once
 
 #include "core/rounding.hpp"
@@ -71,11 +72,12 @@ inline Doubles unless_missing(Doubles witness, Doubles value, Doubles otherwise)
   return x;
 }
 
-inline void add_values(Doubles x, double weight, MomentGroup& moments, int offset) {
+inline void add_values(Doubles x, double weight, MomentGroup& moments, int offset,
+                       double mean_rate = 0) {
   const Doubles mean = load(moments.means + offset);
   const Doubles before = load(moments.weights + offset);
   const Doubles deviation = unless_missing(x, x - mean, Doubles{});
-  const Doubles move = deviation * (weight / (before + weight));
+  const Doubles move = deviation * max(weight / (before + weight), broadcast(mean_rate));
   store(moments.weights + offset, unless_missing(x, before + weight, before));
   store(moments.means + offset, mean + move);
   store(moments.squares + offset,
@@ -148,11 +150,13 @@ inline void log_posteriors(const WatchedRow& row, const BayesTables& model, doub
       const auto is_gaussian = load(ranges.strays + offset) > 0;
       const Doubles missing = broadcast(__builtin_nan(""));
       const Doubles other = low < high ? (x == low ? high : x == high ? low : missing) : missing;
+      const Doubles within = x < low ? low : x > high ? high : x;
+      const Doubles value = is_gaussian ? (model.extrapolates ? x : within) : other;
 #pragma GCC unroll 2
       for (int c = 0; c < 2; ++c) {
         const MomentGroup& moments = model.moments[(pair[c] * groups) + group];
         const Doubles weight = load(moments.weights + offset);
-        const Doubles deviation = (is_gaussian ? x : other) - load(moments.means + offset);
+        const Doubles deviation = value - load(moments.means + offset);
         // A precision, or else a smoothed fraction.
         const Doubles ratio =
             (is_gaussian ? weight : (weight * magnitude(deviation)) + range) /
@@ -189,7 +193,8 @@ inline Doubles standard_scores(Doubles x, const MomentGroup& moments, int offset
                      : Doubles{};
 }
 
-inline void step_linear(const WatchedRow& row, double weight, double step, LinearGroup* groups) {
+inline void step_linear(const WatchedRow& row, double weight, double step, double mean_rate,
+                        LinearGroup* groups) {
   for_each_part(row, [&](std::int32_t group, int, int offset, Doubles x) {
     auto& [moments, coefficients] = groups[group];
     store(coefficients + offset,
@@ -198,7 +203,7 @@ inline void step_linear(const WatchedRow& row, double weight, double step, Linea
     const Doubles first =
         load(moments.weights + offset) > 0 ? load(moments.means + offset) : varied;
     x = without_noise(x, load(moments.squares + offset) > 0 ? varied : first);
-    add_values(x, weight, moments, offset);
+    add_values(x, weight, moments, offset, mean_rate);
   });
 }
 
@@ -211,6 +216,21 @@ inline LinearSums sum_linear(const WatchedRow& row, const LinearGroup* groups) {
     squares[part] += scores * scores;
   });
   return {sum_group(products), sum_group(squares)};
+}
+
+inline double sum_excess(const double* values, const double* lows, const double* highs,
+                         const double* factors, std::int32_t groups) {
+  Doubles totals[group_parts]{};
+  for (std::int32_t group = 0; group < groups; ++group) {
+#pragma GCC unroll 4
+    for (int part = 0; part < group_parts; ++part) {
+      const std::int32_t j = (group * group_columns) + (part * lanes<double>);
+      const Doubles x = load(values + j);
+      totals[part] +=
+          max(max(load(lows + j) - x, x - load(highs + j)), Doubles{}) * load(factors + j);
+    }
+  }
+  return sum_group(totals);
 }
 
 }  // namespace

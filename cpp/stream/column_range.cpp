@@ -85,4 +85,22 @@ double robust_range(const ColumnValues& column) {
   return range;
 }
 
+bool has_trend(const ColumnValues& column) {
+  if (column.rows < 4 * screened_rows) return false;
+  const std::size_t step = column.rows / (4 * screened_rows) * column.stride;
+  const double* const last = column.first + ((column.rows - 1) * column.stride);
+  double early_low = *column.first;
+  double early_high = early_low;
+  double late_low = *last;
+  double late_high = late_low;
+  for (std::size_t i = 0; i < screened_rows; ++i) {
+    early_low = std::min(early_low, column.first[i * step]);
+    early_high = std::max(early_high, column.first[i * step]);
+    late_low = std::min(late_low, *(last - (i * step)));
+    late_high = std::max(late_high, *(last - (i * step)));
+    if (late_low <= early_high && early_low <= late_high) return false;
+  }
+  return true;
+}
+
 }  // namespace hornbeam

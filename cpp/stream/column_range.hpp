@@ -17,4 +17,7 @@ struct ColumnValues {
 // The range without outliers, or 0 if the column is constant but for rounding.
 double robust_range(const ColumnValues& column);
 
+// Whether its last rows all lie on one side of its first ones, as those of a timestamp do.
+bool has_trend(const ColumnValues& column);
+
 }  // namespace hornbeam

@@ -39,6 +39,10 @@ struct StreamSettings {
   // Mondrian trees.
   std::int32_t min_samples_split = 2;
 
+  // Whether naive Bayes and Mondrian trees follow a rising column beyond the values that they have
+  // seen, as those of format 2 do. StreamModel stores it, last.
+  bool extrapolates = false;
+
   [[nodiscard]] bool classifies() const { return criterion != Criterion::squared_error; }
 
   template <class Archive>

@@ -7,6 +7,11 @@
 #include "stream/archive.hpp"
 
 namespace hornbeam {
+namespace {
+
+constexpr double inherited_rows = 20;  // what the means of a parent's linear model are worth
+
+}  // namespace
 
 void Leaf::activate(const StreamSettings& settings, Random& random) {
   std::vector<std::int32_t> all(settings.columns);
@@ -80,7 +85,9 @@ std::size_t Leaf::learn(const Context& context, const Example& example, double* 
   if (has_model(settings) && settings.classifies()) {
     predict_by_bayes(context, example.values, out);
   } else if (has_model(settings)) {
-    out[0] = linear_.learn(context, example, sums_[target_weight] / static_cast<double>(rows_));
+    const auto rows = static_cast<double>(rows_);
+    out[0] = linear_.learn(context, example, sums_[target_weight] / rows,
+                           rows + (depth_ > 0 ? inherited_rows : 0));
   }
   judge_model(context, example, out);
 

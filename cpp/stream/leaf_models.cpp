@@ -51,7 +51,8 @@ double LinearModel::predict(const Context& context, const double* values) const 
   return intercept_ + context.kernels.sum_linear(row, groups_.data()).product;
 }
 
-double LinearModel::learn(const Context& context, const Example& example, double usual_weight) {
+double LinearModel::learn(const Context& context, const Example& example, double usual_weight,
+                          double rows) {
   const WatchedRow row = context.whole_row(example.values);
   const LinearSums sums = context.kernels.sum_linear(row, groups_.data());
   const double predicted = intercept_ + sums.product;
@@ -59,8 +60,9 @@ double LinearModel::learn(const Context& context, const Example& example, double
   const double length = 1 + std::max(sums.squares, static_cast<double>(row.size));
   const double step = std::min(1.0, linear_rate * example.weight / usual_weight) *
                       (example.target - predicted) / length;
-  intercept_ += step;
-  context.kernels.step_linear(row, example.weight, step, groups_.data());
+  const double mean_rate = example.weight / ((rows * usual_weight) + example.weight);
+  intercept_ += step + (mean_rate * (example.target - intercept_));
+  context.kernels.step_linear(row, example.weight, step, mean_rate, groups_.data());
   return predicted;
 }
 

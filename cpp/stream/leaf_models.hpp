@@ -32,8 +32,10 @@ class BayesModel {
   void predict(const Context& context, const WatchedRow& row, std::span<const double> weights,
                double* out) const {
     const auto classes = static_cast<std::int32_t>(weights.size());
-    context.kernels.log_posteriors(row, {ranges_.data(), moments_.data(), weights.data(), classes},
-                                   out);
+    context.kernels.log_posteriors(
+        row,
+        {ranges_.data(), moments_.data(), weights.data(), classes, context.settings.extrapolates},
+        out);
   }
 
   [[nodiscard]] std::size_t bytes() const {
@@ -54,6 +56,10 @@ class BayesModel {
 };
 
 // Normalised least mean squares on columns that are standardised as they come. Children inherit it.
+//
+// The intercept and the columns' means are running means over the same rows, those of the leaf. A
+// column that keeps rising has much the same standard score in every row, so its coefficient would
+// otherwise take over part of the intercept, and spoil the prediction for any other time.
 class LinearModel {
  public:
   // Does nothing to one that has started.
@@ -65,8 +71,8 @@ class LinearModel {
   void scale_weights(double factor);
 
   [[nodiscard]] double predict(const Context& context, const double* values) const;
-  // Returns what it predicted beforehand.
-  double learn(const Context& context, const Example& example, double usual_weight);
+  // Returns what it predicted beforehand. The means so far are worth `rows` of the usual weight.
+  double learn(const Context& context, const Example& example, double usual_weight, double rows);
 
   [[nodiscard]] std::size_t bytes() const { return groups_.size() * sizeof(LinearGroup); }
   [[nodiscard]] bool has_shape(std::size_t columns) const {

@@ -46,19 +46,16 @@ std::pair<std::int32_t, double> draw_split(Random& random, std::span<const doubl
 
 }  // namespace
 
-inline double MondrianTree::excess(std::int32_t node, const double* values, std::size_t j) const {
-  const double* box = &boxes_[2 * columns() * node];
-  return std::abs(values[j] - std::min(std::max(values[j], box[j]), box[columns() + j])) *
-         factors_[j];
-}
-
-inline double MondrianTree::excess(std::int32_t node, const double* values) const {
-  std::array<double, 2> totals{};  // two, so that it is vectorised
-  std::size_t j = 0;
-  for (; j + 2 <= columns(); j += 2) {
-    for (std::size_t lane = 0; lane < 2; ++lane) totals[lane] += excess(node, values, j + lane);
-  }
-  return totals[0] + totals[1] + (j < columns() ? excess(node, values, j) : 0);
+inline double MondrianTree::excess(const Context& context, std::int32_t node,
+                                   const double* values) const {
+  const double* lows = &boxes_[2 * columns() * node];
+  const double* highs = lows + columns();
+  const auto groups = static_cast<std::int32_t>(columns() / group_columns);
+  double total =
+      groups > 0 ? context.kernels.sum_excess(values, lows, highs, factors_.data(), groups) : 0;
+  for (std::size_t j = columns() - (columns() % group_columns); j < columns(); ++j)
+    total += std::abs(values[j] - std::min(std::max(values[j], lows[j]), highs[j])) * factors_[j];
+  return total;
 }
 
 inline void MondrianTree::prefetch(std::int32_t node) const {
@@ -200,7 +197,7 @@ void MondrianTree::extend(const Context& context, std::int32_t row) {
   for (double start = 0;;) {
     const Node& current = nodes_[node];
     if (current.column == none && is_paused(context, node, none)) break;
-    const double outside = excess(node, values);
+    const double outside = excess(context, node, values);
     const double time = outside > 0 ? start + draw_wait(random_, outside) : infinity;
     if (time < current.time) return split_above(context, node, row, time, outside);
     if (current.column == none) break;
@@ -244,6 +241,15 @@ void MondrianTree::review_scales(const Context& context) {
   *this = std::move(fresh);
 }
 
+// Among rows that `next_review_` determines, so that a loaded tree finds the same columns.
+void MondrianTree::find_trends(const Context& context) {
+  trends_.clear();
+  const std::size_t count = std::min<std::size_t>(next_review_ / 5 * 4, rows());
+  for (std::size_t j = 0; j < columns() && !context.settings.extrapolates; ++j) {
+    if (has_trend({row_of(context, 0) + j, columns(), count, 0, 0})) trends_.push_back(j);
+  }
+}
+
 void MondrianTree::learn(const Context& context) {
   const auto row = static_cast<std::int32_t>(next_row_.size());
   const std::int32_t needed = context.settings.classifies()
@@ -253,12 +259,15 @@ void MondrianTree::learn(const Context& context) {
   next_row_.push_back(none);
   if (nodes_.empty()) return add_to_leaf(context, add_node(none), row);
   extend(context, row);
-  if (row >= next_review_) review_scales(context);
+  if (row < next_review_) return;
+  review_scales(context);
+  find_trends(context);
 }
 
 // The mean, over where the row might branch off, of the smoothed class probabilities. A node counts
 // all its rows; the paper's counts of children make an outvoted class weigh as much as the others.
-void MondrianTree::predict_probabilities(const double* values, double* out) const {
+void MondrianTree::predict_probabilities(const Context& context, const double* values,
+                                         double* out) const {
   const double rate = discount_rate_per_column * static_cast<double>(columns());
   std::array<double, 32> few;
   std::vector<double> many(std::cmp_greater(statistics_, few.size()) ? statistics_ : 0);
@@ -277,7 +286,8 @@ void MondrianTree::predict_probabilities(const double* values, double* out) cons
       tables += std::min(counts[k], 1.0);
     }
     const double unit = 1 / total;
-    if (const double outside = current.column == none ? 0 : excess(node, values); outside > 0) {
+    if (const double outside = current.column == none ? 0 : excess(context, node, values);
+        outside > 0) {
       const double stays = std::exp(-outside * (current.time - start));
       // The chance of branching off here, times the discount that the new node would have.
       const double discounted = (1 - (stays * current.discount)) / (1 + (rate / outside));
@@ -297,7 +307,8 @@ void MondrianTree::predict_probabilities(const double* values, double* out) cons
 }
 
 // A mixture of the nodes at which the row might branch off. Far from the data, that is the root.
-void MondrianTree::predict_moments(const double* values, double* out) const {
+void MondrianTree::predict_moments(const Context& context, const double* values,
+                                   double* out) const {
   Moments mixture;
   double within = 0;
   double staying = 1;
@@ -305,11 +316,12 @@ void MondrianTree::predict_moments(const double* values, double* out) const {
   double variance = 0;
   for (std::int32_t node = root_;; node = nodes_[node].child(values)) {
     const Node& current = nodes_[node];
+    if (current.column != none) prefetch(current.child(values));
     const double* sums = &sums_[stride_ * node];
     variance = (sums[2] + variance) / sums[0];  // the parent's counts as one row's
-    const double outside = current.column == none ? infinity : excess(node, values);
+    const double outside = current.column == none ? infinity : excess(context, node, values);
     const double weight =
-        outside > 0 ? -staying * std::expm1(-outside * (current.time - start)) : 0;
+        outside > 0 ? staying * (1 - std::exp(-outside * (current.time - start))) : 0;
     if (weight > 0) {
       mixture.add(sums[1], weight);
       within += weight * variance;
@@ -325,8 +337,22 @@ void MondrianTree::predict_moments(const double* values, double* out) const {
 void MondrianTree::predict(const Context& context, const double* values, double* out) const {
   std::fill_n(out, context.width, 0);
   if (nodes_.empty()) return;
-  if (context.settings.classifies()) return predict_probabilities(values, out);
-  predict_moments(values, out);
+  std::vector<double> moved;
+  const double* box = &boxes_[2 * columns() * root_];
+  for (const std::size_t j : trends_) {
+    const double nearest = std::min(std::max(values[j], box[j]), box[columns() + j]);
+    if (nearest == values[j]) continue;
+    if (moved.empty()) moved.assign(values, values + columns());
+    moved[j] = nearest;
+  }
+  if (context.settings.classifies())
+    return predict_probabilities(context, moved.empty() ? values : moved.data(), out);
+  predict_moments(context, values, out);
+  if (moved.empty()) return;
+  // The variance still grows with the distance.
+  const double variance = out[1];
+  predict_moments(context, moved.data(), out);
+  out[1] = variance;
 }
 
 void MondrianTree::check(const Context& context) {
@@ -366,6 +392,7 @@ void MondrianTree::check(const Context& context) {
     }
     require_intact(current.right > 0 && listed - before == current.right);
   }
+  find_trends(context);
 }
 
 }  // namespace hornbeam

@@ -8,6 +8,9 @@
 //
 // Widths are fractions of each column's range without its outliers. When the ranges have changed
 // much, the tree is grown again, so that no column's unit matters.
+//
+// Every future value of a column with a *trend*, such as a timestamp, is far from the data. So a
+// mean or a probability is predicted at the nearest value that the column has had.
 #pragma once
 
 #include <cstdint>
@@ -32,6 +35,7 @@ class MondrianTree {
   // Learns the next row of the history.
   void learn(const Context& context);
 
+  [[nodiscard]] std::size_t rows() const { return next_row_.size(); }
   [[nodiscard]] std::size_t leaves() const { return (nodes_.size() + 1) / 2; }
   [[nodiscard]] std::size_t bytes() const {
     return (nodes_.size() * sizeof(Node)) + ((boxes_.size() + sums_.size()) * sizeof(double)) +
@@ -80,9 +84,9 @@ class MondrianTree {
   double* box_of(std::int32_t node) { return &boxes_[2 * columns() * node]; }
   double* sums_of(std::int32_t node) { return &sums_[stride_ * node]; }
 
-  // How far the values lie outside a node's box, in one column and in all.
-  [[nodiscard]] double excess(std::int32_t node, const double* values, std::size_t j) const;
-  [[nodiscard]] double excess(std::int32_t node, const double* values) const;
+  // How far the values lie outside a node's box, over all columns.
+  [[nodiscard]] double excess(const Context& context, std::int32_t node,
+                              const double* values) const;
 
   [[nodiscard]] bool is_paused(const Context& context, std::int32_t leaf, std::int32_t extra_row);
   void widen(std::int32_t statistics);
@@ -96,13 +100,15 @@ class MondrianTree {
   void grow(const Context& context, std::int32_t top, std::vector<std::int32_t> rows);
   void extend(const Context& context, std::int32_t row);
   void review_scales(const Context& context);
+  void find_trends(const Context& context);
 
   void prefetch(std::int32_t node) const;
-  void predict_probabilities(const double* values, double* out) const;
-  void predict_moments(const double* values, double* out) const;
+  void predict_probabilities(const Context& context, const double* values, double* out) const;
+  void predict_moments(const Context& context, const double* values, double* out) const;
 
   Random random_;
-  std::vector<double> factors_;  // by column: 1 / its range, or 0
+  std::vector<double> factors_;      // by column: 1 / its range, or 0
+  std::vector<std::size_t> trends_;  // the columns that had one at the last review
   std::int64_t next_review_ = 0;
   std::int32_t root_ = 0;
   std::int32_t statistics_ = 0;

@@ -44,8 +44,9 @@ double variance_of(const Moments& moments) {
 
 // What a value gives the linear model.
 struct Scores {
-  double size;      // in units of the root mean square
-  double standard;  // in standard deviations from the mean
+  double size;        // in units of the root mean square
+  double standard;    // in standard deviations from the mean
+  double spread = 0;  // the standard deviation, in units of the root mean square
 
   [[nodiscard]] double squares() const { return (size * size) + (standard * standard); }
 };
@@ -58,8 +59,10 @@ Scores scores_of(double value, const Moments& moments) {
     return {moments.mean == 0 ? std::copysign(1.0, value) : clip(value / std::abs(moments.mean)),
             0};
   const double trust = moments.weight / (moments.weight + half_score_rows);
-  return {clip(value / std::sqrt((moments.mean * moments.mean) + variance)),
-          clip((value - moments.mean) / std::sqrt(variance)) * trust};
+  const double root_mean_square = std::sqrt((moments.mean * moments.mean) + variance);
+  const double deviation = std::sqrt(variance);
+  return {clip(value / root_mean_square), clip((value - moments.mean) / deviation) * trust,
+          deviation / root_mean_square};
 }
 
 // The density of a value in a class, up to a factor that all classes share. The deviation is from
@@ -176,6 +179,10 @@ void SparseLinear::learn(std::span<const SlotValue> values, const Target& target
     const double move = step * gain_after(term.moments.weight);
     term.by_size += move * scores.size;
     term.by_standard_score += move * scores.standard;
+    // Makes up for the move of the column's mean. Otherwise a column that keeps rising has much the
+    // same scores in every row, and nothing tells their coefficients from the intercept.
+    intercept_ += (term.by_standard_score + (term.by_size * scores.spread)) * scores.standard *
+                  target.weight / weight_;
     term.moments.add(without_noise(value, term.moments), target.weight);
   }
 }

@@ -84,7 +84,6 @@ void combine(const std::vector<double>& votes, std::size_t trees, std::size_t ro
         within += vote[1];
       }
       out[0] = means.mean;
-      // The trees' disagreement is not added: it is the part of their errors that the mean removes.
       out[1] = within / means.weight;
       continue;
     }
@@ -157,8 +156,9 @@ StreamModel::StreamModel(Reader reader) {
     require_intact(!settings_.classifies() || (label >= 0 && label < classes_));
   std::visit(
       [&](auto& trees) {
-        reader(trees, weight_unit_);
+        reader(trees, weight_unit_, calibration_, settings_.extrapolates);
         weight_unit_.check();
+        calibration_.check(history_.targets);
         require_intact(std::ssize(trees) == settings_.trees && reader.is_done());
         for (auto& tree : trees) tree.check({settings_, history_, classes_});
       },
@@ -171,7 +171,7 @@ Writer StreamModel::write() {
   StreamKind stored_kind = kind();
   writer(stored_kind, settings_, classes_, history_.values, history_.targets);
   std::visit(writer, trees_);
-  writer(weight_unit_);
+  writer(weight_unit_, calibration_, settings_.extrapolates);
   return writer;
 }
 
@@ -258,6 +258,10 @@ void StreamModel::predict(Job& job, const StreamBatch& batch, double* out) const
                 double* vote) { trees[tree].predict(context, values, vote); });
       },
       trees_);
+  for (std::int64_t row = 0; has_variance() && row < batch.table.rows; ++row) {
+    double& variance = out[(row * batch.outputs) + 1];
+    variance = calibration_.calibrate(variance);
+  }
 }
 
 bool StreamModel::predict_row(const LoneRow& row, double* vote) const {
@@ -361,7 +365,8 @@ void StreamModel::learn_rows(Job& job, const StreamBatch& batch,
                                    double* vote) {
           Member& tree = trees[index];
           if constexpr (std::is_same_v<Member, MondrianTree>) {
-            if (out != nullptr) tree.predict(context, values, vote);
+            if (out != nullptr || (has_variance() && VarianceCalibration::is_sampled(tree.rows())))
+              tree.predict(context, values, vote);
             tree.learn(context);
           } else {
             const auto [weight, conversion] =
@@ -376,7 +381,13 @@ void StreamModel::learn_rows(Job& job, const StreamBatch& batch,
             tree.learn(context, {target, values}, later_vote.data());
           }
         };
-        by_blocks<Member>(job, batch, begin, end, out, learn_one);
+        std::vector<double> own_votes(has_variance() && out == nullptr ? end * batch.outputs : 0);
+        double* const votes = own_votes.empty() ? out : own_votes.data();
+        by_blocks<Member>(job, batch, begin, end, votes, learn_one);
+        for (std::size_t row = begin; has_variance() && votes != nullptr && row < end; ++row) {
+          const double* vote = votes + (row * batch.outputs);
+          calibration_.learn(batch.targets[row], vote[0], vote[1]);
+        }
       },
       trees_);
 }

@@ -17,6 +17,7 @@
 #include "stream/archive.hpp"
 #include "stream/hoeffding_tree.hpp"
 #include "stream/mondrian_tree.hpp"
+#include "stream/variance_calibration.hpp"
 #include "stream/weight_unit.hpp"
 
 namespace hornbeam {
@@ -75,7 +76,7 @@ class StreamModel {
   void predict(Job& job, const StreamBatch& batch, double* out) const;
 
   // Refuses a bad batch before it changes anything. Unless `out` is null, it gets what was
-  // predicted for each row just before it was learned.
+  // predicted for each row just before it was learned, with variances that are not calibrated.
   void learn(Job& job, const StreamBatch& batch, double* out);
 
   // For a Hoeffding tree, whose work on a row is less than that of preparing a batch. `vote` has
@@ -115,11 +116,13 @@ class StreamModel {
   void start(StreamKind kind);
   void check(Job& job, const StreamBatch& batch) const;
   [[nodiscard]] bool keeps_history() const { return trees_.index() == 2; }
+  [[nodiscard]] bool has_variance() const { return keeps_history() && !settings_.classifies(); }
 
   StreamSettings settings_;
   std::uint32_t classes_ = 0;
   History history_;
   WeightUnit weight_unit_;
+  VarianceCalibration calibration_;
   std::variant<std::vector<HoeffdingTree>, std::vector<AdaptiveTree>, std::vector<MondrianTree>,
                std::vector<SparseHoeffdingTree>>
       trees_;

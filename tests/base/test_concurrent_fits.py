@@ -95,7 +95,7 @@ def test_a_prediction_outlasts_a_batch(cls):
     with ThreadPoolExecutor(1) as pool:
         predicting = pool.submit(output_of, model, stalling)
         assert stalling.entered.wait(20)
-        after = output_of(learn(model, X * 50 + 7, y[::-1]), X)
+        after = output_of(learn(model, X * 50 + 7, y[::-1] // 2), X)
         stalling.released.set()
         assert predicting.result() in (before, after)
     assert output_of(model, X) == after != before

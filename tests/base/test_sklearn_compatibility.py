@@ -72,7 +72,7 @@ def expected_failures(estimator):
         reason = "min_samples_leaf counts rows, not their weight"
     elif isinstance(estimator, hornbeam.AutoClassifier):
         reason = "the floor under its probabilities counts rows, not their weight"
-    elif type(estimator) in HOEFFDING:
+    elif type(estimator) in set(HOEFFDING) - {hornbeam.HoeffdingTreeClassifier}:
         reason = "a stream depends on the order of its rows, which the check changes"
     elif isinstance(
         estimator, hornbeam.Perceptron | hornbeam.SGDClassifier | hornbeam.SGDRegressor

@@ -19,7 +19,6 @@ LEARNERS = [
     hb.LogisticRegression,
     hb.MLPClassifier,
     hb.LinearRegression,
-    hb.MondrianForestClassifier,
 ]
 HOLDERS = {
     "array": X,

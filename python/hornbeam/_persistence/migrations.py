@@ -172,6 +172,13 @@ def _add_stream_weight_unit(stored: Stored) -> None:
         stored.arrays[f"{name}.reals"] = np.append(stored.arrays[f"{name}.reals"], [0, 1, 0, 1.0])
 
 
+def _keep_stream_predictions(stored: Stored) -> None:
+    """A stream had no calibration of its variances, and extrapolated along a rising column."""
+    for name in stored.of_kind("stream"):
+        for part, added in (("reals", np.zeros(24)), ("integers", np.ones(1, np.int64))):
+            stored.arrays[f"{name}.{part}"] = np.append(stored.arrays[f"{name}.{part}"], added)
+
+
 def _drop_stream_column_mask(stored: Stored) -> None:
     """It follows from the schema."""
     stored.entries.pop("_is_nominal", None)
@@ -193,6 +200,7 @@ STEPS: dict[int, list[Callable[[Stored], None]]] = {
         _replace_nan_thresholds,
         _add_plain_network_shape,
         _add_stream_weight_unit,
+        _keep_stream_predictions,
         _drop_stream_column_mask,
         _keep_shared_variance_smoothing,
         _add_neutral_encodings,

@@ -100,9 +100,9 @@ class StreamEstimator(Estimator):
     _schema: Schema
     _kind: ClassVar[_core.StreamKind]
 
-    _state_names = Estimator._state_names | {"_model", "_schema"}
+    _state_names = Estimator._state_names | {"_model", "_schema", "_large_integers"}
     # What a batch replaces if it changes how rows are encoded.
-    _layout_names: ClassVar[tuple[str, ...]] = ("_schema",)
+    _layout_names: ClassVar[tuple[str, ...]] = ("_schema", "_large_integers")
     _model_name = "_model"
     _learns_in_place = True
 
@@ -204,7 +204,8 @@ class StreamEstimator(Estimator):
             arguments = staged._arguments(batch, y, sample_weight, classes, True)
             revision = self._model.revision
             try:
-                if any(vars(staged)[name] is not vars(self)[name] for name in self._layout_names):
+                before, after = vars(self), vars(staged)
+                if any(after.get(name) is not before.get(name) for name in self._layout_names):
                     revision += 1
                     numbers = self._derived.get("numbers", {})
                     staged.__dict__["_derived"] = {"revision": revision, "numbers": numbers}

@@ -73,5 +73,7 @@ class MondrianForestRegressor(StreamRegressor, MondrianForest):
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return each row's mean and, if asked, the standard deviation of its target about it."""
+        if not return_std:
+            return super().predict(X)
         means, variances = self._vote(X)[0].T.copy()
-        return (means, np.sqrt(variances)) if return_std else means
+        return means, np.sqrt(variances)

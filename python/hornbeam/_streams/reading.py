@@ -27,6 +27,7 @@ from hornbeam._data.schema import (
     resolve_columns,
 )
 from hornbeam._data.widening import UNKNOWN, start_schema, widen_schema, without_unknown
+from hornbeam._streams.large_integers import watch_large_integers
 
 # With this many rows for each category so far, new ones should be rare.
 MIN_ROWS_PER_CATEGORY = 50
@@ -40,20 +41,19 @@ def read_first_batch(estimator: Any, X: Any) -> Batch:
     estimator._schema = NO_SCHEMA
     picked = vars(estimator).get("categorical_features")
     if (records := as_records(X)) is None:
-        if not estimator._takes_any_column:
-            return _encode(estimator, read_for_fit(estimator, X)), []
+        if issparse(X) and not estimator._takes_any_column:
+            return _encode(estimator, read_for_fit(estimator, X), X), []
         table = read_columns_for_fit(estimator, X)
         start = learn_schema if table.sparse else start_schema
         estimator._schema = start(table, resolve_columns(picked, table))
-        return _encode(estimator, table), []
+        return _encode(estimator, table, X), []
     if not (names := list(records[0])):
         raise ValueError("The first record has no keys. Give it one, even if its value is None.")
     estimator.feature_names_in_, estimator.n_features_in_ = np.fromiter(names, object), len(names)
-    if estimator._takes_any_column:
-        first = _table_of(records[:1], names)
-        if picked is not None:  # a name may be that of a key to come
-            picked = [item for item in picked if not isinstance(item, str) or item in names]
-        estimator._schema = start_schema(first, resolve_columns(picked, first))
+    first = _table_of(records[:1], names)
+    if picked is not None:  # a name may be that of a key to come
+        picked = [item for item in picked if not isinstance(item, str) or item in names]
+    estimator._schema = start_schema(first, resolve_columns(picked, first))
     return _read_records(estimator, records)
 
 
@@ -61,7 +61,7 @@ def read_later_batch(estimator: Any, X: Any) -> Batch:
     """Add a column to the estimator for each new key."""
     if "feature_names_in_" in vars(estimator) and (records := as_records(X)):
         return _read_records(estimator, records)
-    return _encode(estimator, read_columns_for_predict(estimator, X)), []
+    return _encode(estimator, read_columns_for_predict(estimator, X), X), []
 
 
 def read_to_predict(estimator: Any, X: Any) -> Blocks:
@@ -90,15 +90,18 @@ def _warning_of_unseen(schema: Schema, rows: float) -> Schema:
     return Schema(encodings)
 
 
-def _encode(estimator: Any, table: Table) -> Blocks:
+def _encode(estimator: Any, table: Table, X: Any = None) -> Blocks:
     """First take the table's new categories into the estimator's schema."""
+    if not estimator._takes_any_column:
+        table.as_numbers()  # refuses strings and dates
     schema = estimator._schema = widen_schema(estimator._schema, table, keeps_order=True)
     for j, encoding in schema.encodings.items():
         if encoding.count > _core.max_categories:
             raise ValueError(
                 f"Column {table.name(j)!r} of X has over {_core.max_categories:,} categories."
             )
-    return schema.encode(table if estimator._takes_any_column else table.as_numbers())
+    watch_large_integers(estimator, table, X)
+    return schema.encode(table)
 
 
 def _read_records(estimator: Any, records: list[Record]) -> Batch:
