@@ -252,10 +252,9 @@ void log_likelihoods(Job& job, const Table& table, const Likelihoods& model, dou
   const std::size_t size = classes * table.columns;
   std::int32_t signs = 0;
   std::size_t categories = 0;
-  for (const std::int32_t count : model.categories) {
-    signs |= count;
-    categories += static_cast<std::uint32_t>(count);
-  }
+  for (const std::int32_t count : model.categories) signs |= count;
+  for (std::size_t j = 0; signs > 0 && j < model.categories.size(); ++j)
+    categories += static_cast<std::size_t>(model.categories[j]);
   require(model.classes > 0 && model.peaks.size() == size && model.means.size() == size &&
               model.factors.size() == size && std::ssize(model.categories) == table.columns &&
               signs >= 0 && model.log_probabilities.size() == classes * categories,

@@ -70,13 +70,19 @@ inline bool read_record(py::handle record, const py::array& names, std::span<con
     PyObject* item = nullptr;
     is_in_order = is_in_order && PyDict_Next(record.ptr(), &position, &key, &item) != 0 &&
                   is_same_key(key, keys(j));
+    const bool is_numeric = lookups.empty() || std::cmp_not_equal(std::get<0>(lookups.front()), j);
+    if (is_in_order && is_numeric && PyFloat_CheckExact(item)) {  // which needs no reference
+      row[j] = PyFloat_AS_DOUBLE(item);
+      ++present;
+      continue;
+    }
     const py::object value =
         is_in_order ? py::reinterpret_borrow<py::object>(item) : find(record, keys(j));
     if (!value && !rules.absent_is_missing) return false;
     present += value ? 1 : 0;
     const std::optional<double> number =
         !value || value.is_none() ? nan : plain_number(value.ptr());
-    if (lookups.empty() || std::cmp_not_equal(std::get<0>(lookups.front()), j)) {
+    if (is_numeric) {
       if (!number) return false;
       row[j] = *number;
       continue;
