@@ -57,7 +57,9 @@ else()
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC would copy small structs as vectors just after writing their fields, which stalls.
-  set_property(SOURCE cpp/tree/build/binary_splitter.cpp cpp/tree/build/builder.cpp cpp/tree/split/node_sums.cpp cpp/tree/split/split_search.cpp
+  set_property(SOURCE cpp/tree/build/batch_splitter.cpp cpp/tree/build/binary_splitter.cpp
+    cpp/tree/build/builder.cpp cpp/tree/build/finish.cpp cpp/tree/split/batch_search.cpp
+    cpp/tree/split/node_sums.cpp cpp/tree/split/split_search.cpp
     PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
   # Otherwise it will not vectorise a loop that skips NaN.
   set_property(SOURCE cpp/bayes/naive_bayes.cpp PROPERTY COMPILE_OPTIONS -fno-trapping-math)
