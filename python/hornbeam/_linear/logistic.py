@@ -292,7 +292,8 @@ class LogisticRegression(LinearClassifier):
         if is_mostly_zeros(table):
             suits_core = outputs == 1 and (suits_cg or suits_cd) and not has_sparse_outliers(table)
         else:
-            is_lone = outputs == 1 and not (basis or reporter)
+            # With "lbfgs", adding a callback must not change the steps.
+            is_lone = outputs == 1 and not (basis or reporter or self.solver == "lbfgs")
             suits_core = (suits_cg or suits_cd) and is_lone and is_small_and_tame(table, rows)
         total = total_weight(rows, weights)
         if suits_core and MIN_CORE_COST * (l1 or l2) < total < MAX_CORE_COST * (l1 or l2):
