@@ -22,7 +22,7 @@ from sklearn.preprocessing import (
 import hornbeam
 from bench.estimators import Estimator
 from hornbeam._evaluation.encoder import MAX_CATEGORIES
-from hornbeam._evaluation.lineup import MIN_ROWS_TO_STOP_EARLY
+from hornbeam._evaluation.lineup import _network_settings
 
 
 class Lineup(Estimator):
@@ -86,13 +86,16 @@ def scikit_learns_lineup(X):
         ensemble.HistGradientBoostingClassifier(random_state=0),
         GaussianNB(),
     ]
+    network = _network_settings(len(X))
     on_numbers = [
         linear_model.LogisticRegression(),
         neighbors.KNeighborsClassifier(),
         svm.SVC(),
-        # scikit-learn can stop early only by accuracy, where `compare` uses the loss.
+        # scikit-learn's Adam has no schedule, and it can stop early only by accuracy.
         neural_network.MLPClassifier(
-            early_stopping=len(X) >= MIN_ROWS_TO_STOP_EARLY, random_state=0
+            **{name: network[name] for name in ("batch_size", "max_iter", "learning_rate_init")},
+            early_stopping="early_stopping" in network,
+            random_state=0,
         ),
     ]
     return [

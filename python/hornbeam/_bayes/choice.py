@@ -5,7 +5,6 @@ sample, unless the matrix is plainly text.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._base.numeric import MAX_DENSIFIED_COLUMNS
@@ -62,14 +61,14 @@ def _is_like_text(rows: SparseRows) -> bool:
 
 def _predict(
     X: Floats, y: Labels, X_test: Floats, alpha: float, var_smoothing: float
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+) -> tuple[Labels, Labels]:
     """By the Gaussians and by the multinomial."""
-    classes, y = np.unique(y, return_inverse=True)
-    moments = gaussian.class_moments(Table((X,)), y.astype(np.int32), None, len(classes), 1)
+    classes, codes = np.unique(y, return_inverse=True)
+    moments = gaussian.class_moments(Table((X,)), codes.astype(np.int32), None, len(classes), 1)
     epsilon = var_smoothing * gaussian.smoothing_scales(gaussian.pooled(moments)[1])
     means, variances = gaussian.means_and_variances(moments, epsilon)
     model = Likelihoods.of(means, variances, np.zeros(X.shape[1], bool), {}, alpha)
     logs = counts.log_probabilities(moments[0] * moments[1], alpha)
     by_gaussians, by_counts = model.log_sums(Table((X_test,)), 1), X_test @ logs.T
-    priors = np.log(np.bincount(y))
+    priors = np.log(np.bincount(codes))
     return classes[(by_gaussians + priors).argmax(1)], classes[(by_counts + priors).argmax(1)]
