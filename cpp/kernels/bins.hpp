@@ -85,8 +85,9 @@ inline void sweep_bytes(const SweptSplit* splits, std::int32_t count, const std:
       const Bytes right = repeated(split->first_right_leaf);
 #pragma GCC unroll 8
       for (int i = 0; i < vectors; ++i) {
-        const auto moves = (load(bins + (i * vector_bytes)) > threshold) & (states[i] == here);
-        states[i] = moves ? right : states[i];
+        // Of the two comparisons, only the second waits for the last split's result.
+        const Bytes next = load(bins + (i * vector_bytes)) > threshold ? right : here;
+        states[i] = states[i] == here ? next : states[i];
       }
     }
 #pragma GCC unroll 8
