@@ -5,21 +5,12 @@
 #include <vector>
 
 #include "core/lazy.hpp"
+#include "serving/multiway_tree.hpp"
 #include "serving/packed_tree.hpp"
 #include "tree/model/linked_tree.hpp"
 #include "tree/model/tree.hpp"
 
 namespace hornbeam {
-
-// A multiway tree may send a row down several branches at once, which walkers cannot follow. So it
-// is not packed.
-struct MultiwayTree {
-  Task task;
-  LinkedTree tree;
-
-  MultiwayTree(Tree plain, Task tree_task)
-      : task(std::move(tree_task)), tree(std::move(plain), task) {}
-};
 
 class SweptForest;
 

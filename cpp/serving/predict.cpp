@@ -115,19 +115,26 @@ void add_classes(const auto visit, const PackedTree& tree, std::size_t classes, 
 }
 
 void add_multiway_trees(Job& job, const Ensemble& ensemble, const Table& table, const InBag& in_bag,
-                        std::int64_t first_row, std::int32_t rows, double* scores) {
+                        std::int64_t first_row, std::int32_t rows, double* scores,
+                        bool needs_only_best) {
   const std::size_t classes = ensemble.width();
+  const bool votes = ensemble.votes || (needs_only_best && ensemble.forest.size() == 1);
   std::vector<double> probabilities(classes);
   std::vector<RowFraction> pending;
   std::vector<std::int32_t> stops(rows);
   for (std::size_t index = 0; index < ensemble.forest.size(); ++index) {
     job.checkpoint();
     const double weight = ensemble.weight_of(index);
-    const LinkedTree& tree = ensemble.forest.multiway_trees[index]->tree;
-    tree.descend(table, first_row, stops);
+    const MultiwayTree& member = *ensemble.forest.multiway_trees[index];
+    const LinkedTree& tree = member.tree;
+    member.descend(table, first_row, stops);
     for (std::int32_t i = 0; i < rows; ++i) {
       if (!in_bag.empty() && was_drawn(in_bag[index].data(), first_row + i)) continue;
       double* row = scores + (i * classes);
+      if (votes && member.majority_of(stops[i]) >= 0) {
+        row[member.majority_of(stops[i])] += weight;
+        continue;
+      }
       if (!ensemble.votes) {
         tree.add_values(table, first_row + i, {stops[i], weight}, pending, row);
         continue;
@@ -189,7 +196,7 @@ void write_sums(Job& job, const Ensemble& ensemble, const Table& table, const In
     for (std::int32_t i = 0; i < rows; ++i) scores[(i * width) + k] = ensemble.base[k];
   }
   if (forest.task.multiway) {
-    add_multiway_trees(job, ensemble, table, in_bag, first_row, rows, scores);
+    add_multiway_trees(job, ensemble, table, in_bag, first_row, rows, scores, needs_only_best);
   } else {
     const auto add_leaves = [&](const auto& visit) {
       const PackedTree& tree = *forest.trees[visit.tree];

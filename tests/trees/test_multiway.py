@@ -137,3 +137,17 @@ def test_c45s_weights_count_as_rows_and_pruning_shrinks():
         for confidence in (None, 0.25, 0.001)
     ]
     assert sizes[0] > sizes[1] > sizes[2]
+
+
+@pytest.mark.parametrize("cls", [ID3Classifier, C45Classifier])
+def test_dense_rows_reach_the_leaves_that_apply_finds(cls):
+    """Splits far down list few of the 90 categories, and so are searched and not looked up."""
+    rng = np.random.default_rng(0)
+    codes = rng.integers([3, 4, 90, 5], size=(1500, 4))
+    y = (codes[:, 0] + (codes[:, 1] > 1) + (codes[:, 2] % 7 == 0) + (rng.random(1500) < 0.1)) % 3
+    frame = pd.DataFrame(codes, columns=[*"abcd"]).astype(dict.fromkeys("abc", "category"))
+    model = cls().fit(frame[:1000], y[:1000])
+    leaf_values = model.tree_.value[model.apply(frame[:1000]), 0]
+    np.testing.assert_allclose(model.predict_proba(frame[:1000]), leaf_values, atol=1e-12)
+    frame = frame.mask(rng.random(frame.shape) < 0.1)
+    np.testing.assert_array_equal(model.predict(frame), model.predict_proba(frame).argmax(axis=1))
