@@ -49,6 +49,12 @@ def with_names(blocks: Blocks, names: Any) -> Blocks:
     return named
 
 
+def _contiguous(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
+    """Aligned too. `np.require` takes as long as a small prediction."""
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.aligned else array.copy()
+
+
 class SparseRows(NamedTuple):
     """A CSR matrix in the dtypes that the core reads."""
 
@@ -62,9 +68,9 @@ class SparseRows(NamedTuple):
         """From a canonical CSR matrix."""
         return cls(
             int(matrix.shape[1]),
-            np.require(matrix.indptr, np.int64, ["C", "A"]),
-            np.require(matrix.indices, np.int32, ["C", "A"]),
-            np.require(matrix.data, np.float64, ["C", "A"]),
+            _contiguous(matrix.indptr, np.int64),
+            _contiguous(matrix.indices, np.int32),
+            _contiguous(matrix.data, np.float64),
         )
 
     def to_scipy(self) -> Any:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain, repeat
 from numbers import Integral
 from typing import Any, get_args
 
@@ -17,6 +18,8 @@ from hornbeam._data.input import Blocks, Table, is_plain, read_columns_for_predi
 from hornbeam._data.records import Lookup, read_records, records_of_small_frame
 
 STORED_TYPES = frozenset({str, int, float, bool, type(None)})
+
+UNSEEN = -2  # in place of a category's number, where -1 is for a missing value
 
 # A category is rare if it has fewer training rows than this. Where rare ones hold few of the rows,
 # new ones should be few as well, and a large enough batch that has mostly new ones is suspect.
@@ -118,17 +121,18 @@ class Encoding:
         if not (column.categories and (found <= self.holds or not self.holds)):
             self._require_empty(column, name)
             return np.full(len(column.values), self.missing, np.int32)
-        # A string is matched only exactly, which takes no call of ours for each.
-        is_exact = found == {"strings"} and self.count == len(self.number_of)
-        numbers = [
-            *map(self.number_of.get if is_exact else self.find, column.categories),
-            self.missing,
-        ]
-        if None in numbers:
+        numbers = np.fromiter(chain(self._find_all(column, found), [self.missing]), np.int32)
+        if (is_unseen := numbers == UNSEEN).any():
             if self.has_few_rare and len(column.values) >= MIN_JUDGED_VALUES:
-                self._warn_if_mostly_unseen(column, [n is None for n in numbers[:-1]], name)
-            numbers = [self.missing if number is None else number for number in numbers]
-        return np.asarray(np.array(numbers, np.int32).take(column.values))
+                self._warn_if_mostly_unseen(column, is_unseen[:-1], name)
+            numbers[is_unseen] = self.missing
+        return np.asarray(numbers.take(column.values))
+
+    def _find_all(self, column: Column, types: set[str]) -> Iterable[int]:
+        """The number of each of the column's categories. Strings need only a look-up."""
+        if types == {"strings"} and self.count == len(self.number_of):
+            return map(self.number_of.get, column.categories, repeat(UNSEEN))
+        return (UNSEEN if n is None else n for n in map(self.find, column.categories))
 
     def known_form(self, category: Category, aliases: tuple[Category, ...]) -> Category:
         if category in self.number_of:
@@ -140,7 +144,7 @@ class Encoding:
         is_text = aliases and isinstance(aliases[0], str) and not isinstance(category, str)
         return aliases[0] if is_text and self.holds == {"strings"} else category
 
-    def _warn_if_mostly_unseen(self, column: Column, is_unseen: list[bool], name: Any) -> None:
+    def _warn_if_mostly_unseen(self, column: Column, is_unseen: NDArray[Any], name: Any) -> None:
         counts = _count_categories(column)
         unseen_counts = counts * is_unseen
         present, unseen = int(counts.sum()), int(unseen_counts.sum())
