@@ -1,7 +1,7 @@
 """How a table's categories, times and large integers become the numbers that trees split."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, repeat
@@ -131,7 +131,8 @@ class Encoding:
     def _find_all(self, column: Column, types: set[str]) -> Iterable[int]:
         """The number of each of the column's categories. Strings need only a look-up."""
         if types == {"strings"} and self.count == len(self.number_of):
-            return map(self.number_of.get, column.categories, repeat(UNSEEN))
+            look_up: Callable[..., Any] = self.number_of.get
+            return map(look_up, column.categories, repeat(UNSEEN))
         return (UNSEEN if n is None else n for n in map(self.find, column.categories))
 
     def known_form(self, category: Category, aliases: tuple[Category, ...]) -> Category:
