@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "core/parallel.hpp"
 #include "core/require.hpp"
@@ -12,6 +13,7 @@ namespace hornbeam {
 namespace {
 
 constexpr std::int32_t columns_per_task = 64;
+constexpr std::int64_t entries_per_checkpoint = 1 << 16;
 constexpr double entries_per_thread = 10'000;
 
 }  // namespace
@@ -27,32 +29,47 @@ SparseRanks::SparseRanks(Job& job, const Table& table, std::span<const std::int3
 
 // Leaves each column's values in values_, by entry.
 void SparseRanks::transpose(Job& job, const Table& table, std::span<const std::int32_t> order) {
-  const SparseCells& cells = table.sparse;
-  const auto for_each_entry = [&](const auto& visit) {
+  const auto* indices = table.sparse.indices.data();
+  const auto* cells = table.sparse.values.data();
+  const auto for_each_row = [&](const auto& visit) {
+    std::int64_t unchecked = 0;
     for (std::int32_t position = 0; position < std::ssize(order); ++position) {
-      const std::int32_t row = order[position];
-      for (std::int64_t i = cells.starts[row]; i < cells.starts[row + 1]; ++i) {
-        checkpoint_at(job, i);
-        require(i == cells.starts[row] || cells.indices[i - 1] < cells.indices[i],
-                "The sparse matrix claims to be canonical, but its indices do not rise.");
-        if (std::isinf(cells.values[i])) refuse_infinity(row, cells.indices[i]);
-        if (cells.values[i] != 0) visit(position, cells.indices[i], cells.values[i]);
-      }
+      const std::int64_t begin = table.sparse.starts[order[position]];
+      const std::int64_t end = table.sparse.starts[order[position] + 1];
+      visit(position, begin, end);
+      unchecked += 1 + end - begin;
+      if (unchecked < entries_per_checkpoint) continue;
+      unchecked = 0;
+      job.checkpoint();
     }
   };
-  for_each_entry([&](std::int32_t position, std::int32_t column, double /*value*/) {
-    ++column_starts_[column + 1];
-    ++row_starts_[position + 1];
+  for_each_row([&, counts = column_starts_.data() + 1](std::int32_t position, std::int64_t begin,
+                                                       std::int64_t end) {
+    std::int64_t kept = 0;
+    for (std::int64_t i = begin; i < end; ++i) {
+      require(i == begin || indices[i - 1] < indices[i],
+              "The sparse matrix claims to be canonical, but its indices do not rise.");
+      if (std::isinf(cells[i])) refuse_infinity(order[position], indices[i]);
+      if (cells[i] == 0) continue;
+      ++counts[indices[i]];
+      ++kept;
+    }
+    row_starts_[position + 1] = row_starts_[position] + kept;
   });
   std::partial_sum(column_starts_.begin(), column_starts_.end(), column_starts_.begin());
-  std::partial_sum(row_starts_.begin(), row_starts_.end(), row_starts_.begin());
   by_column_.resize(column_starts_.back());
   values_.resize(values_start(table.columns));
   std::vector<std::int64_t> next = column_starts_;
-  for_each_entry([&](std::int32_t position, std::int32_t column, double value) {
-    values_[next[column] + column] = value;
-    by_column_[next[column]++].index = position;
-  });
+  for_each_row(
+      [indices, cells, places = next.data(), values = values_.data(), entries = by_column_.data()](
+          std::int32_t position, std::int64_t begin, std::int64_t end) {
+        for (std::int64_t i = begin; i < end; ++i) {
+          if (cells[i] == 0) continue;
+          const std::int64_t place = places[indices[i]]++;
+          values[place + indices[i]] = cells[i];
+          entries[place].index = position;
+        }
+      });
 }
 
 void SparseRanks::rank(Job& job) {
@@ -76,6 +93,13 @@ void SparseRanks::rank(Job& job) {
         run += value != distinct[run] && i > 0 ? 1 : 0;
         distinct[run] = value;
         entries[i].key = run;
+      }
+      if (size > 0 && run == 0 && distinct[0] > 0) {  // an indicator needs no sort
+        distinct[1] = std::exchange(distinct[0], 0);
+        for (Entry& entry : std::span(entries, size)) entry.key = 1;
+        keys_[column].zero = 0;
+        keys_[column].missing = 2;
+        continue;
       }
       unsorted.assign(distinct, distinct + (size > 0 ? run + 1 : 0));
       unsorted.push_back(0);

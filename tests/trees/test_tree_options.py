@@ -225,6 +225,15 @@ def test_a_sparse_table_gives_the_dense_ones_model(model):
         np.testing.assert_array_equal(output(dense, given), output(dense, X))
 
 
+@pytest.mark.parametrize("classes", [2, 5])
+def test_rare_words_that_mark_a_light_class_are_not_passed_over(classes):
+    rng = np.random.default_rng(0)
+    X = (rng.random((900, 150)) < np.geomspace(0.2, 0.002, 150)) * rng.choice([-1.0, 2.0], 150)
+    y = np.where(X[:, 130:].any(axis=1), 0, rng.integers(1, classes, len(X)))
+    model = RandomForestClassifier(3, max_features=None, random_state=0)
+    assert fingerprint(clone(model).fit(sparse.csr_array(X), y)) == fingerprint(model.fit(X, y))
+
+
 def test_a_huge_sparse_table_is_never_made_dense():
     rows = np.arange(50_000)
     X = sparse.csr_array(

@@ -28,6 +28,20 @@ constexpr std::int32_t max_exact_buckets = 1024;
 // Few enough that the tests' small nodes are refined several times over.
 constexpr std::int32_t forced_buckets = 8;
 
+// No Gini score exceeds this if one side weighs at most `weight`. Such a side does best if it is
+// all of the lightest class.
+double gini_bound(double weight, const Scoring& node) {
+  double squares = 0;
+  double lightest = node.weight;
+  for (const double total : std::span(node.totals, node.target_statistics)) {
+    squares += total * total;
+    lightest = std::min(lightest, total);
+  }
+  const double distance = (node.weight * (node.weight - (2 * lightest))) + squares;
+  const double counted = node.target_statistics == 2 ? distance / 2 : distance;
+  return counted * weight / (node.weight - weight) * (1 + 1e-9);
+}
+
 template <class Sum>
 const SplitKernels<Sum>& split_kernels() {
   if constexpr (std::is_same_v<Sum, std::int32_t>) {
@@ -112,6 +126,11 @@ template <class Sum>
 void SplitSearch<Sum>::add_sparse(std::span<const Entry> entries, Key zero,
                                   std::int32_t precedence) {
   const RowSet<Sum>& rows = node_->row_set();
+  if (node_->scoring().criterion == Criterion::gini) {  // most columns are too rare to win
+    Sum weight = 0;
+    for (const Entry& entry : entries) weight += rows.statistics[0].amounts[entry.index];
+    if (gini_bound(static_cast<double>(weight), node_->scoring()) < floor()) return;
+  }
   Subset& subset = subset_at(0);
   std::int32_t* indices = subset.indices.reserve(entries.size() + 1);
   Key* keys = subset.keys.reserve(entries.size() + 1);
