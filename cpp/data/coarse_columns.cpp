@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
+#include <utility>
 
 #include "core/parallel.hpp"
 #include "kernels/padded.hpp"
@@ -25,6 +27,25 @@ void coarsen_ranks(const ColumnRanks& exact, std::int32_t rows, CoarseColumn& co
   coarse.shift = shift;
 }
 
+// The rows of one bin whose values, times `sign`, are the lowest.
+std::vector<std::int32_t> extremes_of(const Table& column, const std::uint8_t* bins,
+                                      std::int32_t bin, double sign) {
+  constexpr std::size_t most = 128;
+  std::vector<std::pair<double, std::int32_t>> found;
+  const auto next_from = [&, end = bins + column.rows](const std::uint8_t* from) {
+    return static_cast<const std::uint8_t*>(std::memchr(from, bin, end - from));
+  };
+  // A bin that a common value has made large is not worth sorting.
+  for (const std::uint8_t* at = next_from(bins); at != nullptr; at = next_from(at + 1)) {
+    if (std::ssize(found) > column.rows / 16) return {};
+    found.emplace_back(sign * column.at(at - bins, 0), static_cast<std::int32_t>(at - bins));
+  }
+  std::vector<std::int32_t> rows(std::min(most, found.size()));
+  std::ranges::partial_sort(found, found.begin() + std::ssize(rows));
+  for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = found[i].second;
+  return rows;
+}
+
 // The edges are quantiles of a sample.
 void coarsen_values(const ColumnRanks& exact, std::int32_t rows, CoarseColumn& coarse) {
   const Dtype dtype = exact.bytes_per_rank == sizeof(float) ? Dtype::f32 : Dtype::f64;
@@ -44,6 +65,8 @@ void coarsen_values(const ColumnRanks& exact, std::int32_t rows, CoarseColumn& c
     coarse.edges.bin(column.blocks[0], 0, first, std::min(BinEdges::max_rows, rows - first), 0,
                      bins + first);
   }
+  coarse.lowest = extremes_of(column, bins, 0, 1);
+  coarse.highest = extremes_of(column, bins, coarse.edges.bins() - 1, -1);
 }
 
 }  // namespace

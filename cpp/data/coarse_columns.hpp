@@ -18,6 +18,9 @@ struct CoarseColumn {
   Buffer<std::uint8_t> storage;
   std::int32_t shift = 0;  // a rank's byte is the rank over 2^shift, rounded up
   BinEdges edges;          // a value's byte is its bin
+  // Of values: some rows of the first bin, lowest first, and of the last bin, highest first.
+  std::vector<std::int32_t> lowest;
+  std::vector<std::int32_t> highest;
 };
 
 class CoarseColumns {

@@ -21,12 +21,6 @@ constexpr std::int32_t max_batched_count = (1 << (item_key_shift - item_tag_bits
 // Fills a lane after its last row. Real keys are lower.
 constexpr Key padding_key = (1 << (32 - item_key_shift)) - 1;
 
-// One step of a sorting network, as offsets of two rows in `items`.
-struct Comparator {
-  std::uint16_t low;
-  std::uint16_t high;
-};
-
 struct alignas(64) OrderingBatch {
   BatchItem items[max_batched_rows * max_lanes];  // by row and lane
   std::int32_t sizes[max_lanes];
@@ -36,8 +30,6 @@ struct alignas(64) OrderingBatch {
   std::int32_t rows;        // the largest of the sizes
   std::int32_t indicators;  // how many classes add to a score, or 0 for regression
   std::int32_t min_rows;    // on either side of a split
-  std::int32_t comparators;
-  const Comparator* network;  // which sorts `rows` items
 
   // Each lane's best split, the lowest among equals. Its score is -infinity if none is allowed.
   double scores[max_lanes];

@@ -4,6 +4,7 @@
 
 #include "kernels/batch_types.hpp"
 #include "kernels/criteria.hpp"
+#include "kernels/sorting_network.hpp"
 #include "simd/vector.hpp"
 
 namespace hornbeam {
@@ -11,30 +12,50 @@ namespace {
 
 constexpr BatchItem item_tag_mask = max_batched_rows - 1;
 
-inline void pad_items(OrderingBatch& batch) {
+// Pads each lane after its last row, and sorts it.
+inline void sort_items(const OrderingBatch& batch, BatchItem* items) {
   const Vector<BatchItem> padding = broadcast(BatchItem{padding_key} << item_key_shift);
+  const std::int32_t rows = batch.rows;
+  const std::int32_t padded_rows = 2 << (31 - __builtin_clz(rows - 1));
   for (int lane = 0; lane < max_lanes; lane += lanes<BatchItem>) {
     const Ints sizes = load(batch.sizes + lane);
-    for (std::int32_t row = 0, rows = batch.rows; row < rows; ++row) {
-      BatchItem* items = batch.items + (row * max_lanes) + lane;
-      store(items, row < sizes ? load(items) : padding);
-    }
+    BatchItem* next = items + lane;
+    for (std::int32_t row = 0; row < padded_rows; ++row, next += max_lanes)
+      store(next, row < sizes ? load(next) : padding);
+    sort_lanes<max_batched_rows, max_lanes>(items + lane, rows);
   }
 }
 
-inline void sort_items(const OrderingBatch& batch, BatchItem* items) {
-  for (const Comparator *step = batch.network, *end = step + batch.comparators; step != end;
-       ++step) {
-    BatchItem* low = items + step->low;
-    BatchItem* high = items + step->high;
+// By row and lane, the weight of the row's class: in the rows before it, and in all.
+struct ClassWeights {
+  alignas(64) BatchItem before[max_batched_rows * max_lanes];
+  alignas(64) BatchItem total[max_batched_rows * max_lanes];
+
+  void read(const OrderingBatch& batch, const BatchItem* items) {
+    using Items = Vector<BatchItem>;
+    const std::int32_t end = batch.rows * max_lanes;
+    __builtin_memset(before, 0, end * sizeof(BatchItem));
+    __builtin_memset(total, 0, end * sizeof(BatchItem));
     for (int lane = 0; lane < max_lanes; lane += lanes<BatchItem>) {
-      const auto a = load(low + lane);
-      const auto b = load(high + lane);
-      store(low + lane, min(a, b));
-      store(high + lane, max(a, b));
+      for (BatchItem label = 0, classes = batch.indicators; label < classes; ++label) {
+        Items sum{};
+        for (std::int32_t i = lane; i < end; i += max_lanes) {
+          const Items item = load(items + i);
+          const auto is_own = (item & item_tag_mask) == label;
+          store(before + i, is_own ? sum : load(before + i));
+          sum += is_own ? (item >> item_tag_bits) & max_batched_count : Items{};
+        }
+        for (std::int32_t i = lane; i < end; i += max_lanes)
+          store(total + i, (load(items + i) & item_tag_mask) == label ? sum : load(total + i));
+      }
     }
   }
-}
+
+  static Doubles at(const BatchItem* weights, std::int32_t row, int lane) {
+    return load_as<double>(reinterpret_cast<const std::int32_t*>(weights) + (row * max_lanes) +
+                           lane);
+  }
+};
 
 // One vector of a batch's lanes, with the fields of their sorted items taken apart.
 struct LaneRows {
@@ -72,57 +93,87 @@ struct LaneRows {
   }
 };
 
-inline void scan_items(OrderingBatch& batch, const BatchItem* items) {
+// Stores each lane's best split. numerator_after(row, left weight) is called for each row in turn,
+// and gives the numerator of the split after it.
+template <class Numerator>
+void find_best(OrderingBatch& batch, int lane, const LaneRows& sorted, Doubles weight,
+               Numerator numerator_after) {
   const std::int32_t rows = batch.rows;
+  const std::int32_t first = batch.min_rows - 1;
+  const Doubles refused = broadcast(-__builtin_inf());
+  Doubles best = refused;
+  Doubles best_key{};
+  Doubles left_weight{};
+  for (std::int32_t row = 0; row < first; ++row)
+    numerator_after(row, left_weight += sorted.weights[row]);
+  Doubles spare_rows = load_as<double>(batch.sizes + lane) - (2.0 * batch.min_rows);
+  for (std::int32_t row = first; row + 1 < rows; ++row, spare_rows -= 1) {
+    left_weight += sorted.weights[row];
+    const Doubles weights = left_weight * (weight - left_weight);
+    Doubles score = numerator_after(row, left_weight) / (weights + Contrast::nothing);
+    score = sorted.keys[row] < sorted.keys[row + 1] ? score : refused;
+    score = spare_rows >= 0 ? score : refused;
+    best_key = score > best ? sorted.keys[row] : best_key;
+    best = max(score, best);
+  }
+  store(batch.scores + lane, best);
+  store(batch.keys + lane, convert<Key>(best_key));
+}
+
+// For regression, or the first of two classes.
+inline void scan_amounts(OrderingBatch& batch, const BatchItem* items) {
   LaneRows sorted;
-  Doubles left_weights[max_batched_rows];
-  Doubles numerators[max_batched_rows];
   for (int lane = 0; lane < max_lanes; lane += lanes<double>) {
     sorted.read(batch, items, lane);
-    Doubles weight{};
-    for (std::int32_t row = 0; row < rows; ++row) left_weights[row] = weight += sorted.weights[row];
-    const auto add_contrasts = [&](bool is_first, auto amount_of) {
-      Doubles total{};
-      for (std::int32_t row = 0; row < rows; ++row) total += amount_of(row);
-      Doubles left{};
-      for (std::int32_t row = 0; row + 1 < rows; ++row) {
-        left += amount_of(row);
-        const Doubles numerator =
-            Contrast::of(left, total - left, left_weights[row], weight - left_weights[row])
-                .numerator;
-        numerators[row] = is_first ? numerator : numerators[row] + numerator;
-      }
+    const auto amount_of = [&, has_classes = batch.indicators > 0](std::int32_t row) {
+      return has_classes ? sorted.weight_of(Doubles{}, row) : sorted.targets[row];
     };
-    if (batch.indicators == 0)
-      add_contrasts(true, [&](std::int32_t row) { return sorted.targets[row]; });
-    for (std::int32_t k = 0; k < batch.indicators; ++k) {
-      add_contrasts(k == 0, [&, label = broadcast(1.0 * k)](std::int32_t row) {
-        return sorted.weight_of(label, row);
-      });
+    Doubles weight{};
+    Doubles total{};
+    for (std::int32_t row = 0; row < batch.rows; ++row) {
+      weight += sorted.weights[row];
+      total += amount_of(row);
     }
-
-    const Doubles refused = broadcast(-__builtin_inf());
-    Doubles best = refused;
-    Doubles best_key{};
-    Doubles spare_rows = load_as<double>(batch.sizes + lane) - (2.0 * batch.min_rows);
-    for (std::int32_t row = batch.min_rows - 1; row + 1 < rows; ++row, spare_rows -= 1) {
-      const Doubles weights = left_weights[row] * (weight - left_weights[row]);
-      Doubles score = numerators[row] / (weights + Contrast::nothing);
-      score = sorted.keys[row] < sorted.keys[row + 1] ? score : refused;
-      score = spare_rows >= 0 ? score : refused;
-      best_key = score > best ? sorted.keys[row] : best_key;
-      best = max(score, best);
-    }
-    store(batch.scores + lane, best);
-    store(batch.keys + lane, convert<Key>(best_key));
+    Doubles left{};
+    find_best(batch, lane, sorted, weight, [&](std::int32_t row, Doubles left_weight) {
+      left += amount_of(row);
+      return Contrast::of(left, total - left, left_weight, weight - left_weight).numerator;
+    });
   }
 }
 
-inline void split_ranks(OrderingBatch& batch) {
-  pad_items(batch);
-  sort_items(batch, batch.items);
-  scan_items(batch, batch.items);
+// The classes' numerators, (left * weight - total * left weight)^2, are multiplied out and summed.
+// A row then changes only its own class's terms. All are whole numbers, and exact.
+inline void scan_classes(OrderingBatch& batch, const BatchItem* items) {
+  ClassWeights own;
+  own.read(batch, items);
+  LaneRows sorted;
+  for (int lane = 0; lane < max_lanes; lane += lanes<double>) {
+    sorted.read(batch, items, lane);
+    Doubles weight{};
+    Doubles total_squares{};
+    for (std::int32_t row = 0; row < batch.rows; ++row) {
+      weight += sorted.weights[row];
+      total_squares += sorted.weights[row] * ClassWeights::at(own.total, row, lane);
+    }
+    Doubles left_squares{};
+    Doubles products{};
+    find_best(batch, lane, sorted, weight, [&](std::int32_t row, Doubles left_weight) {
+      const Doubles added = sorted.weights[row];
+      left_squares += added * ((2 * ClassWeights::at(own.before, row, lane)) + added);
+      products += added * ClassWeights::at(own.total, row, lane);
+      return (weight * weight * left_squares) +
+             (left_weight * ((left_weight * total_squares) - (2 * weight * products)));
+    });
+  }
 }
+
+inline void split_items(OrderingBatch& batch, BatchItem* items) {
+  sort_items(batch, items);
+  (batch.indicators > 1 ? scan_classes : scan_amounts)(batch, items);
+}
+
+inline void split_ranks(OrderingBatch& batch) { split_items(batch, batch.items); }
 
 // A category's key is its mean, in steps of its lane's range of means, and then its own place.
 inline void key_categories(OrderingBatch& batch) {
@@ -169,18 +220,15 @@ inline void key_categories(OrderingBatch& batch) {
 }
 
 inline void split_categories(OrderingBatch& batch) {
-  pad_items(batch);
   sort_items(batch, batch.items);
   key_categories(batch);
   alignas(64) BatchItem items[max_batched_rows * max_lanes];
   for (std::int32_t i = 0, end = batch.rows * max_lanes; i < end; i += lanes<BatchItem>) {
     const auto keys = reinterpret_cast<Vector<BatchItem>>(load(batch.category_keys + i));
     const auto old = load(batch.items + i);
-    const auto rekeyed = (keys << item_key_shift) | (old & ((1 << item_key_shift) - 1));
-    store(items + i, old >> item_key_shift == padding_key ? old : rekeyed);
+    store(items + i, (keys << item_key_shift) | (old & ((1 << item_key_shift) - 1)));
   }
-  sort_items(batch, items);
-  scan_items(batch, items);
+  split_items(batch, items);
 }
 
 }  // namespace

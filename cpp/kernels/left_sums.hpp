@@ -142,6 +142,29 @@ void fill_histogram(const Key* keys, Buckets buckets, const Statistic<Sum>& stat
   }
 }
 
+// Up to this many buckets, neighbouring rows so often share one that they take turns among
+// several histograms.
+constexpr std::int32_t spread_buckets = 32;
+constexpr std::int32_t min_spread_rows = 256;
+
+template <class Sum>
+void fill_spread(const Key* keys, Buckets buckets, std::int32_t count,
+                 const Statistic<Sum>& statistic, Sum* line) {
+  constexpr int ways = 4;
+  Sum parts[ways][spread_buckets]{};
+  const auto add = [&, amounts = statistic.amounts](std::ptrdiff_t row, int way) {
+    parts[way][keys[row] - buckets.low] += amounts[row];
+  };
+  std::ptrdiff_t row = statistic.begin;
+  for (const std::ptrdiff_t end = statistic.end; row + ways <= end; row += ways) {
+    for (int way = 0; way < ways; ++way) add(row + way, way);
+  }
+  for (; row < statistic.end; ++row) add(row, 0);
+  for (std::int32_t i = 0; i < count; i += lanes<Sum>)
+    store(line + i,
+          load(parts[0] + i) + load(parts[1] + i) + load(parts[2] + i) + load(parts[3] + i));
+}
+
 template <class Sum>
 void sum_by_buckets(const Key* keys, Buckets buckets, const RowSet<Sum>& rows,
                     const SplitTable<Sum>& table) {
@@ -164,8 +187,14 @@ void sum_by_buckets(const Key* keys, Buckets buckets, const RowSet<Sum>& rows,
   }
   __builtin_memset(table.left, 0, rows.statistic_count * table.stride * sizeof(Sum));
   const bool skip_lowest = lowest_is_common(keys, rows.size, buckets.low);
+  const bool may_spread = !skip_lowest && buckets.shift == 0 && splits <= spread_buckets;
   for (std::int32_t index = 0; index < rows.statistic_count; ++index) {
-    fill_histogram(keys, buckets, rows.statistics[index], skip_lowest, line_of(index));
+    const Statistic<Sum>& statistic = rows.statistics[index];
+    if (may_spread && statistic.end - statistic.begin >= min_spread_rows) {
+      fill_spread(keys, buckets, splits, statistic, line_of(index));
+    } else {
+      fill_histogram(keys, buckets, statistic, skip_lowest, line_of(index));
+    }
   }
   for (std::int32_t index = 0; index < rows.statistic_count; ++index) {
     Sum* line = line_of(index);

@@ -29,9 +29,11 @@ std::int32_t gather_by_windows(const Rank* ranks, const std::int32_t* rows, std:
   constexpr int rank_bytes = sizeof(Rank);
   constexpr int per_word = sizeof(Key) / rank_bytes;
   constexpr int window = window_words * per_word;
+  constexpr int prefetched_ranks = 2048 / rank_bytes;
   const std::int32_t last_start = rows[size - 1] - window;
   std::int32_t i = 0;
   for (; i + key_lanes <= size && rows[i] <= last_start; i += key_lanes) {
+    __builtin_prefetch(ranks + min(rows[i] + prefetched_ranks, last_start));
     const Ints offset = load(rows + i) - rows[i];
     if (bits_less(Ints{}, (offset >> __builtin_ctz(window)) & 0x7FFFFFFF) != 0) {
       for (std::int32_t j = i; j < i + key_lanes; ++j) keys[j] = ranks[rows[j]];

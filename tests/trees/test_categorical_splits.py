@@ -330,3 +330,21 @@ def test_periods_times_of_day_and_categories_of_dates_are_times(column):
     X = pd.DataFrame({"t": column})
     model = DecisionTreeClassifier().fit(X[::2], STEP[::2] > 9)
     assert model.predict(X.to_dict("records")).tolist() == (STEP > 9).tolist()
+
+
+# Searched in a batch of small nodes, from a table of sums, and row by row.
+@pytest.mark.parametrize(
+    ("categories", "repeats", "classes"), [(8, 4, 2), (60, 8, 4), (400, 8, 40)]
+)
+def test_a_forest_finds_categories_that_its_heaviest_class_ignores(categories, repeats, classes):
+    # Class 0 is half of every category. The category decides the class of the other half.
+    x = np.tile(np.arange(categories), 2 * repeats)
+    y = np.where(np.arange(len(x)) < len(x) // 2, 0, 1 + x % classes)
+    X = np.column_stack([x, np.zeros(len(x))])
+    forest = RandomForestClassifier(
+        40, max_depth=1, max_features=1, bootstrap=False, categorical_features=[0], random_state=0
+    )
+    forest.set_params(level_penalty=0).fit(X, y)
+    sides = forest.apply(X[:categories]).reshape(-1, classes, 40)
+    keeps_classes_whole = (sides == sides[0]).all(axis=(0, 1))
+    assert keeps_classes_whole.mean() > 0.25

@@ -44,9 +44,8 @@ void BatchSplitter::split(GrowingTree& growing, const Rows& rows, std::span<Open
     OpenNode& open = *by_size_[i];
     BatchSearch::Node& node = searched_[i];
     const std::int32_t size = growing.nodes[open.index].size;
-    if (!search_.load(node, rows.slice(growing.nodes[open.index].begin, size))) {
+    if (!search_.load(node, rows.slice(growing.nodes[open.index].begin, size), open.random)) {
       other_.split(growing, open);
-      node.best = {};
       continue;
     }
     const std::int32_t wanted = columns_wanted(context_.settings, open, size);
@@ -58,7 +57,7 @@ void BatchSplitter::split(GrowingTree& growing, const Rows& rows, std::span<Open
                });
     draw_.drop_constant(open.columns);
   }
-  search_.flush();
+  search_.finish({searched_.data(), nodes.size()});
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     if (searched_[i].best.found()) divide(growing, by_size_[i]->index, searched_[i]);
   }

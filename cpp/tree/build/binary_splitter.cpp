@@ -35,9 +35,10 @@ class BinarySplitter final : public Splitter {
   }
 
   [[nodiscard]] bool may_split(const GrowingNode& node) const override {
-    return node.size >= settings_.min_samples_split &&
-           node.size / 2 >= settings_.min_samples_leaf &&
-           !context_.is_pure(rows_.slice(node.begin, node.size));
+    // Both are always tested, as a branch between them would be unpredictable.
+    const bool is_large = node.size >= min_rows_;
+    const bool is_mixed = !context_.is_pure(rows_.slice(node.begin, node.size));
+    return (static_cast<int>(is_large) & static_cast<int>(is_mixed)) != 0;
   }
 
   void split(GrowingTree& growing, OpenNode& node) override {
@@ -95,6 +96,8 @@ class BinarySplitter final : public Splitter {
 
   const BuildContext& context_;
   const TreeSettings& settings_;
+  std::int64_t min_rows_ = std::max<std::int64_t>(settings_.min_samples_split,
+                                                  std::int64_t{2} * settings_.min_samples_leaf);
   // The fraction of a column's rows that searching it reads.
   double density_ =
       !context_.data.table.is_sparse() || scans

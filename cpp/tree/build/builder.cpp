@@ -82,9 +82,26 @@ void TreeBuilder::grow_batch() {
   const std::span<OpenNode> nodes = std::span(batch_).first(std::min(batch_.size(), small_.size()));
   for (OpenNode& node : nodes) small_.pop_into(node);
   batch_splitter_->split(tree_, rows_, nodes);
+  // As open_children. Which children stay open is unpredictable, so they are listed first.
+  Child* const firsts = children_.reserve(2 * nodes.size());
+  Child* const lasts = firsts + nodes.size();
+  std::size_t first_count = 0;
+  std::size_t last_count = 0;
   for (OpenNode& node : nodes) {
-    if (tree_.nodes[node.index].kind == GrowingNode::Kind::split) open_children(node);
+    const GrowingNode& parent = tree_.nodes[node.index];
+    if (parent.kind != GrowingNode::Kind::split) continue;
+    const std::int32_t first_child = tree_.splits[parent.index].first_child;
+    const int left = static_cast<int>(may_split(first_child, node.depth + 1));
+    const int right = static_cast<int>(may_split(first_child + 1, node.depth + 1));
+    firsts[first_count] = {&node, first_child, 0};
+    lasts[last_count] = {&node, first_child + right, right};
+    first_count += left & right;
+    last_count += left | right;
   }
+  for (const Child& child : std::span(firsts, first_count))
+    open(child).columns = child.parent->columns;
+  for (const Child& child : std::span(lasts, last_count))
+    open(child).columns.swap(child.parent->columns);
 }
 
 // Each open node is split on trial. The best split is kept, and those left at the end are undone.
@@ -158,12 +175,18 @@ void TreeBuilder::open_children(OpenNode& parent) {
   for (std::int32_t branch = 0; branch < branches; ++branch) {
     if (!may_split(split.first_child + branch, parent.depth + 1)) continue;
     if (last != nullptr) last->columns = parent.columns;
-    last = &stack_for(split.first_child + branch).push();
-    last->index = split.first_child + branch;
-    last->depth = parent.depth + 1;
-    last->random = parent.random.branch(branch);
+    last = &open({&parent, split.first_child + branch, branch});
   }
   if (last != nullptr) last->columns.swap(parent.columns);
+}
+
+// Leaves its columns to the caller.
+OpenNode& TreeBuilder::open(Child child) {
+  OpenNode& node = stack_for(child.index).push();
+  node.index = child.index;
+  node.depth = child.parent->depth + 1;
+  node.random = child.parent->random.branch(child.branch);
+  return node;
 }
 
 NodeStack& TreeBuilder::stack_for(std::int32_t index) {

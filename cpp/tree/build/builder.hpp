@@ -56,6 +56,12 @@ class TreeBuilder {
   Tree grow(const Rows& rows, std::span<const std::int32_t> columns, Random random);
 
  private:
+  struct Child {
+    OpenNode* parent;
+    std::int32_t index;
+    std::int32_t branch;
+  };
+
   Tree grow_from(OpenNode root, const Rows& rows, double tree_weight, Bounds bounds);
   void grow_depth_first();
   void grow_batch();
@@ -66,6 +72,7 @@ class TreeBuilder {
   [[nodiscard]] bool may_split(std::int32_t index, std::int32_t depth) const;
   bool split(OpenNode& node);
   void open_children(OpenNode& parent);
+  OpenNode& open(Child child);
   NodeStack& stack_for(std::int32_t index);
 
   const BuildContext& context_;
@@ -81,6 +88,7 @@ class TreeBuilder {
   NodeStack open_;
   NodeStack small_;  // open nodes that wait for a batch
   std::vector<OpenNode> batch_;
+  Buffer<Child> children_;  // of a batch
   RowStorage spare_rows_;
 };
 

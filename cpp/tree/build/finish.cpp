@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <span>
+#include <utility>
 
 #include "data/thresholds.hpp"
 #include "tree/build/splitter.hpp"
@@ -10,40 +12,48 @@
 namespace hornbeam {
 namespace {
 
-// In short passes, so that the cache misses overlap.
-std::vector<double> thresholds_of(const std::vector<GrowingSplit>& splits,
-                                  const BuildContext& context) {
-  const TrainingSet& data = context.data;
-  WorkMeter meter(context);
-  constexpr std::size_t batch = 256;
-  std::array<std::array<std::int32_t, 2>, batch> rows;
-  std::array<std::array<double, 2>, batch> values;
-  std::vector<double> thresholds(splits.size());
-  for (std::size_t first = 0; first < splits.size(); first += batch) {
-    meter.count(batch);
-    const GrowingSplit* split = splits.data() + first;
-    const std::size_t count = std::min(batch, splits.size() - first);
-    const auto is_open = [&](std::size_t i) { return split[i].below != GrowingSplit::no_row; };
-    for (std::size_t i = 0; i < count; ++i) {
-      if (is_open(i)) rows[i] = {data.order[split[i].below], data.order[split[i].above]};
-    }
-    for (std::size_t i = 0; i < count && !data.table.is_sparse(); ++i) {
-      if (!is_open(i)) continue;
-      const Block& block = data.table.block_of(split[i].column);
-      for (const std::int32_t row : rows[i])
-        __builtin_prefetch(block.cells<float>().address(row, split[i].column - block.first_column));
-    }
-    for (std::size_t i = 0; i < count; ++i) {
-      if (!is_open(i)) continue;
-      values[i] = {data.table.at(rows[i][0], split[i].column),
-                   data.table.at(rows[i][1], split[i].column)};
-    }
-    for (std::size_t i = 0; i < count; ++i) {
-      thresholds[first + i] =
-          is_open(i) ? threshold_between(values[i][0], values[i][1]) : split[i].threshold;
-    }
+// Nodes are finished this many at a time, in short passes. The cache misses of a pass overlap, and
+// no branch has to guess whether a leaf or a split comes next.
+constexpr std::size_t chunk = 256;
+
+void add_splits(Tree& tree, const GrowingTree& growing, std::span<const std::int32_t> nodes,
+                const TrainingSet& data) {
+  std::array<const GrowingSplit*, chunk> splits;
+  std::array<std::array<std::int32_t, 2>, chunk> rows;
+  std::array<std::array<double, 2>, chunk> values;
+  const std::size_t count = nodes.size();
+  const auto is_open = [&](std::size_t i) { return splits[i]->below != GrowingSplit::no_row; };
+  for (std::size_t i = 0; i < count; ++i) {
+    splits[i] = &growing.splits[growing.nodes[nodes[i]].index];
+    if (is_open(i)) rows[i] = {data.order[splits[i]->below], data.order[splits[i]->above]};
   }
-  return thresholds;
+  for (std::size_t i = 0; i < count && !data.table.is_sparse(); ++i) {
+    if (!is_open(i)) continue;
+    const Block& block = data.table.block_of(splits[i]->column);
+    for (const std::int32_t row : rows[i])
+      __builtin_prefetch(block.cells<float>().address(row, splits[i]->column - block.first_column));
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    if (!is_open(i)) continue;
+    values[i] = {data.table.at(rows[i][0], splits[i]->column),
+                 data.table.at(rows[i][1], splits[i]->column)};
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    const GrowingSplit& split = *splits[i];
+    add_split(tree, split.column,
+              is_open(i) ? threshold_between(values[i][0], values[i][1]) : split.threshold,
+              split.missing_left, growing.categories_of(split));
+  }
+}
+
+// Most leaves have a few rows. A loop of fixed length sums them, and reads into a buffer's slack.
+double weight_of(const Rows& rows) {
+  constexpr std::int32_t few = 16;
+  if (rows.weights != nullptr || rows.size > few) return rows.total_weight();
+  std::int32_t total = 0;
+#pragma GCC unroll 1
+  for (std::int32_t i = 0; i < few; ++i) total += rows.counts[i] & ((i - rows.size) >> 31);
+  return total;
 }
 
 void add_classes(Leaves& leaves, const Rows& rows, double weight, const TrainingSet& data) {
@@ -101,7 +111,7 @@ double add_mean(Leaves& leaves, const Rows& rows, double weight, const BuildCont
 
 void add_leaf_of_rows(Tree& tree, const Rows& rows, const BuildContext& context) {
   const TrainingSet& data = context.data;
-  const double weight = rows.size == 1 ? rows.weight(0) : rows.total_weight();
+  const double weight = weight_of(rows);
   if (data.classes > 0 && data.outputs > 1) {
     std::vector<double> fractions(data.classes);
     for (std::int32_t i = 0; i < rows.size; ++i) {
@@ -168,55 +178,75 @@ Tree with_room_for(std::size_t splits, const TrainingSet& data) {
   return tree;
 }
 
+std::span<const double> recorded_values(const GrowingTree& growing, std::int32_t node,
+                                        const Task& task) {
+  const std::size_t width = task.width();
+  return std::span(growing.values).subspan(node * width, width);
+}
+
+// Takes up to a chunk of leaves and splits, in preorder.
+void add_nodes(Tree& tree, const GrowingTree& growing, std::span<const std::int32_t> nodes,
+               const Rows& rows, const BuildContext& context, WorkMeter& meter) {
+  std::array<std::int32_t, chunk> splits;
+  std::array<std::int32_t, chunk> leaves;
+  std::array<std::size_t, chunk> places;  // of the splits
+  std::size_t split_count = 0;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    const GrowingNode& node = growing.nodes[nodes[i]];
+    __builtin_prefetch(growing.splits.data() + node.index);
+    if (context.data.classes == 0)
+      __builtin_prefetch(context.data.targets_at(rows.positions[node.begin]).data());
+    splits[split_count] = leaves[i - split_count] = nodes[i];
+    places[split_count] = i;
+    split_count += node.kind == GrowingNode::Kind::split ? 1 : 0;
+  }
+  for (const std::int32_t index : std::span(leaves).first(nodes.size() - split_count)) {
+    const GrowingNode& node = growing.nodes[index];
+    meter.count((std::int64_t{node.size} * context.task.outputs) + context.task.width());
+    const Rows part = rows.slice(node.begin, node.size);
+    if (growing.values.empty()) {
+      add_leaf_of_rows(tree, part, context);
+    } else {
+      add_leaf(tree, context.task, part.size, part.total_weight(),
+               recorded_values(growing, index, context.task), 0);
+    }
+  }
+  add_splits(tree, growing, std::span(splits).first(split_count), context.data);
+  // Only the columns list both kinds. Each split's moves forward to its place among the leaves.
+  const std::span<std::int32_t> columns = std::span(tree.columns).last(nodes.size());
+  for (std::size_t i = 0; i < split_count; ++i)
+    std::swap(columns[places[i]], columns[nodes.size() - split_count + i]);
+
+  if (growing.values.empty()) return;
+  for (const std::int32_t index : nodes) {
+    const std::span<const double> values = recorded_values(growing, index, context.task);
+    tree.node_values.insert(tree.node_values.end(), values.begin(), values.end());
+    tree.node_impurities.push_back(growing.impurities[index]);
+  }
+}
+
 }  // namespace
 
 Tree finish(const GrowingTree& growing, const Rows& rows, const BuildContext& context) {
-  const std::vector<double> thresholds = thresholds_of(growing.splits, context);
   Tree tree = with_room_for(growing.splits.size(), context.data);
-  const std::size_t width = context.task.width();
   WorkMeter meter(context);
   const std::vector<std::int32_t> order = preorder_of(growing);
-  for (std::size_t place = 0; place < order.size(); ++place) {
-    const auto node_ahead = [&](std::size_t steps) {
-      return &growing.nodes[order[std::min(place + steps, order.size() - 1)]];
-    };
-    __builtin_prefetch(node_ahead(16));
-    __builtin_prefetch(growing.splits.data() + node_ahead(8)->index);
-    __builtin_prefetch(thresholds.data() + node_ahead(8)->index);
-    if (context.data.classes == 0)
-      __builtin_prefetch(context.data.targets_at(rows.positions[node_ahead(8)->begin]).data());
-    const std::int32_t index = order[place];
-    const GrowingNode& node = growing.nodes[index];
-    std::span<const double> recorded;
-    if (!growing.values.empty() && node.kind != GrowingNode::Kind::subtree) {
-      recorded = std::span(growing.values).subspan(index * width, width);
-      tree.node_values.insert(tree.node_values.end(), recorded.begin(), recorded.end());
-      tree.node_impurities.push_back(growing.impurities[index]);
+  const auto is_subtree = [&](std::int32_t node) {
+    return growing.nodes[node].kind == GrowingNode::Kind::subtree;
+  };
+  for (auto next = order.begin(); next != order.end();) {
+    if (is_subtree(*next)) {
+      const Tree& subtree = growing.subtrees[growing.nodes[*next++].index];
+      for_each_array([&](const char* /*name*/, auto array_of) {
+        const auto& part = array_of(subtree);
+        array_of(tree).insert(array_of(tree).end(), part.begin(), part.end());
+      });
+      continue;
     }
-    switch (node.kind) {
-      case GrowingNode::Kind::leaf: {
-        meter.count((std::int64_t{node.size} * context.task.outputs) + context.task.width());
-        const Rows part = rows.slice(node.begin, node.size);
-        if (recorded.empty()) {
-          add_leaf_of_rows(tree, part, context);
-        } else {
-          add_leaf(tree, context.task, part.size, part.total_weight(), recorded, 0);
-        }
-        break;
-      }
-      case GrowingNode::Kind::split: {
-        const GrowingSplit& split = growing.splits[node.index];
-        add_split(tree, split.column, thresholds[node.index], split.missing_left,
-                  growing.categories_of(split));
-        break;
-      }
-      case GrowingNode::Kind::subtree:
-        for_each_array([&](const char* /*name*/, auto array_of) {
-          const auto& part = array_of(growing.subtrees[node.index]);
-          array_of(tree).insert(array_of(tree).end(), part.begin(), part.end());
-        });
-        break;
-    }
+    const auto end =
+        std::find_if(next, next + std::min<std::ptrdiff_t>(chunk, order.end() - next), is_subtree);
+    add_nodes(tree, growing, {next, end}, rows, context, meter);
+    next = end;
   }
   for_each_array([&](const char* /*name*/, auto array_of) { array_of(tree).shrink_to_fit(); });
   return tree;

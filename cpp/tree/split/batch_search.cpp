@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "tree/model/impurity.hpp"
+#include "tree/split/column_draw.hpp"
 #include "tree/split/node_sums.hpp"
 
 namespace hornbeam {
@@ -17,31 +18,6 @@ std::int32_t count_of(BatchItem item) {
 }
 
 Key key_of(BatchItem item) { return static_cast<Key>(item >> item_key_shift); }
-
-// Batcher's merge exchange (Knuth, The Art of Computer Programming, algorithm 5.2.2M).
-std::vector<Comparator> make_network(unsigned size) {
-  std::vector<Comparator> network;
-  const unsigned top = std::bit_ceil(size) / 2;
-  for (unsigned p = top; p > 0; p /= 2) {
-    for (unsigned q = top, r = 0, d = p; d > 0; d = q - p, q /= 2, r = p) {
-      for (unsigned i = 0; i + d < size; ++i) {
-        if ((i & p) != r) continue;
-        network.push_back({static_cast<std::uint16_t>(i * max_lanes),
-                           static_cast<std::uint16_t>((i + d) * max_lanes)});
-      }
-    }
-  }
-  return network;
-}
-
-// By size. They are made at start-up, so that a fork cannot find them half made, and never freed,
-// as a daemon thread may still be growing a tree while the process exits.
-// NOLINTNEXTLINE(bugprone-throwing-static-initialization): the import could not survive it anyway
-const std::vector<Comparator>* const networks = [] {
-  auto* const by_size = new std::vector<Comparator>[max_batched_rows + 1];
-  for (unsigned size = 2; size <= max_batched_rows; ++size) by_size[size] = make_network(size);
-  return by_size;
-}();
 
 }  // namespace
 
@@ -61,8 +37,10 @@ bool BatchSearch::suits(const BuildContext& context) {
 
 BatchSearch::BatchSearch(const BuildContext& context) : context_(context) {}
 
-bool BatchSearch::load(Node& node, const Rows& rows) const {
+bool BatchSearch::load(Node& node, const Rows& rows, Random random) const {
   node.rows = rows;
+  node.random = random;
+  node.first_tried = node.end_tried = tried_.size();
   node.best = {};
   node.impurity = -1;
   return (context_.task.classes > 0 ? load_classes(node) : load_targets(node)) <= max_batched_count;
@@ -71,8 +49,18 @@ bool BatchSearch::load(Node& node, const Rows& rows) const {
 std::int32_t BatchSearch::load_classes(Node& node) const {
   const Rows rows = node.rows;
   const std::uint16_t* labels = context_.data.labels.data();
-  std::int32_t tag = -1;
   std::int32_t count_bits = 0;
+  if (context_.task.classes == 2) {  // a row's position tells its class, which spares a cache miss
+    const std::int32_t first_end = context_.data.class_ends[0];
+    for (std::int32_t i = 0; i < rows.size; ++i) {
+      count_bits |= rows.counts[i];
+      node.items[i] = (static_cast<BatchItem>(rows.counts[i]) << item_tag_bits) |
+                      (rows.positions[i] < first_end ? 0 : 1);
+    }
+    node.classes = 2;
+    return count_bits;
+  }
+  std::int32_t tag = -1;
   for (std::int32_t i = 0, previous = -1; i < rows.size; ++i) {
     const std::int32_t label = labels[rows.positions[i]];
     tag += label != previous ? 1 : 0;
@@ -157,10 +145,14 @@ void BatchSearch::add_missing_first(Node& node, std::int32_t column, std::int32_
   if (has_missing) add(numeric_, node, column, CandidateSplit::precedence_of(draw, 1));
 }
 
-// The responses are the heaviest classes.
+// The responses are the heaviest classes. A single one is drawn instead, as the heaviest may have
+// nothing to do with this column, and would then hide it from every node.
 void BatchSearch::add_categories(Node& node, std::int32_t column, std::int32_t draw) {
-  if (node.classes <= 2) {
-    categorical_.orderings.responses[categorical_.used] = 0;
+  if (node.classes <= 2 || context_.category_orderings() == 1) {
+    const std::uint32_t row =
+        node.classes <= 2 ? 0 : stream_of_draw(node.random, draw).below(node.rows.size);
+    categorical_.orderings.responses[categorical_.used] =
+        static_cast<std::int32_t>(node.items[row] % max_batched_rows);
     return add(categorical_, node, column, CandidateSplit::precedence_of(draw));
   }
   std::array<std::int32_t, max_batched_rows> weights;  // by class, above its tag
@@ -184,14 +176,43 @@ inline void BatchSearch::add(Batch& batch, Node& node, std::int32_t column,
                              std::int32_t precedence) {
   batch.orderings.sizes[batch.used] = node.rows.size;
   batch.orderings.amounts[batch.used] = node.amounts.data();
-  batch.lanes[batch.used] = {&node, column, precedence};
+  batch.orderings.rows = std::max(batch.orderings.rows, node.rows.size);
+  batch.orderings.indicators = std::max(batch.orderings.indicators, node.classes);
+  if (&batch == &categorical_) {
+    category_lanes_[batch.used] = {&node, column, precedence};
+  } else {
+    Tried& tried = tried_.emplace_back();
+    tried.column = column;
+    tried.precedence = precedence;
+    ++node.end_tried;
+  }
   if (++batch.used == max_lanes) search(batch);
 }
 
-void BatchSearch::flush() {
+void BatchSearch::finish(std::span<Node> nodes) {
   for (Batch* batch : {&numeric_, &categorical_}) {
     if (batch->used > 0) search(*batch);
   }
+  for (Node& node : nodes) {
+    if (node.first_tried == node.end_tried) continue;
+    // No score is negative unless it is refused, so their bits order them, and need no branch.
+    const auto bits_of = [&](std::size_t i) {
+      return std::bit_cast<std::int64_t>(tried_[i].score);
+    };
+    std::size_t first_best = node.first_tried;
+    std::int64_t top = bits_of(first_best);
+    for (std::size_t i = first_best + 1; i < node.end_tried; ++i) {
+      first_best += (i - first_best) & -static_cast<std::size_t>(bits_of(i) > top);
+      top = std::max(top, bits_of(i));
+    }
+    const Tried& tried = tried_[first_best];
+    CandidateSplit split{tried.score, tried.precedence, tried.key};
+    split.key -= split.ordering();
+    if (!split.beats(node.best)) continue;
+    node.best = split;
+    node.column = tried.column;
+  }
+  tried_.clear();
 }
 
 double BatchSearch::penalty(Node& node, std::int32_t categories) const {
@@ -221,38 +242,25 @@ double BatchSearch::penalty(Node& node, std::int32_t categories) const {
 
 void BatchSearch::search(Batch& batch) {
   OrderingBatch& orderings = batch.orderings;
-  const std::span<const Lane> lanes = std::span(batch.lanes).first(std::exchange(batch.used, 0));
-  std::int32_t rows = 0;
-  std::int32_t classes = 0;
-  for (const Lane& lane : lanes) {
-    rows = std::max(rows, lane.node->rows.size);
-    classes = std::max(classes, lane.node->classes);
-  }
-  for (std::size_t i = lanes.size(); i < max_lanes; ++i) {
+  const std::int32_t used = std::exchange(batch.used, 0);
+  for (std::int32_t i = used; i < max_lanes; ++i) {
     orderings.sizes[i] = 0;
     orderings.amounts[i] = orderings.amounts[0];
   }
-  orderings.rows = rows;
-  orderings.indicators = context_.task.classes == 2 ? 1 : classes;
+  if (context_.task.classes == 2) orderings.indicators = 1;
   orderings.min_rows = context_.settings.min_samples_leaf;
-  orderings.network = networks[rows].data();
-  orderings.comparators = static_cast<std::int32_t>(networks[rows].size());
-  (batch.is_categorical ? kernels_.split_categories : kernels_.split_ranks)(orderings);
-
-  if (batch.is_categorical) return take_categories(orderings, lanes);
-  for (std::size_t i = 0; i < lanes.size(); ++i) {
-    // Any lane may win, so a loser is written too, which is cheaper than a branch.
-    Node& node = *lanes[i].node;
-    const CandidateSplit split{orderings.scores[i], lanes[i].precedence, orderings.keys[i]};
-    const int wins = (split.score > node.best.score ? 1 : 0) |
-                     ((split.score == node.best.score ? 1 : 0) &
-                      (split.precedence < node.best.precedence ? 1 : 0));
-    Node& written = *std::array{&loser_, &node}[wins];
-    written.best.score = split.score;
-    written.best.precedence = split.precedence;
-    written.best.key = split.key - split.ordering();
-    written.column = lanes[i].column;
+  if (&batch == &categorical_) {
+    kernels_.split_categories(orderings);
+    take_categories(orderings, std::span(category_lanes_).first(used));
+  } else {
+    kernels_.split_ranks(orderings);
+    Tried* tried = tried_.data() + tried_.size() - used;
+    for (std::int32_t i = 0; i < used; ++i) {
+      tried[i].score = orderings.scores[i];
+      tried[i].key = orderings.keys[i];
+    }
   }
+  orderings.rows = orderings.indicators = 0;
 }
 
 void BatchSearch::take_categories(const OrderingBatch& orderings,

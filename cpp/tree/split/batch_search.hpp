@@ -11,8 +11,10 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "core/buffer.hpp"
+#include "core/random.hpp"
 #include "kernels/kernels.hpp"
 #include "tree/split/candidate_split.hpp"
 #include "tree/split/division.hpp"
@@ -26,6 +28,9 @@ class BatchSearch {
     CandidateSplit best;
     std::int32_t column;  // of the best split
 
+    Random random;
+    std::size_t first_tried;  // its numeric orderings, in order of precedence
+    std::size_t end_tried;
     std::int32_t classes;
     double impurity;  // as NodeSums::perfect_gain, or negative until it is needed
     double effective_rows;
@@ -42,15 +47,15 @@ class BatchSearch {
 
   explicit BatchSearch(const BuildContext& context);
 
-  // Returns false if a row's count is too large. The node must last until the next flush.
-  bool load(Node& node, const Rows& rows) const;
+  // Returns false if a row's count is too large. The node must last until `finish`.
+  bool load(Node& node, const Rows& rows, Random random) const;
 
   // Takes the column that was drawn `draw`th, and returns whether it varies in the node. Batches
-  // are fullest if nodes come in order of size.
+  // are fullest if nodes come in order of size. The node must be the last that was loaded.
   bool add_column(Node& node, std::int32_t column, std::int32_t draw);
 
-  // Searches the orderings that are still waiting. Only then is each node's best split final.
-  void flush();
+  // Searches the orderings that are still waiting. Then sets each loaded node's best split.
+  void finish(std::span<Node> nodes);
 
  private:
   struct Lane {
@@ -59,11 +64,16 @@ class BatchSearch {
     std::int32_t precedence;
   };
 
+  struct Tried {
+    double score;
+    Key key;
+    std::int32_t column;
+    std::int32_t precedence;
+  };
+
   struct Batch {
     OrderingBatch orderings{};
-    std::array<Lane, max_lanes> lanes{};
     std::int32_t used = 0;
-    bool is_categorical = false;
 
     BatchItem* next_items() { return orderings.items + used; }
   };
@@ -81,9 +91,10 @@ class BatchSearch {
 
   const BuildContext& context_;
   const BatchKernels& kernels_ = kernels().batches;
-  Node loser_{};
   Batch numeric_;
-  Batch categorical_{.is_categorical = true};
+  Batch categorical_;
+  std::vector<Tried> tried_;
+  std::array<Lane, max_lanes> category_lanes_{};
 };
 
 }  // namespace hornbeam

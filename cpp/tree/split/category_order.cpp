@@ -40,7 +40,7 @@ CategoryOrder::CategoryOrder(const BuildContext& context) : context_(context) {
   means_.reserve(most);
 }
 
-void CategoryOrder::load(const Rows& rows) {
+void CategoryOrder::load(const Rows& rows, Random random) {
   size_ = rows.size;
   double* weights = weights_.reserve(size_);
   const double total = rows.total_weight();
@@ -52,7 +52,7 @@ void CategoryOrder::load(const Rows& rows) {
   rows_.reserve(std::size_t{1} * size_ * (one_will_do ? 1 : CandidateSplit::orderings_per_column));
   responses_ = 0;
   if (context_.data.classes > 0) {
-    load_classes(rows);
+    load_classes(rows, random);
   } else {
     load_targets(rows);
   }
@@ -65,8 +65,9 @@ void CategoryOrder::add_response(Response response) {
   for (std::int32_t i = 0; i < size_; ++i) part[i] = {weights[i], weights[i] * response(i)};
 }
 
-// The heaviest classes, or with several outputs one class of each of the first that vary.
-void CategoryOrder::load_classes(const Rows& rows) {
+// The heaviest classes, or with several outputs one class of each of the first that vary. A single
+// class is drawn instead, as the heaviest may have nothing to do with a column.
+void CategoryOrder::load_classes(const Rows& rows, Random random) {
   const TrainingSet& data = context_.data;
   const auto label = [&](std::int32_t i, std::int32_t output) {
     return data.labels_at(rows.positions[i])[output];
@@ -96,8 +97,10 @@ void CategoryOrder::load_classes(const Rows& rows) {
     if (i == 0 || label(i, 0) != label(i - 1, 0)) class_weights_.emplace_back(0, label(i, 0));
     class_weights_.back().first += weights_[i];
   }
-  std::ranges::sort(class_weights_, std::greater{});
   const std::size_t classes = class_weights_.size();
+  if (classes > 2 && context_.category_orderings() == 1)
+    return add_class(0, label(static_cast<std::int32_t>(random.below(size_)), 0));
+  std::ranges::sort(class_weights_, std::greater{});
   const std::size_t tried =
       classes == 2 ? 1 : std::min<std::size_t>(classes, context_.category_orderings());
   for (std::size_t k = 0; k < tried; ++k) add_class(0, class_weights_[k].second);

@@ -32,7 +32,7 @@ class CategoryOrder {
  public:
   explicit CategoryOrder(const BuildContext& context);
 
-  void load(const Rows& rows);
+  void load(const Rows& rows, Random random);
   [[nodiscard]] std::int32_t responses() const { return responses_; }
 
   // `categories` has one for each row.
@@ -53,7 +53,7 @@ class CategoryOrder {
     double amount;
   };
 
-  void load_classes(const Rows& rows);
+  void load_classes(const Rows& rows, Random random);
   void load_targets(const Rows& rows);
   template <class Response>
   void add_response(Response response);

@@ -11,6 +11,7 @@
 #include "tree/model/impurity.hpp"
 #include "tree/split/category_order.hpp"
 #include "tree/split/category_table.hpp"
+#include "tree/split/column_draw.hpp"
 #include "tree/split/division.hpp"
 
 namespace hornbeam {
@@ -41,7 +42,10 @@ class CategorySearch {
         sides_(context.task) {}
 
   // Starts on a node.
-  void begin() { is_loaded_ = is_measured_ = false; }
+  void begin(Random random) {
+    node_random_ = random;
+    is_loaded_ = is_measured_ = false;
+  }
 
   // Searches the column that was drawn `draw`th, and returns whether it varies in the node.
   bool add(Search& search, std::int32_t column, std::int32_t draw, Random random) {
@@ -77,7 +81,10 @@ class CategorySearch {
 
   void add_by_rows(Search& search, const Key* categories, KeyRange range, std::int32_t draw,
                    Random random) {
-    if (!std::exchange(is_loaded_, true)) order_.load(node_.rows());
+    if (!std::exchange(is_loaded_, true))
+      order_.load(
+          node_.rows(),
+          stream_of_draw(node_random_, context_.task.columns));  // a stream that no column has
     order_.sum_rows(categories, range, 0);
     const std::int32_t orderings =
         at_random_ || order_.present().size() == 2 ? 1 : order_.responses();
@@ -132,6 +139,7 @@ class CategorySearch {
   Buffer<Key> categories_;
   Buffer<Key> keys_;
 
+  Random node_random_;
   bool is_loaded_ = false;    // whether order_ has the node's rows
   bool is_measured_ = false;  // whether the next two are the node's
   double perfect_gain_ = 0;

@@ -1,6 +1,7 @@
 #include "tree/split/category_table.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 #include <utility>
 
@@ -104,15 +105,35 @@ std::int32_t CategoryTable<Sum>::responses() const {
   return classes <= 2 || count_ == 2 ? 1 : std::min(classes, context_.category_orderings());
 }
 
+// A class's merit is the fall in its Gini impurity if every category were set apart, less the fall
+// that chance would give. Where the choice changes only the order's direction, it is its weight.
+template <class Sum>
+void CategoryTable<Sum>::rate_classes() {
+  const Scoring& scoring = node_->scoring();
+  merits_.assign(scoring.totals, scoring.totals + scoring.target_statistics);
+  if (merits_.size() <= 2 || count_ == 2) return;
+  double* inverses = means_.data();
+  for (std::size_t i = 0; i < count_; ++i) inverses[i] = 1 / weights_[i];
+  const double chance = static_cast<double>(count_ - 1) / node_->rows().size;
+  for (std::int32_t k = 0; k < scoring.target_statistics; ++k) {
+    const Sum* sums = line(k);
+    const double total = scoring.totals[k];
+    const double share = total / scoring.weight;
+    double squares = 0;
+    for (std::size_t i = 0; i < count_; ++i)
+      squares += static_cast<double>(sums[i]) * static_cast<double>(sums[i]) * inverses[i];
+    merits_[k] = squares - (total * (share + (chance * (1 - share))));
+  }
+}
+
 template <class Sum>
 void CategoryTable<Sum>::order_by_mean(std::int32_t response, const SplitTable<Sum>& table) {
-  const Scoring& scoring = node_->scoring();
   double* means = means_.data();
   if (context_.task.classes > 0) {
-    if (response == 0) heaviest_.assign(scoring.totals, scoring.totals + scoring.target_statistics);
-    const auto heaviest = std::ranges::max_element(heaviest_);
-    *heaviest = 0;
-    const Sum* sums = line(static_cast<std::int32_t>(heaviest - heaviest_.begin()));
+    if (response == 0) rate_classes();
+    const auto best = std::ranges::max_element(merits_);
+    *best = -std::numeric_limits<double>::infinity();
+    const Sum* sums = line(static_cast<std::int32_t>(best - merits_.begin()));
     std::copy_n(sums, count_, means);
   } else {
     node_->sum_targets(sums_.data(), stride_, {means, count_});

@@ -39,6 +39,7 @@ class CategoryTable {
   std::int32_t number_present(Key* categories);
   void sum_rows(const Key* keys, Key low, std::int32_t width);
   void drop_absent();
+  void rate_classes();
   [[nodiscard]] Sum* line(std::int32_t statistic) const {
     return sums_.data() + (statistic * stride_);
   }
@@ -53,7 +54,7 @@ class CategoryTable {
   Buffer<double> weights_;  // by category present, as are the next two
   Buffer<double> means_;
   Buffer<Key> places_;
-  std::vector<double> heaviest_;  // by class: its weight, or 0 once it has been the response
+  std::vector<double> merits_;  // by class; minus infinity once it has been the response
   MeanSorter sorter_;
 };
 

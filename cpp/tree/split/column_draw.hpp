@@ -9,6 +9,9 @@
 
 namespace hornbeam {
 
+// A node's stream for the column that it drew `draw`th. Streams 0 and 1 are its children's.
+inline Random stream_of_draw(Random node, std::int32_t draw) { return node.branch(2 + draw); }
+
 // Draws a node's columns without replacement until enough are found that vary in it. Constant ones
 // are dropped from the list, which the node's children inherit, so none is read twice on a path.
 //

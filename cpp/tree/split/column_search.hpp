@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -17,6 +18,7 @@
 #include "kernels/padded.hpp"
 #include "tree/split/candidate_split.hpp"
 #include "tree/split/category_search.hpp"
+#include "tree/split/column_draw.hpp"
 #include "tree/split/division.hpp"
 #include "tree/split/node_columns.hpp"
 
@@ -45,7 +47,7 @@ class alignas(64) ColumnSearch {
     if (at_random_) values_.reserve(size_);
     keys_used_ = 0;
     kept_.clear();
-    categories_.begin();
+    categories_.begin(random);
     search_.begin(node_);
   }
 
@@ -100,6 +102,9 @@ class alignas(64) ColumnSearch {
   // Coarse keys that span fewer bytes would leave too many rows to be read again.
   static constexpr Key min_coarse_span = 32;
 
+  // A binary search takes as long as looking through the bins of this many rows.
+  static constexpr std::size_t rows_per_search = 256;
+
   struct Kept {
     std::int32_t draw;
     Division division;
@@ -152,8 +157,7 @@ class alignas(64) ColumnSearch {
     return true;
   }
 
-  // Streams 0 and 1 are the children's.
-  [[nodiscard]] Random stream_of(std::int32_t draw) const { return random_.branch(2 + draw); }
+  [[nodiscard]] Random stream_of(std::int32_t draw) const { return stream_of_draw(random_, draw); }
 
   // Lists the rows of one coarse bin in indices_, and returns their values.
   std::span<const double> values_in(Key bin, std::int32_t column, const Key* bins) {
@@ -165,6 +169,22 @@ class alignas(64) ColumnSearch {
     return {values_.data(), static_cast<std::size_t>(count)};
   }
 
+  // The value of the first of these rows that is in the node, if a few searches find one.
+  std::optional<double> first_in_node(std::span<const std::int32_t> listed, std::int32_t column) {
+    if (!context_.rows_are_sorted) return {};
+    const std::span<const std::int32_t> rows(node_.rows().positions, size_);
+    const std::size_t tries = std::min(listed.size(), rows.size() / rows_per_search);
+    for (const std::int32_t& position : listed.first(tries)) {
+      std::size_t at = 0;
+      for (std::size_t size = rows.size(); size > 1; size -= size / 2)
+        at += (size / 2) * static_cast<std::size_t>(rows[at + (size / 2)] <= position);
+      if (rows[at] != position) continue;
+      columns_.values_at(column, &position, 1, values_.data());
+      return values_[0];
+    }
+    return {};
+  }
+
   // Reads only the values in the lowest bin, the highest and the threshold's. Returns false if all
   // must be read instead.
   bool split_coarse(std::int32_t column, std::int32_t draw, Key* keys, Division& division) {
@@ -172,9 +192,13 @@ class alignas(64) ColumnSearch {
     if (coarse == nullptr) return false;
     const KeyRange range = columns_.keys(*coarse, keys);
     if (range.high - range.low < min_coarse_span) return false;
-    const double low = std::ranges::min(values_in(range.low, column, keys));
-    const double high = std::ranges::max(values_in(range.high, column, keys));
-    const double threshold = threshold_within(low, high, stream_of(draw).unit());
+    std::optional<double> low;
+    std::optional<double> high;
+    if (range.low == 0) low = first_in_node(coarse->lowest, column);
+    if (range.high == coarse->edges.bins() - 1) high = first_in_node(coarse->highest, column);
+    if (!low) low = std::ranges::min(values_in(range.low, column, keys));
+    if (!high) high = std::ranges::max(values_in(range.high, column, keys));
+    const double threshold = threshold_within(*low, *high, stream_of(draw).unit());
     const Key bin = coarse->edges.bin_of(threshold);
     const std::span<const double> values = values_in(bin, column, keys);
     for (Key& key : std::span(keys, size_)) key = key > bin ? 1 : 0;
