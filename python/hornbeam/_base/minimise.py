@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.blas import daxpy, ddot
 
 from hornbeam._data.targets import Floats
 
@@ -108,7 +109,10 @@ def _direction(
     free: Mask,
     preconditioner: Preconditioner | None,
 ) -> Floats:
-    """The two-loop recursion, over the free coordinates alone."""
+    """The two-loop recursion, over the free coordinates alone.
+
+    It calls BLAS directly, because on short vectors NumPy's operators take several times as long.
+    """
     chosen = slice(None) if free is None else np.flatnonzero(free)
 
     def embedded(*vectors: Floats) -> Floats:
@@ -119,10 +123,11 @@ def _direction(
     pairs = []
     q = -subgradient[chosen]
     for move, change in reversed(history):
-        move, change = move[chosen], change[chosen]
-        if (curvature := move @ change) > 0:
-            alpha = move @ q / curvature
-            q -= alpha * change
+        if free is not None:
+            move, change = move[chosen], change[chosen]
+        if (curvature := ddot(move, change)) > 0:
+            alpha = ddot(move, q) / curvature
+            q = daxpy(change, q, len(q), -alpha)
             pairs.append((move, change, curvature, alpha))
     if pairs:
         _, newest, curvature, _ = pairs[0]
@@ -135,7 +140,7 @@ def _direction(
     else:
         q /= max(1.0, float(np.linalg.norm(q)))
     for move, change, curvature, alpha in reversed(pairs):
-        q += (alpha - change @ q / curvature) * move
+        q = daxpy(move, q, len(q), alpha - ddot(change, q) / curvature)
     return q if free is None else embedded(q)[0]
 
 
