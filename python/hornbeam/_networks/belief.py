@@ -30,11 +30,11 @@ TRIMMED_ONE_IN = 200
 RANGE_DEVIATIONS = 3
 
 
-def _fences(table: Table, rows: Rows) -> tuple[Any, Any]:
+def _fences(table: Table, rows: Rows) -> tuple[Floats, Floats]:
     """Beyond these a value is an outlier. A column that is mostly one value has none."""
     rows = sample_of(rows, min(SAMPLED_ROWS, 1 + CHUNK_CELLS // table.shape[1]))
     if (count := len(rows)) < MIN_SETTLED_ROWS:
-        return -np.inf, np.inf
+        return np.full(table.shape[1], -np.inf), np.full(table.shape[1], np.inf)
     ordered, trimmed = np.sort(table.dense_rows(rows), axis=0), 1 + count // TRIMMED_ONE_IN
     low, lower, upper, high = ordered[[trimmed, count // 4, -1 - count // 4, -1 - trimmed]].astype(
         float
@@ -63,8 +63,12 @@ class RangeScaler(ColumnScaler):
         ends = [] if self.ranges is None else [*self.ranges]
         low, high = _fences(table, data.rows)
         for values in map(table.dense_rows, _chunks(table, data.rows)):
-            values = np.where((low <= values) & (values <= high), values, np.nan)
-            ends += [np.fmin.reduce(values), np.fmax.reduce(values)]
+            least, most = values.min(axis=0).astype(float), values.max(axis=0).astype(float)
+            far = np.flatnonzero((least < low) | (most > high))
+            part = values[:, far]
+            part = np.where((low[far] <= part) & (part <= high[far]), part, np.nan)
+            least[far], most[far] = np.fmin.reduce(part), np.fmax.reduce(part)
+            ends += [least, most]
         self.ranges = np.array([np.fmin.reduce(ends), np.fmax.reduce(ends)], float)
         return moments
 
@@ -114,7 +118,9 @@ class DeepBeliefClassifier(NetworkClassifier):
         features = view(inputs.table, *self._column_scaler.scaling)
         if self.standardize:  # a machine cannot take the outliers
             parts = map(features.read, _chunks(inputs.table, rows))
-            inside = np.concatenate([np.abs(part - 0.5).max(axis=1) <= 1 for part in parts])
+            inside = np.concatenate(
+                [(part.min(axis=1) >= -0.5) & (part.max(axis=1) <= 1.5) for part in parts]
+            )
             rows = rows[inside] if inside.any() else rows
         if targets.weights is not None and np.ptp(targets.weights[rows]) > 0:
             random = np.random.default_rng(self._epoch_seed)  # a machine takes no weights

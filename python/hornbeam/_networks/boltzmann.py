@@ -18,7 +18,7 @@ from hornbeam._base.estimator import Estimator
 from hornbeam._base.numeric import dense_view, for_many_passes, linear_scores, threads_to_predict
 from hornbeam._base.progress import log_line, logs_losses, progress_bar
 from hornbeam._base.sklearn_private import Interval
-from hornbeam._base.threads import thread_count
+from hornbeam._base.threads import one_blas_thread, thread_count
 from hornbeam._data.input import Table, read_for_fit, read_for_predict
 from hornbeam._data.rows import Rows, sample_of
 from hornbeam._data.targets import Floats
@@ -226,8 +226,10 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     def _reconstruction_loss(self, visible: Floats) -> float:
         """The log loss per visible unit, after going to the hidden units and back."""
         hidden = self._hidden_units((visible,), self.components_.dtype.name, 1, None)
-        scores = np.einsum("ik,kj->ij", hidden, self.components_) + self.intercept_visible_
-        return float(np.mean(np.logaddexp(0, scores) - visible * scores))
+        with one_blas_thread:
+            scores = hidden @ self.components_ + self.intercept_visible_
+        softplus = np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores)))  # logaddexp is slow
+        return float(np.mean(softplus - visible * scores))
 
     def _check_state(self) -> None:
         shapes = [
