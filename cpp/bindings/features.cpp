@@ -27,11 +27,13 @@ Matrix<const double> matrix_of(const Array<double>& array) {
 
 // NumPy takes several times as long over short rows.
 void register_predictions(py::module_& module) {
-  py::native_enum<Wanted>(module, "Wanted", "enum.Enum")
+  py::native_enum<Wanted>(module, "Wanted", "enum.IntEnum")
       .value("outputs", Wanted::outputs)
       .value("native_outputs", Wanted::native_outputs)
       .value("probabilities", Wanted::probabilities)
       .value("classes", Wanted::classes)
+      .value("single_outputs", Wanted::single_outputs)
+      .value("means", Wanted::means)
       .finalize();
   module.def("best_columns", [](const Array<double>& scores) {
     const Matrix<const double> rows = matrix_of(scores);

@@ -23,23 +23,65 @@ namespace {
 
 using namespace pybind11::literals;
 
+// Coefficients or intercepts as users may have assigned them. NumPy would take longer to convert a
+// float, or an array of float32, than a row takes to predict.
 template <class Real>
-py::array predict_linear(py::handle source, const Array<Real>& coefficients,
-                         const Array<Real>& intercepts, Output output, Wanted wanted, int threads,
+class Numbers {
+ public:
+  explicit Numbers(py::handle given) {
+    if (PyFloat_Check(given.ptr())) {
+      converted_.assign(1, static_cast<Real>(PyFloat_AS_DOUBLE(given.ptr())));
+    } else if (std::is_same_v<Real, double> && py::isinstance<Array<float>>(given)) {
+      array_ = py::reinterpret_borrow<py::object>(given);
+      const std::span<const float> values = all<float>();
+      converted_.assign(values.begin(), values.end());
+    } else {
+      array_ = Array<Real>(py::reinterpret_borrow<py::object>(given));
+    }
+  }
+
+  [[nodiscard]] std::span<const Real> values() const {
+    return converted_.empty() ? all<Real>() : converted_;
+  }
+
+  // As outputs by columns. Only a vector `is_flat`.
+  [[nodiscard]] Matrix<const Real> matrix() const {
+    require(array_ && (is_flat() || array().ndim() == 2), mismatch);
+    const py::ssize_t rows = is_flat() ? 1 : array().shape(0);
+    const py::ssize_t columns = array().shape(array().ndim() - 1);
+    require(std::max(rows, columns) <= Table::max_columns, mismatch);
+    return {values().data(), columns, static_cast<std::int32_t>(rows),
+            static_cast<std::int32_t>(columns)};
+  }
+  [[nodiscard]] bool is_flat() const { return array().ndim() == 1; }
+
+ private:
+  static constexpr auto mismatch =
+      "coef_ and intercept_ do not match each other or the columns of X.";
+
+  [[nodiscard]] py::array array() const { return py::reinterpret_borrow<py::array>(array_); }
+
+  template <class T>
+  [[nodiscard]] std::span<const T> all() const {
+    const void* data = array().data();
+    require(reinterpret_cast<std::uintptr_t>(data) % alignof(T) == 0, "Expected an aligned array.");
+    return {static_cast<const T*>(data), static_cast<std::size_t>(array().size())};
+  }
+
+  py::object array_;
+  std::vector<Real> converted_;
+};
+
+// A vector of coefficients gives a vector of outputs.
+template <class Real>
+py::array predict_linear(py::handle source, py::handle coefficients, py::handle intercepts,
+                         std::uint8_t output, std::uint8_t wanted, int threads,
                          const Maybe<std::int32_t>& rows) {
-  require(coefficients.ndim() == 2 && coefficients.shape(0) <= Table::max_columns &&
-              coefficients.shape(1) <= Table::max_columns,
-          "coef_ and intercept_ do not match each other or the columns of X.");
-  require((reinterpret_cast<std::uintptr_t>(coefficients.data()) |
-           reinterpret_cast<std::uintptr_t>(intercepts.data())) %
-                  alignof(Real) ==
-              0,
-          "Expected an aligned array.");
-  const auto outputs = static_cast<std::int32_t>(coefficients.shape(0));
-  const auto columns = static_cast<std::int32_t>(coefficients.shape(1));
-  const LinearMap<Real> map{{coefficients.data(), columns, outputs, columns},
-                            {intercepts.data(), static_cast<std::size_t>(intercepts.size())}};
-  return predict_rows<Real>(map, outputs, {output, wanted}, source, threads, rows);
+  const Numbers<Real> weights(coefficients);
+  const Numbers<Real> starts(intercepts);
+  const LinearMap<Real> map{weights.matrix(), starts.values()};
+  return predict_rows<Real>(map, map.coefficients.rows, {output_of(output), wanted_of(wanted)},
+                            Source(source), threads, rows, weights.is_flat());
 }
 
 py::list term_samples(const Array<std::int32_t>& rows, const Array<double>& probabilities,

@@ -27,7 +27,7 @@ void register_choices(py::module_& module) {
       .value("selu", Activation::selu)
       .value("mish", Activation::mish)
       .finalize();
-  py::native_enum<Output>(module, "Output", "enum.Enum")
+  py::native_enum<Output>(module, "Output", "enum.IntEnum")
       .value("linear", Output::linear)
       .value("logistic", Output::logistic)
       .value("logistic_squared", Output::logistic_squared)
@@ -146,16 +146,20 @@ void register_precision(py::module_& module, const std::string& bits) {
           "slot"_a, "plain"_a)
       .def(
           "predict",
-          [](const Net& self, py::handle source, Wanted wanted, int threads,
-             const Maybe<std::int32_t>& rows, const Maybe<double>& line) {
-            const py::ssize_t outputs = self.architecture().sizes.back();
-            require(!line || line->size() == 2 * outputs,
+          [](const Net& self, py::handle source, std::uint8_t wanted, int threads,
+             const Maybe<std::int32_t>& rows, const Maybe<double>& line,
+             const Maybe<double>& centres, const Maybe<double>& factors) {
+            const Architecture& shape = self.architecture();
+            const Predictions predictions{shape.output, wanted_of(wanted), span_of(line).data(),
+                                          nullptr, shape.components};
+            require(!line || line->size() == 2 * py::ssize_t{predictions.width(shape.sizes.back())},
                     "Each output needs an offset and a scale.");
-            return predict_rows<Real>(self, outputs,
-                                      {self.architecture().output, wanted, span_of(line).data()},
-                                      source, threads, rows);
+            return predict_rows<Real>(self, shape.sizes.back(), predictions,
+                                      Source(source, centres, factors), threads, rows,
+                                      predictions.wanted == Wanted::means);
           },
-          "source"_a, "wanted"_a, "threads"_a, "rows"_a, "line"_a = py::none())
+          "source"_a, "wanted"_a, "threads"_a, "rows"_a, "line"_a = py::none(),
+          "centres"_a = py::none(), "factors"_a = py::none())
       .def(
           "trainer",
           [](Net& self, const Features& features, const Maybe<std::int32_t>& labels,

@@ -1,7 +1,10 @@
 #include <pybind11/native_enum.h>
 
+#include <numeric>
+
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
+#include "bindings/predict_rows.hpp"
 #include "svm/one_vs_one.hpp"
 
 namespace hornbeam {
@@ -39,15 +42,20 @@ void register_predictor(py::module_& module, const char* name) {
            "function"_a, py::keep_alive<1, 2>())
       .def(
           "decide",
-          [](const Predictor& self, const Features& queries, int threads,
-             const Array<std::int32_t>& rows) {
-            Array<double> values({rows.size(), static_cast<py::ssize_t>(self.pairs())});
-            run_job(threads, [&, picked = span_of(rows), out = values.mutable_data()](Job& job) {
-              self.decide(job, queries, picked, out);
+          [](const Predictor& self, py::handle queries, int threads,
+             const Maybe<std::int32_t>& rows, const Maybe<double>& centres,
+             const Maybe<double>& factors) {
+            const Source source(queries, centres, factors);
+            std::vector<std::int32_t> all(rows ? 0 : source.features().rows());
+            std::iota(all.begin(), all.end(), 0);
+            const RowList picked = rows ? span_of(rows) : all;
+            Array<double> values({std::ssize(picked), static_cast<py::ssize_t>(self.pairs())});
+            run_job(threads, [&, out = values.mutable_data()](Job& job) {
+              self.decide(job, source.features(), picked, out);
             });
             return values;
           },
-          "queries"_a, "threads"_a, "rows"_a);
+          "queries"_a, "threads"_a, "rows"_a, "centres"_a = py::none(), "factors"_a = py::none());
 }
 
 Array<double> wins(const Array<double>& values, std::int32_t classes, bool nudged) {

@@ -42,6 +42,18 @@ bool is_consecutive(RowList picked) {
   return std::ranges::adjacent_find(picked, breaks) == picked.end();
 }
 
+// Their sum of squares is quick to take, and is finite only if they all are.
+bool are_plainly_finite(std::span<const double> values) {
+  constexpr std::size_t step = 1 << 20;
+  double squares = 0;
+  for (std::size_t first = 0; first < values.size(); first += step) {
+    const auto count = static_cast<std::int32_t>(std::min(step, values.size() - first));
+    kernels().dot_doubles({&values[first], 0, &only_run, 1, count}, &values[first], squares,
+                          &squares);
+  }
+  return std::isfinite(squares);
+}
+
 void refuse_unless_finite(double value, const Table& table, std::int64_t row, std::int32_t column) {
   if (std::isfinite(value)) return;
   refuse_cell(table, row, column, std::isnan(value) ? "NaN" : "infinity",
@@ -55,7 +67,7 @@ Features::Features(Table table, Scaling scaling) : table_(std::move(table)) {
   keep(scaling);
   if (!table_.is_sparse()) return;
   const SparseCells& cells = table_.sparse;
-  if (all_finite<double>(cells.values.data(), cells.starts.back())) return;
+  if (are_plainly_finite(cells.values.first(cells.starts.back()))) return;
   for (std::int32_t row = 0; row < rows(); ++row) {
     for (std::int64_t entry = cells.starts[row]; entry < cells.starts[row + 1]; ++entry) {
       refuse_unless_finite(cells.values[entry], table_, row, cells.indices[entry]);
@@ -67,10 +79,11 @@ void Features::keep(Scaling scaling) {
   require(table_.rows < std::numeric_limits<std::int32_t>::max(),
           "This model takes fewer than 2,147,483,647 rows at a time.");
   require(columns() > 0 && columns() <= Table::max_columns, "X needs 1 to 16,777,216 columns.");
-  require(scaling.factors.size() == scaling.centres.size() &&
-              (scaling.centres.empty() || std::ssize(scaling.centres) == columns()),
+  require((scaling.factors.empty() || std::ssize(scaling.factors) == columns()) &&
+              (scaling.centres.empty() || scaling.centres.size() == scaling.factors.size()),
           "X has the wrong number of columns.");
   centres_.assign(scaling.centres.begin(), scaling.centres.end());
+  centres_.resize(scaling.factors.size());
   factors_.assign(scaling.factors.begin(), scaling.factors.end());
 }
 
@@ -232,7 +245,7 @@ void Features::dot(RowList picked, const double* weights, double start, double* 
     const Block& block = table_.blocks[0];
     const DotRuns kernel = block.dtype == Dtype::f32 ? kernels().dot_floats : kernels().dot_doubles;
     kernel(rows_of(block, picked), weights, start, out);
-    if (!all_finite<double>(out, picked.size())) refuse_non_finite(picked);
+    if (!are_plainly_finite({out, picked.size()})) refuse_non_finite(picked);
     return;
   }
   if (scratch.view().data == nullptr)

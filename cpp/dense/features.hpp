@@ -14,7 +14,8 @@ namespace hornbeam {
 
 using RowList = std::span<const std::int32_t>;
 
-// A column's values become (value - centre) * factor. Both are empty if nothing is to be done.
+// A column's values become (value - centre) * factor. Empty centres are 0, and both are empty if
+// nothing is to be done.
 struct Scaling {
   std::span<const double> centres;
   std::span<const double> factors;

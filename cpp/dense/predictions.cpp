@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <vector>
 
 #include "core/finite.hpp"
 #include "core/require.hpp"
@@ -23,15 +24,43 @@ void copy_rows(const Matrix<Real>& from, Out* to) {
     std::copy_n(from.data + (i * from.stride), from.columns, to + (i * from.columns));
 }
 
-template <class Real>
-void write_outputs(const Matrix<Real>& outputs, const double* line, double* to) {
-  copy_rows(outputs, to);
-  const std::ptrdiff_t columns = outputs.columns;
+void apply_line(const double* line, std::ptrdiff_t rows, std::ptrdiff_t columns, double* values) {
   for (std::ptrdiff_t k = 0; line != nullptr && k < columns; ++k) {
     const double offset = line[k];
     const double scale = line[columns + k];
-    for (std::ptrdiff_t i = 0; i < outputs.rows; ++i)
-      to[(i * columns) + k] = (to[(i * columns) + k] * scale) + offset;
+    for (std::ptrdiff_t i = 0; i < rows; ++i)
+      values[(i * columns) + k] = (values[(i * columns) + k] * scale) + offset;
+  }
+}
+
+template <class Real>
+void write_mixture_means(const Matrix<Real>& scores, std::ptrdiff_t components,
+                         std::ptrdiff_t targets, double* to) {
+  // The weights go by component, so that the loops over rows are long.
+  const std::ptrdiff_t rows = scores.rows;
+  std::vector<double> room((components + 1) * rows);
+  const std::span weights = std::span(room).first(components * rows);
+  for (std::ptrdiff_t i = 0; i < rows; ++i) {
+    const Real* row = scores.data + (i * scores.stride);
+    Real top = row[0];
+    for (std::ptrdiff_t k = 1; k < components; ++k) top = std::max(top, row[k]);
+    for (std::ptrdiff_t k = 0; k < components; ++k)
+      weights[(k * rows) + i] = static_cast<double>(row[k]) - top;
+  }
+  exponentiate(weights);
+  double* totals = room.data() + weights.size();
+  std::fill_n(to, rows * targets, 0.0);
+  for (std::ptrdiff_t k = 0; k < components; ++k) {
+    const double* weight = &weights[k * rows];
+    for (std::ptrdiff_t i = 0; i < rows; ++i) totals[i] += weight[i];
+    for (std::ptrdiff_t j = 0; j < targets; ++j) {
+      const Real* means = scores.data + components + (k * targets) + j;
+      for (std::ptrdiff_t i = 0; i < rows; ++i)
+        to[(i * targets) + j] += weight[i] * means[i * scores.stride];
+    }
+  }
+  for (std::ptrdiff_t j = 0; j < targets; ++j) {
+    for (std::ptrdiff_t i = 0; i < rows; ++i) to[(i * targets) + j] /= totals[i];
   }
 }
 
@@ -70,16 +99,28 @@ void Predictions::write(const Matrix<Real>& scores, std::int64_t first_row) cons
   Real squares = 0;
   dense.dot_rows({values, 0, 1, size}, values, 0, &squares, 0);
   const std::ptrdiff_t tested = std::isfinite(squares) ? size : 0;
-  require(all_finite<Real>(values + tested, (rows * stride) - tested),
-          "A prediction overflowed: X has values too large for this model.");
+  constexpr auto overflow = "A prediction overflowed: X has values too large for this model.";
+  require(all_finite<Real>(values + tested, (rows * stride) - tested), overflow);
+  const std::int64_t first = first_row * width(columns);
   switch (wanted) {
     case Wanted::outputs:
-      return write_outputs(scores, line, static_cast<double*>(data) + (first_row * columns));
-    case Wanted::native_outputs:
-      return copy_rows(scores, static_cast<Real*>(data) + (first_row * columns));
+    case Wanted::means: {
+      double* to = static_cast<double*>(data) + first;
+      if (wanted == Wanted::means && components > 0) {
+        write_mixture_means(scores, components, width(columns), to);
+      } else {
+        copy_rows(scores, to);
+      }
+      return apply_line(line, rows, width(columns), to);
+    }
+    case Wanted::single_outputs: {
+      float* to = static_cast<float*>(data) + first;
+      copy_rows(scores, to);
+      return require(all_finite<float>(to, std::ptrdiff_t{rows} * columns), overflow);
+    }
+    case Wanted::native_outputs: return copy_rows(scores, static_cast<Real*>(data) + first);
     case Wanted::probabilities:
-      return write_probabilities(scores,
-                                 static_cast<double*>(data) + (first_row * std::max(columns, 2)));
+      return write_probabilities(scores, static_cast<double*>(data) + first);
     case Wanted::classes: break;
   }
   std::int64_t* classes = static_cast<std::int64_t*>(data) + first_row;

@@ -1,6 +1,7 @@
 #include "linear/predict.hpp"
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <type_traits>
 
@@ -11,7 +12,8 @@
 namespace hornbeam {
 namespace {
 
-constexpr double cost_per_thread = 3e6;  // multiply-adds
+constexpr double cost_per_thread = 3e6;      // multiply-adds
+constexpr double row_cost_per_thread = 5e5;  // a lone row waits for memory, not for arithmetic
 constexpr double read_cost = 8;
 constexpr double sparse_cost = 4;
 
@@ -53,12 +55,18 @@ class Scorer {
     return std::is_same_v<Real, double> && map.coefficients.rows == 1;
   }
 
-  Matrix<Real> score(RowList picked) {
+  // `threads` may share a lone row's outputs.
+  Matrix<Real> score(Job& job, int threads, RowList picked) {
     const Matrix<Real> scores = some_rows(scores_.view(), 0, std::ssize(picked));
     if (features_.is_sparse()) {
       multiply_sparse(features_.sparse_rows(picked), scores);
     } else if (rows_.view().data != nullptr) {
-      multiply_dense(picked, scores);
+      features_.read(picked, rows_.row(0), rows_.view().stride);
+      if (transposes_weights()) {
+        multiply_by_blocks(job, threads, scores);
+      } else {
+        multiply_dense(scores);
+      }
     } else if constexpr (std::is_same_v<Real, double>) {
       features_.dot(picked, weights_.data, *intercepts_.row(0), scores.data, scratch_);
     }
@@ -66,6 +74,43 @@ class Scorer {
   }
 
  private:
+  static constexpr std::int32_t line = line_size<Real>;
+  static constexpr std::int32_t block_outputs = panel_size<Real>;
+  static constexpr std::int32_t block_columns = 64;
+
+  [[nodiscard]] bool transposes_weights() const {
+    return !is_transposed_ && by_column_ == nullptr && weights_.rows >= many_outputs &&
+           weights_.columns >= block_columns;
+  }
+
+  // A row or two would leave most lanes idle. So the outputs take the lanes, and each block of
+  // weights is transposed as it is needed. The last block of each kind overlaps the one before.
+  void multiply_by_blocks(Job& job, int threads, const Matrix<Real>& scores) const {
+    const std::int32_t whole = weights_.rows / line * line;
+    parallel_for(job, (whole + block_outputs - 1) / block_outputs, threads,
+                 [&](std::size_t task, int) {
+                   const std::int32_t first = static_cast<std::int32_t>(task) * block_outputs;
+                   multiply_block(first, std::min(block_outputs, whole - first), scores);
+                 });
+    if (whole < weights_.rows) multiply_block(weights_.rows - line, line, scores);
+  }
+
+  void multiply_block(std::int32_t first, std::int32_t outputs, const Matrix<Real>& scores) const {
+    const Matrix<Real> sums = some_columns(scores, first, outputs);
+    alignas(64) std::array<Real, std::size_t{block_columns} * block_outputs> block;
+    for (std::int32_t next = 0; next < weights_.columns; next += block_columns) {
+      const std::int32_t column = std::min(next, weights_.columns - block_columns);
+      dense_.transpose(some_columns(some_rows(weights_, first, outputs), column, block_columns),
+                       block.data(), block_outputs);
+      dense_.multiply({{rows_.row(0) + next, rows_.view().stride, 1},
+                       {block.data() + ((next - column) * block_outputs), block_outputs,
+                        block_columns - (next - column), outputs},
+                       next == 0 ? intercepts_.row(0) + first : sums.data,
+                       next == 0 ? 0 : sums.stride,
+                       sums});
+    }
+  }
+
   static std::int32_t whole_lines(std::int32_t size) {
     return static_cast<std::int32_t>(round_up(size, line_size<Real>));
   }
@@ -79,8 +124,7 @@ class Scorer {
     }
   }
 
-  void multiply_dense(RowList picked, const Matrix<Real>& scores) const {
-    features_.read(picked, rows_.row(0), rows_.view().stride);
+  void multiply_dense(const Matrix<Real>& scores) const {
     if (by_column_ != nullptr) {
       return dense_.multiply({as_factor(constant(rows_.view())), constant(by_column_->view()),
                               intercepts_.row(0), 0, scores});
@@ -149,10 +193,12 @@ void predict(Job& job, const LinearMap<Real>& map, const Features& features, Row
   }
 
   const double cost = cells * (weights.rows + read_cost) * (features.is_sparse() ? sparse_cost : 1);
+  const auto row_size = static_cast<std::int32_t>(features.row_size());
   const std::int32_t most = Scorer<Real>::is_one_dot(map)
-                                ? std::clamp(16'384 / weights.columns, 8, 1024) / 8 * 8
+                                ? std::clamp(16'384 / row_size, 8, 1024) / 8 * 8
                             : is_copied && !features.is_sparse() ? copied_chunk_rows
                                                                  : panel_size<Real>;
+  const int row_threads = chunks.rows() == 1 ? job.threads_for(cost, row_cost_per_thread) : 1;
   chunks.run(
       job, job.threads_for(cost, cost_per_thread), most,
       [&](std::int32_t capacity) {
@@ -160,7 +206,7 @@ void predict(Job& job, const LinearMap<Real>& map, const Features& features, Row
                                               capacity);
       },
       [&](Scorer<Real>& scorer, RowList rows, std::int64_t first) {
-        predictions.write(scorer.score(rows), first);
+        predictions.write(scorer.score(job, row_threads, rows), first);
       });
 }
 

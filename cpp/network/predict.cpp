@@ -4,6 +4,7 @@
 
 #include "dense/row_chunks.hpp"
 #include "network/batch.hpp"
+#include "simd/denormals.hpp"
 
 namespace hornbeam {
 namespace {
@@ -24,7 +25,11 @@ void predict(Job& job, const Network<Real>& network, const Features& features, R
         return std::make_unique<Batch<Real>>(network, features, capacity, false);
       },
       [&](Batch<Real>& batch, RowList rows, std::int64_t first) {
-        predictions.write(batch.predict(job, {0, rows}), first);
+        const auto scores = [&] {
+          const FlushDenormals flushing;  // as in training, which leaves idle units' weights tiny
+          return batch.predict(job, {0, rows});
+        };
+        predictions.write(scores(), first);
       });
 }
 

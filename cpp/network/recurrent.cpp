@@ -44,7 +44,8 @@ class RecurrentPass final : public BackbonePass<Real> {
       }
       features_.read(picked_, inputs.data + units_, inputs.stride);
       const Matrix<Real> sums = at(sums_, time);
-      layer_.forward(network_.data(Slot::values), {constant(inputs), {}}, sums);
+      // The first state is 0, and adds nothing.
+      add_up(constant(inputs), time == 0 ? units_ : 0, sums);
       if (is_lstm_) {
         kernels().backbones<Real>().lstm_forward(lstm_step(time, at(memories_, time).data));
         continue;
@@ -93,6 +94,19 @@ class RecurrentPass final : public BackbonePass<Real> {
   }
 
  private:
+  // The layer's sums over the inputs from `first_input` on.
+  void add_up(const Matrix<const Real>& inputs, std::int32_t first_input,
+              const Matrix<Real>& sums) const {
+    const Real* parameters = network_.data(Slot::values);
+    const Matrix<const Real> used = some_columns(inputs, first_input, inputs.columns);
+    for (std::int32_t first = 0; first < layer_.outputs(); first += panel_size<Real>) {
+      layer_.multiply({as_factor(used),
+                       some_rows(layer_.panel(parameters, first), first_input, used.columns),
+                       parameters + layer_.bias_offset() + first, 0,
+                       some_columns(sums, first, panel_size<Real>)});
+    }
+  }
+
   void plan(RowList rows) {
     const auto length = [&](std::int32_t i) { return features_.sequence(rows[i]).length; };
     order_.resize(rows.size());

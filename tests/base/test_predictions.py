@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, special
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 
 import hornbeam
 from helpers import fingerprint, mixed_table, small, table
@@ -37,6 +39,85 @@ def test_linear_scores_are_numpys_in_any_batch_and_layout(instruction_set, rows,
     whole = model.predict(sparse.csr_array(X))
     np.testing.assert_allclose(whole, expected, atol=1e-12)
     np.testing.assert_array_equal(model.predict(sparse.csr_array(X[:1])), whole[:1])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("outputs", "columns"), [(32, 64), (41, 65), (64, 128), (150, 203)])
+def test_a_lone_row_under_many_outputs_keeps_its_bits(instruction_set, outputs, columns, dtype):
+    X = np.random.default_rng(0).random((20, columns)).astype(dtype)
+    machine = hornbeam.BernoulliRBM(outputs, n_iter=1, random_state=0).fit(X)
+    expected = special.expit(X @ machine.components_.T + machine.intercept_hidden_)
+    np.testing.assert_allclose(units := machine.transform(X), expected, rtol=1e-4)
+    for count in (1, 2):
+        np.testing.assert_array_equal(machine.transform(X[:count]), units[:count])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "model",
+    [
+        hornbeam.Ridge(),
+        hornbeam.LogisticRegression(),
+        hornbeam.SVC(kernel="poly"),
+        hornbeam.SVR(),
+        hornbeam.MLPClassifier(max_iter=2),
+        hornbeam.MLPRegressor(max_iter=2),
+        hornbeam.MixtureDensityRegressor(max_iter=2),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_plain_row_gets_the_results_and_checks_of_any_other(model):
+    X, y = table(60, 5, classes=3)
+    model, row = clone(model), X[:1]
+    with pytest.raises(NotFittedError):
+        model.predict(row)
+    for training in (X, sparse.csr_array(X * 100)):
+        model.fit(training, y)
+        np.testing.assert_array_equal(model.predict(row), model.predict(row.tolist()), strict=True)
+    model.fit(X, y)
+    for wrong, message in [
+        (row * np.nan, "NaN"),
+        (row[:, 1:], "4 features"),
+        (row[0], "2D array"),
+        (row[:0], "0 sample"),
+        (row.astype(complex), "Complex"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.predict(wrong)
+    model.fit(pd.DataFrame(X).add_prefix("x"), y)
+    with pytest.warns(UserWarning, match="feature names"):
+        model.predict(row)
+
+
+@pytest.mark.parametrize("hold", [np.float32, np.float64, np.int8, list, sparse.csr_array])
+@pytest.mark.parametrize("intercept", [2, 2.0, np.float32(2), [2.0], np.float32([2])])
+def test_coefficients_may_be_assigned_in_any_form(hold, intercept):
+    X, y = table(20, 3, classes=2)
+    model = hornbeam.Ridge().fit(X, y)
+    model.predict(X[:1])
+    model.coef_, model.intercept_ = hold([[1, -2, 3]]), intercept
+    np.testing.assert_allclose(model.predict(X[:1]), X[:1] @ [[1], [-2], [3]] + 2)
+
+
+def test_a_prediction_too_large_for_float32_is_refused():
+    X = np.arange(8, dtype=np.float32)[:, np.newaxis]
+    model = hornbeam.Ridge(1e-9).fit(X, 100 * X[:, 0])
+    np.testing.assert_allclose(predicted := model.predict(X), 100 * X[:, 0], atol=1e-3)
+    assert predicted.dtype == np.float32
+    with pytest.raises(ValueError, match="overflowed"):
+        model.predict(X + np.float32(1e38))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("components", "targets"), [(1, 1), (5, 1), (4, 3)])
+def test_a_mixture_predicts_its_weighted_mean(instruction_set, components, targets):
+    X, _ = table(700, 5, classes=2)
+    y = np.squeeze(X[:, :targets] * 50 + 1000)
+    model = hornbeam.MixtureDensityRegressor(components, max_iter=2, random_state=0).fit(X, y)
+    weights, means, _ = model.predict_mixture(X)
+    expected = np.einsum("ik,ik...->i...", weights, means)
+    np.testing.assert_allclose(model.predict(X), expected, rtol=1e-12)
+    np.testing.assert_array_equal(model.predict(X[:1]), model.predict(X)[:1])
 
 
 @pytest.mark.parametrize("hold", [layout for layout in LAYOUTS if layout is not LAYOUTS[4]])

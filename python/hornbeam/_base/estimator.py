@@ -99,7 +99,7 @@ class Estimator(BaseEstimator):
         return self._model_name in vars(self)
 
     def _require_fitted(self) -> None:
-        if self._model_name not in vars(self):
+        if self._model_name not in self.__dict__:
             check_is_fitted(self)  # raises, and is too slow to call for every row
 
     def __sklearn_tags__(self) -> Tags:

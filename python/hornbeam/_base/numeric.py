@@ -1,9 +1,12 @@
 """What the numeric learners share: scaled views of a table and linear scores."""
 
+from typing import Any
+
 import numpy as np
 
 from hornbeam import _core
 from hornbeam._base.threads import thread_count
+from hornbeam._data.columns import CORE_DTYPES
 from hornbeam._data.input import Blocks, Table
 from hornbeam._data.rows import Rows
 from hornbeam._data.targets import Floats
@@ -11,6 +14,7 @@ from hornbeam._data.targets import Floats
 # Looking up an enum's member is a cost that a call for one row would notice.
 LINEAR, OUTPUTS = _core.Output.linear, _core.Wanted.outputs
 PROBABILITIES, CLASSES = _core.Wanted.probabilities, _core.Wanted.classes
+SINGLE_OUTPUTS, MEANS = _core.Wanted.single_outputs, _core.Wanted.means
 
 # Below this many multiply-adds, finding the number of threads takes longer than they save.
 MIN_THREADED_COST = 800_000
@@ -32,10 +36,8 @@ def view(
 
     A sparse table stays sparse unless it is given centres.
     """
-    if centres is None and factors is not None:
-        if table.sparse:
-            return view(scale_sparse(table, factors))
-        centres = np.zeros(len(factors))
+    if centres is None and factors is not None and table.sparse:
+        return view(scale_sparse(table, factors))
     return _core.Features(table.for_core, centres, factors)
 
 
@@ -96,9 +98,24 @@ def sample_medians(table: Table) -> Floats:
     return np.asarray(np.nan_to_num(sample[len(sample) // 2], posinf=0, neginf=0))
 
 
+def count_plain_rows(fitted: dict[str, Any], X: Any) -> int:
+    """The rows of X, if a model with these attributes can hand it to the core as it is, or else 0.
+
+    Making a `Table` of one row would take as long as predicting it.
+    """
+    if type(X) is not np.ndarray or X.ndim != 2 or "feature_names_in_" in fitted:
+        return 0
+    rows, columns = X.shape
+    return rows if columns == fitted.get("n_features_in_") and X.dtype in CORE_DTYPES else 0
+
+
+def threads_for_rows(rows: int, parameters: int, n_jobs: int | None) -> int:
+    return 1 if rows * (parameters + 100) < MIN_THREADED_COST else thread_count(n_jobs)
+
+
 def threads_to_predict(table: Table, parameters: int, n_jobs: int | None) -> int:
     rows = len(table.blocks[0]) if table.blocks else table.shape[0]
-    return 1 if rows * (parameters + 100) < MIN_THREADED_COST else thread_count(n_jobs)
+    return threads_for_rows(rows, parameters, n_jobs)
 
 
 def linear_scores(

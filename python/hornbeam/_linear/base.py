@@ -15,15 +15,18 @@ from hornbeam._base.numeric import (
     LINEAR,
     OUTPUTS,
     PROBABILITIES,
-    threads_to_predict,
+    SINGLE_OUTPUTS,
+    count_plain_rows,
+    threads_for_rows,
 )
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
-from hornbeam._data.input import Table, read_for_predict
+from hornbeam._data.input import Blocks, Table, count_rows, read_for_predict
 from hornbeam._data.targets import Floats
 from hornbeam._linear.normal_equations import Problem, Solution
 from hornbeam._linear.offsets import Basis
 
 LOGISTIC = _core.Output.logistic
+FLOAT32 = np.dtype(np.float32)
 
 SHARED_PARAMETERS = {
     "alpha": ("float", "The penalty's strength."),
@@ -43,22 +46,28 @@ class LinearModel(Estimator):
     _state_names = Estimator._state_names | {"coef_", "intercept_"}
     _model_name = "coef_"
 
-    def _dense_coef(self) -> Floats:
+    def _dense_coef(self, may_be_flat: bool = False) -> Floats:
         coef = self.coef_
         if type(coef) is not np.ndarray:
             coef = coef.toarray() if issparse(coef) else np.asarray(coef)
-        return coef[np.newaxis] if coef.ndim == 1 else coef  # type: ignore[no-any-return]
+        return coef[np.newaxis] if coef.ndim == 1 and not may_be_flat else coef  # type: ignore[no-any-return]
 
     def _apply(
-        self, X: Any, wanted: _core.Wanted = OUTPUTS, output: _core.Output = LINEAR
+        self,
+        X: Any,
+        wanted: _core.Wanted = OUTPUTS,
+        output: _core.Output = LINEAR,
+        may_be_flat: bool = False,
     ) -> NDArray[Any]:
+        """If the result `may_be_flat`, it has as many dimensions as `coef_`."""
         self._require_fitted()
-        coef = self._dense_coef()
-        table = read_for_predict(self, X, coef.shape[1])
-        threads = threads_to_predict(table, coef.size, self.n_jobs)
-        return _core.predict_linear(
-            table.for_core, coef, self.intercept_, output, wanted, threads, None
-        )
+        coef = self._dense_coef(may_be_flat)
+        blocks: Blocks = (X,)
+        if not (rows := count_plain_rows(self.__dict__, X)):
+            blocks = read_for_predict(self, X, coef.shape[-1]).for_core
+            rows = count_rows(blocks)
+        threads = threads_for_rows(rows, coef.size, self.n_jobs)
+        return _core.predict_linear(blocks, coef, self.intercept_, output, wanted, threads, None)
 
     def _round_to_input(self, table: Table) -> None:
         """Float32 data gets a float32 `coef_`, whose rounding the intercept makes up for."""
@@ -123,10 +132,8 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return one prediction for each row, or one for each row of a two-dimensional `coef_`."""
-        predictions = self._apply(X)
-        if self._is_float32 and _has_only_float32(X):
-            predictions = predictions.astype(np.float32)
-        return predictions[:, 0] if np.ndim(self.coef_) == 1 else predictions
+        is_single = self._is_float32 and _has_only_float32(X)
+        return self._apply(X, SINGLE_OUTPUTS if is_single else OUTPUTS, LINEAR, True)
 
     def _round_results(self, table: Table, y: Any) -> None:
         """To float32, as far as the data has no more digits."""
@@ -148,7 +155,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
 
 def _has_only_float32(data: Any) -> bool:
     if type(data) is np.ndarray:
-        return bool(data.dtype == np.float32)
+        return bool(data.dtype == FLOAT32)
     dtypes = [data.dtype] if hasattr(data, "dtype") else getattr(data, "dtypes", [None])
     # NumPy is slow to name a dtype, and Polars has its own.
     return all(

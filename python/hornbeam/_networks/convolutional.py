@@ -94,6 +94,7 @@ class ConvNetClassifier(NetworkClassifier):
     }
     _state_names = NetworkClassifier._state_names | {"image_shape_"}
     _column_scaler = StoredPart(ChannelScaler, *COLUMN_FIELDS, "image_shape_")
+    _takes_plain_rows = False
 
     def _read(self, X: Any, known: bool) -> Inputs:
         if issparse(X):

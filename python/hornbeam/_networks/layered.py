@@ -12,10 +12,10 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from hornbeam import _core
 from hornbeam._base.estimator import Estimator
-from hornbeam._base.numeric import OUTPUTS, for_many_passes, threads_to_predict
+from hornbeam._base.numeric import OUTPUTS, count_plain_rows, for_many_passes, threads_for_rows
 from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import check_row_order
-from hornbeam._data.input import read_for_fit, read_for_predict
+from hornbeam._data.input import Blocks, read_for_fit, read_for_predict
 from hornbeam._data.rows import hold_out, weighted_rows
 from hornbeam._data.scaling import MAX_UNSCALED, Flags, RunningMoments
 from hornbeam._data.targets import Floats, read_weights
@@ -133,6 +133,8 @@ class LayeredNetwork(Estimator):
         *("n_outputs_", "n_layers_", "_column_bulk", "_target_bulk", *COLUMN_STATE, *TARGET_FIELDS),
     }
     _model_name = "_network"
+    # Whether `_read` and `_features` only scale a dense array, so that prediction may skip them.
+    _takes_plain_rows: ClassVar[bool] = True
     __metadata_request__fit: ClassVar = {"coefs_init": UNUSED, "intercepts_init": UNUSED}
 
     def fit(
@@ -247,10 +249,6 @@ class LayeredNetwork(Estimator):
             return inputs.features(*self._column_scaler.scaling)
         return self._column_scaler.view(inputs.table)
 
-    def _as_targets(self, outputs: Floats) -> Floats:
-        """The targets that these outputs would fit best."""
-        return self._target_scaler.to_user(outputs)
-
     def _begin(self, data: TrainingData, raw: bool) -> None:
         """Measure the data, and make a network with its starting weights."""
         self._begin_columns(data, raw)
@@ -315,11 +313,20 @@ class LayeredNetwork(Estimator):
         self, X: Any, wanted: _core.Wanted = OUTPUTS, line: Floats | None = None
     ) -> NDArray[Any]:
         self._require_fitted()
-        inputs = self._read(X, True)
-        threads = threads_to_predict(
-            inputs.table, self._derive("cost", self._row_cost), self.n_jobs
-        )
-        return self._network.predict(self._features(inputs), wanted, threads, None, line)
+        fitted = self.__dict__
+        source: _core.Features | Blocks
+        if self._takes_plain_rows and (rows := count_plain_rows(fitted, X)):
+            source, centres, factors = (X,), fitted.get("_centres"), fitted.get("_factors")
+        else:
+            inputs = self._read(X, True)
+            rows, source, centres, factors = (
+                inputs.table.shape[0],
+                self._features(inputs),
+                None,
+                None,
+            )
+        threads = threads_for_rows(rows, self._derive("cost", self._row_cost), self.n_jobs)
+        return self._network.predict(source, wanted, threads, None, line, centres, factors)
 
     def _row_cost(self) -> int:
         """About the multiply-adds for a row of the table."""

@@ -67,8 +67,7 @@ class MixtureDensityRegressor(NetworkRegressor):
 
     def predict(self, X: Any) -> Floats:
         """Return the mixture's mean, which may lie between its peaks."""
-        mean = self._as_targets(self._forward(X))
-        return mean[:, 0] if self.n_outputs_ == 1 else mean
+        return super().predict(X)
 
     def predict_mixture(self, X: Any) -> Mixture:
         """Return the components' `weights`, `means` and `deviations`, with a row for each row."""
@@ -97,12 +96,6 @@ class MixtureDensityRegressor(NetworkRegressor):
         targets = model._read_targets(y, len(outputs), None, known=True).values
         scales = np.broadcast_to(model._target_scaler.line()[1], model.n_outputs_)
         return np.asarray(model._log_densities(outputs, targets) - np.log(scales).sum())
-
-    def _as_targets(self, outputs: Floats) -> Floats:
-        count = self._network.components
-        means = outputs[:, count : count * (1 + self.n_outputs_)].reshape(len(outputs), count, -1)
-        weights = _core.softmax(outputs[:, :count])
-        return self._target_scaler.to_user(np.einsum("ik,ikj->ij", weights, means))
 
     def _unpack(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
         count = self._network.components

@@ -55,6 +55,7 @@ class RBFNetwork(LayeredNetwork):
     max_iter: int = field(default=1000, kw_only=True)
 
     _column_scaler = StoredPart(RadialScaler, *COLUMN_FIELDS[:-2], *SCALING)
+    _takes_plain_rows = False
 
     @property
     def centers_(self) -> Floats:

@@ -37,6 +37,8 @@ class RecurrentNetwork(LayeredNetwork):
     hidden_layer_sizes: Any = field(default=(), kw_only=True)
     max_gradient: float | None = field(default=1.0, kw_only=True)
 
+    _takes_plain_rows = False
+
     def _read(self, X: Any, known: bool) -> Inputs:
         steps, firsts, lengths = _as_steps(X)
         if known and steps.shape[1] != self.n_features_in_:

@@ -26,7 +26,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_regressor
 
 from hornbeam import _core
-from hornbeam._base.numeric import OUTPUTS, scale_sparse, view
+from hornbeam._base.numeric import MEANS, scale_sparse, view
 from hornbeam._base.threads import thread_count
 from hornbeam._data.input import Table
 from hornbeam._data.offsets import centre_sparse
@@ -343,8 +343,8 @@ def _should_stretch(
         probe = Inputs(centre_sparse(scale_sparse(rows, ratios), -earlier.means))
     else:
         probe = _rows_like(earlier, data.inputs.sequences is not None)
-    outputs = model._network.predict(model._features(probe), OUTPUTS, 1, None)
-    targets = Targets(None, model._as_targets(outputs), None)
+    outputs = model._network.predict(model._features(probe), MEANS, 1, None)
+    targets = Targets(None, model._target_scaler.to_user(outputs.reshape(len(outputs), -1)), None)
     allowance = _noise(model) * (WILD_ALLOWANCE if is_wild else 1)
     return excess(TrainingData(probe, weighted_rows(len(outputs), None), targets)) <= allowance
 

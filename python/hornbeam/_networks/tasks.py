@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from hornbeam import _core
-from hornbeam._base.numeric import CLASSES, OUTPUTS, PROBABILITIES
+from hornbeam._base.numeric import CLASSES, MEANS, PROBABILITIES
 from hornbeam._base.sklearn_private import StrOptions
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
 from hornbeam._data.targets import (
@@ -166,9 +166,7 @@ class NetworkRegressor(RegressorMixin, LayeredNetwork):
     def predict(self, X: Any) -> Floats:
         """Return the predicted target, or a column for each of several."""
         self._require_fitted()
-        line = self._derive("line", self._line)
-        predictions = self._forward(X, OUTPUTS, line)
-        return predictions[:, 0] if predictions.shape[1] == 1 else predictions
+        return self._forward(X, MEANS, self._derive("line", self._line))
 
     def _read_targets(self, y: Any, rows: int, weights: Floats | None, known: bool) -> Targets:
         read = read_outputs if _has_columns(y) else read_regression_targets

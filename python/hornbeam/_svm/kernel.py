@@ -32,7 +32,7 @@ class Kernel:
 
     def view(self, table: Table) -> _core.Features:
         if self.centres is not None:
-            return view(table, self.centres, self._factors)
+            return view(table, self.centres, self.factors)
         return view(table.by_rows() if self.kind == "precomputed" else table.as_sparse())
 
     def function(self) -> _core.KernelFunction:
@@ -57,7 +57,7 @@ class Kernel:
             )
 
     @cached_property
-    def _factors(self) -> Floats:
+    def factors(self) -> Floats:
         """Dense rows are read times these, so that gamma is 1 and their size suits float32."""
         assert self.centres is not None
         return np.full(len(self.centres), 1.0 if self.kind == "linear" else math.sqrt(self.gamma))

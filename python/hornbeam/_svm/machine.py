@@ -16,7 +16,7 @@ from sklearn.utils import Tags, assert_all_finite, check_array
 
 from hornbeam import _core
 from hornbeam._base.estimator import Estimator
-from hornbeam._base.numeric import linear_scores, threads_to_predict, view
+from hornbeam._base.numeric import count_plain_rows, linear_scores, threads_to_predict, view
 from hornbeam._base.progress import Progress
 from hornbeam._base.sklearn_private import Interval, StrOptions
 from hornbeam._base.threads import one_blas_thread, thread_count
@@ -34,6 +34,7 @@ from hornbeam._svm.kernel import FLOAT32_ROUNDING, MAX_ERROR_FRACTION, Kernel, p
 # The values of rows by pairs of classes that are held at once.
 MAX_PAIR_VALUES = 1 << 22
 MIN_CHUNK_ROWS = 256
+MAX_UNTHREADED_ROWS = 32
 
 # Of each block of a table, at a time.
 COPIED_CELLS = 1 << 16
@@ -237,14 +238,19 @@ class KernelMachine(Estimator):
     def _reduce_pairs(self, X: Any, reduce: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
         """Join reduce(values) over chunks of X, where the values are rows by pairs."""
         self._require_fitted()
+        fitted = self.__dict__
+        has_dense_kernel = "_centres" in fitted and "_coef" not in fitted
+        if has_dense_kernel and 0 < count_plain_rows(fitted, X) <= MAX_UNTHREADED_ROWS:
+            kernel, predictor = self._derive("predictor", self._predictor)
+            return reduce(predictor.decide((X,), 1, None, kernel.centres, kernel.factors))
         table = self._read_queries(X)
         rows, pairs = np.arange(table.shape[0], dtype=np.int32), len(self.intercept_)
-        if "_coef" in vars(self):
+        if "_coef" in fitted:
             threads = threads_to_predict(table, self._coef.size, self.n_jobs)
             decide = partial(linear_scores, view(table), self._coef, self.intercept_, threads)
         else:
             kernel, predictor = self._derive("predictor", self._predictor)
-            threads = 1 if len(rows) <= 32 else thread_count(self.n_jobs)
+            threads = 1 if len(rows) <= MAX_UNTHREADED_ROWS else thread_count(self.n_jobs)
             decide = partial(predictor.decide, kernel.view(table), threads)
         parts = [reduce(decide(chunk)) for chunk in chunks_of(rows, pairs)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
