@@ -73,6 +73,18 @@ def test_text_is_left_alone(weighted):
     np.testing.assert_array_equal(auto.coefs_[0], raw.coefs_[0])
 
 
+@pytest.mark.filterwarnings("ignore:.*Maximum iterations")
+@pytest.mark.parametrize("unit", [0.11, 0.26])
+def test_a_column_a_few_times_smaller_than_the_rest_is_learned(unit):
+    random = np.random.default_rng(0)
+    X = random.random((1500, 100)) * (random.random((1500, 100)) < 0.1)
+    y = X[:, :3] @ [1, -1, 1]
+    X[:, :3] *= unit
+    X = sparse.csr_array(X)
+    model = hb.MLPRegressor(max_iter=60, random_state=0).fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) > 0.9
+
+
 def test_rounding_errors_and_one_small_value_are_not_magnified():
     residues = np.random.default_rng(0).dirichlet([1] * 20, 400).cumsum(axis=1)[:, -1] - 1
     X = sparse.csr_array(np.c_[LABELS, residues, (STEP == 0) * 1e-4])

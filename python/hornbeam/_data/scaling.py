@@ -42,7 +42,7 @@ MAX_UNSCALED = 4.0
 # a unit. So if its median column has at least this size, a tiny one is so many times smaller.
 MAX_NARROW_COLUMNS = 64
 MIN_USUAL_SIZE = 0.01
-TINY_RATIO = 10
+TINY_RATIO = 3
 # Fewer values than this may all be small by chance.
 MIN_TINY_VALUES = 5
 
