@@ -134,7 +134,7 @@ class DeepBeliefClassifier(NetworkClassifier):
                 random_state=self._epoch_seed + layer,
                 n_jobs=self.n_jobs,
             )
-            machine._begin(len(weights[layer]), dtype)
+            machine._begin(len(weights[layer]), dtype, np.random.default_rng(machine.random_state))
             machine._train(features, rows, self.pretrain_iter, self.shuffle)
             weights[layer][:], biases[layer][:] = machine.components_.T, machine.intercept_hidden_
             if layer + 1 < len(sizes):

@@ -140,9 +140,10 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     def _precision(table: Table, X: Any) -> str:
         return "float32" if table.dtypes(X) == ["float32"] else "float64"
 
-    def _begin(self, columns: int, dtype: str) -> None:
+    def _begin(self, columns: int, dtype: str, draws: np.random.Generator | None = None) -> None:
+        """The weights come from `draws`, which is quicker, or else as in scikit-learn."""
         random = check_random_state(self.random_state)
-        weights = random.normal(0, 0.01, (self.n_components, columns))
+        weights = (draws or random).normal(0, 0.01, (self.n_components, columns))
         self.components_: NDArray[Any] = weights.astype(dtype)
         self.intercept_hidden_ = np.zeros(self.n_components, dtype)
         self.intercept_visible_ = np.zeros(columns, dtype)
