@@ -57,6 +57,8 @@ class ColumnHistogram {
   static constexpr std::size_t max_categories = 1024;  // later ones count as missing
 
   [[nodiscard]] std::size_t bins() const { return highs_.size(); }
+  // The first statistic of the rows without a value.
+  [[nodiscard]] double missing_weight() const { return sums_[target_weight]; }
 
   // The statistics to which a row with this value is to be added.
   double* sums_for(const StreamSettings& settings, double value, bool is_categorical,

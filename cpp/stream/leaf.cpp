@@ -9,7 +9,8 @@
 namespace hornbeam {
 namespace {
 
-constexpr double inherited_rows = 20;  // what the means of a parent's linear model are worth
+constexpr double inherited_rows = 40;         // what the means of a parent's linear model are worth
+constexpr double incomplete_fraction = 0.05;  // of a leaf's weight, with a column missing
 
 }  // namespace
 
@@ -79,15 +80,29 @@ void Leaf::predict(const Context& context, const double* values, double* out) co
   out[0] = linear_.predict(context, values);
 }
 
+double Leaf::learn_linear(const Context& context, const Example& example) {
+  thread_local std::vector<std::int32_t> room;
+  std::vector<std::int32_t>& incomplete = room;
+  incomplete.clear();
+  const double often = incomplete_fraction * sums_[target_weight];
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    if (histograms_[i].missing_weight() > often) incomplete.push_back(columns_[i]);
+  }
+  const auto rows = static_cast<double>(rows_);
+  return linear_.learn(context, example,
+                       {.usual_weight = sums_[target_weight] / rows,
+                        .rows = rows + (depth_ > 0 ? inherited_rows : 0),
+                        .mean_target = centre_ + (sums_[target_sum] / sums_[target_weight]),
+                        .incomplete = incomplete});
+}
+
 std::size_t Leaf::learn(const Context& context, const Example& example, double* out) {
   const StreamSettings& settings = context.settings;
   std::fill_n(out, context.width, 0);
   if (has_model(settings) && settings.classifies()) {
     predict_by_bayes(context, example.values, out);
   } else if (has_model(settings)) {
-    const auto rows = static_cast<double>(rows_);
-    out[0] = linear_.learn(context, example, sums_[target_weight] / rows,
-                           rows + (depth_ > 0 ? inherited_rows : 0));
+    out[0] = learn_linear(context, example);
   }
   judge_model(context, example, out);
 

@@ -53,6 +53,7 @@ class Leaf : public LeafSums {
     return {values, context.blanks, size < context.settings.columns ? columns_.data() : nullptr,
             size};
   }
+  double learn_linear(const Context& context, const Example& example);
   void predict_by_bayes(const Context& context, const double* values, double* out) const;
   void weigh_categories(const Context& context, const double* values, double* out) const;
   std::size_t add_to_histograms(const Context& context, const Example& example);

@@ -8,6 +8,11 @@ namespace hornbeam {
 namespace {
 
 constexpr double linear_rate = 0.05;
+// Centred columns cannot follow a drift of the target's level, so the intercept takes longer steps.
+// It returns to the leaf's mean within about so many rows, which leaves a lasting trend to a column
+// that shows it. Neither applies if some columns are not centred.
+constexpr double level_gain = 3;
+constexpr double level_rows = 500;
 
 void scale(MomentGroup& moments, double factor) {
   for (double& weight : moments.weights) weight *= factor;
@@ -51,18 +56,38 @@ double LinearModel::predict(const Context& context, const double* values) const 
   return intercept_ + context.kernels.sum_linear(row, groups_.data()).product;
 }
 
-double LinearModel::learn(const Context& context, const Example& example, double usual_weight,
-                          double rows) {
+double LinearModel::learn(const Context& context, const Example& example, const LeafSummary& leaf) {
+  const auto& [usual_weight, rows, mean_target, incomplete] = leaf;
+  const double intercept_gain = incomplete.empty() ? level_gain : 1;
   const WatchedRow row = context.whole_row(example.values);
   const LinearSums sums = context.kernels.sum_linear(row, groups_.data());
   const double predicted = intercept_ + sums.product;
   // The step is scaled by the usual squared length of a row, or by this one's if that is more.
-  const double length = 1 + std::max(sums.squares, static_cast<double>(row.size));
-  const double step = std::min(1.0, linear_rate * example.weight / usual_weight) *
-                      (example.target - predicted) / length;
+  // However heavy the row, the step removes no more than its error.
+  const double length = std::max(sums.squares, static_cast<double>(row.size));
+  const double step = (example.target - predicted) *
+                      std::min(linear_rate * example.weight / (usual_weight * (1 + length)),
+                               1 / (intercept_gain + length));
   const double mean_rate = example.weight / ((rows * usual_weight) + example.weight);
-  intercept_ += step + (mean_rate * (example.target - intercept_));
-  context.kernels.step_linear(row, example.weight, step, mean_rate, groups_.data());
+  WatchedRow centred = row;
+  double target = example.target;
+  if (!incomplete.empty()) {
+    // Blanks divide the row in two.
+    thread_local std::vector<double> room;
+    const std::size_t size = groups_.size() * group_columns;
+    room.assign(row.blanks, row.blanks + size);
+    room.resize(2 * size, std::numeric_limits<double>::quiet_NaN());
+    for (const std::int32_t j : incomplete) std::swap(room[j], room[size + j]);
+    centred.blanks = room.data();
+    const WatchedRow rest{row.values, &room[size], nullptr, row.size};
+    target -= context.kernels.sum_linear(rest, groups_.data()).product;
+    context.kernels.step_linear(rest, example.weight, step, 0, groups_.data());
+  }
+  intercept_ += (intercept_gain * step) + (mean_rate * (target - intercept_));
+  if (incomplete.empty())
+    intercept_ += (mean_target - intercept_) *
+                  (example.weight / (example.weight + (level_rows * usual_weight)));
+  context.kernels.step_linear(centred, example.weight, step, mean_rate, groups_.data());
   return predicted;
 }
 

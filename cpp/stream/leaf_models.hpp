@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -55,11 +56,22 @@ class BayesModel {
   std::vector<MomentGroup> moments_;  // by class and group
 };
 
+// What a linear model is told of its leaf's rows so far.
+struct LeafSummary {
+  double usual_weight;
+  double rows;  // of the usual weight, that the model's means are worth
+  double mean_target;
+  std::span<const std::int32_t> incomplete;  // the columns that are often missing
+};
+
 // Normalised least mean squares on columns that are standardised as they come. Children inherit it.
 //
 // The intercept and the columns' means are running means over the same rows, those of the leaf. A
 // column that keeps rising has much the same standard score in every row, so its coefficient would
 // otherwise take over part of the intercept, and spoil the prediction for any other time.
+//
+// A column that is often missing keeps the mean of its ancestors' rows too. That mean stands in for
+// a missing value, which unlike the others did not have to pass the splits above the leaf.
 class LinearModel {
  public:
   // Does nothing to one that has started.
@@ -71,8 +83,8 @@ class LinearModel {
   void scale_weights(double factor);
 
   [[nodiscard]] double predict(const Context& context, const double* values) const;
-  // Returns what it predicted beforehand. The means so far are worth `rows` of the usual weight.
-  double learn(const Context& context, const Example& example, double usual_weight, double rows);
+  // Returns what it predicted beforehand.
+  double learn(const Context& context, const Example& example, const LeafSummary& leaf);
 
   [[nodiscard]] std::size_t bytes() const { return groups_.size() * sizeof(LinearGroup); }
   [[nodiscard]] bool has_shape(std::size_t columns) const {

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy import sparse, stats
 from sklearn.datasets import make_classification, make_friedman1
+from sklearn.metrics import r2_score
 from test_streams import eager, state_of
 
 import hornbeam as hb
@@ -38,6 +39,29 @@ def test_a_timestamp_does_not_spoil_linear_leaves(convert, jitter):
         model = hb.HoeffdingTreeRegressor().fit(rows[:8000], y[:8000])
         scores.append([model.score(rows[:8000], y[:8000]), model.score(rows[8000:], y[8000:])])
     np.testing.assert_allclose(*scores, atol=0.03)
+
+
+def test_linear_leaves_stay_near_the_best_model_when_values_are_missing():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 8))
+    y = X.sum(axis=1)
+    X[rng.random(X.shape) < 0.3] = np.nan
+    best = r2_score(y[15_000:], np.nansum(X[15_000:], axis=1))
+    model = hb.HoeffdingTreeRegressor().fit(X[:15_000], y[:15_000])
+    assert model.score(X[15_000:], y[15_000:]) > best - 0.065
+
+
+def test_linear_leaves_follow_a_level_that_no_column_shows():
+    X = np.random.default_rng(0).normal(size=(15_000, 4))
+    y = X[:, 0] + np.arange(len(X)) / 3000
+    assert hb.prequential(hb.HoeffdingTreeRegressor(), X, y).mean["r2"] > 0.96
+
+
+def test_a_heavy_row_does_not_make_a_linear_leaf_overshoot():
+    X = np.random.default_rng(0).normal(size=(2000, 1))
+    model = hb.HoeffdingTreeRegressor(leaf_prediction="linear", grace_period=1e9).fit(X, X[:, 0])
+    model.partial_fit([[1.0]], [11.0], sample_weight=[40])
+    assert 5 < model.predict([[1.0]])[0] < 11.5
 
 
 def test_linear_leaves_learn_a_real_trend():
