@@ -52,7 +52,7 @@ class SharedStream {
 
   [[nodiscard]] std::int64_t revision() const { return revision_; }
 
-  [[nodiscard]] bool takes_sparse() const { return kind_ == StreamKind::sparse_hoeffding; }
+  [[nodiscard]] bool takes_sparse() const { return kind_ >= StreamKind::sparse_hoeffding; }
   [[nodiscard]] bool is_hoeffding_tree() const { return is_hoeffding_tree_; }
 
   // Calls use(model) and keeps the GIL, which also keeps out a fork. Returns false if the model is

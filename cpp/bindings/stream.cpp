@@ -57,6 +57,7 @@ void register_stream(py::module_& module) {
       .value("adaptive", StreamKind::adaptive)
       .value("mondrian", StreamKind::mondrian)
       .value("sparse_hoeffding", StreamKind::sparse_hoeffding)
+      .value("sparse_adaptive", StreamKind::sparse_adaptive)
       .finalize();
   py::native_enum<LeafRule>(module, "LeafRule", "enum.Enum")
       .value("constant", LeafRule::constant)

@@ -66,7 +66,8 @@ struct SingleRows {
     const std::optional<SparseRow> found = target ? cells.read(row, true, room) : std::nullopt;
     if (!found) return py::none();
     if (!model->is_hoeffding_tree()) {
-      StreamBatch batch = batch_of(*found);
+      Starts starts{};
+      StreamBatch batch = batch_of(*found, starts);
       batch.targets = {&*target, 1};
       return py::bool_(model->learn(batch, revision, revision, nullptr, 1));
     }
@@ -77,6 +78,8 @@ struct SingleRows {
   }
 
  private:
+  using Starts = std::array<std::int64_t, 2>;
+
   template <std::size_t Axes>
   static py::array empty_array(const py::dtype& dtype, std::array<Py_intptr_t, Axes> shape) {
     const auto& api = py::detail::npy_api::get();
@@ -102,7 +105,14 @@ struct SingleRows {
     return {row, is_categorical, blanks.data(), has_categories, width()};
   }
 
-  [[nodiscard]] StreamBatch batch_of(const SparseRow& row) const {
+  // The batch refers to `starts`.
+  [[nodiscard]] StreamBatch batch_of(const SparseRow& row, Starts& starts) const {
+    if (model->takes_sparse()) {
+      starts = {0, std::ssize(row.columns)};
+      Table table{1, cells.columns, {}};
+      table.sparse = {starts, row.columns, {row.values, row.columns.size()}};
+      return {std::move(table), is_categorical, places, outputs};
+    }
     const Block block{reinterpret_cast<const std::byte*>(row.values),
                       Dtype::f64,
                       0,
@@ -113,7 +123,10 @@ struct SingleRows {
   }
 
   bool vote_into(const SparseRow& row, double* out) const {
-    if (!model->is_hoeffding_tree()) return model->predict(batch_of(row), revision, out, 1);
+    if (!model->is_hoeffding_tree()) {
+      Starts starts{};
+      return model->predict(batch_of(row, starts), revision, out, 1);
+    }
     Scratch<double> scratch;
     double* const votes = classes ? scratch.reserve(width()) : out;
     const bool is_done = model->use_at_once<std::shared_lock>(

@@ -60,17 +60,20 @@ bool DriftDetector::add(bool is_error, double delta) {
   return false;
 }
 
-void AdaptiveTree::weigh_vote(const Context& context, double* out) const {
+template <class LeafType>
+void BasicAdaptiveTree<LeafType>::weigh_vote(const Context& context, double* out) const {
   const double accuracy = (right_ + 1) / (tested_ + 2);
   for (std::size_t k = 0; k < context.width; ++k) out[k] *= accuracy;
 }
 
-void AdaptiveTree::learn(const Context& context, const Example& example, double* out) {
+template <class LeafType>
+void BasicAdaptiveTree<LeafType>::learn(const Context& context, const ExampleOf<Row>& example,
+                                        double* out) {
   const StreamSettings& settings = context.settings;
-  Example drawn = example;
+  ExampleOf<Row> drawn = example;
   drawn.weight *= draw_poisson(random_, settings.poisson_mean);
   if (drawn.weight > 0) {
-    for (HoeffdingTree& tree : background_) tree.learn(context, drawn, out);
+    for (Member& tree : background_) tree.learn(context, drawn, out);
     tree_.learn(context, drawn, out);
   } else {
     tree_.predict(context, example.values, out);
@@ -81,7 +84,7 @@ void AdaptiveTree::learn(const Context& context, const Example& example, double*
   tested_ += 1;
   right_ += is_error ? 0 : 1;
 
-  const auto new_tree = [&] { return HoeffdingTree(settings, Random(random_.next())); };
+  const auto new_tree = [&] { return Member(settings, Random(random_.next())); };
   if (settings.warning_delta > 0 && warning_.add(is_error, settings.warning_delta)) {
     background_ = {new_tree()};
     warning_ = {};
@@ -95,9 +98,13 @@ void AdaptiveTree::learn(const Context& context, const Example& example, double*
   }
 }
 
-void AdaptiveTree::check(const Context& context) {
+template <class LeafType>
+void BasicAdaptiveTree<LeafType>::check(const Context& context) {
   tree_.check(context);
-  for (HoeffdingTree& tree : background_) tree.check(context);
+  for (Member& tree : background_) tree.check(context);
 }
+
+template class BasicAdaptiveTree<Leaf>;
+template class BasicAdaptiveTree<SparseLeaf>;
 
 }  // namespace hornbeam

@@ -4,6 +4,7 @@
 // *background* tree, which takes over at a drift. Its vote counts as much as its accuracy.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <vector>
 
@@ -40,25 +41,32 @@ class DriftDetector {
   Bucket newest_;
 };
 
-class AdaptiveTree {
+template <class LeafType>
+class BasicAdaptiveTree {
  public:
-  AdaptiveTree() = default;
-  AdaptiveTree(const StreamSettings& settings, Random random)
+  using Member = BasicHoeffdingTree<LeafType>;
+  using Row = typename LeafType::Row;
+
+  BasicAdaptiveTree() = default;
+  BasicAdaptiveTree(const StreamSettings& settings, Random random)
       : random_(random), tree_(settings, Random(random_.next())) {}
 
-  void predict(const Context& context, const double* values, double* out) const {
+  void predict(const Context& context, const Row& values, double* out) const {
     tree_.predict(context, values, out);
     weigh_vote(context, out);
   }
-  void learn(const Context& context, const Example& example, double* out);
+  void learn(const Context& context, const ExampleOf<Row>& example, double* out);
 
+  // A template, as Clang 14's explicit instantiation ignores a constraint.
+  template <std::same_as<Leaf> Dense = LeafType>
   void add_column(const StreamSettings& settings) {
-    tree_.add_column(settings);
-    for (HoeffdingTree& tree : background_) tree.add_column(settings);
+    BasicHoeffdingTree<Dense>& current = tree_;
+    current.add_column(settings);
+    for (BasicHoeffdingTree<Dense>& tree : background_) tree.add_column(settings);
   }
   void scale_weights(const StreamSettings& settings, double factor) {
     tree_.scale_weights(settings, factor);
-    for (HoeffdingTree& tree : background_) tree.scale_weights(settings, factor);
+    for (Member& tree : background_) tree.scale_weights(settings, factor);
   }
 
   [[nodiscard]] std::size_t leaves() const { return tree_.leaves(); }
@@ -78,13 +86,16 @@ class AdaptiveTree {
   void weigh_vote(const Context& context, double* out) const;
 
   Random random_;
-  HoeffdingTree tree_;
-  std::vector<HoeffdingTree> background_;  // one or none
+  Member tree_;
+  std::vector<Member> background_;  // one or none
   DriftDetector warning_;
   DriftDetector drift_;
   double tested_ = 0;  // rows since the tree took over
   double right_ = 0;
   std::int64_t drifts_ = 0;
 };
+
+using AdaptiveTree = BasicAdaptiveTree<Leaf>;
+using SparseAdaptiveTree = BasicAdaptiveTree<SparseLeaf>;
 
 }  // namespace hornbeam

@@ -64,7 +64,8 @@ void LeafSums::judge_model(const Context& context, const Target& target, double*
   if (!prefers) predict_constant(context, out);
 }
 
-StreamSplit LeafSums::best_split(const Context& context, std::span<const std::size_t> slots) {
+StreamSplit LeafSums::best_split(const Context& context, std::span<const std::size_t> slots,
+                                 bool needs_gain) {
   const StreamSettings& settings = context.settings;
   waited_ = 0;
   const double weight = weight_of(settings, sums_);
@@ -89,6 +90,9 @@ StreamSplit LeafSums::best_split(const Context& context, std::span<const std::si
   const double bound = range * std::sqrt(-natural_logarithm(settings.delta) / (2 * weight));
   const double unit = settings.classifies() ? 1 : best.gain;
   const double rounding = 1e-10 * (settings.classifies() ? 1 : sums_[target_squares] / weight);
+  // By rows, since a forest's Poisson weights make chance gains no smaller.
+  if (needs_gain && best.gain <= bound * unit * std::sqrt(weight / static_cast<double>(rows_)))
+    return {};
   const bool is_settled = best.gain - runner_up > bound * unit || bound < settings.tau;
   return best.gain > rounding && is_settled ? best : StreamSplit{};
 }

@@ -69,8 +69,9 @@ class LeafSums {
   }
 
   // Among the columns at these places in `columns_`. Its test has no column unless the Hoeffding
-  // bound allows the split.
-  StreamSplit best_split(const Context& context, std::span<const std::size_t> slots);
+  // bound allows the split. If it `needs_gain`, the best must also clearly beat no split.
+  StreamSplit best_split(const Context& context, std::span<const std::size_t> slots,
+                         bool needs_gain = false);
   // Both give a leaf that is not active yet.
   [[nodiscard]] LeafSums side_of(const StreamSettings& settings, const StreamSplit& split,
                                  bool is_left) const;

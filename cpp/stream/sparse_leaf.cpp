@@ -128,7 +128,10 @@ StreamSplit SparseLeaf::propose(const Context& context) {
   }
   // The histograms may gain a bin for their zeros.
   for (const std::size_t slot : slots) histogram_bytes_ -= histograms_[slot].grown_bytes();
-  StreamSplit split = best_split(context, slots);
+  // Children start naive Bayes anew, and with rare columns it takes many rows to recover.
+  const bool has_bayes =
+      context.settings.classifies() && context.settings.leaf_rule != LeafRule::constant;
+  StreamSplit split = best_split(context, slots, has_bayes);
   for (const std::size_t slot : slots) histogram_bytes_ += histograms_[slot].grown_bytes();
   return split;
 }

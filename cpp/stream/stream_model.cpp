@@ -128,12 +128,13 @@ std::vector<double> blanks_of(std::span<const std::uint8_t> is_categorical, std:
 
 void StreamModel::start(StreamKind kind) {
   check_settings(settings_);
-  require(kind <= StreamKind::sparse_hoeffding &&
-              (kind != StreamKind::adaptive || settings_.classifies()),
+  const bool is_adaptive = kind == StreamKind::adaptive || kind == StreamKind::sparse_adaptive;
+  require(kind <= StreamKind::sparse_adaptive && (!is_adaptive || settings_.classifies()),
           "There is no such streaming model.");
   if (kind == StreamKind::adaptive) trees_.emplace<1>();
   if (kind == StreamKind::mondrian) trees_.emplace<2>();
   if (kind == StreamKind::sparse_hoeffding) trees_.emplace<3>();
+  if (kind == StreamKind::sparse_adaptive) trees_.emplace<4>();
 }
 
 StreamModel::StreamModel(StreamKind kind, const StreamSettings& settings) : settings_(settings) {
@@ -199,7 +200,8 @@ void StreamModel::check(Job& job, const StreamBatch& batch) const {
 template <class Member, class Work>
 void StreamModel::by_blocks(Job& job, const StreamBatch& batch, std::size_t begin, std::size_t end,
                             double* out, const Work& work) const {
-  constexpr bool takes_sparse = std::is_same_v<Member, SparseHoeffdingTree>;
+  constexpr bool takes_sparse =
+      std::is_same_v<Member, SparseHoeffdingTree> || std::is_same_v<Member, SparseAdaptiveTree>;
   const Table& table = batch.table;
   const std::size_t trees = settings_.trees;
   const std::size_t columns =
@@ -319,7 +321,7 @@ void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
           "A Mondrian forest takes at most 1,000,000,000 rows.");
 
   const std::size_t statistics = std::max<std::size_t>(batch.places.size(), 3);
-  const std::size_t leaf_bytes = kind() == StreamKind::sparse_hoeffding
+  const std::size_t leaf_bytes = has_sparse_leaves()
                                      ? SparseLeaf::bytes_to_activate(widest, statistics)
                                      : Leaf::bytes_to_activate(widest, statistics);
   require(keeps_history() || 3.0 * static_cast<double>(leaf_bytes) <= settings_.max_bytes,
@@ -425,9 +427,14 @@ std::size_t StreamModel::bytes() const {
 }
 
 std::int64_t StreamModel::drifts() const {
-  const auto* trees = std::get_if<1>(&trees_);
   std::uint64_t total = 0;
-  for (std::size_t i = 0; trees != nullptr && i < trees->size(); ++i) total += (*trees)[i].drifts();
+  std::visit(
+      [&]<class Member>(const std::vector<Member>& trees) {
+        if constexpr (requires(const Member& tree) { tree.drifts(); }) {
+          for (const Member& tree : trees) total += tree.drifts();
+        }
+      },
+      trees_);
   return static_cast<std::int64_t>(total);
 }
 

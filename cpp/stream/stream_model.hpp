@@ -22,7 +22,13 @@
 
 namespace hornbeam {
 
-enum class StreamKind : std::uint8_t { hoeffding, adaptive, mondrian, sparse_hoeffding };
+enum class StreamKind : std::uint8_t {
+  hoeffding,
+  adaptive,
+  mondrian,
+  sparse_hoeffding,
+  sparse_adaptive
+};
 
 // Squares of values, times weights, must add up without overflowing.
 constexpr double max_stream_value = 1e100;
@@ -89,6 +95,7 @@ class StreamModel {
     return settings_.trees == 1 &&
            (kind() == StreamKind::hoeffding || kind() == StreamKind::sparse_hoeffding);
   }
+  [[nodiscard]] bool has_sparse_leaves() const { return kind() >= StreamKind::sparse_hoeffding; }
   [[nodiscard]] std::vector<std::int64_t> leaves() const;
   [[nodiscard]] std::size_t bytes() const;
   [[nodiscard]] std::int64_t drifts() const;
@@ -124,7 +131,7 @@ class StreamModel {
   WeightUnit weight_unit_;
   VarianceCalibration calibration_;
   std::variant<std::vector<HoeffdingTree>, std::vector<AdaptiveTree>, std::vector<MondrianTree>,
-               std::vector<SparseHoeffdingTree>>
+               std::vector<SparseHoeffdingTree>, std::vector<SparseAdaptiveTree>>
       trees_;
   bool is_broken_ = false;
 };

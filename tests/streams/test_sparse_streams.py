@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
 from scipy.special import softmax
+from sklearn.naive_bayes import BernoulliNB
 
 import hornbeam as hb
 from helpers import STREAMS, output
@@ -68,6 +69,55 @@ def test_the_splits_are_those_of_dense_leaves(cls, constant):
     assert dense.get_n_leaves() > 4
     assert thin.export_text() == dense.export_text()
     np.testing.assert_allclose(output(thin, X), output(dense, X))
+
+
+def weak_words(rows):
+    """Each word says a little, so no split is worth what naive Bayes has learned."""
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.random((rows, 500)) < 0.03, dtype=float)
+    return X, X @ rng.normal(size=500) > 0
+
+
+@pytest.mark.parametrize(
+    "model", [TREES[0](), hb.StreamingRandomForestClassifier(random_state=0)], ids=type
+)
+def test_many_weak_words_are_learned_as_well_as_by_naive_bayes(model):
+    X, y = weak_words(4500)
+    peer = BernoulliNB().fit(X[:3500], y[:3500]).score(X[3500:], y[3500:])
+    assert peer > 0.8
+    assert model.fit(X[:3500], y[:3500]).score(X[3500:], y[3500:]) > peer - 0.03
+
+
+def test_a_sparse_forest_splits_on_words_that_tie():
+    X = weak_words(3000)[0]
+    a, b = np.random.default_rng(1).random((2, 3000)) < 0.25
+    X = sparse.hstack([X, sparse.csr_array(np.c_[a, a, b, b], dtype=float)], "csr")
+    model = hb.StreamingRandomForestClassifier(3, random_state=0).fit(X[:2000], (a ^ b)[:2000])
+    assert model.score(X[2000:], (a ^ b)[2000:]) > 0.98
+
+
+def test_a_sparse_forest_follows_a_drift_whatever_the_width_batches_and_saving():
+    X, y = counts(2000)
+    y = (X[:, 0] > 0) ^ (np.arange(2000) >= 1000)
+    X = sparse.csr_array(X)
+    wide = sparse.csr_array((X.data, X.indices * 40_000, X.indptr), (2000, 2**22))
+    whole, model = (hb.StreamingRandomForestClassifier(3, random_state=0) for _ in "ab")
+    whole.fit(X, y)
+    for start in range(0, 2000, 350):
+        model.partial_fit(wide[start : start + 350], y[start : start + 350])
+        model = pickle.loads(pickle.dumps(model))
+    assert model.n_drifts_ == whole.n_drifts_ >= 3
+    assert whole.score(X[1000:], y[1000:]) > 0.95
+    np.testing.assert_array_equal(model.predict_proba(wide), whole.predict_proba(X.toarray()))
+
+
+@pytest.mark.parametrize("max_features", ["sqrt", 5, None])
+def test_a_forest_that_draws_columns_reads_sparse_rows_as_dense(max_features):
+    X, y = counts(200)
+    model = hb.StreamingRandomForestClassifier(2, max_features=max_features, random_state=0)
+    assert state_of(model.fit(sparse.csr_array(X), y)) == state_of(model.fit(X, y))
+    if max_features == "sqrt":
+        assert state_of(model) == state_of(model.set_params(max_features="auto").fit(X, y))
 
 
 def test_naive_bayes_is_as_described():

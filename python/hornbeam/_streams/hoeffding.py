@@ -53,6 +53,13 @@ def _tree_settings(estimator: Any, columns: int) -> dict[str, Any]:
     }
 
 
+def _suits_sparse_leaves(blocks: Blocks) -> bool:
+    """By the first row alone, so that the size of the batch does not matter."""
+    if not isinstance(blocks, SparseRows) or blocks.columns <= MAX_DENSIFIED_COLUMNS:
+        return False
+    return bool(blocks.starts[1] < MIN_DENSIFIED_DENSITY * blocks.columns)
+
+
 class HoeffdingTree(StreamEstimator):
     _kind = _core.StreamKind.hoeffding
     _settings = _tree_settings
@@ -63,11 +70,7 @@ class HoeffdingTree(StreamEstimator):
         return self
 
     def _kind_for(self, blocks: Blocks) -> _core.StreamKind:
-        """By the first row alone, so that the size of the batch does not matter."""
-        if not isinstance(blocks, SparseRows) or blocks.columns <= MAX_DENSIFIED_COLUMNS:
-            return self._kind
-        is_sparse = blocks.starts[1] < MIN_DENSIFIED_DENSITY * blocks.columns
-        return _core.StreamKind.sparse_hoeffding if is_sparse else self._kind
+        return _core.StreamKind.sparse_hoeffding if _suits_sparse_leaves(blocks) else self._kind
 
     def to_decision_tree(self) -> Any:
         """Return the tree as it stands as a batch tree, with constant leaves."""
@@ -182,7 +185,7 @@ class StreamingRandomForestClassifier(StreamClassifier):
     n_estimators: int = 10
     _: KW_ONLY
     criterion: str = "entropy"
-    max_features: str | float | None = "sqrt"
+    max_features: str | float | None = "auto"
     poisson_mean: float = 6
     warning_delta: float | None = 0.01
     drift_delta: float | None = 0.001
@@ -201,7 +204,7 @@ class StreamingRandomForestClassifier(StreamClassifier):
         **CLASSIFIER_CONSTRAINTS,
         "n_estimators": [Interval(Integral, 1, 2**20, closed="both")],
         "max_features": [
-            StrOptions({"sqrt", "log2"}),
+            StrOptions({"auto", "sqrt", "log2"}),
             Interval(Integral, 1, None, closed="left"),
             Interval(RealNotInt, 0, 1, closed="right"),
             None,
@@ -239,11 +242,17 @@ class StreamingRandomForestClassifier(StreamClassifier):
             "drift_delta": self.drift_delta or 0,
         }
 
+    def _kind_for(self, blocks: Blocks) -> _core.StreamKind:
+        """A few drawn columns would miss nearly all of a sparse row's values."""
+        if self.max_features == "auto" and _suits_sparse_leaves(blocks):
+            return _core.StreamKind.sparse_adaptive
+        return self._kind
+
     def _count_features(self, columns: int) -> int:
         """As in the paper, one more than the root."""
         wanted = self.max_features
         if isinstance(wanted, str):
-            wanted = round((math.sqrt if wanted == "sqrt" else math.log2)(columns)) + 1
+            wanted = round((math.log2 if wanted == "log2" else math.sqrt)(columns)) + 1
         elif not isinstance(wanted, Integral):
             wanted = max(1, int((wanted or 1) * columns))
         return min(int(wanted), columns)
