@@ -214,11 +214,13 @@ class Features:
         self, rows: _Rows, targets: _Floats, width: int, squared: bool, threads: int
     ) -> _Floats: ...
 
-class Wanted(enum.Enum):
+class Wanted(enum.IntEnum):
     outputs = 0
     native_outputs = 1
     probabilities = 2
     classes = 3
+    single_outputs = 4
+    means = 5
 
 def best_columns(scores: NDArray[Any], /) -> _Indices: ...
 def exponentiate(values: _Floats) -> None: ...
@@ -246,7 +248,7 @@ class Activation(enum.Enum):
     selu = 4
     mish = 5
 
-class Output(enum.Enum):
+class Output(enum.IntEnum):
     linear = 0
     logistic = 1
     logistic_squared = 2
@@ -351,6 +353,8 @@ class _Network:
         threads: int,
         rows: _Rows | None,
         line: _Floats | None = None,
+        centres: _Floats | None = None,
+        factors: _Floats | None = None,
     ) -> NDArray[Any]: ...
     def trainer(
         self,
@@ -655,7 +659,14 @@ class _MachinePredictor:
         intercepts: _Floats,
         function: KernelFunction,
     ) -> None: ...
-    def decide(self, queries: Features, threads: int, rows: _Rows) -> _Floats: ...
+    def decide(
+        self,
+        queries: Features | _Blocks,
+        threads: int,
+        rows: _Rows | None,
+        centres: _Floats | None = None,
+        factors: _Floats | None = None,
+    ) -> _Floats: ...
 
 class MachinePredictor32(_MachinePredictor): ...
 class MachinePredictor64(_MachinePredictor): ...
