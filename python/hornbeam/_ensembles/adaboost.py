@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from hornbeam import _core
 from hornbeam._base.docstrings import documenter
@@ -101,7 +101,7 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's class probabilities, in the order of `classes_`."""
-        return _core.softmax(self._log_odds(*self._total(X)))
+        return np.asarray(softmax(self._log_odds(*self._total(X)), axis=1))
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`."""
@@ -117,7 +117,7 @@ class AdaBoostClassifier(ClassifierMixin, Boosting):
 
     def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
         """Yield `predict_proba` after each round."""
-        return (_core.softmax(self._log_odds(*stage)) for stage in self._stages(X))
+        return (softmax(self._log_odds(*stage), axis=1) for stage in self._stages(X))
 
     def _read_target(self, y: Any, X: Any) -> NDArray[Any]:
         self._is_real = self.algorithm == "real"
