@@ -105,31 +105,24 @@ std::int32_t LinkedTree::child_of(const Node& split, double value) const {
 // The rows step in turn, so that no row waits for its own loads or for a branch.
 [[gnu::flatten]] void LinkedTree::descend(const Table& table, std::int64_t first_row,
                                           std::span<std::int32_t> stops) const {
-  constexpr std::int64_t columns_per_row =
-      512;  // that can be cleared in the time of a row's searches
+  // As many can be cleared in the time of a row's searches.
+  constexpr std::int64_t columns_per_row = 512;
   if (table.is_sparse() && table.columns < columns_per_row * std::ssize(stops))
     return descend_sparse(table, first_row, stops);
   std::ranges::fill(stops, 0);
   std::vector<std::int32_t> walking(nodes[0].is_leaf() ? 0 : stops.size());
   std::iota(walking.begin(), walking.end(), 0);
-  const auto walk = [&](auto value_at) {
-    for (std::size_t count = walking.size(); count > 0;) {
-      const std::size_t end = std::exchange(count, 0);
-      for (std::size_t i = 0; i < end; ++i) {
-        const std::int32_t row = walking[i];
-        const Node& node = nodes[stops[row]];
-        const std::int32_t branch = branch_of(node, value_at(first_row + row, node.column));
-        if (branch == all_branches) continue;
-        stops[row] = children_[node.first_child + branch];
-        walking[count] = row;
-        count += nodes[stops[row]].is_leaf() ? 0 : 1;
-      }
+  for (std::size_t count = walking.size(); count > 0;) {
+    const std::size_t end = std::exchange(count, 0);
+    for (std::size_t i = 0; i < end; ++i) {
+      const std::int32_t row = walking[i];
+      const Node& node = nodes[stops[row]];
+      const std::int32_t branch = branch_of(node, table.at(first_row + row, node.column));
+      if (branch == all_branches) continue;
+      stops[row] = children_[node.first_child + branch];
+      walking[count] = row;
+      count += nodes[stops[row]].is_leaf() ? 0 : 1;
     }
-  };
-  if (table.blocks.size() == 1 && table.blocks[0].dtype == Dtype::f32) {
-    walk(table.blocks[0].cells<float>());
-  } else {
-    walk([&](std::int64_t row, std::int32_t column) { return table.at(row, column); });
   }
 }
 
