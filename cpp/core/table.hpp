@@ -87,6 +87,15 @@ struct SparseCells {
     return total;
   }
 
+  // SciPy's own flag goes stale if the indices are assigned.
+  [[nodiscard]] bool is_sorted() const {
+    for (std::size_t row = 1; row < starts.size(); ++row) {
+      if (!std::is_sorted(indices.begin() + starts[row - 1], indices.begin() + starts[row]))
+        return false;
+    }
+    return true;
+  }
+
   // Needs each row's indices in rising order.
   [[nodiscard]] double at(std::int64_t row, std::int32_t column) const {
     const auto end = indices.begin() + starts[row + 1];

@@ -94,7 +94,8 @@ class Router {
     if (!in_bag_.empty() || !forest_.task.categories.empty()) return false;
     const std::int64_t steps = std::ssize(forest_.trees) * (forest_.trees[0]->usual_depth() + 1);
     const std::int64_t columns = table_.is_sparse() ? 0 : table_.columns;
-    return table_.rows * (steps - (columns / columns_per_step)) < steps_per_call;
+    return table_.rows * (steps - (columns / columns_per_step)) < steps_per_call &&
+           table_.sparse.is_sorted();
   }
 
   // Reads only the cells that the splits ask for. Several trees step in turn, to overlap their

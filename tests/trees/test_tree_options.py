@@ -234,6 +234,25 @@ def test_rare_words_that_mark_a_light_class_are_not_passed_over(classes):
     assert fingerprint(clone(model).fit(sparse.csr_array(X), y)) == fingerprint(model.fit(X, y))
 
 
+@pytest.mark.parametrize("cls", [DecisionTreeClassifier, DecisionTreeRegressor])
+@pytest.mark.parametrize("positives", [0, 50])
+def test_a_sparse_column_is_split_just_below_zero(cls, positives):
+    for negatives in range(60, 300):  # the search's buckets end differently for each
+        x = np.r_[-negatives:0, np.zeros(1000), 1 : positives + 1][:, np.newaxis]
+        tree = cls(max_depth=1).fit(sparse.csr_array(x), x[:, 0] < 0).tree_
+        assert tree.threshold[0] == -0.5
+        assert tree.n_node_samples[1] == negatives
+
+
+def test_a_sparse_row_that_only_claims_to_be_sorted_is_predicted_rightly():
+    X = sparse.csr_array(np.maximum(np.random.default_rng(0).normal(size=(300, 20)), 0))
+    tree = DecisionTreeRegressor(max_depth=6).fit(X, X.toarray() @ np.arange(20))
+    for row in (X[[i]] for i in range(20)):
+        assert row.has_canonical_format
+        row.indices = 19 - row.indices
+        assert tree.predict(row) == tree.predict(row.toarray())
+
+
 def test_a_huge_sparse_table_is_never_made_dense():
     rows = np.arange(50_000)
     X = sparse.csr_array(

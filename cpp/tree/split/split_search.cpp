@@ -154,6 +154,8 @@ void SplitSearch<Sum>::add_sparse(std::span<const Entry> entries, Key zero,
     keys[size] = zero;  // a row in no statistic, which only adds the split at zero
     search_now({keys, range, precedence},
                {size + 1, rows.statistic_count, subset.statistics.data()}, 0);
+    // The last bucket may reach past zero, though its sums leave the zeros out.
+    if (!above && best_.precedence == precedence) best_.key = std::min(best_.key, zero - 1);
   }
 }
 
