@@ -13,11 +13,10 @@ namespace {
 // Enough rows to find an origin and a unit for each column, unless some weigh more than others.
 constexpr std::size_t sample_rows = 128;
 
-// Fills the origins and the units.
-void measure_sample(Job& job, const Table& table, const LeastSquares& problem,
-                    NormalEquations& equations) {
+// Fills only the origins and the units, from one row in each `step`.
+NormalEquations measure_sample(Job& job, const Table& table, const LeastSquares& problem,
+                               std::size_t step) {
   const std::size_t size = table.columns;
-  const std::size_t step = problem.is_even ? 1 + (problem.rows.size() / sample_rows) : 1;
   std::vector<std::int32_t> rows;
   std::vector<double> weights;
   for (std::size_t i = 0; i < problem.rows.size(); i += step) {
@@ -35,6 +34,7 @@ void measure_sample(Job& job, const Table& table, const LeastSquares& problem,
   plain.read(RowList(rows).subspan(heaviest, 1), anchor.data(), table.columns);
   const std::vector<double> sums = column_sums(job, Features(table, {anchor, ones}), rows, weights);
 
+  NormalEquations equations;
   for (std::size_t j = 0; j < size; ++j) {
     const double shift = sums[j] / total;
     const double square = sums[size + j] / total;
@@ -46,6 +46,7 @@ void measure_sample(Job& job, const Table& table, const LeastSquares& problem,
     equations.origins.push_back(problem.centred ? mean : 0);
     equations.units.push_back(unit > 1e-300 ? unit : std::max(std::abs(mean), 1.0));
   }
+  return equations;
 }
 
 // What to divide the targets by, so that their products with the columns are in range.
@@ -63,19 +64,25 @@ NormalEquations normal_equations(Job& job, const Table& table, const LeastSquare
                                  bool single) {
   require(!problem.rows.empty() && problem.fractions.size() == problem.rows.size(),
           "Each row needs a weight.");
-  NormalEquations equations;
-  measure_sample(job, table, problem, equations);
-  std::vector<double> inverses = equations.units;
-  for (double& inverse : inverses) inverse = 1 / inverse;
-
   const double unit = target_unit(problem.targets);
   std::vector<double> scaled;
   if (unit != 1) scaled.assign(problem.targets.begin(), problem.targets.end());
   for (double& target : scaled) target /= unit;
-  const std::vector<double> sums =
-      gram(job, Features(table, {equations.origins, inverses}), problem.rows,
-           problem.is_even ? std::span<const double>() : problem.fractions,
-           unit == 1 ? problem.targets : scaled, single);
+
+  NormalEquations equations;
+  const auto sum_products = [&](std::size_t step) {
+    equations = measure_sample(job, table, problem, step);
+    std::vector<double> inverses = equations.units;
+    for (double& inverse : inverses) inverse = 1 / inverse;
+    return gram(job, Features(table, {equations.origins, inverses}), problem.rows,
+                problem.is_even ? std::span<const double>() : problem.fractions,
+                unit == 1 ? problem.targets : scaled, single);
+  };
+  const std::size_t step = problem.is_even ? 1 + (problem.rows.size() / sample_rows) : 1;
+  std::vector<double> sums = sum_products(step);
+  // The sample may have missed all but a column's tiniest values.
+  if (step > 1 && !std::ranges::all_of(sums, [](double sum) { return std::isfinite(sum); }))
+    sums = sum_products(1);
 
   // The column of ones is number `size`, and the targets follow it.
   const std::size_t size = table.columns;

@@ -12,7 +12,7 @@ from sklearn import linear_model
 from sklearn.datasets import load_diabetes
 from sklearn.preprocessing import PolynomialFeatures
 
-from hornbeam import LinearRegression
+from hornbeam import LinearRegression, Ridge
 from hornbeam._linear import algebra
 
 
@@ -219,3 +219,13 @@ def test_a_tiny_tol_keeps_directions_that_the_normal_equations_cannot_see():
     collinear = np.column_stack([x, 2 * x + 1000])
     coef = model.fit(collinear, y).coef_
     assert (model.rank_, coef[1]) == (1, pytest.approx(2 * coef[0]))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_columns_that_are_tiny_in_most_rows(seed):
+    rng = np.random.default_rng(seed)
+    X = np.exp(-0.5 * ((rng.random((200, 1)) - np.linspace(0, 1, 100)) / 0.001) ** 2)
+    y = rng.normal(size=200)
+    centred = X - X.mean(axis=0)
+    expected = np.linalg.solve(centred.T @ centred + np.eye(100), centred.T @ y)
+    np.testing.assert_allclose(Ridge().fit(X, y).coef_, expected, atol=1e-9)
