@@ -1,6 +1,7 @@
 #include "stream/leaf_models.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -84,9 +85,13 @@ double LinearModel::learn(const Context& context, const Example& example, const 
     context.kernels.step_linear(rest, example.weight, step, 0, groups_.data());
   }
   intercept_ += (intercept_gain * step) + (mean_rate * (target - intercept_));
-  if (incomplete.empty())
-    intercept_ += (mean_target - intercept_) *
-                  (example.weight / (example.weight + (level_rows * usual_weight)));
+  if (incomplete.empty()) {
+    const double pull = (mean_target - intercept_) *
+                        (example.weight / (example.weight + (level_rows * usual_weight)));
+    // The steps must prevail over a mean that an outlier has spoiled.
+    const double limit = std::abs(intercept_gain * step) / 2;
+    intercept_ += std::max(std::min(pull, limit), -limit);
+  }
   context.kernels.step_linear(centred, example.weight, step, mean_rate, groups_.data());
   return predicted;
 }

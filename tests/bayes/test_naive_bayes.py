@@ -237,6 +237,13 @@ def test_sparse_words_get_the_multinomial(documents, words, length, as_tfidf):
     )
 
 
+def test_a_row_of_no_weight_does_not_turn_counts_into_measurements():
+    X, y = load_digits(return_X_y=True)
+    X[0, 5] = -1
+    with pytest.raises(ValueError, match="Negative values in data"):
+        NaiveBayesClassifier().fit(sparse.csr_array(X), y, np.arange(len(y)) > 0)
+
+
 def test_sparse_counts_skip_missing_values_and_refuse_infinity():
     X = np.array([[1, np.nan, 0], [2, 3, 0], [0, 1, 5]])
     model = NaiveBayesClassifier().fit(sparse.csr_array(X), [0, 0, 1], [2, 1, 0.5])

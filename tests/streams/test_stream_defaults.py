@@ -151,3 +151,24 @@ def test_large_integers_after_a_small_one_are_refused_if_rounding_merges_them(cl
     whole = eager(cls).fit(HOLDERS[holder](apart), 1 * (STEPS >= 20))
     assert state_of(model) == state_of(whole)
     assert model._large_integers == whole._large_integers
+
+
+@pytest.mark.parametrize("cls", [hb.HoeffdingTreeRegressor, hb.MondrianForestRegressor])
+def test_a_huge_first_integer_does_not_round_the_others_away(cls):
+    X = np.random.default_rng(0).integers(100, size=(1500, 1))
+    y = X[:, 0] * 1.0
+    for marker in (2**63 - 1, -(2**63)):
+        X[0] = marker
+        models = [eager(cls).fit(rows, y) for rows in (X, X * 1.0)]
+        np.testing.assert_array_equal(*(model.predict(X[1:]) for model in models))
+    X[0] = 10**18
+    with pytest.raises(ValueError, match="first value, 1000000000000000000, which is too far"):
+        cls().fit(X, y)
+
+
+def test_linear_leaves_recover_from_an_outlying_target():
+    X = np.random.default_rng(0).normal(size=(6000, 2))
+    y = X @ [1, 2]
+    y[1000] = 1e6
+    model = hb.HoeffdingTreeRegressor(leaf_prediction="linear", grace_period=1e9).fit(X, y)
+    np.testing.assert_allclose(model.predict(X[:100]), y[:100], atol=0.01)

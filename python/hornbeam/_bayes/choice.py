@@ -23,11 +23,11 @@ MIN_LEAD = 2
 def holds_measurements(
     rows: SparseRows, labels: Labels, weights: Floats | None, alpha: float, var_smoothing: float
 ) -> bool:
-    has_negatives = not _core.are_counts(rows, 1) and (rows.values < 0).any()  # checks the indices
+    are_counts = _core.are_counts(rows, 1)  # it also checks the indices
     if rows.columns > MAX_DENSIFIED_COLUMNS and _is_like_text(rows):
         return False
     # A multinomial sees only how a row's total is divided, so one column tells it nothing.
-    if has_negatives or rows.columns == 1:
+    if rows.columns == 1 or (not are_counts and _has_negatives(rows, weights)):
         return True
     sample = np.arange(len(labels)) if weights is None else np.flatnonzero(weights)
     most = min(MAX_TRIED_ROWS, max(MAX_TRIED_CELLS // rows.columns, SCREENED_ROWS))
@@ -47,6 +47,11 @@ def holds_measurements(
         leads[tested] = 1.0 * (by_gaussians == y[tested]) - (by_counts == y[tested])
     leads /= np.bincount(y)[y]
     return bool(leads.sum() > MIN_LEAD * np.linalg.norm(leads))
+
+
+def _has_negatives(rows: SparseRows, weights: Floats | None) -> bool:
+    is_counted = True if weights is None else np.repeat(weights != 0, np.diff(rows.starts))
+    return bool((is_counted & (rows.values[: rows.starts[-1]] < 0)).any())
 
 
 def _is_like_text(rows: SparseRows) -> bool:

@@ -75,14 +75,19 @@ def widen_schema(schema: Schema, table: Table, keeps_order: bool = False) -> Sch
     return Schema({j: new for j, new in (schema.encodings | changed).items() if new != NUMBERS})
 
 
+def _suits_as_origin(value: int) -> bool:
+    """The ends of an integer type stand for missing values, far from the rest of the column."""
+    return abs(value) > EXACT_INTEGERS and value not in (-(2**63), 2**63 - 1, 2**64 - 1)
+
+
 def _widened(encoding: Encoding, column: Column, name: Any, keeps_order: bool) -> Encoding:
     if encoding.kind == "empty":
-        if column.is_plain and abs(column.values[0]) <= EXACT_INTEGERS:
+        if column.is_plain and abs(column.values[0].item()) <= EXACT_INTEGERS:
             return NUMBERS  # the usual case, without a pass over the column
         if len(present := column.present()) == 0:
             return encoding
         if column.kind not in ("categories", "mixed"):
-            is_large = present.dtype.kind in "iu" and abs(int(present[0])) > EXACT_INTEGERS
+            is_large = present.dtype.kind in "iu" and _suits_as_origin(int(present[0]))
             return Encoding(
                 column.kind, int(present[0]) if is_large or column.kind != "numbers" else 0
             )

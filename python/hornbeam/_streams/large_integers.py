@@ -1,8 +1,8 @@
 """Refusing a stream's column of integers that float64 cannot tell apart.
 
 A column is measured from its first value if that is large, which keeps such integers exact. That
-leaves sparse matrices, and columns that start with a small value, such as a marker for missing.
-Their first large values are kept and judged together, so that batches do not matter.
+leaves sparse matrices, and columns whose first value is far from the rest, such as a marker for
+missing. Their first far values are kept and judged together, so that batches do not matter.
 """
 
 from collections.abc import Iterator
@@ -14,26 +14,41 @@ from scipy.sparse import issparse
 
 from hornbeam._data.columns import EXACT_INTEGERS, is_lost_in_floats, may_be_rounded
 from hornbeam._data.input import Table
+from hornbeam._data.schema import Schema
 
 JUDGED_VALUES = 64
 
 
 def watch_large_integers(estimator: Any, table: Table, X: Any) -> None:
     """Keep them in the estimator's `_large_integers`, as lists of a column and its values."""
-    for j, integers in _columns_with_large_integers(table, X):
+    for j, integers in _far_integers(estimator._schema, table, X):
         kept = {entry[0]: entry[1:] for entry in vars(estimator).get("_large_integers", ())}
-        values = kept.get(j, [])
-        if j in estimator._schema.encodings or len(values) >= JUDGED_VALUES:
+        values, origin = kept.get(j, []), estimator._schema[j].origin
+        if len(values) >= JUDGED_VALUES or len(integers) == 0:
             continue
-        values += integers[np.abs(integers) >= EXACT_INTEGERS][:JUDGED_VALUES].tolist()
-        kept[j] = values = values[:JUDGED_VALUES]
-        if len(values) == JUDGED_VALUES and is_lost_in_floats(np.array(values, object)):
+        kept[j] = values = (values + integers[:JUDGED_VALUES].tolist())[:JUDGED_VALUES]
+        if len(values) == JUDGED_VALUES and is_lost_in_floats(np.array(values, object) - origin):
+            problem = (
+                f"is measured from its first value, {origin}, which is too far from the others for "
+                "float64 to tell these apart. Drop or replace that value"
+                if origin
+                else "holds integers that are too large and too close together for float64 to tell "
+                f"apart. Subtract the same number, such as {min(values)}, from all of them"
+            )
             raise ValueError(
-                f"Column {table.name(j)!r} of X holds integers that are too large and too close "
-                f"together for float64 to tell apart. Subtract the same number, such as "
-                f"{min(values)}, from all of them, and start the stream again."
+                f"Column {table.name(j)!r} of X {problem}, and start the stream again."
             )
         estimator._large_integers = [[column, *kept[column]] for column in sorted(kept)]
+
+
+def _far_integers(schema: Schema, table: Table, X: Any) -> Iterator[tuple[int, NDArray[Any]]]:
+    """By column, those that are too far from its origin to be sure of staying exact."""
+    for j, integers in _columns_with_large_integers(table, X):
+        if j not in schema.encodings:
+            yield j, integers[np.abs(integers) >= EXACT_INTEGERS]
+    for j, encoding in () if table.sparse else schema.encodings.items():
+        if encoding.kind == "numbers" and (values := table.column(j).present()).dtype.kind in "iu":
+            yield j, values[np.abs(values - float(encoding.origin)) >= EXACT_INTEGERS]
 
 
 def _columns_with_large_integers(table: Table, X: Any) -> Iterator[tuple[int, NDArray[Any]]]:
