@@ -26,9 +26,11 @@ from bench.cases import CASES
 
 MIN_RUNS = 3
 MAX_RUNS = 15
-SECONDS_PER_JOB = 2
+SECONDS_PER_JOB = 1
 # A peer that takes over a second, and this many times as long as the fastest, is run only once.
 HOPELESS = 2
+# So is any peer that takes over this many seconds, beside which its warming up is little.
+LONG_RUN = 5
 SINGLE_ROWS = 200
 EXPLAINED_ROWS = 100
 # Lets the last contender's threads stop spinning.
@@ -86,7 +88,7 @@ def with_peak_memory(work):
 
 def median_times(contenders, work, warm_up, skip_hopeless):
     """Time the contenders in turn, after the run that gave `warm_up`."""
-    limit = max(1, HOPELESS * min(warm_up[1:])) if skip_hopeless else np.inf
+    limit = np.clip(HOPELESS * min(warm_up[1:]), 1, LONG_RUN) if skip_hopeless else np.inf
     runs = {i: [] for i, seconds in enumerate(warm_up) if i == 0 or seconds <= limit}
     rounds = SECONDS_PER_JOB / sum(warm_up[i] + PAUSE for i in runs)
     for _ in range(int(np.clip(rounds, MIN_RUNS, MAX_RUNS))):
