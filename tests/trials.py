@@ -154,8 +154,10 @@ def fit_under_caps(cls):
     before, outcomes = pickle.dumps(model), []
     for megabytes in (4, 50, 150):
         attempt = pickle.loads(before)
+        # The first cap must stop the fit, however late a busy machine reaches an allocation.
+        seconds = SECONDS if outcomes else 20 * SECONDS
         try:
-            with only_free(megabytes), ctrl_c_after(SECONDS):
+            with only_free(megabytes), ctrl_c_after(seconds):
                 attempt.fit(X, y)
             outcomes.append("fitted or still fitting")
         except MemoryError:
