@@ -20,7 +20,7 @@ from bench.summary import CASES_PAGE, table
 from hornbeam._base.threads import usable_cores
 
 HALVES = {
-    "Used to choose the portfolio": [
+    "Used to choose the members": [
         *("adult", "california_housing", "covertype", "diamonds", "letter", "magic", "spambase"),
         *("uci/diabetes", "uci/glass", "uci/vehicle", "uci/votes", "uci/vowel"),
     ],
