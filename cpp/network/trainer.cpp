@@ -117,7 +117,9 @@ double Trainer<Real>::run(Job& job, const Epoch& epoch) {
   require(epoch.batch_size > 0, "A batch needs at least one row.");
   require(epoch.dropout >= 0 && epoch.dropout < 1, "dropout must be in [0, 1).");
   if (epoch.update.optimiser != Optimiser::plain) network_.ensure(Slot::means);
+  job.checkpoint();  // the first touch of a huge network's moments is slow
   if (epoch.update.optimiser == Optimiser::adam) network_.ensure(Slot::squares);
+  job.checkpoint();
   Random random = Random(epoch.seed).branch(network_.steps);
   const std::size_t size = std::min<std::size_t>(epoch.batch_size, rows_.size());
   order_ = rows_;
