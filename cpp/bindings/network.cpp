@@ -2,13 +2,13 @@
 
 #include <pybind11/native_enum.h>
 
-#include <algorithm>
 #include <memory>
 #include <string>
 
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
 #include "bindings/predict_rows.hpp"
+#include "core/steps.hpp"
 #include "network/mixture.hpp"
 #include "network/predict.hpp"
 #include "network/trainer.hpp"
@@ -68,17 +68,14 @@ void register_choices(py::module_& module) {
       .def_readonly("rate", &Update::rate);
 }
 
-Array<double> zeros(std::ptrdiff_t size) {
-  Array<double> array(size);
-  std::fill_n(array.mutable_data(), size, 0.0);
-  return array;
-}
-
 template <class Real>
 Maybe<double> plain_slot(const Network<Real>& network, Slot slot) {
   if (network.data(slot) == nullptr) return {};
-  Array<double> plain = zeros(network.size());
-  network.add_plain(network.data(slot), plain.mutable_data());
+  Array<double> plain(network.size());
+  run_job(1, [&, out = plain.mutable_data()](Job& job) {
+    fill_zeros(job, out, network.size());
+    network.add_plain(job, network.data(slot), out);
+  });
   return plain;
 }
 
@@ -105,10 +102,12 @@ void register_precision(py::module_& module, const std::string& bits) {
       .def(
           "evaluate",
           [](Trainer<Real>& self, const Array<double>& parameters, int threads) {
-            Array<double> gradient = zeros(parameters.size());
-            const double loss =
-                run_job(threads, [&, plain = span_of(parameters), out = gradient.mutable_data()](
-                                     Job& job) { return self.evaluate(job, plain, out); });
+            Array<double> gradient(parameters.size());
+            const double loss = run_job(
+                threads, [&, plain = span_of(parameters), out = gradient.mutable_data()](Job& job) {
+                  fill_zeros(job, out, std::ssize(plain));
+                  return self.evaluate(job, plain, out);
+                });
             return py::make_tuple(loss, gradient);
           },
           "parameters"_a, "threads"_a);
@@ -122,7 +121,8 @@ void register_precision(py::module_& module, const std::string& bits) {
            }),
            "sizes"_a, "activation"_a, "output"_a, "backbone"_a = Backbone::none,
            "backbone_shape"_a = std::vector<std::int32_t>(), "components"_a = 0)
-      .def("copy", [](const Net& self) { return Net(self); })
+      .def("copy",
+           [](const Net& self) { return run_job(1, [&](Job& job) { return Net(job, self); }); })
       .def_property_readonly("sizes", [](const Net& self) { return self.architecture().sizes; })
       .def_property_readonly("activation",
                              [](const Net& self) { return self.architecture().activation; })
@@ -142,7 +142,9 @@ void register_precision(py::module_& module, const std::string& bits) {
       .def("is_finite", &Net::is_finite)
       .def(
           "set",
-          [](Net& self, Slot slot, const Array<double>& plain) { self.set(slot, span_of(plain)); },
+          [](Net& self, Slot slot, const Array<double>& plain) {
+            run_job(1, [&, values = span_of(plain)](Job& job) { self.set(job, slot, values); });
+          },
           "slot"_a, "plain"_a)
       .def(
           "predict",

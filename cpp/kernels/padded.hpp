@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <new>
 
 #include "core/buffer.hpp"
+#include "core/steps.hpp"
 #include "kernels/dense_types.hpp"
 
 namespace hornbeam {
@@ -40,32 +44,27 @@ Factor<T> transposed(const Matrix<const T>& matrix) {
   return {matrix.data, 1, matrix.stride};
 }
 
-// A matrix of zeros whose rows are padded as the dense kernels need.
+// A matrix of zeros whose rows are padded as the dense kernels need. A huge one is made at once,
+// as its memory is first touched by the loops that use it, between their checkpoints.
 template <class Real>
 class Padded {
  public:
   Padded() = default;
   Padded(std::int32_t rows, std::int32_t columns) : Padded(rows, columns, stride_for(columns)) {}
   Padded(std::int32_t rows, std::int32_t columns, std::ptrdiff_t stride) {
-    const auto size = static_cast<std::size_t>(round_up(rows * stride, line_size<Real>));
-    view_ = {storage_.reserve(size), stride, rows, columns};
-    std::fill_n(view_.data, size, Real{0});
+    constexpr std::size_t line_bytes = line_size<Real> * sizeof(Real);
+    const std::size_t bytes = round_up(rows * stride, line_size<Real>) * sizeof(Real);
+    std::size_t space = line_bytes + bytes + Buffer<Real>::slack_bytes;
+    storage_.reset(std::calloc(space, 1));
+    void* start = storage_.get();
+    if (start == nullptr) throw std::bad_alloc();
+    std::align(line_bytes, bytes, start, space);
+    prefer_huge_pages(start, bytes);
+    view_ = {static_cast<Real*>(start), stride, rows, columns};
   }
 
-  // For a huge matrix, whose first touch takes seconds: calls `pause` every few megabytes.
-  template <class Pause>
-  static Padded in_steps(std::int32_t rows, std::int32_t columns, const Pause& pause) {
-    constexpr std::ptrdiff_t step = 1 << 20;
-    Padded matrix;
-    const std::ptrdiff_t stride = stride_for(columns);
-    const std::ptrdiff_t size = rows * stride;
-    matrix.view_ = {matrix.storage_.reserve(size), stride, rows, columns};
-    for (std::ptrdiff_t first = 0; first < size; first += step) {
-      std::fill_n(matrix.view_.data + first, std::min(step, size - first), Real{0});
-      pause();
-    }
-    return matrix;
-  }
+  // For a matrix that one step of its first loop would touch all over, or read before writing.
+  void touch(Job& job) { fill_zeros(job, view_.data, view_.rows * view_.stride); }
 
   [[nodiscard]] const Matrix<Real>& view() const { return view_; }
   [[nodiscard]] Real* row(std::ptrdiff_t index) const {
@@ -79,7 +78,11 @@ class Padded {
     return (lines > 4 ? lines | 1 : lines) * line_size<Real>;
   }
 
-  Buffer<Real> storage_;
+  struct Release {
+    void operator()(void* data) const { std::free(data); }
+  };
+
+  std::unique_ptr<void, Release> storage_;
   Matrix<Real> view_{};
 };
 

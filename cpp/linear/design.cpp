@@ -79,8 +79,8 @@ class DenseDesign final : public Design {
     const std::int32_t columns = features.columns();
     const auto rows = static_cast<std::int32_t>(picked.size());
     column_size = rows;
-    columns_ = Padded<double>::in_steps(static_cast<std::int32_t>(round_up(columns, line)), rows,
-                                        [&] { job.checkpoint(); });
+    columns_ = Padded<double>(static_cast<std::int32_t>(round_up(columns, line)), rows);
+    columns_.touch(job);
     const int threads = job.threads_for(column_size * columns, cells_per_thread);
     std::vector<Padded<double>> buffers(threads);
     constexpr std::int32_t chunk = 2 * line;

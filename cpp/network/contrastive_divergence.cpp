@@ -13,16 +13,15 @@ constexpr std::ptrdiff_t chunk_rows = 96;
 }  // namespace
 
 template <class Real>
-ContrastiveDivergence<Real>::ContrastiveDivergence(Job& job, const Network<Real>& network,
+ContrastiveDivergence<Real>::ContrastiveDivergence(const Network<Real>& network,
                                                    const Features& features,
                                                    std::span<double> particles)
     : network_(network),
       features_(features),
       particles_(particles),
       count_(static_cast<std::int32_t>(particles.size() / network.architecture().sizes[1])),
-      visible_(Padded<Real>::in_steps(2 * count_, features.columns(), [&] { job.checkpoint(); })),
-      hidden_(Padded<Real>::in_steps(2 * count_, network.architecture().sizes[1],
-                                     [&] { job.checkpoint(); })),
+      visible_(2 * count_, features.columns()),
+      hidden_(2 * count_, network.architecture().sizes[1]),
       signs_(2 * count_, 1, 1) {
   require(
       count_ > 0 && !features.is_sparse() && features.columns() == network.architecture().sizes[0],

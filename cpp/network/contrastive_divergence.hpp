@@ -19,7 +19,7 @@ template <class Real>
 class ContrastiveDivergence {
  public:
   // `particles` holds their hidden units, and is kept up to date.
-  ContrastiveDivergence(Job& job, const Network<Real>& network, const Features& features,
+  ContrastiveDivergence(const Network<Real>& network, const Features& features,
                         std::span<double> particles);
 
   [[nodiscard]] std::int32_t capacity() const { return count_; }

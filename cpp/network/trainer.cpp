@@ -11,6 +11,7 @@
 #include "core/random.hpp"
 #include "core/require.hpp"
 #include "core/shards.hpp"
+#include "core/steps.hpp"
 #include "simd/denormals.hpp"
 
 namespace hornbeam {
@@ -104,6 +105,14 @@ auto Trainer<Real>::all_blocks(std::ptrdiff_t dense_bytes, std::ptrdiff_t sparse
 }
 
 template <class Real>
+void Trainer<Real>::refresh_transposes(Job& job) {
+  parallel_for(job, blocks_.size(), 1, [&](std::size_t index, int /*worker*/) {
+    transposes_.refresh(blocks_[index].layer, blocks_[index].block);
+  });
+  has_transposes_ = true;
+}
+
+template <class Real>
 void Trainer<Real>::use_precision(bool bfloat16) {
   if (std::exchange(in_bfloat16_, bfloat16) == bfloat16) return;
   blocks_ = all_blocks(bfloat16 ? bfloat16_block_bytes : block_bytes, sparse_block_bytes);
@@ -116,10 +125,9 @@ template <class Real>
 double Trainer<Real>::run(Job& job, const Epoch& epoch) {
   require(epoch.batch_size > 0, "A batch needs at least one row.");
   require(epoch.dropout >= 0 && epoch.dropout < 1, "dropout must be in [0, 1).");
-  if (epoch.update.optimiser != Optimiser::plain) network_.ensure(Slot::means);
-  job.checkpoint();  // the first touch of a huge network's moments is slow
-  if (epoch.update.optimiser == Optimiser::adam) network_.ensure(Slot::squares);
-  job.checkpoint();
+  if (epoch.update.optimiser != Optimiser::plain) network_.ensure(job, Slot::means);
+  if (epoch.update.optimiser == Optimiser::adam) network_.ensure(job, Slot::squares);
+  if (!has_transposes_) refresh_transposes(job);
   Random random = Random(epoch.seed).branch(network_.steps);
   const std::size_t size = std::min<std::size_t>(epoch.batch_size, rows_.size());
   order_ = rows_;
@@ -134,7 +142,7 @@ double Trainer<Real>::run(Job& job, const Epoch& epoch) {
   use_precision(epoch.bfloat16 && has_bfloat16());
   std::optional<ContrastiveDivergence<Real>> sampler;
   if (network_.architecture().backbone == Backbone::boltzmann) {
-    sampler.emplace(job, network_, examples_.features, epoch.particles);
+    sampler.emplace(network_, examples_.features, epoch.particles);
     require(std::cmp_less_equal(size, sampler->capacity()),
             "A batch has more rows than particles.");
   } else if (size <= max_small_batch && size > shared_capacity_) {
@@ -306,7 +314,7 @@ double Trainer<Real>::sum_shards(Job& job, RowList rows, double weight, Dropout 
         batch->learn(job, part, examples_, weight, transposes_, shifted);
         progress[shard].loss += batch->loss(count);
         Real* gradient = shard_gradients_[shard].reserve(size);
-        if (!std::exchange(progress[shard].started, true)) std::fill_n(gradient, size, Real{0});
+        if (!std::exchange(progress[shard].started, true)) fill_zeros(job, gradient, size);
         for (const auto& [layer, block] : whole_blocks_) {
           batch->gradient(layer, block, part.rows, true, gradient + block.offset);
           if (row_cost_ * static_cast<double>(count) > cost_per_checkpoint) job.checkpoint();
@@ -321,11 +329,11 @@ template <class Real>
 double Trainer<Real>::evaluate(Job& job, std::span<const double> parameters, double* gradient) {
   require(network_.architecture().backbone != Backbone::boltzmann,
           "A Boltzmann machine's loss is not known.");
-  network_.set(Slot::values, parameters);
+  network_.set(job, Slot::values, parameters);
   use_precision(false);
-  for (const auto& [layer, block] : whole_blocks_) transposes_.refresh(layer, block);
+  refresh_transposes(job);
   const double loss = sum_shards(job, rows_, examples_.total_weight(rows_), {});
-  for (const Buffer<Real>& part : shard_gradients_) network_.add_plain(part.data(), gradient);
+  for (const Buffer<Real>& part : shard_gradients_) network_.add_plain(job, part.data(), gradient);
   return loss;
 }
 

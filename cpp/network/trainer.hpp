@@ -55,6 +55,7 @@ class Trainer {
 
   [[nodiscard]] std::vector<LayerBlock> all_blocks(std::ptrdiff_t dense_bytes,
                                                    std::ptrdiff_t sparse_bytes) const;
+  void refresh_transposes(Job& job);
   void use_precision(bool bfloat16);  // the blocks and batches depend on it
   double small_step(Job& job, RowList rows, double weight, const Update& update, Dropout dropout);
   double large_step(Job& job, RowList rows, double weight, const Update& update, Dropout dropout);
@@ -79,6 +80,7 @@ class Trainer {
   std::vector<LayerBlock> blocks_;
   std::vector<LayerBlock> whole_blocks_;
   std::vector<double> penalties_;  // by block
+  bool has_transposes_ = false;
   bool in_bfloat16_ = false;
   double max_gradient_ = 0;
   std::span<const double> layer_rates_;

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 Shapes = list[tuple[int, int]]  # each layer's inputs and outputs
 Layers = tuple[list[Floats], list[Floats]]  # the weights, inputs by outputs, and the biases
 
+DRAWN_CELLS = 1 << 14
+
 
 def split_layers(plain: Floats, shapes: Shapes) -> Layers:
     """Views of each layer's part of the core's flat parameters."""
@@ -29,10 +31,18 @@ def split_layers(plain: Floats, shapes: Shapes) -> Layers:
     return weights, biases
 
 
+def _draw_in_steps(draw: Callable[[int], Floats], size: int) -> Floats:
+    """The same numbers as draw(size), a few at a time so that Ctrl-C is heard."""
+    plain = np.empty(size)
+    for first in range(0, size, DRAWN_CELLS):
+        plain[first : first + DRAWN_CELLS] = draw(min(DRAWN_CELLS, size - first))
+    return plain
+
+
 def glorot_parameters(network: Network, random: np.random.RandomState) -> Floats:
     """Glorot's uniform starting weights, drawn in scikit-learn's order."""
     gain = 2 if network.activation is _core.Activation.logistic else 6
-    plain = random.random_sample(network.size)
+    plain = _draw_in_steps(random.random_sample, network.size)
     for weights, biases in zip(*split_layers(plain, network.shapes), strict=True):
         bound = math.sqrt(gain / sum(weights.shape))
         for part in (weights, biases):
@@ -43,7 +53,7 @@ def glorot_parameters(network: Network, random: np.random.RandomState) -> Floats
 
 def ntk_parameters(network: Network, random: np.random.RandomState) -> Floats:
     """He's normal weights, and biases that spread the units' bends. The last layer is 0."""
-    plain = random.standard_normal(network.size)
+    plain = _draw_in_steps(random.standard_normal, network.size)
     weights, biases = split_layers(plain, network.shapes)
     for part in weights:
         part *= math.sqrt(2 / len(part))
