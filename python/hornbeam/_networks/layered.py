@@ -125,12 +125,14 @@ class LayeredNetwork(Estimator):
         _solver: str = field(init=False)  # whose moments the network holds
         _stalled: int = field(init=False)  # epochs since the last improvement
         _plateaus: int = field(init=False)  # at which the adaptive schedule lowered the rate
+        _burst_end: int = field(init=False)  # see bursts.py
 
     _parameter_constraints = Estimator._parameter_constraints | SHARED
     _state_names = Estimator._state_names | {
         *("_network", "_epoch_seed", "_solver", "_stalled", "_plateaus", "n_iter_", "t_", "loss_"),
         *("loss_curve_", "best_loss_", "validation_scores_", "best_validation_score_"),
         *("n_outputs_", "n_layers_", "_column_bulk", "_target_bulk", *COLUMN_STATE, *TARGET_FIELDS),
+        "_burst_end",
     }
     _model_name = "_network"
     # Whether `_read` and `_features` only scale a dense array, so that prediction may skip them.

@@ -34,6 +34,7 @@ from hornbeam._data.rows import sample_of, weighted_rows
 from hornbeam._data.scaling import Flags, RunningMoments
 from hornbeam._data.targets import Floats
 from hornbeam._networks.bulk import COLUMN_GROWTH, TARGET_GROWTH, track
+from hornbeam._networks.bursts import clipped_burst
 from hornbeam._networks.divergence import is_clearly_worse
 from hornbeam._networks.inputs import Inputs, Targets, TrainingData
 from hornbeam._networks.layers import split_layers
@@ -80,6 +81,8 @@ def learn_scale(model: "LayeredNetwork", data: TrainingData) -> TrainingData:
         values is not None
         and np.abs(model._target_scaler.to_network(values)).max() > WILD_DEVIATIONS
     ):
+        if _is_learning(model) and (clipped := clipped_burst(model, data, WILD_DEVIATIONS)):
+            return clipped
         data = without_wild_targets(model, data)
     elif batches >= SETTLED_BATCHES and _has_usual_columns(model, data):
         shortest, longest = USUAL_BATCH_STRIDES
