@@ -134,6 +134,15 @@ def test_a_class_with_fewer_rows_than_shards_is_not_outvoted(client, weights):
     assert (found.predict_proba(X[:3])[:, 2] > 0.8).all()
 
 
+@pytest.mark.parametrize("settings", [{}, {"min_samples_leaf": 5}, {"max_depth": 3}])
+def test_copies_do_not_make_a_rare_class_more_probable(client, settings):
+    X, new = np.random.default_rng(0).normal(size=(2, 4000, 4))
+    y = np.arange(len(X)) < 12
+    forest = hb.RandomForestClassifier(32, random_state=0, **settings)
+    found = fit_forest(forest, da.from_array(X, (1000, -1)), y, shards=8)
+    assert found.predict_proba(new)[:, 1].mean() == pytest.approx(y.mean(), rel=0.5)
+
+
 def test_mistakes_are_named(client):
     X, y = table()
     with pytest.raises(TypeError, match="not SVC"):

@@ -28,6 +28,7 @@ from hornbeam._trees.targets import (
     read_training,
     targets_of,
 )
+from hornbeam.dask._dealing import Turns, deal_rows, plan_turns
 from hornbeam.dask._partitions import aligned_partitions, require_same_rows
 from hornbeam.dask._tasks import Plan, grow, join
 
@@ -42,21 +43,11 @@ SURVEYED = (
     "_schema",
     "_input_dtypes",
 )
-# A class that too few trees saw would be outvoted, so its rows go to several shards.
-MIN_ROWS_OF_CLASS = 10
 
 
 class Survey(NamedTuple):
     rows: int
     attributes: dict[str, Any]
-
-
-class Turns(NamedTuple):
-    """How one partition is dealt out."""
-
-    shards: int
-    firsts: NDArray[Any]  # by class: the turn of its first row here
-    copies: NDArray[Any]  # by class: how many shards get each row
 
 
 def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, shards: int) -> Forest:
@@ -81,21 +72,39 @@ def fit(forest: Forest, X: Any, y: Any, sample_weight: Any, client: Any, shards:
         staged._seeds = _core.tree_seeds(seed, forest.n_estimators)
         staged._tree_settings = staged._describe_trees()
         count = min(shards, forest.n_estimators)
-        plan = dask.delayed(Plan.of(staged), traverse=False)
         class_counts = np.array(on_partitions(_count_classes))
         if not class_counts.any():
             raise ValueError("Sample weights must contain at least one non-zero number.")
-        chunks = [
-            dask.delayed(_deal, nout=count)(plan, *part, turns, seed)
-            for part, turns in zip(partitions, _plan_turns(class_counts, count), strict=True)
-        ]
-        tasks = [
-            dask.delayed(_grow)(plan, [chunk[shard] for chunk in chunks], seeds)
-            for shard, seeds in enumerate(np.array_split(staged._seeds, count))
-        ]
-        states = client.compute(tasks, sync=True)
-        staged._forest, staged._columns_with_gaps = join(states, thread_count(staged.n_jobs))
+        turns = plan_turns(class_counts, count, seed)
+        pilot = None
+        if turns[0].copies.max() > 1 and isinstance(staged, ForestClassifier):
+            pilot = Plan.of(staged).forest()
+            pilot.class_weight = None
+            unweighted = [(X, y, dask.delayed(_counted)(weights)) for X, y, weights in partitions]
+            _grow_on_shards(pilot, unweighted, turns, None, client)
+        _grow_on_shards(staged, partitions, turns, pilot, client)
     return forest
+
+
+def _grow_on_shards(
+    forest: Forest, partitions: list[Any], turns: list[Turns], pilot: Forest | None, client: Any
+) -> None:
+    plan, shared = (dask.delayed(value, traverse=False) for value in (Plan.of(forest), pilot))
+    shards = turns[0].shards
+    chunks = [
+        dask.delayed(_deal, nout=shards)(plan, *part, its_turns, shared)
+        for part, its_turns in zip(partitions, turns, strict=True)
+    ]
+    tasks = [
+        dask.delayed(_grow)(plan, [chunk[shard] for chunk in chunks], seeds)
+        for shard, seeds in enumerate(np.array_split(forest._seeds, shards))
+    ]
+    states = client.compute(tasks, sync=True)
+    forest._forest, forest._columns_with_gaps = join(states, thread_count(forest.n_jobs))
+
+
+def _counted(weights: Any) -> Any:
+    return None if weights is None else np.asarray(weights) != 0
 
 
 def _survey(plan: Plan, X: Any, y: Any, sample_weight: Any) -> Survey:
@@ -169,26 +178,14 @@ def _count_classes(plan: Plan, X: Any, y: Any, sample_weight: Any) -> NDArray[An
     return np.bincount(classes[weights != 0], minlength=count)
 
 
-def _plan_turns(class_counts: NDArray[Any], shards: int) -> list[Turns]:
-    totals = class_counts.sum(axis=0)
-    copies = np.minimum(-(-MIN_ROWS_OF_CLASS * shards // np.maximum(totals, 1)), shards)
-    dealt = (class_counts * copies).T  # class by class, and within each partition by partition
-    firsts = (dealt.cumsum().reshape(dealt.shape) - dealt).T
-    return [Turns(shards, first, copies) for first in firsts]
-
-
-def _deal(plan: Plan, X: Any, y: Any, sample_weight: Any, turns: Turns, seed: int) -> list[Any]:
-    """Each class's rows, or all rows in order of their targets, go to the shards in turn."""
+def _deal(plan: Plan, X: Any, y: Any, sample_weight: Any, turns: Turns, pilot: Any) -> list[Any]:
+    """Each shard's part of a partition."""
     targets, weights, classes = _read_targets(plan, X, y, sample_weight)
-    order = np.random.default_rng([seed, turns.firsts[0]]).permutation(np.flatnonzero(weights))
-    order = order[np.argsort(targets[order, 0], kind="stable")]
-    classes = classes[order]
-    ranks, copies = np.arange(len(order)) - np.searchsorted(classes, classes), turns.copies[classes]
-    first_shards = turns.firsts[classes] + ranks * copies
-    chunks = (
-        np.sort(order[(shard - first_shards) % turns.shards < copies])
-        for shard in range(turns.shards)
-    )
+    probabilities = None
+    if pilot is not None:
+        probabilities = pilot.predict_proba(X)
+        probabilities = probabilities[0] if pilot.n_outputs_ > 1 else probabilities
+    chunks = deal_rows(turns, np.flatnonzero(weights), targets[:, 0], classes, probabilities)
     return [
         (take_rows(X, rows), targets[rows], None if sample_weight is None else weights[rows])
         for rows in chunks

@@ -23,9 +23,13 @@ class Plan(NamedTuple):
     def of(cls, forest: Forest) -> "Plan":
         return cls(type(forest), vars(forest) | {"oob_score": False, "verbose": 0})
 
-    def on_worker(self) -> Forest:
+    def forest(self) -> Forest:
         forest = object.__new__(self.cls)
         forest.__dict__.update(self.attributes)
+        return forest
+
+    def on_worker(self) -> Forest:
+        forest = self.forest()
         if forest.n_jobs is None:  # a worker gets one task, which may use all its threads
             forest.n_jobs = get_worker().state.nthreads
         return forest
