@@ -33,8 +33,10 @@ HOPELESS = 2
 LONG_RUN = 5
 SINGLE_ROWS = 200
 EXPLAINED_ROWS = 100
-# Lets the last contender's threads stop spinning.
-PAUSE = 0.05
+# Waits between calls are made of these, up to a limit.
+PAUSE, MAX_PAUSES = 0.01, 30
+# About what collecting garbage and waiting add to a call.
+OVERHEAD = 0.05
 
 
 @dataclass
@@ -61,9 +63,18 @@ def fresh_processes():
     return ProcessPoolExecutor(1, get_context("spawn"), end_joblib_at_exit, max_tasks_per_child=1)
 
 
+def wait_until_idle():
+    """Let the last contender's threads stop spinning, which would slow the next one."""
+    for _ in range(MAX_PAUSES):
+        before = time.process_time()
+        time.sleep(PAUSE)
+        if time.process_time() - before < PAUSE / 10:
+            return
+
+
 def timed(contender, work):
     gc.collect()
-    time.sleep(PAUSE)
+    wait_until_idle()
     with contender.active():
         start = time.perf_counter()
         reported = work(contender)
@@ -90,7 +101,7 @@ def median_times(contenders, work, warm_up, skip_hopeless):
     """Time the contenders in turn, after the run that gave `warm_up`."""
     limit = np.clip(HOPELESS * min(warm_up[1:]), 1, LONG_RUN) if skip_hopeless else np.inf
     runs = {i: [] for i, seconds in enumerate(warm_up) if i == 0 or seconds <= limit}
-    rounds = SECONDS_PER_JOB / sum(warm_up[i] + PAUSE for i in runs)
+    rounds = SECONDS_PER_JOB / sum(warm_up[i] + OVERHEAD for i in runs)
     for _ in range(int(np.clip(rounds, MIN_RUNS, MAX_RUNS))):
         for i, times in runs.items():
             times.append(timed(contenders[i], work))

@@ -18,7 +18,7 @@ from threadpoolctl import ThreadpoolController
 from bench.cases import Case
 from bench.contenders import beside_peers
 from bench.estimators import Estimator, Hornbeam
-from bench.measure import HOPELESS, with_peak_memory
+from bench.measure import HOPELESS, wait_until_idle, with_peak_memory
 from bench.peers import OnnxRuntime
 from bench.streams import RIVER_MODELS, RiverInBatches
 from bench.sweep.learners import LEARNERS
@@ -32,7 +32,6 @@ MAX_RUNS = 25
 SECONDS_PER_JOB = 0.02
 # A call that takes this long is run once: the first if another peer is far quicker.
 SLOW, VERY_SLOW = 0.05, 1
-PAUSE = 0.02
 
 
 def median_time(call, first=None, to_beat=np.inf):
@@ -92,7 +91,7 @@ class Cell:
         def fit(run):
             contender.fit(X, self.y, self.weights)
 
-        time.sleep(PAUSE)
+        wait_until_idle()
         with contender.active():
             measure = with_peak_memory if with_memory else lambda work: (work(), np.nan)
             first, peak = measure(lambda: time_once(fit))
