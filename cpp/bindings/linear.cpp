@@ -321,6 +321,13 @@ void register_least_squares(py::module_& module) {
                       return column_design(job, features, picked, by_row, by_column);
                     });
                   })
+      .def(
+          "with_row",
+          [](const Design& design, const Array<double>& row) {
+            return extended_design(design, span_of(row));
+          },
+          py::keep_alive<0, 1>())
+      .def("squared_norms", [](const Design& design) { return array_of(design.squared_norms); })
       .def("descend", descend);
   module.def(
       "sparse_sums", [](const Features& features, const Array<std::int32_t>& rows,

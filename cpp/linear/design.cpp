@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "core/buffer.hpp"
 #include "core/parallel.hpp"
@@ -185,6 +186,48 @@ class SparseDesign final : public Design {
   std::vector<double> means_;
 };
 
+class ExtendedResidual final : public Residual {
+ public:
+  ExtendedResidual(std::unique_ptr<Residual> others, std::span<const double> row, double target)
+      : others_(std::move(others)), row_(row), last_(target) {}
+
+  [[nodiscard]] double correlation(std::int32_t column) const override {
+    return others_->correlation(column) + (row_[column] * last_);
+  }
+  [[nodiscard]] double squared_norm() const override {
+    return others_->squared_norm() + (last_ * last_);
+  }
+  void move(std::int32_t column, double change) override {
+    others_->move(column, change);
+    last_ -= change * row_[column];
+  }
+
+ private:
+  std::unique_ptr<Residual> others_;
+  std::span<const double> row_;
+  double last_;
+};
+
+class ExtendedDesign final : public Design {
+ public:
+  ExtendedDesign(const Design& others, std::span<const double> row)
+      : others_(others), row_(row.begin(), row.end()) {
+    column_size = others.column_size;
+    squared_norms = others.squared_norms;
+    for (std::size_t j = 0; j < row.size(); ++j) squared_norms[j] += row[j] * row[j];
+  }
+
+  [[nodiscard]] std::unique_ptr<Residual> start(std::span<const double> target) const override {
+    require(!target.empty(), "The target does not match X.");
+    return std::make_unique<ExtendedResidual>(others_.start(target.first(target.size() - 1)), row_,
+                                              target.back());
+  }
+
+ private:
+  const Design& others_;
+  std::vector<double> row_;
+};
+
 }  // namespace
 
 std::unique_ptr<Design> gram_design(const Matrix<const double>& gram) {
@@ -201,6 +244,11 @@ std::unique_ptr<Design> column_design(Job& job, const Features& features, RowLis
   if (features.is_sparse())
     return std::make_unique<SparseDesign>(job, features, picked, roots, means);
   return std::make_unique<DenseDesign>(job, features, picked, roots);
+}
+
+std::unique_ptr<Design> extended_design(const Design& design, std::span<const double> row) {
+  require(row.size() == design.squared_norms.size(), "The row does not match the columns of X.");
+  return std::make_unique<ExtendedDesign>(design, row);
 }
 
 }  // namespace hornbeam

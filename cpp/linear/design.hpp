@@ -40,4 +40,7 @@ std::unique_ptr<Design> gram_design(const Matrix<const double>& gram);
 std::unique_ptr<Design> column_design(Job& job, const Features& features, RowList picked,
                                       std::span<const double> roots, std::span<const double> means);
 
+// `design`, which must outlive the result, with one more row. A target ends with that row's.
+std::unique_ptr<Design> extended_design(const Design& design, std::span<const double> row);
+
 }  // namespace hornbeam

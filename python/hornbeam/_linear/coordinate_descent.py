@@ -13,6 +13,11 @@ from hornbeam._linear.normal_equations import MAX_DIRECT_COLUMNS, NormalEquation
 # Up to this many columns, the Gram matrix of a tall table costs less than a copy and its sweeps.
 MAX_GRAM_COLUMNS = 400
 
+# The L1 and L2 penalties by column, `positive`, the tolerance, the most sweeps, and the threads.
+Settings = tuple[Floats, Floats, bool, float, int, int]
+# The coefficients, the sweeps, the duality gap, and whether it converged.
+Fit = tuple[Floats, int, float, bool]
+
 
 class Descent:
     """A problem made ready for any number of penalties."""
@@ -43,14 +48,15 @@ class Descent:
                     else start[k] / unit / np.where(scales > 0, scales, np.inf)
                 )
                 l1s, l2s = l1 / unit * scales, l2[k] * scales * scales
-                fits.append(
-                    self.design.descend(self.targets[k], first, l1s, l2s, positive, *limits)
-                )
+                fits.append(self._fit(k, first, (l1s, l2s, positive, *limits)))
             coef, sweeps, gaps, converged = zip(*fits, strict=True)
             coef_array = np.array(coef) * units[:, np.newaxis] * scales
             return Solution(
                 coef_array, self.means, list(sweeps), all(converged), gaps * units * units
             )
+
+    def _fit(self, output: int, start: Floats, settings: Settings) -> Fit:
+        return self.design.descend(self.targets[output], start, *settings)
 
 
 def _prepare(problem: Problem, units: Floats) -> tuple[_core.Design, Floats, Floats, Floats]:

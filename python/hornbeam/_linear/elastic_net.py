@@ -19,6 +19,7 @@ from hornbeam._data.targets import Floats
 from hornbeam._linear.base import SHARED_PARAMETERS, LinearRegressor
 from hornbeam._linear.coordinate_descent import Descent
 from hornbeam._linear.normal_equations import Problem, Solution
+from hornbeam._linear.offset_descent import OffsetDescent
 from hornbeam._linear.offsets import Basis, remove_offsets
 
 PARAMETERS = SHARED_PARAMETERS | {
@@ -37,6 +38,9 @@ PARAMETERS = SHARED_PARAMETERS | {
 }
 
 PATH_SETTINGS = {"tol", "max_iter", "random_state", "selection", "n_jobs"}
+
+# Without an intercept, plain descent is slow if an offset is this many times its column's range.
+MIN_SLOW_OFFSET_RATIO = 10
 
 ATTRIBUTES = """\
 coef_ : ndarray of shape (features,) or (targets, features)
@@ -222,14 +226,15 @@ class ElasticNet(LinearRegressor):
     ) -> tuple[list[Solution], Basis | None]:
         """A solution for each penalty, in the columns of the basis if there is one."""
         outputs, ratio, basis = problem.targets.shape[1], self.l1_ratio, None
-        if problem.centred or not (self.positive or (0 < ratio < 1 and any(alphas))):
-            basis = remove_offsets(
-                problem.table, problem.rows, problem.centred, ratio * alphas[0] > 0
-            )
+        descent: Descent | None = None
+        if problem.centred or not (self.positive or ratio * alphas[0] > 0):
+            basis = remove_offsets(problem.table, problem.rows, problem.centred, is_l1=False)
+        else:
+            descent = OffsetDescent.if_needed(problem, MIN_SLOW_OFFSET_RATIO, 1)
         if basis:
             problem = problem._replace(table=basis.table)
             start = None if start is None else basis.from_original(start, np.zeros(outputs))[0]
-        descent, solutions = Descent(problem), []
+        descent, solutions = descent or Descent(problem), []
         for alpha in alphas:
             l1, l2 = alpha * ratio, np.full(outputs, alpha * (1 - ratio))
             found = descent.run(l1, l2, self.positive, self.tol, self.max_iter or 2**31, start)

@@ -1,9 +1,11 @@
 """Ordinary least squares."""
 
+import warnings
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam._base.docstrings import documenter
 from hornbeam._base.sklearn_private import Interval
@@ -12,7 +14,9 @@ from hornbeam._data.alignment import check_row_order
 from hornbeam._data.targets import Floats
 from hornbeam._linear.base import SHARED_PARAMETERS, LinearRegressor
 from hornbeam._linear.least_squares_solvers import solve_least_squares
-from hornbeam._linear.normal_equations import Problem
+from hornbeam._linear.normal_equations import MAX_DIRECT_COLUMNS, Problem, Solution
+from hornbeam._linear.offset_descent import solve_positive_with_offsets
+from hornbeam._linear.offsets import Basis, cancel_offsets
 
 PARAMETERS = SHARED_PARAMETERS | {
     "tol": (
@@ -69,9 +73,28 @@ class LinearRegression(LinearRegressor):
         check_row_order(X, y, sample_weight)
         with self._fitting() as staged, one_blas_thread:
             problem = Problem.read(staged, X, y, sample_weight)
-            solution = solve_least_squares(problem, self.positive, self.tol)
-            staged._keep(solution, problem, None, np.ndim(problem.target_means) == 0)
+            solution, basis = self._solve(problem)
+            staged._keep(solution, problem, basis, np.ndim(problem.target_means) == 0)
             if solution.singular is not None:
                 staged.rank_ = solution.rank
                 staged.singular_ = solution.singular * np.sqrt(problem.total_weight)
         return self
+
+    def _solve(self, problem: Problem) -> tuple[Solution, Basis | None]:
+        """The solution is in the columns of the basis, if there is one."""
+        table, basis = problem.table, None
+        # A wide dense table gets an SVD if it needs one, which can tell such columns apart.
+        is_wide = not table.sparse and table.shape[1] >= max(
+            len(problem.rows), MAX_DIRECT_COLUMNS + 1
+        )
+        if self.positive:
+            if found := solve_positive_with_offsets(problem, np.zeros(problem.targets.shape[1])):
+                if not found.converged:
+                    message = "Least squares did not converge. Subtract the columns' offsets."
+                    warnings.warn(message, ConvergenceWarning, stacklevel=3)
+                return found, None
+        elif not problem.centred and not is_wide:
+            basis = cancel_offsets(table, problem.rows, 0, is_l1=False)
+        if basis:
+            problem = problem._replace(table=basis.table)
+        return solve_least_squares(problem, self.positive, self.tol), basis

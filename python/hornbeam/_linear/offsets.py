@@ -83,7 +83,11 @@ def cancel_offsets(table: Table, rows: Rows, constant: float, is_l1: bool) -> Ba
     if constant:
         offsets, centred = np.append(offsets, constant), np.pad(centred, ((0, 0), (0, 1)))
     to_replaced, from_replaced, left = (_pairs if is_l1 else _reflection)(offsets)
-    new, kept = _replace(table, columns, centred @ to_replaced.T + left)
+    combined = centred @ to_replaced.T + left
+    # Of proportional columns only rounding errors are left, which a solver must not magnify.
+    noise = np.finfo(np.float64).eps * (np.abs(to_replaced) @ np.abs(offsets))
+    combined *= np.abs(combined[rows]).max(axis=0) > noise
+    new, kept = _replace(table, columns, combined)
     return Basis(new, kept, columns, to_replaced, from_replaced, 0 * offsets, constant)
 
 

@@ -18,6 +18,7 @@ from hornbeam._linear.base import SHARED_PARAMETERS, LinearRegressor
 from hornbeam._linear.coordinate_descent import Descent
 from hornbeam._linear.least_squares_solvers import solve_least_squares
 from hornbeam._linear.normal_equations import MAX_DIRECT_COLUMNS, Problem, Solution
+from hornbeam._linear.offset_descent import solve_positive_with_offsets
 from hornbeam._linear.offsets import remove_offsets
 from hornbeam._linear.ridge_solvers import solve_sparse, solve_tall, solve_wide
 
@@ -141,6 +142,8 @@ class Ridge(LinearRegressor):
         table, columns = problem.table, problem.table.shape[1]
         is_tall = columns < len(problem.rows) and not is_mostly_zeros(table)
         direct = "nnls" if self.positive else "cholesky"
+        if self.positive and (found := solve_positive_with_offsets(problem, l2, self.max_iter)):
+            return "cd", found
         if not l2.any():
             return direct, solve_least_squares(problem, self.positive, 1e-6)
         if len(problem.rows) <= columns <= MAX_DIRECT_COLUMNS and not self.positive:
