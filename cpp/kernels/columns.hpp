@@ -18,7 +18,9 @@ void for_each_run(const Runs runs, Use use) {
   };
   const auto bytes =
       min<std::ptrdiff_t>(runs.length * std::ptrdiff_t{sizeof(T)}, 2 * prefetch_bytes);
-  const bool is_scattered = runs.picked[runs.count - 1] - runs.picked[0] != runs.count - 1;
+  // So do short slices of long rows.
+  const bool is_scattered = runs.picked[runs.count - 1] - runs.picked[0] != runs.count - 1 ||
+                            (bytes <= prefetch_bytes && runs.stride > 2 * prefetch_bytes);
   const std::ptrdiff_t ahead =
       is_scattered ? 1 + (prefetch_bytes / max<std::ptrdiff_t>(bytes, 128)) : 0;
   for (std::ptrdiff_t i = -ahead; i < runs.count; ++i) {

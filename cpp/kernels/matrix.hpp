@@ -64,14 +64,17 @@ template <bool InPairs, int Rows, int Vectors, class Real>
   each([&](int i, int j) { store(out + (i * out_stride) + (j * width), sums[i][j]); });
 }
 
-// Whole tiles from `row` on, then ever shorter ones for the rest.
+// Whole tiles from `row` on, then ever shorter ones for the rest. No tile leaves just a row or two,
+// whose few sums would take as long as a taller tile's.
 template <bool InPairs, int Vectors, int Rows = tile_rows(Vectors), class Real>
 void multiply_strip(const Product<Real>& product, std::ptrdiff_t row, std::ptrdiff_t column) {
-  for (; row + Rows <= product.out.rows; row += Rows) {
+  const std::ptrdiff_t last = product.out.rows - Rows;
+  for (; row == last || row + 2 < last; row += Rows) {
     multiply_tile<InPairs, Rows, Vectors>(product, row, column);
   }
   if constexpr (Rows > 1) {
-    multiply_strip<InPairs, Vectors, (Rows > 4 ? 4 : Rows / 2)>(product, row, column);
+    if (row < product.out.rows)
+      multiply_strip<InPairs, Vectors, (Rows > 6 ? 6 : Rows - 1)>(product, row, column);
   }
 }
 
