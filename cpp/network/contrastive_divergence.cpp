@@ -1,6 +1,7 @@
 #include "network/contrastive_divergence.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/require.hpp"
 
@@ -35,7 +36,10 @@ void ContrastiveDivergence<Real>::run(Job& job, RowList rows,
   const Real* parameters = network_.data(Slot::values);
   const DenseLayer<Real>& layer = network_.layers()[1];
   const std::ptrdiff_t units = layer.outputs();
-  const auto draw = [&](Real chance) { return static_cast<Real>(random.unit() < chance ? 1 : 0); };
+  // A comparison would become a branch, which cannot be predicted.
+  const auto draw = [&](Real chance) {
+    return static_cast<Real>(static_cast<int>(std::signbit(random.unit() - chance)));
+  };
   const auto by_chunks = [&](std::ptrdiff_t count, const auto& visit) {
     for (std::ptrdiff_t first = 0; first < count; first += chunk_rows) {
       visit(first, std::min(chunk_rows, count - first));
