@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "core/parallel.hpp"
+#include "core/steps.hpp"
 
 namespace hornbeam {
 namespace {
@@ -238,7 +239,7 @@ void shap_values(Job& job, const Ensemble& ensemble, const Table& table, double*
   check(ensemble, table);
   if (!ensemble.allows_infinity) refuse_infinities(table, 0, table.rows);
   const auto row_size = static_cast<std::int64_t>(table.columns * ensemble.width());
-  std::fill_n(values, table.rows * row_size, 0.0);
+  fill_zeros(job, values, static_cast<std::ptrdiff_t>(table.rows * row_size));
   const auto groups = static_cast<std::size_t>((table.rows + group - 1) / group);
   for (std::size_t index = 0; index < forest.size(); ++index) {
     job.checkpoint();
