@@ -130,21 +130,33 @@ void Predictions::write(const Matrix<Real>& scores, std::int64_t first_row) cons
 }
 
 void softmax(const Matrix<const double>& logarithms, double* probabilities) {
-  constexpr std::int32_t chunk_size = 64;
+  // A row to each lane, by the kernel whose bits do not depend on the instruction set.
+  constexpr std::int32_t chunk_size = 2 * line_size<double>;
   const auto [data, stride, rows, columns] = logarithms;
-  const Padded<double> room(std::min(rows, chunk_size), columns);
+  const Padded<double> by_class(columns, std::min(rows, chunk_size));
+  const auto [terms, class_stride, classes, capacity] = by_class.view();
+  std::array<double, chunk_size> peaks{};
+  std::array<double, chunk_size> reciprocals{};
   for (std::ptrdiff_t first = 0; first < rows; first += chunk_size) {
-    const Matrix<double> chunk =
-        some_rows(room.view(), 0, std::min<std::ptrdiff_t>(chunk_size, rows - first));
-    for (std::ptrdiff_t i = 0; i < chunk.rows; ++i)
-      std::copy_n(data + ((first + i) * stride), columns, room.row(i));
-    kernels().doubles.finish(Output::softmax, chunk);
-    require(all_finite<double>(chunk.data, chunk.rows * chunk.stride),
+    const auto count = static_cast<std::int32_t>(std::min<std::ptrdiff_t>(capacity, rows - first));
+    bool has_nan = false;
+    for (std::ptrdiff_t i = 0; i < count; ++i) {
+      const double* row = data + ((first + i) * stride);
+      for (std::ptrdiff_t k = 0; k < classes; ++k) {
+        terms[(k * class_stride) + i] = row[k];
+        has_nan |= std::isnan(row[k]);
+      }
+    }
+    kernels().boosting.normalise(
+        {terms, class_stride, classes, count, peaks.data(), reciprocals.data(), terms});
+    require(!has_nan && all_finite<double>(peaks.data(), count),
             "Input X has a value too far from every class to compare them.");
-    copy_rows(chunk, probabilities + (first * columns));
+    for (std::ptrdiff_t i = 0; i < count; ++i) {
+      double* row = probabilities + ((first + i) * classes);
+      for (std::ptrdiff_t k = 0; k < classes; ++k)
+        row[k] = zero_if_tiny(terms[(k * class_stride) + i] * reciprocals[i]);
+    }
   }
-  std::transform(probabilities, probabilities + (std::ptrdiff_t{rows} * columns), probabilities,
-                 zero_if_tiny);
 }
 
 void exponentiate(std::span<double> values) {

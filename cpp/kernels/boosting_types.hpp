@@ -38,6 +38,7 @@ struct Softmax {
   std::int32_t count;
   double* peaks;
   double* reciprocals;
+  double* exponentials = nullptr;  // if wanted: laid out as the scores, which they may replace
 };
 
 // The largest sizes among some gradients and hessians, or the factors that scale them.

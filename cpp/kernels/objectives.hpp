@@ -130,8 +130,12 @@ inline void normalise_softmax(const Softmax& softmax) {
     Doubles peak = score(0);
     for (std::int32_t k = 1; k < softmax.classes; ++k) peak = max(peak, score(k));
     Doubles total{};
-    for (std::int32_t k = 0; k < softmax.classes; ++k)
-      total += unfused_exponential(score(k) - peak);
+    for (std::int32_t k = 0; k < softmax.classes; ++k) {
+      const Doubles term = unfused_exponential(score(k) - peak);
+      total += term;
+      if (softmax.exponentials != nullptr)
+        store(softmax.exponentials + (k * softmax.stride) + i, term);
+    }
     store(softmax.peaks + i, peak);
     store(softmax.reciprocals + i, 1 / total);
   }

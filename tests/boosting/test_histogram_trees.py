@@ -137,6 +137,7 @@ def test_threads_and_instruction_sets_change_no_bit(switch, cls, classes, option
         switch(name)
         model = cls(max_iter=3, n_jobs=n_jobs, random_state=0, **options).fit(X, y % classes)
         scores = getattr(model, "decision_function", model.predict)(X)
+        scores = np.append(scores, getattr(model, "predict_proba", model.predict)(X))
         found.append((fingerprint(model), scores.tobytes(), model.validation_score_.tobytes()))
     assert found[0] == found[1] == found[2]
 
