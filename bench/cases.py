@@ -17,6 +17,7 @@ from bench.contenders import (
     idle_and_busy,
     own_variants,
     plain_and_on_dask,
+    tabular_recipe,
 )
 from bench.datasets import (
     adult,
@@ -424,6 +425,13 @@ GROUPS = {
         mlp("digits, defaults", digits),
         mlp("digits, L-BFGS", digits, settings={"solver": "lbfgs"}),
         mlp("casp regression", scaled("casp"), learner=MLPRegressor, settings={"max_iter": 10}),
+        mlp(
+            "casp regression, tabular recipe against plain peers",
+            scaled("casp"),
+            learner=MLPRegressor,
+            settings={"max_iter": 9},
+            contenders=tabular_recipe,
+        ),
     ],
     "networks": [
         Case(

@@ -1,5 +1,6 @@
 """Who takes part in a case. Each gets the same settings and threads."""
 
+from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -85,6 +86,24 @@ def beside_lightgbm_trees(case, threads):
 
 def beside_scikit_learn(case, threads):
     return beside_peers(case, threads)[:2]
+
+
+def tabular_recipe(case, threads):
+    """hornbeam's MLP with Auto's options, and plain peers of the same size, batch and epochs."""
+    size = {"hidden_layer_sizes": (128, 128), "batch_size": 256, **case.settings}
+    recipe = {
+        "activation": "mish",
+        "n_bins": 16,
+        "parametrization": "ntk",
+        "learning_rate": "one_cycle",
+        "learning_rate_init": 0.1,
+        "weight_decay": 0.05,
+        "beta_2": 0.95,
+        "alpha": 0,
+    }
+    ours, *peers = beside_peers(replace(case, settings=size), threads)
+    ours.model.set_params(**recipe)
+    return [ours, *peers]
 
 
 def plain_and_on_dask(case, threads):
