@@ -4,6 +4,7 @@ project(hornbeam LANGUAGES CXX)
 option(HORNBEAM_PYTHON "Build the Python extension module" ON)
 option(HORNBEAM_CHECKS "Build check_core, which tests the core without Python" OFF)
 option(HORNBEAM_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(HORNBEAM_PRECOMPILE "Precompile standard headers, which is quicker but defeats ccache" OFF)
 # Elsewhere a second libomp, beside scikit-learn's or PyTorch's, can crash or abort the process.
 option(HORNBEAM_OPENMP "Run threads on OpenMP, and not on the core's own pool" ${LINUX})
 
@@ -63,6 +64,14 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
   # Otherwise it will not vectorise a loop that skips NaN.
   set_property(SOURCE cpp/bayes/naive_bayes.cpp PROPERTY COMPILE_OPTIONS -fno-trapping-math)
+endif()
+if(HORNBEAM_PRECOMPILE)
+  target_precompile_headers(core PRIVATE <algorithm> <array> <atomic> <chrono> <cmath> <functional>
+    <memory> <numeric> <span> <stdexcept> <string> <thread> <vector>)
+  foreach(source IN LISTS core_sources)
+    get_property(has_own_options SOURCE ${source} PROPERTY COMPILE_OPTIONS SET)
+    set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ${has_own_options})
+  endforeach()
 endif()
 
 # The kernels, once per instruction set, narrowest first. cpp/simd/cpu.cpp tests for these flags.
