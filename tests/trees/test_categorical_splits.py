@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.base import clone, is_classifier
 from sklearn.metrics import roc_auc_score
 
 from helpers import TREE_FAMILY, fingerprint, mixed_table, output, small
@@ -20,6 +21,7 @@ from hornbeam import (
     DecisionTreeRegressor,
     ExtraTreesClassifier,
     RandomForestClassifier,
+    RandomForestRegressor,
     _core,
 )
 from hornbeam._trees.ensemble import TreeEnsemble
@@ -69,26 +71,34 @@ def test_every_node_takes_the_best_set_less_its_penalty(criterion, level_penalty
     reaches = model.fit(given_X, y, weights).decision_path(given_X).toarray().T.astype(bool)
     tree, sums = model.tree_, row_sums(criterion, y, weights)
 
-    def cost_of(rows, left, column):
-        chance = cost(criterion, sums[rows].sum(0)) * np.sum(
-            (weights[rows] / weights[rows].sum()) ** 2
-        )
-        penalty = level_penalty * max(0, len(set(X[rows, column])) - 4) * chance
+    def chance_in(rows):
+        shares = weights[rows] / weights[rows].sum()
+        return cost(criterion, sums[rows].sum(0)) * np.sum(shares**2)
+
+    def cost_of(rows, left, column, is_stuck):
+        categories = len(set(X[rows, column]))
+        is_waived = is_stuck and rows.sum() >= 5 * categories
+        penalty = 0 if is_waived else level_penalty * max(0, categories - 4) * chance_in(rows)
         return sum(cost(criterion, sums[rows & side].sum(0)) for side in (left, ~left)) + penalty
 
-    def costs_in_order(rows, column):
+    def least_cost(rows, column, is_stuck):
         codes = X[:, column]
         present = np.unique(codes[rows])
         amounts, totals = (
             np.bincount(codes[rows], w[rows])[present] for w in (weights * y, weights)
         )
         order = present[np.argsort(amounts / totals)]
-        return [cost_of(rows, np.isin(codes, order[:i]), column) for i in range(1, len(order))]
+        lefts = (np.isin(codes, order[:i]) for i in range(1, len(order)))
+        return min((cost_of(rows, left, column, is_stuck) for left in lefts), default=np.inf)
 
     for node in np.flatnonzero(tree.children_left >= 0):
         rows = reaches[node]
-        best = min(each for column in range(4) for each in costs_in_order(rows, column))
-        chosen = cost_of(rows, reaches[tree.children_left[node]], tree.feature[node])
+        best = min(least_cost(rows, column, False) for column in range(4))
+        is_large = rows.sum() > 64 and weights[rows].sum() >= weights.sum() / 6
+        is_stuck = is_large and cost(criterion, sums[rows].sum(0)) - best < 30 * chance_in(rows)
+        if is_stuck:
+            best = min(least_cost(rows, column, True) for column in range(4))
+        chosen = cost_of(rows, reaches[tree.children_left[node]], tree.feature[node], is_stuck)
         assert chosen == pytest.approx(best, abs=1e-9)
 
 
@@ -278,6 +288,66 @@ def test_a_useless_column_of_many_categories_does_no_harm_and_a_useful_one_helps
         > score([*"abc", "noise"], level_penalty=0)
     )
     assert score([*"abc", "shop"]) > score([*"abc"]) + 0.05
+
+
+def interacting_table(partner):
+    """Column 0 has no effect of its own. It turns over the effect of column 1."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(5000, 4)))
+    shop, item = rng.integers(0, 50, (2, len(X)))
+    effect = X[1].to_numpy() if partner == "number" else 2.0 * (item % 2) - 1
+    X[0], X[1] = pd.Categorical(shop), effect if partner == "number" else pd.Categorical(item)
+    return X, np.where(shop % 2, effect, -effect) + 0.1 * rng.normal(size=len(X))
+
+
+@pytest.mark.parametrize("partner", ["number", "category"])
+@pytest.mark.parametrize(
+    "forest",
+    [
+        RandomForestRegressor(),
+        RandomForestRegressor(criterion="poisson", max_depth=20),
+        RandomForestClassifier(),
+        RandomForestClassifier(criterion="entropy", class_weight="balanced"),
+    ],
+)
+def test_the_penalty_spares_categories_that_only_interact(forest, partner):
+    X, y = interacting_table(partner)
+    y = y > 0 if is_classifier(forest) else y + 10
+
+    def score(**settings):
+        model = clone(forest).set_params(n_estimators=30, random_state=0, **settings)
+        return model.fit(X[:3000], y[:3000]).score(X[3000:], y[3000:])
+
+    assert score() > max(0.8, score(level_penalty=0) - 0.05)
+
+
+@pytest.mark.parametrize("categories", [100, 400, 4000])
+def test_random_identifiers_cost_little_where_the_signal_is_weak(categories):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(8000, 4)))
+    y = X[0] + X[1] * X[2] + 1.5 * rng.normal(size=len(X))
+    with_identifiers = X.copy()
+    with_identifiers[4] = pd.Categorical(rng.integers(0, categories, len(X)))
+
+    def score(table, **settings):
+        forest = RandomForestRegressor(30, random_state=0, **settings)
+        return forest.fit(table[:4000], y[:4000]).score(table[4000:], y[4000:])
+
+    assert score(with_identifiers) > score(X) - 0.04 > score(with_identifiers, level_penalty=0)
+
+
+def test_a_tree_of_interacting_categories_is_the_same_on_any_threads():
+    X, y = interacting_table("category")
+    models = (DecisionTreeRegressor(n_jobs=threads, random_state=0) for threads in (1, 2, 3))
+    first, *others = (fingerprint(model.fit(X, y)) for model in models)
+    assert others == [first, first]
+
+
+@pytest.mark.parametrize("limit", [{"max_depth": 7}, {"max_leaf_nodes": 100}])
+def test_a_small_tree_spends_no_split_on_a_chance_set_of_categories(limit):
+    X, y = interacting_table("category")
+    assert DecisionTreeRegressor(random_state=0).fit(X, y).tree_.feature[0] < 2
+    assert DecisionTreeRegressor(random_state=0, **limit).fit(X, y).tree_.feature[0] >= 2
 
 
 def test_a_warm_start_keeps_the_categories():

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <type_traits>
 
+#include "kernels/batch_types.hpp"
 #include "tree/build/node_divider.hpp"
 #include "tree/build/splitter.hpp"
 #include "tree/split/column_draw.hpp"
@@ -14,6 +15,16 @@
 
 namespace hornbeam {
 namespace {
+
+// A chance split of categories pays only in a tree with room to follow it up. Boosting's, whose
+// rows are not sorted, would fit ever more noise as the residuals shrink.
+bool may_retry(const BuildContext& context) {
+  constexpr std::int32_t min_depth = 8;
+  const TreeSettings& settings = context.settings;
+  return !context.task.categories.empty() && context.rows_are_sorted &&
+         settings.method == Method::best && settings.level_penalty > 0 &&
+         settings.max_depth >= min_depth && settings.max_leaf_nodes == TreeSettings::unlimited;
+}
 
 template <class Search>
 class BinarySplitter final : public Splitter {
@@ -48,6 +59,7 @@ class BinarySplitter final : public Splitter {
     if constexpr (scans) node_.limit(growing.bounds_of(node.index));
     if (node_.is_too_light()) return;
     ColumnSearch<Search>& winner = find_split(node, rows);
+    if (is_stuck(rows, winner.best())) retry_categories(winner, node);
     const CandidateSplit best = winner.best();
     if (!best.found()) return;
     const std::int32_t column = node.columns[best.draw()];
@@ -67,6 +79,11 @@ class BinarySplitter final : public Splitter {
 
  private:
   static constexpr bool scans = std::is_same_v<Search, ScanSearch>;
+
+  // In rows' parts of a node's impurity. Noise of uneven spread can gain this much by chance.
+  static constexpr double chance_gain = 30;
+  // Deeper down most nodes are only noise, which a column of many categories would fit.
+  static constexpr double min_stuck_share = 1.0 / 6;
 
   // Returns the search that found the best split.
   ColumnSearch<Search>& find_split(OpenNode& node, const Rows& rows) {
@@ -94,10 +111,29 @@ class BinarySplitter final : public Splitter {
     return searches_[winner];
   }
 
+  // Whether the node is one of the tree's largest, and yet its best split may be only chance.
+  [[nodiscard]] bool is_stuck(const Rows& rows, const CandidateSplit& best) const {
+    return may_retry_ && rows.size > max_batched_rows &&
+           rows.total_weight() >= min_stuck_share * tree_weight_ &&
+           best.score <
+               node_.no_gain() + (chance_gain * (node_.perfect_gain() / rows.effective_size()));
+  }
+
+  // A column that acts only together with another gains nothing at first, so with its penalty it
+  // would lose to every chance split of a number. Once it is split, the interaction shows.
+  void retry_categories(ColumnSearch<Search>& search, const OpenNode& node) {
+    search.waive_penalty();
+    for (std::int32_t draw = 0; draw < draw_.drawn(); ++draw) {
+      const std::int32_t column = node.columns[draw];
+      if (context_.task.categories_of(column) > 0) search.add_column(column, draw);
+    }
+  }
+
   const BuildContext& context_;
   const TreeSettings& settings_;
   std::int64_t min_rows_ = std::max<std::int64_t>(settings_.min_samples_split,
                                                   std::int64_t{2} * settings_.min_samples_leaf);
+  bool may_retry_ = may_retry(context_);
   // The fraction of a column's rows that searching it reads.
   double density_ =
       !context_.data.table.is_sparse() || scans

@@ -44,8 +44,11 @@ class CategorySearch {
   // Starts on a node.
   void begin(Random random) {
     node_random_ = random;
-    is_loaded_ = is_measured_ = false;
+    is_loaded_ = is_measured_ = is_lenient_ = false;
   }
+
+  // For the rest of this node, a column with enough rows to a category has no penalty.
+  void waive_penalty() { is_lenient_ = true; }
 
   // Searches the column that was drawn `draw`th, and returns whether it varies in the node.
   bool add(Search& search, std::int32_t column, std::int32_t draw, Random random) {
@@ -68,6 +71,9 @@ class CategorySearch {
   [[nodiscard]] double penalty() const { return penalty_; }
 
  private:
+  // With fewer rows to a category, a chance split would use up much of what there is to explain.
+  static constexpr std::int64_t min_rows_per_category = 5;
+
   void add_by_table(Search& search, Key* categories, KeyRange range, std::int32_t draw) {
     table_.load(node_, categories, range);
     const double penalty = penalty_for(table_.present().size());
@@ -104,6 +110,8 @@ class CategorySearch {
 
   double penalty_for(std::size_t categories) {
     if (categories <= free_categories) return 0;
+    if (is_lenient_ && std::cmp_less_equal(categories, columns_.size() / min_rows_per_category))
+      return 0;
     if (!std::exchange(is_measured_, true)) {
       perfect_gain_ = node_.perfect_gain();
       effective_rows_ = node_.rows().effective_size();
@@ -140,6 +148,7 @@ class CategorySearch {
   Buffer<Key> keys_;
 
   Random node_random_;
+  bool is_lenient_ = false;
   bool is_loaded_ = false;    // whether order_ has the node's rows
   bool is_measured_ = false;  // whether the next two are the node's
   double perfect_gain_ = 0;

@@ -36,6 +36,8 @@ class ColumnDraw {
     }
   }
 
+  [[nodiscard]] std::int32_t drawn() const { return drawn_; }
+
   void drop_constant(std::vector<std::int32_t>& columns) const {
     if (found_ == drawn_) return;
     // The last column fills each gap. Written without a branch, which would be unpredictable.

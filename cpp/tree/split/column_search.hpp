@@ -70,6 +70,8 @@ class alignas(64) ColumnSearch {
     return at_random_ ? add_random(column, draw) : add_ranks(column, draw);
   }
 
+  void waive_penalty() { categories_.waive_penalty(); }
+
   const CandidateSplit& best() {
     search_.flush();
     return search_.best();
