@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import textwrap
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -40,6 +39,9 @@ PARAMETERS: Descriptions = {
     "n_iter_no_change": ("int", "How many epochs without an improvement of `tol` end training."),
 }
 
+# Whole words, up to 84 characters. textwrap would take a sixth of the time to import hornbeam.
+LINE = re.compile(r"\S.{0,83}(?<=\S)(?!\S)|\S+")
+
 HEADING = "\n\nAttributes\n----------\n"
 CLASSES = "classes_ : ndarray\n    The sorted class labels.\n"
 ATTRIBUTES = """\
@@ -59,7 +61,7 @@ def documenter(parameters: Descriptions, attributes: str = "") -> Callable[[Clas
         entries = []
         for name, parameter in inspect.signature(cls).parameters.items():
             kind, text = parameters.get(name) or PARAMETERS[name]
-            body = textwrap.fill(text, 88, initial_indent="    ", subsequent_indent="    ")
+            body = "\n".join(f"    {line}" for line in LINE.findall(text))
             entries.append(f"{name} : {kind}, default={parameter.default!r}\n{body}")
         text = inspect.cleandoc(cls.__doc__ or "")
         listed, shared = "\n".join(entries), attributes + ATTRIBUTES
