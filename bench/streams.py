@@ -33,6 +33,9 @@ class HornbeamStream(Hornbeam):
         report = hornbeam.prequential(self.model, X, y)
         self.model, self.quality = report.estimator, report.over_time["accuracy"][-1]
 
+    def predict_row(self, row):
+        return self.model.predict_proba(row)
+
     def learn_row(self, row, label):
         self.model.partial_fit(row, label)
 

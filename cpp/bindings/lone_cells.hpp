@@ -44,14 +44,14 @@ struct LoneCells {
   py::object csr_array = py::module_::import("scipy.sparse").attr("csr_array");
   py::object csr_matrix = py::module_::import("scipy.sparse").attr("csr_matrix");
   std::array<py::str, 4> csr_parts{"shape", "indptr", "indices", "data"};
+  py::tuple row_shape = py::make_tuple(1, columns);
 
   // The Python layer names the column of a value that is refused.
   std::optional<SparseRow> read(py::handle row, bool learns, Room& room) const {
     const py::handle type = py::type::handle_of(row);
     if (!names && !lookups.empty()) return std::nullopt;
     if (!names && (type.is(csr_array) || type.is(csr_matrix))) return read_csr(row, room);
-    if (names ? is_sparse || names->size() != columns || !PyDict_Check(row.ptr())
-              : !type.is(array_type))
+    if (names ? names->size() != columns || !PyDict_Check(row.ptr()) : !type.is(array_type))
       return std::nullopt;
     if (!names) {
       const auto array = py::reinterpret_borrow<py::array>(row);
@@ -94,10 +94,11 @@ struct LoneCells {
     const py::ssize_t last = array.ndim() - 1;
     if (last < 0 || array.size() != array.shape(last) || array.size() < std::ssize(out))
       return false;
+    const py::dtype dtype = array.dtype();
+    if (dtype.byteorder() != '=') return false;
+    const int number = dtype.normalized_num();
     const auto copy_as = [&]<class T>(T /*type*/) {
-      if (array.dtype().normalized_num() != py::dtype::num_of<T>() ||
-          array.dtype().byteorder() != '=')
-        return false;
+      if (number != py::dtype::num_of<T>()) return false;
       const Cells<T> cells{static_cast<const std::byte*>(array.data()), 0, array.strides(last)};
       for (std::size_t i = 0; i < out.size(); ++i) out[i] = static_cast<To>(cells(0, i));
       return true;
@@ -108,7 +109,7 @@ struct LoneCells {
   std::optional<SparseRow> read_csr(py::handle row, Room& room) const {
     const py::object shape = row.attr(csr_parts[0]);
     std::array<std::int32_t, 2> ends{};
-    if (!shape.equal(py::make_tuple(1, columns)) ||
+    if (!shape.equal(row_shape) ||
         !copy<std::int32_t, std::int32_t>(row.attr(csr_parts[1]), ends) || ends[0] != 0 ||
         ends[1] < 0 || ends[1] > columns)
       return std::nullopt;

@@ -47,12 +47,15 @@ class SharedStream {
   explicit SharedStream(StreamModel model)
       : model_(std::move(model)),
         trees_(model_.settings().trees),
-        kind_(model_.kind()),
+        takes_sparse_(model_.has_sparse_leaves()),
+        may_change_kind_(model_.may_change_kind()),
         is_hoeffding_tree_(model_.is_hoeffding_tree()) {}
 
   [[nodiscard]] std::int64_t revision() const { return revision_; }
 
-  [[nodiscard]] bool takes_sparse() const { return kind_ >= StreamKind::sparse_hoeffding; }
+  [[nodiscard]] bool takes_sparse() const { return takes_sparse_; }
+  // If so, the caller gives the next batch a new revision.
+  [[nodiscard]] bool may_change_kind() const { return may_change_kind_; }
   [[nodiscard]] bool is_hoeffding_tree() const { return is_hoeffding_tree_; }
 
   // Calls use(model) and keeps the GIL, which also keeps out a fork. Returns false if the model is
@@ -110,6 +113,8 @@ class SharedStream {
         changing.lock();
         model_ = std::move(copy);
       }
+      takes_sparse_.store(model_.has_sparse_leaves(), std::memory_order_release);
+      may_change_kind_.store(model_.may_change_kind(), std::memory_order_release);
       revision_.store(next_revision, std::memory_order_release);
       return true;
     });
@@ -132,7 +137,8 @@ class SharedStream {
 
   StreamModel model_;
   std::int32_t trees_;
-  StreamKind kind_;
+  std::atomic<bool> takes_sparse_;
+  std::atomic<bool> may_change_kind_;
   bool is_hoeffding_tree_;
   std::atomic<std::int64_t> revision_ = 0;
   Locks locks_;

@@ -102,6 +102,7 @@ void register_stream(py::module_& module) {
            })
       .def_property_readonly("settings", property_of<&StreamModel::settings>)
       .def_property_readonly("revision", &SharedStream::revision)
+      .def_property_readonly("may_change_kind", &SharedStream::may_change_kind)
       .def_property_readonly("rows", property_of<&StreamModel::rows>)
       .def_property_readonly("classes", property_of<&StreamModel::classes>)
       .def_property_readonly("leaves", property_of<&StreamModel::leaves>)

@@ -107,7 +107,7 @@ struct SingleRows {
 
   // The batch refers to `starts`.
   [[nodiscard]] StreamBatch batch_of(const SparseRow& row, Starts& starts) const {
-    if (model->takes_sparse()) {
+    if (cells.is_sparse) {
       starts = {0, std::ssize(row.columns)};
       Table table{1, cells.columns, {}};
       table.sparse = {starts, row.columns, {row.values, row.columns.size()}};
@@ -177,6 +177,7 @@ inline py::tuple bind_single_rows(const py::object& owner, std::int64_t revision
           "The classes do not match the model's.");
   for (const Lookup& lookup : lookups)
     require(std::get<0>(lookup) < is_categorical.size(), "X does not have the model's columns.");
+  require(!model.may_change_kind(), "The model has not chosen its leaves yet.");
   const bool is_sparse = model.takes_sparse();
   auto rows = std::make_unique<SingleRows>(SingleRows{
       owner,

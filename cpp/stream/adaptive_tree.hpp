@@ -4,7 +4,6 @@
 // *background* tree, which takes over at a drift. Its vote counts as much as its accuracy.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <vector>
 
@@ -57,12 +56,9 @@ class BasicAdaptiveTree {
   }
   void learn(const Context& context, const ExampleOf<Row>& example, double* out);
 
-  // A template, as Clang 14's explicit instantiation ignores a constraint.
-  template <std::same_as<Leaf> Dense = LeafType>
   void add_column(const StreamSettings& settings) {
-    BasicHoeffdingTree<Dense>& current = tree_;
-    current.add_column(settings);
-    for (BasicHoeffdingTree<Dense>& tree : background_) tree.add_column(settings);
+    tree_.add_column(settings);
+    for (Member& tree : background_) tree.add_column(settings);
   }
   void scale_weights(const StreamSettings& settings, double factor) {
     tree_.scale_weights(settings, factor);

@@ -121,11 +121,16 @@ class ColumnHistogram {
     const double* first = highs_.data();
     std::size_t size = bins();
     if (size == 0) return 0;
-    if (size == max_intervals) {  // two rounds of comparisons that do not wait for each other
-      const auto under = [&](std::size_t i) { return first[i] < value ? std::size_t{1} : 0; };
+    // Two rounds of comparisons that do not wait for each other.
+    const auto count_under = [&](std::size_t last) {
+      const auto under = [&](std::size_t i) {
+        return first[std::min(i, last)] < value ? std::size_t{1} : 0;
+      };
       const std::size_t start = 4 * (under(3) + under(7) + under(11));
       return start + under(start) + under(start + 1) + under(start + 2) + under(start + 3);
-    }
+    };
+    if (size == max_intervals) return count_under(max_intervals - 1);
+    if (size < max_intervals) return std::min(count_under(size - 1), size);
     for (; size > 1; size -= size / 2) first += first[(size / 2) - 1] < value ? size / 2 : 0;
     return (first - highs_.data()) + (*first < value ? 1 : 0);
   }

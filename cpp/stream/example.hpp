@@ -79,7 +79,7 @@ struct Target {
   [[nodiscard]] std::size_t label() const { return static_cast<std::size_t>(target); }
 };
 
-// The columns are in rising order. Those that are not listed are 0.
+// The columns are in rising order. Those that are not listed are numeric, and 0.
 struct SparseRow {
   std::span<const std::int32_t> columns;
   const double* values;

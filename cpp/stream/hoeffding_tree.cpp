@@ -44,15 +44,10 @@ void BasicHoeffdingTree<LeafType>::learn(const Context& context, const ExampleOf
 }
 
 template <class LeafType>
-void BasicHoeffdingTree<LeafType>::add_column(const StreamSettings& settings)
-  requires std::same_as<LeafType, Leaf>
-{
+void BasicHoeffdingTree<LeafType>::add_column(const StreamSettings& settings) {
   leaf_bytes_ = 0;
   for (LeafType& leaf : leaves_) {
-    // Again, as Clang 14's explicit instantiation ignores the constraint.
-    if constexpr (std::same_as<LeafType, Leaf>) {
-      if (leaf.is_active()) leaf.add_column(settings, random_);
-    }
+    if (leaf.is_active()) leaf.add_column(settings, random_);
     leaf_bytes_ += leaf.bytes();
   }
   if (static_cast<double>(bytes()) > settings.max_bytes) review(settings);

@@ -5,7 +5,6 @@
 // Once its nodes alone take half the cap, it splits no more.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -33,8 +32,7 @@ class BasicHoeffdingTree {
   void learn(const Context& context, const ExampleOf<Row>& example, double* out);
 
   // The last column of the settings is new, and was missing in all rows so far.
-  void add_column(const StreamSettings& settings)
-    requires std::same_as<LeafType, Leaf>;
+  void add_column(const StreamSettings& settings);
   void scale_weights(const StreamSettings& settings, double factor) {
     for (LeafType& leaf : leaves_) leaf.scale_weights(settings, factor);
   }

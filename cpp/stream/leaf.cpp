@@ -1,7 +1,6 @@
 #include "stream/leaf.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "stream/archive.hpp"
@@ -57,13 +56,8 @@ void Leaf::widen(const StreamSettings& settings, std::size_t statistics) {
 }
 
 void Leaf::weigh_categories(const Context& context, const double* values, double* out) const {
-  const std::size_t classes = totals_.size();
   for (std::size_t i = 0; i < columns_.size(); ++i) {
-    const ColumnHistogram& histogram = histograms_[i];
-    if (context.is_categorical[columns_[i]] == 0 || histogram.bins() < 2) continue;
-    const double* sums = histogram.sums_of_category(values[columns_[i]], sums_.size());
-    for (std::size_t k = 0; sums != nullptr && k < classes; ++k)
-      out[k] += std::log((sums[k] + 1) / (sums_[k] + static_cast<double>(histogram.bins())));
+    if (context.is_categorical[columns_[i]] != 0) weigh_category(i, values[columns_[i]], out);
   }
 }
 

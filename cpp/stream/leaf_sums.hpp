@@ -3,6 +3,7 @@
 // keeps only its target's sums.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -49,6 +50,14 @@ class LeafSums {
     return has_model(settings) && (settings.leaf_rule == LeafRule::model || lead_ >= 0);
   }
   void predict_constant(const Context& context, double* out) const;
+  // Adds to naive Bayes' logarithms what the category says, in the column at this place.
+  void weigh_category(std::size_t slot, double category, double* out) const {
+    const ColumnHistogram& histogram = histograms_[slot];
+    if (histogram.bins() < 2) return;
+    const double* sums = histogram.sums_of_category(category, sums_.size());
+    for (std::size_t k = 0; sums != nullptr && k < totals_.size(); ++k)
+      out[k] += std::log((sums[k] + 1) / (sums_[k] + static_cast<double>(histogram.bins())));
+  }
   // Given the model's prediction, updates its lead and leaves the leaf's own prediction in `out`.
   void judge_model(const Context& context, const Target& target, double* out);
 

@@ -9,6 +9,7 @@
 #include "kernels/logarithm.hpp"
 #include "stream/archive.hpp"
 #include "stream/column_range.hpp"
+#include "stream/variance_calibration.hpp"
 
 namespace hornbeam {
 namespace {
@@ -250,7 +251,10 @@ void MondrianTree::find_trends(const Context& context) {
   }
 }
 
-void MondrianTree::learn(const Context& context) {
+void MondrianTree::learn(const Context& context, const double* values, double* out,
+                         bool is_tested) {
+  if (is_tested || (!context.settings.classifies() && VarianceCalibration::is_sampled(rows())))
+    predict(context, values, out);
   const auto row = static_cast<std::int32_t>(next_row_.size());
   const std::int32_t needed = context.settings.classifies()
                                   ? static_cast<std::int32_t>(context.history.targets[row]) + 1

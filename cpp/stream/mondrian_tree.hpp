@@ -32,8 +32,9 @@ class MondrianTree {
   // Class probabilities; or the mean and the variance.
   void predict(const Context& context, const double* values, double* out) const;
 
-  // Learns the next row of the history.
-  void learn(const Context& context);
+  // Learns the next row of the history, which has these values. It first predicts the row into
+  // `out` if it `is_tested`, or if the calibration samples it.
+  void learn(const Context& context, const double* values, double* out, bool is_tested);
 
   [[nodiscard]] std::size_t rows() const { return next_row_.size(); }
   [[nodiscard]] std::size_t leaves() const { return (nodes_.size() + 1) / 2; }

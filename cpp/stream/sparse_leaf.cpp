@@ -46,55 +46,76 @@ void SparseLeaf::scale_weights(const StreamSettings& settings, double factor) {
   linear_.scale_weights(factor);
 }
 
-std::span<const SlotValue> SparseLeaf::watched(const Row& row) const {
-  thread_local std::vector<SlotValue> room;
-  std::vector<SlotValue>& values = room;
-  values.clear();
+const SparseLeaf::Watched& SparseLeaf::watched(const Context& context, const Row& row) const {
+  thread_local Watched room;
+  Watched& values = room;
+  values.numbers.clear();
+  values.categories.clear();
+  values.is_whole_row = true;
   for (std::size_t i = 0; i < row.columns.size(); ++i) {
-    if (row.values[i] == 0) continue;
-    if (const auto found = slots_.find(row.columns[i]); found != slots_.end())
-      values.push_back({static_cast<std::size_t>(found->second), row.values[i]});
+    const bool is_category = context.is_categorical[row.columns[i]] != 0;
+    if (row.values[i] == 0 && !is_category) continue;
+    if (const std::int32_t slot = slots_.find(row.columns[i]); slot >= 0) {
+      (is_category ? values.categories : values.numbers)
+          .push_back({static_cast<std::size_t>(slot), row.values[i]});
+    } else {
+      values.is_whole_row = false;
+    }
   }
   return values;
 }
 
-bool SparseLeaf::watch_new_columns(const StreamSettings& settings, const Row& row) {
-  const std::size_t before = columns_.size();
-  for (std::size_t i = 0; i < row.columns.size(); ++i) {
-    if (row.values[i] == 0 || slots_.contains(row.columns[i])) continue;
-    if (static_cast<double>(bytes()) > max_memory_fraction * settings.max_bytes) break;
-    slots_.emplace(row.columns[i], static_cast<std::int32_t>(columns_.size()));
-    columns_.push_back(row.columns[i]);
-    nonzero_weights_.push_back(0);
-    histogram_bytes_ += histograms_.emplace_back().grown_bytes();
-    if (settings.leaf_rule == LeafRule::constant) continue;
+bool SparseLeaf::watch(const StreamSettings& settings, std::int32_t column) {
+  if (static_cast<double>(bytes()) > max_memory_fraction * settings.max_bytes) return false;
+  slots_.add(column);
+  columns_.push_back(column);
+  nonzero_weights_.push_back(0);
+  histogram_bytes_ += histograms_.emplace_back().grown_bytes();
+  if (settings.leaf_rule != LeafRule::constant)
     settings.classifies() ? bayes_.add_column() : linear_.add_column();
-  }
-  return columns_.size() > before;
+  return true;
 }
 
-void SparseLeaf::predict_by_model(const Context& context, std::span<const SlotValue> values,
+void SparseLeaf::watch_new_columns(const Context& context, const Row& row) {
+  for (std::size_t i = 0; i < row.columns.size(); ++i) {
+    const std::int32_t column = row.columns[i];
+    if ((row.values[i] == 0 && context.is_categorical[column] == 0) || slots_.find(column) >= 0)
+      continue;
+    if (!watch(context.settings, column)) return;
+  }
+}
+
+void SparseLeaf::add_column(const StreamSettings& settings, Random& /*random*/) {
+  if (!watch(settings, settings.columns - 1)) return;
+  histogram_bytes_ -= histograms_.back().grown_bytes();
+  histograms_.back().start_with_missing(sums_);
+  histogram_bytes_ += histograms_.back().grown_bytes();
+  nonzero_weights_.back() = weight_of(settings, sums_);
+}
+
+void SparseLeaf::predict_by_model(const Context& context, const Watched& values,
                                   double* out) const {
   if (!context.settings.classifies()) {
-    out[0] = linear_.predict(values);
+    out[0] = linear_.predict(values.numbers);
     return;
   }
-  bayes_.predict(values, {sums_.data(), totals_.size()}, out);
+  bayes_.predict(values.numbers, {sums_.data(), totals_.size()}, out);
+  for (const auto [slot, category] : values.categories) weigh_category(slot, category, out);
   exponentiate(out, totals_.size());
 }
 
 void SparseLeaf::predict(const Context& context, const Row& row, double* out) const {
   std::fill_n(out, context.width, 0);
   if (!prefers_model(context.settings)) return predict_constant(context, out);
-  predict_by_model(context, watched(row), out);
+  predict_by_model(context, watched(context, row), out);
 }
 
 std::size_t SparseLeaf::learn(const Context& context, const ExampleOf<Row>& example, double* out) {
   const StreamSettings& settings = context.settings;
   const std::size_t bytes_before = bytes();
   std::fill_n(out, context.width, 0);
-  std::span<const SlotValue> values = watched(example.values);
-  if (has_model(settings)) predict_by_model(context, values, out);
+  const Watched* values = &watched(context, example.values);
+  if (has_model(settings)) predict_by_model(context, *values, out);
   judge_model(context, example, out);
 
   if (const std::size_t needed = statistics_for(settings, example); needed > totals_.size())
@@ -105,19 +126,29 @@ std::size_t SparseLeaf::learn(const Context& context, const ExampleOf<Row>& exam
   if (!is_active_) return bytes() - bytes_before;
 
   count_row(settings, example);
-  if (values.size() < example.values.columns.size() && watch_new_columns(settings, example.values))
-    values = watched(example.values);
-  if (settings.leaf_rule != LeafRule::constant)
-    settings.classifies() ? bayes_.learn(values, example) : linear_.learn(values, example);
+  if (!values->is_whole_row) {
+    watch_new_columns(context, example.values);
+    values = &watched(context, example.values);
+  }
+  if (settings.leaf_rule != LeafRule::constant) {
+    settings.classifies() ? bayes_.learn(values->numbers, example)
+                          : linear_.learn(values->numbers, example);
+  }
+  add_to_histograms(settings, example, values->numbers, false);
+  add_to_histograms(settings, example, values->categories, true);
+  return bytes() - bytes_before;
+}
+
+void SparseLeaf::add_to_histograms(const StreamSettings& settings, const Target& target,
+                                   std::span<const SlotValue> values, bool are_categories) {
   for (const auto [slot, value] : values) {
     ColumnHistogram& histogram = histograms_[slot];
     histogram_bytes_ -= histogram.grown_bytes();
     if (!histogram.has_started()) histogram.start(sums_.size());
-    add_target(settings, example, histogram.sums_for(settings, value, false, sums_.size()));
+    add_target(settings, target, histogram.sums_for(settings, value, are_categories, sums_.size()));
     histogram_bytes_ += histogram.grown_bytes();
-    nonzero_weights_[slot] += example.weight;
+    nonzero_weights_[slot] += target.weight;
   }
-  return bytes() - bytes_before;
 }
 
 StreamSplit SparseLeaf::propose(const Context& context) {
@@ -169,7 +200,8 @@ void SparseLeaf::check(const StreamSettings& settings, std::size_t classes) {
   require_intact(bayes_.has_shape(has_bayes ? columns_.size() : 0, has_bayes ? sums_.size() : 0));
   require_intact(linear_.has_shape(has_models && !has_bayes ? columns_.size() : 0));
   for (std::size_t slot = 0; slot < columns_.size(); ++slot) {
-    require_intact(slots_.emplace(columns_[slot], static_cast<std::int32_t>(slot)).second);
+    require_intact(slots_.find(columns_[slot]) < 0);
+    slots_.add(columns_[slot]);
     const ColumnHistogram& histogram = histograms_[slot];
     require_intact(histogram.has_started() || nonzero_weights_[slot] == 0);
     histogram.check(histogram.has_started() ? sums_.size() : 0);

@@ -3,12 +3,12 @@
 #pragma once
 
 #include <cstdint>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "core/random.hpp"
 #include "stream/leaf_sums.hpp"
+#include "stream/slot_table.hpp"
 #include "stream/sparse_models.hpp"
 
 namespace hornbeam {
@@ -25,6 +25,7 @@ class SparseLeaf : public LeafSums {
 
   void activate(const StreamSettings& settings, Random& random);
   void rest() { *this = SparseLeaf(at_rest()); }
+  void add_column(const StreamSettings& settings, Random& random);
   void scale_weights(const StreamSettings& settings, double factor);
 
   void predict(const Context& context, const Row& row, double* out) const;
@@ -47,14 +48,22 @@ class SparseLeaf : public LeafSums {
   }
 
  private:
-  // Lists the row's values that are not 0 in the columns that it watches. It lasts until this
-  // thread's next call.
-  [[nodiscard]] std::span<const SlotValue> watched(const Row& row) const;
-  // Returns whether it took any on.
-  bool watch_new_columns(const StreamSettings& settings, const Row& row);
+  // A row's values in the columns that the leaf watches.
+  struct Watched {
+    std::vector<SlotValue> numbers;  // that are not 0
+    std::vector<SlotValue> categories;
+    bool is_whole_row = true;
+  };
+
+  // The result lasts until this thread's next call.
+  [[nodiscard]] const Watched& watched(const Context& context, const Row& row) const;
+  // Returns false if the leaf is full.
+  bool watch(const StreamSettings& settings, std::int32_t column);
+  void watch_new_columns(const Context& context, const Row& row);
+  void add_to_histograms(const StreamSettings& settings, const Target& target,
+                         std::span<const SlotValue> values, bool are_categories);
   void widen(const StreamSettings& settings, std::size_t statistics);
-  void predict_by_model(const Context& context, std::span<const SlotValue> values,
-                        double* out) const;
+  void predict_by_model(const Context& context, const Watched& values, double* out) const;
   void count_histogram_bytes();
 
   bool is_active_ = false;
@@ -62,7 +71,7 @@ class SparseLeaf : public LeafSums {
   SparseBayes bayes_;
   SparseLinear linear_;
 
-  std::unordered_map<std::int32_t, std::int32_t> slots_;  // by column
+  SlotTable slots_;
   std::size_t histogram_bytes_ = 0;
 };
 

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <functional>
 #include <limits>
-#include <numeric>
 #include <type_traits>
 
 #include "core/parallel.hpp"
@@ -17,56 +16,6 @@ constexpr std::size_t max_block_rows = 4096;
 constexpr std::size_t max_block_cells = 1 << 19;
 constexpr std::size_t cached_cells = 2048;
 constexpr double visits_per_thread = 200;
-
-void read_rows(const StreamBatch& batch, std::size_t first, std::size_t rows, double* out) {
-  const Table& table = batch.table;
-  const std::size_t columns = table.columns;
-  if (table.is_sparse()) std::fill_n(out, rows * columns, 0);
-  for (std::size_t i = 0; table.is_sparse() && i < rows; ++i) {
-    for (auto at = table.sparse.starts[first + i]; at < table.sparse.starts[first + i + 1]; ++at)
-      out[(i * columns) + table.sparse.indices[at]] = table.sparse.values[at];
-  }
-  for (const Block& block : table.blocks) {
-    block.visit([&](auto cells) {
-      for (std::size_t i = 0; i < rows; ++i) {
-        for (std::int32_t j = 0; j < block.columns; ++j)
-          out[(i * columns) + block.first_column + j] = static_cast<double>(cells(first + i, j));
-      }
-    });
-  }
-  for (std::size_t j = 0; j < columns; ++j) {
-    for (std::size_t i = 0; batch.is_categorical[j] != 0 && i < rows; ++i) {
-      if (double& category = out[(i * columns) + j]; category < 0)
-        category = std::numeric_limits<double>::quiet_NaN();
-    }
-  }
-}
-
-void check_rows(const Table& table, std::int64_t first, std::int64_t end, bool takes_missing) {
-  const auto check = [&](double value, std::int64_t row, std::int32_t column) {
-    if (is_allowed(value, takes_missing)) [[likely]]
-      return;
-    refuse_cell(table, row, column,
-                std::isnan(value) ? "NaN" : "infinity, or a value beyond 1e100");
-  };
-  for (std::int64_t row = first; table.is_sparse() && row < end; ++row) {
-    for (auto at = table.sparse.starts[row]; at < table.sparse.starts[row + 1]; ++at)
-      check(table.sparse.values[at], row, table.sparse.indices[at]);
-  }
-  for (const Block& block : table.blocks) {
-    block.visit([&]<class T>(Cells<T> cells) {
-      if constexpr (std::is_floating_point_v<T>) {
-        if (sizeof(T) == sizeof(float) &&
-            is_plainly_finite(cells, first, end - first, block.columns))
-          return;
-        for (std::int64_t row = first; row < end; ++row) {
-          for (std::int32_t j = 0; j < block.columns; ++j)
-            check(cells(row, j), row, block.first_column + j);
-        }
-      }
-    });
-  }
-}
 
 // `votes` are by tree, row and statistic.
 void combine(const std::vector<double>& votes, std::size_t trees, std::size_t rows,
@@ -131,20 +80,26 @@ void StreamModel::start(StreamKind kind) {
   const bool is_adaptive = kind == StreamKind::adaptive || kind == StreamKind::sparse_adaptive;
   require(kind <= StreamKind::sparse_adaptive && (!is_adaptive || settings_.classifies()),
           "There is no such streaming model.");
-  if (kind == StreamKind::adaptive) trees_.emplace<1>();
-  if (kind == StreamKind::mondrian) trees_.emplace<2>();
-  if (kind == StreamKind::sparse_hoeffding) trees_.emplace<3>();
-  if (kind == StreamKind::sparse_adaptive) trees_.emplace<4>();
+  if (kind == StreamKind::hoeffding) trees_.emplace<std::vector<HoeffdingTree>>();
+  if (kind == StreamKind::adaptive) trees_.emplace<std::vector<AdaptiveTree>>();
+  if (kind == StreamKind::mondrian) trees_.emplace<std::vector<MondrianTree>>();
+  if (kind == StreamKind::sparse_hoeffding) trees_.emplace<std::vector<SparseHoeffdingTree>>();
+  if (kind == StreamKind::sparse_adaptive) trees_.emplace<std::vector<SparseAdaptiveTree>>();
 }
 
-StreamModel::StreamModel(StreamKind kind, const StreamSettings& settings) : settings_(settings) {
+void StreamModel::plant(StreamKind kind) {
   start(kind);
   std::visit(
       [&](auto& trees) {
-        for (std::int32_t i = 0; i < settings.trees; ++i)
-          trees.emplace_back(settings, Random(settings.seed).branch(i));
+        for (std::int32_t i = 0; i < settings_.trees; ++i)
+          trees.emplace_back(settings_, Random(settings_.seed).branch(i));
       },
       trees_);
+}
+
+StreamModel::StreamModel(StreamKind kind, const StreamSettings& settings) : settings_(settings) {
+  plant(kind);
+  if (has_sparse_leaves()) first_rows_.emplace();
 }
 
 StreamModel::StreamModel(Reader reader) {
@@ -158,6 +113,8 @@ StreamModel::StreamModel(Reader reader) {
   std::visit(
       [&](auto& trees) {
         reader(trees, weight_unit_, calibration_, settings_.extrapolates);
+        if (has_sparse_leaves() && !reader.is_done())
+          first_rows_.emplace().read(reader, settings_, classes_);
         weight_unit_.check();
         calibration_.check(history_.targets);
         require_intact(std::ssize(trees) == settings_.trees && reader.is_done());
@@ -173,6 +130,7 @@ Writer StreamModel::write() {
   writer(stored_kind, settings_, classes_, history_.values, history_.targets);
   std::visit(writer, trees_);
   writer(weight_unit_, calibration_, settings_.extrapolates);
+  if (first_rows_) first_rows_->write(writer);
   return writer;
 }
 
@@ -215,8 +173,7 @@ void StreamModel::by_blocks(Job& job, const StreamBatch& batch, std::size_t begi
   // The kernels read whole groups of columns.
   std::vector<double> values((block * columns) + group_columns);
   std::vector<double> blanks;
-  std::vector<std::int32_t> all_columns(takes_sparse ? columns : 0);
-  std::iota(all_columns.begin(), all_columns.end(), 0);
+  CompressedRows compressed;
   Context context{settings_, history_, size, batch.is_categorical.data()};
   if constexpr (!takes_sparse) {
     blanks = blanks_of(batch.is_categorical, settings_.columns);
@@ -225,21 +182,21 @@ void StreamModel::by_blocks(Job& job, const StreamBatch& batch, std::size_t begi
         std::ranges::any_of(batch.is_categorical.first(settings_.columns), std::identity{});
   }
   const auto row_at = [&](std::size_t first, std::size_t i) {
-    const double* dense = &values[i * columns];
     if constexpr (takes_sparse) {
-      if (!table.is_sparse()) return SparseRow{all_columns, dense};
-      const auto& [starts, indices, stored] = table.sparse;
-      const std::int64_t start = starts[first + i];
-      return SparseRow{indices.subspan(start, starts[first + i + 1] - start),
-                       stored.data() + start};
+      return table.is_sparse() ? row_of(table.sparse, first + i) : row_of(compressed.cells(), i);
     } else {
-      return dense;
+      return &values[i * columns];
     }
   };
   std::vector<double> votes(trees * block * size);
   for (std::size_t first = begin; first < end; first += block) {
     const std::size_t rows = std::min(block, end - first);
     if (columns > 0) read_rows(batch, first, rows, values.data());
+    if (takes_sparse && columns > 0) {
+      compressed.clear();
+      for (std::size_t i = 0; i < rows; ++i)
+        compressed.add(&values[i * columns], batch.is_categorical.first(settings_.columns));
+    }
     if (first > 0) job.checkpoint();
     const int threads = job.threads_for(static_cast<double>(rows * trees), visits_per_thread);
     parallel_for(job, trees, threads, [&](std::size_t tree, int /*worker*/) {
@@ -260,31 +217,29 @@ void StreamModel::predict(Job& job, const StreamBatch& batch, double* out) const
                 double* vote) { trees[tree].predict(context, values, vote); });
       },
       trees_);
-  for (std::int64_t row = 0; has_variance() && row < batch.table.rows; ++row) {
-    double& variance = out[(row * batch.outputs) + 1];
-    variance = calibration_.calibrate(variance);
-  }
+  if (has_variance()) calibration_.calibrate(batch, out);
 }
 
 bool StreamModel::predict_row(const LoneRow& row, double* vote) const {
   if (!takes(row)) return false;
-  if (const auto* trees = std::get_if<0>(&trees_)) {
+  if (const auto* trees = std::get_if<std::vector<HoeffdingTree>>(&trees_)) {
     trees->front().predict(context_of(row), row.cells.values, vote);
   } else {
-    std::get<3>(trees_).front().predict(context_of(row), row.cells, vote);
+    std::get<std::vector<SparseHoeffdingTree>>(trees_).front().predict(context_of(row), row.cells,
+                                                                       vote);
   }
   return true;
 }
 
 bool StreamModel::learn_row(const LoneRow& row, double target, double* vote) {
-  const bool fits = settings_.classifies() ? target >= 0 && target < classes_
-                                           : std::abs(target) <= max_stream_value;
-  if (!takes(row) || !fits || !weight_unit_.add_unweighted(1)) return false;
+  if (!takes(row) || !is_target(settings_, target, classes_) || !weight_unit_.add_unweighted(1))
+    return false;
   is_broken_ = true;
-  if (auto* trees = std::get_if<0>(&trees_)) {
+  if (auto* trees = std::get_if<std::vector<HoeffdingTree>>(&trees_)) {
     trees->front().learn(context_of(row), {{target, 1}, row.cells.values}, vote);
   } else {
-    std::get<3>(trees_).front().learn(context_of(row), {{target, 1}, row.cells}, vote);
+    std::get<std::vector<SparseHoeffdingTree>>(trees_).front().learn(
+        context_of(row), {{target, 1}, row.cells}, vote);
   }
   is_broken_ = false;
   return true;
@@ -297,14 +252,10 @@ void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
   require(batch.targets.size() == count &&
               (batch.weights.empty() || (batch.weights.size() == count && !keeps_history())),
           "X, y and the weights differ in length.");
-  require(std::ranges::all_of(batch.targets,
-                              [&](double target) {
-                                return settings_.classifies()
-                                           ? target >= 0 &&
-                                                 target < static_cast<double>(width(batch))
-                                           : std::abs(target) <= max_stream_value;
-                              }),
-          "Input y contains NaN, infinity, or a value beyond 1e100.");
+  require(
+      std::ranges::all_of(
+          batch.targets, [&](double target) { return is_target(settings_, target, width(batch)); }),
+      "Input y contains NaN, infinity, or a value beyond 1e100.");
   require(std::ranges::all_of(batch.weights,
                               [](double weight) { return weight >= 0 && std::isfinite(weight); }),
           "Weights must be finite and not negative.");
@@ -313,15 +264,20 @@ void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
   for (const auto& [row, max_features] : batch.new_columns) {
     ++widest.columns;
     widest.max_features = max_features;
-    require(kind() <= StreamKind::adaptive && std::exchange(last_row, row) <= row && row < count,
+    require(!keeps_history() && std::exchange(last_row, row) <= row && row < count,
             "A column cannot be added there.");
     check_settings(widest);
   }
   require(!keeps_history() || history_.targets.size() + count <= TrainingSet::max_rows,
           "A Mondrian forest takes at most 1,000,000,000 rows.");
 
+  std::optional<FirstRows> first_rows = first_rows_;
+  const std::size_t rows_kept = first_rows ? first_rows->size() : 0;
+  if (first_rows) first_rows->take(batch, settings_.columns);
+  const bool turns_dense = first_rows && first_rows->are_dense(settings_.columns);
+
   const std::size_t statistics = std::max<std::size_t>(batch.places.size(), 3);
-  const std::size_t leaf_bytes = has_sparse_leaves()
+  const std::size_t leaf_bytes = has_sparse_leaves() && !turns_dense
                                      ? SparseLeaf::bytes_to_activate(widest, statistics)
                                      : Leaf::bytes_to_activate(widest, statistics);
   require(keeps_history() || 3.0 * static_cast<double>(leaf_bytes) <= settings_.max_bytes,
@@ -348,12 +304,28 @@ void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
     }
   }
   std::size_t begin = 0;
+  if (first_rows && turns_dense) {
+    begin = first_rows->size() - rows_kept;
+    if (out != nullptr) learn_rows(job, batch, weights, 0, begin, out);
+    relearn_as_dense(job, first_rows->as_batch(batch, settings_.columns));
+  }
+  if (first_rows && (turns_dense || first_rows->are_enough() || !batch.new_columns.empty()))
+    first_rows.reset();
+  first_rows_ = std::move(first_rows);
   for (const auto& [row, max_features] : batch.new_columns) {
     learn_rows(job, batch, weights, std::exchange(begin, row), row, out);
     add_column(max_features);
   }
   learn_rows(job, batch, weights, begin, count, out);
   is_broken_ = false;
+}
+
+void StreamModel::relearn_as_dense(Job& job, const StreamBatch& rows) {
+  plant(kind() == StreamKind::sparse_adaptive ? StreamKind::adaptive : StreamKind::hoeffding);
+  WeightUnit unit;
+  std::vector<WeightUnit::Counted> weights(rows.weights.size());
+  for (std::size_t row = 0; row < weights.size(); ++row) weights[row] = unit.add(rows.weights[row]);
+  learn_rows(job, rows, weights, 0, weights.size(), nullptr);
 }
 
 // `weights` is empty if all are 1.
@@ -367,9 +339,7 @@ void StreamModel::learn_rows(Job& job, const StreamBatch& batch,
                                    double* vote) {
           Member& tree = trees[index];
           if constexpr (std::is_same_v<Member, MondrianTree>) {
-            if (out != nullptr || (has_variance() && VarianceCalibration::is_sampled(tree.rows())))
-              tree.predict(context, values, vote);
-            tree.learn(context);
+            tree.learn(context, values, vote, out != nullptr);
           } else {
             const auto [weight, conversion] =
                 weights.empty() ? WeightUnit::Counted{1, 1} : weights[row];
@@ -383,13 +353,10 @@ void StreamModel::learn_rows(Job& job, const StreamBatch& batch,
             tree.learn(context, {target, values}, later_vote.data());
           }
         };
-        std::vector<double> own_votes(has_variance() && out == nullptr ? end * batch.outputs : 0);
-        double* const votes = own_votes.empty() ? out : own_votes.data();
-        by_blocks<Member>(job, batch, begin, end, votes, learn_one);
-        for (std::size_t row = begin; has_variance() && votes != nullptr && row < end; ++row) {
-          const double* vote = votes + (row * batch.outputs);
-          calibration_.learn(batch.targets[row], vote[0], vote[1]);
-        }
+        const auto learn_all = [&](double* votes) {
+          by_blocks<Member>(job, batch, begin, end, votes, learn_one);
+        };
+        has_variance() ? calibration_.learn(batch, out, learn_all) : learn_all(out);
       },
       trees_);
 }
@@ -399,7 +366,7 @@ void StreamModel::add_column(std::int32_t max_features) {
   settings_.max_features = max_features;
   std::visit(
       [&]<class Member>(std::vector<Member>& trees) {
-        if constexpr (requires(Member& tree) { tree.add_column(settings_); }) {
+        if constexpr (!std::is_same_v<Member, MondrianTree>) {
           for (Member& tree : trees) tree.add_column(settings_);
         }
       },
@@ -445,9 +412,9 @@ Tree StreamModel::to_batch_tree(const Task& task, std::span<const std::int32_t> 
               std::ranges::all_of(
                   places, [&](std::int32_t place) { return place >= 0 && place < task.classes; }),
           "The task does not match the tree.");
-  if (const auto* trees = std::get_if<0>(&trees_))
+  if (const auto* trees = std::get_if<std::vector<HoeffdingTree>>(&trees_))
     return trees->front().to_batch_tree(task, places);
-  return std::get<3>(trees_).front().to_batch_tree(task, places);
+  return std::get<std::vector<SparseHoeffdingTree>>(trees_).front().to_batch_tree(task, places);
 }
 
 }  // namespace hornbeam

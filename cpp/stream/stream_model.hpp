@@ -4,8 +4,8 @@
 // votes are added in the trees' order, so neither the threads nor the batches change anything.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <utility>
 #include <variant>
@@ -15,8 +15,10 @@
 #include "core/table.hpp"
 #include "stream/adaptive_tree.hpp"
 #include "stream/archive.hpp"
+#include "stream/first_rows.hpp"
 #include "stream/hoeffding_tree.hpp"
 #include "stream/mondrian_tree.hpp"
+#include "stream/stream_batch.hpp"
 #include "stream/variance_calibration.hpp"
 #include "stream/weight_unit.hpp"
 
@@ -28,27 +30,6 @@ enum class StreamKind : std::uint8_t {
   mondrian,
   sparse_hoeffding,
   sparse_adaptive
-};
-
-// Squares of values, times weights, must add up without overflowing.
-constexpr double max_stream_value = 1e100;
-
-inline bool is_allowed(double value, bool takes_missing) {
-  return takes_missing ? !(std::abs(value) > max_stream_value)
-                       : std::abs(value) <= max_stream_value;
-}
-
-// The row of a batch at which a column is added, and `max_features` from then on.
-using NewColumn = std::pair<std::size_t, std::int32_t>;
-
-struct StreamBatch {
-  Table table;
-  std::span<const std::uint8_t> is_categorical;  // by column
-  std::span<const std::int64_t> places;          // in a row of outputs, of each class so far
-  std::size_t outputs = 2;  // in a row: class probabilities, or a mean and a variance
-  std::span<const double> targets{};
-  std::span<const double> weights{};         // empty if all are 1
-  std::span<const NewColumn> new_columns{};  // the last ones of the table
 };
 
 // One row, with what the caller has prepared for all such rows and has checked. The values are
@@ -71,6 +52,7 @@ std::vector<double> blanks_of(std::span<const std::uint8_t> is_categorical, std:
 
 class StreamModel {
  public:
+  // A sparse kind becomes the dense one if the stream's first rows have too few zeros.
   StreamModel(StreamKind kind, const StreamSettings& settings);
   explicit StreamModel(Reader reader);
 
@@ -96,6 +78,7 @@ class StreamModel {
            (kind() == StreamKind::hoeffding || kind() == StreamKind::sparse_hoeffding);
   }
   [[nodiscard]] bool has_sparse_leaves() const { return kind() >= StreamKind::sparse_hoeffding; }
+  [[nodiscard]] bool may_change_kind() const { return first_rows_.has_value(); }
   [[nodiscard]] std::vector<std::int64_t> leaves() const;
   [[nodiscard]] std::size_t bytes() const;
   [[nodiscard]] std::int64_t drifts() const;
@@ -108,6 +91,7 @@ class StreamModel {
                  double* out, const Work& work) const;
   void learn_rows(Job& job, const StreamBatch& batch, std::span<const WeightUnit::Counted> weights,
                   std::size_t begin, std::size_t end, double* out);
+  void relearn_as_dense(Job& job, const StreamBatch& rows);
   void add_column(std::int32_t max_features);
   [[nodiscard]] std::size_t width(const StreamBatch& batch) const {
     return settings_.classifies() ? batch.places.size() : 2;
@@ -117,12 +101,14 @@ class StreamModel {
             row.blanks, row.has_categories};
   }
   [[nodiscard]] bool takes(const LoneRow& row) const {
-    return !is_broken_ && std::ssize(row.is_categorical) == settings_.columns &&
+    return !is_broken_ && !may_change_kind() &&
+           std::ssize(row.is_categorical) == settings_.columns &&
            row.width == (settings_.classifies() ? classes_ : 2);
   }
   void start(StreamKind kind);
+  void plant(StreamKind kind);
   void check(Job& job, const StreamBatch& batch) const;
-  [[nodiscard]] bool keeps_history() const { return trees_.index() == 2; }
+  [[nodiscard]] bool keeps_history() const { return kind() == StreamKind::mondrian; }
   [[nodiscard]] bool has_variance() const { return keeps_history() && !settings_.classifies(); }
 
   StreamSettings settings_;
@@ -130,6 +116,8 @@ class StreamModel {
   History history_;
   WeightUnit weight_unit_;
   VarianceCalibration calibration_;
+  std::optional<FirstRows> first_rows_;
+  // In the order of StreamKind.
   std::variant<std::vector<HoeffdingTree>, std::vector<AdaptiveTree>, std::vector<MondrianTree>,
                std::vector<SparseHoeffdingTree>, std::vector<SparseAdaptiveTree>>
       trees_;

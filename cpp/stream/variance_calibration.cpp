@@ -36,7 +36,7 @@ VarianceCalibration::Place VarianceCalibration::place_of(double variance) const 
   return {level, depth - static_cast<double>(level), fraction * fraction};
 }
 
-void VarianceCalibration::learn(double target, double mean, double variance) {
+void VarianceCalibration::learn_row(double target, double mean, double variance) {
   if (is_sampled(static_cast<std::size_t>(targets_.weight)) && variance > 0) {
     for (double& sum : ratios_) sum *= 1 - (1 / sampled_rows);
     for (double& weight : weights_) weight *= 1 - (1 / sampled_rows);
@@ -51,7 +51,7 @@ void VarianceCalibration::learn(double target, double mean, double variance) {
   targets_.add(target, 1);
 }
 
-double VarianceCalibration::calibrate(double variance) const {
+double VarianceCalibration::calibrated(double variance) const {
   const double pooled = std::accumulate(ratios_, ratios_ + levels, 1.0) /
                         std::accumulate(weights_, weights_ + levels, 1.0);
   const auto ratio_at = [&](std::size_t level) {
@@ -62,6 +62,11 @@ double VarianceCalibration::calibrate(double variance) const {
   const double ratio =
       std::lerp(ratio_at(place.level), ratio_at(place.level + 1), place.toward_next);
   return variance * std::lerp(ratio, 1.0, place.kept);
+}
+
+void VarianceCalibration::calibrate(const StreamBatch& batch, double* votes) const {
+  for (std::int64_t row = 0; row < batch.table.rows; ++row, votes += batch.outputs)
+    votes[1] = calibrated(votes[1]);
 }
 
 void VarianceCalibration::check(std::span<const double> targets) {

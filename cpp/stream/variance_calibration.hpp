@@ -7,8 +7,10 @@
 
 #include <cstddef>
 #include <span>
+#include <vector>
 
 #include "stream/example.hpp"
+#include "stream/stream_batch.hpp"
 
 namespace hornbeam {
 
@@ -16,9 +18,20 @@ class VarianceCalibration {
  public:
   [[nodiscard]] static bool is_sampled(std::size_t row);
 
-  // Takes the stream's next row. `mean` and `variance` are read only if it is sampled.
-  void learn(double target, double mean, double variance);
-  [[nodiscard]] double calibrate(double variance) const;
+  // Calls learn_batch(votes), which has the forest learn the batch and write what it predicted for
+  // the sampled rows. The votes go to `out` unless that is null.
+  template <class LearnBatch>
+  void learn(const StreamBatch& batch, double* out, const LearnBatch& learn_batch) {
+    std::vector<double> room(out == nullptr ? batch.targets.size() * batch.outputs : 0);
+    double* votes = out == nullptr ? room.data() : out;
+    learn_batch(votes);
+    for (const double target : batch.targets) {
+      learn_row(target, votes[0], votes[1]);
+      votes += batch.outputs;
+    }
+  }
+  // Rescales the variances among the batch's votes.
+  void calibrate(const StreamBatch& batch, double* votes) const;
 
   // Also restores what follows from the targets so far.
   void check(std::span<const double> targets);
@@ -39,6 +52,9 @@ class VarianceCalibration {
   };
 
   [[nodiscard]] Place place_of(double variance) const;
+  // `mean` and `variance` are read only if the row is sampled.
+  void learn_row(double target, double mean, double variance);
+  [[nodiscard]] double calibrated(double variance) const;
 
   // NOLINTBEGIN(*-avoid-c-arrays)
   double ratios_[levels]{};  // weighted sums of squared errors over variances

@@ -5,12 +5,13 @@ import pickle
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
 from scipy.special import softmax
-from sklearn.naive_bayes import BernoulliNB
+from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 
 import hornbeam as hb
 from helpers import STREAMS, output
@@ -61,14 +62,13 @@ def test_batches_formats_and_saving_change_nothing(cls, ends, later, is_weighted
 
 @pytest.mark.parametrize(("cls", "constant"), [(TREES[0], "majority"), (TREES[1], "mean")])
 def test_the_splits_are_those_of_dense_leaves(cls, constant):
-    X, y = counts(3000)
+    X, y = counts(3000, 64)
     X[7::5, 2] = np.nan
-    dense, thin = (
-        cls(leaf_prediction=constant, tau=0.2).fit(rows, y) for rows in (X, sparse.csr_array(X))
-    )
+    wide = np.c_[X, 0 * X]
+    dense, thin = (cls(leaf_prediction=constant, tau=0.2).fit(rows, y) for rows in (X, wide))
     assert dense.get_n_leaves() > 4
     assert thin.export_text() == dense.export_text()
-    np.testing.assert_allclose(output(thin, X), output(dense, X))
+    np.testing.assert_allclose(output(thin, wide), output(dense, X))
 
 
 def weak_words(rows):
@@ -86,6 +86,69 @@ def test_many_weak_words_are_learned_as_well_as_by_naive_bayes(model):
     peer = BernoulliNB().fit(X[:3500], y[:3500]).score(X[3500:], y[3500:])
     assert peer > 0.8
     assert model.fit(X[:3500], y[:3500]).score(X[3500:], y[3500:]) > peer - 0.03
+
+
+def forest():
+    return hb.StreamingRandomForestClassifier(3, random_state=0)
+
+
+@pytest.mark.parametrize("make", [TREES[0], forest])
+def test_dense_word_counts_after_a_long_row_are_learned_as_well_as_by_naive_bayes(make):
+    rng = np.random.default_rng(0)
+    X = rng.poisson(0.08, (4000, 200))
+    X[0, :100] = 1
+    scores = X @ rng.normal(size=200)
+    y = scores > np.median(scores)
+    peer = MultinomialNB().fit(X[:3000], y[:3000]).score(X[3000:], y[3000:])
+    assert peer > 0.8
+    assert make().fit(X[:3000], y[:3000]).score(X[3000:], y[3000:]) > peer - 0.04
+
+
+@pytest.mark.parametrize("make", [*TREES, forest])
+@pytest.mark.parametrize("first_full_row", [0, 5, 90])
+def test_the_container_and_the_batches_do_not_choose_the_leaves(make, first_full_row):
+    X, y = counts(100)
+    X[first_full_row:] += 1
+    X[2, 4] = np.nan
+    weights = np.geomspace(1e-3, 1e3, 100)
+    frame = pd.DataFrame(X).add_prefix("x")
+    expected = state_of(make().fit(sparse.csr_array(X), y, weights))
+    for rows in (X, frame, frame.to_dict("records")):
+        assert state_of(make().fit(rows, y, weights)) == expected
+    model = make()
+    for i in range(100):
+        model.partial_fit(X[i : i + 1], y[i : i + 1], sample_weight=weights[i : i + 1])
+        model = pickle.loads(pickle.dumps(model)) if i < 9 else model
+    assert state_of(model) == expected
+
+
+@pytest.mark.parametrize("cls", TREES)
+def test_a_dense_stream_that_starts_with_zeros_gets_dense_leaves(cls, monkeypatch):
+    X, y = counts(100)
+    X[:9], X[9:] = 0, X[9:] + 1
+    model, found = cls().fit(X[:1], y[:1]), []
+    for i in range(1, 100):
+        found.append(model.predict(X[i : i + 1])[0])
+        model.partial_fit(X[i : i + 1], int(y[i]))
+    np.testing.assert_array_equal(hb.prequential(cls(), X, y).predictions, found)
+    monkeypatch.setattr("hornbeam._streams.hoeffding.MAX_NARROW_COLUMNS", 100)
+    assert state_of(model) == state_of(cls().fit(X, y))
+
+
+@pytest.mark.parametrize("make", [*TREES, forest])
+@pytest.mark.parametrize("arrival", [0, 10, 100])
+def test_sparse_leaves_learn_categories_and_new_keys(make, arrival):
+    records = pd.DataFrame(counts(900)[0]).add_prefix("x").to_dict("records")
+    codes = np.random.default_rng(1).integers(4, size=900)
+    for record, code in zip(records[arrival:], codes[arrival:], strict=True):
+        record["sender"] = "abcd"[code]
+    y = codes % 2
+    whole, model = (make().set_params(**EAGER) for _ in "ab")
+    whole.fit(records[:800], y[:800])
+    for record, target in zip(records[:800], y[:800].tolist(), strict=True):
+        model.partial_fit(record, target)
+    assert state_of(pickle.loads(pickle.dumps(model))) == state_of(whole)
+    assert whole.score(records[800:], y[800:]) > 0.9
 
 
 def test_a_sparse_forest_splits_on_words_that_tie():
@@ -116,8 +179,6 @@ def test_a_forest_that_draws_columns_reads_sparse_rows_as_dense(max_features):
     X, y = counts(200)
     model = hb.StreamingRandomForestClassifier(2, max_features=max_features, random_state=0)
     assert state_of(model.fit(sparse.csr_array(X), y)) == state_of(model.fit(X, y))
-    if max_features == "sqrt":
-        assert state_of(model) == state_of(model.set_params(max_features="auto").fit(X, y))
 
 
 def test_naive_bayes_is_as_described():
@@ -136,6 +197,7 @@ def test_naive_bayes_is_as_described():
                 mean = (values.sum() + 100 * pooled.mean()) / (len(values) + 100)
                 squares = len(values) * values.var() if len(values) else 0
                 scale = np.sqrt((squares + 100 * pooled.var()) / (len(values) + 100))
+                scale = pooled.std() if len(pooled) < len(X) / 2 else scale
                 logs[:, k] += stats.t.logpdf(asked, 7, mean, scale) * (asked != 0)
     np.testing.assert_allclose(model.predict_proba(Q), softmax(logs, axis=1), rtol=1e-9)
 
@@ -216,7 +278,7 @@ def test_odd_sparse_rows(cls):
 
 @pytest.mark.parametrize("cls", TREES)
 def test_a_damaged_sparse_tree_is_refused_or_harmless(cls):
-    X, y = counts(60, 70)
+    X, y = counts(64, 70)
     X[:, 8:] = 0
     model = cls(grace_period=20, tau=1).fit(sparse.csr_array(X), y)
     stored, refused = model._model.to_arrays(), 0
@@ -233,6 +295,17 @@ def test_a_damaged_sparse_tree_is_refused_or_harmless(cls):
             except ValueError:
                 refused += 1
     assert refused > len(stored["integers"])
+
+
+def test_damaged_first_rows_are_refused():
+    stored = TREES[0]().fit(np.eye(3, 70), [0, 1, 0])._model.to_arrays()
+    # The last of the starts, of the columns and of the targets.
+    for name, place, value in ("integers", -8, 3), ("integers", -4, 2), ("reals", -4, 0):
+        damaged = stored | {name: stored[name].copy()}
+        assert damaged[name][place] == value
+        damaged[name][place] = 70
+        with pytest.raises(ValueError, match="Damaged"):
+            _core.StreamModel.from_arrays(damaged["integers"], damaged["reals"])
 
 
 @pytest.mark.parametrize(

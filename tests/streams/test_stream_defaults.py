@@ -41,6 +41,17 @@ def test_a_timestamp_does_not_spoil_linear_leaves(convert, jitter):
     np.testing.assert_allclose(*scores, atol=0.03)
 
 
+@pytest.mark.parametrize("rows", [300, 1000])
+def test_a_counter_does_not_spoil_sparse_linear_leaves_on_a_short_stream(rows):
+    scores = []
+    for seed in range(4):
+        X, y = make_friedman1(rows * 3 // 2, noise=1, random_state=seed)
+        for table in (X, with_sparse_leaves(np.c_[X, np.arange(len(X))])):
+            model = hb.HoeffdingTreeRegressor().fit(table[:rows], y[:rows])
+            scores.append(model.score(table[rows:], y[rows:]))
+    assert np.mean(scores[1::2]) > np.mean(scores[::2]) - 0.05
+
+
 def test_linear_leaves_stay_near_the_best_model_when_values_are_missing():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20_000, 8))

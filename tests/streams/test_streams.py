@@ -259,7 +259,7 @@ def test_a_rising_column_does_not_deepen_the_tree_without_end():
 
 def test_leaves_that_cannot_fit_in_the_memory_are_refused():
     with pytest.raises(ValueError, match="max_memory"):
-        hb.HoeffdingTreeClassifier(max_memory=5).fit(np.eye(60, 600), np.arange(60))
+        hb.HoeffdingTreeClassifier(max_memory=5).fit(np.eye(60, 600) + 1, np.arange(60))
 
 
 def test_columns_of_two_values_are_counted_by_naive_bayes():

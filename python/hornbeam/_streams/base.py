@@ -153,7 +153,7 @@ class StreamEstimator(Estimator):
 
     def _make_single_rows(self) -> SingleRows:
         self._require_fitted()
-        if (lookups := self._schema.lookups) is None:
+        if (lookups := self._schema.lookups) is None or self._model.may_change_kind:
             return DECLINING
         return SingleRows(
             *_core.bind_single_rows(
@@ -168,7 +168,7 @@ class StreamEstimator(Estimator):
             )
         )
 
-    def _kind_for(self, blocks: Blocks) -> _core.StreamKind:
+    def _kind_for(self, columns: int) -> _core.StreamKind:
         return self._kind
 
     def _learn_more(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> None:
@@ -196,7 +196,7 @@ class StreamEstimator(Estimator):
                     batch = read_first_batch(staged, X)
                     columns = staged.n_features_in_ - len(batch[1])
                     settings = _core.StreamSettings(columns=columns, **staged._settings(columns))
-                    staged._model = _core.StreamModel(self._kind_for(batch[0]), settings)
+                    staged._model = _core.StreamModel(self._kind_for(columns), settings)
                     arguments = staged._arguments(batch, y, sample_weight, classes, not anew)
                     return staged._model.learn(0, *arguments, tests_first), arguments.targets
             staged = self._copy()
@@ -205,7 +205,9 @@ class StreamEstimator(Estimator):
             revision = self._model.revision
             try:
                 before, after = vars(self), vars(staged)
-                if any(after.get(name) is not before.get(name) for name in self._layout_names):
+                if self._model.may_change_kind or any(
+                    after.get(name) is not before.get(name) for name in self._layout_names
+                ):
                     revision += 1
                     numbers = self._derived.get("numbers", {})
                     staged.__dict__["_derived"] = {"revision": revision, "numbers": numbers}

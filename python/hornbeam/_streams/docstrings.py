@@ -22,7 +22,7 @@ PARAMETERS: Descriptions = {
     "max_features": (
         '{"auto", "sqrt", "log2"}, int, float or None',
         "How many columns each leaf draws. A float is a fraction, and None is all. "
-        '"auto" is "sqrt", except that on wide sparse rows a leaf sees every column.',
+        '"auto" is "sqrt", except that on wide rows of mostly zeros a leaf sees every column.',
     ),
     "poisson_mean": ("float", "The mean of the Poisson weight with which a tree learns a row."),
     "warning_delta": (

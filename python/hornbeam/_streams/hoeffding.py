@@ -9,15 +9,16 @@ import numpy as np
 
 from hornbeam import _core
 from hornbeam._base.concurrency import fit_lock
-from hornbeam._base.numeric import MAX_DENSIFIED_COLUMNS, MIN_DENSIFIED_DENSITY
 from hornbeam._base.parameters import CATEGORICAL_CONSTRAINTS
 from hornbeam._base.sklearn_private import Interval, RealNotInt, StrOptions
-from hornbeam._data.input import Blocks, SparseRows
 from hornbeam._data.schema import Schema
 from hornbeam._streams.base import DECLINING, StreamClassifier, StreamEstimator, StreamRegressor
 from hornbeam._streams.docstrings import document
 from hornbeam._trees.base import describe_columns
 from hornbeam._trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+# A wider stream starts with sparse leaves, which the core gives up if it has too few zeros.
+MAX_NARROW_COLUMNS = 64
 
 LEAF_RULES = {
     **dict.fromkeys(("majority", "mean"), _core.LeafRule.constant),
@@ -53,13 +54,6 @@ def _tree_settings(estimator: Any, columns: int) -> dict[str, Any]:
     }
 
 
-def _suits_sparse_leaves(blocks: Blocks) -> bool:
-    """By the first row alone, so that the size of the batch does not matter."""
-    if not isinstance(blocks, SparseRows) or blocks.columns <= MAX_DENSIFIED_COLUMNS:
-        return False
-    return bool(blocks.starts[1] < MIN_DENSIFIED_DENSITY * blocks.columns)
-
-
 class HoeffdingTree(StreamEstimator):
     _kind = _core.StreamKind.hoeffding
     _settings = _tree_settings
@@ -69,8 +63,8 @@ class HoeffdingTree(StreamEstimator):
         self._learn(X, y, sample_weight, anew=True)
         return self
 
-    def _kind_for(self, blocks: Blocks) -> _core.StreamKind:
-        return _core.StreamKind.sparse_hoeffding if _suits_sparse_leaves(blocks) else self._kind
+    def _kind_for(self, columns: int) -> _core.StreamKind:
+        return _core.StreamKind.sparse_hoeffding if columns > MAX_NARROW_COLUMNS else self._kind
 
     def to_decision_tree(self) -> Any:
         """Return the tree as it stands as a batch tree, with constant leaves."""
@@ -242,9 +236,9 @@ class StreamingRandomForestClassifier(StreamClassifier):
             "drift_delta": self.drift_delta or 0,
         }
 
-    def _kind_for(self, blocks: Blocks) -> _core.StreamKind:
+    def _kind_for(self, columns: int) -> _core.StreamKind:
         """A few drawn columns would miss nearly all of a sparse row's values."""
-        if self.max_features == "auto" and _suits_sparse_leaves(blocks):
+        if self.max_features == "auto" and columns > MAX_NARROW_COLUMNS:
             return _core.StreamKind.sparse_adaptive
         return self._kind
 
