@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <numeric>
+#include <type_traits>
 
 #include "core/parallel.hpp"
 #include "core/require.hpp"
@@ -138,7 +139,10 @@ MachinePredictor<Real>::MachinePredictor(const Features& features, RowList suppo
   require(coefficients.size() == (classes - 1) * supports.size() &&
               pairs() == classes * (classes - 1) / 2,
           "Damaged model: its coefficients do not match its support vectors.");
-  if (function.kind != KernelKind::precomputed) features.check(supports);
+  if (function.kind != KernelKind::precomputed) {
+    features.check(supports);
+    index_ = SupportIndex(features, supports);
+  }
   load_rows(block_, function, features, supports_);
 }
 
@@ -193,6 +197,37 @@ void MachinePredictor<Real>::decide_one(const Features& queries, RowList picked,
 }
 
 template <class Real>
+void MachinePredictor<Real>::decide_by_index(Job& job, int threads, const Features& queries,
+                                             RowList picked, double* values) const {
+  constexpr std::size_t chunk = 32;
+  const auto classes = static_cast<std::int32_t>(class_starts_.size() - 1);
+  const auto dot = std::is_same_v<Real, double> ? kernels().dot_doubles : kernels().dot_floats;
+  const std::ptrdiff_t stride = std::ssize(supports_) * std::ptrdiff_t{sizeof(Real)};
+  std::vector<std::int32_t> others(classes - 1);
+  std::iota(others.begin(), others.end(), 0);
+  parallel_for(
+      job, (picked.size() + chunk - 1) / chunk, threads, [&](std::size_t task, int /*worker*/) {
+        const FlushDenormals flushing;
+        const Padded<double> line(1, static_cast<std::int32_t>(supports_.size()));
+        std::vector<double> sums(others.size());
+        for (std::size_t i = task * chunk; i < std::min((task + 1) * chunk, picked.size()); ++i) {
+          index_.fill(function_, queries.table().sparse, picked[i], line.view());
+          double* totals = values + (i * pairs());
+          std::ranges::copy(intercepts_, totals);
+          for (std::int32_t label = 0; label < classes; ++label) {
+            const std::int32_t first = class_starts_[label];
+            const std::int32_t size = class_starts_[label + 1] - first;
+            if (size == 0) continue;
+            dot({&coefficients_[first], stride, others.data(), classes - 1, size},
+                line.row(0) + first, 0, sums.data());
+            for (const std::int32_t other : others)
+              totals[pair_of(label, other < label ? other : other + 1, classes)] += sums[other];
+          }
+        }
+      });
+}
+
+template <class Real>
 void MachinePredictor<Real>::decide(Job& job, const Features& queries, RowList picked,
                                     double* values) const {
   queries.check(picked);
@@ -209,6 +244,7 @@ void MachinePredictor<Real>::decide(Job& job, const Features& queries, RowList p
   const double cost =
       static_cast<double>(picked.size() * supports_.size()) * (vectors.row_size() + 24 + classes);
   const int threads = job.threads_for(cost, cost_per_thread);
+  if (!index_.empty()) return decide_by_index(job, threads, queries, picked, values);
   struct Worker {
     TileSums<Real> sums;
     RowBlock<Real> scratch{};

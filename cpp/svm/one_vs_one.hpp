@@ -11,6 +11,7 @@
 
 #include "core/job.hpp"
 #include "svm/solver.hpp"
+#include "svm/support_index.hpp"
 
 namespace hornbeam {
 
@@ -58,6 +59,8 @@ class MachinePredictor {
   void add_up(const TileSums<Real>& sums, const TileOf& tile_of, std::size_t queries,
               std::vector<double>& totals, double* values) const;
   void decide_one(const Features& queries, RowList picked, double* values) const;
+  void decide_by_index(Job& job, int threads, const Features& queries, RowList picked,
+                       double* values) const;
 
   KernelFunction function_;
   std::vector<std::int32_t> supports_;
@@ -65,6 +68,7 @@ class MachinePredictor {
   std::vector<Real> coefficients_;
   std::vector<double> intercepts_;
   RowBlock<Real> block_;
+  SupportIndex index_;
   mutable std::once_flag turned_;
   mutable std::vector<KernelPanel<Real>> panels_;  // of the supports, once a single query has come
 };
