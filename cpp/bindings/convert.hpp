@@ -17,6 +17,7 @@
 #include "core/job.hpp"
 #include "core/require.hpp"
 #include "core/table.hpp"
+#include "kernels/kernels.hpp"
 
 namespace hornbeam {
 
@@ -85,11 +86,9 @@ inline Table sparse_table_of(const Blocks& parts) {
               cells.starts.back() <= std::ssize(cells.indices) &&
               cells.indices.size() == cells.values.size(),
           "The sparse matrix is damaged: its row pointers are invalid.");
-  std::uint32_t signs = 0;
-  for (const std::uint32_t index : cells.indices.first(cells.starts.back())) {
-    signs |= index | (static_cast<std::uint32_t>(columns) - 1 - index);
-  }
-  require(signs >> 31 == 0, "The sparse matrix is damaged: a column index is out of range.");
+  require(kernels().scans.are_indices(cells.indices.data(), cells.starts.back(),
+                                      static_cast<std::int32_t>(columns)),
+          "The sparse matrix is damaged: a column index is out of range.");
   return {std::ssize(cells.starts) - 1, static_cast<std::int32_t>(columns), {}, cells};
 }
 

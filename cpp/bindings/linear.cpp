@@ -77,11 +77,21 @@ template <class Real>
 py::array predict_linear(py::handle source, py::handle coefficients, py::handle intercepts,
                          std::uint8_t output, std::uint8_t wanted, int threads,
                          const Maybe<std::int32_t>& rows) {
-  const Numbers<Real> weights(coefficients);
   const Numbers<Real> starts(intercepts);
+  const Predictions predictions{output_of(output), wanted_of(wanted)};
+  const Source table(source, {}, {}, rows ? SparseCheck::at_once : SparseCheck::by_reader);
+  if (std::is_same_v<Real, double> && !rows && table.features().is_one_row_of_floats() &&
+      starts.values().size() == 1 && py::isinstance<Array<float>>(coefficients)) {
+    const Numbers<float> floats(coefficients);
+    if (floats.matrix().rows == 1) {
+      return predict_rows<double>(FloatMap{floats.values(), starts.values()[0]}, 1, predictions,
+                                  table, threads, rows, floats.is_flat());
+    }
+  }
+  const Numbers<Real> weights(coefficients);
   const LinearMap<Real> map{weights.matrix(), starts.values()};
-  return predict_rows<Real>(map, map.coefficients.rows, {output_of(output), wanted_of(wanted)},
-                            Source(source), threads, rows, weights.is_flat());
+  return predict_rows<Real>(map, map.coefficients.rows, predictions, table, threads, rows,
+                            weights.is_flat());
 }
 
 py::list term_samples(const Array<std::int32_t>& rows, const Array<double>& probabilities,

@@ -2,6 +2,7 @@
 
 #include "bindings/convert.hpp"
 #include "bindings/families.hpp"
+#include "neighbors/checked_copy.hpp"
 #include "neighbors/kd_tree.hpp"
 #include "neighbors/search.hpp"
 
@@ -61,12 +62,27 @@ py::tuple lowest(const Blocks& blocks, std::int32_t count, int threads) {
   return py::make_tuple(distances, indices);
 }
 
+// A copy of floats or doubles in C order, or None if any is not finite.
+py::object finite_copy(const py::array& rows, int threads) {
+  const Dtype dtype = dtype_of(rows);
+  require(rows.ndim() == 2 && dtype <= Dtype::f64 && (rows.flags() & py::array::c_style) != 0,
+          "Expected contiguous rows of floats.");
+  py::array copy(rows.dtype(), std::vector<py::ssize_t>{rows.shape(0), rows.shape(1)});
+  const std::span<const std::byte> from(static_cast<const std::byte*>(rows.data()),
+                                        static_cast<std::size_t>(rows.nbytes()));
+  auto* const to = static_cast<std::byte*>(copy.mutable_data());
+  if (!run_job(threads, [&](Job& job) { return copy_checked(job, from, dtype == Dtype::f32, to); }))
+    return py::none();
+  return py::reinterpret_borrow<py::object>(copy);
+}
+
 }  // namespace
 
 void register_neighbors(py::module_& module) {
   module.def("find_neighbors", neighbors, "rows"_a, "screened_rows"_a, "queries"_a,
              "screened_queries"_a, "power"_a, "is_cosine"_a, "count"_a, "needs_distances"_a,
              "threads"_a);
+  module.def("finite_copy", finite_copy, "rows"_a, "threads"_a);
   module.def("lowest_in_rows", lowest, "blocks"_a, "count"_a, "threads"_a);
   py::class_<AnyKdTree>(module, "KdTree")
       .def(py::init(&build_tree), "rows"_a, "threads"_a)

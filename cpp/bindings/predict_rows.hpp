@@ -23,10 +23,11 @@ inline Wanted wanted_of(std::uint8_t number) {
 class Source {
  public:
   explicit Source(py::handle source, const Maybe<double>& centres = {},
-                  const Maybe<double>& factors = {})
+                  const Maybe<double>& factors = {},
+                  SparseCheck sparse_check = SparseCheck::at_once)
       : features_(py::isinstance<py::tuple>(source)
                       ? &made_.emplace(table_of(py::reinterpret_borrow<Blocks>(source)),
-                                       Scaling{span_of(centres), span_of(factors)})
+                                       Scaling{span_of(centres), span_of(factors)}, sparse_check)
                       : &source.cast<const Features&>()) {}
   Source(const Source&) = delete;
   Source& operator=(const Source&) = delete;

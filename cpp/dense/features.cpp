@@ -42,16 +42,8 @@ bool is_consecutive(RowList picked) {
   return std::ranges::adjacent_find(picked, breaks) == picked.end();
 }
 
-// Their sum of squares is quick to take, and is finite only if they all are.
-bool are_plainly_finite(std::span<const double> values) {
-  constexpr std::size_t step = 1 << 20;
-  double squares = 0;
-  for (std::size_t first = 0; first < values.size(); first += step) {
-    const auto count = static_cast<std::int32_t>(std::min(step, values.size() - first));
-    kernels().dot_doubles({&values[first], 0, &only_run, 1, count}, &values[first], squares,
-                          &squares);
-  }
-  return std::isfinite(squares);
+bool are_finite(std::span<const double> values) {
+  return kernels().scans.are_finite_doubles(values.data(), values.size());
 }
 
 void refuse_unless_finite(double value, const Table& table, std::int64_t row, std::int32_t column) {
@@ -63,11 +55,15 @@ void refuse_unless_finite(double value, const Table& table, std::int64_t row, st
 
 }  // namespace
 
-Features::Features(Table table, Scaling scaling) : table_(std::move(table)) {
+Features::Features(Table table, Scaling scaling, SparseCheck sparse_check)
+    : table_(std::move(table)) {
   keep(scaling);
-  if (!table_.is_sparse()) return;
+  if (table_.is_sparse() && sparse_check == SparseCheck::at_once) refuse_non_finite_entries();
+}
+
+void Features::refuse_non_finite_entries() const {
   const SparseCells& cells = table_.sparse;
-  if (are_plainly_finite(cells.values.first(cells.starts.back()))) return;
+  if (are_finite(cells.values.first(cells.starts.back()))) return;
   for (std::int32_t row = 0; row < rows(); ++row) {
     for (std::int64_t entry = cells.starts[row]; entry < cells.starts[row + 1]; ++entry) {
       refuse_unless_finite(cells.values[entry], table_, row, cells.indices[entry]);
@@ -243,9 +239,9 @@ void Features::dot(RowList picked, const double* weights, double start, double* 
                    Padded<double>& scratch) const {
   if (centres_.empty() && has_whole_rows() && table_.blocks[0].dtype <= Dtype::f64) {
     const Block& block = table_.blocks[0];
-    const DotRuns kernel = block.dtype == Dtype::f32 ? kernels().dot_floats : kernels().dot_doubles;
+    const auto kernel = block.dtype == Dtype::f32 ? kernels().dot_floats : kernels().dot_doubles;
     kernel(rows_of(block, picked), weights, start, out);
-    if (!are_plainly_finite({out, picked.size()})) refuse_non_finite(picked);
+    if (!are_finite({out, picked.size()})) refuse_non_finite(picked);
     return;
   }
   if (scratch.view().data == nullptr)
@@ -264,9 +260,30 @@ void Features::dot(RowList picked, const double* weights, double start, double* 
   }
 }
 
+bool Features::is_one_row_of_floats() const {
+  return rows() == 1 && centres_.empty() && has_whole_rows() &&
+         table_.blocks[0].dtype == Dtype::f32;
+}
+
+double Features::dot_one_row(const float* weights, double start) const {
+  const RowList picked(&only_run, 1);
+  double product = 0;
+  kernels().dot_floats_by_floats(rows_of(table_.blocks[0], picked), weights, start, &product);
+  if (!std::isfinite(product)) refuse_non_finite(picked);
+  return product;
+}
+
 void Features::refuse_non_finite(RowList picked) const {
+  const SparseCells& cells = table_.sparse;
   for (const std::int32_t row : picked) {
-    for (std::int32_t column = 0; column < columns() && !table_.blocks.empty(); ++column) {
+    if (table_.is_sparse()) {
+      const std::int64_t first = cells.starts[row];
+      // The error names the table's first, whichever thread gets here.
+      if (!are_finite(cells.values.subspan(first, cells.starts[row + 1] - first)))
+        refuse_non_finite_entries();
+      continue;
+    }
+    for (std::int32_t column = 0; column < columns(); ++column) {
       refuse_unless_finite(table_.at(row, column), table_, row, column);
     }
   }

@@ -27,10 +27,13 @@ struct Sequence {
   std::int32_t length;
 };
 
+// When the values of a sparse table are checked. `by_reader` leaves it to `refuse_non_finite`.
+enum class SparseCheck : std::uint8_t { at_once, by_reader };
+
 // All that it is given must outlive it.
 class Features {
  public:
-  Features(Table table, Scaling scaling);
+  Features(Table table, Scaling scaling, SparseCheck sparse_check = SparseCheck::at_once);
 
   [[nodiscard]] std::int32_t rows() const { return static_cast<std::int32_t>(table_.rows); }
   [[nodiscard]] std::int32_t columns() const { return table_.columns; }
@@ -75,6 +78,13 @@ class Features {
   void dot(RowList picked, const double* weights, double start, double* out,
            Padded<double>& scratch) const;
 
+  // The same number, without a widened copy of the weights, if the table `is_one_row_of_floats`.
+  [[nodiscard]] double dot_one_row(const float* weights, double start) const;
+  [[nodiscard]] bool is_one_row_of_floats() const;
+
+  // Throws if any of these rows holds NaN or an infinity.
+  void refuse_non_finite(RowList picked) const;
+
  private:
   void keep(Scaling scaling);
   [[nodiscard]] RunScaling scaling_from(std::int32_t column, bool is_shared) const;
@@ -86,7 +96,7 @@ class Features {
   bool read_by_columns(RowList picked, Real* out, std::ptrdiff_t stride) const;
   template <class Real>
   bool read_sparse(RowList picked, Real* out, std::ptrdiff_t stride) const;
-  void refuse_non_finite(RowList picked) const;
+  void refuse_non_finite_entries() const;
   [[noreturn]] void refuse(RowList picked) const;
 
   Table table_;

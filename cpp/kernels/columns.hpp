@@ -77,19 +77,19 @@ template <class T, class Real, int Lanes = lanes<double>>
   return reduce(spoilt, [](auto a, auto b) { return a | b; }) == 0;
 }
 
-template <class T, int Lanes = lanes<double>>
-[[gnu::flatten]] void dot_runs(const Runs& runs, const double* weights, double start, double* out) {
+template <class T, class Weight, int Lanes = lanes<double>>
+[[gnu::flatten]] void dot_runs(const Runs& runs, const Weight* weights, double start, double* out) {
   if constexpr (Lanes > 1) {
-    if (runs.length < Lanes) return dot_runs<T, Lanes / 2>(runs, weights, start, out);
+    if (runs.length < Lanes) return dot_runs<T, Weight, Lanes / 2>(runs, weights, start, out);
   }
   using Wide = Vector<double, Lanes>;
   // The last vector overlaps the one before, and those lanes get weight 0.
   const std::ptrdiff_t last = runs.length - Lanes;
-  Wide last_weights = load<double, Lanes>(weights + last);
+  Wide last_weights = convert<double>(load<Weight, Lanes>(weights + last));
   for (int lane = 0; (last + lane) % Lanes != 0; ++lane) last_weights[lane] = 0;
   for_each_run<T>(runs, [=](std::ptrdiff_t i, const char* run) {
     const auto term = [=](std::ptrdiff_t at) {
-      return load_wide<T, Lanes>(run, at) * load<double, Lanes>(weights + at);
+      return load_wide<T, Lanes>(run, at) * convert<double>(load<Weight, Lanes>(weights + at));
     };
     Wide total = load_wide<T, Lanes>(run, last) * last_weights;
     std::ptrdiff_t at = 0;

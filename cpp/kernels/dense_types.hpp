@@ -110,7 +110,16 @@ using Standardise = bool (*)(const Runs& runs, const RunScaling& scaling, Real* 
                              std::ptrdiff_t out_stride);
 
 // out[i] = start + the dot product of run i and `weights`, which need no padding.
-using DotRuns = void (*)(const Runs& runs, const double* weights, double start, double* out);
+template <class Weight>
+using DotRuns = void (*)(const Runs& runs, const Weight* weights, double start, double* out);
+
+// None reads outside its values.
+struct ScanKernels {
+  bool (*are_finite_floats)(const void* values, std::size_t size);  // which need not be aligned
+  bool (*are_finite_doubles)(const void* values, std::size_t size);
+  // Whether each is from 0 to count - 1. The count must be positive.
+  bool (*are_indices)(const std::int32_t* values, std::size_t size, std::int32_t count);
+};
 
 template <class Real>
 struct DenseKernels {

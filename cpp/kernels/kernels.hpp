@@ -26,8 +26,10 @@ struct Kernels {
   DenseKernels<double> doubles;
   Bfloat16Kernels bfloat16;
   AddColumnSums add_column_sums;
-  DotRuns dot_floats;
-  DotRuns dot_doubles;
+  DotRuns<double> dot_floats;
+  DotRuns<double> dot_doubles;
+  DotRuns<float> dot_floats_by_floats;
+  ScanKernels scans;
   PairKernels<float> float_pairs;
   PairKernels<double> double_pairs;
   BackboneKernels<float> float_backbones;

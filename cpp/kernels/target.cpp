@@ -15,6 +15,7 @@
 #include "kernels/objectives.hpp"
 #include "kernels/pairs.hpp"
 #include "kernels/rows.hpp"
+#include "kernels/scans.hpp"
 #include "kernels/score.hpp"
 #include "kernels/smo.hpp"
 #include "kernels/streams.hpp"
@@ -99,8 +100,12 @@ extern constinit const Kernels HORNBEAM_TABLE{
     .doubles = dense_kernels<double>,
     .bfloat16 = bfloat16_kernels,
     .add_column_sums = add_column_sums,
-    .dot_floats = dot_runs<float>,
-    .dot_doubles = dot_runs<double>,
+    .dot_floats = dot_runs<float, double>,
+    .dot_doubles = dot_runs<double, double>,
+    .dot_floats_by_floats = dot_runs<float, float>,
+    .scans = {.are_finite_floats = are_finite<std::uint32_t, 23>,
+              .are_finite_doubles = are_finite<std::uint64_t, 52>,
+              .are_indices = are_indices},
     .float_pairs = pair_kernels<float>,
     .double_pairs = pair_kernels<double>,
     .float_backbones = backbone_kernels<float>,

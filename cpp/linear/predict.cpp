@@ -5,6 +5,7 @@
 #include <memory>
 #include <type_traits>
 
+#include "core/finite.hpp"
 #include "core/require.hpp"
 #include "dense/row_chunks.hpp"
 #include "kernels/padded.hpp"
@@ -60,6 +61,9 @@ class Scorer {
     const Matrix<Real> scores = some_rows(scores_.view(), 0, std::ssize(picked));
     if (features_.is_sparse()) {
       multiply_sparse(features_.sparse_rows(picked), scores);
+      // A value that is not finite spoils its row's scores, which are far fewer to look through.
+      if (!all_finite<Real>(scores.data, scores.rows * scores.stride))
+        features_.refuse_non_finite(picked);
     } else if (rows_.view().data != nullptr) {
       features_.read(picked, rows_.row(0), rows_.view().stride);
       if (transposes_weights()) {
@@ -208,6 +212,16 @@ void predict(Job& job, const LinearMap<Real>& map, const Features& features, Row
       [&](Scorer<Real>& scorer, RowList rows, std::int64_t first) {
         predictions.write(scorer.score(job, row_threads, rows), first);
       });
+}
+
+void predict(Job& /*job*/, const FloatMap& map, const Features& features, RowList picked,
+             const Predictions& predictions) {
+  require(features.is_one_row_of_floats() && !features.has_sequences() && picked.empty() &&
+              std::ssize(map.coefficients) == features.columns(),
+          "coef_ and intercept_ do not match each other or the columns of X.");
+  const Padded<double> score(1, 1, 1);
+  *score.row(0) = features.dot_one_row(map.coefficients.data(), map.intercept);
+  predictions.write(score.view(), 0);
 }
 
 template void predict(Job&, const LinearMap<float>&, const Features&, RowList, const Predictions&);

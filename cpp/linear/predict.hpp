@@ -16,9 +16,19 @@ struct LinearMap {
   std::span<const Real> intercepts;  // one for each output, or one for all
 };
 
-// If no rows are picked, all are.
+// If no rows are picked, all are. It refuses the sparse rows that it reads if they are not finite.
 template <class Real>
 void predict(Job& job, const LinearMap<Real>& map, const Features& features, RowList picked,
+             const Predictions& predictions);
+
+// One output with float coefficients, which would take longer to widen than a row to predict.
+struct FloatMap {
+  std::span<const float> coefficients;
+  double intercept;
+};
+
+// For features that are one row of floats. The result is the same as from widened coefficients.
+void predict(Job& job, const FloatMap& map, const Features& features, RowList picked,
              const Predictions& predictions);
 
 }  // namespace hornbeam

@@ -98,12 +98,29 @@ class Router {
            table_.sparse.is_sorted();
   }
 
+  // A quicker test for the rows of one wide array, whose scan takes longer than their steps. It
+  // fails on any other table.
+  [[nodiscard]] bool are_finite_rows(std::int64_t first_row, std::int32_t rows) const {
+    constexpr std::int32_t min_columns = 256;
+    if (table_.blocks.size() != 1 || table_.columns < min_columns) return false;
+    const Block& block = table_.blocks[0];
+    const bool has_floats = block.dtype == Dtype::f32 && block.column_stride == sizeof(float);
+    const bool has_doubles = block.dtype == Dtype::f64 && block.column_stride == sizeof(double);
+    const ScanKernels& scans = kernels().scans;
+    const auto scan = has_floats ? scans.are_finite_floats : scans.are_finite_doubles;
+    bool finite = has_floats || has_doubles;
+    for (std::int64_t row = first_row; finite && row < first_row + rows; ++row)
+      finite = scan(block.data + (row * block.row_stride), block.columns);
+    return finite;
+  }
+
   // Reads only the cells that the splits ask for. Several trees step in turn, to overlap their
   // waits for memory.
   template <class Arrive>
   void descend(std::int64_t first_row, std::int32_t rows, const Arrive& arrive) {
     std::array<const PackedNode*, 16> nodes{};
-    if (!allows_infinity_) refuse_infinities(table_, first_row, rows);
+    if (!allows_infinity_ && !are_finite_rows(first_row, rows))
+      refuse_infinities(table_, first_row, rows);
     for (std::int32_t row = 0; row < rows; ++row) {
       for (std::size_t first = 0; first < forest_.size(); first += nodes.size()) {
         const std::size_t count = std::min(nodes.size(), forest_.size() - first);

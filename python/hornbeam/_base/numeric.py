@@ -1,12 +1,9 @@
 """What the numeric learners share: scaled views of a table and linear scores."""
 
-from typing import Any
-
 import numpy as np
 
 from hornbeam import _core
 from hornbeam._base.threads import thread_count
-from hornbeam._data.columns import CORE_DTYPES
 from hornbeam._data.input import Blocks, Table
 from hornbeam._data.rows import Rows
 from hornbeam._data.targets import Floats
@@ -96,17 +93,6 @@ def sample_medians(table: Table) -> Floats:
     """A centre for each column that outliers do not move. It is 0 where a value is not finite."""
     sample = np.sort(sample_rows(table), axis=0)
     return np.asarray(np.nan_to_num(sample[len(sample) // 2], posinf=0, neginf=0))
-
-
-def count_plain_rows(fitted: dict[str, Any], X: Any) -> int:
-    """The rows of X, if a model with these attributes can hand it to the core as it is, or else 0.
-
-    Making a `Table` of one row would take as long as predicting it.
-    """
-    if type(X) is not np.ndarray or X.ndim != 2 or "feature_names_in_" in fitted:
-        return 0
-    rows, columns = X.shape
-    return rows if columns == fitted.get("n_features_in_") and X.dtype in CORE_DTYPES else 0
 
 
 def threads_for_rows(rows: int, parameters: int, n_jobs: int | None) -> int:

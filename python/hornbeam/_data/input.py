@@ -21,7 +21,7 @@ from hornbeam._data.columns import (
     read_series,
 )
 from hornbeam._data.names import check_names, column_names, record_names
-from hornbeam._data.records import as_records, list_records, read_records
+from hornbeam._data.records import as_records, list_records, read_one_row, read_records
 
 # A table as the core takes it: two-dimensional arrays that lie side by side, or SparseRows.
 Blocks = tuple[Any, ...]
@@ -209,14 +209,21 @@ def _is_long(array: Any) -> bool:
     return bool(array.dtype.kind in "iu" and array.dtype.itemsize == 8)
 
 
-def read_for_predict(estimator: Any, X: Any, columns: int | None = None) -> Table:
+def read_for_predict(
+    estimator: Any, X: Any, columns: int | None = None, keeps_dtype: bool = False
+) -> Table:
     """Read X as numbers. It must have the columns that the estimator was fitted on.
 
-    `columns` is for a linear model whose coefficients were assigned rather than fitted.
+    `columns` is for a linear model whose coefficients were assigned rather than fitted. Unless
+    it `keeps_dtype`, a frame of one row may be widened to float64.
     """
     names = estimator.__dict__.get("feature_names_in_")
-    if (rows := read_records(X, names)) is not None:
-        return Table((rows,), names)
+    if names is not None:
+        rows = read_records(X, names)
+        if rows is None and not keeps_dtype:
+            rows = read_one_row(X, names)
+        if rows is not None:
+            return Table((rows,), names)
     return read_columns_for_predict(estimator, X, columns).as_numbers()
 
 
@@ -232,9 +239,11 @@ def read_columns_for_fit(estimator: Any, X: Any) -> Table:
 def read_columns_for_predict(estimator: Any, X: Any, columns: int | None = None) -> Table:
     """As `read_for_predict`, with columns of any kind."""
     fitted = estimator.__dict__
-    names, columns = fitted.get("feature_names_in_"), fitted.get("n_features_in_", columns)
-    if names is None and is_plain(X) and X.shape[1] == columns:
+    if "n_features_in_" not in fitted:
+        fitted = {**fitted, "n_features_in_": columns}
+    if count_plain_rows(fitted, X):
         return Table((X,))
+    names, columns = fitted.get("feature_names_in_"), fitted["n_features_in_"]
     if rows := list_records(estimator, X):
         return table_of_rows(rows, names)
     table = _read(estimator, X)
@@ -259,12 +268,23 @@ def table_of_rows(rows: list[list[Any]], names: Any) -> Table:
     return _read_array(array, names)
 
 
-def is_plain(X: Any) -> bool:
-    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in CORE_DTYPES and X.size > 0
+def count_plain_rows(fitted: dict[str, Any] | None, X: Any) -> int:
+    """The rows of X, if the core can take it as it is, or else 0.
+
+    Given a model's attributes, X must also have that model's columns. Its callers then need no
+    `Table`, which takes as long to make as a row takes to predict.
+    """
+    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype not in CORE_DTYPES:
+        return 0
+    rows, columns = X.shape
+    if fitted is None:
+        return rows if columns else 0
+    is_known = columns == fitted.get("n_features_in_") and "feature_names_in_" not in fitted
+    return rows if is_known else 0
 
 
 def _read(estimator: Any, X: Any) -> Table:
-    if is_plain(X):
+    if count_plain_rows(None, X):
         return Table((X,))
     if type(X) is Table:  # an ensemble has read it for its members
         return X

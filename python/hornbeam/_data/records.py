@@ -69,6 +69,18 @@ def list_records(estimator: Any, X: Any) -> list[list[Any]] | None:
         ) from None
 
 
+def read_one_row(X: Any, names: Any) -> NDArray[np.float64] | None:
+    """A pandas frame of one row as doubles, if it has these columns and holds only numbers.
+
+    It is read as a record, by value. Asking pandas for the dtypes would take nearly as long again.
+    """
+    if names is None or not nw.dependencies.is_pandas_dataframe(X) or len(X) != 1:
+        return None
+    if column_names(X) != (keys := names.tolist()):
+        return None
+    return read_records(dict(zip(keys, X.to_numpy(object)[0].tolist(), strict=True)), names)
+
+
 def records_of_small_frame(X: Any, names: list[Any]) -> list[Record] | None:
     """The rows of a frame with these columns, if they are far quicker to get than its columns."""
     if nw.dependencies.is_polars_dataframe(X):

@@ -14,8 +14,14 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._data.categories import without_twins
 from hornbeam._data.columns import EXACT_INTEGERS, Category, Column, Kind
-from hornbeam._data.input import Blocks, Table, is_plain, read_columns_for_predict, with_names
-from hornbeam._data.records import Lookup, read_records, records_of_small_frame
+from hornbeam._data.input import (
+    Blocks,
+    Table,
+    count_plain_rows,
+    read_columns_for_predict,
+    with_names,
+)
+from hornbeam._data.records import Lookup, read_one_row, read_records, records_of_small_frame
 
 STORED_TYPES = frozenset({str, int, float, bool, type(None)})
 
@@ -222,13 +228,14 @@ class Schema:
     def read(self, estimator: Any, X: Any) -> Blocks:
         """Read and encode X, which must have the columns that the estimator was fitted on."""
         fitted = estimator.__dict__
-        if (names := fitted.get("feature_names_in_")) is None:
-            if not self.encodings and is_plain(X) and X.shape[1] == fitted.get("n_features_in_"):
-                return (X,)
-        else:
+        if not self.encodings and count_plain_rows(fitted, X):
+            return (X,)
+        if (names := fitted.get("feature_names_in_")) is not None:
             rows = read_records(X, names, self.lookups)
             if rows is None and self.lookups:
                 rows = read_records(records_of_small_frame(X, names.tolist()), names, self.lookups)
+            elif rows is None and not self.encodings:
+                rows = read_one_row(X, names)
             if rows is not None:
                 return with_names((rows,), names)
         return self.encode(read_columns_for_predict(estimator, X))

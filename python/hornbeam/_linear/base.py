@@ -16,11 +16,10 @@ from hornbeam._base.numeric import (
     OUTPUTS,
     PROBABILITIES,
     SINGLE_OUTPUTS,
-    count_plain_rows,
     threads_for_rows,
 )
 from hornbeam._data.alignment import ClassifierMixin, RegressorMixin
-from hornbeam._data.input import Blocks, Table, count_rows, read_for_predict
+from hornbeam._data.input import Blocks, Table, count_plain_rows, count_rows, read_for_predict
 from hornbeam._data.targets import Floats
 from hornbeam._linear.normal_equations import Problem, Solution
 from hornbeam._linear.offsets import Basis

@@ -14,6 +14,7 @@ from sklearn.base import MultiOutputMixin
 from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags, assert_all_finite
 
+from hornbeam import _core
 from hornbeam._base.estimator import Estimator
 from hornbeam._base.numeric import is_mostly_zeros, require_finite
 from hornbeam._base.sklearn_private import Interval, StrOptions
@@ -133,7 +134,11 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
             and X.shape[1:] != self._rows.shape[1:]
         ):
             assert_all_finite(X, input_name="X")  # scikit-learn names this before the width
-        queries = table_of_matrix(self._rows) if X is None else read_for_predict(self, X)
+        queries = (
+            table_of_matrix(self._rows)
+            if X is None
+            else read_for_predict(self, X, keeps_dtype=True)
+        )
         if count + (X is None) > self.n_samples_fit_:
             raise ValueError(
                 f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors "
@@ -200,6 +205,9 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
                     f"Precomputed matrix must be square. "
                     f"Input is a {self.n_samples_fit_}x{columns} matrix."
                 )
+        elif (rows := _copy_if_finite(table, threads)) is not None:
+            self._rows = rows
+            return
         elif self.metric != "nan_euclidean":
             require_finite(table, threads)
         if table.sparse and isinstance(self.metric, str) and self.metric in OTHER_METRICS:
@@ -291,6 +299,15 @@ def _check_graph_format(metric: Any, X: Any) -> None:
             f"Sparse matrix in {X.format!r} format is not supported due to its handling of "
             "explicit zeros, which are distances here."
         )
+
+
+def _copy_if_finite(table: Table, threads: int) -> NDArray[Any] | None:
+    """In one pass, for an array of floats in C order. None for any other table too."""
+    if len(table.blocks) != 1:
+        return None
+    array = table.blocks[0]
+    is_plain = array.dtype.kind == "f" and array.flags.c_contiguous
+    return _core.finite_copy(array, threads) if is_plain else None
 
 
 def _copy_rows(table: Table) -> NDArray[Any]:

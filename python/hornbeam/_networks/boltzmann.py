@@ -103,7 +103,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     def transform(self, X: Any) -> NDArray[Any]:
         """Return each hidden unit's probability of being on."""
         self._require_fitted()
-        table = read_for_predict(self, X)
+        table = read_for_predict(self, X, keeps_dtype=True)
         threads = threads_to_predict(table, self.components_.size, self.n_jobs)
         dtype = self._precision(table, X)
         return self._hidden_units(table.for_core, dtype, threads, None)

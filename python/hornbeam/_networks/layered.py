@@ -12,10 +12,10 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from hornbeam import _core
 from hornbeam._base.estimator import Estimator
-from hornbeam._base.numeric import OUTPUTS, count_plain_rows, for_many_passes, threads_for_rows
+from hornbeam._base.numeric import OUTPUTS, for_many_passes, threads_for_rows
 from hornbeam._base.threads import thread_count
 from hornbeam._data.alignment import check_row_order
-from hornbeam._data.input import Blocks, read_for_fit, read_for_predict
+from hornbeam._data.input import Blocks, count_plain_rows, read_for_fit, read_for_predict
 from hornbeam._data.rows import hold_out, weighted_rows
 from hornbeam._data.scaling import MAX_UNSCALED, Flags, RunningMoments
 from hornbeam._data.targets import Floats, read_weights

@@ -16,12 +16,13 @@ from sklearn.utils import Tags, assert_all_finite, check_array
 
 from hornbeam import _core
 from hornbeam._base.estimator import Estimator
-from hornbeam._base.numeric import count_plain_rows, linear_scores, threads_to_predict, view
+from hornbeam._base.numeric import linear_scores, threads_to_predict, view
 from hornbeam._base.progress import Progress
 from hornbeam._base.sklearn_private import Interval, StrOptions
 from hornbeam._base.threads import one_blas_thread, thread_count
 from hornbeam._data.input import (
     Table,
+    count_plain_rows,
     read_columns_for_fit,
     read_for_fit,
     read_for_predict,
