@@ -5,6 +5,7 @@ from decimal import Decimal, localcontext
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.optimize import nnls
 
 from hornbeam import ElasticNet, Lasso, LinearRegression, Ridge
 
@@ -133,3 +134,14 @@ def test_each_method_of_least_squares_reaches_the_optimum(hold, empty_columns):
     model = LinearRegression(fit_intercept=False)
     model.fit(hold(np.pad(X, ((0, 0), (0, empty_columns)))), y, weights)
     assert excess_and_optimum(model, model.coef_[: X.shape[1]], X, y, weights)[0] < 1e-5
+
+
+@pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("offset", [100, 1000, 5000])
+def test_a_wide_positive_ridge_is_quick_on_moderate_offsets(hold, offset):
+    X, y, weights = problem(np.full(300, offset), 3, rows=40)
+    model = Ridge(fit_intercept=False, positive=True, max_iter=1000).fit(hold(X), y, weights)
+    roots = np.sqrt(weights)
+    rows, targets = np.vstack([X * roots[:, None], np.eye(300)]), np.pad(y * roots, (0, 300))
+    least = nnls(rows, targets)[1]
+    assert np.linalg.norm(rows @ model.coef_ - targets) == pytest.approx(least, rel=1e-6)

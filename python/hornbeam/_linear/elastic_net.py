@@ -19,7 +19,7 @@ from hornbeam._data.targets import Floats
 from hornbeam._linear.base import SHARED_PARAMETERS, LinearRegressor
 from hornbeam._linear.coordinate_descent import Descent
 from hornbeam._linear.normal_equations import Problem, Solution
-from hornbeam._linear.offset_descent import OffsetDescent
+from hornbeam._linear.offset_descent import MIN_SLOW_OFFSET_RATIO, OffsetDescent
 from hornbeam._linear.offsets import Basis, remove_offsets
 
 PARAMETERS = SHARED_PARAMETERS | {
@@ -38,9 +38,6 @@ PARAMETERS = SHARED_PARAMETERS | {
 }
 
 PATH_SETTINGS = {"tol", "max_iter", "random_state", "selection", "n_jobs"}
-
-# Without an intercept, plain descent is slow if an offset is this many times its column's range.
-MIN_SLOW_OFFSET_RATIO = 10
 
 ATTRIBUTES = """\
 coef_ : ndarray of shape (features,) or (targets, features)

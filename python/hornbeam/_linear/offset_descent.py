@@ -18,6 +18,9 @@ from hornbeam._linear.coordinate_descent import Descent, Fit, Settings
 from hornbeam._linear.normal_equations import Problem, Solution
 from hornbeam._linear.offsets import MIN_OFFSET_RATIO
 
+# Without an intercept, plain descent is slow if an offset is this many times its column's range.
+MIN_SLOW_OFFSET_RATIO = 10
+
 # The search for a multiplier beyond the optimum's lengthens each step by this factor.
 GROWTH = 8
 # The row is shrunk less where its target would be over this many times the others, as the core's

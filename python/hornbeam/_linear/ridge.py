@@ -18,7 +18,11 @@ from hornbeam._linear.base import SHARED_PARAMETERS, LinearRegressor
 from hornbeam._linear.coordinate_descent import Descent
 from hornbeam._linear.least_squares_solvers import solve_least_squares
 from hornbeam._linear.normal_equations import MAX_DIRECT_COLUMNS, Problem, Solution
-from hornbeam._linear.offset_descent import solve_positive_with_offsets
+from hornbeam._linear.offset_descent import (
+    MIN_SLOW_OFFSET_RATIO,
+    OffsetDescent,
+    solve_positive_with_offsets,
+)
 from hornbeam._linear.offsets import remove_offsets
 from hornbeam._linear.ridge_solvers import solve_sparse, solve_tall, solve_wide
 
@@ -152,7 +156,8 @@ class Ridge(LinearRegressor):
         if is_tall or columns <= MAX_DIRECT_COLUMNS:
             return direct, solve_tall(problem, l2, self.positive)
         if self.positive:
-            return "cd", Descent(problem).run(0, l2, True, self.tol / 100, self.max_iter or 15_000)
+            descent = OffsetDescent.if_needed(problem, MIN_SLOW_OFFSET_RATIO, 2) or Descent(problem)
+            return "cd", descent.run(0, l2, True, self.tol / 100, self.max_iter or 15_000)
         if is_mostly_zeros(table):
             return "sparse_cg", solve_sparse(problem, l2, self.tol, self.max_iter)
         return direct, solve_wide(problem, l2)
