@@ -738,6 +738,7 @@ class StreamSettings:
 class StreamModel:
     settings: StreamSettings
     revision: int
+    may_change_kind: bool
     rows: float
     classes: int
     leaves: list[int]
