@@ -95,8 +95,10 @@ def test_every_node_takes_the_best_set_less_its_penalty(criterion, level_penalty
         rows = reaches[node]
         best = min(least_cost(rows, column, False) for column in range(4))
         is_large = rows.sum() > 64 and weights[rows].sum() >= weights.sum() / 6
-        is_stuck = is_large and cost(criterion, sums[rows].sum(0)) - best < 30 * chance_in(rows)
-        if is_stuck:
+        is_chance = cost(criterion, sums[rows].sum(0)) - best < 30 * chance_in(rows)
+        if node == 0:
+            has_stuck_root = is_large and is_chance
+        if is_stuck := has_stuck_root and is_large and is_chance:
             best = min(least_cost(rows, column, True) for column in range(4))
         chosen = cost_of(rows, reaches[tree.children_left[node]], tree.feature[node], is_stuck)
         assert chosen == pytest.approx(best, abs=1e-9)
@@ -334,6 +336,12 @@ def test_random_identifiers_cost_little_where_the_signal_is_weak(categories):
         return forest.fit(table[:4000], y[:4000]).score(table[4000:], y[4000:])
 
     assert score(with_identifiers) > score(X) - 0.04 > score(with_identifiers, level_penalty=0)
+
+
+def test_below_a_clear_root_the_penalty_holds():
+    X, y = interacting_table("category")
+    tree = DecisionTreeRegressor(random_state=0).fit(X, y + 3 * (X[2] > 0)).tree_
+    assert min(tree.feature[[0, tree.children_left[0], tree.children_right[0]]]) >= 2
 
 
 def test_a_tree_of_interacting_categories_is_the_same_on_any_threads():

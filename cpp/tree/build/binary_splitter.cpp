@@ -59,7 +59,9 @@ class BinarySplitter final : public Splitter {
     if constexpr (scans) node_.limit(growing.bounds_of(node.index));
     if (node_.is_too_light()) return;
     ColumnSearch<Search>& winner = find_split(node, rows);
-    if (is_stuck(rows, winner.best())) retry_categories(winner, node);
+    // Under a root with a real effect, chance splits cost more on real tables than they find.
+    if (node.depth == 0) node.has_stuck_root = is_stuck(rows, winner.best());
+    if (node.has_stuck_root && is_stuck(rows, winner.best())) retry_categories(winner, node);
     const CandidateSplit best = winner.best();
     if (!best.found()) return;
     const std::int32_t column = node.columns[best.draw()];

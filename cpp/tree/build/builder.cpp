@@ -185,6 +185,7 @@ OpenNode& TreeBuilder::open(Child child) {
   OpenNode& node = stack_for(child.index).push();
   node.index = child.index;
   node.depth = child.parent->depth + 1;
+  node.has_stuck_root = child.parent->has_stuck_root;
   node.random = child.parent->random.branch(child.branch);
   return node;
 }

@@ -33,6 +33,7 @@ class NodeStack {
     OpenNode& top = nodes_[--size_];
     node.index = top.index;
     node.depth = top.depth;
+    node.has_stuck_root = top.has_stuck_root;
     node.random = top.random;
     node.columns.swap(top.columns);
   }

@@ -16,6 +16,7 @@ namespace hornbeam {
 struct OpenNode {
   std::int32_t index = 0;  // in the growing tree
   std::int32_t depth = 0;
+  bool has_stuck_root = false;  // whether no split of the tree's root clearly beat chance
   Random random;
   std::vector<std::int32_t> columns;  // those not yet known to be constant
 };
