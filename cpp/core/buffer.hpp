@@ -8,7 +8,8 @@
 namespace hornbeam {
 
 // Makes first touches and scattered reads of a large block cheaper, where the system allows.
-void prefer_huge_pages(void* data, std::size_t bytes);
+// A block of which little will be touched does better with `huge` false.
+void prefer_huge_pages(void* data, std::size_t bytes, bool huge = true);
 
 // Uninitialised, cache-line aligned storage. A kernel may read or write whole vectors up to
 // `slack_bytes` past the requested size, so that no loop needs a scalar tail.

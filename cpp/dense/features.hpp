@@ -49,6 +49,10 @@ class Features {
 
   // The numbers that a pass over one row touches, on average.
   [[nodiscard]] double row_size() const;
+  // Whether nearly all columns are empty, as with a few rows of hashed features.
+  [[nodiscard]] bool has_few_entries() const {
+    return is_sparse() && table_.sparse.starts.back() < columns() / 256;
+  }
 
   // An example is a row, unless the rows have been grouped into sequences.
   void group(std::vector<Sequence> sequences);

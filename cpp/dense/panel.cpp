@@ -29,7 +29,11 @@ void Panel<Real>::load(const RowBlock<Real>& block) {
   const std::int32_t width = width_for(features);
   const auto length = static_cast<std::int32_t>(round_up(features.columns(), line_size<Real>));
   // One more line of zeros starts the sparse products' sums.
-  if (storage_.view().data == nullptr) storage_ = Padded<Real>(length + 1, width);
+  if (storage_.view().data == nullptr) {
+    storage_ = Padded<Real>(length + 1, width);
+    if (features.has_few_entries())
+      prefer_huge_pages(storage_.row(0), sizeof(Real) * length * width, false);
+  }
   Real* values = storage_.view().data;
   values_ = {values, width, features.columns(), block.size()};
   norms_.assign(block.squared_norms(), block.squared_norms() + block.size());

@@ -23,7 +23,11 @@ class SupportIndex {
             const Matrix<double>& line) const;
 
  private:
-  std::vector<std::int64_t> starts_;  // by column
+  [[nodiscard]] std::size_t list_of(std::int32_t column) const;
+
+  // If nearly all columns are empty, only these have a list, and the others share one more.
+  std::vector<std::int32_t> used_columns_;
+  std::vector<std::int64_t> starts_;  // by list
   std::vector<std::int32_t> places_;  // of the entries' rows among the supports
   std::vector<double> values_;
   Padded<double> squared_norms_;

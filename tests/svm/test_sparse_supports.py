@@ -52,3 +52,13 @@ def test_each_pair_adds_up_its_supports_in_any_batch(full_columns):
     np.testing.assert_allclose(found, np.transpose(sums) + model.intercept_, atol=1e-9)
     np.testing.assert_array_equal(model.decision_function(X[[333]]), found[[333]])
     np.testing.assert_array_equal(model.set_params(n_jobs=1).decision_function(X), found)
+
+
+@pytest.mark.parametrize("cls", [SVC, SVR])
+def test_empty_columns_change_nothing(cls):
+    X, y = table(0, 200)
+    wide = sparse.csr_array((X.data, X.indices * 1000, X.indptr), (200, 150_000))
+    assert len(set(X[:40].indices)) < len(set(X.indices))
+    expected, found = (cls(**SETTINGS).fit(rows[:40], y[:40] > 0) for rows in (X, wide))
+    np.testing.assert_array_equal(found.dual_coef_.toarray(), expected.dual_coef_.toarray())
+    np.testing.assert_array_equal(found.predict(wide), expected.predict(X))
