@@ -11,26 +11,27 @@ namespace {
 template <class Bits, class Flags>
 bool is_none_flagged(const void* values, std::size_t size, Flags flags) {
   constexpr std::size_t stride = std::size_t{4} * vector_bytes;
-  const auto* next = static_cast<const char*>(values);
-  std::size_t left = size * sizeof(Bits);
-  const auto take = [&](std::size_t bytes) {
+  const std::size_t end = size * sizeof(Bits);
+  const auto flags_at = [&](std::size_t start, std::size_t bytes = vector_bytes) {
     Vector<Bits> bits{};
-    __builtin_memcpy(&bits, next, bytes);
-    next += bytes;
-    left -= bytes;
+    __builtin_memcpy(&bits, static_cast<const char*>(values) + start, bytes);
     return flags(bits);
   };
-  // A load that straddles two cache lines takes twice as long, so the first stops at a boundary.
-  const std::size_t head = (0 - reinterpret_cast<std::uintptr_t>(values)) % vector_bytes;
   Vector<Bits> found{};
-  if (left >= stride) found = take(head - (head % sizeof(Bits)));
-  while (left >= stride) {
-    Vector<Bits> some = take(vector_bytes);
-    for (int i = 1; i < 4; ++i) some |= take(vector_bytes);
+  std::size_t at = 0;
+  if (end >= stride) {
+    // A load that straddles two cache lines takes twice as long, so the rest start at boundaries.
+    const std::size_t head = (0 - reinterpret_cast<std::uintptr_t>(values)) % vector_bytes;
+    at = head - (head % sizeof(Bits));
+    found = flags_at(0);
+  }
+  for (; at + stride <= end; at += stride) {
+    Vector<Bits> some = flags_at(at);
+    for (std::size_t i = 1; i < 4; ++i) some |= flags_at(at + (i * vector_bytes));
     found |= some;
   }
-  while (left >= vector_bytes) found |= take(vector_bytes);
-  if (left > 0) found |= take(left);
+  for (; at + vector_bytes <= end; at += vector_bytes) found |= flags_at(at);
+  if (at < end) found |= flags_at(at, end - at);
   return reduce(found, [](auto a, auto b) { return a | b; }) >> ((8 * sizeof(Bits)) - 1) == 0;
 }
 
