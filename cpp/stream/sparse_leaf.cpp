@@ -14,6 +14,25 @@ constexpr double max_memory_fraction = 0.25;
 // Of a column's entry in the hash table and in the leaf's lists, which double as they grow.
 constexpr std::size_t slot_bytes = 72;
 
+// A child starts with its parent's naive Bayes, in which its inherited rows count this much. With
+// none, errors jump at a split, and a forest takes that for a drift. With all, it adapts slowly.
+constexpr double inherited_fraction = 0.1;
+
+// Between tries to split, a leaf with naive Bayes waits for this fraction of its weight. It often
+// stays a leaf for long, and a try visits every column's histogram.
+constexpr double min_wait_fraction = 1.0 / 16;
+
+// By class, the weight of the rows in a leaf's naive Bayes. It lasts until this thread's next call.
+std::span<const double> bayes_weights(std::span<const double> totals,
+                                      std::span<const double> sums) {
+  thread_local std::vector<double> room;
+  std::vector<double>& weights = room;
+  weights.resize(totals.size());
+  for (std::size_t k = 0; k < totals.size(); ++k)
+    weights[k] = sums[k] + (inherited_fraction * (totals[k] - sums[k]));
+  return weights;
+}
+
 }  // namespace
 
 void SparseLeaf::activate(const StreamSettings& settings, Random& /*random*/) {
@@ -99,7 +118,7 @@ void SparseLeaf::predict_by_model(const Context& context, const Watched& values,
     out[0] = linear_.predict(values.numbers);
     return;
   }
-  bayes_.predict(values.numbers, {sums_.data(), totals_.size()}, out);
+  bayes_.predict(values.numbers, bayes_weights(totals_, sums_), out);
   for (const auto [slot, category] : values.categories) weigh_category(slot, category, out);
   exponentiate(out, totals_.size());
 }
@@ -152,16 +171,18 @@ void SparseLeaf::add_to_histograms(const StreamSettings& settings, const Target&
 }
 
 StreamSplit SparseLeaf::propose(const Context& context) {
+  const bool has_bayes =
+      context.settings.classifies() && context.settings.leaf_rule != LeafRule::constant;
+  const double weight = weight_of(context.settings, sums_);
+  if (has_bayes && waited_ < min_wait_fraction * weight) return {};
   std::vector<std::size_t> slots;
-  const double least = std::max(min_branch_fraction * weight_of(context.settings, sums_), 0.0);
+  const double least = std::max(min_branch_fraction * weight, 0.0);
   for (std::size_t slot = 0; slot < columns_.size(); ++slot) {
     if (nonzero_weights_[slot] > least) slots.push_back(slot);  // a rarer column has no split
   }
   // The histograms may gain a bin for their zeros.
   for (const std::size_t slot : slots) histogram_bytes_ -= histograms_[slot].grown_bytes();
-  // Children start naive Bayes anew, and with rare columns it takes many rows to recover.
-  const bool has_bayes =
-      context.settings.classifies() && context.settings.leaf_rule != LeafRule::constant;
+  // Children keep little of naive Bayes, and with rare columns it takes many rows to recover.
   StreamSplit split = best_split(context, slots, has_bayes);
   for (const std::size_t slot : slots) histogram_bytes_ += histograms_[slot].grown_bytes();
   return split;
@@ -170,12 +191,22 @@ StreamSplit SparseLeaf::propose(const Context& context) {
 SparseLeaf SparseLeaf::child(const StreamSettings& settings, const StreamSplit& split,
                              bool is_left) const {
   SparseLeaf leaf(side_of(settings, split, is_left));
-  if (settings.classifies() || settings.leaf_rule == LeafRule::constant) return leaf;
-  leaf.linear_ = linear_;
-  leaf.columns_ = columns_;
-  leaf.slots_ = slots_;
-  leaf.nonzero_weights_.resize(columns_.size());
-  leaf.histograms_.resize(columns_.size());
+  if (settings.leaf_rule == LeafRule::constant) return leaf;
+  if (settings.classifies()) {
+    std::vector<double> inherited = leaf.totals_;
+    for (double& weight : inherited) weight *= inherited_fraction;
+    for (const std::size_t slot :
+         leaf.bayes_.inherit(bayes_, bayes_weights(totals_, sums_), inherited)) {
+      leaf.columns_.push_back(columns_[slot]);
+      leaf.slots_.add(columns_[slot]);
+    }
+  } else {
+    leaf.linear_ = linear_;
+    leaf.columns_ = columns_;
+    leaf.slots_ = slots_;
+  }
+  leaf.nonzero_weights_.resize(leaf.columns_.size());
+  leaf.histograms_.resize(leaf.columns_.size());
   return leaf;
 }
 

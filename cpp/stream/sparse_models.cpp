@@ -12,7 +12,8 @@ namespace hornbeam {
 namespace {
 
 // A class's mean and variance in a column start from those of all classes, worth this many rows.
-constexpr double prior_rows = 100;
+constexpr double common_prior_rows = 10;
+constexpr double rare_prior_rows = 100;
 // In a column that is mostly 0, the classes share one variance. A class with more counts also has
 // more varied ones, so its own variance would make the usual count of 1 speak against it.
 constexpr double rare_fraction = 0.5;
@@ -85,6 +86,7 @@ Scores scores_of(double value, const Moments& moments, double total) {
 // `mean`, which like `precision` is that of all classes.
 double density(double deviation, const Moments& in_class, double mean, double precision,
                bool is_rare) {
+  const double prior_rows = is_rare ? rare_prior_rows : common_prior_rows;
   const double weight = in_class.weight + prior_rows;
   const double relative_precision =
       is_rare ? 1 : weight / ((in_class.squares * precision) + prior_rows);
@@ -117,6 +119,34 @@ void SparseBayes::scale_weights(double factor) {
   for (Moments& moments : pooled_) scale(moments, factor);
   for (Moments& moments : by_class_) scale(moments, factor);
   for (double& weight : occurrences_) weight *= factor;
+}
+
+std::vector<std::size_t> SparseBayes::inherit(const SparseBayes& parent,
+                                              std::span<const double> before,
+                                              std::span<const double> after) {
+  const std::size_t classes = parent.occurrences_.size();
+  std::vector<double> factors(classes);
+  for (std::size_t k = 0; k < before.size(); ++k)
+    factors[k] = before[k] > 0 ? after[k] / before[k] : 0;
+  occurrences_ = parent.occurrences_;
+  for (std::size_t k = 0; k < classes; ++k) occurrences_[k] *= factors[k];
+
+  std::vector<std::size_t> kept;
+  std::vector<Moments> column(classes);
+  for (std::size_t slot = 0; slot < parent.pooled_.size(); ++slot) {
+    Moments pooled;
+    for (std::size_t k = 0; k < classes; ++k) {
+      Moments& in_class = column[k] = parent.by_class_[(slot * classes) + k];
+      scale(in_class, factors[k]);
+      if (in_class.weight > 0) pooled.add(in_class.mean, in_class.weight);
+      pooled.squares += in_class.squares;
+    }
+    if (pooled.weight < 1) continue;
+    kept.push_back(slot);
+    pooled_.push_back(pooled);
+    by_class_.insert(by_class_.end(), column.begin(), column.end());
+  }
+  return kept;
 }
 
 void SparseBayes::learn(std::span<const SlotValue> values, const Target& target) {

@@ -24,6 +24,10 @@ class SparseBayes {
   void add_column();
   void widen(std::size_t classes);
   void scale_weights(double factor);
+  // Becomes `parent` with other weights of the classes, less the columns that are then left with
+  // under one row. Returns the parent's slots that it kept.
+  std::vector<std::size_t> inherit(const SparseBayes& parent, std::span<const double> before,
+                                   std::span<const double> after);
 
   void learn(std::span<const SlotValue> values, const Target& target);
   // Gives logarithms, less a constant. `weights` are by class.

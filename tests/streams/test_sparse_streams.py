@@ -159,6 +159,18 @@ def test_a_sparse_forest_splits_on_words_that_tie():
     assert model.score(X[2000:], (a ^ b)[2000:]) > 0.98
 
 
+def test_a_sparse_forest_does_not_take_its_splits_for_drifts():
+    rng = np.random.default_rng(0)
+    y = rng.integers(26, size=8000)
+    numbers = rng.normal(size=(26, 12))[y] + rng.normal(size=(8000, 12))
+    X = np.c_[numbers, np.eye(100)[rng.integers(100, size=8000)]]
+    drawing = forest().set_params(max_features="sqrt")
+    report, peer = (hb.prequential(model, X, y) for model in (forest(), drawing))
+    assert min(report.estimator._model.leaves) > 1
+    assert report.estimator.n_drifts_ == 0
+    assert report.mean["accuracy"] > peer.mean["accuracy"]
+
+
 def test_a_sparse_forest_follows_a_drift_whatever_the_width_batches_and_saving():
     X, y = counts(2000)
     y = (X[:, 0] > 0) ^ (np.arange(2000) >= 1000)
@@ -194,10 +206,12 @@ def test_naive_bayes_is_as_described():
         for column, asked in zip(X.T, Q.T, strict=True):
             pooled, values = column[column != 0], column[(column != 0) & (y == k)]
             if len(set(pooled)) > 1:
-                mean = (values.sum() + 100 * pooled.mean()) / (len(values) + 100)
+                is_rare = len(pooled) < len(X) / 2
+                prior = 100 if is_rare else 10
+                mean = (values.sum() + prior * pooled.mean()) / (len(values) + prior)
                 squares = len(values) * values.var() if len(values) else 0
-                scale = np.sqrt((squares + 100 * pooled.var()) / (len(values) + 100))
-                scale = pooled.std() if len(pooled) < len(X) / 2 else scale
+                scale = np.sqrt((squares + prior * pooled.var()) / (len(values) + prior))
+                scale = pooled.std() if is_rare else scale
                 logs[:, k] += stats.t.logpdf(asked, 7, mean, scale) * (asked != 0)
     np.testing.assert_allclose(model.predict_proba(Q), softmax(logs, axis=1), rtol=1e-9)
 
