@@ -35,9 +35,10 @@ void FirstRows::take(const StreamBatch& batch, std::int32_t columns) {
   }
 }
 
-bool FirstRows::are_dense(std::int32_t columns) const {
+bool FirstRows::are_dense(std::int32_t columns, bool end_early) const {
+  const double spare = end_early ? 0 : spare_density;
   return static_cast<double>(rows_.values.size()) >
-         columns * ((max_density * static_cast<double>(size())) + spare_density);
+         columns * ((max_density * static_cast<double>(size())) + spare);
 }
 
 StreamBatch FirstRows::as_batch(const StreamBatch& like, std::int32_t columns) const {

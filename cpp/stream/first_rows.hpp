@@ -22,7 +22,8 @@ class FirstRows {
   // Keeps the batch's rows until it has enough, or a column is added, or they are too dense.
   void take(const StreamBatch& batch, std::int32_t columns);
   [[nodiscard]] bool are_enough() const { return size() == max_rows; }
-  [[nodiscard]] bool are_dense(std::int32_t columns) const;
+  // If they `end_early`, no later rows can make up for long ones.
+  [[nodiscard]] bool are_dense(std::int32_t columns, bool end_early = false) const;
 
   // With the classes and the first `columns` columns of `like`.
   [[nodiscard]] StreamBatch as_batch(const StreamBatch& like, std::int32_t columns) const;

@@ -274,7 +274,8 @@ void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
   std::optional<FirstRows> first_rows = first_rows_;
   const std::size_t rows_kept = first_rows ? first_rows->size() : 0;
   if (first_rows) first_rows->take(batch, settings_.columns);
-  const bool turns_dense = first_rows && first_rows->are_dense(settings_.columns);
+  const bool end_early = first_rows && !first_rows->are_enough() && !batch.new_columns.empty();
+  const bool turns_dense = first_rows && first_rows->are_dense(settings_.columns, end_early);
 
   const std::size_t statistics = std::max<std::size_t>(batch.places.size(), 3);
   const std::size_t leaf_bytes = has_sparse_leaves() && !turns_dense
@@ -309,8 +310,7 @@ void StreamModel::learn(Job& job, const StreamBatch& batch, double* out) {
     if (out != nullptr) learn_rows(job, batch, weights, 0, begin, out);
     relearn_as_dense(job, first_rows->as_batch(batch, settings_.columns));
   }
-  if (first_rows && (turns_dense || first_rows->are_enough() || !batch.new_columns.empty()))
-    first_rows.reset();
+  if (first_rows && (turns_dense || first_rows->are_enough() || end_early)) first_rows.reset();
   first_rows_ = std::move(first_rows);
   for (const auto& [row, max_features] : batch.new_columns) {
     learn_rows(job, batch, weights, std::exchange(begin, row), row, out);

@@ -136,6 +136,19 @@ def test_a_dense_stream_that_starts_with_zeros_gets_dense_leaves(cls, monkeypatc
 
 
 @pytest.mark.parametrize("make", [*TREES, forest])
+def test_an_early_new_key_does_not_give_dense_records_sparse_leaves(make, monkeypatch):
+    X, y = counts(100)
+    X[:, 40:] += 1
+    records = pd.DataFrame(X).add_prefix("x").to_dict("records")
+    records[1]["late"] = 1.0
+    whole, model = make().fit(records, y), make()
+    for record, target in zip(records, y.tolist(), strict=True):
+        model.partial_fit(record, target)
+    monkeypatch.setattr("hornbeam._streams.hoeffding.MAX_NARROW_COLUMNS", 100)
+    assert state_of(whole) == state_of(model) == state_of(make().fit(records, y))
+
+
+@pytest.mark.parametrize("make", [*TREES, forest])
 @pytest.mark.parametrize("arrival", [0, 10, 100])
 def test_sparse_leaves_learn_categories_and_new_keys(make, arrival):
     records = pd.DataFrame(counts(900)[0]).add_prefix("x").to_dict("records")
