@@ -29,7 +29,8 @@ SupportIndex::SupportIndex(const Features& features, RowList supports) {
     });
     if (used_columns_.empty()) return;
     std::ranges::sort(used_columns_);
-    used_columns_.erase(std::ranges::unique(used_columns_).begin(), used_columns_.end());
+    used_columns_.erase(std::unique(used_columns_.begin(), used_columns_.end()),
+                        used_columns_.end());
   }
   // A counting sort. Placing the entries moves each list's start one place down.
   const std::size_t lists = used_columns_.empty() ? features.columns() : used_columns_.size() + 1;
