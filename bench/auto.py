@@ -1,10 +1,8 @@
 """The automatic models beside CatBoost's defaults, on every supervised table in HORNBEAM_DATA."""
 
 import argparse
-import json
 import sys
 import time
-from pathlib import Path
 from statistics import geometric_mean, median
 
 import catboost
@@ -32,14 +30,12 @@ HALVES = {
 MAX_ROWS = {"fashion_mnist": 10_000}
 # Small tables, whose test rows are few.
 REPEATED = {name for names in HALVES.values() for name in names if "uci/" in name}
-PEER_RESULTS = Path("build/auto.json")
 METHOD = (
     "From `python -m bench.auto`. Each table is cut to at most 50,000 random rows (fashion_mnist "
     "to 10,000), and a fifth of them are test rows. The loss is log loss, or RMSE for regression. "
     "For the small `uci` tables it is the mean over four splits. Times are of one fit, "
     "on the first split. CatBoost is told which columns are categorical. The two weather tables, "
-    "of 14 rows, are left out. So is soybean, which CatBoost had not fitted after seven minutes. "
-    "With `--keep-peer`, CatBoost's results are from an earlier run on the same machine."
+    "of 14 rows, are left out. So is soybean, which CatBoost had not fitted after seven minutes."
 )
 
 
@@ -119,19 +115,11 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m bench.auto", description=__doc__)
     parser.add_argument("names", nargs="*", help="tables (default: all)")
     parser.add_argument("--save", action="store_true", help=f"update {CASES_PAGE}")
-    parser.add_argument(
-        "--keep-peer", action="store_true", help=f"reuse CatBoost's results from {PEER_RESULTS}"
-    )
     options = parser.parse_args()
-    kept = json.loads(PEER_RESULTS.read_text()) if PEER_RESULTS.exists() else {}
-    PEER_RESULTS.parent.mkdir(exist_ok=True)
     measure_hornbeam(*split("uci/glass", 0))  # a warm-up
     results = {}
     for name in options.names or [name for names in HALVES.values() for name in names]:
-        if not (options.keep_peer and name in kept):
-            kept[name] = over_splits(measure_catboost, name)
-            PEER_RESULTS.write_text(json.dumps(kept))
-        results[name] = over_splits(measure_hornbeam, name), kept[name]
+        results[name] = over_splits(measure_hornbeam, name), over_splits(measure_catboost, name)
         print(name, *results[name], file=sys.stderr)
     if options.save:
         save_section("auto", section(results))
