@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -31,6 +30,7 @@ SCRIPTS = {
     "pd.DataFrame({'y': y}).to_csv('theirs.csv', index=False)",
 }
 READ = "import pandas as pd, hornbeam as hb; X = pd.read_csv('data.csv'); "
+IMPORT = ["-c", "import hornbeam"]
 SHAPES = {"numeric": (20, 0), "mixed": (6, 4)}  # columns of numbers, and of strings
 
 
@@ -66,9 +66,9 @@ def measure(shape, rows, repeats):
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             pool.submit(write_table, folder / "data.csv", rows, *SHAPES[shape]).result()
         for job, command in COMMANDS.items():
-            contenders = ["-m", "hornbeam", *command.split()], ["-c", READ + SCRIPTS[job]]
+            contenders = ["-m", "hornbeam", *command.split()], ["-c", READ + SCRIPTS[job]], IMPORT
             runs = [[run(arguments, folder) for arguments in contenders] for _ in range(repeats)]
-            seconds, peaks = np.median(runs, axis=0).T
+            seconds, (*peaks, _) = np.median(runs, axis=0).T
             yield [f"{shape}, {rows:,} rows", job, *map(duration, seconds), *map(megabytes, peaks)]
         if (folder / "ours.csv").read_text() != (folder / "theirs.csv").read_text():
             raise RuntimeError("The predictions differ.")
@@ -78,7 +78,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m bench.command_line", description=__doc__)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
     parser.add_argument("--rows", nargs="+", type=int, default=[100_000, 1_000_000])
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--save", action="store_true", help=f"update {CASES_PAGE}")
     options = parser.parse_args()
     lines = [
@@ -87,12 +87,13 @@ def main():
         for rows in options.rows
         for line in measure(shape, rows, options.repeats)
     ]
-    start = statistics.median(run(["-c", "import hornbeam"], ".")[0] for _ in range(3))
-    header = ["Case", "Job", "hornbeam", "pandas script", "hornbeam peak MB", "pandas peak MB"]
+    header = ["Case", "Job", "hornbeam", "pandas script", "Import alone"]
+    header += ["hornbeam peak MB", "pandas peak MB"]
     section = (
         "From `python -m bench.command_line`. Both fit a tree of depth 4, on 20 columns of numbers "
-        "or on 6 of numbers and 4 of strings. Times are for the whole process, of which starting "
-        f"Python and importing hornbeam take {duration(start)}.\n\n"
+        "or on 6 of numbers and 4 of strings. Times are for the whole process, so each "
+        "includes starting Python and importing hornbeam. The command skips the garbage "
+        "collection at exit, so on a small file it can end sooner than the import alone.\n\n"
         f"{table(header, lines)}\n\n{machine(usable_cores())}"
     )
     if options.save:
