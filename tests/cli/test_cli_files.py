@@ -4,6 +4,7 @@ import csv
 import datetime
 import gzip
 import io
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -260,6 +261,17 @@ def test_a_cell_longer_than_a_block(run):
     rows = "x,note,late\n" + "1,a,no\n" * 200 + f"2,{'a' * 3_000_000},yes\n"
     assert fit(run, rows)[1]["rows"] == 201
     assert predict(run, rows)[-2:] == ["no", "yes"]
+
+
+def test_failed_attempts_to_parse_never_hang():
+    """The long cell fails every quick attempt. Whether one hangs is a race, so there are many."""
+    script = r"""
+import pyarrow as pa
+from hornbeam._cli.delimited import read_delimited
+rows = pa.py_buffer(b"x,note\n" + b"0.5,a\n" * 200 + b"2," + b"a" * 600_000)
+print({len(read_delimited(rows, {}, 2, False).lines) for _ in range(200)})
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], timeout=60).strip() == b"{201}"
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -22,6 +22,8 @@ from hornbeam._cli.table import MAY_BE_NUMBERS, Kind, Table, check_names, is_tex
 
 MAX_LINES_ABOVE_HEADER = 100
 MAX_BLOCK_BYTES = 2**31 - 1
+# Before version 23, pyarrow's threads can deadlock when a read fails, as our quick attempts may.
+USE_THREADS = pa.cpp_version_info.major >= 23
 # With one that cannot be thousands, as 1.234 could.
 FRACTIONS = re.compile(r"(?=.*(\.\d\d? |\.\d{4}|\b0\.))((-?\d+(\.\d+)?)? )+")
 TOTAL = re.compile(r"\s*(grand |sub)?(total|sum)s?( ?[:(].*)?\s*", re.IGNORECASE)
@@ -133,7 +135,12 @@ def _read_columns(
     quoting = {"quote_char": has_quotes and '"', "newlines_in_values": has_quotes}
     return arrow_csv.read_csv(
         pa.input_stream(source),
-        arrow_csv.ReadOptions(block_size=block_bytes, skip_rows=header.end, column_names=[*types]),
+        arrow_csv.ReadOptions(
+            use_threads=USE_THREADS,
+            block_size=block_bytes,
+            skip_rows=header.end,
+            column_names=[*types],
+        ),
         arrow_csv.ParseOptions(delimiter=header.delimiter, ignore_empty_lines=False, **quoting),
         arrow_csv.ConvertOptions(
             column_types=types,
